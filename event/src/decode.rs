@@ -1,0 +1,137 @@
+//! From a frame's records to events.
+
+use crate::cursor::Cursor;
+use crate::wire::{BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, TAG_MASK, Tag};
+use crate::{BootNs, ByName, Change, Ends, Event, Image, Key, Loss, Name, Totals, What, Witness};
+
+/// Appends the events in one frame. False if some record makes no sense; those before it are kept.
+pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
+    let mut cursor = Cursor(records);
+    let (mut time, mut producer) = (BootNs(0), Key(0));
+    let mut next = |cursor: &mut Cursor<'_>| {
+        let tag = Tag::from_number(cursor.byte()? & TAG_MASK)?;
+        let step = cursor.int()?;
+        time.0 = time.0.checked_add_signed((step >> 1) as i64 ^ -((step & 1) as i64))?;
+        if tag == Tag::Producer {
+            producer = cursor.key()?;
+        } else {
+            let what = body(tag, time, cursor)?;
+            let is_anonymous = tag >= Tag::Loss;
+            if !is_anonymous {
+                producer.kind()?;
+            }
+            events.push(Event {
+                time,
+                producer: if is_anonymous { Key(0) } else { producer },
+                what,
+            });
+        }
+        Some(())
+    };
+    while !cursor.0.is_empty() {
+        if next(&mut cursor).is_none() {
+            return false;
+        }
+    }
+    true
+}
+
+fn later(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
+    time.0.checked_add(c.int()?).map(BootNs)
+}
+
+// Fields are read in the order in which they are written here.
+fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
+    Some(match tag {
+        Tag::Producer => return None,
+        Tag::Image => What::Image(Box::new(Image {
+            pid: c.int32()?,
+            uid: c.int32()?,
+            exe: c.any_key()?,
+            cwd: c.path()?,
+            argv: arguments(c.counted()?),
+            is_argv_cut: c.flag()?,
+        })),
+        Tag::Fork => What::Fork { child: c.key()?, pid: c.int32()?, uid: c.int32()? },
+        Tag::Exec => What::Exec {
+            previous: Some(c.any_key()?).filter(|key| key.kind().is_some()),
+            script: Some(c.text()?.to_vec()).filter(|name| !name.is_empty()),
+        },
+        Tag::Exit => What::Exit { status: c.int32()? },
+        Tag::File => What::File { key: c.key()?, inode: c.int()?, path: c.path()? },
+        Tag::Tcp => What::Tcp {
+            key: c.key()?,
+            ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
+        },
+        Tag::Unix => What::Unix { key: c.key()?, name: c.counted()?.to_vec() },
+        Tag::Read => What::Read { key: c.key()?, until: time },
+        Tag::ReadSpan => What::Read { key: c.key()?, until: later(time, c)? },
+        Tag::Write => What::Write { key: c.key()? },
+        Tag::Undo => What::Undo { key: c.key()? },
+        Tag::Copy => What::Copy { to: c.key()?, from: c.key()?, until: None },
+        Tag::CopyEnd => What::Copy { to: c.key()?, from: c.key()?, until: Some(later(time, c)?) },
+        Tag::Map => What::Map {
+            key: c.key()?,
+            returned: later(time, c)?,
+            range: c.range()?,
+            can_write: c.flag()?,
+        },
+        Tag::Unmap => What::Unmap { returned: later(time, c)?, range: c.range()? },
+        Tag::Remap => What::Remap { returned: later(time, c)?, old: c.range()?, new: c.range()? },
+        Tag::Change => What::Change {
+            key: c.key()?,
+            change: Change::from_number(c.byte()?)?,
+            is_emptied: c.flag()?,
+        },
+        Tag::ByName => What::ByName(Box::new(by_name(time, c)?)),
+        Tag::Connect => What::Connect { key: c.key()? },
+        Tag::Accept => What::Accept { key: c.key()? },
+        Tag::Loss => What::Loss {
+            until: later(time, c)?,
+            cause: Loss::from_number(c.byte()?)?,
+            count: c.int()?,
+        },
+        Tag::User => What::User { uid: c.int32()?, name: c.counted()?.to_vec() },
+        Tag::Checkpoint => What::Checkpoint { wall_ns: c.word()?, totals: Box::new(totals(c)?) },
+        Tag::End => What::End { frames: c.int()?, live_threads: c.int()? },
+    })
+}
+
+fn arguments(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let unterminated = |argument: &[u8]| argument.strip_suffix(&[0]).unwrap_or(argument).to_vec();
+    bytes.split_inclusive(|&byte| byte == 0).map(unterminated).collect()
+}
+
+fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
+    let returned = later(time, c)?;
+    let change = Change::from_number(c.byte()?)?;
+    let flags = c.byte()?;
+    let name = c.name()?;
+    let other = match change {
+        Change::Rename | Change::Exchange | Change::Link => Some(c.name()?),
+        Change::Symlink => Some(Name { text: c.text()?.to_vec(), ..Name::default() }),
+        _ => None,
+    };
+    let witnesses = (0..c.byte()?)
+        .map(|_| Some(Witness { key: c.key()?, is_linked: c.flag()? }))
+        .collect::<Option<_>>()?;
+    Some(ByName {
+        change,
+        returned,
+        name,
+        other,
+        follows_symlink: flags & BY_NAME_FOLLOWS != 0,
+        is_folder: flags & BY_NAME_FOLDER != 0,
+        is_emptied: flags & BY_NAME_EMPTIED != 0,
+        witnesses,
+    })
+}
+
+fn totals(c: &mut Cursor<'_>) -> Option<Totals> {
+    let mut totals = Totals { syscalls: c.int()?, agent_cpu_ns: c.int()?, ..Totals::default() };
+    for _ in 0..c.int()? {
+        let reason = String::from_utf8(c.counted()?.to_vec()).ok()?;
+        totals.suppressed.insert(reason, c.int()?);
+    }
+    Some(totals)
+}

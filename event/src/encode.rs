@@ -1,0 +1,65 @@
+//! The records that the agent writes itself. The BPF programs write all others.
+
+use crate::wire::Tag;
+use crate::{BootNs, Loss, Totals};
+
+#[derive(Default)]
+pub(crate) struct Encoder {
+    bytes: Vec<u8>,
+    last: BootNs,
+}
+
+impl Encoder {
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(self).bytes
+    }
+
+    pub fn loss(&mut self, from: BootNs, until: BootNs, cause: Loss, count: u64) {
+        self.head(Tag::Loss, from);
+        self.int(until.0.saturating_sub(from.0));
+        self.bytes.push(cause as u8);
+        self.int(count);
+    }
+
+    pub fn user(&mut self, time: BootNs, uid: u32, name: &[u8]) {
+        self.head(Tag::User, time);
+        self.int(uid.into());
+        self.counted(name);
+    }
+
+    pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) {
+        self.head(Tag::Checkpoint, time);
+        self.bytes.extend(wall_ns.to_le_bytes());
+        self.int(totals.syscalls);
+        self.int(totals.agent_cpu_ns);
+        self.int(totals.suppressed.len() as u64);
+        for (reason, &count) in &totals.suppressed {
+            self.counted(reason.as_bytes());
+            self.int(count);
+        }
+    }
+
+    pub fn end(&mut self, time: BootNs, frames: u64, live_threads: u64) {
+        self.head(Tag::End, time);
+        self.int(frames);
+        self.int(live_threads);
+    }
+
+    fn head(&mut self, tag: Tag, time: BootNs) {
+        let step = time.0.wrapping_sub(self.last.0) as i64;
+        self.last = time;
+        self.bytes.push(tag as u8);
+        self.int((step << 1 ^ step >> 63) as u64);
+    }
+
+    fn counted(&mut self, bytes: &[u8]) {
+        self.int(bytes.len() as u64);
+        self.bytes.extend(bytes);
+    }
+
+    fn int(&mut self, value: u64) {
+        let value = value.min(u64::MAX >> 3);
+        let more = (u64::BITS - (value >> 5).leading_zeros()).div_ceil(8);
+        self.bytes.extend(&(value << 3 | u64::from(more)).to_le_bytes()[..=more as usize]);
+    }
+}

@@ -1,0 +1,79 @@
+//! The start of a log: signature, version (u16), length (u32), JSON, and a CRC-32C of all that.
+
+use std::io::Read;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const SIGNATURE: &[u8; 8] = b"\x89BTL\r\n\x1a\n";
+const VERSION: u16 = 1;
+const FIXED_LEN: usize = 14;
+const MAX_JSON_LEN: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub host: String,
+    /// The kernel's boot id.
+    pub boot: String,
+    /// Random, and so unique to this recording.
+    pub session: String,
+    pub kernel: String,
+    /// The boot clock when the recording began, and the wall clock at the same moment.
+    pub boot_ns: u64,
+    pub wall_ns: u64,
+    /// How long a recorded flow may stand for its repeats; 0 if all were recorded.
+    pub window_ns: u64,
+    /// What this collector, on this kernel, does not see.
+    pub blind_spots: Vec<String>,
+}
+
+impl Header {
+    pub(crate) fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
+        let json = serde_json::to_vec(self)?;
+        let len = (json.len() as u32).to_le_bytes();
+        let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, &json].concat();
+        bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
+        Ok(bytes)
+    }
+
+    /// Also returns the header's length.
+    pub(crate) fn read(input: &mut impl Read) -> Result<(Self, usize), Error> {
+        let mut bytes = Vec::new();
+        input.by_ref().take(FIXED_LEN as u64).read_to_end(&mut bytes)?;
+        if bytes.is_empty() {
+            return Err(Error::Empty);
+        }
+        if !SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())]) {
+            return Err(Error::Foreign);
+        }
+        let Some(&[v0, v1, l0, l1, l2, l3]) = bytes.get(SIGNATURE.len()..) else {
+            return Err(Error::HeaderCut(bytes.len()));
+        };
+        let version = u16::from_le_bytes([v0, v1]);
+        if version != VERSION {
+            return Err(Error::Version(version));
+        }
+        let json_len = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
+        if json_len > MAX_JSON_LEN {
+            return Err(Error::HeaderCorrupt);
+        }
+        input.by_ref().take(json_len as u64 + 4).read_to_end(&mut bytes)?;
+        if bytes.len() < FIXED_LEN + json_len + 4 {
+            return Err(Error::HeaderCut(bytes.len()));
+        }
+        let (covered, checksum) = bytes.split_at(FIXED_LEN + json_len);
+        if checksum != crc32c::crc32c(covered).to_le_bytes() {
+            return Err(Error::HeaderCorrupt);
+        }
+        let header =
+            serde_json::from_slice(&covered[FIXED_LEN..]).map_err(|_| Error::HeaderCorrupt)?;
+        Ok((header, bytes.len()))
+    }
+
+    /// Starts each frame's checksum, so that a frame fits no other log. Recorded text that looks
+    /// like a frame then cannot be taken for one by a reader that is looking for the end of damage.
+    pub(crate) fn checksum_seed(&self) -> u32 {
+        crc32c::crc32c(self.session.as_bytes())
+    }
+}

@@ -1,0 +1,39 @@
+//! What a recording holds, and the `.btl` format that holds it. See `docs/log-format.md`.
+
+mod cursor;
+mod decode;
+mod encode;
+mod frame;
+mod header;
+mod model;
+mod reader;
+mod summary;
+pub mod wire;
+mod writer;
+
+pub use decode::decode;
+pub use header::Header;
+pub use model::*;
+pub use reader::LogReader;
+pub use summary::{Damage, Hole, Summary};
+pub use writer::LogWriter;
+
+/// Why a file cannot be read as a log at all. Damage after the header is not an error.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("empty, so not a Backtrail log (byte 0); make one with `backtrail record -o`")]
+    Empty,
+    #[error("not a Backtrail log (no signature at byte 0); make one with `backtrail record -o`")]
+    Foreign,
+    #[error("log format {0} (byte 8) is not one that this release reads; use a newer Backtrail")]
+    Version(u16),
+    #[error("the log's header is cut short at byte {0}; copy the log again")]
+    HeaderCut(usize),
+    #[error("the log's header (from byte 0) is corrupt; copy the log again")]
+    HeaderCorrupt,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,155 @@
+//! What a log held, and what is missing from it.
+
+use std::fmt;
+
+use crate::{BootNs, Event, Header, Loss, Totals, What};
+
+/// Past this many, further damage or holes are merged into the last.
+const MAX_LISTED: usize = 100;
+
+/// Bytes that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub offset: u64,
+    pub len: u64,
+    pub reason: &'static str,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.len {
+            0 => write!(f, "{} at byte {}", self.reason, self.offset),
+            len => write!(f, "{} at byte {} ({len} bytes skipped)", self.reason, self.offset),
+        }
+    }
+}
+
+/// A time in which events may have happened that the log does not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hole {
+    pub from: BootNs,
+    /// `None` if nothing says when it ended.
+    pub until: Option<BootNs>,
+    /// How many events, if that is known.
+    pub lost: Option<u64>,
+    pub cause: &'static str,
+}
+
+const DAMAGED: &str = "part of the log is damaged or missing";
+const CUT: &str = "the log is cut short, or its recorder was killed";
+const STOPPED: &str = "recording stopped while processes were still running";
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub bytes: u64,
+    pub frames: u64,
+    /// The kernel's records, those that only describe a key included.
+    pub records: u64,
+    pub lost: u64,
+    /// As of the last checkpoint.
+    pub totals: Totals,
+    pub start: BootNs,
+    /// The time of the latest record.
+    pub end: BootNs,
+    pub has_end_record: bool,
+    pub damage: Vec<Damage>,
+    pub holes: Vec<Hole>,
+    last_checkpoint: BootNs,
+    is_in_damage: bool,
+}
+
+impl Summary {
+    pub(crate) fn new(header: &Header, bytes: u64) -> Self {
+        let start = BootNs(header.boot_ns);
+        Self { bytes, start, end: start, last_checkpoint: start, ..Self::default() }
+    }
+
+    pub(crate) fn add_frame(&mut self, len: usize, events: &[Event]) {
+        for event in events {
+            self.end = self.end.max(event.time);
+            match &event.what {
+                &What::Loss { until, cause, count } => {
+                    self.lost = self.lost.saturating_add(count);
+                    let until = (cause != Loss::Untracked).then_some(until);
+                    self.add_hole(event.time, until, Some(count), cause.explain());
+                }
+                What::Checkpoint { totals, .. } => {
+                    self.close_damage(event.time);
+                    self.totals = (**totals).clone();
+                }
+                &What::End { frames, live_threads } => {
+                    if frames != self.frames {
+                        self.note_missing_frames();
+                    }
+                    self.close_damage(event.time);
+                    self.has_end_record = true;
+                    if live_threads > 0 {
+                        self.add_hole(event.time, None, None, STOPPED);
+                    }
+                }
+                What::User { .. } => {}
+                _ => self.records += 1,
+            }
+        }
+        self.frames += 1;
+        self.bytes += len as u64;
+    }
+
+    pub(crate) fn skip(&mut self, len: usize, reason: &'static str) {
+        let (offset, len, is_full) = (self.bytes, len as u64, self.damage.len() >= MAX_LISTED);
+        self.bytes += len;
+        self.is_in_damage = !self.has_end_record;
+        match self.damage.last_mut() {
+            Some(last) if last.offset + last.len == offset || is_full => last.len += len,
+            _ if self.has_end_record => {
+                self.damage.push(Damage { offset, len, reason: "data after the end of the log" });
+            }
+            _ => self.damage.push(Damage { offset, len, reason }),
+        }
+    }
+
+    /// Frames that were cut out whole leave no trace of where, and so none of when.
+    pub(crate) fn note_missing_frames(&mut self) {
+        if self.damage.is_empty() {
+            self.damage.push(Damage { offset: self.bytes, len: 0, reason: "frames are missing" });
+            self.last_checkpoint = self.start;
+            self.is_in_damage = true;
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        if self.has_end_record {
+            return;
+        }
+        self.add_hole(self.last_checkpoint, None, None, CUT);
+        if self.damage.last().is_none_or(|last| last.offset + last.len < self.bytes) {
+            let reason = "the log stops without its end record";
+            self.damage.push(Damage { offset: self.bytes, len: 0, reason });
+        }
+    }
+
+    fn close_damage(&mut self, checkpoint: BootNs) {
+        if std::mem::take(&mut self.is_in_damage) {
+            self.add_hole(self.last_checkpoint, Some(checkpoint), None, DAMAGED);
+        }
+        self.last_checkpoint = checkpoint;
+    }
+
+    fn add_hole(
+        &mut self,
+        from: BootNs,
+        until: Option<BootNs>,
+        lost: Option<u64>,
+        cause: &'static str,
+    ) {
+        let is_full = self.holes.len() >= MAX_LISTED;
+        match self.holes.iter_mut().rfind(|hole| hole.cause == cause) {
+            Some(last) if is_full || last.until.is_none_or(|end| from <= end) => {
+                last.from = last.from.min(from);
+                last.until = last.until.zip(until).map(|(a, b)| a.max(b));
+                last.lost = last.lost.zip(lost).map(|(a, b)| a.saturating_add(b));
+            }
+            _ => self.holes.push(Hole { from, until, lost, cause }),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+use super::*;
+use crate::cursor::Cursor;
+
+const PROCESS: u64 = 0x1117;
+const FILE: u64 = 0x2221;
+
+/// A producer at time 1, then `count` reads one nanosecond apart.
+fn reads(count: usize) -> Vec<u8> {
+    let record = |tag: wire::Tag, key: u64| [&[tag as u8, 2 << 3][..], &key.to_le_bytes()].concat();
+    [record(wire::Tag::Producer, PROCESS), record(wire::Tag::Read, FILE).repeat(count)].concat()
+}
+
+/// Three frames of 50 reads, with checkpoints at 100, 200 and 300.
+fn sample(session: &str) -> Vec<u8> {
+    let header = Header { session: session.into(), ..Header::default() };
+    let mut writer = LogWriter::new(Vec::new(), &header).unwrap();
+    for sequence in 0..3 {
+        writer.frame(0, sequence, &reads(50)).unwrap();
+        let totals = Totals { syscalls: u64::MAX >> 3, ..Totals::default() };
+        writer.checkpoint(BootNs(100 * (sequence + 1)), 7, &totals).unwrap();
+    }
+    writer.end(BootNs(400), 0).unwrap()
+}
+
+fn frame_offsets(log: &[u8]) -> Vec<usize> {
+    memchr::memmem::find_iter(log, &frame::MARKER).collect()
+}
+
+fn read(log: &[u8]) -> Result<Summary, Error> {
+    let mut reader = LogReader::new(log)?;
+    while reader.next_frame(&mut Vec::new())? {}
+    Ok(reader.finish())
+}
+
+#[test]
+fn a_whole_log_has_no_holes() {
+    let log = sample("a");
+    let summary = read(&log).unwrap();
+    assert_eq!((summary.records, summary.bytes), (150, log.len() as u64));
+    assert_eq!(summary.totals.syscalls, u64::MAX >> 3);
+    assert!(summary.has_end_record && summary.holes.is_empty() && summary.damage.is_empty());
+}
+
+#[test]
+fn every_cut_keeps_the_whole_frames_and_names_the_offset() {
+    let log = sample("a");
+    let offsets = frame_offsets(&log);
+    for len in 0..log.len() {
+        let Some(whole) = offsets.iter().rposition(|&offset| offset <= len) else {
+            assert!(read(&log[..len]).unwrap_err().to_string().contains("byte"));
+            continue;
+        };
+        let summary = read(&log[..len]).unwrap();
+        assert_eq!(summary.frames, whole as u64);
+        assert_eq!(summary.damage[0].offset, offsets[whole] as u64);
+        assert_eq!(summary.holes[0].from, BootNs(100 * (whole as u64 / 2)));
+        assert_eq!(summary.holes[0].until, None);
+    }
+}
+
+#[test]
+fn every_changed_byte_costs_one_frame_and_leaves_a_hole() {
+    let log = sample("a");
+    let offsets = frame_offsets(&log);
+    for index in 0..log.len() {
+        let mut changed = log.clone();
+        changed[index] ^= 0x41;
+        let Some(&start) = offsets.iter().rfind(|&&offset| offset <= index) else {
+            assert!(read(&changed).is_err());
+            continue;
+        };
+        let summary = read(&changed).unwrap();
+        assert_eq!(summary.frames, offsets.len() as u64 - 1, "byte {index}");
+        assert_eq!(summary.damage[0].offset, start as u64);
+        assert_eq!(summary.holes.len(), 1);
+    }
+}
+
+#[test]
+fn a_frame_that_was_cut_out_leaves_a_hole() {
+    let log = sample("a");
+    for pair in frame_offsets(&log).windows(2) {
+        let summary = read(&[&log[..pair[0]], &log[pair[1]..]].concat()).unwrap();
+        assert_eq!((summary.holes.len(), summary.holes[0].from), (1, BootNs(0)));
+    }
+}
+
+#[test]
+fn frames_of_another_log_are_not_taken() {
+    let log = sample("a");
+    let summary = read(&[log.clone(), sample("b")].concat()).unwrap();
+    assert_eq!(summary.records, 150);
+    assert_eq!(summary.damage[0].offset, log.len() as u64);
+    assert!(summary.holes.is_empty());
+}
+
+#[test]
+fn losses_that_touch_make_one_hole() {
+    let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
+    writer.loss(BootNs(10), BootNs(20), Loss::RingFull, 3);
+    writer.loss(BootNs(15), BootNs(30), Loss::RingFull, 4);
+    writer.loss(BootNs(50), BootNs(60), Loss::RingFull, 1);
+    let summary = read(&writer.end(BootNs(70), 0).unwrap()).unwrap();
+    let holes: Vec<_> = summary.holes.iter().map(|hole| (hole.from.0, hole.lost)).collect();
+    assert_eq!((summary.lost, holes), (8, vec![(10, Some(7)), (50, Some(1))]));
+}
+
+#[test]
+fn paths_are_turned_around() {
+    let path = |bytes: &[u8]| Cursor(bytes).path().unwrap().bytes;
+    assert_eq!(path(b"x\0tmp\0\0\0"), b"/tmp/x");
+    assert_eq!(path(b"\0\0"), b"/");
+    assert_eq!(path(b"x\0deep\0\0\x01"), b"deep/x");
+    assert_eq!(path(b"\0\x04"), b"");
+}
+
+#[test]
+fn a_record_without_a_producer_or_an_end_is_refused() {
+    let records = reads(1);
+    assert!(decode(&records, &mut Vec::new()));
+    assert!(!decode(&records[10..], &mut Vec::new()));
+    assert!(!decode(&records[..19], &mut Vec::new()));
+}

@@ -1,0 +1,115 @@
+//! The numbers of the record format. The collector's `wire.h` holds the same.
+
+macro_rules! numbered {
+    ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $number:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        pub enum $name {
+            $($(#[$item_doc])* $item = $number,)*
+        }
+
+        impl $name {
+            pub fn from_number(number: u8) -> Option<Self> {
+                match number {
+                    $($number => Some(Self::$item),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+numbered! {
+    /// The low six bits of a record's first byte. The agent writes those from 32 on.
+    Tag {
+        Producer = 1,
+        Image = 2,
+        Fork = 3,
+        Exec = 4,
+        Exit = 5,
+        File = 6,
+        Tcp = 7,
+        Unix = 8,
+        Read = 9,
+        ReadSpan = 10,
+        Write = 11,
+        Undo = 12,
+        Copy = 13,
+        CopyEnd = 14,
+        Map = 15,
+        Unmap = 16,
+        Remap = 17,
+        Change = 18,
+        ByName = 19,
+        Connect = 20,
+        Accept = 21,
+        Loss = 22,
+        User = 32,
+        Checkpoint = 33,
+        End = 34,
+    }
+}
+
+numbered! {
+    /// What a key stands for.
+    Kind {
+        File = 1,
+        Pipe = 2,
+        Tcp = 3,
+        Unix = 4,
+        Terminal = 5,
+        Device = 6,
+        Process = 7,
+    }
+}
+
+numbered! {
+    /// What a process did to a file, other than write to it.
+    Change {
+        Create = 1,
+        Truncate = 2,
+        Chmod = 3,
+        Chown = 4,
+        Rename = 5,
+        Exchange = 6,
+        Link = 7,
+        Symlink = 8,
+        Unlink = 9,
+    }
+}
+
+numbered! {
+    /// Why events were not recorded.
+    Loss {
+        RingFull = 1,
+        /// All of a CPU's buffers were in use by interrupted programs.
+        LanesBusy = 2,
+        /// The kernel had no memory to follow a new thread, so none of its events are known.
+        Untracked = 3,
+        /// The kernel skipped a probe because it was already running on that CPU.
+        Skipped = 4,
+    }
+}
+
+impl Loss {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::RingFull => "records were lost because the recorder fell behind",
+            Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
+            Self::Untracked => "new threads went unrecorded because the kernel had no memory",
+            Self::Skipped => "the kernel skipped probes that were already running on their CPU",
+        }
+    }
+}
+
+/// The upper two bits are the record's priority class.
+pub(crate) const TAG_MASK: u8 = 0x3f;
+
+pub const PATH_CUT: u8 = 1;
+pub const PATH_UNLINKED: u8 = 2;
+pub const PATH_DETACHED: u8 = 4;
+
+pub const BY_NAME_EMPTIED: u8 = 1;
+pub const BY_NAME_FOLDER: u8 = 2;
+pub const BY_NAME_FOLLOWS: u8 = 4;

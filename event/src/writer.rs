@@ -1,0 +1,86 @@
+//! Writes a log. It only appends, so whatever a crash leaves is a valid log that is cut short.
+
+use std::io::{self, Write};
+
+use crate::encode::Encoder;
+use crate::frame::{AGENT_LANE, COMPRESSED, Frame};
+use crate::{BootNs, Header, Loss, Totals};
+
+const COMPRESSION_LEVEL: i32 = 1;
+const MIN_COMPRESSED_LEN: usize = 128;
+const MAX_UNWRITTEN_LEN: usize = 1 << 20;
+
+pub struct LogWriter<W> {
+    output: W,
+    unwritten: Vec<u8>,
+    seed: u32,
+    compressor: zstd::bulk::Compressor<'static>,
+    own_records: Encoder,
+    own_sequence: u64,
+    frames: u64,
+}
+
+impl<W: Write> LogWriter<W> {
+    pub fn new(mut output: W, header: &Header) -> io::Result<Self> {
+        output.write_all(&header.to_bytes()?)?;
+        Ok(Self {
+            output,
+            unwritten: Vec::new(),
+            seed: header.checksum_seed(),
+            compressor: zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?,
+            own_records: Encoder::default(),
+            own_sequence: 0,
+            frames: 0,
+        })
+    }
+
+    /// Adds a frame of records that are already encoded.
+    pub fn frame(&mut self, lane: u16, sequence: u64, records: &[u8]) -> io::Result<()> {
+        let compressed = match records.len() {
+            ..MIN_COMPRESSED_LEN => None,
+            len => Some(self.compressor.compress(records)?).filter(|bytes| bytes.len() < len),
+        };
+        let (flags, payload) = match &compressed {
+            Some(bytes) => (COMPRESSED, bytes.as_slice()),
+            None => (0, records),
+        };
+        Frame { lane, flags, sequence, payload }.append_to(&mut self.unwritten, self.seed);
+        self.frames += 1;
+        if self.unwritten.len() > MAX_UNWRITTEN_LEN { self.flush() } else { Ok(()) }
+    }
+
+    /// Goes out with the next checkpoint.
+    pub fn loss(&mut self, from: BootNs, until: BootNs, cause: Loss, count: u64) {
+        self.own_records.loss(from, until, cause, count);
+    }
+
+    /// Goes out with the next checkpoint.
+    pub fn user(&mut self, time: BootNs, uid: u32, name: &[u8]) {
+        self.own_records.user(time, uid, name);
+    }
+
+    /// States that every record which the kernel wrote before `time` has been added.
+    pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
+        self.own_records.checkpoint(time, wall_ns, totals);
+        self.own_frame()
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.output.write_all(&self.unwritten);
+        self.unwritten.clear();
+        written
+    }
+
+    pub fn end(mut self, time: BootNs, live_threads: u64) -> io::Result<W> {
+        self.own_records.end(time, self.frames, live_threads);
+        self.own_frame()?;
+        self.flush()?;
+        Ok(self.output)
+    }
+
+    fn own_frame(&mut self) -> io::Result<()> {
+        let records = self.own_records.take();
+        self.own_sequence += 1;
+        self.frame(AGENT_LANE, self.own_sequence - 1, &records)
+    }
+}
