@@ -1,0 +1,235 @@
+/* Calls that name their file: rename, link, unlink, chmod and their kind.
+ *
+ * No tracepoint offers their dentry, so names are read from the caller's memory, and are not to be
+ * trusted. But each call updates the file's ctime, and kernels from 6.13 trace that: the inode seen
+ * there is a witness to which file it was. Without a witness, ingest goes by the name alone. */
+#pragma once
+
+#include "file.h"
+
+struct name {
+    u64 text;
+    int folder;
+};
+
+struct named_call {
+    struct name first, second;
+    u8 change, flags;
+};
+
+#define HERE(index) ((struct name){args->at[index], AT_FDCWD})
+#define UNDER(index) ((struct name){args->at[index + 1], args->at[index]})
+#define FOLLOWS_UNLESS(index) (args->at[index] & AT_SYMLINK_NOFOLLOW ? 0 : BY_NAME_FOLLOWS)
+
+/* Sets `change` to 0 for a call that is not recorded. A symlink's target is its second name. */
+SUBPROGRAM int parse_named_call(struct named_call *call, const struct args *args)
+{
+    if (!call || !args)
+        return 0;
+    call->first = HERE(0);
+    switch (args->number) {
+    case SYS_RENAME:
+        call->change = CHANGE_RENAME, call->second = HERE(1);
+        break;
+    case SYS_RENAMEAT:
+    case SYS_RENAMEAT2:
+        call->change = CHANGE_RENAME, call->first = UNDER(0), call->second = UNDER(2);
+        if (args->number == SYS_RENAMEAT2 && (args->at[4] & RENAME_EXCHANGE))
+            call->change = CHANGE_EXCHANGE;
+        break;
+    case SYS_LINK:
+        call->change = CHANGE_LINK, call->second = HERE(1);
+        break;
+    case SYS_LINKAT:
+        call->change = CHANGE_LINK, call->first = UNDER(0), call->second = UNDER(2);
+        call->flags = args->at[4] & AT_SYMLINK_FOLLOW ? BY_NAME_FOLLOWS : 0;
+        break;
+    case SYS_SYMLINK:
+        call->change = CHANGE_SYMLINK, call->first = HERE(1), call->second = HERE(0);
+        break;
+    case SYS_SYMLINKAT:
+        call->change = CHANGE_SYMLINK, call->first = UNDER(1), call->second = HERE(0);
+        break;
+    case SYS_UNLINK:
+        call->change = CHANGE_UNLINK;
+        break;
+    case SYS_UNLINKAT:
+        call->change = args->at[2] & AT_REMOVEDIR ? 0 : CHANGE_UNLINK, call->first = UNDER(0);
+        break;
+    case SYS_TRUNCATE:
+        call->change = CHANGE_TRUNCATE, call->flags = BY_NAME_FOLLOWS;
+        break;
+    case SYS_CHMOD:
+        call->change = CHANGE_CHMOD, call->flags = BY_NAME_FOLLOWS;
+        break;
+    case SYS_FCHMODAT:
+    case SYS_FCHMODAT2:
+        call->change = CHANGE_CHMOD, call->first = UNDER(0);
+        call->flags = args->number == SYS_FCHMODAT ? BY_NAME_FOLLOWS : FOLLOWS_UNLESS(3);
+        break;
+    case SYS_CHOWN:
+    case SYS_LCHOWN:
+        call->change = CHANGE_CHOWN, call->flags = args->number == SYS_CHOWN ? BY_NAME_FOLLOWS : 0;
+        break;
+    case SYS_FCHOWNAT:
+        call->change = CHANGE_CHOWN, call->first = UNDER(0), call->flags = FOLLOWS_UNLESS(4);
+        break;
+    case SYS_MKNOD:
+        call->change = CHANGE_CREATE;
+        break;
+    case SYS_MKNODAT:
+        call->change = CHANGE_CREATE, call->first = UNDER(0);
+        break;
+    }
+    return 0;
+}
+
+static __always_inline void enter_by_name(struct thread *thread)
+{
+    struct call *call = &thread->call;
+    call->family = CALL_BY_NAME;
+    call->witnesses[0].key = call->witnesses[1].key = 0;
+    call->witnessed_filesystem = 0;
+    call->saw_folder = false;
+    call->start_ns = clock(thread);
+    if (!has_witnesses)
+        raise_unknown_file();
+}
+
+static __always_inline u64 witness_key(kptr inode)
+{
+    u32 type = PEEK(inode, inode, i_mode) & S_IFMT;
+    if (type == S_IFIFO)
+        return inode_key(KIND_PIPE, inode, 0);
+    return inode_key(type == S_IFCHR || type == S_IFBLK ? KIND_DEVICE : KIND_FILE, inode, 0);
+}
+
+SUBPROGRAM int take_witness(struct call *call)
+{
+    if (!call)
+        return 0;
+    kptr inode = call->seen_inode, filesystem = PEEK(inode, inode, i_sb);
+    /* The call holds the lock of each file that it changes. Other inodes get a ctime when the
+     * lookup loads them. The low bits of the owner are flags. */
+    if ((PEEK(inode, inode, i_rwsem.owner.counter) & ~7ULL) != bpf_get_current_task())
+        return 0;
+    /* A stacked filesystem updates its own inodes, which descriptors lead to, last. */
+    if (filesystem != call->witnessed_filesystem) {
+        call->witnessed_filesystem = filesystem;
+        call->witnesses[0].key = call->witnesses[1].key = 0;
+    }
+    if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR) {
+        call->saw_folder = true;
+        return 0;
+    }
+    struct witness witness = {witness_key(inode), inode};
+    struct state *state = state_of(witness.key);
+    if (state)
+        raise_object(state, inode);
+    if (!call->witnesses[0].key || call->witnesses[0].key == witness.key)
+        call->witnesses[0] = witness;
+    else
+        call->witnesses[1] = witness;
+    return 0;
+}
+
+static __always_inline int on_ctime(kptr inode)
+{
+    struct thread *thread = thread_of(bpf_get_current_task_btf());
+    if (!thread || thread->call.family != CALL_BY_NAME)
+        return 0;
+    /* Through the map, to lose its pointer type. */
+    thread->call.seen_inode = inode;
+    take_witness(&thread->call);
+    return 0;
+}
+
+SEC("tp_btf/inode_set_ctime_to_ts")
+int on_ctime_set(u64 *context)
+{
+    return on_ctime(context[0]);
+}
+
+SEC("tp_btf/ctime_ns_xchg")
+int on_ctime_swapped(u64 *context)
+{
+    return on_ctime(context[0]);
+}
+
+SEC("tp_btf/ctime_xchg_skip")
+int on_ctime_kept(u64 *context)
+{
+    return on_ctime(context[0]);
+}
+
+/* Writes the folder that a name starts from, and the name. */
+SUBPROGRAM int put_name(struct lane *lane, u64 text, int folder)
+{
+    if (!lane)
+        return 0;
+    char first = 0;
+    kptr fs = PEEK(task_struct, bpf_get_current_task(), fs);
+    bpf_probe_read_user(&first, 1, (void *)text);
+    if (first == '/')
+        put_path(lane, FIELD_AT(fs_struct, fs, root));
+    else if (folder == AT_FDCWD)
+        put_path(lane, FIELD_AT(fs_struct, fs, pwd));
+    else
+        put_path(lane, FIELD_AT(file, file_at(folder), f_path));
+    put_user_text(lane, text);
+    return 0;
+}
+
+/* Writes a witness, and whether the file still has a name. Its inode may be freed or reused. */
+SUBPROGRAM int put_witness(struct lane *lane, u64 key, kptr inode)
+{
+    if (!lane || !key)
+        return 0;
+    put_word(lane, key);
+    put_byte(lane, PEEK(inode, inode, i_nlink) && witness_key(inode) == key);
+    return 0;
+}
+
+SUBPROGRAM int exit_by_name(struct thread *thread, struct process *process, const struct args *args)
+{
+    struct named_call named = {};
+    if (!thread || !process || !args)
+        return 0;
+    parse_named_call(&named, args);
+    if (!named.change)
+        return 0;
+    struct call *call = &thread->call;
+    struct witness *witness = call->witnesses;
+    struct state *state = state_of(witness->key);
+    u64 end_ns = clock(thread);
+    if (!witness->key) {
+        /* Other calls update the folder above their file, whether or not the file is seen. */
+        bool may_be_on_folder = named.change >= CHANGE_CHMOD && named.change <= CHANGE_EXCHANGE;
+        if (call->saw_folder && may_be_on_folder)
+            named.flags |= BY_NAME_FOLDER;
+        else if (has_witnesses && named.change != CHANGE_SYMLINK)
+            raise_unknown_file();
+    } else if (state && named.change == CHANGE_TRUNCATE && !args->at[1]) {
+        if (start_new_life(thread, state, witness->inode))
+            named.flags |= BY_NAME_EMPTIED;
+        end_ns = thread->last_ns;
+        raise_object(state, witness->inode);
+    }
+    struct lane *lane = begin(process, call->start_ns);
+    if (!lane)
+        return 0;
+    put_head(lane, TAG_BY_NAME, call->start_ns);
+    put_int(lane, end_ns - call->start_ns);
+    put_byte(lane, named.change);
+    put_byte(lane, named.flags);
+    put_name(lane, named.first.text, named.first.folder);
+    if (named.change == CHANGE_SYMLINK)
+        put_user_text(lane, named.second.text);
+    else if (named.second.text)
+        put_name(lane, named.second.text, named.second.folder);
+    put_byte(lane, (witness[0].key != 0) + (witness[1].key != 0));
+    put_witness(lane, witness[0].key, witness[0].inode);
+    put_witness(lane, witness[1].key, witness[1].inode);
+    finish(lane);
+    return 0;
+}

@@ -1,0 +1,200 @@
+/* The dependency cache. docs/reduction.md explains the rules.
+ *
+ * The cache is a lossy set of facts, each a 64-bit fingerprint of a statement that stays true:
+ * "in this window, this flow was recorded while its source had this version". A fact is one word,
+ * so there are no locks, and a race or an eviction can only forget one, which costs a record. */
+#pragma once
+
+#include "thread.h"
+
+const volatile bool reduce;
+const volatile u64 window_ticks = 1;
+const volatile u64 window_ns;
+/* Secret, so that a program cannot aim at another's facts or forge a hit. */
+const volatile u64 salt;
+/* The sizes of the two tables, less one. */
+const volatile u32 fact_mask;
+const volatile u32 state_mask;
+
+/* Counters only rise, and are never evicted. Objects that share a slot raise each other. */
+struct state {
+    u64 version;
+    /* Raised when the key comes to mean a new node: a truncation, or a new connection. */
+    u64 life;
+    /* Standing flows out of and into the object that the kernel's own mapping counts miss. */
+    u32 standing_readers;
+    u32 standing_writers;
+    u64 padding;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct state);
+} states SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, u64);
+} facts SEC(".maps");
+
+/* Part of every process's version. Raised by whatever may reach a process without a call of its
+ * own: through a mapping, or a copy in flight. */
+u64 standing_version;
+/* Part of every object's version. Raised by a change to a file that is known only by name. */
+u64 unknown_file_version;
+
+#define LOAD(place) (*(volatile typeof(place) *)&(place))
+#define RAISE(place) __sync_fetch_and_add(&(place), 1)
+
+static __always_inline u64 current_window(void)
+{
+    return bpf_jiffies64() / window_ticks;
+}
+
+static __always_inline struct state *state_of(u64 key)
+{
+    u32 slot = (key >> 32) & state_mask;
+    return bpf_map_lookup_elem(&states, &slot);
+}
+
+enum topic {
+    TOPIC_READ = 1,
+    TOPIC_WRITE,
+    TOPIC_NAMED,
+    TOPIC_CLIENT_IN_SCOPE,
+    TOPIC_SERVER_IN_SCOPE,
+};
+
+/* Facts on one subject share a slot, so that a newer one replaces the older. */
+struct fact {
+    u32 slot;
+    u64 print;
+};
+
+static __always_inline struct fact fact_on(enum topic topic, u64 process, u64 object, u64 when,
+                                           u64 what)
+{
+    u64 subject = mix(mix(salt + topic, process), object);
+    return (struct fact){subject & fact_mask, mix(mix(subject, when), what)};
+}
+
+static __always_inline bool is_known(struct fact fact)
+{
+    u64 *held = bpf_map_lookup_elem(&facts, &fact.slot);
+    return held && *held == fact.print;
+}
+
+static __always_inline void publish(struct fact fact)
+{
+    u64 *held = bpf_map_lookup_elem(&facts, &fact.slot);
+    if (held)
+        *held = fact.print;
+}
+
+/* A flow between the calling process and an object, in either direction. */
+struct flow {
+    u64 process, object, window, life;
+};
+
+static __always_inline struct fact flow_fact(enum topic topic, const struct flow *flow, u64 version)
+{
+    return fact_on(topic, flow->process, flow->object, flow->window << 32 ^ flow->life, version);
+}
+
+/* A version is a pair of counters. 32 bits of each are enough, since facts last one window. */
+static __always_inline u64 version_of(u64 own, u64 shared)
+{
+    return shared << 32 | (u32)own;
+}
+
+static __always_inline u64 process_version(struct process *process)
+{
+    return version_of(LOAD(process->version), LOAD(standing_version));
+}
+
+static __always_inline u64 object_version(struct state *state)
+{
+    return version_of(LOAD(state->version), LOAD(unknown_file_version));
+}
+
+/* Whether the object can change with no call that would raise its version. */
+static __always_inline bool is_unsteady(struct state *state, u64 key, kptr inode)
+{
+    if (LOAD(state->standing_writers))
+        return true;
+    return kind_of(key) == KIND_FILE &&
+           (int)PEEK(address_space, PEEK(inode, inode, i_mapping), i_mmap_writable.counter) > 0;
+}
+
+/* The two versions between which lies one raise, and no other. */
+struct rise {
+    u64 before, after;
+};
+
+static __always_inline struct rise raise_process(struct process *process)
+{
+    u64 own = RAISE(process->version);
+    bool passes_on = LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight);
+    u64 shared = passes_on ? RAISE(standing_version) : LOAD(standing_version);
+    return (struct rise){version_of(own, shared), version_of(own + 1, shared + passes_on)};
+}
+
+static __always_inline bool has_standing_readers(struct state *state, kptr inode)
+{
+    return LOAD(state->standing_readers) ||
+           PEEK(address_space, PEEK(inode, inode, i_mapping), i_mmap.rb_root.rb_node);
+}
+
+static __always_inline void raise_object(struct state *state, kptr inode)
+{
+    RAISE(state->version);
+    if (has_standing_readers(state, inode))
+        RAISE(standing_version);
+}
+
+static __always_inline void raise_unknown_file(void)
+{
+    RAISE(unknown_file_version);
+    RAISE(standing_version);
+}
+
+/* Data that returns to where it came from is no news: if the flow the other way was current before
+ * our own raise, it is current after it. */
+static __always_inline void carry_over(enum topic topic, const struct flow *flow, struct rise rise)
+{
+    if (is_known(flow_fact(topic, flow, rise.before)))
+        publish(flow_fact(topic, flow, rise.after));
+}
+
+/* Accounts for a flow from the object into the process. */
+SUBPROGRAM int raise_by_read(struct process *process, const struct flow *flow)
+{
+    if (process && flow)
+        carry_over(TOPIC_WRITE, flow, raise_process(process));
+    return 0;
+}
+
+/* Accounts for a flow into the object from the process, which has `version`. Returns the version
+ * that the flow stands for: a write to a mapped file raises the writer too, which is no news. */
+SUBPROGRAM u64 raise_by_write(struct state *state, const struct flow *flow, kptr inode, u64 version)
+{
+    if (!state || !flow)
+        return version;
+    u64 own = RAISE(state->version), shared = LOAD(unknown_file_version);
+    carry_over(TOPIC_READ, flow,
+               (struct rise){version_of(own, shared), version_of(own + 1, shared)});
+    if (has_standing_readers(state, inode) && (u32)RAISE(standing_version) == version >> 32)
+        return version + (1ULL << 32);
+    return version;
+}
+
+/* Whether new data can arrive on a connection with no write that we see. */
+static __always_inline bool has_unobserved_peer(u64 key)
+{
+    return !is_known(fact_on(TOPIC_CLIENT_IN_SCOPE, 0, key, 0, 0)) ||
+           !is_known(fact_on(TOPIC_SERVER_IN_SCOPE, 0, key, 0, 0));
+}

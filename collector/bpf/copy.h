@@ -1,0 +1,150 @@
+/* Copies inside the kernel. One is a read and a write that both span the call, and while it is in
+ * flight it counts as a mapping of its source and a writable mapping of its destination. */
+#pragma once
+
+#include "io.h"
+
+static __always_inline bool copy_descriptors(const struct args *args, u32 *from, u32 *to)
+{
+    switch (args->number) {
+    case SYS_SENDFILE:
+        *to = args->at[0], *from = args->at[1];
+        return true;
+    case SYS_TEE:
+        *from = args->at[0], *to = args->at[1];
+        return true;
+    case SYS_IOCTL:
+        *to = args->at[0];
+        if ((u32)args->at[1] == FICLONE)
+            *from = args->at[2];
+        else if ((u32)args->at[1] == FICLONERANGE)
+            *from = user_u64(args->at[2]);
+        else
+            return false;
+        return true;
+    default:
+        *from = args->at[0], *to = args->at[2];
+        return true;
+    }
+}
+
+/* The two halves of a copy, with their sources' versions at one moment. */
+struct copy {
+    struct flow in, out;
+    u64 source_version, process_version;
+    bool is_cacheable;
+};
+
+/* Fills in `copy`. True if both halves are repeats. */
+SUBPROGRAM int weigh_copy(struct copy *copy, struct call *call, struct process *process)
+{
+    if (!copy || !call || !process)
+        return false;
+    u64 source = call->source.key;
+    struct state *from = state_of(source), *to = state_of(call->object.key);
+    if (!from || !to)
+        return false;
+    copy->in = (struct flow){process->key, source, current_window(), LOAD(from->life)};
+    copy->out = (struct flow){process->key, call->object.key, copy->in.window, LOAD(to->life)};
+    copy->source_version = object_version(from);
+    copy->process_version = process_version(process);
+    copy->is_cacheable = reduce && !is_unsteady(from, source, call->source.inode) &&
+                         !(is_connection(source) && has_unobserved_peer(source));
+    return copy->is_cacheable && is_known(flow_fact(TOPIC_READ, &copy->in, copy->source_version)) &&
+           is_known(flow_fact(TOPIC_WRITE, &copy->out, copy->process_version));
+}
+
+SUBPROGRAM int record_copy(struct call *call, struct process *process, u32 tag, u64 end_ns)
+{
+    if (!call || !process)
+        return false;
+    struct lane *lane = begin(process, call->start_ns);
+    if (!lane)
+        return false;
+    describe(lane, call->source.key, call->source.file, call->start_ns);
+    describe(lane, call->object.key, call->object.file, call->start_ns);
+    put_head(lane, tag, call->start_ns);
+    put_word(lane, call->object.key);
+    put_word(lane, call->source.key);
+    if (tag == TAG_COPY_END)
+        put_int(lane, end_ns - call->start_ns);
+    finish(lane);
+    return true;
+}
+
+static __always_inline void count_in_flight(struct process *process, struct state *from,
+                                            struct state *to, int step)
+{
+    __sync_fetch_and_add(&from->standing_readers, step);
+    __sync_fetch_and_add(&to->standing_writers, step);
+    __sync_fetch_and_add(&process->copies_in_flight, step);
+}
+
+SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const struct args *args)
+{
+    u32 from_fd, to_fd;
+    if (!thread || !process || !args || !copy_descriptors(args, &from_fd, &to_fd))
+        return 0;
+    struct call *call = &thread->call;
+    /* With one side that passes nothing on, such as /dev/zero, only the other half is left. */
+    if (!identify(&call->source, file_at(from_fd), FMODE_READ))
+        return enter_write(thread, process, file_at(to_fd));
+    if (!identify(&call->object, file_at(to_fd), FMODE_WRITE)) {
+        enter_read(thread, from_fd);
+        return 0;
+    }
+    struct state *from = state_of(call->source.key), *to = state_of(call->object.key);
+    if (!from || !to)
+        return 0;
+    struct copy copy = {};
+    call->family = CALL_COPY;
+    count_in_flight(process, from, to, 1);
+    call->is_repeat = weigh_copy(&copy, call, process);
+    call->window = copy.in.window;
+    call->source_version = copy.source_version + copy.process_version;
+    call->life = copy.in.life + copy.out.life;
+    call->start_ns = clock(thread);
+    if (call->is_repeat)
+        return 0;
+    call->is_recorded = record_copy(call, process, TAG_COPY, 0);
+    /* Only those whom the copy reaches at once need to know now; the exit tells the rest. */
+    RAISE(process->version);
+    if (LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight) > 1)
+        RAISE(standing_version);
+    raise_object(to, call->object.inode);
+    return 0;
+}
+
+SUBPROGRAM int exit_copy(struct thread *thread, struct process *process, bool has_moved)
+{
+    if (!thread || !process)
+        return 0;
+    struct call *call = &thread->call;
+    struct state *from = state_of(call->source.key), *to = state_of(call->object.key);
+    if (!from || !to)
+        return 0;
+    struct copy copy = {};
+    weigh_copy(&copy, call, process);
+    bool is_unchanged = call->is_repeat && copy.is_cacheable &&
+                        call->source_version == copy.source_version + copy.process_version &&
+                        call->life == copy.in.life + copy.out.life;
+    if (!has_moved || is_unchanged) {
+        if (has_moved)
+            COUNT(repeats_out);
+        else if (!call->is_repeat && call->is_recorded)
+            emit(process, TAG_UNDO, &call->object, call->start_ns);
+        count_in_flight(process, from, to, -1);
+        return 0;
+    }
+    bool is_recorded = record_copy(call, process, TAG_COPY_END, clock(thread));
+    /* Readers of the destination must see it raised before they see it steady. */
+    u64 version = raise_by_write(to, &copy.out, call->object.inode, copy.process_version);
+    count_in_flight(process, from, to, -1);
+    struct rise rise = raise_process(process);
+    if (is_recorded && copy.is_cacheable) {
+        publish(flow_fact(TOPIC_READ, &copy.in, copy.source_version));
+        if (rise.before == version)
+            publish(flow_fact(TOPIC_WRITE, &copy.out, rise.after));
+    }
+    return 0;
+}

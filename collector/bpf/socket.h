@@ -1,0 +1,68 @@
+/* The start of a connection. Its data goes through the same code as a file's. */
+#pragma once
+
+#include "io.h"
+
+/* The key is known only at exit, when the socket has its peer. This also takes a send that opens a
+ * TCP connection (Fast Open). */
+SUBPROGRAM int enter_connect(struct thread *thread, kptr file)
+{
+    if (!thread || !file || filesystem_magic(PEEK(file, file, f_inode)) != SOCKFS_MAGIC)
+        return 0;
+    /* A second connect only asks how the first went. */
+    kptr sock = sock_of(file);
+    if (!socket_kind(sock) || PEEK(sock_common, sock, skc_state) != TCP_CLOSE)
+        return 0;
+    thread->call.family = CALL_CONNECT;
+    thread->call.object.file = file;
+    thread->call.start_ns = clock(thread);
+    return 0;
+}
+
+/* Each end forgets the key's earlier life for itself, since either may get here first. */
+SUBPROGRAM int open_connection(struct thread *thread, struct process *process, u32 tag, kptr file,
+                               u64 time_ns)
+{
+    if (!thread || !process)
+        return 0;
+    struct object *object = &thread->call.object;
+    struct state *state = open_call(&thread->call, file, 0);
+    if (!state || !is_connection(object->key))
+        return 0;
+    RAISE(state->life);
+    emit(process, tag, object, time_ns);
+    if (tag == TAG_ACCEPT)
+        raise_process(process);
+    else
+        raise_object(state, object->inode);
+    enum topic end = tag == TAG_ACCEPT ? TOPIC_SERVER_IN_SCOPE : TOPIC_CLIENT_IN_SCOPE;
+    publish(fact_on(end, 0, object->key, 0, 0));
+    return 0;
+}
+
+static __always_inline void exit_connect(struct thread *thread, struct process *process,
+                                         long result)
+{
+    /* An interrupted connect goes on in the background. */
+    if (result >= 0 || result == -EINPROGRESS || result == -EINTR || result == -ERESTARTSYS)
+        open_connection(thread, process, TAG_CONNECT, thread->call.object.file,
+                        thread->call.start_ns);
+}
+
+static __always_inline void exit_accept(struct thread *thread, struct process *process, long fd)
+{
+    if (fd >= 0)
+        open_connection(thread, process, TAG_ACCEPT, file_at(fd), clock(thread));
+}
+
+/* A pair is a connection whose maker holds both ends. */
+static __always_inline void exit_pair(struct thread *thread, struct process *process,
+                                      const struct args *args, long result)
+{
+    if (result < 0)
+        return;
+    kptr file = file_at(user_u64(args->at[3]));
+    u64 time_ns = clock(thread);
+    open_connection(thread, process, TAG_CONNECT, file, time_ns);
+    open_connection(thread, process, TAG_ACCEPT, file, time_ns);
+}

@@ -1,0 +1,41 @@
+use std::io;
+
+/// Each message is one line that gives the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot load probes: {0} missing; run with sudo")]
+    Privileges(&'static str),
+    #[error(
+        "cannot load probes: the kernel refuses BPF to this process despite its capabilities; \
+         run outside the container or sandbox, or turn off kernel lockdown"
+    )]
+    Refused,
+    #[error(
+        "cannot load probes: the kernel has no BTF at /sys/kernel/btf/vmlinux; \
+         mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF"
+    )]
+    NoBtf,
+    #[error(
+        "cannot load probes: {0:#}; Linux 5.15 or later is needed, \
+         and BACKTRAIL_BPF_LOG=1 shows the kernel's reasons"
+    )]
+    Load(libbpf_rs::Error),
+    #[error("cannot run {program:?}: {cause}; check its name and permissions")]
+    Spawn { program: String, cause: io::Error },
+    #[error("cannot write the log: {0}; free some space, or choose another disk with -o")]
+    Write(io::Error),
+    #[error("the recorder failed: {0}")]
+    System(#[from] io::Error),
+}
+
+impl From<libbpf_rs::Error> for Error {
+    fn from(error: libbpf_rs::Error) -> Self {
+        Self::System(io::Error::other(format!("{error:#}")))
+    }
+}
+
+impl From<nix::Error> for Error {
+    fn from(error: nix::Error) -> Self {
+        Self::System(error.into())
+    }
+}

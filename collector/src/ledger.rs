@@ -1,0 +1,56 @@
+//! What the agent adds to the kernel's records: losses, user names and checkpoints.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+
+use backtrail_event::{BootNs, LogWriter, Loss, Totals};
+use nix::time::ClockId;
+use nix::unistd::{Uid, User};
+
+use crate::probes::Probes;
+use crate::{Error, host};
+
+pub struct Ledger {
+    /// The time of the last checkpoint.
+    pub last: BootNs,
+    losses: HashMap<Loss, u64>,
+    uids: HashSet<u32>,
+    cpu_at_start_ns: u64,
+}
+
+impl Ledger {
+    pub fn new(start: BootNs) -> Self {
+        Self {
+            last: start,
+            losses: HashMap::new(),
+            uids: HashSet::new(),
+            cpu_at_start_ns: host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID),
+        }
+    }
+
+    /// The log must already hold every record that the kernel wrote before `time`.
+    pub fn checkpoint(
+        &mut self,
+        time: BootNs,
+        probes: &Probes<'_>,
+        log: &mut LogWriter<impl Write>,
+    ) -> Result<(), Error> {
+        for (cause, total) in probes.losses()? {
+            let known = self.losses.insert(cause, total).unwrap_or(0);
+            if total > known {
+                log.loss(self.last, host::now(), cause, total - known);
+            }
+        }
+        for uid in probes.uids().filter(|&uid| self.uids.insert(uid)) {
+            if let Ok(Some(user)) = User::from_uid(Uid::from_raw(uid)) {
+                log.user(time, uid, user.name.as_bytes());
+            }
+        }
+        self.last = time;
+        let agent_cpu_ns = host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID) - self.cpu_at_start_ns;
+        let totals = Totals { agent_cpu_ns, ..probes.totals()? };
+        let wall_ns =
+            host::clock_ns(ClockId::CLOCK_REALTIME).saturating_sub(host::now().0 - time.0);
+        log.checkpoint(time, wall_ns, &totals).map_err(Error::Write)
+    }
+}

@@ -1,0 +1,18 @@
+//! Records a command and its descendants into a log.
+
+mod agent;
+mod error;
+mod host;
+mod ledger;
+mod options;
+mod probes;
+mod supervisor;
+
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
+mod skeleton {
+    include!(concat!(env!("OUT_DIR"), "/collector.skel.rs"));
+}
+
+pub use agent::{Outcome, Progress, Recorder};
+pub use error::Error;
+pub use options::{Feature, Options};

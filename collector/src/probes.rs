@@ -1,0 +1,187 @@
+//! Loads the BPF programs, and is the only way to their maps and variables.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{io, ptr};
+
+use backtrail_event::{Loss, Totals};
+use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
+use libbpf_rs::{
+    ErrorKind, MapCore, MapFlags, OpenObject, PrintLevel, Program, ProgramInput, libbpf_sys,
+};
+
+use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
+use crate::{Error, Feature, Options, host};
+
+const LANES_PER_CPU: u32 = 4;
+const FACTS_PER_STATE: u32 = 8;
+const FLUSH_FOUND_RECORDS: u32 = 1;
+const FLUSH_LEFT_RECORDS: u32 = 2;
+
+/// Holds the loaded object, which `Probes` borrows.
+pub type Storage = MaybeUninit<OpenObject>;
+
+pub struct Probes<'a> {
+    skeleton: CollectorSkel<'a>,
+    variables: *mut types::bss,
+}
+
+pub struct Flush {
+    pub found_records: bool,
+    /// The ring was full, or a lane was being written.
+    pub left_records: bool,
+}
+
+impl<'a> Probes<'a> {
+    pub fn load(
+        storage: &'a mut Storage,
+        options: &Options,
+        features: &[Feature],
+    ) -> Result<Self, Error> {
+        let wants_log = std::env::var_os("BACKTRAIL_BPF_LOG").is_some();
+        libbpf_rs::set_print(wants_log.then_some((PrintLevel::Debug, |_, text| eprint!("{text}"))));
+        let explain = |error: libbpf_rs::Error| match (error.kind(), host::denial()) {
+            // The verifier rejects a program with EACCES, which is a denial by kind only.
+            (ErrorKind::PermissionDenied, Error::Refused) if !is_eperm(&error) => {
+                Error::Load(error)
+            }
+            (ErrorKind::PermissionDenied, denial) => denial,
+            _ => Error::Load(error),
+        };
+        let mut open = CollectorSkelBuilder::default().open(storage).map_err(explain)?;
+
+        let cpus = libbpf_rs::num_possible_cpus()? as u32;
+        let facts = options.cache_entries.min(Options::MAX_CACHE_ENTRIES).next_power_of_two();
+        let states = facts.div_ceil(FACTS_PER_STATE);
+        let ring_bytes = options.ring_bytes.clamp(Options::MIN_RING_BYTES, Options::MAX_RING_BYTES);
+        let ring_bytes = ring_bytes.next_power_of_two();
+        open.maps.lanes.set_max_entries(cpus * LANES_PER_CPU)?;
+        open.maps.facts.set_max_entries(facts)?;
+        open.maps.states.set_max_entries(states)?;
+        open.maps.ring.set_max_entries(ring_bytes)?;
+
+        let has_witnesses = features.contains(&Feature::Witnesses);
+        open.progs.on_ctime_set.set_autoload(has_witnesses);
+        open.progs.on_ctime_swapped.set_autoload(has_witnesses);
+        open.progs.on_ctime_kept.set_autoload(has_witnesses);
+
+        let settings = open.maps.rodata_data.as_deref_mut().expect("the programs have settings");
+        settings.has_casts = features.contains(&Feature::Casts);
+        settings.has_find_vma = features.contains(&Feature::FindVma);
+        settings.has_witnesses = has_witnesses;
+        settings.reduce = options.reduce;
+        settings.window_ns = options.window.as_nanos() as u64;
+        // The tick count can lag, which must not stretch the window.
+        let ticks = options.window.as_nanos() / host::tick()?.as_nanos().max(1);
+        settings.window_ticks = (ticks - ticks.div_ceil(10)).max(1) as u64;
+        settings.salt = host::random()? as u64;
+        settings.fact_mask = facts - 1;
+        settings.state_mask = states - 1;
+        settings.cpus = cpus;
+        settings.ring_bytes = ring_bytes.into();
+
+        let mut skeleton = open.load().map_err(explain)?;
+        skeleton.attach().map_err(explain)?;
+        let variables = skeleton.maps.bss_data.take().expect("the programs have variables");
+        Ok(Self { variables: ptr::from_mut(variables), skeleton })
+    }
+
+    pub fn ring(&self) -> &dyn MapCore {
+        &self.skeleton.maps.ring
+    }
+
+    /// Puts the processes that the calling thread starts from now on in scope.
+    pub fn become_launcher(&self) -> Result<(), Error> {
+        match self.skeleton.progs.become_launcher.test_run(ProgramInput::default())?.return_value {
+            0 => Ok(()),
+            _ => Err(io::Error::from(io::ErrorKind::OutOfMemory).into()),
+        }
+    }
+
+    /// Sends what the lanes hold to the ring.
+    pub fn flush(&self) -> Result<Flush, Error> {
+        let bits = self.skeleton.progs.flush.test_run(ProgramInput::default())?.return_value;
+        Ok(Flush {
+            found_records: bits & FLUSH_FOUND_RECORDS != 0,
+            left_records: bits & FLUSH_LEFT_RECORDS != 0,
+        })
+    }
+
+    /// Set by the kernel, which then wakes us, on the first record after it was cleared.
+    pub fn flush_is_armed(&self) -> &AtomicU32 {
+        // SAFETY: the variables stay mapped while the skeleton lives, and we hold no reference.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).flush_is_armed) }
+    }
+
+    pub fn disarm_flush(&self) {
+        self.flush_is_armed().store(0, Ordering::SeqCst);
+    }
+
+    pub fn live_threads(&self) -> u64 {
+        self.variables().live_threads.max(0) as u64
+    }
+
+    /// Running counts of the losses that the kernel cannot write a record for.
+    pub fn losses(&self) -> Result<[(Loss, u64); 3], Error> {
+        let mut skipped = 0;
+        for program in self.skeleton.object().progs().filter(|program| program.autoload()) {
+            skipped += recursion_misses(&program)?;
+        }
+        let variables = self.variables();
+        Ok([
+            (Loss::LanesBusy, variables.lost_to_busy_lanes),
+            (Loss::Untracked, variables.untracked_threads),
+            (Loss::Skipped, skipped),
+        ])
+    }
+
+    /// All losses so far, those that the kernel writes records for included.
+    pub fn lost(&self) -> Result<u64, Error> {
+        let others: u64 = self.losses()?.iter().map(|(_, count)| count).sum();
+        Ok(self.variables().lost_to_full_ring + others)
+    }
+
+    pub fn uids(&self) -> impl Iterator<Item = u32> {
+        self.skeleton
+            .maps
+            .users
+            .keys()
+            .filter_map(|key| Some(u32::from_ne_bytes(key.try_into().ok()?)))
+    }
+
+    pub fn totals(&self) -> Result<Totals, Error> {
+        let cpus = self.skeleton.maps.counters.lookup_percpu(&[0; 4], MapFlags::ANY)?;
+        let sum = |offset: usize| -> u64 {
+            let field = |bytes: &Vec<u8>| Some(u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
+            cpus.iter().flatten().filter_map(field).sum()
+        };
+        use std::mem::offset_of;
+        let repeats = sum(offset_of!(types::counters, repeats_in))
+            + sum(offset_of!(types::counters, repeats_out));
+        Ok(Totals {
+            syscalls: sum(offset_of!(types::counters, syscalls)),
+            agent_cpu_ns: 0,
+            suppressed: [("repeat".to_owned(), repeats)].into(),
+        })
+    }
+
+    fn variables(&self) -> types::bss {
+        // SAFETY: mapped while the skeleton lives; plain integers, which the kernel may be changing.
+        unsafe { self.variables.read_volatile() }
+    }
+}
+
+fn is_eperm(error: &libbpf_rs::Error) -> bool {
+    format!("{error:#}").contains("os error 1)")
+}
+
+fn recursion_misses(program: &Program<'_>) -> io::Result<u64> {
+    let mut info = libbpf_sys::bpf_prog_info::default();
+    let mut len = size_of_val(&info) as u32;
+    // SAFETY: `info` is as long as `len` says, and asks for no arrays.
+    let result = unsafe {
+        libbpf_sys::bpf_prog_get_info_by_fd(program.as_fd().as_raw_fd(), &mut info, &mut len)
+    };
+    if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(info.recursion_misses) }
+}

@@ -1,0 +1,118 @@
+//! Runs the recorded command, and decides when the recording is over.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+
+use crate::Error;
+
+/// How long descendants get to end, after an interrupt that they may have had too.
+const GRACE: Duration = Duration::from_millis(300);
+const STOP_SIGNALS: [Signal; 4] =
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
+/// The signals that end a recording, blocked on this thread and on all that it starts from now on.
+/// A thread that did not block them would be given them, and they would never reach `fd`.
+pub struct Signals {
+    fd: SignalFd,
+    old_mask: SigSet,
+}
+
+impl Signals {
+    pub fn block() -> Result<Self, Error> {
+        let mask: SigSet = STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]).collect();
+        let fd = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        // SAFETY: this installs no handler. If SIGCHLD were ignored, the status would be lost.
+        unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        Ok(Self { fd, old_mask: mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)? })
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        // A second Ctrl-C that is still pending must not kill us as the mask lifts.
+        while let Ok(Some(_)) = self.fd.read_signal() {}
+        let _ = self.old_mask.thread_set_mask();
+    }
+}
+
+pub struct Supervisor<'a> {
+    child: Child,
+    signals: &'a SignalFd,
+    status: Option<ExitStatus>,
+    waits_for_descendants: bool,
+    deadline: Option<Instant>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn spawn(
+        command: &mut Command,
+        signals: &'a Signals,
+        waits_for_descendants: bool,
+    ) -> Result<Self, Error> {
+        let old_mask = signals.old_mask;
+        // SAFETY: setting the signal mask is async-signal-safe.
+        unsafe { command.pre_exec(move || Ok(old_mask.thread_set_mask()?)) };
+        let child = command.spawn().map_err(|cause| Error::Spawn {
+            program: command.get_program().to_string_lossy().into_owned(),
+            cause,
+        })?;
+        Ok(Self {
+            child,
+            signals: &signals.fd,
+            status: None,
+            waits_for_descendants,
+            deadline: None,
+        })
+    }
+
+    /// Readable when `handle_signals` has work.
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
+
+    /// The command decides whether an interrupt ends it, and is recorded for as long as it runs.
+    pub fn handle_signals(&mut self) -> Result<(), Error> {
+        while let Some(info) = self.signals.read_signal()? {
+            let signal = Signal::try_from(info.ssi_signo as i32)?;
+            if signal != Signal::SIGCHLD {
+                self.waits_for_descendants = false;
+                // A terminal's signal has reached the command too. One sent to us alone has not.
+                if self.status.is_none() && info.ssi_code != nix::libc::SI_KERNEL {
+                    let _ = signal::kill(Pid::from_raw(self.child.id() as i32), signal);
+                }
+            }
+        }
+        self.status = self.child.try_wait()?;
+        if self.status.is_some() && !self.waits_for_descendants {
+            self.deadline.get_or_insert_with(|| Instant::now() + GRACE);
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.status
+    }
+
+    /// When to stop even if descendants still run.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Lets the command finish although the recording has failed.
+    pub fn see_out(&mut self) -> Result<(), Error> {
+        loop {
+            self.handle_signals()?;
+            if self.status.is_some() {
+                return Ok(());
+            }
+            let _ = poll(&mut [PollFd::new(self.fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+        }
+    }
+}
