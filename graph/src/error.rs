@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each message is one line that gives the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the store in {0:?} is locked by another backtrail; stop that one, or use another --data folder"
+    )]
+    Locked(PathBuf),
+    #[error("the disk that holds the store in {0:?} is full; free some space and run this again")]
+    Full(PathBuf),
+    #[error("permission denied on the store in {0:?}; run with sudo, or use another --data folder")]
+    Denied(PathBuf),
+    #[error(
+        "there is no store in {0:?}; fill one with `backtrail record` or `backtrail import`, or name it with --data"
+    )]
+    NoStore(PathBuf),
+    #[error(
+        "the store in {0:?} has a format that this release does not read; use a newer Backtrail"
+    )]
+    Format(PathBuf),
+    #[error("the store is damaged ({0}); import the logs into a new --data folder")]
+    Corrupt(&'static str),
+    #[error("cannot use the store in {0:?}: {1}; check the --data folder")]
+    Backend(PathBuf, String),
+    /// The question is malformed.
+    #[error("{0}")]
+    Invalid(String),
+    /// The question names nothing that the store knows.
+    #[error("{0}")]
+    NoMatch(String),
+    /// The question names several things, and must name one.
+    #[error("{0}")]
+    Ambiguous(String),
+}

@@ -1,0 +1,76 @@
+//! What is known about an object, other than its edges. Facts are stored with postcard, which
+//! numbers variants and fields by position: add new variants at the end.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fact {
+    pub time: Time,
+    pub detail: Detail,
+}
+
+/// Facts of one instant apply in this order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Detail {
+    /// A file was created or truncated to nothing, which starts a life.
+    Emptied,
+    /// Starts a life.
+    Connected,
+    /// Starts a life, unless its connect was seen.
+    Accepted,
+    /// A process image began, by a fork or an exec.
+    Started,
+    Described {
+        host: String,
+        description: Description,
+    },
+    /// The path led to the object.
+    Named(Vec<u8>),
+    /// The path had led to the object at some earlier time.
+    WasNamed(Vec<u8>),
+    Unnamed(Vec<u8>),
+    /// The status is as `wait` reports it; an image that ended in an exec has none.
+    Ended {
+        status: Option<u32>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Description {
+    Process(Box<Program>),
+    /// A file that is known only by name has no inode number.
+    File {
+        inode: Option<u64>,
+    },
+    Symlink {
+        target: Vec<u8>,
+    },
+    Tcp {
+        local: SocketAddr,
+        remote: SocketAddr,
+    },
+    Unix {
+        name: Vec<u8>,
+    },
+    User {
+        uid: u32,
+        name: Option<Vec<u8>>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Program {
+    pub pid: u32,
+    pub uid: u32,
+    pub user: Option<Vec<u8>>,
+    pub exe: Vec<u8>,
+    /// The script that was run, if `exe` is its interpreter.
+    pub script: Option<Vec<u8>>,
+    pub cwd: Vec<u8>,
+    pub argv: Vec<Vec<u8>>,
+    pub is_argv_cut: bool,
+}

@@ -1,0 +1,22 @@
+//! The provenance graph: its model, its store, and the questions that it answers.
+//!
+//! The store holds edges between *objects* (a process, an inode, a connection's addresses) and
+//! timed facts about them. A *node* is one life of an object, and lives are worked out when a query
+//! runs. So rows are only ever added, and the order in which they arrive does not matter.
+
+mod error;
+mod fact;
+mod model;
+mod object;
+pub mod query;
+mod source;
+mod store;
+pub mod text;
+mod time;
+
+pub use error::{Error, Result};
+pub use fact::{Description, Detail, Fact, Program};
+pub use model::{Direction, Edge, Kind, NodeId, ObjectId, Op};
+pub use source::{Gap, Source};
+pub use store::{Batch, Graph};
+pub use time::{Span, Time};

@@ -1,0 +1,142 @@
+//! Identities and edges.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{Span, Time};
+
+/// The numbers are stored, in the low four bits of an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Process = 0,
+    File = 1,
+    Pipe = 2,
+    Socket = 3,
+    Terminal = 4,
+    Device = 5,
+    User = 6,
+    Folder = 7,
+}
+
+/// A process image, an inode, the addresses of a connection, or a user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId(pub(crate) u64);
+
+impl ObjectId {
+    /// `scope` stands for where `identity` is unique, such as one boot of one host.
+    pub fn new(kind: Kind, scope: u64, identity: &[u8]) -> Self {
+        Self(xxh3_64_with_seed(identity, scope) & !0xf | kind as u64)
+    }
+
+    pub fn scope(parts: &[&str]) -> u64 {
+        parts.iter().fold(0, |scope, part| xxh3_64_with_seed(part.as_bytes(), scope))
+    }
+
+    pub fn kind(self) -> Kind {
+        use Kind::*;
+        [Process, File, Pipe, Socket, Terminal, Device, User, Folder][self.0 as usize & 7]
+    }
+}
+
+/// One life of an object: a file between two truncations, or one connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId {
+    pub object: ObjectId,
+    /// `Time::MIN` if the start of this life was not seen.
+    pub born: Time,
+}
+
+impl NodeId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (object, born) = text.split_once('-').unwrap_or((text, "0"));
+        let number = |digits| u64::from_str_radix(digits, 16).ok();
+        Some(Self { object: ObjectId(number(object)?), born: Time(number(born)?) })
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.born {
+            Time::MIN => write!(f, "{:016x}", self.object.0),
+            born => write!(f, "{:016x}-{:x}", self.object.0, born.0),
+        }
+    }
+}
+
+/// What carried a flow. The position in `ALL` is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Op {
+    Read,
+    Write,
+    Receive,
+    Send,
+    Copy,
+    Map,
+    Fork,
+    Exec,
+    Connect,
+    Accept,
+    Create,
+    Truncate,
+    Rename,
+    Link,
+    Symlink,
+    Unlink,
+    Chmod,
+    Chown,
+    /// From a user to a process that runs as that user.
+    Run,
+}
+
+impl Op {
+    pub(crate) const ALL: [Self; 19] = {
+        use Op::*;
+        [
+            Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
+            Rename, Link, Symlink, Unlink, Chmod, Chown, Run,
+        ]
+    };
+}
+
+/// The cause may have influenced the effect, at any instant of the span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Edge {
+    pub span: Span,
+    pub cause: ObjectId,
+    pub effect: ObjectId,
+    pub op: Op,
+    /// The file was matched by a name from the caller's memory, not seen by the kernel.
+    pub is_unverified: bool,
+}
+
+impl Edge {
+    pub fn new(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Self {
+        Self { span, cause, effect, op, is_unverified: false }
+    }
+
+    /// The end that a trace comes from, and the end that it goes on to.
+    pub(crate) fn ends(&self, direction: Direction) -> (ObjectId, ObjectId) {
+        direction.order(self.cause, self.effect)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Back,
+    Forward,
+}
+
+impl Direction {
+    /// From (cause, effect) to (near, far), or the other way.
+    pub fn order<T>(self, cause: T, effect: T) -> (T, T) {
+        match self {
+            Self::Back => (effect, cause),
+            Self::Forward => (cause, effect),
+        }
+    }
+}

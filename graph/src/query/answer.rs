@@ -1,0 +1,163 @@
+//! Answers as they appear in JSON. All recorded text has been through `text::escape`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Direction, Kind, Op};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub direction: Direction,
+    pub roots: Vec<String>,
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+    pub truncated: Option<Truncated>,
+    pub gaps: Vec<Gap>,
+    pub blind_spots: Vec<BlindSpot>,
+    /// How many nodes of the full view this one leaves out.
+    pub folded: usize,
+    /// Such as that other nodes have had the target's name.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeType {
+    Process,
+    Artifact,
+    Agent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub node_type: NodeType,
+    pub kind: Kind,
+    pub host: String,
+    pub label: String,
+    /// The position in `edges` of the last edge on a causal path from a root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub via: Option<usize>,
+    /// How many of its routine causes the story leaves out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folded: usize,
+    #[serde(flatten)]
+    pub attributes: Attributes,
+}
+
+macro_rules! optional_fields {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct $name {
+            $(
+                $(#[$field_doc])*
+                #[serde(default, skip_serializing_if = "is_default")]
+                pub $field: $type,
+            )*
+        }
+    };
+}
+
+optional_fields! {
+    /// Each is left out where it does not apply or is not known.
+    Attributes {
+        start: Option<String>,
+        end: Option<String>,
+        /// The latest of `paths`.
+        path: Option<String>,
+        paths: Vec<String>,
+        /// Every name that it was seen to have has been removed.
+        deleted: bool,
+        inode: Option<u64>,
+        /// What a symlink points to.
+        target: Option<String>,
+        pid: Option<u32>,
+        uid: Option<u32>,
+        user: Option<String>,
+        exe: Option<String>,
+        script: Option<String>,
+        argv: Option<Vec<String>>,
+        argv_cut: bool,
+        cwd: Option<String>,
+        exit_code: Option<u32>,
+        signal: Option<u32>,
+        protocol: Option<String>,
+        local: Option<String>,
+        remote: Option<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Relation {
+    Used,
+    WasGeneratedBy,
+    WasTriggeredBy,
+    WasDerivedFrom,
+    WasControlledBy,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub cause: String,
+    pub effect: String,
+    pub relation: Relation,
+    pub op: Op,
+    pub start: String,
+    pub end: String,
+    /// The file was matched by a name from the caller's memory, not seen by the kernel.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unverified: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Truncated {
+    /// `depth` or `max-nodes`.
+    pub limit: String,
+    /// The nodes from which the trace would have gone on.
+    pub frontier: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub host: String,
+    pub start: String,
+    pub end: Option<String>,
+    pub lost: Option<u64>,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BlindSpot {
+    pub host: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub nodes: Vec<Node>,
+    /// Pass this to get the next page.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub nodes: u64,
+    pub edges: u64,
+    pub bytes: u64,
+    pub hosts: Vec<Host>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub host: String,
+    pub recordings: usize,
+    pub start: String,
+    pub end: String,
+}

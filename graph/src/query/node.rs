@@ -1,0 +1,101 @@
+//! Shows a node.
+
+use super::answer::{Attributes, Node, NodeType};
+use crate::object::Object;
+use crate::text::{escape, file_name};
+use crate::{Description, Kind, NodeId, Program, Time};
+
+/// `host` stands in if the node's description was lost.
+pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
+    let kind = id.object.kind();
+    let mut attributes = Attributes::default();
+    add_times(&mut attributes, object, id);
+    let mut label = add_names(&mut attributes, object, id);
+    let description = object.description(id);
+    match description.map(|(_, _, description)| description) {
+        Some(Description::Process(program)) => label = Some(add_program(&mut attributes, program)),
+        Some(&Description::File { inode }) => attributes.inode = inode,
+        Some(Description::Symlink { target }) => attributes.target = Some(escape(target)),
+        Some(Description::Tcp { local, remote }) => {
+            label = Some(format!("{local} <-> {remote}"));
+            attributes.protocol = Some("tcp".to_owned());
+            attributes.local = Some(local.to_string());
+            attributes.remote = Some(remote.to_string());
+        }
+        Some(Description::Unix { name }) => {
+            let name = unix_name(name);
+            label = Some(format!("unix:{}", name.as_deref().unwrap_or("(pair)")));
+            attributes.protocol = Some("unix".to_owned());
+            attributes.remote = name;
+        }
+        Some(Description::User { uid, name }) => {
+            attributes.uid = Some(*uid);
+            attributes.user = name.as_deref().map(escape);
+            label = attributes.user.clone().or_else(|| Some(uid.to_string()));
+        }
+        None => {}
+    }
+    let label = label.unwrap_or_else(|| match (kind, attributes.inode) {
+        (Kind::Pipe, Some(inode)) => format!("pipe:[{inode}]"),
+        _ => "(unnamed)".to_owned(),
+    });
+    Node {
+        id: id.to_string(),
+        node_type: match kind {
+            Kind::Process => NodeType::Process,
+            Kind::User => NodeType::Agent,
+            _ => NodeType::Artifact,
+        },
+        kind,
+        host: escape(description.map_or(host, |(_, host, _)| host).as_bytes()),
+        label,
+        via: None,
+        folded: 0,
+        attributes,
+    }
+}
+
+fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
+    let activity = object.activity(id);
+    attributes.start = (activity.start != Time::MIN).then(|| activity.start.to_string());
+    attributes.end = (activity.end != Time::MAX).then(|| activity.end.to_string());
+    match object.ended().and_then(|(_, status)| status) {
+        Some(status) if status & 0x7f == 0 => attributes.exit_code = Some(status >> 8 & 0xff),
+        status => attributes.signal = status.map(|status| status & 0x7f),
+    }
+}
+
+/// Returns the label that the names give.
+fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option<String> {
+    for path in object.names(id).map(|name| escape(&name.path)) {
+        if !attributes.paths.contains(&path) {
+            attributes.paths.push(path);
+        }
+    }
+    let last = object.names(id).max_by_key(|name| name.held.end)?;
+    attributes.path = Some(escape(&last.path));
+    attributes.deleted = last.held.end < object.life(id).end;
+    Some(escape(file_name(&last.path)))
+}
+
+/// Returns the label.
+fn add_program(attributes: &mut Attributes, program: &Program) -> String {
+    attributes.pid = Some(program.pid);
+    attributes.uid = Some(program.uid);
+    attributes.user = program.user.as_deref().map(escape);
+    attributes.exe = Some(escape(&program.exe));
+    attributes.script = program.script.as_deref().map(escape);
+    attributes.argv = Some(program.argv.iter().map(|argument| escape(argument)).collect());
+    attributes.argv_cut = program.is_argv_cut;
+    attributes.cwd = Some(escape(&program.cwd));
+    escape(file_name(program.script.as_ref().unwrap_or(&program.exe)))
+}
+
+/// An abstract name is shown with `@` for its leading zero byte, as `ss` does.
+fn unix_name(name: &[u8]) -> Option<String> {
+    match name {
+        [] => None,
+        [0, rest @ ..] => Some(format!("@{}", escape(rest))),
+        _ => name.split(|&byte| byte == 0).next().map(escape),
+    }
+}

@@ -1,0 +1,186 @@
+//! From a target to its nodes.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::{Target, holders};
+use crate::object::Object;
+use crate::store::keys::{self, Index};
+use crate::text::{escape, file_name, follow_links, unescape};
+use crate::{Description, Error, Graph, NodeId, ObjectId, Result, Time};
+
+const MAX_NEAR_MATCHES: usize = 3;
+/// Bounds the time that a mistyped target costs.
+const MAX_NEAR_SCAN: usize = 500_000;
+
+pub(super) struct Roots {
+    pub nodes: Vec<NodeId>,
+    /// How many other nodes have had the name or pid.
+    pub passed_over: usize,
+}
+
+/// Every node that has matched the target at any time.
+pub(super) fn all_matches(
+    graph: &Graph,
+    target: &Target,
+    host: Option<&str>,
+) -> Result<Vec<NodeId>> {
+    let mut ids = candidates(graph, target)?;
+    ids.sort_unstable();
+    ids.dedup();
+    let mut nodes = Vec::new();
+    for object in graph.objects(&ids)? {
+        if host.is_some() && object.host().is_some() && object.host() != host {
+            continue;
+        }
+        match target {
+            Target::File(path) => nodes.extend(
+                object.nodes().filter(|&node| object.names(node).any(|name| name.path == *path)),
+            ),
+            // A life's start can move when more is imported, so an old id names the life then.
+            Target::Id(id) => nodes.extend(object.nodes().next().map(|_| object.node_at(id.born))),
+            _ => nodes.extend(object.nodes()),
+        }
+    }
+    Ok(nodes)
+}
+
+fn candidates(graph: &Graph, target: &Target) -> Result<Vec<ObjectId>> {
+    let filter = |index, start: &[u8], keep: &dyn Fn(&[u8]) -> bool| {
+        let mut found = Vec::new();
+        graph.scan_index(index, start, |rest, object| {
+            found.extend(keep(rest).then_some(object));
+            Continue(())
+        })?;
+        Ok(found)
+    };
+    match target {
+        Target::File(path) => graph.find(Index::Path, path),
+        Target::Process(pid) => graph.find(Index::Pid, pid.to_string().as_bytes()),
+        Target::Exe(path) if path.contains(&b'/') => graph.find(Index::Exe, path),
+        Target::Exe(name) => filter(Index::Exe, b"", &|path| file_name(path) == name),
+        &Target::Net(address, Some(port)) => {
+            graph.find(Index::Address, &keys::endpoint_term(SocketAddr::new(address, port)))
+        }
+        &Target::Net(address, None) => {
+            filter(Index::Address, &keys::address_term(address), &|_| true)
+        }
+        Target::User(name) => graph.find(Index::User, name),
+        Target::Id(id) => Ok(vec![id.object]),
+        Target::Text(text) => {
+            let holds = |path: &[u8]| path.windows(text.len().max(1)).any(|part| part == text);
+            Ok([filter(Index::Path, b"", &holds)?, filter(Index::Exe, b"", &holds)?].concat())
+        }
+    }
+}
+
+/// The target as given, then with the symlinks that were recorded followed, then as answers
+/// escape it. A path that is a symlink itself comes after the file that it leads to.
+pub(super) fn spellings(
+    graph: &Graph,
+    target: &Target,
+    host: Option<&str>,
+    time: Time,
+) -> Result<Vec<Target>> {
+    let (path, make): (_, fn(Vec<u8>) -> Target) = match target {
+        Target::File(path) => (path, Target::File),
+        Target::Exe(path) => (path, Target::Exe),
+        _ => return Ok(vec![target.clone()]),
+    };
+    let target_of = |path: &[u8]| {
+        let objects = holders::named(graph, path, host)?;
+        let holder = holders::pick(&objects, path, time);
+        Ok(match holder.and_then(|holder| holder.object.description(holder.node)) {
+            Some((_, _, Description::Symlink { target })) => Some(target.clone()),
+            _ => None,
+        })
+    };
+    let mut paths = Vec::new();
+    for path in
+        [Some(path.clone()), unescape(path).filter(|other| other != path)].into_iter().flatten()
+    {
+        if path.starts_with(b"/") {
+            paths.push(follow_links(b"/", &path, true, target_of)?);
+        }
+        paths.push(path);
+    }
+    paths.dedup();
+    Ok(paths.into_iter().map(make).collect())
+}
+
+/// `file:` and `proc:` pick the one node that had the name at `time`; other targets pick all.
+pub(super) fn roots(
+    graph: &Graph,
+    target: &Target,
+    host: Option<&str>,
+    time: Time,
+) -> Result<Roots> {
+    for spelling in spellings(graph, target, host, time)? {
+        let nodes = all_matches(graph, &spelling, host)?;
+        if nodes.is_empty() {
+            continue;
+        }
+        if !matches!(spelling, Target::File(_) | Target::Process(_)) {
+            return Ok(Roots { nodes, passed_over: 0 });
+        }
+        let ids: BTreeSet<_> = nodes.iter().map(|node| node.object).collect();
+        let objects = graph.objects(&Vec::from_iter(ids))?;
+        let hosts: BTreeSet<_> = objects.iter().filter_map(Object::host).collect();
+        if hosts.len() > 1 {
+            let hosts: Vec<_> = hosts.iter().map(|host| escape(host.as_bytes())).collect();
+            let list = hosts.join(", ");
+            return Err(Error::Ambiguous(format!(
+                "{target} is on several hosts ({list}); pick one with --host"
+            )));
+        }
+        let picked = match &spelling {
+            Target::File(path) => holders::pick(&objects, path, time).map(|holder| holder.node),
+            _ => image_at(&objects, time),
+        };
+        return Ok(Roots { nodes: Vec::from_iter(picked), passed_over: nodes.len() - 1 });
+    }
+    Err(Error::NoMatch(no_match(graph, target)?))
+}
+
+/// The last image to have started by `time`, or else the first.
+fn image_at(images: &[Object], time: Time) -> Option<NodeId> {
+    let starts = images.iter().map(|image| {
+        let node = image.node_at(Time::MIN);
+        (image.started().or(image.description(node).map(|(seen, ..)| seen)), node)
+    });
+    let last = starts.clone().filter(|&(start, _)| start <= Some(time)).max();
+    last.or_else(|| starts.min()).map(|(_, node)| node)
+}
+
+fn no_match(graph: &Graph, target: &Target) -> Result<String> {
+    let near = match target {
+        Target::File(path) | Target::Text(path) => near_matches(graph, Index::Path, path)?,
+        Target::Exe(path) => near_matches(graph, Index::Exe, path)?,
+        Target::User(name) => near_matches(graph, Index::User, name)?,
+        _ => Vec::new(),
+    };
+    let remedy = match near.join(", ") {
+        near if near.is_empty() => "try `backtrail search` with part of its name".to_owned(),
+        near => format!("near matches: {near}"),
+    };
+    Ok(format!("nothing recorded matches {target}; {remedy}"))
+}
+
+/// Terms with the same last name come first, then those that share the longest start.
+fn near_matches(graph: &Graph, index: Index, wanted: &[u8]) -> Result<Vec<String>> {
+    let (mut best, mut scanned) = (BTreeSet::new(), 0);
+    graph.scan_index(index, b"", |term, _| {
+        let shared = term.iter().zip(wanted).take_while(|(a, b)| a == b).count();
+        let rank = (file_name(term) == file_name(wanted), shared);
+        if rank > (false, 1) {
+            best.insert((std::cmp::Reverse(rank), term.to_vec()));
+        }
+        if best.len() > MAX_NEAR_MATCHES {
+            best.pop_last();
+        }
+        scanned += 1;
+        if scanned < MAX_NEAR_SCAN { Continue(()) } else { Break(()) }
+    })?;
+    Ok(best.iter().map(|(_, term)| escape(term)).collect())
+}

@@ -1,0 +1,156 @@
+//! `back` and `forward`.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use super::answer::{Answer, Edge, Relation, Truncated};
+use super::walk::{Limits, Link, Subgraph, walk};
+use super::{Target, coverage, node, resolve, story};
+use crate::{Direction, Error, Graph, Kind, Result, Time};
+
+pub const DEFAULT_MAX_NODES: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Story,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Granularity {
+    Process,
+}
+
+impl FromStr for View {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "story" => Ok(Self::Story),
+            "full" => Ok(Self::Full),
+            _ => Err(Error::Invalid(format!("{text:?} is not a view; use story or full"))),
+        }
+    }
+}
+
+impl FromStr for Granularity {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "process" => Ok(Self::Process),
+            _ => Err(Error::Invalid(format!("{text:?} is not a granularity; use process"))),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub direction: Direction,
+    pub target: Target,
+    pub host: Option<String>,
+    /// Going back, paths end by this time. Going forward, they start from it.
+    pub time: Option<Time>,
+    pub view: View,
+    pub granularity: Granularity,
+    pub depth: Option<usize>,
+    pub max_nodes: usize,
+}
+
+impl Trace {
+    /// The full view, over all time.
+    pub fn new(direction: Direction, target: Target) -> Self {
+        Self {
+            direction,
+            target,
+            host: None,
+            time: None,
+            view: View::Full,
+            granularity: Granularity::Process,
+            depth: None,
+            max_nodes: DEFAULT_MAX_NODES,
+        }
+    }
+}
+
+pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
+    let Trace { direction, time, .. } = *question;
+    let sources = graph.sources()?;
+    let roots = resolve::roots(
+        graph,
+        &question.target,
+        question.host.as_deref(),
+        time.unwrap_or(Time::MAX),
+    )?;
+    let bound = match direction {
+        Direction::Back => time.unwrap_or(Time::MAX),
+        Direction::Forward => time.map_or(Time::MIN, |since| coverage::widen(&sources, since)),
+    };
+    let limits = Limits { depth: question.depth.unwrap_or(usize::MAX), nodes: question.max_nodes };
+    let mut found = walk(graph, &roots.nodes, direction, bound, limits)?;
+
+    let hosts = found.objects.values().filter_map(|object| object.host());
+    let host =
+        hosts.min().or(sources.first().map(|s| s.host.as_str())).unwrap_or_default().to_owned();
+    let exposure = coverage::exposure(&found, &host);
+    let gaps = coverage::gaps(&sources, &exposure);
+    let blind_spots = coverage::blind_spots(&sources, exposure.into_keys());
+    let folded = match question.view {
+        View::Story => story::fold(&mut found, &BTreeSet::from_iter(roots.nodes.iter().copied())),
+        View::Full => 0,
+    };
+
+    let mut notes = Vec::new();
+    if roots.passed_over > 0 {
+        let (others, target) = (roots.passed_over, &question.target);
+        notes.push(format!("{target} has also meant {others} other node(s), which a search lists"));
+    }
+    if time.is_some_and(|since| since != bound) {
+        notes.push(format!(
+            "traced from {bound}, since a flow from then may stand for later repeats"
+        ));
+    }
+    let links = Vec::from_iter(&found.links);
+    let nodes = found.nodes.iter().map(|(&id, reached)| super::Node {
+        via: reached.via.and_then(|via| links.binary_search(&&via).ok()),
+        folded: reached.folded,
+        ..node::show(&found.objects[&id.object], id, &host)
+    });
+    Ok(Answer {
+        direction,
+        roots: roots.nodes.iter().map(ToString::to_string).collect(),
+        nodes: nodes.collect(),
+        edges: links.iter().map(|link| show_link(&found, link)).collect(),
+        truncated: found.limit.map(|limit| Truncated {
+            limit: limit.to_owned(),
+            frontier: found.frontier.iter().map(ToString::to_string).collect(),
+        }),
+        gaps,
+        blind_spots,
+        folded,
+        notes,
+    })
+}
+
+fn show_link(found: &Subgraph, link: &Link) -> Edge {
+    let (cause, effect) = found.direction.order(link.near, link.far);
+    let within = |span: crate::Span, node: crate::NodeId| {
+        span.overlap(found.objects[&node.object].life(node)).unwrap_or(span)
+    };
+    let span = within(within(link.edge.span, cause), effect);
+    Edge {
+        cause: cause.to_string(),
+        effect: effect.to_string(),
+        relation: match (cause.object.kind(), effect.object.kind()) {
+            (Kind::User, _) => Relation::WasControlledBy,
+            (Kind::Process, Kind::Process) => Relation::WasTriggeredBy,
+            (Kind::Process, _) => Relation::WasGeneratedBy,
+            (_, Kind::Process) => Relation::Used,
+            _ => Relation::WasDerivedFrom,
+        },
+        op: link.edge.op,
+        start: span.start.to_string(),
+        end: span.end.to_string(),
+        unverified: link.edge.is_unverified,
+    }
+}

@@ -1,0 +1,37 @@
+//! What each imported log covers, and what it lacks. Stored as JSON.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Span, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub id: String,
+    pub host: String,
+    pub span: Span,
+    /// How long one of its edges may stand for dropped repeats.
+    pub window_ns: u64,
+    /// The cursor: how many frames are imported, and whether they are all that were written.
+    pub frames: u64,
+    pub is_whole: bool,
+    pub edges: u64,
+    pub gaps: Vec<Gap>,
+    pub blind_spots: Vec<String>,
+}
+
+/// Data that should be there and may not be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub start: Time,
+    /// `None` if nothing says when it ended.
+    pub end: Option<Time>,
+    pub lost: Option<u64>,
+    pub cause: String,
+}
+
+impl Source {
+    /// When a gap's missing flows may have run. A mapping that was lost outlasts the gap.
+    pub(crate) fn reach_of(&self, gap: &Gap) -> Span {
+        Span::new(gap.start, gap.end.map_or(Time::MAX, |end| end.max(self.span.end)))
+    }
+}

@@ -1,0 +1,111 @@
+//! A block: some of one object's edges in one direction, in time order.
+//!
+//! It starts with the latest end among them, so that a query can skip it. Each edge is its op (the
+//! top bit marks it unverified), its start as a step from the one before, its length, and the other
+//! object: the position of an earlier edge's, or 0 and eight new bytes. Numbers are LEB128.
+
+use std::collections::HashMap;
+
+use crate::{Direction, Edge, ObjectId, Op, Span, Time};
+
+pub(crate) const MAX_EDGES: usize = 512;
+const UNVERIFIED: u8 = 0x80;
+
+/// `edges` are sorted, and share their near end. The first one's start goes in the row's key.
+pub(crate) fn encode(edges: &[Edge], direction: Direction) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(4 + 14 * edges.len());
+    let mut previous = edges[0].span.start.0;
+    let last_end = edges.iter().map(|edge| edge.span.end.0).max().unwrap_or(previous);
+    put(&mut bytes, last_end - previous);
+    let mut peers = HashMap::new();
+    for edge in edges {
+        bytes.push(edge.op as u8 | if edge.is_unverified { UNVERIFIED } else { 0 });
+        put(&mut bytes, edge.span.start.0 - previous);
+        put(&mut bytes, edge.span.end.0 - edge.span.start.0);
+        previous = edge.span.start.0;
+        let peer = edge.ends(direction).1;
+        let position = peers.get(&peer).copied();
+        put(&mut bytes, position.unwrap_or(0));
+        if position.is_none() {
+            peers.insert(peer, peers.len() as u64 + 1);
+            bytes.extend(peer.0.to_le_bytes());
+        }
+    }
+    bytes
+}
+
+/// Appends the edges that overlap `wanted`. `None` if the block is malformed.
+pub(crate) fn decode(
+    mut bytes: &[u8],
+    near: ObjectId,
+    direction: Direction,
+    mut start: Time,
+    wanted: Span,
+    edges: &mut Vec<Edge>,
+) -> Option<()> {
+    if start.0.checked_add(take(&mut bytes)?)? < wanted.start.0 {
+        return Some(());
+    }
+    let mut peers = Vec::new();
+    while let Some(&op) = bytes.split_off_first() {
+        start.0 = start.0.checked_add(take(&mut bytes)?)?;
+        let span = Span::new(start, Time(start.0.checked_add(take(&mut bytes)?)?));
+        let far = match take(&mut bytes)? {
+            0 => {
+                peers.push(ObjectId(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)));
+                *peers.last()?
+            }
+            position => *peers.get(position as usize - 1)?,
+        };
+        let (cause, effect) = direction.order(near, far);
+        let (op, is_unverified) = (*Op::ALL.get(usize::from(op & !UNVERIFIED))?, op >= UNVERIFIED);
+        if span.overlap(wanted).is_some() {
+            edges.push(Edge { span, cause, effect, op, is_unverified });
+        }
+    }
+    Some(())
+}
+
+fn put(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_op_and_the_extreme_times_come_back() {
+        let near = ObjectId(16);
+        let edge = |(index, op)| Edge {
+            span: Span::new(Time(index as u64 * (1 << 59)), Time::MAX),
+            cause: ObjectId(index as u64 % 3),
+            effect: near,
+            op,
+            is_unverified: index % 2 == 0,
+        };
+        let edges: Vec<_> = Op::ALL.into_iter().enumerate().map(edge).collect();
+        let (bytes, mut read) = (encode(&edges, Direction::Back), Vec::new());
+        let mut read_from =
+            |bytes| decode(bytes, near, Direction::Back, Time(0), Span::ALWAYS, &mut read);
+        assert_eq!(read_from(&bytes), Some(()));
+        assert_eq!(read_from(&bytes[..12]), None);
+        assert_eq!(read, edges);
+    }
+}

@@ -1,0 +1,146 @@
+//! Recorded bytes as text. Paths and arguments are hostile, and must stay text.
+
+use std::fmt::Write;
+
+/// For JSON: bytes that are not UTF-8 become `\xNN`, and a backslash is doubled.
+pub fn escape(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(&chunk.valid().replace('\\', "\\\\"));
+        push_hex(&mut text, chunk.invalid());
+    }
+    text
+}
+
+/// Undoes `escape` and `for_terminal`. `None` if the text cannot have come from them.
+pub fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(text.len());
+    while let Some(&first) = text.first() {
+        let (byte, len) = match text {
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', b'x', high, low, ..] => {
+                let digit = |byte: &u8| char::from(*byte).to_digit(16);
+                ((digit(high)? << 4 | digit(low)?) as u8, 4)
+            }
+            [b'\\', ..] => return None,
+            _ => (first, 1),
+        };
+        bytes.push(byte);
+        text = &text[len..];
+    }
+    Some(bytes)
+}
+
+/// Also escapes what would move a terminal's cursor, reorder a line or hide in it.
+pub fn for_terminal(escaped: &str) -> String {
+    let mut text = String::with_capacity(escaped.len());
+    for character in escaped.chars() {
+        let is_invisible = matches!(
+            character,
+            '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+                | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
+        );
+        if character.is_control() || is_invisible {
+            push_hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+/// Raw bytes, made safe for a terminal.
+pub fn printable(bytes: &[u8]) -> String {
+    for_terminal(&escape(bytes))
+}
+
+fn push_hex(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+/// Joins `name` to `folder`, and takes out `.`, `..` and doubled slashes.
+pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(folder.len() + name.len() + 1);
+    for part in folder.split(|&byte| byte == b'/').chain(name.split(|&byte| byte == b'/')) {
+        match part {
+            b"" | b"." => {}
+            b".." => path.truncate(parent(&path).len()),
+            _ => path.extend([b"/", part].concat()),
+        }
+    }
+    if path.is_empty() { b"/".to_vec() } else { path }
+}
+
+/// Empty for a name in the root folder.
+pub fn parent(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
+}
+
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// Follows the symlinks in `name`, from `folder`. `target_of` knows the links; the last name is
+/// followed only on request.
+pub fn follow_links<E>(
+    folder: &[u8],
+    name: &[u8],
+    follows_last: bool,
+    mut target_of: impl FnMut(&[u8]) -> Result<Option<Vec<u8>>, E>,
+) -> Result<Vec<u8>, E> {
+    const MAX_LINKS: usize = 40;
+    let reversed = |text: &[u8]| -> Vec<Vec<u8>> {
+        text.rsplit(|&byte| byte == b'/').filter(|part| !part.is_empty()).map(Vec::from).collect()
+    };
+    let (mut path, mut left, mut links) = (join_path(folder, b""), reversed(name), 0);
+    while let Some(part) = left.pop() {
+        let next = join_path(&path, &part);
+        let may_follow = links < MAX_LINKS && (follows_last || !left.is_empty());
+        match if may_follow { target_of(&next)? } else { None } {
+            Some(target) => {
+                links += 1;
+                if target.starts_with(b"/") {
+                    path = b"/".to_vec();
+                }
+                left.extend(reversed(&target));
+            }
+            None => path = next,
+        }
+    }
+    Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_bytes_become_text_and_come_back() {
+        let bytes = ["é\\x41\x1b[2J\n\u{202e}".as_bytes(), b"\xff"].concat();
+        assert_eq!(escape(&bytes), "é\\\\x41\x1b[2J\n\u{202e}\\xff");
+        assert_eq!(printable(&bytes), r"é\\x41\x1b[2J\x0a\xe2\x80\xae\xff");
+        assert_eq!(unescape(printable(&bytes).as_bytes()).unwrap(), bytes);
+        assert_eq!(unescape(br"a\b"), None);
+    }
+
+    #[test]
+    fn links_are_followed_before_dots() {
+        let follow = |name: &str, follows_last| {
+            let path = follow_links(b"/a", name.as_bytes(), follows_last, |path| {
+                Ok::<_, ()>(match path {
+                    b"/a/deep" => Some(b"/x/y".to_vec()),
+                    b"/a/loop" => Some(b"./loop".to_vec()),
+                    _ => None,
+                })
+            });
+            String::from_utf8(path.unwrap()).unwrap()
+        };
+        assert_eq!(follow("deep/..//z", false), "/x/z");
+        assert_eq!(follow("deep", false), "/a/deep");
+        assert_eq!(follow("deep", true), "/x/y");
+        assert_eq!(follow("loop", true), "/a/loop");
+        assert_eq!(follow("../../..", true), "/");
+    }
+}

@@ -1,0 +1,112 @@
+use std::fmt;
+
+use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// Nanoseconds since 1970, by a host's boot clock and one wall-clock reading for each boot.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub const MIN: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
+
+    pub fn now() -> Self {
+        Self::clamped(Timestamp::now().as_nanosecond())
+    }
+
+    pub fn clamped(ns: i128) -> Self {
+        Self(ns.clamp(0, u64::MAX.into()) as u64)
+    }
+
+    /// Takes RFC 3339, Unix seconds, `now`, or a time before `now` such as `2h ago`.
+    pub fn parse(text: &str, now: Self) -> Result<Self> {
+        let text = text.trim();
+        let ns = if text == "now" {
+            Some(now.0.into())
+        } else if let Some(length) = text.strip_suffix("ago") {
+            duration(length.trim()).map(|length| i128::from(now.0) - length.as_nanos())
+        } else {
+            unix_seconds(text).or_else(|| Some(text.parse::<Timestamp>().ok()?.as_nanosecond()))
+        };
+        ns.map(Self::clamped).ok_or_else(|| {
+            Error::Invalid(format!(
+                "{text:?} is not a time; give 2026-01-02T03:04:05Z, Unix seconds, or \"2h ago\""
+            ))
+        })
+    }
+}
+
+fn duration(text: &str) -> Option<SignedDuration> {
+    text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+}
+
+/// Exact, which a float is not. Milliseconds since 1970 are too many digits, and so an error.
+fn unix_seconds(text: &str) -> Option<i128> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if whole.len() > 10 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+        return None;
+    }
+    let nanoseconds: i128 = format!("{fraction:0<9.9}").parse().ok()?;
+    Some(whole.parse::<i128>().ok()? * 1_000_000_000 + nanoseconds)
+}
+
+/// RFC 3339 in UTC, always with nine decimals, so that the text sorts as the times do.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let timestamp = Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?;
+        write!(f, "{timestamp:.9}")
+    }
+}
+
+/// Both ends are included. An instant starts and ends at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Span {
+    pub const ALWAYS: Self = Self { start: Time::MIN, end: Time::MAX };
+
+    /// An end before the start is taken as the start.
+    pub fn new(start: Time, end: Time) -> Self {
+        Self { start, end: end.max(start) }
+    }
+
+    pub fn instant(time: Time) -> Self {
+        Self { start: time, end: time }
+    }
+
+    pub fn contains(self, time: Time) -> bool {
+        self.start <= time && time <= self.end
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        let (start, end) = (self.start.max(other.start), self.end.min(other.end));
+        (start <= end).then_some(Self { start, end })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_time_is_read() {
+        let now = Time(1_767_323_045_000_000_006);
+        let parse = |text| Time::parse(text, now).map(|time| time.to_string()).ok();
+        for text in ["now", "1767323045.000000006", "2026-01-02T04:04:05.000000006+01:00"] {
+            assert_eq!(parse(text).unwrap(), "2026-01-02T03:04:05.000000006Z");
+        }
+        assert_eq!(parse("2h ago").unwrap(), "2026-01-02T01:04:05.000000006Z");
+        assert_eq!(parse("1 day ago").unwrap(), "2026-01-01T03:04:05.000000006Z");
+        for text in ["", "yesterday", "2026-01-02 03:04", "1767323045000", "-5", "ago"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+}
