@@ -1,0 +1,53 @@
+//! Puts the events of all CPUs into one order.
+//!
+//! Edges carry their own times and need no order. Names and mappings do. Events wait here until a
+//! checkpoint has passed them, by event time, so that importing a log again gives the same result.
+
+use backtrail_event::{BootNs, Event, What};
+
+/// How long before its record a call may have begun, and still be put in its place.
+const SLACK_NS: u64 = 1_000_000_000;
+const MAX_WAITING: usize = 1 << 20;
+
+#[derive(Default)]
+pub(crate) struct Sorter {
+    waiting: Vec<Event>,
+}
+
+/// A mapping takes its addresses by the time that its call returns; an unmapping that frees them
+/// for it has begun by then.
+fn position(event: &Event) -> BootNs {
+    match event.what {
+        What::Map { returned, .. } => returned,
+        _ => event.time,
+    }
+}
+
+impl Sorter {
+    /// Returns the events that need wait no longer.
+    pub fn push(&mut self, event: Event) -> impl Iterator<Item = Event> {
+        let mut ready = 0;
+        if let What::Checkpoint { .. } = event.what {
+            let horizon = BootNs(event.time.0.saturating_sub(SLACK_NS));
+            self.sort();
+            ready = self.waiting.partition_point(|event| position(event) < horizon);
+        } else {
+            self.waiting.push(event);
+            if self.waiting.len() > MAX_WAITING {
+                self.sort();
+                ready = MAX_WAITING / 2;
+            }
+        }
+        self.waiting.drain(..ready)
+    }
+
+    pub fn finish(mut self) -> Vec<Event> {
+        self.sort();
+        self.waiting
+    }
+
+    /// Stable, because the records of one event share a time. It is also quick on sorted runs.
+    fn sort(&mut self) {
+        self.waiting.sort_by_key(position);
+    }
+}

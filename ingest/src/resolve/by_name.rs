@@ -1,0 +1,161 @@
+//! Calls that name their file. The kernel's witnesses say which file it was; without them the name
+//! decides, and the edge is marked unverified.
+
+use backtrail_event::{ByName, Change};
+use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span};
+
+use super::names::Names;
+
+pub(super) fn op_of(change: Change) -> Op {
+    match change {
+        Change::Create => Op::Create,
+        Change::Truncate => Op::Truncate,
+        Change::Chmod => Op::Chmod,
+        Change::Chown => Op::Chown,
+        Change::Rename | Change::Exchange => Op::Rename,
+        Change::Link => Op::Link,
+        Change::Symlink => Op::Symlink,
+        Change::Unlink => Op::Unlink,
+    }
+}
+
+/// One call. An old name is known to hold at its start, and a new one at its end.
+pub(super) struct Call<'a, 'b> {
+    pub names: &'a mut Names<'b>,
+    pub process: ObjectId,
+    pub span: Span,
+    pub record: &'a ByName,
+}
+
+impl Call<'_, '_> {
+    pub fn apply(mut self) -> Result<()> {
+        let ByName { change, ref name, ref other, follows_symlink, .. } = *self.record;
+        let path = self.names.resolve(name, follows_symlink);
+        let other_path =
+            other.as_ref().map(|other| self.names.resolve(other, false)).unwrap_or_default();
+        match change {
+            Change::Rename | Change::Exchange => self.rename(&path, &other_path)?,
+            _ if self.record.is_folder => self.touch_folder(&path, &path),
+            Change::Create | Change::Symlink => self.create(&path),
+            _ => {
+                let file = self.file_at(&path, self.witnesses().first().copied());
+                self.flow(file, op_of(change));
+                match change {
+                    Change::Link => self.names.give(file, &other_path, self.span.end),
+                    Change::Unlink => self.names.take_away(file, &path, self.span.end),
+                    _ if self.record.is_emptied => {
+                        self.names.fact(file, self.span.end, Detail::Emptied);
+                        let instant = Span::instant(self.span.end);
+                        self.names.edge(Edge::new(self.process, file, Op::Truncate, instant));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn witnesses(&self) -> Vec<ObjectId> {
+        self.record.witnesses.iter().map(|witness| self.names.origin.object(witness.key)).collect()
+    }
+
+    /// A truncation that empties its file flows only into the new life.
+    fn flow(&mut self, file: ObjectId, op: Op) {
+        if !self.record.is_emptied {
+            let edge = Edge::new(self.process, file, op, Span::instant(self.span.start));
+            self.names.edge(Edge { is_unverified: !self.witnesses().contains(&file), ..edge });
+        }
+    }
+
+    fn file_at(&mut self, path: &[u8], witness: Option<ObjectId>) -> ObjectId {
+        let Some(file) = witness else { return self.names.find(path, self.span.start) };
+        let is_new = !self.names.paths.contains_key(&file);
+        // A name that was followed may be a symlink's, or a descriptor's in /proc.
+        if self.names.holder(path) != Some(file) && (is_new || !self.record.follows_symlink) {
+            self.names.see(file, path, self.span.start);
+        }
+        if is_new && !self.names.link_targets.contains_key(&file) {
+            let detail = self.names.origin.described(Description::File { inode: None });
+            self.names.fact(file, self.span.start, detail);
+        }
+        file
+    }
+
+    fn create(&mut self, path: &[u8]) {
+        let file = self.names.stand_in(path, self.span.start);
+        self.names.fact(file, self.span.start, Detail::Emptied);
+        self.flow(file, op_of(self.record.change));
+        if let Some(target) = self.record.other.as_ref().map(|target| target.text.clone()) {
+            self.names.link_targets.insert(file, target.clone());
+            let detail = self.names.origin.described(Description::Symlink { target });
+            self.names.fact(file, self.span.start, detail);
+        }
+    }
+
+    /// Nothing flows out of a folder, so its path is identity enough.
+    fn touch_folder(&mut self, old: &[u8], new: &[u8]) {
+        let folder = self.names.origin.by_name(Kind::Folder, new, Default::default());
+        let detail = self.names.origin.described(Description::File { inode: None });
+        self.names.fact(folder, self.span.start, detail);
+        if old != new {
+            self.names.fact(folder, self.span.start, Detail::WasNamed(old.to_vec()));
+        }
+        self.names.fact(folder, self.span.end, Detail::Named(new.to_vec()));
+        self.flow(folder, op_of(self.record.change));
+    }
+
+    fn rename(&mut self, old: &[u8], new: &[u8]) -> Result<()> {
+        let (at_old, at_new) = (self.names.holder(old), self.names.holder(new));
+        // The kernel does nothing to two names of one file.
+        if old == new || (at_old.is_some() && at_old == at_new && self.record.witnesses.is_empty())
+        {
+            return Ok(());
+        }
+        let is_exchange = self.record.change == Change::Exchange;
+        let witnesses = self.witnesses();
+        let still_linked =
+            witnesses.iter().zip(&self.record.witnesses).filter(|(_, w)| w.is_linked);
+        let mover = at_old.filter(|file| witnesses.contains(file));
+        let mover =
+            mover.or(still_linked.map(|(&file, _)| file).find(|&file| Some(file) != at_new));
+        let displaced = witnesses.iter().copied().find(|&file| Some(file) != mover);
+
+        let mut moves = Vec::new();
+        let mut gather = |call: &mut Self, from: &[u8], to: &[u8], witness: Option<ObjectId>| {
+            let may_be_folder = witness.is_none() || is_exchange;
+            let below = if may_be_folder {
+                call.names.under(from, call.span.start)?
+            } else {
+                Default::default()
+            };
+            if call.record.is_folder || !below.is_empty() {
+                call.touch_folder(from, to);
+                moves.extend(
+                    below
+                        .iter()
+                        .map(|(rest, &file)| (file, [from, rest].concat(), [to, rest].concat())),
+                );
+            } else {
+                let file = call.file_at(from, witness);
+                call.flow(file, Op::Rename);
+                moves.push((file, from.to_vec(), to.to_vec()));
+            }
+            Result::Ok(())
+        };
+        gather(self, old, new, mover)?;
+        if is_exchange {
+            gather(self, new, old, displaced)?;
+        } else if displaced.is_some() || at_new.is_some() {
+            let file = self.file_at(new, displaced);
+            self.flow(file, Op::Unlink);
+            self.names.take_away(file, new, self.span.end);
+        }
+        for (file, from, _) in &moves {
+            self.names.take_away(*file, from, self.span.end);
+        }
+        for (file, _, to) in &moves {
+            self.names.give(*file, to, self.span.end);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! One process's mapped files. A file's flow lasts until the last page of it is unmapped.
+
+use std::collections::BTreeMap;
+
+use backtrail_event::Range;
+use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
+
+const PAGE: u64 = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Mapped {
+    pub file: ObjectId,
+    pub can_write: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Piece {
+    end: u64,
+    mapped: Mapped,
+    /// When its call returned. An unmapping that began earlier did not mean this piece.
+    since: Time,
+}
+
+#[derive(Clone, Copy)]
+struct Flow {
+    start: Time,
+    pieces: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Mappings {
+    process: ObjectId,
+    /// By start address. They do not overlap.
+    pieces: BTreeMap<u64, Piece>,
+    flows: BTreeMap<Mapped, Flow>,
+}
+
+fn end_of(range: Range) -> u64 {
+    range.start.saturating_add(range.len.div_ceil(PAGE).saturating_mul(PAGE))
+}
+
+impl Mappings {
+    pub fn new(process: ObjectId) -> Self {
+        Self { process, pieces: BTreeMap::new(), flows: BTreeMap::new() }
+    }
+
+    pub fn fork(&self, child: ObjectId, time: Time) -> Self {
+        let mut copy = Self { process: child, ..self.clone() };
+        copy.flows.values_mut().for_each(|flow| flow.start = time);
+        copy
+    }
+
+    pub fn map(&mut self, mapped: Mapped, range: Range, call: Span, out: &mut Batch) {
+        // Counted first, so that replacing a piece of the same file does not end its flow.
+        self.flows.entry(mapped).or_insert(Flow { start: call.start, pieces: 0 }).pieces += 1;
+        self.remove(range, Time::MAX, call.end, out);
+        let piece = Piece { end: end_of(range), mapped, since: call.end };
+        self.pieces.insert(range.start, piece);
+    }
+
+    pub fn unmap(&mut self, range: Range, call: Span, out: &mut Batch) {
+        self.remove(range, call.start, call.end, out);
+    }
+
+    pub fn remap(&mut self, old: Range, new: Range, call: Span, out: &mut Batch) {
+        let source = self.pieces.range(..=old.start).next_back();
+        let Some((_, &Piece { mapped, .. })) = source.filter(|(_, piece)| piece.end > old.start)
+        else {
+            return;
+        };
+        // A move can take several files' pieces along. Their new addresses are not worked out, so
+        // they are left where no unmapping will end them.
+        let others = self.pieces.range(old.start..end_of(old)).map(|(_, piece)| piece.mapped);
+        for other in others.filter(|&other| other != mapped) {
+            self.flows.entry(other).and_modify(|flow| flow.pieces += 1);
+        }
+        self.map(mapped, new, call, out);
+        self.unmap(old, call, out);
+    }
+
+    pub fn close(self, time: Time, out: &mut Batch) {
+        for (mapped, flow) in self.flows {
+            emit(self.process, mapped, Span::new(flow.start, time), out);
+        }
+    }
+
+    fn remove(&mut self, range: Range, mapped_by: Time, time: Time, out: &mut Batch) {
+        let end = end_of(range);
+        let overlapping = self.pieces.range(..end).rev().take_while(|(_, p)| p.end > range.start);
+        let doomed = overlapping.filter(|(_, piece)| range.len > 0 && piece.since <= mapped_by);
+        for (start, piece) in doomed.map(|(&start, &piece)| (start, piece)).collect::<Vec<_>>() {
+            self.pieces.remove(&start);
+            let Some(flow) = self.flows.get_mut(&piece.mapped) else { continue };
+            for (start, end) in [(start, range.start), (end, piece.end)] {
+                if start < end {
+                    self.pieces.insert(start, Piece { end, ..piece });
+                    flow.pieces += 1;
+                }
+            }
+            flow.pieces -= 1;
+            if flow.pieces == 0 {
+                emit(self.process, piece.mapped, Span::new(flow.start, time), out);
+                self.flows.remove(&piece.mapped);
+            }
+        }
+    }
+}
+
+fn emit(process: ObjectId, mapped: Mapped, span: Span, out: &mut Batch) {
+    out.edge(Edge::new(mapped.file, process, Op::Map, span));
+    if mapped.can_write {
+        out.edge(Edge::new(process, mapped.file, Op::Map, span));
+    }
+}
