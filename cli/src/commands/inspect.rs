@@ -1,0 +1,109 @@
+//! The commands that read a log without a store.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use backtrail_event::{Header, LogReader, Summary};
+use serde::Serialize;
+
+use crate::args::Format;
+use crate::output::{self, Output};
+use crate::{progress, show};
+
+#[derive(Serialize)]
+pub struct Stats {
+    pub host: String,
+    pub reduced: bool,
+    pub duration_ns: u64,
+    pub syscalls: u64,
+    pub records: u64,
+    pub suppressed: BTreeMap<String, u64>,
+    pub lost: u64,
+    pub bytes: u64,
+    pub frames: u64,
+    pub agent_cpu_ns: u64,
+    /// The log is undamaged, and has its end record.
+    pub whole: bool,
+}
+
+pub fn warn_of_faults(file: &Path, summary: &Summary) {
+    for damage in &summary.damage {
+        output::warn(format_args!(
+            "{file:?}: {damage}; what is whole was read, and a good copy can be imported later"
+        ));
+    }
+    if summary.lost > 0 {
+        let lost = summary.lost;
+        output::warn(format_args!(
+            "{file:?}: {lost} events were lost while recording, and answers show the gaps; try a larger --ring-bytes"
+        ));
+    }
+}
+
+fn summarize(input: &mut dyn Read) -> Result<(Header, Summary)> {
+    let (mut reader, mut events) = (LogReader::new(input)?, Vec::new());
+    while reader.next_frame(&mut events)? {}
+    Ok((reader.header().clone(), reader.finish()))
+}
+
+pub fn stats(format: Format, file: &Path) -> Result<()> {
+    let (header, summary) =
+        progress::while_reading(file, summarize)?.with_context(|| format!("{file:?}"))?;
+    warn_of_faults(file, &summary);
+    let stats = Stats {
+        host: header.host,
+        reduced: header.window_ns > 0,
+        duration_ns: summary.end.0 - summary.start.0,
+        syscalls: summary.totals.syscalls,
+        records: summary.records,
+        lost: summary.lost,
+        bytes: summary.bytes,
+        frames: summary.frames,
+        agent_cpu_ns: summary.totals.agent_cpu_ns,
+        whole: summary.has_end_record && summary.damage.is_empty(),
+        suppressed: summary.totals.suppressed,
+    };
+    Ok(output::print(format, &stats, stats_lines)?)
+}
+
+fn stats_lines(stats: &Stats) -> Vec<String> {
+    let mut rows = vec![
+        ("host".to_owned(), stats.host.clone()),
+        ("duration".to_owned(), format!("{:.3} s", stats.duration_ns as f64 / 1e9)),
+        ("syscalls".to_owned(), stats.syscalls.to_string()),
+        ("records".to_owned(), stats.records.to_string()),
+    ];
+    rows.extend(
+        stats
+            .suppressed
+            .iter()
+            .map(|(why, count)| (format!("suppressed: {why}"), count.to_string())),
+    );
+    rows.extend([
+        ("lost".to_owned(), stats.lost.to_string()),
+        ("bytes".to_owned(), stats.bytes.to_string()),
+        ("recorder CPU".to_owned(), format!("{:.1} ms", stats.agent_cpu_ns as f64 / 1e6)),
+    ]);
+    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    rows.iter().map(|(name, value)| format!("{name:width$}  {value}")).collect()
+}
+
+/// In the order of the file, which is not that of time. As JSON, one object on each line.
+pub fn dump(format: Format, file: &Path) -> Result<()> {
+    let mut reader =
+        LogReader::new(progress::open(file)?.0).with_context(|| format!("{file:?}"))?;
+    let (header, mut events, mut output) = (reader.header().clone(), Vec::new(), Output::new());
+    while reader.next_frame(&mut events).with_context(|| format!("{file:?}"))? {
+        for record in events.iter().map(|event| show::Record::new(&header, event)) {
+            match format {
+                Format::Json => output.json(&record)?,
+                Format::Text => output.line(&record)?,
+            }
+        }
+    }
+    output.finish()?;
+    warn_of_faults(file, &reader.finish());
+    Ok(())
+}

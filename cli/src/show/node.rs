@@ -1,0 +1,65 @@
+//! A node in a few words.
+
+use backtrail_graph::Kind;
+use backtrail_graph::query::{Attributes, Node};
+
+const MAX_COMMAND_CHARS: usize = 80;
+const MAX_OTHER_NAMES: usize = 3;
+
+/// From RFC 3339 to the millisecond.
+pub fn date_and_time(time: &str) -> String {
+    time.get(..23).unwrap_or(time).replace('T', " ")
+}
+
+pub fn describe(node: &Node) -> String {
+    let Attributes { pid, path, .. } = &node.attributes;
+    match (node.kind, pid, path) {
+        (Kind::Process, Some(pid), _) => process(node, *pid),
+        (Kind::Process, ..) => "process (its description was lost)".to_owned(),
+        (Kind::User, ..) => format!("user {}", node.label),
+        (Kind::Socket, ..) => format!("connection {}", node.label),
+        (.., Some(path)) => file(&node.attributes, path),
+        _ => node.label.clone(),
+    }
+}
+
+/// Enough to find it where it is described.
+pub fn brief(node: &Node) -> String {
+    match (node.attributes.pid, &node.attributes.path) {
+        (Some(pid), _) => format!("[{pid}] {}", node.label),
+        (_, Some(path)) => path.clone(),
+        _ => describe(node),
+    }
+}
+
+/// A process chooses its own first argument, so the name comes from the kernel.
+fn process(node: &Node, pid: u32) -> String {
+    let Attributes { argv, user, uid, .. } = &node.attributes;
+    let user = user.clone().or(uid.map(|uid| uid.to_string())).unwrap_or_default();
+    let arguments = argv.iter().flatten().skip(1).map(|argument| format!(" {}", quoted(argument)));
+    let mut command = node.label.clone() + &arguments.collect::<String>();
+    if let Some((cut, _)) = command.char_indices().nth(MAX_COMMAND_CHARS) {
+        command.replace_range(cut.., "...");
+    }
+    format!("[{pid} {user}] {command}")
+}
+
+fn quoted(argument: &str) -> String {
+    let is_plain = !argument.is_empty() && !argument.contains([' ', '\'', '*']);
+    if is_plain { argument.to_owned() } else { format!("'{}'", argument.replace('\'', "'\\''")) }
+}
+
+fn file(attributes: &Attributes, path: &str) -> String {
+    let mut remarks = Vec::new();
+    let others =
+        Vec::from_iter(attributes.paths.iter().map(String::as_str).filter(|&other| other != path));
+    if !others.is_empty() {
+        let more = if others.len() > MAX_OTHER_NAMES { ", ..." } else { "" };
+        remarks
+            .push(format!("also {}{more}", others[..others.len().min(MAX_OTHER_NAMES)].join(", ")));
+    }
+    remarks.extend(attributes.target.iter().map(|target| format!("symlink to {target}")));
+    remarks.extend(attributes.deleted.then(|| "deleted".to_owned()));
+    remarks.extend(attributes.end.as_ref().map(|_| "later overwritten".to_owned()));
+    if remarks.is_empty() { path.to_owned() } else { format!("{path} ({})", remarks.join("; ")) }
+}
