@@ -1,0 +1,52 @@
+//! Facts about the machine.
+
+use std::collections::HashSet;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::thread;
+
+use anyhow::{Context, Result};
+use nix::unistd::{Uid, User};
+use serde::Serialize;
+
+/// Above ordinary accounts, and below systemd's dynamic users.
+const TEST_UIDS: Range<u32> = 61_000..61_184;
+
+#[derive(Serialize)]
+pub struct Host {
+    pub kernel: String,
+    pub cpu: String,
+    pub cores: usize,
+}
+
+impl Host {
+    pub fn detect() -> Result<Self> {
+        let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+        let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
+        Ok(Self {
+            kernel: kernel.trim().to_owned(),
+            cpu: cpu_model(&cpuinfo).unwrap_or("unknown CPU").to_owned(),
+            cores: thread::available_parallelism()?.get(),
+        })
+    }
+}
+
+fn cpu_model(cpuinfo: &str) -> Option<&str> {
+    cpuinfo
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .find_map(|(key, value)| (key.trim() == "model name").then(|| value.trim()))
+}
+
+/// A uid with no account and no process, so that an audit rule for it sees only the workload.
+pub fn unused_uid() -> Result<u32> {
+    let running: HashSet<u32> = fs::read_dir("/proc")?
+        .filter_map(|entry| Some(entry.ok()?.metadata().ok()?.uid()))
+        .collect();
+    let has_no_account = |uid| matches!(User::from_uid(Uid::from_raw(uid)), Ok(None));
+    TEST_UIDS
+        .into_iter()
+        .find(|&uid| !running.contains(&uid) && has_no_account(uid))
+        .with_context(|| format!("every uid in {TEST_UIDS:?} is in use"))
+}

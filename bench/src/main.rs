@@ -1,0 +1,107 @@
+//! Measures what recording costs, beside auditd and beside hooks that do nothing.
+
+mod audit;
+mod backtrail;
+mod child;
+mod floor;
+mod host;
+mod interrupt;
+mod rounds;
+mod sample;
+mod summary;
+mod table;
+mod timer;
+mod workload;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand, ValueEnum};
+use nix::unistd::Uid;
+
+use crate::host::Host;
+use crate::rounds::Bench;
+use crate::sample::Mode;
+use crate::summary::Report;
+
+/// Measures what recording costs, beside auditd and beside hooks that do nothing. Needs root.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// Workloads to run [default: all]
+    #[arg(value_name = "WORKLOAD", value_parser = workload::names())]
+    workloads: Vec<String>,
+
+    /// The binary to measure
+    #[arg(long, value_name = "PATH", default_value = "backtrail")]
+    backtrail: PathBuf,
+
+    /// Runs of each workload in each mode; the fastest counts
+    #[arg(long, value_name = "N", default_value = "11")]
+    rounds: NonZeroUsize,
+
+    /// Modes to compare; bare always runs, as the baseline
+    #[arg(long, value_delimiter = ',', default_value = "bare,floor,auditd,backtrail")]
+    modes: Vec<Mode>,
+
+    /// How to print the results
+    #[arg(long, default_value = "text")]
+    format: Format,
+
+    #[command(subcommand)]
+    internal: Option<Internal>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Internal {
+    #[command(name = timer::SUBCOMMAND, hide = true)]
+    Time(timer::Job),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = match &cli.internal {
+        Some(Internal::Time(job)) => timer::run(job),
+        None => benchmark(&cli),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            interrupt::exit_code().unwrap_or(ExitCode::FAILURE)
+        }
+    }
+}
+
+fn benchmark(cli: &Cli) -> Result<()> {
+    ensure!(
+        Uid::effective().is_root(),
+        "loading BPF programs and audit rules needs root; run with sudo"
+    );
+    interrupt::install()?;
+
+    let host = Host::detect()?;
+    let bench = Bench::prepare(&cli.modes, &cli.backtrail)?;
+    let samples = bench.run(&workload::select(&cli.workloads), cli.rounds.get())?;
+    let report = Report {
+        host,
+        rounds: cli.rounds.get(),
+        workloads: samples.iter().map(summary::summarize).collect(),
+        notes: bench.finish(),
+    };
+
+    let text = match cli.format {
+        Format::Text => table::render(&report),
+        Format::Json => serde_json::to_string_pretty(&report)?,
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
