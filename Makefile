@@ -1,0 +1,42 @@
+# `make run` and `make test` do all set-up. README.md describes each target.
+
+LISTEN ?= 127.0.0.1:7447
+BENCH ?=
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# One profile and one set of features for every target, so that each crate is compiled once.
+CARGO_FLAGS := --release --workspace --locked
+CARGO := scripts/cargo
+C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c)
+
+.PHONY: run build test lint format bench deps
+
+run: build
+	@scripts/demo "$(LISTEN)"
+
+build: deps
+	$(CARGO) build $(CARGO_FLAGS) --bins --examples
+
+deps:
+	@scripts/deps build
+
+# The live tests load BPF programs, so the test binaries run as root.
+test: build
+	@scripts/deps test
+	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
+
+lint: deps
+	@scripts/deps lint
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck .ci/run scripts/cargo scripts/demo scripts/deps
+
+format:
+	@scripts/deps lint
+	$(CARGO) fmt --all
+	clang-format -i $(C_FILES)
+
+bench: build
+	@scripts/deps bench
+	$(SUDO) target/release/backtrail-bench --backtrail target/release/backtrail $(BENCH)

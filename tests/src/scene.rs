@@ -1,0 +1,135 @@
+//! A folder in which commands are recorded, with its own store.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A program of this workspace, built with the same profile as the test.
+pub fn binary(name: &str) -> String {
+    let test = std::env::current_exe().unwrap();
+    let path = test.ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{path:?} is not built; run `make test`");
+    path.into_os_string().into_string().unwrap()
+}
+
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !is_done() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Starts with the source files `a` to `d`, each holding its own name.
+pub struct Scene {
+    _folder: TempDir,
+    pub root: PathBuf,
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for source in ["a", "b", "c", "d"] {
+            fs::write(root.join(source), source).unwrap();
+        }
+        Self { _folder: folder, root }
+    }
+}
+
+impl Scene {
+    pub fn path(&self, name: &str) -> String {
+        self.root.join(name).into_os_string().into_string().unwrap()
+    }
+
+    /// Runs in the scene, with `$B` for the binary.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).env("BACKTRAIL_DATA", self.path("store"));
+        command.env("B", binary("backtrail")).env("LC_ALL", "C");
+        command
+    }
+
+    pub fn backtrail(&self, args: &[&str]) -> Command {
+        let mut command = self.command(&binary("backtrail"));
+        command.args(args);
+        command
+    }
+
+    /// A command that hangs is killed, with its whole group.
+    fn output(&self, command: &[&str]) -> Output {
+        self.command("timeout").args(["-sKILL", "40"]).args(command).output().unwrap()
+    }
+
+    /// Unrecorded.
+    pub fn shell(&self, script: &str) -> Output {
+        self.output(&["sh", "-ec", script])
+    }
+
+    /// Returns standard output.
+    pub fn run(&self, args: &[&str]) -> String {
+        let output = self.output(&[&[binary("backtrail").as_str()], args].concat());
+        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[&["--format", "json"], args].concat())).unwrap()
+    }
+
+    pub fn record_shell(&self, flags: &[&str], script: &str) -> String {
+        self.run(&[&["record"], flags, &["--", "sh", "-ec", script]].concat())
+    }
+
+    /// With the usual modules imported, and `get`, `put` and `child` defined.
+    pub fn record_python(&self, flags: &[&str], script: &str) -> String {
+        const PRELUDE: &str = "import ctypes, mmap, os, socket, sys, threading, time
+libc = ctypes.CDLL(None)
+def get(name):
+    with open(name, 'rb') as file: return file.read()
+def put(name, data):
+    with open(name, 'ab') as file: file.write(data)
+def child(act):
+    pid = os.fork()
+    if not pid:
+        try: act()
+        except BaseException as error: print(repr(error), file=sys.stderr); os._exit(1)
+        os._exit(0)
+    return pid
+def join(*pids):
+    for pid in pids: assert os.waitpid(pid, 0)[1] == 0
+def reach(step): os.mkdir('step-' + step)
+def await_(step):
+    while not os.path.exists('step-' + step): time.sleep(0.001)
+";
+        let script = format!("{PRELUDE}{script}");
+        self.run(&[&["record"], flags, &["--", "/usr/bin/python3", "-IS", "-c", &script]].concat())
+    }
+
+    /// The names, relative to the scene, that the answer's nodes have had.
+    pub fn names(&self, answer: &Value) -> BTreeSet<String> {
+        let nodes = answer["nodes"].as_array().unwrap().iter();
+        let paths = nodes.flat_map(|node| node["paths"].as_array().into_iter().flatten());
+        let prefix = self.path("");
+        paths.filter_map(|path| path.as_str()?.strip_prefix(&prefix)).map(str::to_owned).collect()
+    }
+
+    /// The sources in the full answer to `back`, as letters. It must have no gaps.
+    pub fn sources_with(&self, target: &str, flags: &[&str]) -> String {
+        let answer = self.json(&[&["back", target], flags].concat());
+        assert_eq!(answer["gaps"], Value::Array(Vec::new()));
+        self.names(&answer)
+            .into_iter()
+            .filter(|name| matches!(&**name, "a" | "b" | "c" | "d"))
+            .collect()
+    }
+
+    pub fn sources(&self, target: &str) -> String {
+        self.sources_with(target, &[])
+    }
+}

@@ -1,0 +1,10 @@
+//! One binary for all end-to-end tests, so that it is linked once.
+
+mod bad_input;
+mod channels;
+mod commands;
+mod loss;
+mod names;
+mod processes;
+mod reduction;
+mod serve;
