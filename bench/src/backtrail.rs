@@ -9,12 +9,13 @@ use crate::child;
 use crate::sample::Sample;
 use crate::timer::{self, Job};
 
-pub fn run(binary: &Path, job: &Job, scratch: &Path) -> Result<Sample> {
+pub fn run(binary: &Path, flags: &[&str], job: &Job, scratch: &Path) -> Result<Sample> {
     let log = scratch.join("run.btl");
     let timing = timer::measure(
         Command::new(binary)
             .args(["record", "-o"])
             .arg(&log)
+            .args(flags)
             .arg("--")
             .args(job.timer_argv()?)
             // The timer must start as root, whoever called sudo.
@@ -25,5 +26,5 @@ pub fn run(binary: &Path, job: &Job, scratch: &Path) -> Result<Sample> {
     let stats =
         child::output(Command::new(binary).arg("stats").arg(&log).args(["--format", "json"]))?;
     let recording = serde_json::from_str(&stats).context("cannot parse `backtrail stats`")?;
-    Ok(Sample { timing, recording: Some(recording) })
+    Ok(Sample { timing, recording: Some(recording), served: None })
 }

@@ -10,7 +10,7 @@ const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/floor.bpf.o"));
 
 pub fn run(job: &Job) -> Result<Sample> {
     let _links = attach().context("cannot attach to the syscall tracepoints")?;
-    Ok(Sample { timing: job.time()?, recording: None })
+    Ok(Sample { timing: job.time()?, recording: None, served: None })
 }
 
 /// The programs stay attached until the links are dropped.

@@ -6,8 +6,10 @@ mod child;
 mod floor;
 mod host;
 mod interrupt;
+mod reduction;
 mod rounds;
 mod sample;
+mod schedule;
 mod summary;
 mod table;
 mod timer;
@@ -25,6 +27,7 @@ use nix::unistd::Uid;
 use crate::host::Host;
 use crate::rounds::Bench;
 use crate::sample::Mode;
+use crate::schedule::Schedule;
 use crate::summary::Report;
 
 /// Measures what recording costs, beside auditd and beside hooks that do nothing. Needs root.
@@ -42,6 +45,10 @@ struct Cli {
     /// Runs of each workload in each mode; the fastest counts
     #[arg(long, value_name = "N", default_value = "11")]
     rounds: NonZeroUsize,
+
+    /// How many of those rounds include auditd, whose runs are slow
+    #[arg(long, value_name = "N", default_value = "3")]
+    auditd_rounds: NonZeroUsize,
 
     /// Modes to compare; bare always runs, as the baseline
     #[arg(long, value_delimiter = ',', default_value = "bare,floor,auditd,backtrail")]
@@ -90,11 +97,14 @@ fn benchmark(cli: &Cli) -> Result<()> {
     interrupt::install()?;
 
     let host = Host::detect()?;
-    let bench = Bench::prepare(&cli.modes, &cli.backtrail)?;
-    let samples = bench.run(&workload::select(&cli.workloads), cli.rounds.get())?;
+    let schedule = Schedule::new(cli.rounds.get(), cli.auditd_rounds.get());
+    let mut bench = Bench::prepare(&cli.modes, &cli.backtrail)?;
+    let workloads = bench.recordable(workload::select(&cli.workloads))?;
+    let samples = bench.run(&workloads, schedule)?;
     let report = Report {
         host,
-        rounds: cli.rounds.get(),
+        rounds: schedule.rounds,
+        auditd_rounds: schedule.auditd_rounds,
         workloads: samples.iter().map(summary::summarize).collect(),
         notes: bench.finish(),
     };

@@ -5,28 +5,20 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::syncfs;
 use tempfile::TempDir;
 
 use crate::audit::{self, Access};
 use crate::sample::{Mode, Sample, Samples};
+use crate::schedule::Schedule;
 use crate::timer::Job;
-use crate::workload::Workload;
+use crate::workload::{PROBE, Workload};
 use crate::{backtrail, floor, host, interrupt};
-
-/// Finds out in a moment whether a mode works at all.
-const PROBE: Workload = Workload {
-    name: "probe",
-    prepare: |_| Ok(()),
-    argv: &["true"],
-    max_exit_code: 0,
-    in_memory: false,
-};
 
 pub struct Bench {
     modes: Vec<Mode>,
@@ -75,26 +67,52 @@ impl Bench {
         Ok(bench)
     }
 
-    pub fn run(&self, workloads: &[&Workload], rounds: usize) -> Result<Vec<Samples>> {
+    /// Leaves out, with a note, each workload whose flags the binary refuses.
+    pub fn recordable<'a>(&mut self, workloads: Vec<&'a Workload>) -> Result<Vec<&'a Workload>> {
+        let mut kept = Vec::new();
+        for workload in workloads {
+            if !workload.record_flags.is_empty() && self.modes.contains(&Mode::Backtrail) {
+                let probe = Workload { record_flags: workload.record_flags, ..PROBE };
+                if let Err(error) = self.run_once(&probe, Mode::Backtrail) {
+                    interrupt::check()?;
+                    let why = format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ");
+                    self.note(format!("{} was not measured: {why}", workload.name));
+                    continue;
+                }
+            }
+            kept.push(workload);
+        }
+        ensure!(!kept.is_empty(), "no workload is left to measure");
+        Ok(kept)
+    }
+
+    pub fn run(&mut self, workloads: &[&Workload], schedule: Schedule) -> Result<Vec<Samples>> {
         eprintln!("warming the page cache");
         let mut all = Vec::new();
         for workload in workloads {
             self.run_once(workload, Mode::Bare).context(workload.name)?;
             all.push(Samples { workload: workload.name, by_mode: BTreeMap::new() });
         }
+        let original = |variant: &Workload| {
+            workloads.iter().position(|other| Some(other.name) == variant.variant_of)
+        };
 
-        for round in 0..rounds {
+        for round in 0..schedule.rounds {
             for (workload, samples) in workloads.iter().zip(&mut all) {
-                let mut progress = format!("round {}/{rounds} {:<9}", round + 1, workload.name);
-                for mode in rotated(&self.modes, round) {
-                    let sample = self
-                        .run_once(workload, mode)
-                        .with_context(|| format!("{} ({mode})", workload.name))?;
-                    let seconds = sample.timing.wall_ns as f64 / 1e9;
-                    progress += &format!("  {mode} {seconds:.3} s");
-                    samples.by_mode.entry(mode).or_default().push(sample);
-                }
-                eprintln!("{progress}");
+                let mut modes = schedule.order(&self.modes, round);
+                modes.retain(|&mode| mode == Mode::Backtrail || original(workload).is_none());
+                let times = self.run_modes(workload, &modes, samples)?;
+                eprintln!("round {}/{} {:<11}{times}", round + 1, schedule.rounds, workload.name);
+            }
+        }
+
+        for (index, variant) in workloads.iter().enumerate() {
+            if let Some(original) = original(variant) {
+                let mut shared = all[original].by_mode.clone();
+                shared.remove(&Mode::Backtrail);
+                all[index].by_mode.append(&mut shared);
+                let (name, original) = (variant.name, workloads[original].name);
+                self.notes.push(format!("{name} shares all runs but Backtrail's with {original}"));
             }
         }
         Ok(all)
@@ -110,17 +128,33 @@ impl Bench {
         self.notes.push(note);
     }
 
+    /// Adds a sample of each mode, and returns their times as text.
+    fn run_modes(&self, workload: &Workload, modes: &[Mode], into: &mut Samples) -> Result<String> {
+        let mut times = String::new();
+        for &mode in modes {
+            let sample = self
+                .run_once(workload, mode)
+                .with_context(|| format!("{} ({mode})", workload.name))?;
+            times += &match sample.served {
+                Some(_) => format!("  {mode} {:.1} us/req", sample.seconds() * 1e6),
+                None => format!("  {mode} {:.3} s", sample.seconds()),
+            };
+            into.by_mode.entry(mode).or_default().push(sample);
+        }
+        Ok(times)
+    }
+
     fn run_once(&self, workload: &Workload, mode: Mode) -> Result<Sample> {
         interrupt::check()?;
-        let scratch = private_dir(&env::temp_dir())?;
-        let memory = workload.in_memory.then(|| private_dir(Path::new("/dev/shm"))).transpose()?;
+        let scratch = scratch_dir(&env::temp_dir())?;
+        let memory = workload.in_memory.then(|| scratch_dir(Path::new("/dev/shm"))).transpose()?;
         let job = Job {
             uid: self.uid,
             dir: memory.as_ref().unwrap_or(&scratch).path().join("work"),
             max_exit_code: workload.max_exit_code,
             argv: workload.argv.iter().map(|&arg| arg.to_owned()).collect(),
         };
-        fs::create_dir(&job.dir)?;
+        DirBuilder::new().mode(0o700).create(&job.dir)?;
         (workload.prepare)(&job.dir)?;
         give_to(&job.dir, self.uid)?;
         // Otherwise this run would pay for writing back what the last one left.
@@ -130,20 +164,28 @@ impl Bench {
             Mode::Auditd => None,
             _ => self.audit.exempt(self.uid)?,
         };
-        match mode {
-            Mode::Bare => Ok(Sample { timing: job.time()?, recording: None }),
-            Mode::Floor => floor::run(&job),
-            Mode::Auditd => audit::run(&job, scratch.path()),
-            Mode::Backtrail => backtrail::run(&self.backtrail, &job, scratch.path()),
-        }
+        let sample = match mode {
+            Mode::Bare => Sample { timing: job.time()?, recording: None, served: None },
+            Mode::Floor => floor::run(&job)?,
+            Mode::Auditd => audit::run(&job, scratch.path())?,
+            Mode::Backtrail => {
+                backtrail::run(&self.backtrail, workload.record_flags, &job, scratch.path())?
+            }
+        };
+        let served = workload.served.map(|read| read(&job.dir)).transpose()?;
+        Ok(Sample { served, ..sample })
     }
 }
 
-fn private_dir(parent: &Path) -> Result<TempDir> {
-    Ok(tempfile::Builder::new()
+/// Others may pass through it, because nginx, sqlite3 and vim open their files by absolute paths.
+fn scratch_dir(parent: &Path) -> Result<TempDir> {
+    let dir = tempfile::Builder::new()
         .prefix("backtrail-bench-")
         .permissions(Permissions::from_mode(0o700))
-        .tempdir_in(parent)?)
+        .tempdir_in(parent)?;
+    // Set afterwards, so that the umask has no say.
+    fs::set_permissions(&dir, Permissions::from_mode(0o711))?;
+    Ok(dir)
 }
 
 fn give_to(path: &Path, uid: u32) -> Result<()> {
@@ -153,25 +195,4 @@ fn give_to(path: &Path, uid: u32) -> Result<()> {
         }
     }
     Ok(lchown(path, Some(uid), Some(uid))?)
-}
-
-fn rotated(modes: &[Mode], round: usize) -> Vec<Mode> {
-    let mut order = modes.to_vec();
-    order.rotate_left(round % modes.len());
-    order
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_mode_takes_every_place_in_turn() {
-        let modes = [Mode::Bare, Mode::Floor, Mode::Backtrail];
-        for place in 0..modes.len() {
-            let mut seen: Vec<_> = (7..10).map(|round| rotated(&modes, round)[place]).collect();
-            seen.sort();
-            assert_eq!(seen, modes);
-        }
-    }
 }

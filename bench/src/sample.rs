@@ -46,10 +46,41 @@ pub struct Recording {
     pub suppressed: BTreeMap<String, u64>,
 }
 
-#[derive(Debug)]
+/// What a workload that runs for a fixed time got done.
+#[derive(Clone, Copy, Debug)]
+pub struct Served {
+    /// Never 0.
+    pub requests: u64,
+    /// By the client's clock, which leaves out the server's start and stop.
+    pub wall_ns: u64,
+}
+
+#[derive(Clone, Debug)]
 pub struct Sample {
     pub timing: Timing,
     pub recording: Option<Recording>,
+    pub served: Option<Served>,
+}
+
+impl Sample {
+    pub fn requests(&self) -> Option<u64> {
+        self.served.map(|served| served.requests)
+    }
+
+    /// Per request, if the workload runs for a fixed time.
+    pub fn seconds(&self) -> f64 {
+        let wall_ns = self.served.map_or(self.timing.wall_ns, |served| served.wall_ns);
+        self.per_request(wall_ns) / 1e9
+    }
+
+    /// A total of this run over a total of another, for the same amount of work.
+    pub fn ratio(&self, total: u64, other: &Self, other_total: u64) -> Option<f64> {
+        (other_total > 0).then(|| self.per_request(total) / other.per_request(other_total))
+    }
+
+    fn per_request(&self, total: u64) -> f64 {
+        total as f64 / self.requests().unwrap_or(1) as f64
+    }
 }
 
 /// Every round of one workload. Each mode that ran has at least one sample, and bare always ran.

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::host::Host;
+use crate::reduction::{self, Reduction};
 use crate::sample::{Mode, Recording, Sample, Samples};
 
 #[derive(Serialize)]
 pub struct Report {
     pub host: Host,
     pub rounds: usize,
+    pub auditd_rounds: usize,
     pub workloads: Vec<WorkloadSummary>,
     pub notes: Vec<String>,
 }
@@ -21,11 +23,16 @@ pub struct WorkloadSummary {
     /// Backtrail's count of every call or, if it did not run, auditd's of those that it logged.
     pub syscalls: Option<u64>,
     pub modes: BTreeMap<Mode, ModeSummary>,
+    /// Of the fastest rounds, if Backtrail ran.
+    pub reduction: Option<Reduction>,
 }
 
 /// Figures of the fastest round, unless they say otherwise.
 #[derive(Serialize)]
 pub struct ModeSummary {
+    /// Only for a workload that runs for a fixed time. Its seconds and all its ratios are then per
+    /// request; the counts in `log` stay totals.
+    pub requests: Option<u64>,
     pub seconds: f64,
     pub ratio_to_bare: f64,
     /// For Backtrail only: auditd does not use the floor's hooks.
@@ -51,47 +58,48 @@ pub struct LogSummary {
 pub fn summarize(samples: &Samples) -> WorkloadSummary {
     let best = |mode| samples.by_mode.get(&mode).map(|rounds| fastest(rounds));
     let bare = best(Mode::Bare).expect("bare always runs");
-    let syscalls = [Mode::Backtrail, Mode::Auditd]
-        .into_iter()
-        .find_map(|mode| Some(best(mode)?.recording.as_ref()?.syscalls));
+    let counted = [Mode::Backtrail, Mode::Auditd].into_iter().find_map(|mode| {
+        let sample = best(mode)?;
+        Some((sample, sample.recording.as_ref()?.syscalls))
+    });
 
-    let summarize_log = |recording: &Recording, rounds: &[Sample]| LogSummary {
+    let summarize_log = |sample: &Sample, recording: &Recording, rounds: &[Sample]| LogSummary {
         records: recording.records,
         bytes: recording.bytes,
-        bytes_per_syscall: syscalls.and_then(|syscalls| ratio(recording.bytes, syscalls)),
-        agent_cpu_percent: ratio(recording.agent_cpu_ns * 100, bare.timing.cpu_ns),
+        bytes_per_syscall: counted
+            .and_then(|(counter, syscalls)| sample.ratio(recording.bytes, counter, syscalls)),
+        agent_cpu_percent: sample.ratio(recording.agent_cpu_ns * 100, bare, bare.timing.cpu_ns),
         lost: rounds.iter().filter_map(|round| Some(round.recording.as_ref()?.lost)).sum(),
         suppressed: recording.suppressed.clone(),
     };
     let modes = samples.by_mode.iter().map(|(&mode, rounds)| {
         let sample = fastest(rounds);
-        let round_seconds: Vec<_> = rounds.iter().map(seconds).collect();
+        let round_seconds: Vec<_> = rounds.iter().map(Sample::seconds).collect();
         let summary = ModeSummary {
-            seconds: seconds(sample),
-            ratio_to_bare: seconds(sample) / seconds(bare),
+            requests: sample.requests(),
+            seconds: sample.seconds(),
+            ratio_to_bare: sample.seconds() / bare.seconds(),
             ratio_to_floor: best(Mode::Floor)
                 .filter(|_| mode == Mode::Backtrail)
-                .map(|floor| seconds(sample) / seconds(floor)),
-            spread: median(round_seconds.clone()) / seconds(sample),
+                .map(|floor| sample.seconds() / floor.seconds()),
+            spread: median(round_seconds.clone()) / sample.seconds(),
             round_seconds,
-            log: sample.recording.as_ref().map(|r| summarize_log(r, rounds)),
+            log: sample.recording.as_ref().map(|r| summarize_log(sample, r, rounds)),
         };
         (mode, summary)
     });
-    WorkloadSummary { name: samples.workload, syscalls, modes: modes.collect() }
+    WorkloadSummary {
+        name: samples.workload,
+        syscalls: counted.map(|(_, syscalls)| syscalls),
+        modes: modes.collect(),
+        reduction: best(Mode::Backtrail)
+            .and_then(|backtrail| reduction::compare(best(Mode::Auditd), backtrail)),
+    }
 }
 
 fn fastest(rounds: &[Sample]) -> &Sample {
-    let fastest = rounds.iter().min_by_key(|sample| sample.timing.wall_ns);
+    let fastest = rounds.iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()));
     fastest.expect("a mode has at least one round")
-}
-
-fn seconds(sample: &Sample) -> f64 {
-    sample.timing.wall_ns as f64 / 1e9
-}
-
-fn ratio(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -102,7 +110,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::sample::Timing;
+    use crate::sample::{Served, Timing};
 
     /// Three rounds of each mode. Only rounds other than the fastest lose records.
     pub fn example() -> Samples {
@@ -116,8 +124,9 @@ pub mod tests {
                     bytes,
                     lost: if ms == fastest_ms { 0 } else { 3 },
                     agent_cpu_ns: 10_000_000,
-                    ..Recording::default()
+                    suppressed: BTreeMap::from([("repeat".into(), 180)]),
                 }),
+                served: None,
             }))
         };
         let auditd = rounds([4000, 8000, 5000], Some((800, 800, 400_000)));
@@ -133,6 +142,19 @@ pub mod tests {
         }
     }
 
+    /// One round of a second in each mode, in which auditd lets through the fewest requests.
+    pub fn server_example() -> Samples {
+        let mut samples = Samples { workload: "nginx", ..example() };
+        for (rounds, requests) in samples.by_mode.values_mut().zip([512, 256, 32, 128]) {
+            rounds.truncate(1);
+            rounds[0].served = Some(Served { requests, wall_ns: 1_000_000_000 });
+            if let Some(recording) = &mut rounds[0].recording {
+                recording.suppressed = BTreeMap::from([("in-unit".into(), 60)]);
+            }
+        }
+        samples
+    }
+
     fn log(summary: &WorkloadSummary, mode: Mode) -> &LogSummary {
         summary.modes[&mode].log.as_ref().unwrap()
     }
@@ -143,6 +165,16 @@ pub mod tests {
         assert_eq!(modes[&Mode::Bare].spread, 1.5);
         assert_eq!(modes[&Mode::Backtrail].ratio_to_bare, 3.0);
         assert_eq!(modes[&Mode::Backtrail].ratio_to_floor, Some(1.5));
+    }
+
+    #[test]
+    fn the_fastest_round_of_a_server_is_the_one_with_least_time_per_request() {
+        let mut samples = server_example();
+        let rounds = samples.by_mode.get_mut(&Mode::Backtrail).unwrap();
+        let served = Some(Served { requests: 512, wall_ns: 2_000_000_000 });
+        rounds.push(Sample { served, ..rounds[0].clone() });
+        let backtrail = &summarize(&samples).modes[&Mode::Backtrail];
+        assert_eq!((backtrail.requests, backtrail.ratio_to_bare), (Some(512), 2.0));
     }
 
     #[test]

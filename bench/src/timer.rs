@@ -1,8 +1,7 @@
 //! Times a workload from inside the recording, so that a recorder's start and stop do not count.
 //!
 //! The benchmark runs its own binary again as the timer. The timer starts as root and enters the
-//! work folder before it becomes the test user, who therefore needs no access to this binary or to
-//! any parent of that folder.
+//! work folder before it becomes the test user, who therefore needs no access to this binary.
 
 use std::env;
 use std::ffi::OsString;

@@ -99,5 +99,5 @@ pub fn run(job: &Job, scratch: &Path) -> Result<Sample> {
         agent_cpu_ns: agent_cpu.as_nanos().try_into()?,
         suppressed: BTreeMap::new(),
     };
-    Ok(Sample { timing, recording: Some(recording) })
+    Ok(Sample { timing, recording: Some(recording), served: None })
 }

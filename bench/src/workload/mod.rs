@@ -1,13 +1,22 @@
-//! The workloads, after those of eAudit (Sekar et al., IEEE S&P 2024).
+//! The workloads, after those of eAudit (Sekar et al., IEEE S&P 2024) and KCAL (Ma et al., USENIX
+//! ATC 2018).
 //!
-//! To add one, add an entry to [`ALL`]. Aim for a bare run of 0.2 to 0.6 s: a shorter one drowns
-//! in noise, and auditd stretches a longer one to minutes.
+//! To add one, add an entry to [`ALL`]. Aim for a bare run of 0.2 to 1 s: a shorter one drowns in
+//! noise, and auditd stretches a longer one to minutes.
+
+mod c_project;
+mod nginx;
+mod sqlite;
+mod vim;
 
 use std::fs;
 use std::io;
 use std::path::Path;
 
+use anyhow::Result;
 use clap::builder::PossibleValuesParser;
+
+use crate::sample::Served;
 
 pub struct Workload {
     pub name: &'static str,
@@ -19,7 +28,33 @@ pub struct Workload {
     pub max_exit_code: i32,
     /// Whether its folder is on tmpfs. Logs go to the temporary folder either way.
     pub in_memory: bool,
+    /// For a workload that runs for a fixed time: reads from its folder how much it got done.
+    pub served: Option<fn(&Path) -> Result<Served>>,
+    /// Extra flags for `backtrail record`.
+    pub record_flags: &'static [&'static str],
+    /// A workload that differs only in `record_flags`. If both run, they share the other modes.
+    pub variant_of: Option<&'static str>,
 }
+
+/// Does nothing, so it finds out in a moment whether a mode works at all.
+pub const PROBE: Workload = Workload {
+    name: "probe",
+    prepare: |_| Ok(()),
+    argv: &["true"],
+    max_exit_code: 0,
+    in_memory: false,
+    served: None,
+    record_flags: &[],
+    variant_of: None,
+};
+
+const NGINX: Workload = Workload {
+    name: "nginx",
+    prepare: nginx::prepare,
+    argv: &["sh", "-e", "run.sh"],
+    served: Some(nginx::served),
+    ..PROBE
+};
 
 const RDWR_BYTES: usize = 200_000;
 const SHBM_SCRIPT: &str = "i=0; while [ $i -lt 500 ]; do /bin/echo $i; i=$((i + 1)); done";
@@ -31,40 +66,50 @@ pub const ALL: &[Workload] = &[
         // Regular files, since a recorder may ignore /dev/zero and /dev/null.
         prepare: |dir| fs::write(dir.join("in"), vec![b'x'; RDWR_BYTES]),
         argv: &["dd", "if=in", "of=out", "bs=1"],
-        max_exit_code: 0,
-        in_memory: false,
+        ..PROBE
     },
-    Workload {
-        name: "shbm",
-        prepare: |_| Ok(()),
-        argv: &["sh", "-ec", SHBM_SCRIPT],
-        max_exit_code: 0,
-        in_memory: false,
-    },
+    Workload { name: "shbm", argv: &["sh", "-ec", SHBM_SCRIPT], ..PROBE },
     Workload {
         name: "postmark",
         prepare: |dir| fs::write(dir.join("config"), POSTMARK_CONFIG),
         argv: &["postmark", "config"],
-        max_exit_code: 0,
         // Without a journal, ext4 searches past recently deleted inodes, so a run on disk takes up
         // to twice as long depending on what ran before it.
         in_memory: true,
+        ..PROBE
     },
     Workload {
         name: "find",
-        prepare: |_| Ok(()),
         argv: &["find", "/usr"],
         // Some folders are closed to the test user.
         max_exit_code: 1,
-        in_memory: false,
+        ..PROBE
     },
     Workload {
         name: "tar",
-        prepare: |_| Ok(()),
         argv: &["tar", "--ignore-failed-read", "-cf", "out", "/usr/include"],
-        max_exit_code: 0,
-        in_memory: false,
+        ..PROBE
     },
+    NGINX,
+    Workload {
+        name: "nginx-units",
+        record_flags: &["--auto-units", "/usr/sbin/nginx"],
+        variant_of: Some(NGINX.name),
+        ..NGINX
+    },
+    Workload {
+        name: "sqlite3",
+        prepare: sqlite::prepare,
+        argv: &["env", "HOME=.", "sqlite3", "-bail", "orders.db", ".read work.sql"],
+        ..PROBE
+    },
+    Workload {
+        name: "vim",
+        prepare: vim::prepare,
+        argv: &["env", "HOME=.", "vim", "-u", "DEFAULTS", "-es", "-S", "edit.vim"],
+        ..PROBE
+    },
+    Workload { name: "build", prepare: c_project::prepare, argv: &["make"], ..PROBE },
 ];
 
 pub fn names() -> PossibleValuesParser {
