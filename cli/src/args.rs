@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use backtrail_collector::{Feature, Options};
+use backtrail_collector::{Feature, Options, Rule};
 use backtrail_graph::Time;
 use backtrail_graph::query::{DEFAULT_MAX_NODES, Granularity, View};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
@@ -103,6 +103,27 @@ pub struct Record {
     /// Stop when the command ends, even if its descendants go on
     #[arg(long)]
     pub no_wait: bool,
+    /// Guess units from connections in these executables, such as nginx
+    #[arg(long, env = "BACKTRAIL_AUTO_UNITS", value_name = "EXE", value_delimiter = ',')]
+    pub auto_units: Vec<PathBuf>,
+    /// Record each event of a busy flow, not an interval for them all
+    #[arg(long, help_heading = "Tuning")]
+    pub no_busy: bool,
+    /// The longest that a new file's events wait to see whether it is temporary; 0 holds none
+    #[arg(long, value_name = "MS", help_heading = "Tuning", value_parser = value_parser!(u64).range(..=60_000),
+        default_value_t = Options::default().hold.as_millis() as u64)]
+    pub hold_ms: u64,
+    /// How many new files can wait at once
+    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().held_files,
+        value_parser = value_parser!(u32).range(1..=i64::from(Options::MAX_HELD_FILES)))]
+    pub held_files: u32,
+    /// The size of a unit's read set
+    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().unit_reads,
+        value_parser = value_parser!(u32).range(..=i64::from(Options::MAX_UNIT_READS)))]
+    pub unit_reads: u32,
+    /// Take rules of reduction out, which loses flows; only for testing them
+    #[arg(long, value_name = "RULES", hide = true, value_delimiter = ',')]
+    pub break_rules: Vec<Rule>,
     /// The longest that a recorded flow stands for its repeats
     #[arg(long, value_name = "MS", help_heading = "Tuning", value_parser = value_parser!(u64).range(50..=3_600_000),
         default_value_t = Options::default().window.as_millis() as u64)]
@@ -133,7 +154,7 @@ pub struct Trace {
     /// story leaves out what is routine; full does not [default: story for text, else full]
     #[arg(long)]
     pub view: Option<View>,
-    /// process
+    /// process, or unit to follow the units that programs marked or that were guessed
     #[arg(long, default_value = "process")]
     pub granularity: Granularity,
     /// Follow at most this many edges from the target

@@ -1,11 +1,11 @@
 /* Calls that name their file: rename, link, unlink, chmod and their kind.
  *
  * No tracepoint offers their dentry, so names are read from the caller's memory, and are not to be
- * trusted. But each call updates the file's ctime, and kernels from 6.13 trace that: the inode seen
- * there is a witness to which file it was. Without a witness, ingest goes by the name alone. */
+ * trusted. Where there is no witness, ingest has only the name to go by. */
 #pragma once
 
 #include "file.h"
+#include "witness.h"
 
 struct name {
     u64 text;
@@ -96,98 +96,23 @@ static __always_inline void enter_by_name(struct thread *thread)
         raise_unknown_file();
 }
 
-static __always_inline u64 witness_key(kptr inode)
+/* The `struct path` of the folder that a name starts from. */
+SUBPROGRAM kptr start_of(u64 text, int folder)
 {
-    u32 type = PEEK(inode, inode, i_mode) & S_IFMT;
-    if (type == S_IFIFO)
-        return inode_key(KIND_PIPE, inode, 0);
-    return inode_key(type == S_IFCHR || type == S_IFBLK ? KIND_DEVICE : KIND_FILE, inode, 0);
-}
-
-SUBPROGRAM int take_witness(struct call *call)
-{
-    if (!call)
-        return 0;
-    kptr inode = call->seen_inode, filesystem = PEEK(inode, inode, i_sb);
-    /* The call holds the lock of each file that it changes. Other inodes get a ctime when the
-     * lookup loads them. The low bits of the owner are flags. */
-    if ((PEEK(inode, inode, i_rwsem.owner.counter) & ~7ULL) != bpf_get_current_task())
-        return 0;
-    /* A stacked filesystem updates its own inodes, which descriptors lead to, last. */
-    if (filesystem != call->witnessed_filesystem) {
-        call->witnessed_filesystem = filesystem;
-        call->witnesses[0].key = call->witnesses[1].key = 0;
-    }
-    if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR) {
-        call->saw_folder = true;
-        return 0;
-    }
-    struct witness witness = {witness_key(inode), inode};
-    struct state *state = state_of(witness.key);
-    if (state)
-        raise_object(state, inode);
-    if (!call->witnesses[0].key || call->witnesses[0].key == witness.key)
-        call->witnesses[0] = witness;
-    else
-        call->witnesses[1] = witness;
-    return 0;
-}
-
-static __always_inline int on_ctime(kptr inode)
-{
-    struct thread *thread = thread_of(bpf_get_current_task_btf());
-    if (!thread || thread->call.family != CALL_BY_NAME)
-        return 0;
-    /* Through the map, to lose its pointer type. */
-    thread->call.seen_inode = inode;
-    take_witness(&thread->call);
-    return 0;
-}
-
-SEC("tp_btf/inode_set_ctime_to_ts")
-int on_ctime_set(u64 *context)
-{
-    return on_ctime(context[0]);
-}
-
-SEC("tp_btf/ctime_ns_xchg")
-int on_ctime_swapped(u64 *context)
-{
-    return on_ctime(context[0]);
-}
-
-SEC("tp_btf/ctime_xchg_skip")
-int on_ctime_kept(u64 *context)
-{
-    return on_ctime(context[0]);
-}
-
-/* Writes the folder that a name starts from, and the name. */
-SUBPROGRAM int put_name(struct lane *lane, u64 text, int folder)
-{
-    if (!lane)
-        return 0;
     char first = 0;
     kptr fs = PEEK(task_struct, bpf_get_current_task(), fs);
     bpf_probe_read_user(&first, 1, (void *)text);
     if (first == '/')
-        put_path(lane, FIELD_AT(fs_struct, fs, root));
-    else if (folder == AT_FDCWD)
-        put_path(lane, FIELD_AT(fs_struct, fs, pwd));
-    else
-        put_path(lane, FIELD_AT(file, file_at(folder), f_path));
-    put_user_text(lane, text);
-    return 0;
+        return FIELD_AT(fs_struct, fs, root);
+    if (folder == AT_FDCWD)
+        return FIELD_AT(fs_struct, fs, pwd);
+    return FIELD_AT(file, file_at(folder), f_path);
 }
 
-/* Writes a witness, and whether the file still has a name. Its inode may be freed or reused. */
-SUBPROGRAM int put_witness(struct lane *lane, u64 key, kptr inode)
+static __always_inline void put_name(struct lane *lane, struct name name)
 {
-    if (!lane || !key)
-        return 0;
-    put_word(lane, key);
-    put_byte(lane, PEEK(inode, inode, i_nlink) && witness_key(inode) == key);
-    return 0;
+    put_path(lane, start_of(name.text, name.folder));
+    put_user_text(lane, name.text);
 }
 
 SUBPROGRAM int exit_by_name(struct thread *thread, struct process *process, const struct args *args)
@@ -215,21 +140,31 @@ SUBPROGRAM int exit_by_name(struct thread *thread, struct process *process, cons
         end_ns = thread->last_ns;
         raise_object(state, witness->inode);
     }
-    struct lane *lane = begin(process, call->start_ns);
+    bool keeps_private = named.change == CHANGE_UNLINK || named.change == CHANGE_CHMOD ||
+                         named.change == CHANGE_CHOWN;
+    if (keeps_private && hold(thread, process, witness->key,
+                              held_event(TAG_CHANGE, named.change, false), call->start_ns))
+        return 0;
+    release(witness[0].key);
+    release(witness[1].key);
+    struct lane *lane = begin(thread, process, EVENT_OUTPUT, call->start_ns);
     if (!lane)
         return 0;
     put_head(lane, TAG_BY_NAME, call->start_ns);
     put_int(lane, end_ns - call->start_ns);
     put_byte(lane, named.change);
     put_byte(lane, named.flags);
-    put_name(lane, named.first.text, named.first.folder);
-    if (named.change == CHANGE_SYMLINK)
+    put_name(lane, named.first);
+    kptr near = 0;
+    if (named.change == CHANGE_SYMLINK) {
         put_user_text(lane, named.second.text);
-    else if (named.second.text)
-        put_name(lane, named.second.text, named.second.folder);
+    } else if (named.second.text) {
+        put_name(lane, named.second);
+        near = mount_of(start_of(named.second.text, named.second.folder));
+    }
     put_byte(lane, (witness[0].key != 0) + (witness[1].key != 0));
-    put_witness(lane, witness[0].key, witness[0].inode);
-    put_witness(lane, witness[1].key, witness[1].inode);
+    put_witness(lane, witness[0].key, witness[0].inode, near);
+    put_witness(lane, witness[1].key, witness[1].inode, near);
     finish(lane);
     return 0;
 }

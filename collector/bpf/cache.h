@@ -5,6 +5,7 @@
  * so there are no locks, and a race or an eviction can only forget one, which costs a record. */
 #pragma once
 
+#include "rules.h"
 #include "thread.h"
 
 const volatile bool reduce;
@@ -24,7 +25,8 @@ struct state {
     /* Standing flows out of and into the object that the kernel's own mapping counts miss. */
     u32 standing_readers;
     u32 standing_writers;
-    u64 padding;
+    /* Used only to take RULE_LASTING_VERSIONS out. */
+    u64 last_key;
 };
 
 struct {
@@ -52,13 +54,16 @@ u64 unknown_file_version;
 
 static __always_inline u64 current_window(void)
 {
-    return bpf_jiffies64() / window_ticks;
+    return KEEPS(WINDOW) ? bpf_jiffies64() / window_ticks : 1;
 }
 
 static __always_inline struct state *state_of(u64 key)
 {
-    u32 slot = (key >> 32) & state_mask;
-    return bpf_map_lookup_elem(&states, &slot);
+    u32 slot = KEEPS(LASTING_VERSIONS) ? (key >> 32) & state_mask : 0;
+    struct state *state = bpf_map_lookup_elem(&states, &slot);
+    if (!KEEPS(LASTING_VERSIONS) && state && state->last_key != key)
+        *state = (struct state){.last_key = key};
+    return state;
 }
 
 enum topic {
@@ -67,6 +72,15 @@ enum topic {
     TOPIC_NAMED,
     TOPIC_CLIENT_IN_SCOPE,
     TOPIC_SERVER_IN_SCOPE,
+    TOPIC_UNIT_READ,
+    TOPIC_UNIT_WROTE,
+    TOPIC_CARRIED,
+    TOPIC_MEMBER,
+    TOPIC_COPY,
+    TOPIC_OPENED,
+    /* Added to the topic of a flow. */
+    TOPIC_TALLY = 16,
+    TOPIC_BUSY = 32,
 };
 
 /* Facts on one subject share a slot, so that a newer one replaces the older. */
@@ -78,7 +92,7 @@ struct fact {
 static __always_inline struct fact fact_on(enum topic topic, u64 process, u64 object, u64 when,
                                            u64 what)
 {
-    u64 subject = mix(mix(salt + topic, process), object);
+    u64 subject = mix(mix(salt + ((u64)topic << 8), process), object);
     return (struct fact){subject & fact_mask, mix(mix(subject, when), what)};
 }
 
@@ -95,14 +109,32 @@ static __always_inline void publish(struct fact fact)
         *held = fact.print;
 }
 
-/* A flow between the calling process and an object, in either direction. */
+/* A small number can be added to a fact. If the fact is not known, this gives a random word. */
+static __always_inline u64 value_with(struct fact fact)
+{
+    u64 *held = bpf_map_lookup_elem(&facts, &fact.slot);
+    return (held ? *held : 0) - fact.print;
+}
+
+static __always_inline void publish_with(struct fact fact, u64 value)
+{
+    publish((struct fact){fact.slot, fact.print + value});
+}
+
+/* The calling thread's unit, or outside units its process. */
+static __always_inline u64 actor_key(struct thread *thread, struct process *process)
+{
+    return thread->unit.key ?: process->key;
+}
+
+/* A flow between an actor and an object, in either direction. */
 struct flow {
-    u64 process, object, window, life;
+    u64 actor, object, window, life;
 };
 
 static __always_inline struct fact flow_fact(enum topic topic, const struct flow *flow, u64 version)
 {
-    return fact_on(topic, flow->process, flow->object, flow->window << 32 ^ flow->life, version);
+    return fact_on(topic, flow->actor, flow->object, flow->window << 32 ^ flow->life, version);
 }
 
 /* A version is a pair of counters. 32 bits of each are enough, since facts last one window. */
@@ -111,9 +143,12 @@ static __always_inline u64 version_of(u64 own, u64 shared)
     return shared << 32 | (u32)own;
 }
 
-static __always_inline u64 process_version(struct process *process)
+/* A unit's version includes its process's, which every input of any unit raises. So a write that is
+ * a repeat for its unit is one for the process too. */
+static __always_inline u64 actor_version(struct thread *thread, struct process *process)
 {
-    return version_of(LOAD(process->version), LOAD(standing_version));
+    u64 own = KEEPS(PROCESS_RAISES_UNITS) || !thread->unit.id ? LOAD(process->version) : 0;
+    return version_of(own + thread->unit.own_version, LOAD(standing_version));
 }
 
 static __always_inline u64 object_version(struct state *state)
@@ -126,7 +161,7 @@ static __always_inline bool is_unsteady(struct state *state, u64 key, kptr inode
 {
     if (LOAD(state->standing_writers))
         return true;
-    return kind_of(key) == KIND_FILE &&
+    return KEEPS(WRITABLE_MAPPINGS) && kind_of(key) == KIND_FILE &&
            (int)PEEK(address_space, PEEK(inode, inode, i_mapping), i_mmap_writable.counter) > 0;
 }
 
@@ -135,18 +170,26 @@ struct rise {
     u64 before, after;
 };
 
-static __always_inline struct rise raise_process(struct process *process)
+static __always_inline struct rise raise_process(struct thread *thread, struct process *process)
 {
-    u64 own = RAISE(process->version);
+    u64 own = thread->unit.own_version;
+    if (KEEPS(UNITS_RAISE_PROCESS) || !thread->unit.id)
+        own += RAISE(process->version);
+    else
+        thread->unit.own_version++;
     bool passes_on = LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight);
     u64 shared = passes_on ? RAISE(standing_version) : LOAD(standing_version);
     return (struct rise){version_of(own, shared), version_of(own + 1, shared + passes_on)};
 }
 
+static __always_inline bool is_mapped(kptr inode)
+{
+    return PEEK(address_space, PEEK(inode, inode, i_mapping), i_mmap.rb_root.rb_node);
+}
+
 static __always_inline bool has_standing_readers(struct state *state, kptr inode)
 {
-    return LOAD(state->standing_readers) ||
-           PEEK(address_space, PEEK(inode, inode, i_mapping), i_mmap.rb_root.rb_node);
+    return LOAD(state->standing_readers) || (KEEPS(MAPPED_FILES) && is_mapped(inode));
 }
 
 static __always_inline void raise_object(struct state *state, kptr inode)
@@ -171,10 +214,11 @@ static __always_inline void carry_over(enum topic topic, const struct flow *flow
 }
 
 /* Accounts for a flow from the object into the process. */
-SUBPROGRAM int raise_by_read(struct process *process, const struct flow *flow)
+SUBPROGRAM int raise_by_read(struct thread *thread, struct process *process,
+                             const struct flow *flow)
 {
-    if (process && flow)
-        carry_over(TOPIC_WRITE, flow, raise_process(process));
+    if (thread && process && flow)
+        carry_over(TOPIC_WRITE, flow, raise_process(thread, process));
     return 0;
 }
 
@@ -195,6 +239,6 @@ SUBPROGRAM u64 raise_by_write(struct state *state, const struct flow *flow, kptr
 /* Whether new data can arrive on a connection with no write that we see. */
 static __always_inline bool has_unobserved_peer(u64 key)
 {
-    return !is_known(fact_on(TOPIC_CLIENT_IN_SCOPE, 0, key, 0, 0)) ||
-           !is_known(fact_on(TOPIC_SERVER_IN_SCOPE, 0, key, 0, 0));
+    return KEEPS(UNOBSERVED_PEERS) && (!is_known(fact_on(TOPIC_CLIENT_IN_SCOPE, 0, key, 0, 0)) ||
+                                       !is_known(fact_on(TOPIC_SERVER_IN_SCOPE, 0, key, 0, 0)));
 }

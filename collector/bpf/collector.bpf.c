@@ -15,18 +15,25 @@ int on_sys_enter(u64 *context)
     struct thread *thread = thread_of(task);
     if (!thread || thread->role != ROLE_RECORDED)
         return 0;
-    COUNT(syscalls);
+    struct counters *mine = own_counters();
+    if (mine)
+        mine->syscalls++;
     enum family family = family_of(context[1]);
     if (!family || in_32_bit_call(task))
         return 0;
     thread->call.family = CALL_NONE;
-    if (family == CALL_READ) {
-        enter_read(thread, regs->di);
-        return 0;
-    }
     struct process *process = process_of(task, thread);
     if (!process)
         return 0;
+    if (family == CALL_READ) {
+        enter_read(thread, process, regs->di);
+        return 0;
+    }
+    if (family == CALL_WAIT) {
+        if (thread->guesses_units)
+            guess_at_wait(thread, process);
+        return 0;
+    }
     if (family == CALL_WRITE) {
         kptr file = file_at(regs->di);
         if (!enter_write(thread, process, file))
@@ -48,6 +55,10 @@ int on_sys_enter(u64 *context)
         enter_unmap(thread, args.at[0]);
     else if (family == CALL_CONNECT)
         enter_connect(thread, file_at(args.at[0]));
+    else if (family == CALL_FORK)
+        clock(thread);
+    else if (family == CALL_MARKER)
+        take_marker(thread, process, &args);
     else
         thread->call.family = family;
     return 0;
@@ -58,7 +69,8 @@ int on_sys_exit(u64 *context)
 {
     struct pt_regs *regs = (void *)context[0];
     long result = context[1];
-    if (!family_of(regs->orig_ax))
+    enum family expected = family_of(regs->orig_ax);
+    if (!expected || expected >= CALL_MARKER)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread *thread = thread_of(task);
@@ -81,7 +93,8 @@ int on_sys_exit(u64 *context)
     struct args args;
     load_args(&args, regs);
     if (family == CALL_COPY)
-        exit_copy(thread, process, args.number == SYS_IOCTL ? !result : result > 0);
+        exit_copy(thread, process,
+                  args.number == SYS_IOCTL ? !result : may_have_moved_data(result));
     else if (family == CALL_OPEN)
         exit_open(thread, process, &args, result);
     else if (family == CALL_CHANGE)

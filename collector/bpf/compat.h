@@ -53,6 +53,29 @@ static __always_inline u64 user_u64(u64 address)
     return value;
 }
 
+#define EXISTS(type, field) bpf_core_field_exists(((struct type *)0)->field)
+
+/* The name that an inode was given last, or 0. */
+static __always_inline kptr newest_dentry(kptr inode)
+{
+    kptr alias = PEEK(inode, inode, i_dentry.first);
+    if (!alias)
+        return 0;
+    return alias - (EXISTS(dentry, d_alias) ? OFFSET(dentry, d_alias)
+                                            : OFFSET(dentry___with_union, d_u.d_alias));
+}
+
+/* The mount of a filesystem that comes after `mount`, or its first; 0 at the end. */
+static __always_inline kptr next_mount(kptr filesystem, kptr mount)
+{
+    if (EXISTS(mount, mnt_next_for_sb))
+        return mount ? PEEK(mount, mount, mnt_next_for_sb)
+                     : PEEK(super_block, filesystem, s_mounts);
+    kptr head = FIELD_AT(super_block___listed, filesystem, s_mounts);
+    kptr next = peek_u64(mount ? FIELD_AT(mount, mount, mnt_instance) : head);
+    return next == head ? 0 : next - OFFSET(mount, mnt_instance);
+}
+
 struct file_mapping {
     kptr file;
     u64 start, end;

@@ -31,34 +31,45 @@ static __always_inline bool copy_descriptors(const struct args *args, u32 *from,
 /* The two halves of a copy, with their sources' versions at one moment. */
 struct copy {
     struct flow in, out;
-    u64 source_version, process_version;
+    u64 source_version, actor_version;
     bool is_cacheable;
 };
 
 /* Fills in `copy`. True if both halves are repeats. */
-SUBPROGRAM int weigh_copy(struct copy *copy, struct call *call, struct process *process)
+SUBPROGRAM int weigh_copy(struct copy *copy, struct thread *thread, struct process *process)
 {
-    if (!copy || !call || !process)
+    if (!copy || !thread || !process)
         return false;
-    u64 source = call->source.key;
+    struct call *call = &thread->call;
+    u64 actor = actor_key(thread, process), source = call->source.key;
     struct state *from = state_of(source), *to = state_of(call->object.key);
     if (!from || !to)
         return false;
-    copy->in = (struct flow){process->key, source, current_window(), LOAD(from->life)};
-    copy->out = (struct flow){process->key, call->object.key, copy->in.window, LOAD(to->life)};
+    copy->in = (struct flow){actor, source, current_window(), LOAD(from->life)};
+    copy->out = (struct flow){actor, call->object.key, copy->in.window, LOAD(to->life)};
     copy->source_version = object_version(from);
-    copy->process_version = process_version(process);
+    copy->actor_version = actor_version(thread, process);
     copy->is_cacheable = reduce && !is_unsteady(from, source, call->source.inode) &&
                          !(is_connection(source) && has_unobserved_peer(source));
     return copy->is_cacheable && is_known(flow_fact(TOPIC_READ, &copy->in, copy->source_version)) &&
-           is_known(flow_fact(TOPIC_WRITE, &copy->out, copy->process_version));
+           is_known(flow_fact(TOPIC_WRITE, &copy->out, copy->actor_version));
 }
 
-SUBPROGRAM int record_copy(struct call *call, struct process *process, u32 tag, u64 end_ns)
+/* Both halves as one flow, which is what turns busy. */
+static __always_inline struct flow whole_copy(const struct copy *copy)
 {
-    if (!call || !process)
+    return (struct flow){copy->in.actor, mix(copy->in.object * 3, copy->out.object), 0,
+                         copy->in.life + copy->out.life};
+}
+
+SUBPROGRAM int record_copy(struct thread *thread, struct process *process, u32 tag, u64 end_ns)
+{
+    if (!thread || !process)
         return false;
-    struct lane *lane = begin(process, call->start_ns);
+    struct call *call = &thread->call;
+    release(call->source.key);
+    release(call->object.key);
+    struct lane *lane = begin(thread, process, EVENT_OUTPUT, call->start_ns);
     if (!lane)
         return false;
     describe(lane, call->source.key, call->source.file, call->start_ns);
@@ -66,7 +77,7 @@ SUBPROGRAM int record_copy(struct call *call, struct process *process, u32 tag, 
     put_head(lane, tag, call->start_ns);
     put_word(lane, call->object.key);
     put_word(lane, call->source.key);
-    if (tag == TAG_COPY_END)
+    if (tag != TAG_COPY)
         put_int(lane, end_ns - call->start_ns);
     finish(lane);
     return true;
@@ -75,6 +86,8 @@ SUBPROGRAM int record_copy(struct call *call, struct process *process, u32 tag, 
 static __always_inline void count_in_flight(struct process *process, struct state *from,
                                             struct state *to, int step)
 {
+    if (!KEEPS(COPIES_IN_FLIGHT))
+        return;
     __sync_fetch_and_add(&from->standing_readers, step);
     __sync_fetch_and_add(&to->standing_writers, step);
     __sync_fetch_and_add(&process->copies_in_flight, step);
@@ -90,23 +103,38 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const 
     if (!identify(&call->source, file_at(from_fd), FMODE_READ))
         return enter_write(thread, process, file_at(to_fd));
     if (!identify(&call->object, file_at(to_fd), FMODE_WRITE)) {
-        enter_read(thread, from_fd);
+        enter_read(thread, process, from_fd);
         return 0;
     }
     struct state *from = state_of(call->source.key), *to = state_of(call->object.key);
     if (!from || !to)
         return 0;
+    if (thread->guesses_units) {
+        /* As a read of the source would, and then a write. */
+        struct object destination = call->object;
+        if (is_connection(call->source.key))
+            call->object = call->source;
+        guess_unit(thread, process, is_connection(call->source.key));
+        call->object = destination;
+        thread->unit.is_idle = false;
+    }
     struct copy copy = {};
     call->family = CALL_COPY;
+    thread->unit.has_other_inputs = true;
     count_in_flight(process, from, to, 1);
-    call->is_repeat = weigh_copy(&copy, call, process);
+    call->is_repeat = weigh_copy(&copy, thread, process);
     call->window = copy.in.window;
-    call->source_version = copy.source_version + copy.process_version;
+    call->source_version = copy.source_version + copy.actor_version;
     call->life = copy.in.life + copy.out.life;
     call->start_ns = clock(thread);
+    struct flow whole = whole_copy(&copy);
+    call->busy_until_ns =
+        thread->unit.waiting_reads ? 0 : busy_until(TOPIC_COPY, &whole, call->start_ns);
+    call->outcome = OUTCOME_LOST;
     if (call->is_repeat)
         return 0;
-    call->is_recorded = record_copy(call, process, TAG_COPY, 0);
+    if (!call->busy_until_ns && record_copy(thread, process, TAG_COPY, 0))
+        call->outcome = OUTCOME_RECORDED;
     /* Only those whom the copy reaches at once need to know now; the exit tells the rest. */
     RAISE(process->version);
     if (LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight) > 1)
@@ -124,23 +152,31 @@ SUBPROGRAM int exit_copy(struct thread *thread, struct process *process, bool ha
     if (!from || !to)
         return 0;
     struct copy copy = {};
-    weigh_copy(&copy, call, process);
+    weigh_copy(&copy, thread, process);
     bool is_unchanged = call->is_repeat && copy.is_cacheable &&
-                        call->source_version == copy.source_version + copy.process_version &&
+                        call->source_version == copy.source_version + copy.actor_version &&
                         call->life == copy.in.life + copy.out.life;
     if (!has_moved || is_unchanged) {
         if (has_moved)
-            COUNT(repeats_out);
-        else if (!call->is_repeat && call->is_recorded)
-            emit(process, TAG_UNDO, &call->object, call->start_ns);
+            count_suppressed(repeat_reason(thread), 1);
+        else if (call->outcome == OUTCOME_RECORDED)
+            emit(thread, process, TAG_UNDO, call->start_ns);
         count_in_flight(process, from, to, -1);
         return 0;
     }
-    bool is_recorded = record_copy(call, process, TAG_COPY_END, clock(thread));
+    u64 end_ns = clock(thread);
+    struct flow whole = whole_copy(&copy);
+    bool is_recorded = end_ns < call->busy_until_ns;
+    if (is_recorded)
+        count_suppressed(REASON_BUSY, 1);
+    else if (!turns_busy(TOPIC_COPY, &whole, end_ns))
+        is_recorded = record_copy(thread, process, TAG_COPY_END, end_ns);
+    else if ((is_recorded = record_copy(thread, process, TAG_BUSY_COPY, end_ns + BUSY_NS)))
+        publish_busy(TOPIC_COPY, &whole, end_ns);
     /* Readers of the destination must see it raised before they see it steady. */
-    u64 version = raise_by_write(to, &copy.out, call->object.inode, copy.process_version);
+    u64 version = raise_by_write(to, &copy.out, call->object.inode, copy.actor_version);
     count_in_flight(process, from, to, -1);
-    struct rise rise = raise_process(process);
+    struct rise rise = raise_process(thread, process);
     if (is_recorded && copy.is_cacheable) {
         publish(flow_fact(TOPIC_READ, &copy.in, copy.source_version));
         if (rise.before == version)

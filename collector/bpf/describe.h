@@ -54,19 +54,43 @@ SUBPROGRAM int put_unix(struct lane *lane, kptr sock)
     return 0;
 }
 
-/* Names an object, unless this window has named it so already. */
-SUBPROGRAM int describe(struct lane *lane, u64 key, kptr file, u64 time_ns)
+/* Kept with the time at which this socket was connected or accepted. */
+static __always_inline struct fact opened_fact(u64 key, kptr file)
+{
+    return fact_on(TOPIC_OPENED, PEEK(inode, PEEK(file, file, f_inode), i_ino), key, 0, 0);
+}
+
+/* A closed TCP socket can still be read, when a new connection has taken its ports. So say how old
+ * it is, or that it may be of any age. */
+static __always_inline void put_linger(struct lane *lane, u64 key, kptr file, u64 time_ns)
+{
+    if (kind_of(key) != KIND_TCP || PEEK(sock_common, sock_of(file), skc_state) != TCP_CLOSE)
+        return;
+    u64 opened_ns = value_with(opened_fact(key, file));
+    put_head(lane, TAG_LINGER, time_ns);
+    put_word(lane, key);
+    put_int(lane, opened_ns <= time_ns ? time_ns - opened_ns : time_ns);
+}
+
+/* That this window has named the object as it is called now. */
+static __always_inline struct fact named_fact(u64 key, kptr file)
 {
     struct state *state = state_of(key);
-    if (!lane || !state)
-        return 0;
-    u64 name = LOAD(state->life);
+    u64 name = state ? LOAD(state->life) : 0;
     if (!is_connection(key)) {
         kptr dentry = PEEK(file, file, f_path.dentry);
         name = mix(mix(name, PEEK(file, file, f_path.mnt)), PEEK(dentry, dentry, d_parent));
         name = mix(name, PEEK(dentry, dentry, d_name.hash_len));
     }
-    struct fact named = fact_on(TOPIC_NAMED, 0, key, current_window(), name);
+    return fact_on(TOPIC_NAMED, 0, key, current_window(), name);
+}
+
+SUBPROGRAM int describe(struct lane *lane, u64 key, kptr file, u64 time_ns)
+{
+    if (!lane)
+        return 0;
+    put_linger(lane, key, file, time_ns);
+    struct fact named = named_fact(key, file);
     if (is_known(named))
         return 0;
     enum kind kind = kind_of(key);
@@ -135,63 +159,4 @@ SUBPROGRAM int put_image(struct lane *lane, u64 time_ns, u64 max_args)
     put_word(lane, exe.key);
     put_path(lane, FIELD_AT(fs_struct, PEEK(task_struct, task, fs), pwd));
     return put_arguments(lane, mm, max_args);
-}
-
-SUBPROGRAM int introduce(struct lane *lane, struct process *process, u64 time_ns, u64 max_args)
-{
-    if (!lane || !process)
-        return 0;
-    if (lane->producer != process->key) {
-        lane->producer = process->key;
-        put_head(lane, TAG_PRODUCER, time_ns);
-        put_word(lane, process->key);
-    }
-    u64 window = current_window();
-    if (process->described_in_window != window) {
-        process->described_in_window = window;
-        put_image(lane, time_ns, max_args);
-    }
-    return 0;
-}
-
-static __always_inline struct lane *begin_with_args(struct process *process, u64 time_ns,
-                                                    u64 max_args)
-{
-    u32 index = claim_lane(time_ns);
-    struct lane *lane = bpf_map_lookup_elem(&lanes, &index);
-    if (lane)
-        introduce(lane, process, time_ns, max_args);
-    return lane;
-}
-
-/* Opens an event of the calling process; `finish` closes it. Null if the event is lost. Only an
- * exec leaves room for all the arguments, and it is their original. */
-static __always_inline struct lane *begin(struct process *process, u64 time_ns)
-{
-    return begin_with_args(process, time_ns, MAX_PATH);
-}
-
-/* Opens an event whose record starts with an object's key. */
-static __always_inline struct lane *begin_on(struct process *process, enum tag tag,
-                                             const struct object *object, u64 time_ns)
-{
-    struct lane *lane = begin(process, time_ns);
-    if (lane) {
-        describe(lane, object->key, object->file, time_ns);
-        put_head(lane, tag, time_ns);
-        put_word(lane, object->key);
-    }
-    return lane;
-}
-
-/* Records an event that is only a key. False if it is lost. */
-SUBPROGRAM int emit(struct process *process, u32 tag, const struct object *object, u64 time_ns)
-{
-    if (!process || !object)
-        return false;
-    struct lane *lane = begin_on(process, tag, object, time_ns);
-    if (!lane)
-        return false;
-    finish(lane);
-    return true;
 }

@@ -17,19 +17,24 @@ static __always_inline u64 start_new_life(struct thread *thread, struct state *s
     return PEEK(inode, inode, i_size) ? 0 : time_ns;
 }
 
-static __always_inline void emit_change(struct process *process, struct object *object,
-                                        enum change change, bool is_emptied, u64 time_ns)
+SUBPROGRAM int take_change(struct thread *thread, struct process *process, u32 change,
+                           bool is_emptied, u64 time_ns)
 {
-    struct lane *lane = begin_on(process, TAG_CHANGE, object, time_ns);
+    if (!thread || !process ||
+        hold(thread, process, thread->call.object.key, held_event(TAG_CHANGE, change, is_emptied),
+             time_ns))
+        return 0;
+    struct lane *lane = begin_on(thread, process, TAG_CHANGE, time_ns);
     if (!lane)
-        return;
+        return 0;
     put_byte(lane, change);
     put_byte(lane, is_emptied);
     finish(lane);
+    return 0;
 }
 
-/* Records a change to `call.object` that left it empty. */
-SUBPROGRAM int record_emptying(struct thread *thread, struct process *process, u32 change)
+/* Takes a change to `call.object` that left it empty. */
+SUBPROGRAM int take_emptying(struct thread *thread, struct process *process, u32 change)
 {
     if (!thread || !process)
         return 0;
@@ -37,8 +42,15 @@ SUBPROGRAM int record_emptying(struct thread *thread, struct process *process, u
     struct state *state = state_of(object->key);
     if (!state || kind_of(object->key) != KIND_FILE)
         return 0;
-    bool is_emptied = start_new_life(thread, state, object->inode);
-    emit_change(process, object, change, is_emptied, thread->last_ns);
+    int slot = -1;
+    if (change == CHANGE_CREATE) {
+        /* Where inodes have no generation, an earlier file may still be held under this key. */
+        release(object->key);
+        slot = claim_slot(object->key);
+    }
+    u64 emptied_ns = start_new_life(thread, state, object->inode);
+    if (slot < 0 || !hold_creation(thread, process, slot, emptied_ns))
+        take_change(thread, process, change, emptied_ns != 0, thread->last_ns);
     raise_object(state, object->inode);
     return 0;
 }
@@ -68,9 +80,9 @@ static __always_inline void exit_open(struct thread *thread, struct process *pro
     if ((mode & FMODE_PATH) || !identify(&thread->call.object, file, 0))
         return;
     if ((mode & FMODE_CREATED) || (flags & O_TMPFILE_BIT))
-        record_emptying(thread, process, CHANGE_CREATE);
+        take_emptying(thread, process, CHANGE_CREATE);
     else if (flags & O_TRUNC)
-        record_emptying(thread, process, CHANGE_TRUNCATE);
+        take_emptying(thread, process, CHANGE_TRUNCATE);
 }
 
 SUBPROGRAM int enter_change(struct thread *thread, u32 fd)
@@ -93,11 +105,11 @@ static __always_inline void exit_change(struct thread *thread, struct process *p
     if (result < 0)
         return;
     if (args->number == SYS_FTRUNCATE && !args->at[1]) {
-        record_emptying(thread, process, CHANGE_TRUNCATE);
+        take_emptying(thread, process, CHANGE_TRUNCATE);
         return;
     }
     enum change change = args->number == SYS_FCHMOD   ? CHANGE_CHMOD
                          : args->number == SYS_FCHOWN ? CHANGE_CHOWN
                                                       : CHANGE_TRUNCATE;
-    emit_change(process, &thread->call.object, change, false, thread->call.start_ns);
+    take_change(thread, process, change, false, thread->call.start_ns);
 }

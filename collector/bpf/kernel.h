@@ -91,14 +91,25 @@ struct file {
 struct rw_semaphore {
     atomic_long_t owner;
 };
+struct hlist_head {
+    void *first;
+};
+struct hlist_node {
+    void *next;
+};
+struct list_head {
+    void *next;
+};
 struct inode {
     unsigned short i_mode;
     unsigned int i_nlink;
+    atomic_t i_count;
     unsigned long i_ino;
     u32 i_generation, i_rdev;
     long long i_size;
     void *i_sb, *i_mapping;
     struct rw_semaphore i_rwsem;
+    struct hlist_head i_dentry;
 };
 struct rb_root {
     void *rb_node;
@@ -113,6 +124,10 @@ struct address_space {
 struct super_block {
     u32 s_dev;
     unsigned long s_magic;
+    void *s_mounts;
+};
+struct super_block___listed {
+    struct list_head s_mounts;
 };
 struct qstr {
     u64 hash_len;
@@ -125,12 +140,19 @@ struct dentry {
     struct hlist_bl_node d_hash;
     struct qstr d_name;
     void *d_parent;
+    struct hlist_node d_alias;
+};
+struct dentry___with_union {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
 };
 struct vfsmount {
-    void *mnt_root;
+    void *mnt_root, *mnt_sb;
 };
 struct mount {
-    void *mnt_parent, *mnt_mountpoint;
+    void *mnt_parent, *mnt_mountpoint, *mnt_ns, *mnt_next_for_sb;
+    struct list_head mnt_instance;
     struct vfsmount mnt;
 };
 
@@ -173,6 +195,7 @@ struct unix_address {
 #pragma clang attribute pop
 
 #define EINTR 4
+#define EFAULT 14
 #define EINPROGRESS 115
 #define ERESTARTSYS 512
 #define MAX_ERRNO 4095
@@ -184,6 +207,7 @@ struct unix_address {
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
 #define S_IFIFO 0010000
+#define S_IXUGO 0111
 
 #define ANON_INODE_FS_MAGIC 0x09041934
 #define FUSE_SUPER_MAGIC 0x65735546

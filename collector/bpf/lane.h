@@ -25,7 +25,7 @@ struct path_walk {
 struct lane {
     u64 busy;
     u64 last_ns;
-    u64 producer;
+    u64 producer, unit;
     u64 lost, lost_from_ns, lost_until_ns;
     struct path_walk walk;
     struct frame_head head;
@@ -85,15 +85,19 @@ static __always_inline void put_word(struct lane *lane, u64 value)
 }
 
 /* Up to 61 bits in one to eight bytes. The low three bits count the bytes that follow the first. */
-SUBPROGRAM int put_int(struct lane *lane, u64 value)
+static __always_inline void put_int_inline(struct lane *lane, u64 value)
 {
-    if (!lane)
-        return 0;
     u64 more = 0;
     for (u64 rest = value >> 5; rest && more < 7; rest >>= 8)
         more++;
     *(u64 *)cursor(lane) = value << 3 | more;
     lane->head.len += more + 1;
+}
+
+SUBPROGRAM int put_int(struct lane *lane, u64 value)
+{
+    if (lane)
+        put_int_inline(lane, value);
     return 0;
 }
 
@@ -105,7 +109,9 @@ SUBPROGRAM int put_head(struct lane *lane, u32 tag, u64 time_ns)
     s64 step = time_ns - lane->last_ns;
     lane->last_ns = time_ns;
     put_byte(lane, tag);
-    return put_int(lane, (u64)step << 1 ^ (u64)(step >> 63));
+    /* Calls nest at most eight deep, and this is the eighth. */
+    put_int_inline(lane, (u64)step << 1 ^ (u64)(step >> 63));
+    return 0;
 }
 
 /* Sends the lane's records to the ring. False if it has no room. */
@@ -149,8 +155,8 @@ static __always_inline void unlock(struct lane *lane)
     __sync_lock_test_and_set(&lane->busy, 0);
 }
 
-/* Locks a lane with room for one event and returns its index, or counts the event as lost. */
-SUBPROGRAM int claim_lane(u64 time_ns)
+/* Locks a lane with room for one event and returns its index, or counts `events` as lost. */
+SUBPROGRAM int claim_lane(u64 events, u64 time_ns)
 {
     u32 index = bpf_get_smp_processor_id();
     for (int attempt = 0; attempt < LANES_PER_CPU; attempt++, index += cpus) {
@@ -159,17 +165,24 @@ SUBPROGRAM int claim_lane(u64 time_ns)
             continue;
         if (lane->head.len < LANE_FULL || push(lane))
             return index;
-        RAISE(lost_to_full_ring);
-        if (!lane->lost++ || time_ns < lane->lost_from_ns)
+        __sync_fetch_and_add(&lost_to_full_ring, events);
+        if (events && (!lane->lost || time_ns < lane->lost_from_ns))
             lane->lost_from_ns = time_ns;
+        lane->lost += events;
         lane->lost_until_ns = bpf_ktime_get_boot_ns();
         unlock(lane);
         arm_flush();
         return -1;
     }
-    RAISE(lost_to_busy_lanes);
+    __sync_fetch_and_add(&lost_to_busy_lanes, events);
     arm_flush();
     return -1;
+}
+
+static __always_inline struct lane *lane_for(u64 events, u64 time_ns)
+{
+    u32 index = claim_lane(events, time_ns);
+    return bpf_map_lookup_elem(&lanes, &index);
 }
 
 static __always_inline void finish(struct lane *lane)

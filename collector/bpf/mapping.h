@@ -49,7 +49,7 @@ SUBPROGRAM int exit_map(struct thread *thread, struct process *process, const st
     /* A loader maps a library whole, and then each segment over that. */
     if (reduce && !can_write && last->key == object->key && address >= last->start &&
         end <= last->end && last->mapping_changes == LOAD(process->mapping_changes)) {
-        COUNT(repeats_in);
+        count_suppressed(REASON_REPEAT, 1);
         return 0;
     }
     if (hides_mappings(object->key, object->inode)) {
@@ -59,7 +59,7 @@ SUBPROGRAM int exit_map(struct thread *thread, struct process *process, const st
     }
     u64 changes = RAISE(process->mapping_changes) + 1;
     u64 start_ns = thread->call.start_ns, end_ns = clock(thread);
-    struct lane *lane = begin_on(process, TAG_MAP, object, start_ns);
+    struct lane *lane = begin_on(thread, process, TAG_MAP, start_ns);
     if (lane) {
         put_mapping(lane, end_ns - start_ns, address, end, can_write);
         finish(lane);
@@ -69,7 +69,7 @@ SUBPROGRAM int exit_map(struct thread *thread, struct process *process, const st
         process->has_writable_mapping = true;
         raise_object(state, object->inode);
     }
-    raise_process(process);
+    raise_process(thread, process);
     return 0;
 }
 
@@ -89,7 +89,7 @@ SUBPROGRAM int exit_unmap(struct thread *thread, struct process *process, const 
         return 0;
     u64 start_ns = thread->call.start_ns, end_ns = clock(thread);
     RAISE(process->mapping_changes);
-    struct lane *lane = begin(process, start_ns);
+    struct lane *lane = begin(thread, process, EVENT_INPUT, start_ns);
     if (!lane)
         return 0;
     bool is_move = args->number == SYS_MREMAP;

@@ -33,8 +33,7 @@ struct endpoint {
 static __always_inline void tcp_endpoints(kptr sock, struct endpoint *local,
                                           struct endpoint *remote)
 {
-    if (PEEK(sock_common, sock, skc_family) == AF_INET6 &&
-        bpf_core_field_exists(((struct sock_common *)0)->skc_v6_daddr)) {
+    if (PEEK(sock_common, sock, skc_family) == AF_INET6 && EXISTS(sock_common, skc_v6_daddr)) {
         local->high = peek_u64(FIELD_AT(sock_common, sock, skc_v6_rcv_saddr));
         local->low = peek_u64(FIELD_AT(sock_common, sock, skc_v6_rcv_saddr) + 8);
         remote->high = peek_u64(FIELD_AT(sock_common, sock, skc_v6_daddr));

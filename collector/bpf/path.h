@@ -61,14 +61,13 @@ SUBPROGRAM int path_step(struct lane *lane)
     return false;
 }
 
-/* Writes a `struct path`: its names from the last to the first, an empty name, the PATH_ flags. */
-SUBPROGRAM int put_path(struct lane *lane, kptr path)
+/* Writes a path: its names from the last to the first, an empty name, the PATH_ flags. */
+SUBPROGRAM int put_walk(struct lane *lane, kptr mount, kptr dentry)
 {
     if (!lane)
         return 0;
-    kptr dentry = PEEK(path, path, dentry);
     lane->walk.dentry = dentry;
-    lane->walk.mount = PEEK(path, path, mnt) - OFFSET(mount, mnt);
+    lane->walk.mount = mount;
     lane->walk.room = MAX_PATH;
     lane->walk.flags = 0;
     if (!PEEK(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry)
@@ -79,4 +78,15 @@ SUBPROGRAM int put_path(struct lane *lane, kptr path)
     put_byte(lane, 0);
     put_byte(lane, lane->walk.flags | (steps == MAX_PATH_STEPS ? PATH_CUT : 0));
     return 0;
+}
+
+static __always_inline kptr mount_of(kptr path)
+{
+    return PEEK(path, path, mnt) - OFFSET(mount, mnt);
+}
+
+/* Writes a `struct path`. */
+static __always_inline void put_path(struct lane *lane, kptr path)
+{
+    put_walk(lane, mount_of(path), PEEK(path, path, dentry));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mapping.h"
+#include "marker.h"
 
 /* The agent stops when this falls to 0. */
 s64 live_threads;
@@ -45,20 +46,22 @@ int on_fork(u64 *context)
         return 0;
     }
     RAISE(live_threads);
-    u64 time_ns = child->last_ns = clock(thread);
+    u64 entered_ns = thread->last_ns, time_ns = child->last_ns = clock(thread);
+    child->guesses_units = thread->guesses_units;
     child->role = thread->role == ROLE_RECORDED ? ROLE_RECORDED : ROLE_LAUNCHED;
     if (is_thread || child->role != ROLE_RECORDED || !parent)
         return 0;
 
     child->process.key = process_key(child_task);
     child->process.has_writable_mapping = parent->has_writable_mapping;
-    struct lane *lane = begin(parent, time_ns);
+    struct lane *lane = begin(thread, parent, EVENT_OUTPUT, time_ns);
     if (!lane)
         return 0;
     /* The fork record describes the child: it is a copy of its parent. */
     child->process.described_in_window = parent->described_in_window;
     put_head(lane, TAG_FORK, time_ns);
     put_word(lane, child->process.key);
+    put_int(lane, time_ns - entered_ns);
     put_owner(lane, PEEK(task_struct, child_task, group_leader),
               PEEK(task_struct, child_task, cred));
     finish(lane);
@@ -76,19 +79,30 @@ int on_exec(u64 *context)
     u64 previous = 0;
     if (thread->role == ROLE_RECORDED)
         previous = make_key(KIND_PROCESS, task->tgid, task->start_boottime, task->self_exec_id - 1);
+    /* If another thread was the leader, the old image's state went with it. */
+    bool was_leader = thread->process.key == previous;
+    if (previous)
+        sweep_regions(was_leader ? thread->process.held_regions : ~0ULL, previous, 0);
+    if (thread->unit.id) {
+        thread->process.key = previous;
+        thread->process.described_in_window = current_window();
+        emit_mark(thread, &thread->process, MARK_EXEC, 0);
+        switch_unit(thread, &thread->process, 0);
+    }
     thread->role = ROLE_RECORDED;
     thread->last_map.key = 0;
     thread->process = (struct process){.key = process_key(task)};
+    kptr exe = PEEK(mm_struct, PEEK(task_struct, task, mm), exe_file);
+    thread->guesses_units = has_guessed_units(exe);
 
     /* The kernel has mapped the dynamic loader, if there is one, and will start there. */
     struct file_mapping entry = {};
-    struct object loader = {};
+
     find_mapping(((struct pt_regs *)bpf_task_pt_regs(task))->ip, &entry);
-    bool has_loader = entry.file != PEEK(mm_struct, PEEK(task_struct, task, mm), exe_file) &&
-                      identify(&loader, entry.file, 0);
+    bool has_loader = entry.file != exe && identify(&thread->call.object, entry.file, 0);
 
     u64 time_ns = clock(thread);
-    struct lane *lane = begin_with_args(&thread->process, time_ns, MAX_ARGS);
+    struct lane *lane = begin(thread, &thread->process, EVENT_EXEC, time_ns);
     if (!lane)
         return 0;
     put_head(lane, TAG_EXEC, time_ns);
@@ -98,7 +112,7 @@ int on_exec(u64 *context)
     put_kernel_text(lane, name != PEEK(linux_binprm, program, interp) ? name : 0);
     finish(lane);
 
-    if (has_loader && (lane = begin_on(&thread->process, TAG_MAP, &loader, time_ns))) {
+    if (has_loader && (lane = begin_on(thread, &thread->process, TAG_MAP, time_ns))) {
         put_mapping(lane, 0, entry.start, entry.end, false);
         finish(lane);
     }
@@ -114,11 +128,14 @@ int on_exit(u64 *context)
         return 0;
     struct process *process = process_of(task, thread);
     bool is_last = !PEEK(signal_struct, PEEK(task_struct, task, signal), live.counter);
+    if (process)
+        switch_unit(thread, process, 0);
     if (process && is_last && thread->role == ROLE_RECORDED) {
+        sweep_regions(process->held_regions, process->key, 0);
         u64 time_ns = clock(thread);
         /* Older kernels have taken its memory by now, so there is no image to describe. */
         process->described_in_window = current_window();
-        struct lane *lane = begin(process, time_ns);
+        struct lane *lane = begin(thread, process, EVENT_INPUT, time_ns);
         if (lane) {
             put_head(lane, TAG_EXIT, time_ns);
             put_int(lane, (u32)task->exit_code);

@@ -30,11 +30,17 @@ SUBPROGRAM int open_connection(struct thread *thread, struct process *process, u
     if (!state || !is_connection(object->key))
         return 0;
     RAISE(state->life);
-    emit(process, tag, object, time_ns);
-    if (tag == TAG_ACCEPT)
-        raise_process(process);
-    else
+    /* One that is closed when it is accepted may have waited while its ports were used again. */
+    if (tag == TAG_CONNECT)
+        publish_with(opened_fact(object->key, file), time_ns);
+    emit(thread, process, tag, time_ns);
+    if (tag == TAG_ACCEPT) {
+        publish_with(opened_fact(object->key, file), time_ns);
+        thread->unit.has_other_inputs = true;
+        raise_process(thread, process);
+    } else {
         raise_object(state, object->inode);
+    }
     enum topic end = tag == TAG_ACCEPT ? TOPIC_SERVER_IN_SCOPE : TOPIC_CLIENT_IN_SCOPE;
     publish(fact_on(end, 0, object->key, 0, 0));
     return 0;
@@ -44,15 +50,22 @@ static __always_inline void exit_connect(struct thread *thread, struct process *
                                          long result)
 {
     /* An interrupted connect goes on in the background. */
-    if (result >= 0 || result == -EINPROGRESS || result == -EINTR || result == -ERESTARTSYS)
+    if (result >= 0 || result == -EINPROGRESS || result == -EINTR || result == -ERESTARTSYS) {
         open_connection(thread, process, TAG_CONNECT, thread->call.object.file,
                         thread->call.start_ns);
+        if (thread->guesses_units)
+            guess_at_connect(thread, process);
+    }
 }
 
 static __always_inline void exit_accept(struct thread *thread, struct process *process, long fd)
 {
-    if (fd >= 0)
-        open_connection(thread, process, TAG_ACCEPT, file_at(fd), clock(thread));
+    if (fd < 0)
+        return;
+    kptr file = file_at(fd);
+    if (thread->guesses_units && identify(&thread->call.object, file, 0))
+        guess_unit(thread, process, true);
+    open_connection(thread, process, TAG_ACCEPT, file, clock(thread));
 }
 
 /* A pair is a connection whose maker holds both ends. */

@@ -7,6 +7,7 @@ enum syscall {
     SYS_READ = 0,
     SYS_WRITE = 1,
     SYS_OPEN = 2,
+    SYS_POLL = 7,
     SYS_MMAP = 9,
     SYS_MUNMAP = 11,
     SYS_IOCTL = 16,
@@ -14,6 +15,7 @@ enum syscall {
     SYS_PWRITE = 18,
     SYS_READV = 19,
     SYS_WRITEV = 20,
+    SYS_SELECT = 23,
     SYS_MREMAP = 25,
     SYS_SENDFILE = 40,
     SYS_CONNECT = 42,
@@ -23,6 +25,10 @@ enum syscall {
     SYS_SENDMSG = 46,
     SYS_RECVMSG = 47,
     SYS_SOCKETPAIR = 53,
+    SYS_CLONE = 56,
+    SYS_FORK = 57,
+    SYS_VFORK = 58,
+    SYS_KILL = 62,
     SYS_TRUNCATE = 76,
     SYS_FTRUNCATE = 77,
     SYS_RENAME = 82,
@@ -36,6 +42,8 @@ enum syscall {
     SYS_FCHOWN = 93,
     SYS_LCHOWN = 94,
     SYS_MKNOD = 133,
+    SYS_PRCTL = 157,
+    SYS_EPOLL_WAIT = 232,
     SYS_OPENAT = 257,
     SYS_MKNODAT = 259,
     SYS_FCHOWNAT = 260,
@@ -44,8 +52,11 @@ enum syscall {
     SYS_LINKAT = 265,
     SYS_SYMLINKAT = 266,
     SYS_FCHMODAT = 268,
+    SYS_PSELECT = 270,
+    SYS_PPOLL = 271,
     SYS_SPLICE = 275,
     SYS_TEE = 276,
+    SYS_EPOLL_PWAIT = 281,
     SYS_FALLOCATE = 285,
     SYS_ACCEPT4 = 288,
     SYS_PREADV = 295,
@@ -57,7 +68,9 @@ enum syscall {
     SYS_COPY_FILE_RANGE = 326,
     SYS_PREADV2 = 327,
     SYS_PWRITEV2 = 328,
+    SYS_CLONE3 = 435,
     SYS_OPENAT2 = 437,
+    SYS_EPOLL_PWAIT2 = 441,
     SYS_FCHMODAT2 = 452,
     SYS_LIMIT = 512,
 };
@@ -75,6 +88,10 @@ enum family {
     CALL_CONNECT,
     CALL_ACCEPT,
     CALL_PAIR,
+    /* From here on, the exit is of no interest. */
+    CALL_MARKER,
+    CALL_WAIT,
+    CALL_FORK,
 };
 
 /* Volatile, or the compiler drops the bounds check that the verifier needs. */
@@ -141,10 +158,29 @@ static const volatile u8 families[SYS_LIMIT] = {
     [SYS_ACCEPT] = CALL_ACCEPT,
     [SYS_ACCEPT4] = CALL_ACCEPT,
     [SYS_SOCKETPAIR] = CALL_PAIR,
+
+    [SYS_PRCTL] = CALL_MARKER,
+    [SYS_KILL] = CALL_MARKER,
+
+    [SYS_POLL] = CALL_WAIT,
+    [SYS_PPOLL] = CALL_WAIT,
+    [SYS_SELECT] = CALL_WAIT,
+    [SYS_PSELECT] = CALL_WAIT,
+    [SYS_EPOLL_WAIT] = CALL_WAIT,
+    [SYS_EPOLL_PWAIT] = CALL_WAIT,
+    [SYS_EPOLL_PWAIT2] = CALL_WAIT,
+
+    [SYS_FORK] = CALL_FORK,
+    [SYS_VFORK] = CALL_FORK,
+    [SYS_CLONE] = CALL_FORK,
+    [SYS_CLONE3] = CALL_FORK,
 };
 
+/* The kernel ignores the upper half of a call's number. */
 static __always_inline enum family family_of(u64 number)
 {
+    number = (u32)number;
+    barrier_var(number);
     return number < SYS_LIMIT ? families[number] : CALL_NONE;
 }
 
@@ -162,7 +198,7 @@ struct args {
 /* The registers hold the same arguments at exit as at entry. */
 static __always_inline void load_args(struct args *args, struct pt_regs *regs)
 {
-    args->number = regs->orig_ax;
+    args->number = (u32)regs->orig_ax;
     args->at[0] = regs->di;
     args->at[1] = regs->si;
     args->at[2] = regs->dx;

@@ -18,6 +18,8 @@ struct process {
     u64 version;
     u64 described_in_window;
     u64 mapping_changes;
+    u64 units;
+    u64 held_regions;
     u32 copies_in_flight;
     bool has_writable_mapping;
 };
@@ -41,13 +43,15 @@ struct witness {
 struct call {
     u8 family;
     bool is_repeat;
-    bool is_recorded;
+    u8 reason;
+    u8 outcome;
     bool saw_folder;
     struct object object;
     u64 life;
     u64 window;
     u64 source_version;
     u64 start_ns;
+    u64 busy_until_ns;
     union {
         struct object source;
         struct witness witnesses[MAX_WITNESSES];
@@ -61,13 +65,41 @@ struct last_map {
     u64 key, start, end, mapping_changes;
 };
 
+#define MAX_UNIT_READS 16
+
+struct unit_read {
+    u64 key;
+    /* Of the fact that the process has read this version. */
+    u64 print;
+    u64 waiting_since_ns;
+};
+
+/* The unit that a thread is in. */
+struct unit {
+    /* Both are 0 outside any unit. */
+    u64 id, key;
+    /* Raised by inputs that are no news to the process. */
+    u32 own_version;
+    u32 reads, waiting_reads;
+    u32 address_high;
+    /* It has inputs that are not in its read set. */
+    bool has_other_inputs;
+    /* None of its reads wait. */
+    bool is_eager;
+    /* It is guessed, and has had no input since the thread waited for events. */
+    bool is_idle;
+    struct unit_read read[MAX_UNIT_READS];
+};
+
 struct thread {
     u32 role;
+    bool guesses_units;
     /* The last clock reading: a bound on the entry time of calls that took none. */
     u64 last_ns;
     struct process process;
     struct call call;
     struct last_map last_map;
+    struct unit unit;
 };
 
 struct {
@@ -84,14 +116,20 @@ struct {
     __type(value, struct counters);
 } counters SEC(".maps");
 
-/* Each counter belongs to one program, which never runs twice at once on a CPU. */
-#define COUNT(field)                                                                               \
-    do {                                                                                           \
-        u32 zero = 0;                                                                              \
-        struct counters *mine = bpf_map_lookup_elem(&counters, &zero);                             \
-        if (mine)                                                                                  \
-            mine->field++;                                                                         \
-    } while (0)
+static __always_inline struct counters *own_counters(void)
+{
+    u32 zero = 0;
+    return bpf_map_lookup_elem(&counters, &zero);
+}
+
+/* Atomic, because one program can preempt another. */
+static __always_inline void count_suppressed(u64 reason, u64 events)
+{
+    struct counters *mine = own_counters();
+    barrier_var(reason);
+    if (mine && reason < REASONS)
+        __sync_fetch_and_add(&mine->suppressed[reason], events);
+}
 
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {

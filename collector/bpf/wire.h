@@ -25,6 +25,12 @@ enum tag {
     TAG_CONNECT = 20,
     TAG_ACCEPT = 21,
     TAG_LOSS = 22,
+    TAG_UNIT = 23,
+    TAG_MARK = 24,
+    TAG_BUSY_READ = 25,
+    TAG_BUSY_WRITE = 26,
+    TAG_BUSY_COPY = 27,
+    TAG_LINGER = 28,
 };
 
 /* The low three bits of a key. */
@@ -50,6 +56,33 @@ enum change {
     CHANGE_UNLINK = 9,
 };
 
+/* The first four are also the operations of our prctl marker. */
+enum mark {
+    MARK_ENTER = 1,
+    MARK_LEAVE = 2,
+    MARK_STORE = 3,
+    MARK_LOAD = 4,
+    MARK_NAME = 5,
+    MARK_DEPEND = 6,
+    MARK_EXEC = 7,
+};
+
+/* Why an event left no record. */
+enum reason {
+    REASON_REPEAT = 0,
+    REASON_IN_UNIT = 1,
+    REASON_CROSS_UNIT = 2,
+    REASON_TEMPORARY_FILE = 3,
+    REASON_BUSY = 4,
+};
+#define REASONS 5
+
+/* A unit's id is a number above two bits. Without UNIT_COUNTED, it is the inode number of the
+ * unit's connection. */
+#define UNIT_GUESSED 1
+#define UNIT_COUNTED 2
+#define UNIT_SHIFT 2
+
 enum loss {
     LOSS_RING_FULL = 1,
 };
@@ -62,8 +95,11 @@ enum loss {
 #define BY_NAME_FOLDER 2
 #define BY_NAME_FOLLOWS 4
 
+#define WITNESS_WITH_PATH 2
+
 #define MAX_PATH 4096
 #define MAX_ARGS 32768
+#define MAX_PROGRAM_NAME 64
 
 /* Starts each ring entry; `len` bytes of records follow. A shorter entry only wakes the agent. */
 struct frame_head {
@@ -76,7 +112,6 @@ _Static_assert(sizeof(struct frame_head) == 16, "the agent reads 16 bytes");
 /* One for each CPU. */
 struct counters {
     u64 syscalls;
-    u64 repeats_in;
-    u64 repeats_out;
+    u64 suppressed[REASONS];
 };
-_Static_assert(sizeof(struct counters) == 24, "the agent reads 24 bytes");
+_Static_assert(sizeof(struct counters) == 48, "the agent reads 48 bytes");

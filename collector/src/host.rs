@@ -17,8 +17,9 @@ const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
 const UNSEEN_CHANNELS: &str = "not recorded: UDP and other datagram sockets, io_uring and AIO, \
-    vmsplice, shared anonymous memory, IPC, eventfd, signals, ptrace, a terminal's master side, \
-    and the calls of 32-bit programs";
+    vmsplice, shared anonymous memory, IPC, eventfd, signals, access to another process's memory, \
+    core dumps, data in extended attributes or names, a terminal's master side, and the calls of \
+    32-bit programs";
 
 pub fn clock_ns(clock: ClockId) -> u64 {
     clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
@@ -89,6 +90,10 @@ pub fn header(options: &Options, features: &[Feature]) -> Result<Header, Error> 
     if !features.contains(&Feature::Witnesses) {
         let reason = "renames, links, deletions and mode changes were matched to files by name";
         blind_spots.push(reason.to_owned());
+    }
+    if !options.broken_rules.is_empty() {
+        blind_spots
+            .push("a rule of reduction was taken out, so any flow may be missing".to_owned());
     }
     Ok(Header {
         host: setting("hostname")?,

@@ -11,8 +11,9 @@ use crate::probes::Probes;
 use crate::{Error, host};
 
 pub struct Ledger {
-    /// The time of the last checkpoint.
+    /// The time that the last checkpoint vouches for, and when it was written.
     pub last: BootNs,
+    pub written: BootNs,
     losses: HashMap<Loss, u64>,
     uids: HashSet<u32>,
     cpu_at_start_ns: u64,
@@ -22,13 +23,14 @@ impl Ledger {
     pub fn new(start: BootNs) -> Self {
         Self {
             last: start,
+            written: start,
             losses: HashMap::new(),
             uids: HashSet::new(),
             cpu_at_start_ns: host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID),
         }
     }
 
-    /// The log must already hold every record that the kernel wrote before `time`.
+    /// The log must already hold every record that the kernel wrote or held before `time`.
     pub fn checkpoint(
         &mut self,
         time: BootNs,
@@ -46,7 +48,7 @@ impl Ledger {
                 log.user(time, uid, user.name.as_bytes());
             }
         }
-        self.last = time;
+        (self.last, self.written) = (time, host::now());
         let agent_cpu_ns = host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID) - self.cpu_at_start_ns;
         let totals = Totals { agent_cpu_ns, ..probes.totals()? };
         let wall_ns =

@@ -6,7 +6,9 @@ mod host;
 mod ledger;
 mod options;
 mod probes;
+mod pump;
 mod supervisor;
+mod sweeper;
 
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 mod skeleton {
@@ -15,4 +17,4 @@ mod skeleton {
 
 pub use agent::{Outcome, Progress, Recorder};
 pub use error::Error;
-pub use options::{Feature, Options};
+pub use options::{Feature, Options, Rule};

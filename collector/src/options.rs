@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -25,6 +26,21 @@ impl FromStr for Feature {
     }
 }
 
+/// A rule of reduction, as `bpf/rules.h` numbers it. Tests take one out to show that it matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule(pub(crate) u32);
+
+impl FromStr for Rule {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let start = format!("RULE_{} = ", name.to_uppercase().replace('-', "_"));
+        let number =
+            |line: &str| line.trim().strip_prefix(&start)?.trim_end_matches(',').parse().ok();
+        include_str!("../bpf/rules.h").lines().find_map(number).map(Self).ok_or("no such rule")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Whether repeats are dropped in the kernel.
@@ -33,16 +49,30 @@ pub struct Options {
     pub window: Duration,
     /// Rounded up to a power of two. Each entry takes 12 bytes.
     pub cache_entries: u32,
+    /// How many reads a unit keeps track of. With more, it drops nothing across units.
+    pub unit_reads: u32,
+    /// Whether a flow that is recorded very often becomes an interval.
+    pub busy_flows: bool,
+    /// The longest that a new file's events wait to see whether it is temporary. Zero holds none.
+    pub hold: Duration,
+    /// How many files can be held at once. Rounded up to a power of two, and to 64.
+    pub held_files: u32,
+    /// The file names of the executables whose units are guessed.
+    pub auto_units: Vec<OsString>,
     /// Rounded up to a power of two.
     pub ring_bytes: u32,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
     /// Features to do without even if the kernel has them.
     pub without: Vec<Feature>,
+    /// A log that is recorded with any may miss flows, and says so.
+    pub broken_rules: Vec<Rule>,
 }
 
 impl Options {
     pub const MAX_CACHE_ENTRIES: u32 = 1 << 26;
+    pub const MAX_UNIT_READS: u32 = 16;
+    pub const MAX_HELD_FILES: u32 = 1 << 16;
     /// The largest frame must fit.
     pub const MIN_RING_BYTES: u32 = 1 << 17;
     pub const MAX_RING_BYTES: u32 = 1 << 30;
@@ -54,6 +84,12 @@ impl Default for Options {
             reduce: true,
             window: Duration::from_secs(10),
             cache_entries: 1 << 18,
+            unit_reads: Self::MAX_UNIT_READS,
+            busy_flows: true,
+            hold: Duration::from_secs(5),
+            held_files: 8192,
+            auto_units: Vec::new(),
+            broken_rules: Vec::new(),
             ring_bytes: 16 << 20,
             wait_for_descendants: true,
             without: Vec::new(),

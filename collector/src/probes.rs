@@ -1,11 +1,12 @@
 //! Loads the BPF programs, and is the only way to their maps and variables.
 
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, ptr};
 
-use backtrail_event::{Loss, Totals};
+use backtrail_event::{BootNs, Loss, Reason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
     ErrorKind, MapCore, MapFlags, OpenObject, PrintLevel, Program, ProgramInput, libbpf_sys,
@@ -16,6 +17,8 @@ use crate::{Error, Feature, Options, host};
 
 const LANES_PER_CPU: u32 = 4;
 const FACTS_PER_STATE: u32 = 8;
+const HELD_REGIONS: u32 = 64;
+const MAX_PROGRAM_NAME: usize = 64;
 const FLUSH_FOUND_RECORDS: u32 = 1;
 const FLUSH_LEFT_RECORDS: u32 = 2;
 
@@ -62,6 +65,13 @@ impl<'a> Probes<'a> {
         open.maps.ring.set_max_entries(ring_bytes)?;
 
         let has_witnesses = features.contains(&Feature::Witnesses);
+        // Without witnesses, no file would be seen to be deleted.
+        let holds = options.reduce && has_witnesses && !options.hold.is_zero();
+        let held_files = options.held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
+        let held_files = if holds { held_files.next_power_of_two() } else { 1 };
+        open.maps.held_keys.set_max_entries(held_files)?;
+        open.maps.held_files.set_max_entries(held_files)?;
+        open.maps.guessed_programs.set_max_entries(options.auto_units.len().max(1) as u32)?;
         open.progs.on_ctime_set.set_autoload(has_witnesses);
         open.progs.on_ctime_swapped.set_autoload(has_witnesses);
         open.progs.on_ctime_kept.set_autoload(has_witnesses);
@@ -78,10 +88,22 @@ impl<'a> Probes<'a> {
         settings.salt = host::random()? as u64;
         settings.fact_mask = facts - 1;
         settings.state_mask = states - 1;
+        settings.region_slots = held_files / HELD_REGIONS;
+        settings.unit_reads = options.unit_reads.min(Options::MAX_UNIT_READS);
+        settings.finds_busy_flows = options.reduce && options.busy_flows;
+        settings.broken_rules =
+            options.broken_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
         settings.cpus = cpus;
         settings.ring_bytes = ring_bytes.into();
 
         let mut skeleton = open.load().map_err(explain)?;
+        for name in &options.auto_units {
+            // The kernel cuts a long name in the same place.
+            let mut key =
+                Vec::from_iter(name.as_bytes().iter().copied().take(MAX_PROGRAM_NAME - 1));
+            key.resize(MAX_PROGRAM_NAME, 0);
+            skeleton.maps.guessed_programs.update(&key, &[0], MapFlags::ANY)?;
+        }
         skeleton.attach().map_err(explain)?;
         let variables = skeleton.maps.bss_data.take().expect("the programs have variables");
         Ok(Self { variables: ptr::from_mut(variables), skeleton })
@@ -106,6 +128,17 @@ impl<'a> Probes<'a> {
             found_records: bits & FLUSH_FOUND_RECORDS != 0,
             left_records: bits & FLUSH_LEFT_RECORDS != 0,
         })
+    }
+
+    /// Drops the held files that are gone, and releases those that were created before `time`.
+    pub fn sweep(&self, time: BootNs) -> Result<(), Error> {
+        let mut argument = time.0.to_ne_bytes();
+        let input = ProgramInput { context_in: Some(&mut argument), ..ProgramInput::default() };
+        Ok(self.skeleton.progs.sweep.test_run(input).map(drop)?)
+    }
+
+    pub fn holds_files(&self) -> bool {
+        self.variables().held_count > 0
     }
 
     /// Set by the kernel, which then wakes us, on the first record after it was cleared.
@@ -156,14 +189,13 @@ impl<'a> Probes<'a> {
             let field = |bytes: &Vec<u8>| Some(u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
             cpus.iter().flatten().filter_map(field).sum()
         };
-        use std::mem::offset_of;
-        let repeats = sum(offset_of!(types::counters, repeats_in))
-            + sum(offset_of!(types::counters, repeats_out));
-        Ok(Totals {
-            syscalls: sum(offset_of!(types::counters, syscalls)),
-            agent_cpu_ns: 0,
-            suppressed: [("repeat".to_owned(), repeats)].into(),
-        })
+        let suppressed = (0..).map_while(Reason::from_number).map(|reason| {
+            let offset =
+                offset_of!(types::counters, suppressed) + reason as usize * size_of::<u64>();
+            (reason.name().to_owned(), sum(offset))
+        });
+        let syscalls = sum(offset_of!(types::counters, syscalls));
+        Ok(Totals { syscalls, agent_cpu_ns: 0, suppressed: suppressed.collect() })
     }
 
     fn variables(&self) -> types::bss {

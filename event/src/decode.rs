@@ -1,30 +1,36 @@
 //! From a frame's records to events.
 
 use crate::cursor::Cursor;
-use crate::wire::{BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, TAG_MASK, Tag};
-use crate::{BootNs, ByName, Change, Ends, Event, Image, Key, Loss, Name, Totals, What, Witness};
+use crate::wire::{
+    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, TAG_MASK, Tag, WITNESS_WITH_PATH,
+};
+use crate::{
+    BootNs, ByName, Change, Ends, Event, Image, Key, Loss, Mark, Name, Totals, Unit, What, Witness,
+};
 
 /// Appends the events in one frame. False if some record makes no sense; those before it are kept.
 pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
     let mut cursor = Cursor(records);
-    let (mut time, mut producer) = (BootNs(0), Key(0));
+    let (mut time, mut producer, mut unit) = (BootNs(0), Key(0), None);
     let mut next = |cursor: &mut Cursor<'_>| {
         let tag = Tag::from_number(cursor.byte()? & TAG_MASK)?;
         let step = cursor.int()?;
         time.0 = time.0.checked_add_signed((step >> 1) as i64 ^ -((step & 1) as i64))?;
-        if tag == Tag::Producer {
-            producer = cursor.key()?;
-        } else {
-            let what = body(tag, time, cursor)?;
-            let is_anonymous = tag >= Tag::Loss;
-            if !is_anonymous {
-                producer.kind()?;
+        match tag {
+            Tag::Producer => (producer, unit) = (cursor.key()?, None),
+            Tag::Unit => unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
+            Tag::Loss | Tag::User | Tag::Checkpoint | Tag::End => {
+                events.push(Event {
+                    time,
+                    producer: Key(0),
+                    unit: None,
+                    what: body(tag, time, cursor)?,
+                });
             }
-            events.push(Event {
-                time,
-                producer: if is_anonymous { Key(0) } else { producer },
-                what,
-            });
+            _ => {
+                producer.kind()?;
+                events.push(Event { time, producer, unit, what: body(tag, time, cursor)? });
+            }
         }
         Some(())
     };
@@ -40,10 +46,14 @@ fn later(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
     time.0.checked_add(c.int()?).map(BootNs)
 }
 
+fn earlier(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
+    time.0.checked_sub(c.int()?).map(BootNs)
+}
+
 // Fields are read in the order in which they are written here.
 fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
     Some(match tag {
-        Tag::Producer => return None,
+        Tag::Producer | Tag::Unit => return None,
         Tag::Image => What::Image(Box::new(Image {
             pid: c.int32()?,
             uid: c.int32()?,
@@ -52,7 +62,12 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             argv: arguments(c.counted()?),
             is_argv_cut: c.flag()?,
         })),
-        Tag::Fork => What::Fork { child: c.key()?, pid: c.int32()?, uid: c.int32()? },
+        Tag::Fork => What::Fork {
+            child: c.key()?,
+            entered: earlier(time, c)?,
+            pid: c.int32()?,
+            uid: c.int32()?,
+        },
         Tag::Exec => What::Exec {
             previous: Some(c.any_key()?).filter(|key| key.kind().is_some()),
             script: Some(c.text()?.to_vec()).filter(|name| !name.is_empty()),
@@ -64,12 +79,21 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
         },
         Tag::Unix => What::Unix { key: c.key()?, name: c.counted()?.to_vec() },
-        Tag::Read => What::Read { key: c.key()?, until: time },
-        Tag::ReadSpan => What::Read { key: c.key()?, until: later(time, c)? },
-        Tag::Write => What::Write { key: c.key()? },
+        Tag::Read => What::Read { key: c.key()?, until: time, is_busy: false },
+        Tag::ReadSpan | Tag::BusyRead => {
+            What::Read { key: c.key()?, until: later(time, c)?, is_busy: tag == Tag::BusyRead }
+        }
+        Tag::Write => What::Write { key: c.key()?, busy_until: None },
+        Tag::BusyWrite => What::Write { key: c.key()?, busy_until: Some(later(time, c)?) },
         Tag::Undo => What::Undo { key: c.key()? },
-        Tag::Copy => What::Copy { to: c.key()?, from: c.key()?, until: None },
-        Tag::CopyEnd => What::Copy { to: c.key()?, from: c.key()?, until: Some(later(time, c)?) },
+        Tag::Copy | Tag::CopyEnd | Tag::BusyCopy => What::Copy {
+            to: c.key()?,
+            from: c.key()?,
+            until: if tag == Tag::Copy { None } else { Some(later(time, c)?) },
+            is_busy: tag == Tag::BusyCopy,
+        },
+        Tag::Linger => What::Linger { key: c.key()?, opened: earlier(time, c)? },
+        Tag::Mark => What::Mark { mark: Mark::from_number(c.byte()?)?, value: c.word()? },
         Tag::Map => What::Map {
             key: c.key()?,
             returned: later(time, c)?,
@@ -113,7 +137,11 @@ fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
         _ => None,
     };
     let witnesses = (0..c.byte()?)
-        .map(|_| Some(Witness { key: c.key()?, is_linked: c.flag()? }))
+        .map(|_| {
+            let (key, fate) = (c.key()?, c.byte()?);
+            let path = if fate == WITNESS_WITH_PATH { Some(c.path()?) } else { None };
+            Some(Witness { key, is_linked: fate != 0, path })
+        })
         .collect::<Option<_>>()?;
     Some(ByName {
         change,

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
-pub use crate::wire::{Change, Kind, Loss};
+pub use crate::wire::{Change, Kind, Loss, Mark, Reason};
+use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
 /// Nanoseconds on the host's boot clock, which never steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,11 +28,27 @@ impl fmt::Display for Key {
     }
 }
 
+/// One of a process's units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Unit(pub u64);
+
+impl Unit {
+    /// Whether the collector inferred it, in a program that has no markers.
+    pub fn is_guessed(self) -> bool {
+        self.0 & UNIT_GUESSED != 0
+    }
+
+    pub fn number(self) -> u64 {
+        self.0 >> UNIT_SHIFT
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub time: BootNs,
     /// The process that acted; the key 0 in the agent's own records.
     pub producer: Key,
+    pub unit: Option<Unit>,
     pub what: What,
 }
 
@@ -41,6 +58,8 @@ pub enum What {
     Image(Box<Image>),
     Fork {
         child: Key,
+        /// When the call began.
+        entered: BootNs,
         pid: u32,
         uid: u32,
     },
@@ -69,12 +88,15 @@ pub enum What {
         name: Vec<u8>,
     },
 
+    /// A busy flow's interval stands for events that may or may not have come.
     Read {
         key: Key,
         until: BootNs,
+        is_busy: bool,
     },
     Write {
         key: Key,
+        busy_until: Option<BootNs>,
     },
     /// The write or copy to `key` that began at this same time has failed.
     Undo {
@@ -85,6 +107,7 @@ pub enum What {
         from: Key,
         to: Key,
         until: Option<BootNs>,
+        is_busy: bool,
     },
     Map {
         key: Key,
@@ -115,6 +138,15 @@ pub enum What {
     Accept {
         key: Key,
     },
+    /// A socket that is closed, and was opened then, is still in use.
+    Linger {
+        key: Key,
+        opened: BootNs,
+    },
+    Mark {
+        mark: Mark,
+        value: u64,
+    },
 
     Loss {
         until: BootNs,
@@ -125,7 +157,7 @@ pub enum What {
         uid: u32,
         name: Vec<u8>,
     },
-    /// Every record that the kernel wrote before this time is earlier in the log.
+    /// Every record that the kernel wrote or held before this time is earlier in the log.
     Checkpoint {
         wall_ns: u64,
         totals: Box<Totals>,
@@ -193,11 +225,13 @@ pub struct Name {
     pub text: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Witness {
     pub key: Key,
     /// Whether the file had any name left after the call.
     pub is_linked: bool,
+    /// After a rename or a link, one of its names: as a rule the new one.
+    pub path: Option<Path>,
 }
 
 /// Counts since the recording began.

@@ -45,6 +45,12 @@ numbered! {
         Connect = 20,
         Accept = 21,
         Loss = 22,
+        Unit = 23,
+        Mark = 24,
+        BusyRead = 25,
+        BusyWrite = 26,
+        BusyCopy = 27,
+        Linger = 28,
         User = 32,
         Checkpoint = 33,
         End = 34,
@@ -92,6 +98,44 @@ numbered! {
     }
 }
 
+numbered! {
+    /// What a program says about its units. Entering and leaving one leave no record.
+    Mark {
+        Enter = 1,
+        Leave = 2,
+        Store = 3,
+        Load = 4,
+        /// Gives the unit a name that others can depend on.
+        Name = 5,
+        Depend = 6,
+        /// The unit is about to replace the process's image.
+        Exec = 7,
+    }
+}
+
+numbered! {
+    /// Why an event left no record.
+    Reason {
+        Repeat = 0,
+        InUnit = 1,
+        CrossUnit = 2,
+        TemporaryFile = 3,
+        Busy = 4,
+    }
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Repeat => "repeat",
+            Self::InUnit => "in-unit",
+            Self::CrossUnit => "cross-unit",
+            Self::TemporaryFile => "temporary-file",
+            Self::Busy => "busy",
+        }
+    }
+}
+
 impl Loss {
     pub fn explain(self) -> &'static str {
         match self {
@@ -113,3 +157,8 @@ pub const PATH_DETACHED: u8 = 4;
 pub const BY_NAME_EMPTIED: u8 = 1;
 pub const BY_NAME_FOLDER: u8 = 2;
 pub const BY_NAME_FOLLOWS: u8 = 4;
+
+pub const WITNESS_WITH_PATH: u8 = 2;
+
+pub const UNIT_GUESSED: u64 = 1;
+pub const UNIT_SHIFT: u32 = 2;

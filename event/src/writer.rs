@@ -59,7 +59,7 @@ impl<W: Write> LogWriter<W> {
         self.own_records.user(time, uid, name);
     }
 
-    /// States that every record which the kernel wrote before `time` has been added.
+    /// States that every record which the kernel wrote or held before `time` has been added.
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
         self.own_records.checkpoint(time, wall_ns, totals);
         self.own_frame()

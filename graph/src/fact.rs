@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{ObjectId, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fact {
@@ -37,6 +37,10 @@ pub enum Detail {
     Ended {
         status: Option<u32>,
     },
+    /// A connection from that time was still in use, so later ones cannot be told from it.
+    Lingered {
+        opened: Time,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,6 +63,17 @@ pub enum Description {
     User {
         uid: u32,
         name: Option<Vec<u8>>,
+    },
+    Unit {
+        process: ObjectId,
+        pid: Option<u32>,
+        exe: Vec<u8>,
+        number: u64,
+        is_guessed: bool,
+    },
+    /// Without an address, it stands for many.
+    Memory {
+        address: Option<u64>,
     },
 }
 

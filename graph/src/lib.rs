@@ -16,7 +16,7 @@ mod time;
 
 pub use error::{Error, Result};
 pub use fact::{Description, Detail, Fact, Program};
-pub use model::{Direction, Edge, Kind, NodeId, ObjectId, Op};
+pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
 pub use source::{Gap, Source};
 pub use store::{Batch, Graph};
 pub use time::{Span, Time};

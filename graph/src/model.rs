@@ -19,10 +19,13 @@ pub enum Kind {
     Device = 5,
     User = 6,
     Folder = 7,
+    Unit = 8,
+    /// What one store left at an address.
+    Memory = 9,
 }
 
 /// A process image, an inode, the addresses of a connection, or a user.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId(pub(crate) u64);
 
 impl ObjectId {
@@ -31,13 +34,19 @@ impl ObjectId {
         Self(xxh3_64_with_seed(identity, scope) & !0xf | kind as u64)
     }
 
+    /// For what is unique only within this object.
+    pub fn part(self, kind: Kind, identity: &[u8]) -> Self {
+        Self::new(kind, self.0, identity)
+    }
+
     pub fn scope(parts: &[&str]) -> u64 {
         parts.iter().fold(0, |scope, part| xxh3_64_with_seed(part.as_bytes(), scope))
     }
 
     pub fn kind(self) -> Kind {
         use Kind::*;
-        [Process, File, Pipe, Socket, Terminal, Device, User, Folder][self.0 as usize & 7]
+        let kinds = [Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory];
+        kinds.get(self.0 as usize & 0xf).copied().unwrap_or(File)
     }
 }
 
@@ -90,16 +99,30 @@ pub enum Op {
     Chown,
     /// From a user to a process that runs as that user.
     Run,
+    /// From a process to one of its units.
+    Unit,
+    Store,
+    Load,
+    /// From a named unit to one that says it depends on it.
+    Depend,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 19] = {
+    pub(crate) const ALL: [Self; 23] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
-            Rename, Link, Symlink, Unlink, Chmod, Chown, Run,
+            Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend,
         ]
     };
+}
+
+/// The granularities at which an edge exists. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Layer {
+    Both = 0,
+    Processes = 1,
+    Units = 2,
 }
 
 /// The cause may have influenced the effect, at any instant of the span.
@@ -111,11 +134,14 @@ pub struct Edge {
     pub op: Op,
     /// The file was matched by a name from the caller's memory, not seen by the kernel.
     pub is_unverified: bool,
+    /// The span stands for a busy flow's events, whether or not they came.
+    pub is_busy: bool,
+    pub layer: Layer,
 }
 
 impl Edge {
     pub fn new(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Self {
-        Self { span, cause, effect, op, is_unverified: false }
+        Self { span, cause, effect, op, is_unverified: false, is_busy: false, layer: Layer::Both }
     }
 
     /// The end that a trace comes from, and the end that it goes on to.

@@ -128,6 +128,10 @@ fn births(facts: &[Fact]) -> Vec<Time> {
                 births.push(fact.time);
             }
             Detail::Emptied | Detail::Accepted => births.push(fact.time),
+            Detail::Lingered { opened } => {
+                // The first connection stays, since there is none before it to be part of.
+                births.truncate(births.partition_point(|&born| born <= opened).max(2));
+            }
             _ => {}
         }
     }

@@ -11,6 +11,9 @@ use crate::resolve::{Origin, Resolver};
 /// Edges and facts. Larger batches make fewer, fuller blocks.
 const BATCH_SIZE: usize = 500_000;
 
+const STALE_NAMES: &str =
+    "folders were renamed too often to follow, so files in them may be known only by older paths";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -50,23 +53,30 @@ pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imp
     let offer_ns = i128::from(header.wall_ns) - i128::from(header.boot_ns);
     let offset_ns = graph.clock_offset(&host, &header.boot, offer_ns)?;
     let origin = Origin::new(&host, &header.boot, offset_ns);
-    let unfinished = unfinished_source(id, &host, &header, origin.time(BootNs(header.boot_ns)));
+    let mut unfinished = unfinished_source(id, &host, &header, origin.time(BootNs(header.boot_ns)));
     if known.is_none() {
         graph.put_source(&unfinished)?;
     }
     let (mut sorter, mut resolver) = (Sorter::default(), Resolver::new(origin.clone(), graph));
     let mut edges = 0;
-    while next_frame(&mut events)? {
-        for event in events.drain(..) {
-            resolver.preview(&event);
-            sorter.push(event).try_for_each(|event| resolver.apply(event))?;
-        }
+    let mut apply = |resolver: &mut Resolver<'_>, event| {
+        resolver.apply(event)?;
         if resolver.batch().size() >= BATCH_SIZE {
             edges += graph.write(std::mem::take(resolver.batch()))?;
         }
+        backtrail_graph::Result::Ok(())
+    };
+    while next_frame(&mut events)? {
+        for event in events.drain(..) {
+            resolver.preview(&event);
+            sorter.push(event).try_for_each(|event| apply(&mut resolver, event))?;
+        }
     }
     let summary = reader.finish();
-    sorter.finish().into_iter().try_for_each(|event| resolver.apply(event))?;
+    sorter.finish().into_iter().try_for_each(|event| apply(&mut resolver, event))?;
+    if resolver.has_stale_names() {
+        unfinished.blind_spots.push(STALE_NAMES.to_owned());
+    }
     edges += graph.write(resolver.finish(origin.time(summary.end))?)?;
 
     // Of two damaged copies, the one with more frames says what is missing.

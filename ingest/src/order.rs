@@ -14,12 +14,13 @@ pub(crate) struct Sorter {
     waiting: Vec<Event>,
 }
 
-/// A mapping takes its addresses by the time that its call returns; an unmapping that frees them
-/// for it has begun by then.
-fn position(event: &Event) -> BootNs {
+/// Changes to mappings count once their calls return. The end of a call comes after its start, which
+/// has the same time and may be in another CPU's frame.
+fn position(event: &Event) -> (BootNs, bool) {
     match event.what {
-        What::Map { returned, .. } => returned,
-        _ => event.time,
+        What::Map { returned, .. } | What::Unmap { returned, .. } => (returned, false),
+        What::Undo { .. } | What::Copy { until: Some(_), .. } => (event.time, true),
+        _ => (event.time, false),
     }
 }
 
@@ -30,7 +31,7 @@ impl Sorter {
         if let What::Checkpoint { .. } = event.what {
             let horizon = BootNs(event.time.0.saturating_sub(SLACK_NS));
             self.sort();
-            ready = self.waiting.partition_point(|event| position(event) < horizon);
+            ready = self.waiting.partition_point(|event| position(event).0 < horizon);
         } else {
             self.waiting.push(event);
             if self.waiting.len() > MAX_WAITING {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use backtrail_graph::query::{self, Granularity, Target, Trace};
-use backtrail_graph::{Direction, Graph, NodeId, Time};
+use backtrail_graph::query::{self, Granularity, Search, Target, Trace};
+use backtrail_graph::{Direction, Graph, Kind, NodeId, Time};
 use serde_json::Value;
 
 use crate::{Scene, binary};
@@ -97,7 +97,7 @@ impl Replay {
         assert!(answer.gaps.is_empty() && answer.truncated.is_none(), "{:?}", answer.gaps);
         let name = |node: &query::Node| {
             if let Some(pid) = node.attributes.pid {
-                return self.processes.get(&pid).cloned();
+                return self.processes.get(&pid).filter(|_| node.kind == Kind::Process).cloned();
             }
             let name = node.attributes.paths.first()?.strip_prefix(&self.folder)?;
             Some(match NodeId::parse(&node.id).unwrap().born {
@@ -107,6 +107,20 @@ impl Replay {
         };
         let is_part = |name: &String| name != "script" && !name.contains(".btl");
         Some(answer.nodes.iter().filter_map(name).filter(is_part).collect())
+    }
+
+    /// Whether the recording has any life of a file that a trace has named.
+    pub fn has(&self, name: &str) -> bool {
+        let path = format!("{}{}", self.folder, name.split('@').next().unwrap());
+        let question =
+            Search { target: Target::File(path.into()), host: None, limit: 1, cursor: None };
+        !query::search(&self.graph, &question).unwrap().nodes.is_empty()
+    }
+
+    /// Those for which any event was dropped.
+    pub fn reasons(&self) -> BTreeSet<String> {
+        let suppressed = self.stats["suppressed"].as_object().unwrap().iter();
+        suppressed.filter(|(_, count)| **count != 0).map(|(reason, _)| reason.clone()).collect()
     }
 
     pub fn back(&self, subject: &str) -> BTreeSet<String> {

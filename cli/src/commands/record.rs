@@ -1,11 +1,12 @@
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result, anyhow};
 use backtrail_collector::{Error, Options, Progress, Recorder};
@@ -24,6 +25,12 @@ pub fn run(data: &Path, args: Record) -> Result<ExitCode> {
         ring_bytes: args.ring_bytes,
         wait_for_descendants: !args.no_wait,
         without: args.without,
+        unit_reads: args.unit_reads,
+        busy_flows: !args.no_busy,
+        hold: Duration::from_millis(args.hold_ms),
+        held_files: args.held_files,
+        auto_units: args.auto_units.iter().flat_map(|exe| program_names(exe)).collect(),
+        broken_rules: args.break_rules,
     };
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &options)?;
@@ -86,6 +93,14 @@ pub fn run(data: &Path, args: Record) -> Result<ExitCode> {
         ));
     }
     Ok(exit_code(outcome.status))
+}
+
+/// The kernel knows an executable by its own name, not by that of a symlink to it.
+fn program_names(exe: &Path) -> Vec<OsString> {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let places = env::split_paths(&folders).map(|folder| folder.join(exe)).chain([exe.to_owned()]);
+    let real = places.filter_map(|place| place.canonicalize().ok());
+    real.chain([exe.to_owned()]).filter_map(|path| path.file_name().map(OsString::from)).collect()
 }
 
 /// A log holds raw command lines, so only its owner may read it.

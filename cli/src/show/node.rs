@@ -16,6 +16,7 @@ pub fn describe(node: &Node) -> String {
     match (node.kind, pid, path) {
         (Kind::Process, Some(pid), _) => process(node, *pid),
         (Kind::Process, ..) => "process (its description was lost)".to_owned(),
+        (Kind::Unit, Some(pid), _) => format!("[{pid}] {}", node.label),
         (Kind::User, ..) => format!("user {}", node.label),
         (Kind::Socket, ..) => format!("connection {}", node.label),
         (.., Some(path)) => file(&node.attributes, path),

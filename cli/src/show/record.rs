@@ -13,6 +13,8 @@ pub struct Record {
     time: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     process: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<u64>,
     record: &'static str,
     #[serde(flatten)]
     fields: Value,
@@ -27,7 +29,13 @@ impl Record {
             fields.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
         }
         let process = event.producer.kind().map(|_| event.producer.to_string());
-        Self { time: time(event.time), process, record, fields }
+        Self {
+            time: time(event.time),
+            process,
+            unit: event.unit.map(|unit| unit.number()),
+            record,
+            fields,
+        }
     }
 }
 
@@ -40,6 +48,7 @@ impl fmt::Display for Record {
             self.process.as_deref().unwrap_or("-"),
             self.record
         )?;
+        self.unit.iter().try_for_each(|unit| write!(f, " unit={unit}"))?;
         let mut fields = self.fields.as_object().into_iter().flatten();
         fields.try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
@@ -57,7 +66,7 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
                 "argv_cut": image.is_argv_cut,
             }),
         ),
-        What::Fork { child, pid, uid } => {
+        What::Fork { child, pid, uid, .. } => {
             ("fork", json!({"child": hex(child), "pid": pid, "uid": uid}))
         }
         What::Exec { previous, script } => (
@@ -76,15 +85,25 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
             ("tcp", json!({"key": hex(key), "local": ends.local, "remote": ends.remote}))
         }
         What::Unix { key, name } => ("unix", json!({"key": hex(key), "name": escape(name)})),
-        What::Read { key, until } => (
+        What::Read { key, until, is_busy } => (
             "read",
-            json!({"key": hex(key), "until": (*until != event.time).then(|| time(*until))}),
+            json!({"key": hex(key), "until": (*until != event.time).then(|| time(*until)), "busy": is_busy}),
         ),
-        What::Write { key } => ("write", json!({"key": hex(key)})),
-        What::Undo { key } => ("undo", json!({"key": hex(key)})),
-        What::Copy { from, to, until } => {
-            ("copy", json!({"from": hex(from), "to": hex(to), "until": until.map(time)}))
+        What::Write { key, busy_until } => (
+            "write",
+            json!({"key": hex(key), "until": busy_until.map(time), "busy": busy_until.is_some()}),
+        ),
+        What::Linger { key, opened } => {
+            ("linger", json!({"key": hex(key), "opened": time(*opened)}))
         }
+        What::Mark { mark, value } => {
+            ("mark", json!({"mark": word(mark), "value": format!("{value:#x}")}))
+        }
+        What::Undo { key } => ("undo", json!({"key": hex(key)})),
+        What::Copy { from, to, until, is_busy } => (
+            "copy",
+            json!({"from": hex(from), "to": hex(to), "until": until.map(time), "busy": is_busy}),
+        ),
         What::Map { key, range: at, can_write, .. } => {
             ("map", json!({"key": hex(key), "range": range(at), "writable": can_write}))
         }

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use backtrail_graph::query::{Answer, Edge, Node};
+use backtrail_graph::query::{Answer, Edge, Node, NodeType};
 use backtrail_graph::{Direction, Op};
 
 use super::node::{brief, date_and_time, describe};
@@ -44,6 +44,10 @@ fn verb(op: Op, direction: Direction, is_process: bool) -> &'static str {
         Op::Chmod => ("chmod by", "chmod"),
         Op::Chown => ("chown by", "chown"),
         Op::Run => ("run by", "ran"),
+        Op::Unit => ("part of", "worked as"),
+        Op::Store => ("stored by", "stored"),
+        Op::Load => ("loaded", "loaded by"),
+        Op::Depend => ("depends on", "needed by"),
     };
     if direction == Direction::Back { back } else { forward }
 }
@@ -98,16 +102,20 @@ pub fn lines(answer: &Answer) -> Vec<String> {
             let (date, time) = stamp.split_once(' ').unwrap_or(("", &stamp));
             let first_day = day.get_or_insert_with(|| date.to_owned());
             let date = if date == first_day { String::new() } else { format!("  (on {date})") };
-            let is_process = branch.node.kind == backtrail_graph::Kind::Process;
+            let is_process = branch.node.node_type == NodeType::Process;
             let verbs =
                 Vec::from_iter(branch.ops.iter().map(|&op| verb(op, answer.direction, is_process)));
             let what = match branch.is_home || !branches.contains_key(branch.node.id.as_str()) {
                 true => opened(branch.node),
                 false => format!("{} ^", brief(branch.node)),
             };
+            let busy = if branch.edge.busy { "  (busy)" } else { "" };
             let (fork, below) = if is_last { ("└─", "   ") } else { ("├─", "│  ") };
             let level = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
-            lines.push(format!("{time:12}  {indent}{fork} {level}{} {what}{date}", join(&verbs)));
+            lines.push(format!(
+                "{time:12}  {indent}{fork} {level}{} {what}{busy}{date}",
+                join(&verbs)
+            ));
             if branch.is_home {
                 let indent = if depth < MAX_INDENT { indent + below } else { indent };
                 push_children(&mut stack, branch.node, &parent, &indent, depth + 1);

@@ -86,6 +86,10 @@ optional_fields! {
         cwd: Option<String>,
         exit_code: Option<u32>,
         signal: Option<u32>,
+        /// For a unit: its number, the id of its process, and whether it is a guess.
+        unit: Option<u64>,
+        process: Option<String>,
+        guessed: bool,
         protocol: Option<String>,
         local: Option<String>,
         remote: Option<String>,
@@ -113,6 +117,9 @@ pub struct Edge {
     /// The file was matched by a name from the caller's memory, not seen by the kernel.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unverified: bool,
+    /// The interval stands for a busy flow's events, whether or not they came.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub busy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

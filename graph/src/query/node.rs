@@ -1,5 +1,7 @@
 //! Shows a node.
 
+use std::collections::HashSet;
+
 use super::answer::{Attributes, Node, NodeType};
 use crate::object::Object;
 use crate::text::{escape, file_name};
@@ -33,6 +35,24 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
             attributes.user = name.as_deref().map(escape);
             label = attributes.user.clone().or_else(|| Some(uid.to_string()));
         }
+        Some(Description::Unit { process, pid, exe, number, is_guessed }) => {
+            let name = escape(file_name(exe));
+            label = Some(format!(
+                "{name} unit {number}{}",
+                if *is_guessed { " (guessed)" } else { "" }
+            ));
+            attributes.unit = Some(*number);
+            attributes.process = Some(NodeId { object: *process, born: Time::MIN }.to_string());
+            attributes.guessed = *is_guessed;
+            attributes.pid = *pid;
+            attributes.exe = Some(escape(exe));
+        }
+        Some(Description::Memory { address }) => {
+            label =
+                Some(address.map_or("memory at many addresses".to_owned(), |at| {
+                    format!("memory at {at:#x}")
+                }));
+        }
         None => {}
     }
     let label = label.unwrap_or_else(|| match (kind, attributes.inode) {
@@ -42,7 +62,7 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
     Node {
         id: id.to_string(),
         node_type: match kind {
-            Kind::Process => NodeType::Process,
+            Kind::Process | Kind::Unit => NodeType::Process,
             Kind::User => NodeType::Agent,
             _ => NodeType::Artifact,
         },
@@ -67,11 +87,9 @@ fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
 
 /// Returns the label that the names give.
 fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option<String> {
-    for path in object.names(id).map(|name| escape(&name.path)) {
-        if !attributes.paths.contains(&path) {
-            attributes.paths.push(path);
-        }
-    }
+    let mut seen = HashSet::new();
+    let distinct = object.names(id).filter(|name| seen.insert(&name.path));
+    attributes.paths = distinct.map(|name| escape(&name.path)).collect();
     let last = object.names(id).max_by_key(|name| name.held.end)?;
     attributes.path = Some(escape(&last.path));
     attributes.deleted = last.held.end < object.life(id).end;

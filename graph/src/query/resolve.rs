@@ -8,7 +8,7 @@ use super::{Target, holders};
 use crate::object::Object;
 use crate::store::keys::{self, Index};
 use crate::text::{escape, file_name, follow_links, unescape};
-use crate::{Description, Error, Graph, NodeId, ObjectId, Result, Time};
+use crate::{Description, Direction, Error, Graph, Kind, NodeId, ObjectId, Op, Result, Span, Time};
 
 const MAX_NEAR_MATCHES: usize = 3;
 /// Bounds the time that a mistyped target costs.
@@ -141,6 +141,16 @@ pub(super) fn roots(
         return Ok(Roots { nodes: Vec::from_iter(picked), passed_over: nodes.len() - 1 });
     }
     Err(Error::NoMatch(no_match(graph, target)?))
+}
+
+/// What went into a process includes what went into its units, up to `time`.
+pub(super) fn units_of(graph: &Graph, nodes: &[NodeId], time: Time) -> Result<BTreeSet<NodeId>> {
+    let processes = Vec::from_iter(
+        nodes.iter().map(|node| node.object).filter(|id| id.kind() == Kind::Process),
+    );
+    let edges = graph.edges(&processes, Direction::Forward, Span::new(Time::MIN, time))?;
+    let units = edges.iter().flatten().filter(|edge| edge.op == Op::Unit);
+    Ok(units.map(|edge| NodeId { object: edge.effect, born: Time::MIN }).collect())
 }
 
 /// The last image to have started by `time`, or else the first.

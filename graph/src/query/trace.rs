@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::answer::{Answer, Edge, Relation, Truncated};
 use super::walk::{Limits, Link, Subgraph, walk};
 use super::{Target, coverage, node, resolve, story};
-use crate::{Direction, Error, Graph, Kind, Result, Time};
+use crate::{Direction, Error, Graph, Kind, Layer, NodeId, Result, Span, Time};
 
 pub const DEFAULT_MAX_NODES: usize = 100_000;
 
@@ -18,7 +18,9 @@ pub enum View {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Granularity {
+    /// Ignores markers, with which a hostile program can lie.
     Process,
+    Unit,
 }
 
 impl FromStr for View {
@@ -39,7 +41,8 @@ impl FromStr for Granularity {
     fn from_str(text: &str) -> Result<Self> {
         match text {
             "process" => Ok(Self::Process),
-            _ => Err(Error::Invalid(format!("{text:?} is not a granularity; use process"))),
+            "unit" => Ok(Self::Unit),
+            _ => Err(Error::Invalid(format!("{text:?} is not a granularity; use process or unit"))),
         }
     }
 }
@@ -76,7 +79,7 @@ impl Trace {
 pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let Trace { direction, time, .. } = *question;
     let sources = graph.sources()?;
-    let roots = resolve::roots(
+    let mut roots = resolve::roots(
         graph,
         &question.target,
         question.host.as_deref(),
@@ -86,7 +89,15 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
         Direction::Back => time.unwrap_or(Time::MAX),
         Direction::Forward => time.map_or(Time::MIN, |since| coverage::widen(&sources, since)),
     };
-    let limits = Limits { depth: question.depth.unwrap_or(usize::MAX), nodes: question.max_nodes };
+    // A unit has no edges at the other granularity.
+    let is_of_units = |root: &NodeId| matches!(root.object.kind(), Kind::Unit | Kind::Memory);
+    let by_unit = question.granularity == Granularity::Unit || roots.nodes.iter().any(is_of_units);
+    if by_unit && direction == Direction::Back {
+        roots.nodes.extend(resolve::units_of(graph, &roots.nodes, bound)?);
+    }
+    let hidden = if by_unit { Layer::Processes } else { Layer::Units };
+    let limits =
+        Limits { depth: question.depth.unwrap_or(usize::MAX), nodes: question.max_nodes, hidden };
     let mut found = walk(graph, &roots.nodes, direction, bound, limits)?;
 
     let hosts = found.objects.values().filter_map(|object| object.host());
@@ -94,7 +105,8 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
         hosts.min().or(sources.first().map(|s| s.host.as_str())).unwrap_or_default().to_owned();
     let exposure = coverage::exposure(&found, &host);
     let gaps = coverage::gaps(&sources, &exposure);
-    let blind_spots = coverage::blind_spots(&sources, exposure.into_keys());
+    let mut blind_spots = coverage::blind_spots(&sources, exposure.into_keys());
+    blind_spots.extend(coverage::unit_blind_spots(&found));
     let folded = match question.view {
         View::Story => story::fold(&mut found, &BTreeSet::from_iter(roots.nodes.iter().copied())),
         View::Full => 0,
@@ -134,14 +146,18 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
 
 fn show_link(found: &Subgraph, link: &Link) -> Edge {
     let (cause, effect) = found.direction.order(link.near, link.far);
-    let within = |span: crate::Span, node: crate::NodeId| {
+    let within = |span: Span, node: NodeId| {
         span.overlap(found.objects[&node.object].life(node)).unwrap_or(span)
+    };
+    let kind = |node: NodeId| match node.object.kind() {
+        Kind::Unit => Kind::Process,
+        kind => kind,
     };
     let span = within(within(link.edge.span, cause), effect);
     Edge {
         cause: cause.to_string(),
         effect: effect.to_string(),
-        relation: match (cause.object.kind(), effect.object.kind()) {
+        relation: match (kind(cause), kind(effect)) {
             (Kind::User, _) => Relation::WasControlledBy,
             (Kind::Process, Kind::Process) => Relation::WasTriggeredBy,
             (Kind::Process, _) => Relation::WasGeneratedBy,
@@ -152,5 +168,6 @@ fn show_link(found: &Subgraph, link: &Link) -> Edge {
         start: span.start.to_string(),
         end: span.end.to_string(),
         unverified: link.edge.is_unverified,
+        busy: link.edge.is_busy,
     }
 }

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::object::Object;
-use crate::{Direction, Edge, Graph, NodeId, ObjectId, Result, Span, Time};
+use crate::{Direction, Edge, Graph, Layer, NodeId, ObjectId, Result, Span, Time};
 
 /// An edge between two particular lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +30,8 @@ pub(super) struct Reached {
 pub(super) struct Limits {
     pub depth: usize,
     pub nodes: usize,
+    /// The layer of the other granularity.
+    pub hidden: Layer,
 }
 
 pub(super) struct Subgraph {
@@ -92,7 +94,8 @@ pub(super) fn walk(
     let mut depth = 0;
     while !added.is_empty() {
         let ids = missing(&timelines, added.keys().map(|node| node.object));
-        let edges = graph.edges(&ids, direction, allowed)?;
+        let mut edges = graph.edges(&ids, direction, allowed)?;
+        edges.iter_mut().for_each(|edges| edges.retain(|edge| edge.layer != limits.hidden));
         timelines.extend(ids.into_iter().zip(edges.into_iter().map(Timeline::new)));
         let edges_in = |(node, span): (&NodeId, &Span)| timelines[&node.object].around(*span);
         found.load_objects(

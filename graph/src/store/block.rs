@@ -1,15 +1,18 @@
 //! A block: some of one object's edges in one direction, in time order.
 //!
-//! It starts with the latest end among them, so that a query can skip it. Each edge is its op (the
-//! top bit marks it unverified), its start as a step from the one before, its length, and the other
-//! object: the position of an earlier edge's, or 0 and eight new bytes. Numbers are LEB128.
+//! It starts with the latest end among them, so that a query can skip it. Each edge is a word of
+//! flags (five bits of op, two of layer, unverified, busy), its start as a step from the one before,
+//! its length, and the other object: the position of an earlier edge's, or 0 and eight new bytes.
+//! Numbers are LEB128.
 
 use std::collections::HashMap;
 
-use crate::{Direction, Edge, ObjectId, Op, Span, Time};
+use crate::{Direction, Edge, Layer, ObjectId, Op, Span, Time};
 
 pub(crate) const MAX_EDGES: usize = 512;
-const UNVERIFIED: u8 = 0x80;
+const LAYER_SHIFT: u32 = 5;
+const UNVERIFIED: u64 = 1 << 7;
+const BUSY: u64 = 1 << 8;
 
 /// `edges` are sorted, and share their near end. The first one's start goes in the row's key.
 pub(crate) fn encode(edges: &[Edge], direction: Direction) -> Vec<u8> {
@@ -19,7 +22,8 @@ pub(crate) fn encode(edges: &[Edge], direction: Direction) -> Vec<u8> {
     put(&mut bytes, last_end - previous);
     let mut peers = HashMap::new();
     for edge in edges {
-        bytes.push(edge.op as u8 | if edge.is_unverified { UNVERIFIED } else { 0 });
+        let marks = (u64::from(edge.is_unverified) * UNVERIFIED) | (u64::from(edge.is_busy) * BUSY);
+        put(&mut bytes, edge.op as u64 | (edge.layer as u64) << LAYER_SHIFT | marks);
         put(&mut bytes, edge.span.start.0 - previous);
         put(&mut bytes, edge.span.end.0 - edge.span.start.0);
         previous = edge.span.start.0;
@@ -47,7 +51,8 @@ pub(crate) fn decode(
         return Some(());
     }
     let mut peers = Vec::new();
-    while let Some(&op) = bytes.split_off_first() {
+    while !bytes.is_empty() {
+        let flags = take(&mut bytes)?;
         start.0 = start.0.checked_add(take(&mut bytes)?)?;
         let span = Span::new(start, Time(start.0.checked_add(take(&mut bytes)?)?));
         let far = match take(&mut bytes)? {
@@ -58,9 +63,12 @@ pub(crate) fn decode(
             position => *peers.get(position as usize - 1)?,
         };
         let (cause, effect) = direction.order(near, far);
-        let (op, is_unverified) = (*Op::ALL.get(usize::from(op & !UNVERIFIED))?, op >= UNVERIFIED);
+        let op = *Op::ALL.get(flags as usize & 0x1f)?;
+        let layer = *[Layer::Both, Layer::Processes, Layer::Units]
+            .get((flags >> LAYER_SHIFT) as usize & 3)?;
+        let (is_unverified, is_busy) = (flags & UNVERIFIED != 0, flags & BUSY != 0);
         if span.overlap(wanted).is_some() {
-            edges.push(Edge { span, cause, effect, op, is_unverified });
+            edges.push(Edge { span, cause, effect, op, is_unverified, is_busy, layer });
         }
     }
     Some(())
@@ -93,12 +101,14 @@ mod tests {
     #[test]
     fn every_op_and_the_extreme_times_come_back() {
         let near = ObjectId(16);
-        let edge = |(index, op)| Edge {
+        let edge = |(index, op): (usize, Op)| Edge {
             span: Span::new(Time(index as u64 * (1 << 59)), Time::MAX),
             cause: ObjectId(index as u64 % 3),
             effect: near,
             op,
             is_unverified: index % 2 == 0,
+            is_busy: index % 5 == 0,
+            layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],
         };
         let edges: Vec<_> = Op::ALL.into_iter().enumerate().map(edge).collect();
         let (bytes, mut read) = (encode(&edges, Direction::Back), Vec::new());

@@ -1,10 +1,14 @@
 //! Calls that name their file. The kernel's witnesses say which file it was; without them the name
 //! decides, and the edge is marked unverified.
 
+use std::collections::HashMap;
+
 use backtrail_event::{ByName, Change};
+use backtrail_graph::text::file_name;
 use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span};
 
 use super::names::Names;
+use super::units::Actor;
 
 pub(super) fn op_of(change: Change) -> Op {
     match change {
@@ -19,10 +23,15 @@ pub(super) fn op_of(change: Change) -> Op {
     }
 }
 
+/// Whether two paths may differ only by symlinks among their folders.
+fn is_respelling(one: &[u8], other: &[u8]) -> bool {
+    one != other && file_name(one) == file_name(other)
+}
+
 /// One call. An old name is known to hold at its start, and a new one at its end.
 pub(super) struct Call<'a, 'b> {
     pub names: &'a mut Names<'b>,
-    pub process: ObjectId,
+    pub actor: Actor,
     pub span: Span,
     pub record: &'a ByName,
 }
@@ -33,20 +42,21 @@ impl Call<'_, '_> {
         let path = self.names.resolve(name, follows_symlink);
         let other_path =
             other.as_ref().map(|other| self.names.resolve(other, false)).unwrap_or_default();
+        let known = self.known_paths([&path, &other_path]);
         match change {
-            Change::Rename | Change::Exchange => self.rename(&path, &other_path)?,
+            Change::Rename | Change::Exchange => self.rename(&path, &other_path, &known)?,
             _ if self.record.is_folder => self.touch_folder(&path, &path),
             Change::Create | Change::Symlink => self.create(&path),
             _ => {
                 let file = self.file_at(&path, self.witnesses().first().copied());
                 self.flow(file, op_of(change));
                 match change {
-                    Change::Link => self.names.give(file, &other_path, self.span.end),
-                    Change::Unlink => self.names.take_away(file, &path, self.span.end),
+                    Change::Link => self.give(file, &other_path),
+                    Change::Unlink => self.take_away(file, &path, known.get(&file)),
                     _ if self.record.is_emptied => {
                         self.names.fact(file, self.span.end, Detail::Emptied);
                         let instant = Span::instant(self.span.end);
-                        self.names.edge(Edge::new(self.process, file, Op::Truncate, instant));
+                        self.store(Edge::new(self.actor.process, file, Op::Truncate, instant));
                     }
                     _ => {}
                 }
@@ -62,9 +72,44 @@ impl Call<'_, '_> {
     /// A truncation that empties its file flows only into the new life.
     fn flow(&mut self, file: ObjectId, op: Op) {
         if !self.record.is_emptied {
-            let edge = Edge::new(self.process, file, op, Span::instant(self.span.start));
-            self.names.edge(Edge { is_unverified: !self.witnesses().contains(&file), ..edge });
+            let edge = Edge::new(self.actor.process, file, op, Span::instant(self.span.start));
+            self.store(Edge { is_unverified: !self.witnesses().contains(&file), ..edge });
         }
+    }
+
+    fn store(&mut self, edge: Edge) {
+        self.actor.edges(edge).for_each(|edge| self.names.edge(edge));
+    }
+
+    /// The caller's path may go through symlinks that are older than the log. A name that was given
+    /// is also kept as the kernel spells it.
+    fn give(&mut self, file: ObjectId, path: &[u8]) {
+        let witness =
+            self.record.witnesses.iter().find(|w| self.names.origin.object(w.key) == file);
+        let real = witness.and_then(|witness| witness.path.as_ref()).map(|real| &real.bytes[..]);
+        self.names.give(file, path, self.span.end);
+        if let Some(real) = real.filter(|real| real.starts_with(b"/") && is_respelling(real, path))
+        {
+            self.names.give(file, real, self.span.end);
+        }
+    }
+
+    /// `known` is the path by which the file was last seen, before this call.
+    fn take_away(&mut self, file: ObjectId, path: &[u8], known: Option<&Vec<u8>>) {
+        self.names.take_away(file, path, self.span.end);
+        let is_kept = self.record.change == Change::Unlink
+            && self.record.witnesses.iter().any(|w| w.is_linked);
+        if let Some(known) = known.filter(|known| !is_kept && is_respelling(known, path)) {
+            self.names.take_away(file, known, self.span.end);
+        }
+    }
+
+    /// Where the witnesses were last seen, unless that is by a name that this call uses.
+    fn known_paths(&self, used: [&[u8]; 2]) -> HashMap<ObjectId, Vec<u8>> {
+        let is_unnamed =
+            |file: &ObjectId| used.iter().all(|path| self.names.holder(path) != Some(*file));
+        let known = |file| Some((file, self.names.paths.get(&file)?.clone()));
+        self.witnesses().into_iter().filter(is_unnamed).filter_map(known).collect()
     }
 
     fn file_at(&mut self, path: &[u8], witness: Option<ObjectId>) -> ObjectId {
@@ -104,7 +149,7 @@ impl Call<'_, '_> {
         self.flow(folder, op_of(self.record.change));
     }
 
-    fn rename(&mut self, old: &[u8], new: &[u8]) -> Result<()> {
+    fn rename(&mut self, old: &[u8], new: &[u8], known: &HashMap<ObjectId, Vec<u8>>) -> Result<()> {
         let (at_old, at_new) = (self.names.holder(old), self.names.holder(new));
         // The kernel does nothing to two names of one file.
         if old == new || (at_old.is_some() && at_old == at_new && self.record.witnesses.is_empty())
@@ -148,13 +193,13 @@ impl Call<'_, '_> {
         } else if displaced.is_some() || at_new.is_some() {
             let file = self.file_at(new, displaced);
             self.flow(file, Op::Unlink);
-            self.names.take_away(file, new, self.span.end);
+            self.take_away(file, new, known.get(&file));
         }
         for (file, from, _) in &moves {
-            self.names.take_away(*file, from, self.span.end);
+            self.take_away(*file, from, known.get(file));
         }
         for (file, _, to) in &moves {
-            self.names.give(*file, to, self.span.end);
+            self.give(*file, to);
         }
         Ok(())
     }

@@ -1,16 +1,18 @@
 //! One process's mapped files. A file's flow lasts until the last page of it is unmapped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use backtrail_event::Range;
-use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
+use backtrail_graph::{Batch, Edge, Layer, ObjectId, Op, Span, Time};
 
 const PAGE: u64 = 4096;
+const MAX_RECENTLY_ENDED: usize = 256;
 
+/// Writable ones sort last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Mapped {
-    pub file: ObjectId,
     pub can_write: bool,
+    pub file: ObjectId,
 }
 
 #[derive(Clone, Copy)]
@@ -27,12 +29,12 @@ struct Flow {
     pieces: usize,
 }
 
-#[derive(Clone)]
 pub(super) struct Mappings {
     process: ObjectId,
     /// By start address. They do not overlap.
     pieces: BTreeMap<u64, Piece>,
     flows: BTreeMap<Mapped, Flow>,
+    recently_ended: VecDeque<(Mapped, Time)>,
 }
 
 fn end_of(range: Range) -> u64 {
@@ -41,18 +43,39 @@ fn end_of(range: Range) -> u64 {
 
 impl Mappings {
     pub fn new(process: ObjectId) -> Self {
-        Self { process, pieces: BTreeMap::new(), flows: BTreeMap::new() }
+        Self {
+            process,
+            pieces: BTreeMap::new(),
+            flows: BTreeMap::new(),
+            recently_ended: VecDeque::new(),
+        }
     }
 
-    pub fn fork(&self, child: ObjectId, time: Time) -> Self {
-        let mut copy = Self { process: child, ..self.clone() };
-        copy.flows.values_mut().for_each(|flow| flow.start = time);
+    /// What another thread unmapped during the call may have been copied first.
+    pub fn fork(&self, child: ObjectId, call: Span) -> Self {
+        let mut copy =
+            Self { pieces: self.pieces.clone(), flows: self.flows.clone(), ..Self::new(child) };
+        copy.flows.values_mut().for_each(|flow| flow.start = call.end);
+        for &(mapped, _) in self.recently_ended.iter().filter(|(_, ended)| *ended > call.start) {
+            copy.pin(mapped, call.end);
+        }
         copy
+    }
+
+    /// Starts a flow whose addresses are not known, and which so lasts as long as the process.
+    pub fn pin(&mut self, mapped: Mapped, start: Time) {
+        self.flows.entry(mapped).or_insert(Flow { start, pieces: 0 }).pieces += 1;
+    }
+
+    pub fn write_from(&self, unit: ObjectId, span: Span, out: &mut Batch) {
+        for mapped in self.flows.keys().rev().take_while(|mapped| mapped.can_write) {
+            out.edge(Edge { layer: Layer::Units, ..Edge::new(unit, mapped.file, Op::Map, span) });
+        }
     }
 
     pub fn map(&mut self, mapped: Mapped, range: Range, call: Span, out: &mut Batch) {
         // Counted first, so that replacing a piece of the same file does not end its flow.
-        self.flows.entry(mapped).or_insert(Flow { start: call.start, pieces: 0 }).pieces += 1;
+        self.pin(mapped, call.start);
         self.remove(range, Time::MAX, call.end, out);
         let piece = Piece { end: end_of(range), mapped, since: call.end };
         self.pieces.insert(range.start, piece);
@@ -101,6 +124,8 @@ impl Mappings {
             if flow.pieces == 0 {
                 emit(self.process, piece.mapped, Span::new(flow.start, time), out);
                 self.flows.remove(&piece.mapped);
+                self.recently_ended.push_front((piece.mapped, time));
+                self.recently_ended.truncate(MAX_RECENTLY_ENDED);
             }
         }
     }

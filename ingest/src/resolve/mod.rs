@@ -1,35 +1,33 @@
 //! Turns ordered events into edges and facts.
 
 mod by_name;
+mod flows;
 mod mappings;
 mod names;
 mod origin;
 mod processes;
+mod units;
 
-use std::collections::HashMap;
-
-use backtrail_event::{Ends, Event, Image, Name, Path, What};
+use backtrail_event::{Change, Ends, Event, Image, Name, Path, What};
 use backtrail_graph::{
-    Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Result, Span, Time,
+    Batch, Description, Detail, Edge, ObjectId, Op, Program, Result, Span, Time,
 };
 
 use self::mappings::Mapped;
 pub(crate) use self::names::Earlier;
 use self::names::{Names, spell};
 pub(crate) use self::origin::Origin;
-use self::processes::Processes;
+use self::processes::{Child, Processes};
+use self::units::Actor;
 
 pub(crate) struct Resolver<'a> {
     names: Names<'a>,
     processes: Processes,
-    /// What a later record of the same instant may still change: an undo takes back its write, and
-    /// an exec adds the script to its image.
+    /// The time of the event in hand.
     instant: Time,
-    writes: Vec<Edge>,
+    /// Those of this instant, to which an exec may still add a script.
     new_images: Vec<ObjectId>,
-    last_connect: Option<Edge>,
-    /// Source and destination, by process and start.
-    open_copies: HashMap<(ObjectId, Time), (ObjectId, ObjectId)>,
+    pending: flows::Pending,
 }
 
 impl<'a> Resolver<'a> {
@@ -38,11 +36,14 @@ impl<'a> Resolver<'a> {
             names: Names::new(origin, earlier),
             processes: Processes::default(),
             instant: Time::MIN,
-            writes: Vec::new(),
             new_images: Vec::new(),
-            last_connect: None,
-            open_copies: HashMap::new(),
+            pending: flows::Pending::default(),
         }
+    }
+
+    /// Whether folders were renamed so often that their files' names were not kept up.
+    pub fn has_stale_names(&self) -> bool {
+        self.names.moves_left == 0
     }
 
     pub fn batch(&mut self) -> &mut Batch {
@@ -69,23 +70,28 @@ impl<'a> Resolver<'a> {
             self.instant = time;
         }
         let Names { origin, out, .. } = &mut self.names;
+        let unit = event.unit.map(|unit| self.processes.unit(process, unit, time, origin, out));
+        let actor = Actor { process, unit };
         let (now, until) = (Span::instant(time), |end| origin.span(event.time, end));
-        let if_socket =
-            |object: ObjectId, op, other| if object.kind() == Kind::Socket { op } else { other };
         match event.what {
             What::Image(image) => self.image(process, *image),
-            What::Fork { child, pid, uid } => {
-                let child = origin.object(child);
-                out.edge(Edge::new(process, child, Op::Fork, now));
-                out.fact(child, time, Detail::Started);
-                self.processes.fork(process, child, pid, uid, time);
-                self.processes.describe(child, time, origin, out);
+            What::Fork { child, entered, pid, uid } => {
+                let (id, call) = (origin.object(child), origin.span(entered, event.time));
+                self.processes.fork(process, Child { id, pid, uid }, call, origin, out);
+                self.flow(actor, Edge::new(process, id, Op::Fork, now));
             }
             What::Exec { previous, script } => {
                 let previous = previous.map(|key| origin.object(key));
                 self.exec(process, previous, script);
             }
             What::Exit { status } => self.processes.end(process, time, Some(status), out),
+            What::Mark { mark, value } => {
+                let memory = &mut self.processes.get(process).memory;
+                if let Some(input) = memory.mark(actor, mark, value, time, origin, out) {
+                    out.edge(input);
+                    self.pass_to_mappings(actor, now);
+                }
+            }
 
             What::File { key, inode, path } => {
                 let file = origin.object(key);
@@ -94,52 +100,27 @@ impl<'a> Resolver<'a> {
             }
             What::Tcp { key, ends } => {
                 let Ends { local, remote } = *ends;
-                out.fact(
-                    origin.object(key),
-                    time,
-                    origin.described(Description::Tcp { local, remote }),
-                );
+                let description = origin.described(Description::Tcp { local, remote });
+                out.fact(origin.object(key), time, description);
             }
             What::Unix { key, name } => {
                 out.fact(origin.object(key), time, origin.described(Description::Unix { name }));
             }
+            What::Change { key, change, is_emptied } => {
+                let file = origin.object(key);
+                self.change(actor, file, change, is_emptied);
+            }
+            What::ByName(record) => {
+                let span = until(record.returned);
+                by_name::Call { names: &mut self.names, actor, span, record: &record }.apply()?;
+            }
 
-            What::Read { key, until: end } => {
-                let source = origin.object(key);
-                out.edge(Edge::new(
-                    source,
-                    process,
-                    if_socket(source, Op::Receive, Op::Read),
-                    until(end),
-                ));
-            }
-            What::Write { key } => {
-                let sink = origin.object(key);
-                self.writes.push(Edge::new(
-                    process,
-                    sink,
-                    if_socket(sink, Op::Send, Op::Write),
-                    now,
-                ));
-            }
-            What::Undo { key } => {
-                let ends = (process, origin.object(key));
-                if let Some(index) = self.writes.iter().position(|w| (w.cause, w.effect) == ends) {
-                    self.writes.swap_remove(index);
-                } else {
-                    self.open_copies.remove(&(process, time));
-                }
-            }
-            What::Copy { from, to, until: None } => {
-                self.open_copies.insert((process, time), (origin.object(from), origin.object(to)));
-            }
-            What::Copy { from, to, until: Some(end) } => {
-                self.open_copies.remove(&(process, time));
-                copy(process, origin.object(from), origin.object(to), until(end), out);
-            }
+            // A mapping outlasts the unit that made it, so it belongs to the process.
             What::Map { key, returned, range, can_write } => {
-                let mapped = Mapped { file: origin.object(key), can_write };
-                self.processes.get(process).mappings.map(mapped, range, until(returned), out);
+                let (mapped, call) =
+                    (Mapped { file: origin.object(key), can_write }, until(returned));
+                self.processes.map(process, mapped, range, call, out);
+                self.pass_to_mappings(actor, call);
             }
             What::Unmap { returned, range } => {
                 self.processes.get(process).mappings.unmap(range, until(returned), out);
@@ -147,35 +128,7 @@ impl<'a> Resolver<'a> {
             What::Remap { returned, old, new } => {
                 self.processes.get(process).mappings.remap(old, new, until(returned), out);
             }
-            What::Change { key, change, is_emptied } => {
-                if is_emptied {
-                    out.fact(origin.object(key), time, Detail::Emptied);
-                }
-                out.edge(Edge::new(process, origin.object(key), by_name::op_of(change), now));
-            }
-            What::ByName(record) => {
-                let span = until(record.returned);
-                by_name::Call { names: &mut self.names, process, span, record: &record }.apply()?;
-            }
-            What::Connect { key } => {
-                out.fact(origin.object(key), time, Detail::Connected);
-                out.edge(*self.last_connect.insert(Edge::new(
-                    process,
-                    origin.object(key),
-                    Op::Connect,
-                    now,
-                )));
-            }
-            What::Accept { key } => {
-                out.fact(origin.object(key), time, Detail::Accepted);
-                // A socket pair is made and accepted at once, and brings its maker nothing.
-                if self.last_connect
-                    != Some(Edge::new(process, origin.object(key), Op::Connect, now))
-                {
-                    out.edge(Edge::new(origin.object(key), process, Op::Accept, now));
-                }
-            }
-            What::Loss { .. } | What::User { .. } | What::Checkpoint { .. } | What::End { .. } => {}
+            ref other => self.transfer(actor, other),
         }
         Ok(())
     }
@@ -183,19 +136,32 @@ impl<'a> Resolver<'a> {
     /// Whatever is still going on lasts until `end`.
     pub fn finish(mut self, end: Time) -> Result<Batch> {
         self.close_instant();
-        for ((process, start), (from, to)) in self.open_copies {
-            copy(process, from, to, Span::new(start, end), &mut self.names.out);
-        }
+        self.close_copies(end);
         self.processes.finish(end, &mut self.names.out);
         self.names.finish()
     }
 
     fn close_instant(&mut self) {
+        self.commit_writes();
         let Names { origin, out, .. } = &mut self.names;
-        self.writes.drain(..).for_each(|write| out.edge(write));
         for process in self.new_images.drain(..) {
             self.processes.describe(process, self.instant, origin, out);
         }
+    }
+
+    /// A file that is deleted by key was held in the kernel, and has had only one name.
+    fn change(&mut self, actor: Actor, file: ObjectId, change: Change, is_emptied: bool) {
+        let time = self.instant;
+        if is_emptied {
+            self.names.fact(file, time, Detail::Emptied);
+        }
+        if let (Change::Unlink, Some(path)) = (change, self.names.paths.get(&file)) {
+            self.names.take_away(file, &path.clone(), time);
+        }
+        self.flow(
+            actor,
+            Edge::new(actor.process, file, by_name::op_of(change), Span::instant(time)),
+        );
     }
 
     fn name(&mut self, file: ObjectId, path: &Path) {
@@ -247,9 +213,4 @@ impl<'a> Resolver<'a> {
             program.script = Some(path);
         }
     }
-}
-
-fn copy(process: ObjectId, from: ObjectId, to: ObjectId, span: Span, out: &mut Batch) {
-    out.edge(Edge::new(from, process, Op::Copy, span));
-    out.edge(Edge::new(process, to, Op::Copy, span));
 }

@@ -14,6 +14,10 @@ use backtrail_graph::{
 
 use super::Origin;
 
+/// How many files the folder renames of one log may move in all. Without a limit, a small log could
+/// cost its files times its renames.
+const MAX_MOVES: usize = 2_000_000;
+
 /// What was imported before.
 pub(crate) trait Earlier {
     fn holder(&self, host: &str, path: &[u8], time: Time) -> Result<Option<ObjectId>>;
@@ -56,6 +60,7 @@ pub(super) struct Names<'a> {
     pub paths: HashMap<ObjectId, Vec<u8>>,
     pub link_targets: HashMap<ObjectId, Vec<u8>>,
     stand_ins: HashMap<ObjectId, StandIn>,
+    pub moves_left: usize,
 }
 
 /// A path that lost its beginning must not pass for a whole one.
@@ -73,6 +78,7 @@ impl<'a> Names<'a> {
             paths: HashMap::new(),
             link_targets: HashMap::new(),
             stand_ins: HashMap::new(),
+            moves_left: MAX_MOVES,
         }
     }
 
@@ -134,12 +140,16 @@ impl<'a> Names<'a> {
     }
 
     /// The files below a folder, by the rest of their paths.
-    pub fn under(&self, folder: &[u8], time: Time) -> Result<BTreeMap<Vec<u8>, ObjectId>> {
+    pub fn under(&mut self, folder: &[u8], time: Time) -> Result<BTreeMap<Vec<u8>, ObjectId>> {
+        if self.moves_left == 0 {
+            return Ok(BTreeMap::new());
+        }
         let prefix = [folder, b"/"].concat();
         let here =
             self.holders.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
         // This log knows better where the files that it has seen are by now.
         let earlier = self.earlier.holders_under(&self.origin.host, folder, time)?;
+        self.moves_left = self.moves_left.saturating_sub(earlier.len().max(here.clone().count()));
         let earlier = earlier.iter().filter(|(_, file)| !self.paths.contains_key(file));
         let all = earlier.map(|(path, file)| (path, file)).chain(here);
         Ok(all.map(|(path, &file)| (path[folder.len()..].to_vec(), file)).collect())
@@ -153,7 +163,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn edge(&mut self, edge: Edge) {
-        let file = if edge.cause.kind() == Kind::Process { edge.effect } else { edge.cause };
+        let file = if edge.cause.kind() == Kind::File { edge.cause } else { edge.effect };
         match self.stand_ins.get_mut(&file) {
             Some(stand_in) => stand_in.edges.push(edge),
             None => self.out.edge(edge),

@@ -155,7 +155,7 @@ event, (master, terminal), (r, w) = os.eventfd(0), os.openpty(), os.pipe()
 def giver():
     get('a'); put('/dev/null', b'x'); os.eventfd_write(event, 1); os.write(terminal, b'x')
     assert libc.write(os.open('target', os.O_RDONLY), b'x', 1) == -1
-    assert libc.write(os.open('target', os.O_WRONLY), None, 1) == -1
+    assert libc.pwrite(os.open('target', os.O_WRONLY), b'x', 1, ctypes.c_long(-1)) == -1
     assert libc.unlink(b'target/below') == -1
 join(child(giver))
 other = os.eventfd(1); os.write(master, b'typed\\n')
@@ -182,4 +182,76 @@ put('out', os.read(r, 1))
     let answer = scene.json(&["back", "out"]);
     assert!(scene.names(&answer).contains("a"));
     assert!(answer["gaps"][0]["reason"].as_str().unwrap().contains("still running"));
+}
+
+#[test]
+fn odd_calls_hide_no_flow() {
+    let scene = Scene::default();
+    scene.record_python(&[], "
+def high_bits():
+    buffer = ctypes.create_string_buffer(9)
+    libc.syscall(ctypes.c_long(1 << 32), os.open('a', os.O_RDONLY), buffer, 9); put('high', buffer.value)
+def fault():
+    r, w = os.pipe(); join(child(lambda: os.write(w, get('b') * 200)))
+    view = mmap.mmap(-1, 8192); start = ctypes.addressof(ctypes.c_char.from_buffer(view))
+    libc.mprotect(ctypes.c_long(start + 4096), 4096, 0)
+    assert libc.read(r, ctypes.c_long(start + 4096 - 128), 200) == -1
+    put('faulted', view[4000:4096])
+join(child(high_bits), child(fault))
+");
+    assert_eq!([scene.sources("high"), scene.sources("faulted")], ["a", "b"]);
+}
+
+#[test]
+fn a_reset_connection_can_be_read_after_its_ports_are_used_again() {
+    for accepts_first in ["True", "False"] {
+        let scene = Scene::default();
+        scene.record_python(&[], &format!("
+listener = socket.create_server(('127.0.0.1', 0))
+spare = socket.create_server(('127.0.0.1', 0)); local = spare.getsockname(); spare.close()
+def send(data):
+    client = socket.create_connection(listener.getsockname(), source_address=local); client.send(data)
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1] + [0] * 7)); client.close()
+join(child(lambda: send(get('a'))))
+early = {accepts_first} and listener.accept()
+join(child(lambda: send(b'x')))
+put('out', (early or listener.accept())[0].recv(9))
+"));
+        assert_eq!(scene.sources("out"), "a");
+    }
+}
+
+#[test]
+fn a_copy_that_changes_cpu_ends() {
+    let scene = Scene::default();
+    scene.record_python(&[], "
+cpus = sorted(os.sched_getaffinity(0)); r, w = os.pipe(); put('out', b'')
+def copier():
+    os.sched_setaffinity(0, cpus[-1:]); out = os.open('out', os.O_WRONLY); time.sleep(0.05); os.splice(r, out, 1)
+os.sched_setaffinity(0, cpus[:1]); pid = child(copier)
+while not get(f'/proc/{pid}/syscall').startswith(b'275 '): pass
+os.sched_setaffinity(pid, cpus[:1]); os.write(w, b'x'); join(pid)
+os.write(w, get('a'))
+");
+    assert_eq!(scene.sources("out"), "");
+}
+
+#[test]
+fn a_child_keeps_a_mapping_that_is_unmapped_during_its_fork() {
+    let scene = Scene::default();
+    scene.record_python(&[], "
+libc.mmap.restype = ctypes.c_long
+ballast = mmap.mmap(-1, 1 << 28, mmap.MAP_PRIVATE); ballast.madvise(mmap.MADV_NOHUGEPAGE); ballast[::4096] = bytes(1 << 16)
+for attempt in range(5):
+    put(f'shared{attempt}', b'.')
+    page = ctypes.c_long(libc.mmap(None, 1, 3, 1, os.open(f'shared{attempt}', os.O_RDWR), ctypes.c_long(0)))
+    unmapper = threading.Timer(0.0005, lambda: libc.munmap(page, 1)); unmapper.start()
+    pid = libc.syscall(57)
+    if not pid: libc.read(libc.open(b'a', 0), page, 1); libc._exit(0)
+    unmapper.join(); os.waitpid(pid, 0)
+");
+    for file in (0..5).map(|attempt| format!("shared{attempt}")) {
+        let has_flowed = std::fs::read(scene.path(&file)).unwrap() == b"a";
+        assert!(!has_flowed || scene.sources(&file) == "a", "{file}");
+    }
 }

@@ -7,4 +7,7 @@ mod loss;
 mod names;
 mod processes;
 mod reduction;
+mod rules;
 mod serve;
+mod temporary;
+mod units;

@@ -144,3 +144,15 @@ for depth in range(2100): os.chdir('..'); os.rmdir('x')
     assert_eq!(scene.sources(&("x/".repeat(2000) + "end")), "a");
     assert!(scene.run(&["forward", "a"]).contains(" .../x/x/"));
 }
+
+#[test]
+fn a_rename_through_an_older_symlink_finds_the_real_name() {
+    let scene = Scene::default();
+    let output = scene.shell(
+        "mkdir real; exec unshare -m sh -ec '
+        mount -t tmpfs none real; ln -s real link; cp b real/conf
+        $B record -- sh -ec \"cat real/conf; cat a > real/stage; mv link/stage link/conf; ln link/conf link/more\"'",
+    );
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(["real/conf", "link/conf", "real/more"].map(|file| scene.sources(file)), ["a"; 3]);
+}

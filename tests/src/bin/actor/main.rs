@@ -11,6 +11,7 @@
 //! Prints the time at which each step was over, and the processes by pid.
 
 mod deed;
+mod stage;
 mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +21,8 @@ use std::{fs, thread};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 
-use crate::deed::{Process, Stage};
+use crate::deed::Process;
+use crate::stage::Stage;
 use crate::turn::Turn;
 
 /// Keeps a step's time clear of the error in a recorder's clock anchor.
@@ -53,15 +55,15 @@ fn main() {
         script.strip_prefix("free;").map_or((false, &*script), |rest| (true, rest));
     let steps: Vec<_> = script.split(';').filter_map(Step::parse).collect();
     if std::env::args().nth(1).as_deref() == Some("prepare") {
-        return deed::prepare(&steps);
+        return stage::prepare(&steps);
     }
-    let (stage, turns) = (Stage::new(&steps), Turn::shared(steps.len() + 1));
+    let (stage, turns) = (stage::open_all(&steps), Turn::shared(steps.len() + 1));
     let mut pids = BTreeMap::new();
     for name in steps.iter().map(Step::process).collect::<BTreeSet<_>>() {
         // SAFETY: there is only one thread.
         match unsafe { fork() }.unwrap() {
             ForkResult::Parent { child } => drop(pids.insert(child, name)),
-            ForkResult::Child => return act(name, &steps, &stage, turns),
+            ForkResult::Child => return act(name, &steps, stage, turns),
         }
     }
 
@@ -90,7 +92,7 @@ fn main() {
     println!("{}", serde_json::json!([times, pids]));
 }
 
-fn act(name: &str, steps: &[Step<'_>], stage: &Stage, turns: &[Turn]) {
+fn act(name: &str, steps: &[Step<'_>], stage: Stage, turns: &[Turn]) {
     // A step that fails must not leave the others waiting for ever.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("{panic}");

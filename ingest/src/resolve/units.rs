@@ -1,0 +1,133 @@
+//! Units. A flow inside one is stored twice: for its process, and for the unit. A trace sees only
+//! the layer of its granularity, so markers cannot change an answer about processes.
+
+use std::collections::HashMap;
+
+use backtrail_event::Mark;
+use backtrail_graph::{Batch, Description, Edge, Kind, Layer, ObjectId, Op, Span, Time};
+
+use super::Origin;
+
+/// How many addresses and unit names are told apart in one process, and in a copy for its child.
+const MAX_PLACES: usize = 1 << 16;
+const MAX_INHERITED_PLACES: usize = 256;
+
+/// A process, and the unit that its thread was in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Actor {
+    pub process: ObjectId,
+    pub unit: Option<ObjectId>,
+}
+
+fn among_units(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Edge {
+    Edge { layer: Layer::Units, ..Edge::new(cause, effect, op, span) }
+}
+
+impl Actor {
+    pub fn node(self) -> ObjectId {
+        self.unit.unwrap_or(self.process)
+    }
+
+    /// What to store for an edge that has the process at one end.
+    pub fn edges(self, edge: Edge) -> impl Iterator<Item = Edge> {
+        let own = |end| if end == self.process { self.node() } else { end };
+        let layer = if self.unit.is_some() { Layer::Processes } else { Layer::Both };
+        let of_unit =
+            Edge { cause: own(edge.cause), effect: own(edge.effect), layer: Layer::Units, ..edge };
+        let extra = self.inheritance(edge.span).map(|inherited| [of_unit, inherited]);
+        std::iter::once(Edge { layer, ..edge }).chain(extra.into_iter().flatten())
+    }
+
+    /// Whenever a unit acts, it has all that its process took in outside units.
+    pub fn inheritance(self, span: Span) -> Option<Edge> {
+        self.unit.map(|unit| among_units(self.process, unit, Op::Unit, span))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Address(u64),
+    Name(u64),
+}
+
+/// What one process's markers have left for later ones.
+#[derive(Clone, Default)]
+pub(super) struct Memory {
+    latest: HashMap<Place, (ObjectId, Time)>,
+    /// Stands for all places that there was no room to tell apart.
+    rest: Option<ObjectId>,
+}
+
+impl Memory {
+    /// Returns the edge of an input, which is between units only.
+    pub fn mark(
+        &mut self,
+        actor: Actor,
+        mark: Mark,
+        value: u64,
+        time: Time,
+        origin: &Origin,
+        out: &mut Batch,
+    ) -> Option<Edge> {
+        let now = Span::instant(time);
+        let input = |cause, op| Some(among_units(cause, actor.node(), op, now));
+        actor.inheritance(now).into_iter().for_each(|edge| out.edge(edge));
+        let place = match mark {
+            Mark::Store | Mark::Load => Place::Address(value),
+            _ => Place::Name(value),
+        };
+        match (mark, self.latest.get(&place)) {
+            (Mark::Store | Mark::Name, _) => {
+                if self.latest.len() >= MAX_PLACES {
+                    self.pool(actor.process, time, origin, out);
+                }
+                self.latest.insert(place, (actor.node(), time));
+                None
+            }
+            // Each store is a new object. It becomes a node when something loads it.
+            (Mark::Load, Some(&(storer, stored))) => {
+                let memory = origin.part_of(storer, Kind::Memory, [value, stored.0]);
+                out.fact(
+                    memory,
+                    stored,
+                    origin.described(Description::Memory { address: Some(value) }),
+                );
+                out.edge(among_units(storer, memory, Op::Store, Span::instant(stored)));
+                input(memory, Op::Load)
+            }
+            (Mark::Depend, Some(&(named, _))) => input(named, Op::Depend),
+            (Mark::Load | Mark::Depend, None) => input(self.rest?, Op::Load),
+            (Mark::Exec, _) => {
+                out.edge(among_units(actor.node(), actor.process, Op::Exec, now));
+                None
+            }
+            (Mark::Enter | Mark::Leave, _) => None,
+        }
+    }
+
+    pub fn fork(
+        &mut self,
+        process: ObjectId,
+        time: Time,
+        origin: &Origin,
+        out: &mut Batch,
+    ) -> Self {
+        if self.latest.len() > MAX_INHERITED_PLACES {
+            self.pool(process, time, origin, out);
+        }
+        Self {
+            latest: self.latest.iter().map(|(place, last)| (*place, *last)).collect(),
+            rest: self.rest,
+        }
+    }
+
+    /// Forgets which place holds what. That adds flows, and loses none.
+    fn pool(&mut self, process: ObjectId, time: Time, origin: &Origin, out: &mut Batch) {
+        let rest = origin.part_of(process, Kind::Memory, [u64::MAX, time.0]);
+        out.fact(rest, time, origin.described(Description::Memory { address: None }));
+        let storers = self.latest.drain().map(|(_, (storer, _))| storer);
+        for storer in storers.chain(self.rest.replace(rest)) {
+            out.edge(among_units(storer, rest, Op::Store, Span::instant(time)));
+        }
+    }
+}
