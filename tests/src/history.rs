@@ -95,26 +95,32 @@ impl Replay {
             answer => answer.unwrap(),
         };
         assert!(answer.gaps.is_empty() && answer.truncated.is_none(), "{:?}", answer.gaps);
-        let name = |node: &query::Node| {
-            if let Some(pid) = node.attributes.pid {
-                return self.processes.get(&pid).filter(|_| node.kind == Kind::Process).cloned();
-            }
-            let name = node.attributes.paths.first()?.strip_prefix(&self.folder)?;
-            Some(match NodeId::parse(&node.id).unwrap().born {
-                Time::MIN => name.to_owned(),
-                born => format!("{name}@{}", self.times.partition_point(|&time| time < born)),
-            })
-        };
         let is_part = |name: &String| name != "script" && !name.contains(".btl");
-        Some(answer.nodes.iter().filter_map(name).filter(is_part).collect())
+        Some(answer.nodes.iter().filter_map(|node| self.name(node)).filter(is_part).collect())
     }
 
-    /// Whether the recording has any life of a file that a trace has named.
+    fn name(&self, node: &query::Node) -> Option<String> {
+        if let Some(pid) = node.attributes.pid {
+            return self.processes.get(&pid).filter(|_| node.kind == Kind::Process).cloned();
+        }
+        let name = node.attributes.paths.first()?.strip_prefix(&self.folder)?;
+        Some(match NodeId::parse(&node.id).unwrap().born {
+            Time::MIN => name.to_owned(),
+            born => format!("{name}@{}", self.times.partition_point(|&time| time < born)),
+        })
+    }
+
+    /// Whether the recording has a file that a trace has named.
     pub fn has(&self, name: &str) -> bool {
         let path = format!("{}{}", self.folder, name.split('@').next().unwrap());
-        let question =
-            Search { target: Target::File(path.into()), host: None, limit: 1, cursor: None };
-        !query::search(&self.graph, &question).unwrap().nodes.is_empty()
+        let question = Search {
+            target: Target::File(path.into()),
+            host: None,
+            limit: usize::MAX,
+            cursor: None,
+        };
+        let found = query::search(&self.graph, &question).unwrap();
+        found.nodes.iter().any(|node| self.name(node).as_deref() == Some(name))
     }
 
     /// Those for which any event was dropped.
