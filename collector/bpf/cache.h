@@ -121,10 +121,11 @@ static __always_inline void publish_with(struct fact fact, u64 value)
     publish((struct fact){fact.slot, fact.print + value});
 }
 
-/* The calling thread's unit, or outside units its process. */
+/* The calling thread's unit, or outside units its process. It is a unit's recorded inputs that
+ * reach a writable mapping, so a new mapping makes the unit's facts stale. */
 static __always_inline u64 actor_key(struct thread *thread, struct process *process)
 {
-    return thread->unit.key ?: process->key;
+    return thread->unit.id ? thread->unit.key + LOAD(process->writable_mappings) : process->key;
 }
 
 /* A flow between an actor and an object, in either direction. */
@@ -177,7 +178,7 @@ static __always_inline struct rise raise_process(struct thread *thread, struct p
         own += RAISE(process->version);
     else
         thread->unit.own_version++;
-    bool passes_on = LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight);
+    bool passes_on = LOAD(process->writable_mappings) || LOAD(process->copies_in_flight);
     u64 shared = passes_on ? RAISE(standing_version) : LOAD(standing_version);
     return (struct rise){version_of(own, shared), version_of(own + 1, shared + passes_on)};
 }

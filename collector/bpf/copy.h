@@ -137,7 +137,7 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const 
         call->outcome = OUTCOME_RECORDED;
     /* Only those whom the copy reaches at once need to know now; the exit tells the rest. */
     RAISE(process->version);
-    if (LOAD(process->has_writable_mapping) || LOAD(process->copies_in_flight) > 1)
+    if (LOAD(process->writable_mappings) || LOAD(process->copies_in_flight) > 1)
         RAISE(standing_version);
     raise_object(to, call->object.inode);
     return 0;

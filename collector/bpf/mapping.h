@@ -66,7 +66,7 @@ SUBPROGRAM int exit_map(struct thread *thread, struct process *process, const st
         *last = (struct last_map){object->key, address, end, changes};
     }
     if (can_write) {
-        process->has_writable_mapping = true;
+        RAISE(process->writable_mappings);
         raise_object(state, object->inode);
     }
     raise_process(thread, process);

@@ -87,7 +87,7 @@ SUBPROGRAM int take_marker(struct thread *thread, struct process *process, const
     } else if (mark != MARK_STORE) {
         /* To the process this is no input. It is to all its units, unless one keeps it. */
         unit->has_other_inputs = true;
-        if (unit->id && !unit->is_eager && !process->has_writable_mapping)
+        if (unit->id && !unit->is_eager && !process->writable_mappings)
             unit->own_version++;
         else
             raise_process(thread, process);

@@ -53,7 +53,7 @@ int on_fork(u64 *context)
         return 0;
 
     child->process.key = process_key(child_task);
-    child->process.has_writable_mapping = parent->has_writable_mapping;
+    child->process.writable_mappings = parent->writable_mappings;
     struct lane *lane = begin(thread, parent, EVENT_OUTPUT, time_ns);
     if (!lane)
         return 0;
@@ -94,6 +94,8 @@ int on_exec(u64 *context)
     thread->process = (struct process){.key = process_key(task)};
     kptr exe = PEEK(mm_struct, PEEK(task_struct, task, mm), exe_file);
     thread->guesses_units = has_guessed_units(exe);
+    /* An access list can make a held file executable unseen. */
+    release(inode_key(KIND_FILE, PEEK(file, exe, f_inode), 0));
 
     /* The kernel has mapped the dynamic loader, if there is one, and will start there. */
     struct file_mapping entry = {};

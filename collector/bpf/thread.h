@@ -21,7 +21,8 @@ struct process {
     u64 units;
     u64 held_regions;
     u32 copies_in_flight;
-    bool has_writable_mapping;
+    /* How many it has ever had. */
+    u32 writable_mappings;
 };
 
 /* Anything that data flows through, other than a process. */

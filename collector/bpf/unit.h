@@ -32,7 +32,7 @@ static __always_inline u64 next_unit(struct process *process, u64 type)
 static __always_inline bool has_room_for_read(struct unit *unit, struct process *process)
 {
     return unit->id && !unit->is_eager && unit->reads < unit_reads &&
-           !LOAD(process->has_writable_mapping);
+           !LOAD(process->writable_mappings);
 }
 
 static __always_inline struct fact process_fact(enum topic topic, struct process *process,

@@ -1,11 +1,11 @@
 //! What an answer does not know.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::answer::{BlindSpot, Gap, Host};
 use super::walk::Subgraph;
 use crate::text::escape;
-use crate::{Description, Source, Span, Time};
+use crate::{Description, NodeId, Source, Span, Time};
 
 pub(super) fn show_gap(source: &Source, gap: &crate::Gap) -> Gap {
     Gap {
@@ -81,19 +81,19 @@ pub(super) fn blind_spots<'a>(
     spots
 }
 
-/// An answer that went through units holds only as far as they do.
-pub(super) fn unit_blind_spots(found: &Subgraph) -> impl Iterator<Item = BlindSpot> {
-    let sorts = found.nodes.keys().filter_map(|&node| {
-        match found.objects[&node.object].description(node) {
-            Some((_, host, Description::Unit { is_guessed, .. })) => Some((host, *is_guessed)),
-            _ => None,
-        }
-    });
-    BTreeSet::from_iter(sorts).into_iter().map(|(host, is_guessed)| {
-        let whose = if is_guessed { "are guessed from connections" } else { "are as their programs marked them" };
-        let reason = format!("units {whose}; what passed between them in memory may be missing, and the process granularity shows it");
-        BlindSpot { host: escape(host.as_bytes()), reason }
-    })
+/// An answer by units holds only as far as they do, also when it has met none.
+pub(super) fn unit_blind_spot(found: &Subgraph, host: &str) -> BlindSpot {
+    let is_guessed = |&node: &NodeId| {
+        let description = found.objects[&node.object].description(node);
+        matches!(description, Some((_, _, Description::Unit { is_guessed: true, .. })))
+    };
+    let mut reason =
+        "what passed between units in memory may be missing; the process granularity shows it"
+            .to_owned();
+    if found.nodes.keys().any(is_guessed) {
+        reason += ". Some of these units are guessed from connections";
+    }
+    BlindSpot { host: escape(host.as_bytes()), reason }
 }
 
 /// A flow after `since` may have been dropped as a repeat of one up to a window earlier.

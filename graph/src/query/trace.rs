@@ -106,7 +106,7 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let exposure = coverage::exposure(&found, &host);
     let gaps = coverage::gaps(&sources, &exposure);
     let mut blind_spots = coverage::blind_spots(&sources, exposure.into_keys());
-    blind_spots.extend(coverage::unit_blind_spots(&found));
+    blind_spots.extend(by_unit.then(|| coverage::unit_blind_spot(&found, &host)));
     let folded = match question.view {
         View::Story => story::fold(&mut found, &BTreeSet::from_iter(roots.nodes.iter().copied())),
         View::Full => 0,

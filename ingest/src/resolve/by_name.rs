@@ -175,6 +175,7 @@ impl Call<'_, '_> {
             };
             if call.record.is_folder || !below.is_empty() {
                 call.touch_folder(from, to);
+                call.names.note_folder_rename(call.span.start, from, to);
                 moves.extend(
                     below
                         .iter()

@@ -6,7 +6,7 @@ use backtrail_event::{BootNs, What};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
 
 use super::Resolver;
-use super::units::Actor;
+use super::units::{Actor, among_units};
 
 /// What a later record may still change.
 #[derive(Default)]
@@ -27,10 +27,13 @@ impl Resolver<'_> {
         }
     }
 
-    /// What a unit has can reach any file that its process has mapped for writing.
+    /// What a unit has can reach any file that its process has mapped for writing, and from there
+    /// the whole process. So one edge, to the process, stands for them all.
     pub(super) fn pass_to_mappings(&mut self, actor: Actor, span: Span) {
-        if let Some(unit) = actor.unit {
-            self.processes.get(actor.process).mappings.write_from(unit, span, &mut self.names.out);
+        if let Some(unit) = actor.unit
+            && self.processes.get(actor.process).mappings.can_write()
+        {
+            self.names.out.edge(among_units(unit, actor.process, Op::Store, span));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use backtrail_event::Range;
-use backtrail_graph::{Batch, Edge, Layer, ObjectId, Op, Span, Time};
+use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
 
 const PAGE: u64 = 4096;
 const MAX_RECENTLY_ENDED: usize = 256;
@@ -67,10 +67,8 @@ impl Mappings {
         self.flows.entry(mapped).or_insert(Flow { start, pieces: 0 }).pieces += 1;
     }
 
-    pub fn write_from(&self, unit: ObjectId, span: Span, out: &mut Batch) {
-        for mapped in self.flows.keys().rev().take_while(|mapped| mapped.can_write) {
-            out.edge(Edge { layer: Layer::Units, ..Edge::new(unit, mapped.file, Op::Map, span) });
-        }
+    pub fn can_write(&self) -> bool {
+        self.flows.last_key_value().is_some_and(|(mapped, _)| mapped.can_write)
     }
 
     pub fn map(&mut self, mapped: Mapped, range: Range, call: Span, out: &mut Batch) {

@@ -168,7 +168,9 @@ impl<'a> Resolver<'a> {
         if path.is_unlinked {
             self.names.fact(file, self.instant, Detail::WasNamed(spell(path)));
         } else if !path.bytes.is_empty() {
-            self.names.see(file, &spell(path), self.instant);
+            let path = spell(path);
+            self.names.see(file, &path, self.instant);
+            self.names.catch_up(file, path, self.instant);
         }
     }
 

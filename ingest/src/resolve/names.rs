@@ -4,7 +4,7 @@
 //! edges and facts wait until a later record shows what is at that path. If none does, earlier
 //! recordings are asked, and failing that the stand-in becomes a node of its own.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use backtrail_event::{Name, Path};
 use backtrail_graph::text::follow_links;
@@ -17,6 +17,7 @@ use super::Origin;
 /// How many files the folder renames of one log may move in all. Without a limit, a small log could
 /// cost its files times its renames.
 const MAX_MOVES: usize = 2_000_000;
+const MAX_REMEMBERED_RENAMES: usize = 4096;
 
 /// What was imported before.
 pub(crate) trait Earlier {
@@ -61,6 +62,8 @@ pub(super) struct Names<'a> {
     pub link_targets: HashMap<ObjectId, Vec<u8>>,
     stand_ins: HashMap<ObjectId, StandIn>,
     pub moves_left: usize,
+    /// The latest folder renames, oldest first: when, from and to.
+    moved_folders: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
 }
 
 /// A path that lost its beginning must not pass for a whole one.
@@ -79,6 +82,7 @@ impl<'a> Names<'a> {
             link_targets: HashMap::new(),
             stand_ins: HashMap::new(),
             moves_left: MAX_MOVES,
+            moved_folders: VecDeque::new(),
         }
     }
 
@@ -106,6 +110,30 @@ impl<'a> Names<'a> {
             self.settle(stand_in, file);
         }
         self.give(file, path, time);
+    }
+
+    pub fn note_folder_rename(&mut self, time: Time, from: &[u8], to: &[u8]) {
+        if self.moved_folders.len() == MAX_REMEMBERED_RENAMES {
+            self.moved_folders.pop_front();
+        }
+        self.moved_folders.push_back((time, [from, b"/"].concat(), [to, b"/"].concat()));
+    }
+
+    /// A file that the kernel held can be named too late for its turn, after its folder has moved.
+    pub fn catch_up(&mut self, file: ObjectId, mut path: Vec<u8>, mut time: Time) {
+        let first = self.moved_folders.partition_point(|(moved, ..)| *moved <= time);
+        for index in first..self.moved_folders.len() {
+            // The two halves of an exchange share a time, and a file goes with only one.
+            let (moved, from, to) = &self.moved_folders[index];
+            let Some(rest) = path.strip_prefix(&from[..]).filter(|_| *moved > time) else {
+                continue;
+            };
+            let new = [to, rest].concat();
+            time = *moved;
+            self.take_away(file, &path, time);
+            self.give(file, &new, time);
+            path = new;
+        }
     }
 
     /// The file at `path`, or a stand-in for it.

@@ -1,5 +1,5 @@
 //! Units. A flow inside one is stored twice: for its process, and for the unit. A trace sees only
-//! the layer of its granularity, so markers cannot change an answer about processes.
+//! the layer of its granularity, so markers cannot hide a flow of a process.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ pub(super) struct Actor {
     pub unit: Option<ObjectId>,
 }
 
-fn among_units(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Edge {
+pub(super) fn among_units(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Edge {
     Edge { layer: Layer::Units, ..Edge::new(cause, effect, op, span) }
 }
 
@@ -125,9 +125,12 @@ impl Memory {
     fn pool(&mut self, process: ObjectId, time: Time, origin: &Origin, out: &mut Batch) {
         let rest = origin.part_of(process, Kind::Memory, [u64::MAX, time.0]);
         out.fact(rest, time, origin.described(Description::Memory { address: None }));
-        let storers = self.latest.drain().map(|(_, (storer, _))| storer);
-        for storer in storers.chain(self.rest.replace(rest)) {
-            out.edge(among_units(storer, rest, Op::Store, Span::instant(time)));
+        // A named unit may still be taking in data.
+        let (now, onwards) = (Span::instant(time), Span::new(time, Time::MAX));
+        let span = |place| if matches!(place, Place::Name(_)) { onwards } else { now };
+        let storers = self.latest.drain().map(|(place, (storer, _))| (storer, span(place)));
+        for (storer, span) in storers.chain(self.rest.replace(rest).map(|old| (old, onwards))) {
+            out.edge(among_units(storer, rest, Op::Store, span));
         }
     }
 }

@@ -100,3 +100,30 @@ fn a_busy_flow_has_a_bounded_rate_and_says_so() {
     }
     assert_eq!(History::play(script, &["--no-busy"]).reduced.stats["suppressed"]["busy"], json!(0));
 }
+
+#[test]
+fn a_held_file_moves_with_its_folder_however_late_it_comes() {
+    let scene = Scene::default();
+    scene.record_python(
+        &["--hold-ms", "60000", "--ring-bytes", "67108864"],
+        "
+os.mkdir('old'); put('old/out', get('a')); os.rename('old', 'new')
+for _ in range(1_200_000): libc.prctl(0x4254524c, 4, 0, 0, 0)
+",
+    );
+    assert_eq!(scene.sources("new/out"), "a");
+}
+
+#[test]
+fn a_held_file_that_is_run_is_released() {
+    let scene = Scene::default();
+    scene.record_python(&[], "
+import struct
+def allow(rights):
+    entries = [struct.pack('<HHi', tag, rights, -1) for tag in (1, 4, 32)]
+    os.setxattr('tool', 'system.posix_acl_access', struct.pack('<I', 2) + b''.join(entries))
+pid = child(lambda: (await_('ready'), os.execv('tool', ['touch', 'out'])))
+put('tool', get('/usr/bin/touch') + get('a')); allow(7); reach('ready'); join(pid); allow(6); os.unlink('tool')
+");
+    assert_eq!(scene.sources("out"), "a");
+}

@@ -223,3 +223,26 @@ for name in 'ab': join(child(lambda: put('got-' + name, back.accept()[0].recv(9)
         ["a", "b", "ab"]
     );
 }
+
+#[test]
+fn a_read_that_looks_like_a_repeat_reaches_a_newer_mapping() {
+    let played = History::play("P enter; P read s1; P.2 share m; P read s1", &[]);
+    assert_eq!(files(&played.reduced, Direction::Back, "m", Granularity::Unit), "s1");
+}
+
+#[test]
+fn a_named_unit_is_followed_after_its_name_is_pooled() {
+    let scene = Scene::default();
+    scene.record_python(
+        &[],
+        "
+def beep(pid, argument=0): libc.syscall(62, pid, argument)
+for address in range(300): beep(-301, address)
+beep(-100); beep(-102, 7); join(child(lambda: 0)); get('a')
+beep(-100); beep(-400, 7); put('out', b'x')
+beep(-100); get('b'); beep(-101); put('cut', b'x')
+",
+    );
+    assert_eq!(scene.sources_with("out", &BY_UNIT), "a");
+    assert!(scene.run(&["back", "cut", "--granularity", "unit"]).contains("between units"));
+}
