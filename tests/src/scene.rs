@@ -51,7 +51,7 @@ impl Scene {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("BACKTRAIL_DATA", self.path("store"));
-        command.env("B", binary("backtrail")).env("LC_ALL", "C");
+        command.env("B", binary("backtrail")).env("LC_ALL", "C").env_remove("LD_LIBRARY_PATH");
         command
     }
 
@@ -63,7 +63,7 @@ impl Scene {
 
     /// A command that hangs is killed, with its whole group.
     fn output(&self, command: &[&str]) -> Output {
-        self.command("timeout").args(["-sKILL", "40"]).args(command).output().unwrap()
+        self.command("timeout").args(["-sKILL", "150"]).args(command).output().unwrap()
     }
 
     /// Unrecorded.

@@ -94,7 +94,7 @@ fn a_name_on_two_hosts_needs_one_to_be_picked() {
 #[test]
 fn stats_accounts_for_repeats() {
     let scene = Scene::default();
-    std::fs::write(scene.path("big"), [0; 5000]).unwrap();
+    std::fs::write(scene.path("big"), [0; 5050]).unwrap();
     let stats = |flags: &[&str]| {
         scene.record_shell(&[&["-o", "log"], flags].concat(), "dd if=big of=copy bs=1 status=none");
         let stats = scene.json(&["stats", "log"]);
@@ -103,7 +103,7 @@ fn stats_accounts_for_repeats() {
         let suppressed =
             stats["suppressed"].as_object().unwrap().values().map(|count| count.as_u64().unwrap());
         [stats["syscalls"].as_u64().unwrap(), stats["records"].as_u64().unwrap(), suppressed.sum()]
-            .map(|count| (count + 500) / 1000)
+            .map(|count| count / 1000)
     };
     assert_eq!([stats(&[]), stats(&["--no-reduce"])], [[10, 0, 10], [10, 10, 0]]);
 }
