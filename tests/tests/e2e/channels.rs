@@ -236,22 +236,39 @@ os.write(w, get('a'))
     assert_eq!(scene.sources("out"), "");
 }
 
+/// In C, because a raw fork beside another thread can deadlock an interpreter.
+const FORK_DURING_UNMAP: &str = r#"
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void *unmap(void *page) { usleep(500); munmap(page, 1); return 0; }
+int main(int argc, char **argv) {
+    /* Makes each fork slow. */
+    char *ballast = mmap(0, 1 << 28, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(ballast, 1 << 28, MADV_NOHUGEPAGE);
+    for (int at = 0; at < 1 << 28; at += 4096) ballast[at] = 1;
+    while (*++argv) {
+        pthread_t thread;
+        void *page = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open(*argv, O_RDWR), 0);
+        pthread_create(&thread, 0, unmap, page);
+        if (!fork()) _exit(read(open("a", O_RDONLY), page, 1));
+        pthread_join(thread, 0);
+        wait(0);
+    }
+}"#;
+
 #[test]
 fn a_child_keeps_a_mapping_that_is_unmapped_during_its_fork() {
-    let scene = Scene::default();
-    scene.record_python(&[], "
-libc.mmap.restype = ctypes.c_long
-ballast = mmap.mmap(-1, 1 << 28, mmap.MAP_PRIVATE); ballast.madvise(mmap.MADV_NOHUGEPAGE); ballast[::4096] = bytes(1 << 16)
-for attempt in range(5):
-    put(f'shared{attempt}', b'.')
-    page = ctypes.c_long(libc.mmap(None, 1, 3, 1, os.open(f'shared{attempt}', os.O_RDWR), ctypes.c_long(0)))
-    unmapper = threading.Timer(0.0005, lambda: libc.munmap(page, 1)); unmapper.start()
-    pid = libc.syscall(57)
-    if not pid: libc.read(libc.open(b'a', 0), page, 1); libc._exit(0)
-    unmapper.join(); os.waitpid(pid, 0)
-");
-    for file in (0..5).map(|attempt| format!("shared{attempt}")) {
-        let has_flowed = std::fs::read(scene.path(&file)).unwrap() == b"a";
-        assert!(!has_flowed || scene.sources(&file) == "a", "{file}");
-    }
+    let (scene, files) = (Scene::default(), ["m0", "m1", "m2", "m3", "m4", "m5", "m6", "m7"]);
+    std::fs::write(scene.path("race.c"), FORK_DURING_UNMAP).unwrap();
+    files.iter().for_each(|file| std::fs::write(scene.path(file), ".").unwrap());
+    assert!(scene.shell("cc -pthread race.c -o race").status.success());
+    scene.run(&[&["record", "--", "./race"][..], &files].concat());
+    let reached = Vec::from_iter(
+        files.iter().filter(|file| std::fs::read(scene.path(file)).unwrap() == b"a"),
+    );
+    assert!(!reached.is_empty(), "every unmapping came before its fork");
+    reached.iter().for_each(|file| assert_eq!(scene.sources(file), "a", "{file}"));
 }
