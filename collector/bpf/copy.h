@@ -111,11 +111,8 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const 
         return 0;
     if (thread->guesses_units) {
         /* As a read of the source would, and then a write. */
-        struct object destination = call->object;
-        if (is_connection(call->source.key))
-            call->object = call->source;
-        guess_unit(thread, process, is_connection(call->source.key));
-        call->object = destination;
+        bool receives = is_connection(call->source.key);
+        guess_unit(thread, process, receives ? &call->source : &call->object, receives);
         thread->unit.is_idle = false;
     }
     struct copy copy = {};
@@ -123,7 +120,6 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const 
     thread->unit.has_other_inputs = true;
     count_in_flight(process, from, to, 1);
     call->is_repeat = weigh_copy(&copy, thread, process);
-    call->window = copy.in.window;
     call->source_version = copy.source_version + copy.actor_version;
     call->life = copy.in.life + copy.out.life;
     call->start_ns = clock(thread);

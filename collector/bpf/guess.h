@@ -40,12 +40,12 @@ static __always_inline void guess_at_wait(struct thread *thread, struct process 
     thread->unit.is_idle = true;
 }
 
-/* Takes a call on `call.object`. A send changes the unit only if it has no input to pass on. */
-SUBPROGRAM int guess_unit(struct thread *thread, struct process *process, bool is_input)
+/* Takes a call on an object. A send changes the unit only if it has no input to pass on. */
+SUBPROGRAM int guess_unit(struct thread *thread, struct process *process,
+                          const struct object *object, bool is_input)
 {
-    if (!thread || !process)
+    if (!thread || !process || !object)
         return 0;
-    struct object *object = &thread->call.object;
     if (is_connection(object->key) && (is_input || thread->unit.is_idle)) {
         u64 id = value_with(membership(process, object));
         if (id >= MAX_UNIT_ID)

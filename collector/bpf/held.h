@@ -179,6 +179,16 @@ static __always_inline bool is_executable(kptr inode)
     return PEEK(inode, inode, i_mode) & S_IXUGO;
 }
 
+/* A unit's waiting reads would have to go out with a held output, whenever that is. */
+static __always_inline void record_waiting_reads(struct thread *thread, struct process *process,
+                                                 u64 time_ns)
+{
+    struct lane *lane =
+        thread->unit.waiting_reads ? begin(thread, process, EVENT_OUTPUT, time_ns) : NULL;
+    if (lane)
+        finish(lane);
+}
+
 /* True if the event waits with its file's others. If not, the caller must `release` the file. */
 SUBPROGRAM int hold(struct thread *thread, struct process *process, u64 key, u32 event, u64 time_ns)
 {
@@ -186,12 +196,8 @@ SUBPROGRAM int hold(struct thread *thread, struct process *process, u64 key, u32
     u64 *word = find_held(key, &slot);
     if (!thread || !process || !word)
         return false;
-    /* A unit's waiting reads would have to go out with the event, whenever that is. */
-    if (thread->unit.waiting_reads && event != TAG_READ) {
-        struct lane *lane = begin(thread, process, EVENT_OUTPUT, time_ns);
-        if (lane)
-            finish(lane);
-    }
+    if (event != TAG_READ)
+        record_waiting_reads(thread, process, time_ns);
     struct held_file *file = bpf_map_lookup_elem(&held_files, &slot);
     if (!file || !__sync_bool_compare_and_swap(word, key, key | LOCKED))
         return false;
@@ -254,9 +260,7 @@ SUBPROGRAM int hold_creation(struct thread *thread, struct process *process, u32
         free_slot(word);
         return false;
     }
-    struct lane *lane;
-    if (thread->unit.waiting_reads && (lane = begin(thread, process, EVENT_OUTPUT, created_ns)))
-        finish(lane);
+    record_waiting_reads(thread, process, created_ns);
     file->owner = process->key;
     file->unit = thread->unit.id;
     file->created_ns = created_ns;

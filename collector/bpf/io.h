@@ -48,7 +48,7 @@ static __always_inline void enter_read(struct thread *thread, struct process *pr
         return;
     thread->call.family = CALL_READ;
     if (thread->guesses_units)
-        guess_unit(thread, process, true);
+        guess_unit(thread, process, &thread->call.object, true);
 }
 
 enum source {
@@ -162,7 +162,7 @@ static __always_inline bool enter_write(struct thread *thread, struct process *p
     if (!state)
         return false;
     if (thread->guesses_units)
-        guess_unit(thread, process, false);
+        guess_unit(thread, process, &call->object, false);
     call->family = CALL_WRITE;
     call->window = current_window();
     call->source_version = actor_version(thread, process);

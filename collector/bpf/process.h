@@ -23,7 +23,7 @@ int become_launcher(void *context)
         return 1;
     kptr task = bpf_get_current_task(), fs = PEEK(task_struct, task, fs);
     thread->role = ROLE_LAUNCHER;
-    agent_root_mount = PEEK(fs_struct, fs, root.mnt) - OFFSET(mount, mnt);
+    agent_root_mount = mount_of(FIELD_AT(fs_struct, fs, root));
     agent_root_dentry = PEEK(fs_struct, fs, root.dentry);
     agent_pid_level = PEEK(pid, PEEK(task_struct, task, thread_pid), level);
     return 0;
@@ -99,7 +99,6 @@ int on_exec(u64 *context)
 
     /* The kernel has mapped the dynamic loader, if there is one, and will start there. */
     struct file_mapping entry = {};
-
     find_mapping(((struct pt_regs *)bpf_task_pt_regs(task))->ip, &entry);
     bool has_loader = entry.file != exe && identify(&thread->call.object, entry.file, 0);
 

@@ -64,7 +64,7 @@ static __always_inline void exit_accept(struct thread *thread, struct process *p
         return;
     kptr file = file_at(fd);
     if (thread->guesses_units && identify(&thread->call.object, file, 0))
-        guess_unit(thread, process, true);
+        guess_unit(thread, process, &thread->call.object, true);
     open_connection(thread, process, TAG_ACCEPT, file, clock(thread));
 }
 

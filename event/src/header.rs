@@ -29,6 +29,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// What to add to the boot clock to get the wall clock.
+    pub fn clock_offset_ns(&self) -> i128 {
+        i128::from(self.wall_ns) - i128::from(self.boot_ns)
+    }
+
     pub(crate) fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
         let json = serde_json::to_vec(self)?;
         let len = (json.len() as u32).to_le_bytes();

@@ -91,10 +91,12 @@ impl<R: Read> LogReader<R> {
         }
     }
 
-    /// Call this once `next_frame` has returned false.
-    pub fn finish(mut self) -> Summary {
+    /// Reads past whatever frames are left.
+    pub fn finish(mut self) -> Result<Summary, Error> {
+        let mut events = Vec::new();
+        while self.next_frame(&mut events)? {}
         self.summary.close();
-        self.summary
+        Ok(self.summary)
     }
 
     /// Afterwards the buffer holds a whole frame, unless the input ends first.

@@ -64,6 +64,11 @@ impl Summary {
         Self { bytes, start, end: start, last_checkpoint: start, ..Self::default() }
     }
 
+    /// Undamaged, and with its end record.
+    pub fn is_whole(&self) -> bool {
+        self.has_end_record && self.damage.is_empty()
+    }
+
     pub(crate) fn add_frame(&mut self, len: usize, events: &[Event]) {
         for event in events {
             self.end = self.end.max(event.time);

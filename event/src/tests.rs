@@ -27,9 +27,7 @@ fn frame_offsets(log: &[u8]) -> Vec<usize> {
 }
 
 fn read(log: &[u8]) -> Result<Summary, Error> {
-    let mut reader = LogReader::new(log)?;
-    while reader.next_frame(&mut Vec::new())? {}
-    Ok(reader.finish())
+    LogReader::new(log)?.finish()
 }
 
 #[test]

@@ -35,8 +35,8 @@ impl ObjectId {
     }
 
     /// For what is unique only within this object.
-    pub fn part(self, kind: Kind, identity: &[u8]) -> Self {
-        Self::new(kind, self.0, identity)
+    pub fn part(self, kind: Kind, identity: [u64; 2]) -> Self {
+        Self::new(kind, self.0, identity.map(u64::to_le_bytes).as_flattened())
     }
 
     pub fn scope(parts: &[&str]) -> u64 {

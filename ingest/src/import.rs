@@ -37,21 +37,16 @@ pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imp
     let host = host.unwrap_or(&header.host).to_owned();
     let id = format!("{} {host}", header.session);
     let known = graph.source(&id)?;
-    let mut events = Vec::new();
-    let mut next_frame =
-        |events: &mut _| reader.next_frame(events).map_err(backtrail_event::Error::Io);
     if let Some(source) = known.as_ref().filter(|source| source.is_whole) {
-        while next_frame(&mut events)? {}
         return Ok(Imported {
             host,
             edges: source.edges,
             was_known: true,
-            summary: reader.finish(),
+            summary: reader.finish()?,
         });
     }
 
-    let offer_ns = i128::from(header.wall_ns) - i128::from(header.boot_ns);
-    let offset_ns = graph.clock_offset(&host, &header.boot, offer_ns)?;
+    let offset_ns = graph.clock_offset(&host, &header.boot, header.clock_offset_ns())?;
     let origin = Origin::new(&host, &header.boot, offset_ns);
     let mut unfinished = unfinished_source(id, &host, &header, origin.time(BootNs(header.boot_ns)));
     if known.is_none() {
@@ -66,13 +61,14 @@ pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imp
         }
         backtrail_graph::Result::Ok(())
     };
-    while next_frame(&mut events)? {
+    let mut events = Vec::new();
+    while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
         for event in events.drain(..) {
             resolver.preview(&event);
             sorter.push(event).try_for_each(|event| apply(&mut resolver, event))?;
         }
     }
-    let summary = reader.finish();
+    let summary = reader.finish()?;
     sorter.finish().into_iter().try_for_each(|event| apply(&mut resolver, event))?;
     if resolver.has_stale_names() {
         unfinished.blind_spots.push(STALE_NAMES.to_owned());
@@ -113,7 +109,7 @@ fn finished_source(source: Source, summary: &Summary, origin: &Origin, edges: u6
     Source {
         span: Span::new(source.span.start, origin.time(summary.end)),
         frames: summary.frames,
-        is_whole: summary.has_end_record && summary.damage.is_empty(),
+        is_whole: summary.is_whole(),
         edges,
         gaps: gaps.collect(),
         ..source

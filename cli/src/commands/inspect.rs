@@ -43,9 +43,8 @@ pub fn warn_of_faults(file: &Path, summary: &Summary) {
 }
 
 fn summarize(input: &mut dyn Read) -> Result<(Header, Summary)> {
-    let (mut reader, mut events) = (LogReader::new(input)?, Vec::new());
-    while reader.next_frame(&mut events)? {}
-    Ok((reader.header().clone(), reader.finish()))
+    let reader = LogReader::new(input)?;
+    Ok((reader.header().clone(), reader.finish()?))
 }
 
 pub fn stats(format: Format, file: &Path) -> Result<()> {
@@ -62,7 +61,7 @@ pub fn stats(format: Format, file: &Path) -> Result<()> {
         bytes: summary.bytes,
         frames: summary.frames,
         agent_cpu_ns: summary.totals.agent_cpu_ns,
-        whole: summary.has_end_record && summary.damage.is_empty(),
+        whole: summary.is_whole(),
         suppressed: summary.totals.suppressed,
     };
     Ok(output::print(format, &stats, stats_lines)?)
@@ -104,6 +103,6 @@ pub fn dump(format: Format, file: &Path) -> Result<()> {
         }
     }
     output.finish()?;
-    warn_of_faults(file, &reader.finish());
+    warn_of_faults(file, &reader.finish()?);
     Ok(())
 }

@@ -22,7 +22,7 @@ pub struct Record {
 
 impl Record {
     pub fn new(header: &Header, event: &Event) -> Self {
-        let offset_ns = i128::from(header.wall_ns) - i128::from(header.boot_ns);
+        let offset_ns = header.clock_offset_ns();
         let time = |time: BootNs| Time::clamped(i128::from(time.0) + offset_ns).to_string();
         let (record, mut fields) = fields(event, time);
         if let Value::Object(fields) = &mut fields {

@@ -10,11 +10,10 @@ mod units;
 
 use backtrail_event::{Change, Ends, Event, Image, Name, Path, What};
 use backtrail_graph::{
-    Batch, Description, Detail, Edge, ObjectId, Op, Program, Result, Span, Time,
+    Batch, Description, Detail, Edge, Graph, ObjectId, Op, Program, Result, Span, Time,
 };
 
 use self::mappings::Mapped;
-pub(crate) use self::names::Earlier;
 use self::names::{Names, spell};
 pub(crate) use self::origin::Origin;
 use self::processes::{Child, Processes};
@@ -31,7 +30,7 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(origin: Origin, earlier: &'a dyn Earlier) -> Self {
+    pub fn new(origin: Origin, earlier: &'a Graph) -> Self {
         Self {
             names: Names::new(origin, earlier),
             processes: Processes::default(),

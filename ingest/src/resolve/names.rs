@@ -19,32 +19,6 @@ use super::Origin;
 const MAX_MOVES: usize = 2_000_000;
 const MAX_REMEMBERED_RENAMES: usize = 4096;
 
-/// What was imported before.
-pub(crate) trait Earlier {
-    fn holder(&self, host: &str, path: &[u8], time: Time) -> Result<Option<ObjectId>>;
-    fn holders_under(
-        &self,
-        host: &str,
-        folder: &[u8],
-        time: Time,
-    ) -> Result<Vec<(Vec<u8>, ObjectId)>>;
-}
-
-impl Earlier for Graph {
-    fn holder(&self, host: &str, path: &[u8], time: Time) -> Result<Option<ObjectId>> {
-        query::holder(self, host, path, time)
-    }
-
-    fn holders_under(
-        &self,
-        host: &str,
-        folder: &[u8],
-        time: Time,
-    ) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-        query::holders_under(self, host, folder, time)
-    }
-}
-
 struct StandIn {
     first_path: Vec<u8>,
     first_time: Time,
@@ -55,7 +29,8 @@ struct StandIn {
 pub(super) struct Names<'a> {
     pub origin: Origin,
     pub out: Batch,
-    earlier: &'a dyn Earlier,
+    /// What was imported before.
+    earlier: &'a Graph,
     holders: BTreeMap<Vec<u8>, ObjectId>,
     /// The path by which each file was last seen.
     pub paths: HashMap<ObjectId, Vec<u8>>,
@@ -72,7 +47,7 @@ pub(super) fn spell(path: &Path) -> Vec<u8> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(origin: Origin, earlier: &'a dyn Earlier) -> Self {
+    pub fn new(origin: Origin, earlier: &'a Graph) -> Self {
         Self {
             origin,
             out: Batch::default(),
@@ -176,7 +151,7 @@ impl<'a> Names<'a> {
         let here =
             self.holders.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
         // This log knows better where the files that it has seen are by now.
-        let earlier = self.earlier.holders_under(&self.origin.host, folder, time)?;
+        let earlier = query::holders_under(self.earlier, &self.origin.host, folder, time)?;
         self.moves_left = self.moves_left.saturating_sub(earlier.len().max(here.clone().count()));
         let earlier = earlier.iter().filter(|(_, file)| !self.paths.contains_key(file));
         let all = earlier.map(|(path, file)| (path, file)).chain(here);
@@ -223,8 +198,11 @@ impl<'a> Names<'a> {
             let StandIn { first_path, first_time, facts, .. } = &self.stand_ins[&id];
             let (time, is_new) =
                 (*first_time, facts.iter().any(|(_, detail)| *detail == Detail::Emptied));
-            let earlier = self.earlier.holder(&self.origin.host, first_path, time)?;
-            let file = earlier.filter(|_| !is_new).unwrap_or(id);
+            let file = if is_new {
+                id
+            } else {
+                query::holder(self.earlier, &self.origin.host, first_path, time)?.unwrap_or(id)
+            };
             if file == id && !self.link_targets.contains_key(&id) {
                 self.out.fact(id, time, self.origin.described(Description::File { inode: None }));
             }

@@ -48,10 +48,6 @@ impl Origin {
         ObjectId::new(kind, self.host_scope, &[path, &time.0.to_le_bytes()].concat())
     }
 
-    pub fn part_of(&self, whole: ObjectId, kind: Kind, identity: [u64; 2]) -> ObjectId {
-        whole.part(kind, identity.map(u64::to_le_bytes).as_flattened())
-    }
-
     pub fn described(&self, description: Description) -> Detail {
         Detail::Described { host: self.host.clone(), description }
     }

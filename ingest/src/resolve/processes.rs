@@ -99,7 +99,7 @@ impl Processes {
         origin: &Origin,
         out: &mut Batch,
     ) -> ObjectId {
-        let (process, node) = (self.get(id), origin.part_of(id, Kind::Unit, [unit.0, 0]));
+        let (process, node) = (self.get(id), id.part(Kind::Unit, [unit.0, 0]));
         if process.described_units.len() >= MAX_REMEMBERED_UNITS {
             process.described_units.clear();
         }

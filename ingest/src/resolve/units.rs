@@ -86,7 +86,7 @@ impl Memory {
             }
             // Each store is a new object. It becomes a node when something loads it.
             (Mark::Load, Some(&(storer, stored))) => {
-                let memory = origin.part_of(storer, Kind::Memory, [value, stored.0]);
+                let memory = storer.part(Kind::Memory, [value, stored.0]);
                 out.fact(
                     memory,
                     stored,
@@ -123,7 +123,7 @@ impl Memory {
 
     /// Forgets which place holds what. That adds flows, and loses none.
     fn pool(&mut self, process: ObjectId, time: Time, origin: &Origin, out: &mut Batch) {
-        let rest = origin.part_of(process, Kind::Memory, [u64::MAX, time.0]);
+        let rest = process.part(Kind::Memory, [u64::MAX, time.0]);
         out.fact(rest, time, origin.described(Description::Memory { address: None }));
         // A named unit may still be taking in data.
         let (now, onwards) = (Span::instant(time), Span::new(time, Time::MAX));
