@@ -247,17 +247,17 @@ impl Scan<'_> {
             command.note_program(word.bytes);
         }
         let previous = command.previous.as_deref().unwrap_or_default();
+        let is_script = command.evaluates
+            && !is_flag
+            && !is_header_flag(previous)
+            && word.bytes.iter().any(|byte| b" \t\n;&|`(".contains(byte));
         match command.secret_flag(word.bytes) {
             Some((form, at)) if at < word.bytes.len() => self.value(form, word.skip(at)),
             Some((form, _)) => command.expected = Some(form).filter(|&form| form != Form::Attached),
             None if is_flag && word.bytes.iter().all(|&byte| is_name(byte)) => {
                 command.expected = self.rules.is_secret(word.bytes).then_some(Form::Whole);
             }
-            None if command.evaluates
-                && !is_flag
-                && !is_header_flag(previous)
-                && depth < MAX_DEPTH =>
-            {
+            None if is_script && depth < MAX_DEPTH => {
                 self.script(word, 0, None, depth + 1);
             }
             None => self.word(previous, word, depth),
