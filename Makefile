@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c)
 
-.PHONY: run build test lint format bench deps
+.PHONY: run build test test-kernels lint format bench deps
 
 run: build
 	@scripts/demo "$(LISTEN)"
@@ -25,12 +25,19 @@ test: build
 	@scripts/deps test
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
 
+# Needs no root: the tests have that inside QEMU.
+test-kernels: build
+	@scripts/deps test
+	@scripts/deps kernels
+	scripts/test-kernels
+
 lint: deps
 	@scripts/deps lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(CARGO) clippy $(CARGO_FLAGS) --test guest -- -D warnings
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck .ci/run scripts/cargo scripts/demo scripts/deps
+	shellcheck .ci/run $(filter-out %.btl,$(wildcard scripts/*))
 
 format:
 	@scripts/deps lint
