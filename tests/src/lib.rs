@@ -1,8 +1,14 @@
 //! What the end-to-end tests are built from. They run the real binary on the live kernel, and so
 //! need root; without it they fail.
 
+mod cgroup;
 mod history;
+mod lanes;
 mod scene;
+mod server;
 
+pub use cgroup::Cgroup;
 pub use history::{History, Replay};
-pub use scene::{Scene, binary, wait_until};
+pub use lanes::check_lanes;
+pub use scene::{Scene, binary, record_args, scenario, wait_until};
+pub use server::Server;

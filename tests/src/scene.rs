@@ -1,17 +1,17 @@
 //! A folder in which commands are recorded, with its own store.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// A program of this workspace, built with the same profile as the test.
 pub fn binary(name: &str) -> String {
-    let test = std::env::current_exe().unwrap();
+    let test = env::current_exe().unwrap();
     let path = test.ancestors().nth(2).unwrap().join(name);
     assert!(path.exists(), "{path:?} is not built; run `make test`");
     path.into_os_string().into_string().unwrap()
@@ -23,6 +23,21 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// `record`, with `flags` and the words of `$BACKTRAIL_TEST_FLAGS`. A recording has one scope, so
+/// `--all` gives way to `--cgroup`.
+pub fn record_args(flags: &[&str]) -> Vec<String> {
+    let common = env::var("BACKTRAIL_TEST_FLAGS").unwrap_or_default();
+    let fits = |word: &&str| *word != "--all" || !flags.contains(&"--cgroup");
+    let words = ["record"].into_iter().chain(common.split_whitespace().filter(fits));
+    words.chain(flags.iter().copied()).map(str::to_owned).collect()
+}
+
+/// The command that calls `MODULE.FUNCTION` of `tests/cases`.
+pub fn scenario<'a>(function: &'a str, args: &[&'a str]) -> Vec<&'a str> {
+    const RUNNER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/cases/run.py");
+    [&["/usr/bin/python3", "-IS", RUNNER, function], args].concat()
 }
 
 /// Starts with the source files `a` to `d`, each holding its own name.
@@ -82,8 +97,19 @@ impl Scene {
         serde_json::from_str(&self.run(&[&["--format", "json"], args].concat())).unwrap()
     }
 
+    /// Returns the command's standard output. What it says on standard error is shown if the test
+    /// fails.
+    pub fn record(&self, flags: &[&str], command: &[&str]) -> String {
+        let (backtrail, args) = (binary("backtrail"), record_args(flags));
+        let args = Vec::from_iter(args.iter().map(String::as_str));
+        let output = self.output(&[&[backtrail.as_str()], &args[..], &["--"], command].concat());
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success(), "{args:?} {command:?}: {}", output.status);
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub fn record_shell(&self, flags: &[&str], script: &str) -> String {
-        self.run(&[&["record"], flags, &["--", "sh", "-ec", script]].concat())
+        self.record(flags, &["sh", "-ec", script])
     }
 
     /// With the usual modules imported, and `get`, `put` and `child` defined.
@@ -108,7 +134,38 @@ def await_(step):
     while not os.path.exists('step-' + step): time.sleep(0.001)
 ";
         let script = format!("{PRELUDE}{script}");
-        self.run(&[&["record"], flags, &["--", "/usr/bin/python3", "-IS", "-c", &script]].concat())
+        self.record(flags, &["/usr/bin/python3", "-IS", "-c", &script])
+    }
+
+    /// Builds a C file of `tests/cases` into the scene, unrecorded.
+    pub fn compile(&self, source: &str, program: &str, flags: &str) {
+        let source = format!("{}/cases/{source}", env!("CARGO_MANIFEST_DIR"));
+        let flags = Vec::from_iter(flags.split_whitespace());
+        let output = self.output(&[&["cc", &source, "-o", program], &flags[..]].concat());
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| format!("({error})"))
+    }
+
+    /// The number that a scenario has announced under this name.
+    pub fn announced(&self, name: &str) -> u32 {
+        let mut entries = fs::read_dir(&self.root).unwrap().map(|entry| entry.unwrap().file_name());
+        let prefix = format!("{name}=");
+        let number = entries.find_map(|entry| entry.to_str()?.strip_prefix(&prefix)?.parse().ok());
+        number.unwrap_or_else(|| panic!("{name} was not announced"))
+    }
+
+    pub fn search(&self, query: &str) -> Vec<Value> {
+        self.json(&["search", query])["nodes"].as_array().unwrap().clone()
+    }
+
+    /// The last image of the process that announced itself under this name.
+    pub fn process(&self, name: &str) -> Value {
+        let images = self.search(&format!("proc:{}", self.announced(name))).into_iter();
+        let last = images.max_by_key(|image| image["start"].as_str().map(str::to_owned));
+        last.unwrap_or_else(|| panic!("{name} was not recorded"))
     }
 
     /// The names, relative to the scene, that the answer's nodes have had.
@@ -123,10 +180,12 @@ def await_(step):
     pub fn sources_with(&self, target: &str, flags: &[&str]) -> String {
         let answer = self.json(&[&["back", target], flags].concat());
         assert_eq!(answer["gaps"], Value::Array(Vec::new()));
-        self.names(&answer)
-            .into_iter()
-            .filter(|name| matches!(&**name, "a" | "b" | "c" | "d"))
-            .collect()
+        self.sources_in(&answer)
+    }
+
+    pub fn sources_in(&self, answer: &Value) -> String {
+        let names = self.names(answer).into_iter();
+        names.filter(|name| matches!(&**name, "a" | "b" | "c" | "d")).collect()
     }
 
     pub fn sources(&self, target: &str) -> String {

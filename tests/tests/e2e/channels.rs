@@ -265,7 +265,7 @@ fn a_child_keeps_a_mapping_that_is_unmapped_during_its_fork() {
     std::fs::write(scene.path("race.c"), FORK_DURING_UNMAP).unwrap();
     files.iter().for_each(|file| std::fs::write(scene.path(file), ".").unwrap());
     assert!(scene.shell("cc -pthread race.c -o race").status.success());
-    scene.run(&[&["record", "--", "./race"][..], &files].concat());
+    scene.record(&[], &[&["./race"][..], &files].concat());
     let reached = Vec::from_iter(
         files.iter().filter(|file| std::fs::read(scene.path(file)).unwrap() == b"a"),
     );

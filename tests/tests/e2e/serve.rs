@@ -1,43 +1,6 @@
 //! The REST API.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-
-use backtrail_tests::Scene;
-use serde_json::Value;
-
-struct Server<'a> {
-    scene: &'a Scene,
-    process: Child,
-    url: String,
-}
-
-impl<'a> Server<'a> {
-    fn start(scene: &'a Scene) -> Self {
-        let mut command =
-            scene.backtrail(&["serve", "--listen", "127.0.0.1:0", "--format", "json"]);
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().to_owned();
-        Self { scene, process, url }
-    }
-
-    /// The status and content type, and the body.
-    fn get(&self, route: &str, flags: &[&str]) -> (String, Value) {
-        let mut curl = self.scene.command("curl");
-        curl.args(["-s", "--noproxy", "*", "-w", "%{stderr}%{http_code} %{content_type}"])
-            .args(flags);
-        let output = curl.arg(format!("{}/api/v1/{route}", self.url)).output().unwrap();
-        (String::from_utf8(output.stderr).unwrap(), serde_json::from_slice(&output.stdout).unwrap())
-    }
-}
-
-impl Drop for Server<'_> {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
-    }
-}
+use backtrail_tests::{Scene, Server};
 
 #[test]
 fn the_routes_answer_as_the_commands_do() {
