@@ -10,4 +10,5 @@ mod reduction;
 mod rules;
 mod serve;
 mod temporary;
+mod tokens;
 mod units;
