@@ -7,6 +7,7 @@ mod loss;
 mod names;
 mod processes;
 mod reduction;
+mod responders;
 mod rules;
 mod serve;
 mod temporary;
