@@ -3,6 +3,7 @@
 mod bad_input;
 mod channels;
 mod commands;
+mod containers;
 mod loss;
 mod names;
 mod processes;
