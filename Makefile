@@ -7,7 +7,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One profile and one set of features for every target, so that each crate is compiled once.
 CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
-C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c)
+C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
 .PHONY: run build test test-kernels lint format bench deps
 
@@ -37,6 +37,7 @@ lint: deps
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	$(CARGO) clippy $(CARGO_FLAGS) --test guest -- -D warnings
 	clang-format --dry-run --Werror $(C_FILES)
+	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases
 	shellcheck .ci/run $(filter-out %.btl,$(wildcard scripts/*))
 
 format:

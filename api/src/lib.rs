@@ -20,7 +20,7 @@ const ROUTES: &str =
 
 /// Serves until `stop` is ready. There are no tokens, so `listener` must be on loopback.
 pub async fn serve(
-    graph: Graph,
+    graph: impl Into<Arc<Graph>>,
     listener: TcpListener,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
@@ -31,6 +31,6 @@ pub async fn serve(
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, ROUTES))
         .method_not_allowed_fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, ROUTES))
         .layer(middleware::from_fn(guard::loopback_names_only))
-        .with_state(Arc::new(graph));
+        .with_state(graph.into());
     axum::serve(listener, router).with_graceful_shutdown(stop).await
 }

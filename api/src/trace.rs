@@ -18,6 +18,7 @@ use crate::problem::Problem;
 pub struct Parameters {
     target: String,
     host: Option<String>,
+    container: Option<String>,
     at: Option<String>,
     since: Option<String>,
     view: Option<String>,
@@ -52,6 +53,7 @@ fn question(direction: Direction, given: Parameters) -> Result<Trace, Error> {
     let defaults = Trace::new(direction, Target::parse(given.target.as_bytes())?.under(b"/"));
     Ok(Trace {
         host: given.host,
+        container: given.container,
         time: time.map(|text| Time::parse(&text, Time::now())).transpose()?,
         view: given.view.map_or(Ok(defaults.view), |text| text.parse())?,
         granularity: given.granularity.map_or(Ok(defaults.granularity), |text| text.parse())?,

@@ -5,10 +5,13 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use backtrail_collector::{Feature, Options, Rule};
+use backtrail_collector::Feature;
 use backtrail_graph::Time;
 use backtrail_graph::query::{DEFAULT_MAX_NODES, Granularity, View};
+use backtrail_ingest::{Import, Redaction};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::capture::Capture;
 
 const SYSTEM_DATA: &str = "/var/lib/backtrail";
 
@@ -43,13 +46,15 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Record a command and all its descendants (needs root)
+    /// Record a command and all its descendants, a cgroup or the whole host (needs root)
     Record(Record),
     /// Add logs to the store
     Import {
         /// Take the logs as recorded on this host
         #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         host: Option<String>,
+        #[command(flatten)]
+        secrets: Secrets,
         /// Logs, or - for standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
@@ -85,10 +90,12 @@ pub enum Command {
     /// Say what the store holds
     Status,
     /// Answer traces over HTTP
-    Serve {
-        /// A loopback address and port; port 0 picks a free one
-        #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDRESS")]
-        listen: SocketAddr,
+    Serve(Serve),
+    /// Say what this kernel lets Backtrail record, and test that
+    Doctor {
+        /// Work as on a kernel that lacks these: casts, find-vma, io-uring, witnesses
+        #[arg(long, value_name = "FEATURES", value_delimiter = ',')]
+        without: Vec<Feature>,
     },
 }
 
@@ -97,60 +104,63 @@ pub struct Record {
     /// Write a log here, and leave the store alone
     #[arg(short, long, value_name = "LOG")]
     pub output: Option<PathBuf>,
-    /// Record repeats too
-    #[arg(long)]
-    pub no_reduce: bool,
+    /// Record the whole host: until the command ends, or without one until Ctrl-C
+    #[arg(long, conflicts_with = "cgroup")]
+    pub all: bool,
     /// Stop when the command ends, even if its descendants go on
     #[arg(long)]
     pub no_wait: bool,
-    /// Guess units from connections in these executables, such as nginx
-    #[arg(long, env = "BACKTRAIL_AUTO_UNITS", value_name = "EXE", value_delimiter = ',')]
-    pub auto_units: Vec<PathBuf>,
-    /// Record each event of a busy flow, not an interval for them all
-    #[arg(long, help_heading = "Tuning")]
-    pub no_busy: bool,
-    /// The longest that a new file's events wait to see whether it is temporary; 0 holds none
-    #[arg(long, value_name = "MS", help_heading = "Tuning", value_parser = value_parser!(u64).range(..=60_000),
-        default_value_t = Options::default().hold.as_millis() as u64)]
-    pub hold_ms: u64,
-    /// How many new files can wait at once
-    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().held_files,
-        value_parser = value_parser!(u32).range(1..=i64::from(Options::MAX_HELD_FILES)))]
-    pub held_files: u32,
-    /// The size of a unit's read set
-    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().unit_reads,
-        value_parser = value_parser!(u32).range(..=i64::from(Options::MAX_UNIT_READS)))]
-    pub unit_reads: u32,
-    /// Take rules of reduction out, which loses flows; only for testing them
-    #[arg(long, value_name = "RULES", hide = true, value_delimiter = ',')]
-    pub break_rules: Vec<Rule>,
-    /// The longest that a recorded flow stands for its repeats
-    #[arg(long, value_name = "MS", help_heading = "Tuning", value_parser = value_parser!(u64).range(50..=3_600_000),
-        default_value_t = Options::default().window.as_millis() as u64)]
-    pub window_ms: u64,
-    /// The size of the dependency cache
-    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().cache_entries,
-        value_parser = value_parser!(u32).range(1..=i64::from(Options::MAX_CACHE_ENTRIES)))]
-    pub cache_entries: u32,
-    /// The size of the buffer between the kernel and the recorder
-    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().ring_bytes,
-        value_parser = value_parser!(u32).range(i64::from(Options::MIN_RING_BYTES)..=i64::from(Options::MAX_RING_BYTES)))]
-    pub ring_bytes: u32,
-    /// Work as on a kernel that lacks these: casts, find-vma, witnesses
-    #[arg(long, value_name = "FEATURES", help_heading = "Tuning", value_delimiter = ',')]
-    pub without: Vec<Feature>,
+    #[command(flatten)]
+    pub secrets: Secrets,
+    #[command(flatten)]
+    pub capture: Capture,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    #[arg(required_unless_present_any = ["all", "cgroup"], trailing_var_arg = true, value_name = "CMD", help_heading = None)]
     pub command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("cgroup", |arg| arg.requires("collect")))]
+pub struct Serve {
+    /// A loopback address and port; port 0 picks a free one
+    #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// Also record the whole host, or --cgroup, into the store (needs root)
+    #[arg(long)]
+    pub collect: bool,
+    #[command(flatten)]
+    pub secrets: Secrets,
+    #[command(flatten)]
+    pub capture: Capture,
+}
+
+#[derive(clap::Args)]
+pub struct Secrets {
+    /// Also keep the values of these flags and variables out of the store
+    #[arg(long, env = "BACKTRAIL_REDACT", value_name = "NAMES", value_delimiter = ',')]
+    redact: Vec<String>,
+    /// Store the values of the usual password and token flags as they are
+    #[arg(long)]
+    no_redact: bool,
+}
+
+impl Secrets {
+    pub fn import(&self) -> Import<'static> {
+        let usual = if self.no_redact { Redaction::none() } else { Redaction::default() };
+        Import { redaction: usual.with(self.redact.iter().cloned()), ..Import::default() }
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Trace {
-    /// file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME, id:ID, or a bare path, pid or address
+    /// file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME, session:ID, container:ID, id:ID, or a bare path, pid or address
     pub target: OsString,
     /// Look for the target on this host
     #[arg(long, value_name = "NAME")]
     pub host: Option<String>,
+    /// Look for the target in this container (the start of its id), or with "host" outside any
+    #[arg(long, value_name = "ID")]
+    pub container: Option<String>,
     /// story leaves out what is routine; full does not [default: story for text, else full]
     #[arg(long)]
     pub view: Option<View>,
@@ -172,6 +182,9 @@ pub struct Search {
     /// Only on this host
     #[arg(long, value_name = "NAME")]
     pub host: Option<String>,
+    /// Only in this container (the start of its id), or with "host" outside any
+    #[arg(long, value_name = "ID")]
+    pub container: Option<String>,
     /// Nodes on one page
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     pub limit: u32,

@@ -1,7 +1,9 @@
 //! The `backtrail` command.
 
 mod args;
+mod capture;
 mod commands;
+mod logs;
 mod output;
 mod progress;
 mod show;

@@ -29,6 +29,9 @@ struct state {
     u64 last_key;
 };
 
+/* Set in a count of standing flows whose end we will not see. */
+#define STANDS_FOR_GOOD (1U << 31)
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
@@ -78,6 +81,9 @@ enum topic {
     TOPIC_MEMBER,
     TOPIC_COPY,
     TOPIC_OPENED,
+    TOPIC_SIGNAL,
+    TOPIC_PTRACE,
+    TOPIC_HASHED,
     /* Added to the topic of a flow. */
     TOPIC_TALLY = 16,
     TOPIC_BUSY = 32,
@@ -128,11 +134,6 @@ static __always_inline u64 actor_key(struct thread *thread, struct process *proc
     return thread->unit.id ? thread->unit.key + LOAD(process->writable_mappings) : process->key;
 }
 
-/* A flow between an actor and an object, in either direction. */
-struct flow {
-    u64 actor, object, window, life;
-};
-
 static __always_inline struct fact flow_fact(enum topic topic, const struct flow *flow, u64 version)
 {
     return fact_on(topic, flow->actor, flow->object, flow->window << 32 ^ flow->life, version);
@@ -144,11 +145,21 @@ static __always_inline u64 version_of(u64 own, u64 shared)
     return shared << 32 | (u32)own;
 }
 
+static __always_inline struct state *kin_state(u64 kin)
+{
+    return kin && KEEPS(KIN) ? state_of(kin) : NULL;
+}
+
 /* A unit's version includes its process's, which every input of any unit raises. So a write that is
  * a repeat for its unit is one for the process too. */
 static __always_inline u64 actor_version(struct thread *thread, struct process *process)
 {
+    if (LOAD(process->reads_in_flight))
+        RAISE(process->version);
     u64 own = KEEPS(PROCESS_RAISES_UNITS) || !thread->unit.id ? LOAD(process->version) : 0;
+    struct state *kin = kin_state(LOAD(process->kin));
+    if (kin)
+        own += LOAD(kin->version);
     return version_of(own + thread->unit.own_version, LOAD(standing_version));
 }
 
@@ -171,14 +182,27 @@ struct rise {
     u64 before, after;
 };
 
+/* Adds to the count of a process's standing outputs that its kin can reach through it. */
+static __always_inline void count_kin_outputs(u64 key, int step)
+{
+    struct state *kin = kin_state(key);
+    if (kin)
+        __sync_fetch_and_add(&kin->standing_readers, step);
+}
+
 static __always_inline struct rise raise_process(struct thread *thread, struct process *process)
 {
+    struct state *kin = kin_state(LOAD(process->kin));
     u64 own = thread->unit.own_version;
-    if (KEEPS(UNITS_RAISE_PROCESS) || !thread->unit.id)
-        own += RAISE(process->version);
-    else
+    process->has_input = true;
+    if (!KEEPS(UNITS_RAISE_PROCESS) && thread->unit.id)
         thread->unit.own_version++;
-    bool passes_on = LOAD(process->writable_mappings) || LOAD(process->copies_in_flight);
+    else if (kin)
+        own += LOAD(process->version) + RAISE(kin->version);
+    else
+        own += RAISE(process->version);
+    bool passes_on = LOAD(process->writable_mappings) || LOAD(process->copies_in_flight) ||
+                     (kin && LOAD(kin->standing_readers));
     u64 shared = passes_on ? RAISE(standing_version) : LOAD(standing_version);
     return (struct rise){version_of(own, shared), version_of(own + 1, shared + passes_on)};
 }

@@ -7,6 +7,7 @@
 const volatile bool has_casts;
 const volatile bool has_find_vma;
 const volatile bool has_witnesses;
+const volatile bool has_io_uring;
 
 extern void *bpf_rdonly_cast(const void *address, u32 type) __ksym __weak;
 
@@ -53,7 +54,46 @@ static __always_inline u64 user_u64(u64 address)
     return value;
 }
 
+static __always_inline u32 user_u32(u64 address)
+{
+    u32 value = 0;
+    bpf_probe_read_user(&value, sizeof(value), (void *)address);
+    return value;
+}
+
+/* Takes a pointer's type away, which the verifier does not let a cast do. */
+static __always_inline kptr address_of(const void *pointer)
+{
+    kptr address = 0;
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+    return address;
+}
+
 #define EXISTS(type, field) bpf_core_field_exists(((struct type *)0)->field)
+
+/* The top bit of the nanoseconds is a flag from 6.13 on. */
+static __always_inline u64 changed_ns(kptr inode)
+{
+    if (EXISTS(inode, i_ctime_sec))
+        return PEEK(inode, inode, i_ctime_sec) * 1000000000 +
+               (PEEK(inode, inode, i_ctime_nsec) & 0x7fffffff);
+    kptr time = EXISTS(inode___private, __i_ctime) ? FIELD_AT(inode___private, inode, __i_ctime)
+                                                   : FIELD_AT(inode___public, inode, i_ctime);
+    return PEEK(timespec64, time, tv_sec) * 1000000000 + PEEK(timespec64, time, tv_nsec);
+}
+
+/* The `struct path` by which a file was opened. From 6.7 on, a mapping of a file in an overlay
+ * holds the layer's file, which has a mount of the kernel's own, and keeps that path beside it. */
+static __always_inline kptr opened_path(kptr file)
+{
+    kptr mount = PEEK(file, file, f_path.mnt) - OFFSET(mount, mnt);
+    kptr dentry = PEEK(file, file, f_path.dentry);
+    if (EXISTS(backing_file, user_path) && is_error(PEEK(mount, mount, mnt_ns)) &&
+        PEEK(dentry, dentry, d_parent) != dentry &&
+        PEEK(super_block, PEEK(mount, mount, mnt.mnt_sb), s_magic) != MQUEUE_MAGIC)
+        return FIELD_AT(backing_file, file, user_path);
+    return FIELD_AT(file, file, f_path);
+}
 
 /* The name that an inode was given last, or 0. */
 static __always_inline kptr newest_dentry(kptr inode)
@@ -66,7 +106,7 @@ static __always_inline kptr newest_dentry(kptr inode)
 }
 
 /* The mount of a filesystem that comes after `mount`, or its first; 0 at the end. */
-static __always_inline kptr next_mount(kptr filesystem, kptr mount)
+SUBPROGRAM kptr next_mount(kptr filesystem, kptr mount)
 {
     if (EXISTS(mount, mnt_next_for_sb))
         return mount ? PEEK(mount, mount, mnt_next_for_sb)

@@ -4,36 +4,13 @@
 
 #include "io.h"
 
-static __always_inline bool copy_descriptors(const struct args *args, u32 *from, u32 *to)
+static __always_inline void copy_descriptors(const struct args *args, u32 *from, u32 *to)
 {
-    switch (args->number) {
-    case SYS_SENDFILE:
+    if (args->number == SYS_SENDFILE || args->number == SYS_IOCTL)
         *to = args->at[0], *from = args->at[1];
-        return true;
-    case SYS_TEE:
-        *from = args->at[0], *to = args->at[1];
-        return true;
-    case SYS_IOCTL:
-        *to = args->at[0];
-        if ((u32)args->at[1] == FICLONE)
-            *from = args->at[2];
-        else if ((u32)args->at[1] == FICLONERANGE)
-            *from = user_u64(args->at[2]);
-        else
-            return false;
-        return true;
-    default:
-        *from = args->at[0], *to = args->at[2];
-        return true;
-    }
+    else
+        *from = args->at[0], *to = args->number == SYS_TEE ? args->at[1] : args->at[2];
 }
-
-/* The two halves of a copy, with their sources' versions at one moment. */
-struct copy {
-    struct flow in, out;
-    u64 source_version, actor_version;
-    bool is_cacheable;
-};
 
 /* Fills in `copy`. True if both halves are repeats. */
 SUBPROGRAM int weigh_copy(struct copy *copy, struct thread *thread, struct process *process)
@@ -83,29 +60,34 @@ SUBPROGRAM int record_copy(struct thread *thread, struct process *process, u32 t
     return true;
 }
 
-static __always_inline void count_in_flight(struct process *process, struct state *from,
-                                            struct state *to, int step)
+static __always_inline void count_in_flight(struct call *call, struct process *process,
+                                            struct state *from, struct state *to, int step)
 {
     if (!KEEPS(COPIES_IN_FLIGHT))
         return;
     __sync_fetch_and_add(&from->standing_readers, step);
     __sync_fetch_and_add(&to->standing_writers, step);
     __sync_fetch_and_add(&process->copies_in_flight, step);
+    count_kin_outputs(call->kin, step);
 }
 
-SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const struct args *args)
+/* Returns the family that is to take the call instead, if any. */
+SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, kptr source, kptr file)
 {
-    u32 from_fd, to_fd;
-    if (!thread || !process || !args || !copy_descriptors(args, &from_fd, &to_fd))
+    if (!thread || !process)
         return 0;
     struct call *call = &thread->call;
-    /* With one side that passes nothing on, such as /dev/zero, only the other half is left. */
-    if (!identify(&call->source, file_at(from_fd), FMODE_READ))
-        return enter_write(thread, process, file_at(to_fd));
-    if (!identify(&call->object, file_at(to_fd), FMODE_WRITE)) {
-        enter_read(thread, process, from_fd);
-        return 0;
+    identify(&call->source, source, FMODE_READ);
+    identify(&call->object, file, FMODE_WRITE);
+    /* Unix datagrams are identified as they are read. */
+    if (is_indirect(call->source.key) || is_indirect(call->object.key) ||
+        (!call->source.key && type_of(PEEK(file, source, f_inode)) == S_IFSOCK)) {
+        clock(thread);
+        return CALL_RELAY;
     }
+    /* With one side that passes nothing on, such as /dev/zero, only the other half is left. */
+    if (!call->source.key || !call->object.key)
+        return call->source.key ? CALL_READ : CALL_WRITE;
     struct state *from = state_of(call->source.key), *to = state_of(call->object.key);
     if (!from || !to)
         return 0;
@@ -115,25 +97,32 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, const 
         guess_unit(thread, process, receives ? &call->source : &call->object, receives);
         thread->unit.is_idle = false;
     }
-    struct copy copy = {};
+    struct copy *copy = &thread->copy;
     call->family = CALL_COPY;
+    call->kin = process->kin;
     thread->unit.has_other_inputs = true;
-    count_in_flight(process, from, to, 1);
-    call->is_repeat = weigh_copy(&copy, thread, process);
-    call->source_version = copy.source_version + copy.actor_version;
-    call->life = copy.in.life + copy.out.life;
+    count_in_flight(call, process, from, to, 1);
+    call->is_repeat = weigh_copy(copy, thread, process);
+    call->source_version = copy->source_version + copy->actor_version;
+    call->life = copy->in.life + copy->out.life;
     call->start_ns = clock(thread);
-    struct flow whole = whole_copy(&copy);
+    struct flow *whole = &thread->flow;
+    *whole = whole_copy(copy);
     call->busy_until_ns =
-        thread->unit.waiting_reads ? 0 : busy_until(TOPIC_COPY, &whole, call->start_ns);
+        thread->unit.waiting_reads ? 0 : busy_until(TOPIC_COPY, whole, call->start_ns);
     call->outcome = OUTCOME_LOST;
     if (call->is_repeat)
         return 0;
     if (!call->busy_until_ns && record_copy(thread, process, TAG_COPY, 0))
         call->outcome = OUTCOME_RECORDED;
     /* Only those whom the copy reaches at once need to know now; the exit tells the rest. */
-    RAISE(process->version);
-    if (LOAD(process->writable_mappings) || LOAD(process->copies_in_flight) > 1)
+    struct state *kin = kin_state(call->kin);
+    if (kin)
+        RAISE(kin->version);
+    else
+        RAISE(process->version);
+    if (LOAD(process->writable_mappings) || LOAD(process->copies_in_flight) > 1 ||
+        (kin && LOAD(kin->standing_readers) > 1))
         RAISE(standing_version);
     raise_object(to, call->object.inode);
     return 0;
@@ -147,36 +136,37 @@ SUBPROGRAM int exit_copy(struct thread *thread, struct process *process, bool ha
     struct state *from = state_of(call->source.key), *to = state_of(call->object.key);
     if (!from || !to)
         return 0;
-    struct copy copy = {};
-    weigh_copy(&copy, thread, process);
-    bool is_unchanged = call->is_repeat && copy.is_cacheable &&
-                        call->source_version == copy.source_version + copy.actor_version &&
-                        call->life == copy.in.life + copy.out.life;
+    struct copy *copy = &thread->copy;
+    weigh_copy(copy, thread, process);
+    bool is_unchanged = call->is_repeat && copy->is_cacheable &&
+                        call->source_version == copy->source_version + copy->actor_version &&
+                        call->life == copy->in.life + copy->out.life;
     if (!has_moved || is_unchanged) {
         if (has_moved)
             count_suppressed(repeat_reason(thread), 1);
         else if (call->outcome == OUTCOME_RECORDED)
             emit(thread, process, TAG_UNDO, call->start_ns);
-        count_in_flight(process, from, to, -1);
+        count_in_flight(call, process, from, to, -1);
         return 0;
     }
     u64 end_ns = clock(thread);
-    struct flow whole = whole_copy(&copy);
+    struct flow *whole = &thread->flow;
+    *whole = whole_copy(copy);
     bool is_recorded = end_ns < call->busy_until_ns;
     if (is_recorded)
         count_suppressed(REASON_BUSY, 1);
-    else if (!turns_busy(TOPIC_COPY, &whole, end_ns))
+    else if (!turns_busy(TOPIC_COPY, whole, end_ns))
         is_recorded = record_copy(thread, process, TAG_COPY_END, end_ns);
     else if ((is_recorded = record_copy(thread, process, TAG_BUSY_COPY, end_ns + BUSY_NS)))
-        publish_busy(TOPIC_COPY, &whole, end_ns);
+        publish_busy(TOPIC_COPY, whole, end_ns);
     /* Readers of the destination must see it raised before they see it steady. */
-    u64 version = raise_by_write(to, &copy.out, call->object.inode, copy.actor_version);
-    count_in_flight(process, from, to, -1);
+    u64 version = raise_by_write(to, &copy->out, call->object.inode, copy->actor_version);
+    count_in_flight(call, process, from, to, -1);
     struct rise rise = raise_process(thread, process);
-    if (is_recorded && copy.is_cacheable) {
-        publish(flow_fact(TOPIC_READ, &copy.in, copy.source_version));
+    if (is_recorded && copy->is_cacheable) {
+        publish(flow_fact(TOPIC_READ, &copy->in, copy->source_version));
         if (rise.before == version)
-            publish(flow_fact(TOPIC_WRITE, &copy.out, rise.after));
+            publish(flow_fact(TOPIC_WRITE, &copy->out, rise.after));
     }
     return 0;
 }

@@ -7,22 +7,11 @@
 
 #define MAX_UNIX_NAME 108
 
-/* The depth of the agent's pid namespace. Pids are as the agent sees them. */
-u32 agent_pid_level;
-
-/* The users seen, for the agent to look up their names. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1024);
-    __type(key, u32);
-    __type(value, u8);
-} users SEC(".maps");
-
 static __always_inline void put_endpoint(struct lane *lane, const struct endpoint *end)
 {
     put_word(lane, end->high);
     put_word(lane, end->low);
-    put_int(lane, end->port);
+    put_int_inline(lane, end->port);
 }
 
 SUBPROGRAM int put_tcp(struct lane *lane, kptr sock)
@@ -30,7 +19,7 @@ SUBPROGRAM int put_tcp(struct lane *lane, kptr sock)
     struct endpoint local, remote;
     if (!lane)
         return 0;
-    tcp_endpoints(sock, &local, &remote);
+    inet_endpoints(sock, &local, &remote);
     put_endpoint(lane, &local);
     put_endpoint(lane, &remote);
     return 0;
@@ -77,7 +66,7 @@ static __always_inline struct fact named_fact(u64 key, kptr file)
 {
     struct state *state = state_of(key);
     u64 name = state ? LOAD(state->life) : 0;
-    if (!is_connection(key)) {
+    if (is_file(key)) {
         kptr dentry = PEEK(file, file, f_path.dentry);
         name = mix(mix(name, PEEK(file, file, f_path.mnt)), PEEK(dentry, dentry, d_parent));
         name = mix(name, PEEK(dentry, dentry, d_name.hash_len));
@@ -85,78 +74,55 @@ static __always_inline struct fact named_fact(u64 key, kptr file)
     return fact_on(TOPIC_NAMED, 0, key, current_window(), name);
 }
 
+/* Says which file an overlay's was copied from, if it was. The copy itself cannot be seen. */
+SUBPROGRAM int put_copy_up(struct lane *lane, u64 key, kptr inode, u64 time_ns)
+{
+    if (!lane || filesystem_magic(inode) != OVERLAYFS_SUPER_MAGIC || type_of(inode) != S_IFREG)
+        return 0;
+    kptr lower = upper_inode(inode) ? real_inode(lower_inode(inode)) : 0;
+    if (!lower)
+        return 0;
+    put_head(lane, TAG_COPY_UP, time_ns);
+    put_word(lane, key);
+    put_word(lane, file_key(lower));
+    put_int(lane, PEEK(inode, lower, i_ino));
+    return 0;
+}
+
+/* An IPC object's id, or a socket's family and protocol. */
+static __always_inline u64 channel_number(enum kind kind, kptr file)
+{
+    if (kind == KIND_SOCKET)
+        return PEEK(sock_common, sock_of(file), skc_family) << 16 |
+               PEEK(sock, sock_of(file), sk_protocol);
+    return kind == KIND_EVENTFD || kind == KIND_MEMORY ? 0 : file - 1;
+}
+
+/* Does nothing without a file, or for an indirect object, which has been described by now. */
 SUBPROGRAM int describe(struct lane *lane, u64 key, kptr file, u64 time_ns)
 {
-    if (!lane)
+    if (!lane || !key || !file || is_indirect(key))
         return 0;
     put_linger(lane, key, file, time_ns);
     struct fact named = named_fact(key, file);
     if (is_known(named))
         return 0;
+    publish(named);
     enum kind kind = kind_of(key);
-    put_head(lane, kind == KIND_TCP ? TAG_TCP : kind == KIND_UNIX ? TAG_UNIX : TAG_FILE, time_ns);
+    bool is_unix = kind == KIND_UNIX || kind == KIND_DATAGRAMS;
+    enum tag tag = is_file(key) ? TAG_FILE : is_unix ? TAG_UNIX : TAG_CHANNEL;
+    put_head(lane, kind == KIND_TCP ? TAG_TCP : tag, time_ns);
     put_word(lane, key);
     if (kind == KIND_TCP) {
         put_tcp(lane, sock_of(file));
-    } else if (kind == KIND_UNIX) {
-        put_unix(lane, sock_of(file));
+    } else if (is_unix) {
+        put_unix(lane, kind == KIND_UNIX ? sock_of(file) : file);
+    } else if (tag == TAG_CHANNEL) {
+        put_int(lane, channel_number(kind, file));
     } else {
         put_int(lane, PEEK(inode, PEEK(file, file, f_inode), i_ino));
-        put_path(lane, FIELD_AT(file, file, f_path));
+        put_path(lane, opened_path(file));
+        put_copy_up(lane, key, PEEK(file, file, f_inode), time_ns);
     }
-    publish(named);
     return 0;
-}
-
-/* Writes a process's pid and user. */
-SUBPROGRAM int put_owner(struct lane *lane, kptr leader, kptr cred)
-{
-    if (!lane)
-        return 0;
-    kptr numbers = FIELD_AT(pid, PEEK(task_struct, leader, thread_pid), numbers);
-    u32 uid = PEEK(cred, cred, euid.val);
-    u8 nothing = 0;
-    put_int(lane, PEEK(upid, numbers + agent_pid_level * bpf_core_type_size(struct upid), nr));
-    put_int(lane, uid);
-    if (!bpf_map_lookup_elem(&users, &uid))
-        bpf_map_update_elem(&users, &uid, &nothing, BPF_NOEXIST);
-    return 0;
-}
-
-SUBPROGRAM int put_arguments(struct lane *lane, kptr mm, u64 limit)
-{
-    if (!lane)
-        return 0;
-    u64 start = PEEK(mm_struct, mm, arg_start), whole = PEEK(mm_struct, mm, arg_end) - start;
-    u64 len = whole < limit ? whole : limit;
-    barrier_var(len);
-    if (len > MAX_ARGS)
-        len = MAX_ARGS;
-    u32 before = lane->head.len;
-    put_int(lane, len);
-    /* An image is written first in its event, while more than half of the lane is free. */
-    u8 *into = &lane->data[LOAD(lane->head.len) & (LANE_BYTES - MAX_ARGS - 1)];
-    if (bpf_probe_read_user(into, len, (void *)start)) {
-        lane->head.len = before;
-        put_int(lane, len = 0);
-    }
-    lane->head.len += len;
-    put_byte(lane, len != whole);
-    return 0;
-}
-
-/* Describes the calling process. */
-SUBPROGRAM int put_image(struct lane *lane, u64 time_ns, u64 max_args)
-{
-    kptr task = bpf_get_current_task(), mm = PEEK(task_struct, task, mm);
-    struct object exe = {};
-    if (!lane || !mm)
-        return 0;
-    if (identify(&exe, PEEK(mm_struct, mm, exe_file), 0))
-        describe(lane, exe.key, exe.file, time_ns);
-    put_head(lane, TAG_IMAGE, time_ns);
-    put_owner(lane, PEEK(task_struct, task, group_leader), PEEK(task_struct, task, cred));
-    put_word(lane, exe.key);
-    put_path(lane, FIELD_AT(fs_struct, PEEK(task_struct, task, fs), pwd));
-    return put_arguments(lane, mm, max_args);
 }

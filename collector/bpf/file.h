@@ -1,7 +1,8 @@
 /* Creating and changing a file through a descriptor. */
 #pragma once
 
-#include "io.h"
+#include "act.h"
+#include "digest.h"
 
 /* Ends a file's life at the instant that this returns, if the file is still empty then; else
  * returns 0, and the node goes on, because a write has landed since the truncation.
@@ -69,20 +70,62 @@ static __always_inline u64 open_flags(const struct args *args)
     }
 }
 
+/* The kernel uses again the memory by which some objects are known. So making one starts a life. */
+static __always_inline void start_life_of(struct thread *thread, struct process *process, u64 key)
+{
+    struct state *state = state_of(key);
+    if (state)
+        RAISE(state->life);
+    thread->call.object = (struct object){key};
+    emit(thread, process, TAG_BIRTH, clock(thread));
+}
+
+SUBPROGRAM int take_birth(struct thread *thread, struct process *process, kptr file)
+{
+    if (!thread || !identify(&thread->call.object, file, FMODE_WRITE))
+        return 0;
+    u64 key = thread->call.object.key;
+    if (kind_of(key) == KIND_DATAGRAMS || kind_of(key) == KIND_EVENTFD)
+        start_life_of(thread, process, key);
+    return 0;
+}
+
+static __always_inline void take_open(struct thread *thread, struct process *process, kptr file,
+                                      u64 flags)
+{
+    u32 mode = PEEK(file, file, f_mode);
+    kptr terminal = is_terminal_master(file) ? terminal_of(file) : 0;
+    if (terminal) {
+        start_life_of(thread, process, terminal_key(terminal, true));
+        start_life_of(thread, process, terminal_key(terminal, false));
+    }
+    if (!(flags & (O_CREAT | O_TRUNC | O_TMPFILE_BIT)) || (mode & FMODE_PATH) ||
+        !identify(&thread->call.object, file, 0))
+        return;
+    bool is_new = (mode & FMODE_CREATED) || (flags & O_TMPFILE_BIT);
+    if (is_new || (flags & O_TRUNC))
+        take_emptying(thread, process, is_new ? CHANGE_CREATE : CHANGE_TRUNCATE);
+}
+
 static __always_inline void exit_open(struct thread *thread, struct process *process,
                                       const struct args *args, long fd)
 {
+    struct name *name = &thread->named.first;
+    if (args->number == SYS_OPEN_BY_HANDLE_AT)
+        *name = DESCRIPTOR(args->at[0]);
+    else
+        *name = args->number == SYS_OPEN || args->number == SYS_CREAT ? HERE(0) : UNDER(0);
+    if (is_refusal(fd))
+        take_named_act(thread, process, ACT_OPEN, name, fd);
+    if (fd < 0)
+        return;
+    if (process->script_print && process->script_print == script_print(name->text, false)) {
+        process->script_print = 0;
+        request_digest(file_at(fd));
+    }
     u64 flags = open_flags(args);
-    if (fd < 0 || !(flags & (O_CREAT | O_TRUNC | O_TMPFILE_BIT)))
-        return;
-    kptr file = file_at(fd);
-    u32 mode = PEEK(file, file, f_mode);
-    if ((mode & FMODE_PATH) || !identify(&thread->call.object, file, 0))
-        return;
-    if ((mode & FMODE_CREATED) || (flags & O_TMPFILE_BIT))
-        take_emptying(thread, process, CHANGE_CREATE);
-    else if (flags & O_TRUNC)
-        take_emptying(thread, process, CHANGE_TRUNCATE);
+    if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
+        take_open(thread, process, file_at(fd), flags);
 }
 
 SUBPROGRAM int enter_change(struct thread *thread, u32 fd)
@@ -91,7 +134,7 @@ SUBPROGRAM int enter_change(struct thread *thread, u32 fd)
         return 0;
     struct call *call = &thread->call;
     struct state *state = open_call(call, file_at(fd), 0);
-    if (!state || is_connection(call->object.key))
+    if (!state || !is_file(call->object.key))
         return 0;
     call->family = CALL_CHANGE;
     call->start_ns = clock(thread);
@@ -100,16 +143,16 @@ SUBPROGRAM int enter_change(struct thread *thread, u32 fd)
 }
 
 static __always_inline void exit_change(struct thread *thread, struct process *process,
-                                        const struct args *args, long result)
+                                        const struct args *args)
 {
-    if (result < 0)
-        return;
     if (args->number == SYS_FTRUNCATE && !args->at[1]) {
         take_emptying(thread, process, CHANGE_TRUNCATE);
         return;
     }
+    bool resizes = args->number == SYS_FTRUNCATE || args->number == SYS_FALLOCATE;
     enum change change = args->number == SYS_FCHMOD   ? CHANGE_CHMOD
                          : args->number == SYS_FCHOWN ? CHANGE_CHOWN
-                                                      : CHANGE_TRUNCATE;
+                         : resizes                    ? CHANGE_TRUNCATE
+                                                      : CHANGE_ATTRIBUTE;
     take_change(thread, process, change, false, thread->call.start_ns);
 }

@@ -112,7 +112,7 @@ static __always_inline bool is_gone(struct held_file *file, u64 key)
 {
     if (!file->is_unlinked)
         return false;
-    return !KEEPS(LAST_REFERENCE) || inode_key(KIND_FILE, file->inode, 0) != key ||
+    return !KEEPS(LAST_REFERENCE) || file_key(file->inode) != key ||
            !PEEK(inode, file->inode, i_count.counter);
 }
 
@@ -265,7 +265,7 @@ SUBPROGRAM int hold_creation(struct thread *thread, struct process *process, u32
     file->unit = thread->unit.id;
     file->created_ns = created_ns;
     file->inode = object->inode;
-    file->inode_number = PEEK(inode, object->inode, i_ino);
+    file->inode_number = PEEK(inode, PEEK(file, object->file, f_inode), i_ino);
     file->named = named_fact(object->key, object->file);
     file->is_unlinked = !PEEK(inode, object->inode, i_nlink);
     file->event[0] = held_event(TAG_CHANGE, CHANGE_CREATE, true);

@@ -8,10 +8,12 @@
 #include "guess.h"
 #include "syscalls.h"
 
-static __always_inline struct flow flow_of(struct thread *thread, struct process *process)
+static __always_inline struct flow *flow_of(struct thread *thread, struct process *process)
 {
     struct call *call = &thread->call;
-    return (struct flow){actor_key(thread, process), call->object.key, call->window, call->life};
+    thread->flow =
+        (struct flow){actor_key(thread, process), call->object.key, call->window, call->life};
+    return &thread->flow;
 }
 
 static __always_inline enum reason repeat_reason(struct thread *thread)
@@ -23,6 +25,16 @@ static __always_inline enum reason repeat_reason(struct thread *thread)
 static __always_inline bool may_have_moved_data(long result)
 {
     return result > 0 || result == -EFAULT;
+}
+
+/* A reflink and a message return 0 when they work, and an empty datagram is one too. */
+static __always_inline bool has_moved(struct thread *thread, long result)
+{
+    u32 number = thread->args.number;
+    if (result)
+        return may_have_moved_data(result);
+    return number == SYS_IOCTL || number == SYS_MQ_TIMEDSEND || number == SYS_MQ_TIMEDRECEIVE ||
+           kind_of(thread->call.object.key) == KIND_DATAGRAMS;
 }
 
 /* Resolves the descriptor now: it may be closed while the call blocks. */
@@ -42,11 +54,11 @@ static __always_inline bool met_truncation(struct state *state, u64 key, u64 lif
     return kind_of(key) == KIND_FILE && LOAD(state->life) != life;
 }
 
-static __always_inline void enter_read(struct thread *thread, struct process *process, u32 fd)
+static __always_inline void enter_read(struct thread *thread, struct process *process, kptr file)
 {
-    if (!open_call(&thread->call, file_at(fd), FMODE_READ))
+    if (!open_call(&thread->call, file, FMODE_READ))
         return;
-    thread->call.family = CALL_READ;
+    thread->call.family = is_indirect(thread->call.object.key) ? CALL_FETCH : CALL_READ;
     if (thread->guesses_units)
         guess_unit(thread, process, &thread->call.object, true);
 }
@@ -102,28 +114,29 @@ SUBPROGRAM int take_read(struct thread *thread, struct process *process, struct 
     return 0;
 }
 
-static __always_inline void exit_read(struct thread *thread, struct process *process, long result)
+static __always_inline void exit_read(struct thread *thread, struct process *process, bool has_read)
 {
     struct call *call = &thread->call;
     u64 key = call->object.key;
     struct state *state = state_of(key);
-    if (!may_have_moved_data(result) || !state)
+    if (!has_read || !state)
         return;
-    struct flow flow = {actor_key(thread, process), key, current_window(), LOAD(state->life)};
+    struct flow *flow = &thread->flow;
+    *flow = (struct flow){actor_key(thread, process), key, current_window(), LOAD(state->life)};
     call->source_version = object_version(state);
-    struct fact fact = flow_fact(TOPIC_READ, &flow, call->source_version);
+    struct fact fact = flow_fact(TOPIC_READ, flow, call->source_version);
     enum source source = SOURCE_STEADY;
     if (!reduce || is_unsteady(state, key, call->object.inode))
         source = SOURCE_UNSTEADY;
     else if (is_connection(key) && has_unobserved_peer(key))
         source = SOURCE_OPEN_ENDED, fact.print++;
-    if (source == SOURCE_UNSTEADY || flow.life != call->life || !is_known(fact)) {
-        take_read(thread, process, state, &flow, source);
+    if (source == SOURCE_UNSTEADY || flow->life != call->life || !is_known(fact)) {
+        take_read(thread, process, state, flow, source);
         return;
     }
     count_suppressed(repeat_reason(thread), 1);
     if (source == SOURCE_OPEN_ENDED)
-        raise_by_read(thread, process, &flow);
+        raise_by_read(thread, process, flow);
 }
 
 /* Takes a write that is no repeat for its unit. The record goes out at entry, so that a write that
@@ -155,22 +168,36 @@ SUBPROGRAM int take_write(struct thread *thread, struct process *process, struct
     return 0;
 }
 
+/* Starts an output that is recorded at exit. Another process may pass on what it gets before that.
+ */
+static __always_inline void enter_delivery(struct thread *thread, enum family family)
+{
+    thread->call.family = family;
+    thread->call.start_ns = clock(thread);
+    if (kind_of(thread->call.object.key) == KIND_PROCESS)
+        RAISE(standing_version);
+}
+
 static __always_inline bool enter_write(struct thread *thread, struct process *process, kptr file)
 {
     struct call *call = &thread->call;
     struct state *state = open_call(call, file, FMODE_WRITE);
     if (!state)
         return false;
+    if (is_indirect(call->object.key)) {
+        enter_delivery(thread, CALL_DELIVER);
+        return true;
+    }
     if (thread->guesses_units)
         guess_unit(thread, process, &call->object, false);
     call->family = CALL_WRITE;
     call->window = current_window();
     call->source_version = actor_version(thread, process);
     call->reason = repeat_reason(thread);
-    struct flow flow = flow_of(thread, process);
-    call->is_repeat = reduce && is_known(flow_fact(TOPIC_WRITE, &flow, call->source_version));
+    struct flow *flow = flow_of(thread, process);
+    call->is_repeat = reduce && is_known(flow_fact(TOPIC_WRITE, flow, call->source_version));
     if (!call->is_repeat)
-        take_write(thread, process, state, &flow);
+        take_write(thread, process, state, flow);
     return true;
 }
 
@@ -189,20 +216,21 @@ SUBPROGRAM int conclude_write(struct thread *thread, struct process *process, st
     if ((!has_written && KEEPS(CACHE_ON_SUCCESS)) ||
         (call->outcome == OUTCOME_LOST && KEEPS(CACHE_IF_RECORDED)))
         return 0;
-    struct flow flow = flow_of(thread, process);
-    publish(flow_fact(TOPIC_WRITE, &flow, call->source_version));
+    struct flow *flow = flow_of(thread, process);
+    publish(flow_fact(TOPIC_WRITE, flow, call->source_version));
     if (thread->unit.id && !(thread->unit.id & UNIT_GUESSED) && call->outcome >= OUTCOME_RECORDED)
-        publish_carried(&thread->unit, process, &flow, call->source_version);
+        publish_carried(&thread->unit, process, flow, call->source_version);
     return 0;
 }
 
-static __always_inline void exit_write(struct thread *thread, struct process *process, long result)
+static __always_inline void exit_write(struct thread *thread, struct process *process,
+                                       bool has_written)
 {
     struct call *call = &thread->call;
     struct state *state = state_of(call->object.key);
     if (!state)
         return;
-    bool has_written = may_have_moved_data(result);
+
     if (has_written && met_truncation(state, call->object.key, call->life)) {
         hold_or_emit(thread, process, TAG_WRITE, clock(thread));
         raise_object(state, call->object.inode);

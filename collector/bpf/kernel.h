@@ -1,12 +1,13 @@
 /* The kernel's types, as far as they are read. CO-RE finds each field's offset at load time. */
 #pragma once
 
+#include "abi.h"
+
 #include <linux/bpf.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
-#include <bpf/bpf_tracing.h>
 
 typedef __u8 u8;
 typedef __u16 u16;
@@ -31,29 +32,107 @@ typedef struct {
 
 struct timespec64 {
     s64 tv_sec;
+    long tv_nsec;
 };
+struct hlist_head {
+    void *first;
+};
+struct hlist_node {
+    void *next;
+};
+struct list_head {
+    void *next;
+};
+struct ns_common {
+    unsigned int inum;
+};
+
+#ifdef __TARGET_ARCH_arm64
 struct pt_regs {
-    unsigned long di, si, dx, r10, r8, r9, ip, orig_ax;
+    u64 regs[31], pc, orig_x0;
+    int syscallno;
+};
+struct thread_info {
+    unsigned long flags;
+};
+#else
+struct pt_regs {
+    unsigned long bx, cx, bp, di, si, dx, r10, r8, r9, ip, orig_ax;
 };
 struct thread_info {
     u32 status;
 };
+#endif
 struct task_struct {
     struct thread_info thread_info;
     struct task_struct *group_leader;
-    void *mm, *files, *fs, *signal, *cred, *thread_pid;
+    void *mm, *files, *fs, *signal, *cred, *thread_pid, *real_parent, *nsproxy, *cgroups;
+    struct hlist_node pid_links[1];
     int tgid, exit_code;
+    unsigned int flags, sessionid;
+    kuid_t loginuid;
     u64 start_boottime, self_exec_id;
 };
 struct upid {
     int nr;
+    void *ns;
 };
 struct pid {
     unsigned int level;
+    struct hlist_head tasks[1];
     struct upid numbers[1];
 };
+struct xarray {
+    void *xa_head;
+};
+struct xa_node {
+    u8 shift;
+    void *slots[1];
+};
+struct idr {
+    struct xarray idr_rt;
+};
+struct pid_namespace {
+    struct idr idr;
+    struct ns_common ns;
+};
+struct mnt_namespace {
+    struct ns_common ns;
+};
+struct ipc_namespace {
+    struct ns_common ns;
+};
+struct uts_namespace {
+    struct ns_common ns;
+};
+struct user_namespace {
+    struct ns_common ns;
+};
+struct nsproxy {
+    void *uts_ns, *ipc_ns, *mnt_ns, *pid_ns_for_children, *net_ns;
+};
 struct cred {
-    kuid_t euid;
+    kuid_t uid, euid, egid;
+    struct {
+    } cap_effective;
+    void *user_ns;
+};
+enum cgroup_subsys_id {
+    pids_cgrp_id
+};
+struct css_set {
+    void *subsys[1], *dfl_cgrp;
+};
+struct cgroup_subsys_state {
+    void *cgroup, *parent;
+};
+struct cgroup {
+    struct cgroup_subsys_state self;
+    void *kn, *root;
+};
+struct kernfs_node {
+    const char *name;
+    u64 id;
 };
 struct signal_struct {
     atomic_t live;
@@ -64,7 +143,7 @@ struct mm_struct {
 };
 struct vm_area_struct {
     void *vm_file;
-    unsigned long vm_start, vm_end;
+    unsigned long vm_start, vm_end, vm_flags;
 };
 struct linux_binprm {
     const char *filename, *interp;
@@ -86,19 +165,13 @@ struct fdtable {
 struct file {
     struct path f_path;
     void *f_inode, *private_data;
-    unsigned int f_mode;
+    unsigned int f_mode, f_flags;
+};
+struct backing_file {
+    struct path user_path;
 };
 struct rw_semaphore {
     atomic_long_t owner;
-};
-struct hlist_head {
-    void *first;
-};
-struct hlist_node {
-    void *next;
-};
-struct list_head {
-    void *next;
 };
 struct inode {
     unsigned short i_mode;
@@ -110,6 +183,28 @@ struct inode {
     void *i_sb, *i_mapping;
     struct rw_semaphore i_rwsem;
     struct hlist_head i_dentry;
+    s64 i_ctime_sec;
+    u32 i_ctime_nsec;
+};
+struct inode___private {
+    struct timespec64 __i_ctime;
+};
+struct inode___public {
+    struct timespec64 i_ctime;
+};
+struct proc_inode {
+    void *pid;
+    struct inode vfs_inode;
+};
+struct btrfs_inode {
+    void *root;
+    struct inode vfs_inode;
+};
+struct btrfs_key {
+    u64 objectid;
+};
+struct btrfs_root {
+    struct btrfs_key root_key;
 };
 struct rb_root {
     void *rb_node;
@@ -118,6 +213,7 @@ struct rb_root_cached {
     struct rb_root rb_root;
 };
 struct address_space {
+    void *host;
     struct rb_root_cached i_mmap;
     atomic_t i_mmap_writable;
 };
@@ -139,7 +235,7 @@ struct hlist_bl_node {
 struct dentry {
     struct hlist_bl_node d_hash;
     struct qstr d_name;
-    void *d_parent;
+    void *d_parent, *d_inode;
     struct hlist_node d_alias;
 };
 struct dentry___with_union {
@@ -156,6 +252,27 @@ struct mount {
     struct vfsmount mnt;
 };
 
+struct tty_file_private {
+    void *tty, *file;
+};
+struct ktermios {
+    u32 c_lflag;
+};
+struct tty_struct {
+    void *link;
+    struct ktermios termios;
+};
+struct bpf_prog {
+    void *aux;
+    enum bpf_prog_type type;
+};
+struct bpf_prog_aux {
+    char name[16];
+};
+
+struct sk_buff {
+    void *sk;
+};
 struct socket {
     void *sk;
 };
@@ -179,9 +296,6 @@ struct inet_sock {
     u32 inet_saddr;
     u16 inet_sport;
 };
-struct ns_common {
-    unsigned int inum;
-};
 struct net {
     struct ns_common ns;
 };
@@ -192,56 +306,23 @@ struct unix_address {
     int len;
 };
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+struct bpf_iter__task_file {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+    u32 fd;
+    struct file *file;
+};
+struct bpf_iter__task_vma {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+    struct vm_area_struct *vma;
+};
+
 #pragma clang attribute pop
-
-#define EINTR 4
-#define EFAULT 14
-#define EINPROGRESS 115
-#define ERESTARTSYS 512
-#define MAX_ERRNO 4095
-
-#define S_IFMT 0170000
-#define S_IFSOCK 0140000
-#define S_IFREG 0100000
-#define S_IFBLK 0060000
-#define S_IFDIR 0040000
-#define S_IFCHR 0020000
-#define S_IFIFO 0010000
-#define S_IXUGO 0111
-
-#define ANON_INODE_FS_MAGIC 0x09041934
-#define FUSE_SUPER_MAGIC 0x65735546
-#define OVERLAYFS_SUPER_MAGIC 0x794c7630
-#define PIPEFS_MAGIC 0x50495045
-#define SOCKFS_MAGIC 0x534f434b
-
-#define FMODE_READ 0x1
-#define FMODE_WRITE 0x2
-#define FMODE_PATH 0x4000
-#define FMODE_CREATED 0x100000
-
-#define O_CREAT 0100
-#define O_TRUNC 01000
-#define O_TMPFILE_BIT 020000000
-#define AT_FDCWD -100
-#define AT_SYMLINK_NOFOLLOW 0x100
-#define AT_REMOVEDIR 0x200
-#define AT_SYMLINK_FOLLOW 0x400
-#define RENAME_EXCHANGE 2
-#define FICLONE 0x40049409
-#define FICLONERANGE 0x4020940d
-
-#define MAP_SHARED 0x1
-#define MAP_FIXED 0x10
-#define MAP_ANONYMOUS 0x20
-#define MREMAP_DONTUNMAP 4
-
-#define AF_UNIX 1
-#define AF_INET 2
-#define AF_INET6 10
-#define SOCK_STREAM 1
-#define IPPROTO_TCP 6
-#define IPPROTO_MPTCP 262
-#define TCP_CLOSE 7
-
-#define TS_COMPAT 0x2

@@ -19,6 +19,8 @@ const volatile u64 ring_bytes;
 
 struct path_walk {
     kptr mount, dentry;
+    /* The root of a process in another mount namespace, or 0. */
+    kptr root_mount, root_dentry;
     u32 room, flags;
 };
 
@@ -26,6 +28,8 @@ struct lane {
     u64 busy;
     u64 last_ns;
     u64 producer, unit;
+    /* The task from whose root paths are written, if that is not the calling one. */
+    kptr viewer;
     u64 lost, lost_from_ns, lost_until_ns;
     struct path_walk walk;
     struct frame_head head;
@@ -109,9 +113,18 @@ SUBPROGRAM int put_head(struct lane *lane, u32 tag, u64 time_ns)
     s64 step = time_ns - lane->last_ns;
     lane->last_ns = time_ns;
     put_byte(lane, tag);
-    /* Calls nest at most eight deep, and this is the eighth. */
+    /* Calls nest at most eight deep, and this can be the eighth. */
     put_int_inline(lane, (u64)step << 1 ^ (u64)(step >> 63));
     return 0;
+}
+
+static __always_inline void put_loss(struct lane *lane, u64 from_ns, u64 until_ns, enum loss cause,
+                                     u64 events)
+{
+    put_head(lane, TAG_LOSS, from_ns);
+    put_int(lane, until_ns - from_ns);
+    put_byte(lane, cause);
+    put_int(lane, events);
 }
 
 /* Sends the lane's records to the ring. False if it has no room. */
@@ -132,10 +145,7 @@ SUBPROGRAM int push(struct lane *lane)
     lane->last_ns = 0;
     lane->producer = 0;
     if (lane->lost) {
-        put_head(lane, TAG_LOSS, lane->lost_from_ns);
-        put_int(lane, lane->lost_until_ns - lane->lost_from_ns);
-        put_byte(lane, LOSS_RING_FULL);
-        put_int(lane, lane->lost);
+        put_loss(lane, lane->lost_from_ns, lane->lost_until_ns, LOSS_RING_FULL, lane->lost);
         lane->lost = 0;
     }
     return true;
@@ -147,6 +157,7 @@ static __always_inline struct lane *try_lane(u32 index)
     if (!lane || __sync_lock_test_and_set(&lane->busy, 1))
         return NULL;
     lane->head.lane = index;
+    lane->viewer = 0;
     return lane;
 }
 

@@ -1,147 +1,167 @@
 /* From a descriptor to the identity of what is behind it. */
 #pragma once
 
-#include "thread.h"
+#include "sock.h"
 
-static __always_inline kptr file_at(u32 fd)
+static __always_inline kptr file_of(kptr task, u32 fd)
 {
-    kptr table = PEEK(files_struct, PEEK(task_struct, bpf_get_current_task(), files), fdt);
+    kptr table = PEEK(files_struct, PEEK(task_struct, task, files), fdt);
     if (fd >= PEEK(fdtable, table, max_fds))
         return 0;
     return peek_u64(PEEK(fdtable, table, fd) + (u64)fd * sizeof(kptr));
 }
 
-static __always_inline u64 filesystem_magic(kptr inode)
+static __always_inline kptr file_at(u32 fd)
 {
-    return PEEK(super_block, PEEK(inode, inode, i_sb), s_magic);
+    return file_of(bpf_get_current_task(), fd);
 }
 
-/* The generation tells apart the files that have had one inode number. */
-static __always_inline u64 inode_key(enum kind kind, kptr inode, u64 variant)
+/* The start of a file's own name, as a little-endian number of `len` bytes. */
+static __always_inline u64 name_start(kptr file, u32 len)
 {
-    u64 device = PEEK(super_block, PEEK(inode, inode, i_sb), s_dev);
-    return make_key(kind, device << 32 | PEEK(inode, inode, i_generation),
-                    PEEK(inode, inode, i_ino), variant);
+    u64 word = peek_u64(PEEK(dentry, PEEK(file, file, f_path.dentry), d_name.name));
+    return word << (64 - len * 8) >> (64 - len * 8);
 }
 
-/* An IPv4 address is held as ::ffff:a.b.c.d, so that the two families meet. */
-struct endpoint {
-    u64 high, low;
-    u64 port;
-};
+#define NAME_EVENTFD 0x6466746e6576655b /* "[eventfd" */
+#define NAME_MEM 0x006d656d             /* "mem" and its end */
+#define NAME_ENVIRON 0x006e6f7269766e65 /* "environ" and its end */
 
-static __always_inline void tcp_endpoints(kptr sock, struct endpoint *local,
-                                          struct endpoint *remote)
+#define DEVICE(major, minor) ((major) << 20 | (minor))
+
+static __always_inline u32 device_of(kptr file)
 {
-    if (PEEK(sock_common, sock, skc_family) == AF_INET6 && EXISTS(sock_common, skc_v6_daddr)) {
-        local->high = peek_u64(FIELD_AT(sock_common, sock, skc_v6_rcv_saddr));
-        local->low = peek_u64(FIELD_AT(sock_common, sock, skc_v6_rcv_saddr) + 8);
-        remote->high = peek_u64(FIELD_AT(sock_common, sock, skc_v6_daddr));
-        remote->low = peek_u64(FIELD_AT(sock_common, sock, skc_v6_daddr) + 8);
-    } else {
-        local->high = remote->high = 0;
-        local->low = PEEK(inet_sock, sock, inet_saddr) << 32 | 0xffff0000;
-        remote->low = PEEK(sock_common, sock, skc_daddr) << 32 | 0xffff0000;
-    }
-    /* Unlike skc_num, inet_sport survives a reset, while data may still wait to be read. */
-    local->port = __builtin_bswap16(PEEK(inet_sock, sock, inet_sport));
-    remote->port = __builtin_bswap16(PEEK(sock_common, sock, skc_dport));
+    return PEEK(inode, PEEK(file, file, f_inode), i_rdev);
 }
 
-static __always_inline bool is_loopback(const struct endpoint *end)
+static __always_inline bool is_terminal_master(kptr file)
 {
-    return !end->high && (end->low == 1ULL << 56 || (end->low & 0xffffffffff) == 0x7fffff0000);
+    return device_of(file) == DEVICE(5, 2);
 }
 
-static __always_inline kptr sock_of(kptr file)
+/* The terminal behind a file, also one such as /dev/tty, and for a master its other side. Or 0. */
+static __always_inline kptr terminal_of(kptr file)
 {
-    return PEEK(socket, PEEK(file, file, private_data), sk);
-}
-
-/* The kind of a stream socket that is recorded, or 0. */
-static __always_inline enum kind socket_kind(kptr sock)
-{
-    u32 family = PEEK(sock_common, sock, skc_family), protocol = PEEK(sock, sock, sk_protocol);
-    if (PEEK(sock, sock, sk_type) != SOCK_STREAM)
+    u32 major = device_of(file) >> 20;
+    bool is_serial = major == 166 || major == 188 || major == 204 || major == 229;
+    kptr opened = PEEK(file, file, private_data);
+    if ((major != 4 && major != 5 && (major < 136 || major > 143) && !is_serial) ||
+        PEEK(tty_file_private, opened, file) != file)
         return 0;
-    if (family == AF_UNIX)
-        return KIND_UNIX;
-    if (family != AF_INET && family != AF_INET6)
-        return 0;
-    return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP ? KIND_TCP : 0;
+    kptr terminal = PEEK(tty_file_private, opened, tty);
+    return is_terminal_master(file) ? PEEK(tty_struct, terminal, link) : terminal;
 }
 
-/* The same at both ends of a connection; 0 if there is none. Ports and socket addresses are used
- * again, so each connect starts a new life of its key. */
-SUBPROGRAM u64 connection_key(kptr sock)
+/* What is typed and what is printed are two objects. */
+static __always_inline u64 terminal_key(kptr terminal, bool is_typed)
 {
-    u64 one, other, scope = 0;
-    enum kind kind = socket_kind(sock);
-    if (kind == KIND_UNIX) {
-        one = sock;
-        other = PEEK(unix_sock, sock, peer);
-        if (!other)
-            return 0;
-    } else if (kind == KIND_TCP) {
-        struct endpoint local, remote;
-        tcp_endpoints(sock, &local, &remote);
-        if (!remote.port)
-            return 0;
-        one = mix(mix(mix(0, local.port), local.high), local.low);
-        other = mix(mix(mix(0, remote.port), remote.high), remote.low);
-        if (is_loopback(&local) || is_loopback(&remote))
-            scope = PEEK(net, PEEK(sock_common, sock, skc_net.net), ns.inum);
-    } else {
-        return 0;
-    }
-    return one < other ? make_key(kind, one, other, scope) : make_key(kind, other, one, scope);
+    return make_key(KIND_TERMINAL, terminal, is_typed, 0);
 }
 
-SUBPROGRAM u64 device_key(kptr inode, u32 access)
+SUBPROGRAM u64 device_key(kptr file, u32 access)
 {
-    u32 device = PEEK(inode, inode, i_rdev), major = device >> 20, minor = device & 0xfffff;
+    u32 major = device_of(file) >> 20, minor = device_of(file) & 0xfffff;
     /* null, zero, full, random and urandom pass nothing on. */
     if (major == 1 && (minor == 3 || minor == 5 || (minor >= 7 && minor <= 9)))
         return 0;
-    /* All terminal masters share one inode, which would join unrelated terminals. */
-    if (major == 5 && minor == 2)
+    kptr terminal = terminal_of(file);
+    if (terminal)
+        return terminal_key(terminal, (access == FMODE_READ) != is_terminal_master(file));
+    return inode_key(KIND_DEVICE, PEEK(file, file, f_inode), 0);
+}
+
+static __always_inline kptr task_with(kptr pid)
+{
+    kptr link = peek_u64(FIELD_AT(pid, pid, tasks));
+    return link ? link - OFFSET(task_struct, pid_links) : 0;
+}
+
+/* False for no task, and for the caller's own process. */
+static __always_inline bool identify_process(struct object *object, kptr task)
+{
+    *object = (struct object){task ? image_key(task, 0) : 0, task, 0};
+    if (object->key == image_key(bpf_get_current_task(), 0))
+        object->key = 0;
+    return object->key;
+}
+
+static __always_inline void identify_socket(struct object *object, u32 access)
+{
+    kptr sock = sock_of(object->file);
+    enum kind kind = socket_kind(sock);
+    if (kind == KIND_TCP || kind == KIND_UNIX)
+        object->key = connection_key(sock);
+    else if (kind == KIND_DATAGRAMS && access != FMODE_READ)
+        object->key = datagrams_key(sock), object->file = sock;
+    else if (kind == KIND_UDP || kind == KIND_SOCKET)
+        object->key = inode_key(kind, object->inode, 0);
+}
+
+/* All but pipes and the files of plain filesystems. */
+SUBPROGRAM int identify_other(struct object *object, u32 access)
+{
+    if (!object)
         return 0;
-    /* What is typed and what is printed are two objects. */
-    if (major == 4 || major == 5 || (major >= 136 && major <= 143))
-        return inode_key(KIND_TERMINAL, inode, access);
-    return inode_key(KIND_DEVICE, inode, 0);
+    kptr file = object->file, inode = object->inode;
+    u64 magic = filesystem_magic(inode);
+    u32 type = type_of(inode);
+    object->key = 0;
+    if (magic == SOCKFS_MAGIC) {
+        identify_socket(object, access);
+    } else if (magic == ANON_INODE_FS_MAGIC) {
+        /* eventfd, epoll and their kind share one inode. */
+        if (name_start(file, 8) == NAME_EVENTFD)
+            object->key = make_key(KIND_EVENTFD, PEEK(file, file, private_data), 0, 0);
+    } else if (type == S_IFCHR) {
+        object->key = device_key(file, access);
+    } else if (type == S_IFBLK) {
+        object->key = inode_key(KIND_DEVICE, inode, 0);
+    } else if (magic == PROC_SUPER_MAGIC &&
+               (name_start(file, 4) == NAME_MEM || name_start(file, 8) == NAME_ENVIRON)) {
+        kptr pid = PEEK(proc_inode, inode - OFFSET(proc_inode, vfs_inode), pid);
+        identify_process(object, task_with(pid));
+    } else if (type == S_IFREG) {
+        object->inode = real_inode(inode);
+        object->key = file_key(object->inode);
+    }
+    return 0;
 }
 
 /* False if nothing that is recorded flows through `file`. `access` is the FMODE_ bit that the call
  * needs, or 0. */
 static __always_inline bool identify(struct object *object, kptr file, u32 access)
 {
+    object->key = 0;
     if (!file || (PEEK(file, file, f_mode) & access) != access)
         return false;
     kptr inode = PEEK(file, file, f_inode);
-    u32 type = PEEK(inode, inode, i_mode) & S_IFMT;
-    u64 key = 0;
-    if (type == S_IFREG) {
-        /* eventfd, epoll and their kind share one inode, which newer kernels call regular. */
-        if (filesystem_magic(inode) != ANON_INODE_FS_MAGIC)
-            key = inode_key(KIND_FILE, inode, 0);
-    } else if (type == S_IFIFO) {
-        key = inode_key(KIND_PIPE, inode, 0);
-    } else if (type == S_IFSOCK) {
-        if (filesystem_magic(inode) == SOCKFS_MAGIC)
-            key = connection_key(sock_of(file));
-    } else if (type == S_IFCHR) {
-        key = device_key(inode, access);
-    } else if (type == S_IFBLK) {
-        key = inode_key(KIND_DEVICE, inode, 0);
-    }
-    object->key = key;
+    u32 type = type_of(inode), magic = filesystem_magic(inode);
     object->file = file;
     object->inode = inode;
-    return key;
+    if (type == S_IFIFO)
+        object->key = inode_key(KIND_PIPE, inode, 0);
+    else if (type == S_IFREG && magic != ANON_INODE_FS_MAGIC && magic != PROC_SUPER_MAGIC &&
+             magic != OVERLAYFS_SUPER_MAGIC && magic != BTRFS_SUPER_MAGIC)
+        object->key = inode_key(KIND_FILE, inode, 0);
+    else
+        identify_other(object, access);
+    return object->key;
 }
 
-static __always_inline bool is_connection(u64 key)
+/* Whether a call's descriptor alone does not say enough to record a flow through the object. */
+static __always_inline bool is_indirect(u64 key)
 {
-    return kind_of(key) == KIND_TCP || kind_of(key) == KIND_UNIX;
+    return kind_of(key) == KIND_PROCESS || kind_of(key) == KIND_UDP;
+}
+
+/* Whether it has a name in a filesystem. */
+static __always_inline bool is_file(u64 key)
+{
+    return key && kind_of(key) < KIND_PROCESS && !is_connection(key);
+}
+
+static __always_inline u64 ipc_key(enum kind kind, kptr task, u32 id)
+{
+    kptr space = PEEK(nsproxy, PEEK(task_struct, task, nsproxy), ipc_ns);
+    return make_key(kind, space, PEEK(ipc_namespace, space, ns.inum), id);
 }

@@ -1,32 +1,18 @@
-/* The scope, and the life of the processes in it. */
+/* The life of the processes in scope. */
 #pragma once
 
+#include "digest.h"
 #include "mapping.h"
 #include "marker.h"
+#include "reach.h"
 
-/* The agent stops when this falls to 0. */
+/* Those that descend from the command. The agent stops when this falls to 0. */
 s64 live_threads;
 
-/* A thread that execs takes over its leader's pid and start time, and raises the exec count. */
-static __always_inline u64 process_key(struct task_struct *leader)
+static __always_inline bool is_vfork(const struct args *args)
 {
-    return make_key(KIND_PROCESS, leader->tgid, leader->start_boottime, leader->self_exec_id);
-}
-
-/* Run by the agent, on the thread that will start the command. Returns 0 on success. */
-SEC("raw_tp")
-int become_launcher(void *context)
-{
-    struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
-                                                 BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!thread)
-        return 1;
-    kptr task = bpf_get_current_task(), fs = PEEK(task_struct, task, fs);
-    thread->role = ROLE_LAUNCHER;
-    agent_root_mount = mount_of(FIELD_AT(fs_struct, fs, root));
-    agent_root_dentry = PEEK(fs_struct, fs, root.dentry);
-    agent_pid_level = PEEK(pid, PEEK(task_struct, task, thread_pid), level);
-    return 0;
+    u64 flags = args->number == SYS_CLONE3 ? user_u64(args->at[0]) : args->at[0];
+    return args->number == SYS_VFORK || (flags & CLONE_VFORK);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -45,25 +31,40 @@ int on_fork(u64 *context)
         arm_flush();
         return 0;
     }
-    RAISE(live_threads);
+    child->is_awaited = thread->is_awaited || thread->role == ROLE_LAUNCHER;
+    if (child->is_awaited)
+        RAISE(live_threads);
     u64 entered_ns = thread->last_ns, time_ns = child->last_ns = clock(thread);
     child->guesses_units = thread->guesses_units;
     child->role = thread->role == ROLE_RECORDED ? ROLE_RECORDED : ROLE_LAUNCHED;
     if (is_thread || child->role != ROLE_RECORDED || !parent)
         return 0;
 
-    child->process.key = process_key(child_task);
+    kptr address = address_of(child_task);
+    if (PEEK(task_struct, address, mm) == PEEK(task_struct, bpf_get_current_task(), mm)) {
+        if (is_vfork(&thread->args)) {
+            child->process.lender = parent->key;
+        } else {
+            /* Two processes in one memory. The mapping has no addresses, so nothing ends it. */
+            name_memory(thread, parent);
+            thread->call.start_ns = entered_ns;
+            take_mapping(thread, parent, 0, 0, true);
+            time_ns = clock(thread);
+        }
+    }
+    child->process.key = image_key(address, 0);
+    child->process.kin = parent->kin;
     child->process.writable_mappings = parent->writable_mappings;
     struct lane *lane = begin(thread, parent, EVENT_OUTPUT, time_ns);
     if (!lane)
         return 0;
     /* The fork record describes the child: it is a copy of its parent. */
     child->process.described_in_window = parent->described_in_window;
+    child->process.context_print = parent->context_print;
     put_head(lane, TAG_FORK, time_ns);
     put_word(lane, child->process.key);
     put_int(lane, time_ns - entered_ns);
-    put_owner(lane, PEEK(task_struct, child_task, group_leader),
-              PEEK(task_struct, child_task, cred));
+    put_owner(lane, address);
     finish(lane);
     return 0;
 }
@@ -73,12 +74,11 @@ int on_exec(u64 *context)
 {
     struct task_struct *task = (void *)context[0];
     struct linux_binprm *program = (void *)context[2];
-    struct thread *thread = thread_of(task);
+    struct thread *known = thread_of(task), *thread = known ?: recorded_thread(task);
     if (!thread || thread->role == ROLE_LAUNCHER)
         return 0;
-    u64 previous = 0;
-    if (thread->role == ROLE_RECORDED)
-        previous = make_key(KIND_PROCESS, task->tgid, task->start_boottime, task->self_exec_id - 1);
+    kptr current = bpf_get_current_task();
+    u64 previous = known && thread->role == ROLE_RECORDED ? image_key(current, 1) : 0;
     /* If another thread was the leader, the old image's state went with it. */
     bool was_leader = thread->process.key == previous;
     if (previous)
@@ -91,16 +91,23 @@ int on_exec(u64 *context)
     }
     thread->role = ROLE_RECORDED;
     thread->last_map.key = 0;
-    thread->process = (struct process){.key = process_key(task)};
-    kptr exe = PEEK(mm_struct, PEEK(task_struct, task, mm), exe_file);
+    thread->is_new = false;
+    u64 context_print = was_leader ? thread->process.context_print : 0;
+    __builtin_memset(&thread->process, 0, sizeof(thread->process));
+    thread->process.key = image_key(current, 0);
+    thread->process.context_print = context_print;
+    kptr exe = exe_of(current);
     thread->guesses_units = has_guessed_units(exe);
     /* An access list can make a held file executable unseen. */
-    release(inode_key(KIND_FILE, PEEK(file, exe, f_inode), 0));
+    u64 exe_key = file_key(real_inode(PEEK(file, exe, f_inode)));
+    release(exe_key);
+    request_digest(exe);
 
     /* The kernel has mapped the dynamic loader, if there is one, and will start there. */
     struct file_mapping entry = {};
-    find_mapping(((struct pt_regs *)bpf_task_pt_regs(task))->ip, &entry);
-    bool has_loader = entry.file != exe && identify(&thread->call.object, entry.file, 0);
+    find_mapping(USER_IP((struct pt_regs *)bpf_task_pt_regs(task)), &entry);
+    bool has_loader =
+        identify(&thread->call.object, entry.file, 0) && thread->call.object.key != exe_key;
 
     u64 time_ns = clock(thread);
     struct lane *lane = begin(thread, &thread->process, EVENT_EXEC, time_ns);
@@ -110,8 +117,11 @@ int on_exec(u64 *context)
     put_word(lane, previous);
     /* For a script the executable is its interpreter, and only the script's name is left. */
     kptr name = PEEK(linux_binprm, program, filename);
-    put_kernel_text(lane, name != PEEK(linux_binprm, program, interp) ? name : 0);
+    bool is_script = name != PEEK(linux_binprm, program, interp);
+    put_kernel_text(lane, is_script ? name : 0);
     finish(lane);
+    if (is_script)
+        thread->process.script_print = script_print(name, true);
 
     if (has_loader && (lane = begin_on(thread, &thread->process, TAG_MAP, time_ns))) {
         put_mapping(lane, 0, entry.start, entry.end, false);
@@ -124,7 +134,7 @@ SEC("tp_btf/sched_process_exit")
 int on_exit(u64 *context)
 {
     struct task_struct *task = (void *)context[0];
-    struct thread *thread = thread_of(task);
+    struct thread *thread = thread_of(task) ?: recorded_thread(task);
     if (!thread || thread->role == ROLE_LAUNCHER)
         return 0;
     struct process *process = process_of(task, thread);
@@ -132,6 +142,7 @@ int on_exit(u64 *context)
     if (process)
         switch_unit(thread, process, 0);
     if (process && is_last && thread->role == ROLE_RECORDED) {
+        repay_lender(thread, process);
         sweep_regions(process->held_regions, process->key, 0);
         u64 time_ns = clock(thread);
         /* Older kernels have taken its memory by now, so there is no image to describe. */
@@ -143,7 +154,7 @@ int on_exit(u64 *context)
             finish(lane);
         }
     }
-    if (__sync_fetch_and_add(&live_threads, -1) == 1)
+    if (thread->is_awaited && __sync_fetch_and_add(&live_threads, -1) == 1)
         wake_agent();
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Opening an event: a lane, and in it who is acting. */
 #pragma once
 
-#include "describe.h"
+#include "image.h"
 
 /* Sets whom the lane's next records are by. */
 SUBPROGRAM int put_producer(struct lane *lane, u64 process, u64 unit, u64 time_ns)
@@ -53,10 +53,16 @@ SUBPROGRAM int introduce(struct lane *lane, struct thread *thread, struct proces
     if (!lane || !thread || !process)
         return 0;
     put_producer(lane, process->key, thread->unit.id, time_ns);
+    kptr task = bpf_get_current_task();
+    u64 print = context_print(task);
+    if (process->context_print != print) {
+        process->context_print = print;
+        put_context(lane, task, time_ns);
+    }
     u64 window = current_window();
     if (process->described_in_window != window) {
         process->described_in_window = window;
-        put_image(lane, time_ns, kind == EVENT_EXEC ? MAX_ARGS : MAX_PATH);
+        put_image(lane, task, time_ns, kind == EVENT_EXEC ? MAX_ARGS : MAX_PATH);
     }
     if (kind == EVENT_OUTPUT && thread->unit.waiting_reads)
         put_waiting_reads(lane, &thread->unit);

@@ -22,8 +22,9 @@ enum rule {
     RULE_LAST_REFERENCE = 14,
     RULE_BUSY_FLOWS_RAISE = 15,
     RULE_CARRIED_INPUTS = 16,
+    RULE_KIN = 17,
     /* No rule: without it a write pauses between its clock and its raise, to widen that race. */
-    RULE_NO_STALL = 17,
+    RULE_NO_STALL = 18,
 };
 
 const volatile u32 broken_rules;

@@ -1,7 +1,7 @@
 /* The start of a connection. Its data goes through the same code as a file's. */
 #pragma once
 
-#include "io.h"
+#include "file.h"
 
 /* The key is known only at exit, when the socket has its peer. This also takes a send that opens a
  * TCP connection (Fast Open). */
@@ -11,7 +11,8 @@ SUBPROGRAM int enter_connect(struct thread *thread, kptr file)
         return 0;
     /* A second connect only asks how the first went. */
     kptr sock = sock_of(file);
-    if (!socket_kind(sock) || PEEK(sock_common, sock, skc_state) != TCP_CLOSE)
+    enum kind kind = socket_kind(sock);
+    if ((kind != KIND_TCP && kind != KIND_UNIX) || PEEK(sock_common, sock, skc_state) != TCP_CLOSE)
         return 0;
     thread->call.family = CALL_CONNECT;
     thread->call.object.file = file;
@@ -55,14 +56,13 @@ static __always_inline void exit_connect(struct thread *thread, struct process *
                         thread->call.start_ns);
         if (thread->guesses_units)
             guess_at_connect(thread, process);
+    } else if (thread->args.number == SYS_CONNECT && result != -ENOENT) {
+        take_socket_act(thread, process, ACT_CONNECT, result);
     }
 }
 
-static __always_inline void exit_accept(struct thread *thread, struct process *process, long fd)
+static __always_inline void take_accept(struct thread *thread, struct process *process, kptr file)
 {
-    if (fd < 0)
-        return;
-    kptr file = file_at(fd);
     if (thread->guesses_units && identify(&thread->call.object, file, 0))
         guess_unit(thread, process, &thread->call.object, true);
     open_connection(thread, process, TAG_ACCEPT, file, clock(thread));
@@ -70,11 +70,11 @@ static __always_inline void exit_accept(struct thread *thread, struct process *p
 
 /* A pair is a connection whose maker holds both ends. */
 static __always_inline void exit_pair(struct thread *thread, struct process *process,
-                                      const struct args *args, long result)
+                                      const struct args *args)
 {
-    if (result < 0)
-        return;
-    kptr file = file_at(user_u64(args->at[3]));
+    kptr file = file_at(user_u32(args->at[3]));
+    take_birth(thread, process, file);
+    take_birth(thread, process, file_at(user_u32(args->at[3] + 4)));
     u64 time_ns = clock(thread);
     open_connection(thread, process, TAG_CONNECT, file, time_ns);
     open_connection(thread, process, TAG_ACCEPT, file, time_ns);

@@ -1,78 +1,15 @@
-/* The x86-64 system calls that are recorded, and which handler takes each. */
+/* From a system call's registers to its name and arguments, the same on every architecture. */
 #pragma once
 
-#include "kernel.h"
+#include "thread.h"
 
 enum syscall {
-    SYS_READ = 0,
-    SYS_WRITE = 1,
-    SYS_OPEN = 2,
-    SYS_POLL = 7,
-    SYS_MMAP = 9,
-    SYS_MUNMAP = 11,
-    SYS_IOCTL = 16,
-    SYS_PREAD = 17,
-    SYS_PWRITE = 18,
-    SYS_READV = 19,
-    SYS_WRITEV = 20,
-    SYS_SELECT = 23,
-    SYS_MREMAP = 25,
-    SYS_SENDFILE = 40,
-    SYS_CONNECT = 42,
-    SYS_ACCEPT = 43,
-    SYS_SENDTO = 44,
-    SYS_RECVFROM = 45,
-    SYS_SENDMSG = 46,
-    SYS_RECVMSG = 47,
-    SYS_SOCKETPAIR = 53,
-    SYS_CLONE = 56,
-    SYS_FORK = 57,
-    SYS_VFORK = 58,
-    SYS_KILL = 62,
-    SYS_TRUNCATE = 76,
-    SYS_FTRUNCATE = 77,
-    SYS_RENAME = 82,
-    SYS_CREAT = 85,
-    SYS_LINK = 86,
-    SYS_UNLINK = 87,
-    SYS_SYMLINK = 88,
-    SYS_CHMOD = 90,
-    SYS_FCHMOD = 91,
-    SYS_CHOWN = 92,
-    SYS_FCHOWN = 93,
-    SYS_LCHOWN = 94,
-    SYS_MKNOD = 133,
-    SYS_PRCTL = 157,
-    SYS_EPOLL_WAIT = 232,
-    SYS_OPENAT = 257,
-    SYS_MKNODAT = 259,
-    SYS_FCHOWNAT = 260,
-    SYS_UNLINKAT = 263,
-    SYS_RENAMEAT = 264,
-    SYS_LINKAT = 265,
-    SYS_SYMLINKAT = 266,
-    SYS_FCHMODAT = 268,
-    SYS_PSELECT = 270,
-    SYS_PPOLL = 271,
-    SYS_SPLICE = 275,
-    SYS_TEE = 276,
-    SYS_EPOLL_PWAIT = 281,
-    SYS_FALLOCATE = 285,
-    SYS_ACCEPT4 = 288,
-    SYS_PREADV = 295,
-    SYS_PWRITEV = 296,
-    SYS_RECVMMSG = 299,
-    SYS_OPEN_BY_HANDLE_AT = 304,
-    SYS_SENDMMSG = 307,
-    SYS_RENAMEAT2 = 316,
-    SYS_COPY_FILE_RANGE = 326,
-    SYS_PREADV2 = 327,
-    SYS_PWRITEV2 = 328,
-    SYS_CLONE3 = 435,
-    SYS_OPENAT2 = 437,
-    SYS_EPOLL_PWAIT2 = 441,
-    SYS_FCHMODAT2 = 452,
-    SYS_LIMIT = 512,
+    SYS_NONE,
+#define CALL(name, family, x86_64, i386, arm64) SYS_##name,
+#define ALSO(name, family, i386)
+#include "calls.h"
+#undef CALL
+#undef ALSO
 };
 
 enum family {
@@ -81,6 +18,7 @@ enum family {
     CALL_WRITE,
     CALL_COPY,
     CALL_OPEN,
+    CALL_MAKE,
     CALL_CHANGE,
     CALL_BY_NAME,
     CALL_MAP,
@@ -88,120 +26,121 @@ enum family {
     CALL_CONNECT,
     CALL_ACCEPT,
     CALL_PAIR,
+    CALL_IPC,
+    CALL_REACH,
+    CALL_SIGNAL,
+    CALL_AIO,
+    CALL_EXEC,
+    CALL_CONTEXT,
+    CALL_ACT,
+    CALL_LISTEN,
+    /* Its arguments say which other family it is of. */
+    CALL_VARIES,
+    /* These are what a read, write or copy turns into, on an object that needs other handling. */
+    CALL_FETCH,
+    CALL_DELIVER,
+    CALL_RELAY,
     /* From here on, the exit is of no interest. */
+    CALL_RING,
     CALL_MARKER,
     CALL_WAIT,
     CALL_FORK,
 };
 
+/* The number of a call that an architecture does not have. It is above all others. */
+#define NO 511
+#pragma clang diagnostic ignored "-Winitializer-overrides"
+#define ENTRY(name, family) (CALL_##family << 8 | SYS_##name)
+
 /* Volatile, or the compiler drops the bounds check that the verifier needs. */
-static const volatile u8 families[SYS_LIMIT] = {
-    [SYS_READ] = CALL_READ,
-    [SYS_PREAD] = CALL_READ,
-    [SYS_READV] = CALL_READ,
-    [SYS_PREADV] = CALL_READ,
-    [SYS_PREADV2] = CALL_READ,
-    [SYS_RECVFROM] = CALL_READ,
-    [SYS_RECVMSG] = CALL_READ,
-    [SYS_RECVMMSG] = CALL_READ,
-
-    [SYS_WRITE] = CALL_WRITE,
-    [SYS_PWRITE] = CALL_WRITE,
-    [SYS_WRITEV] = CALL_WRITE,
-    [SYS_PWRITEV] = CALL_WRITE,
-    [SYS_PWRITEV2] = CALL_WRITE,
-    [SYS_SENDTO] = CALL_WRITE,
-    [SYS_SENDMSG] = CALL_WRITE,
-    [SYS_SENDMMSG] = CALL_WRITE,
-
-    [SYS_SENDFILE] = CALL_COPY,
-    [SYS_SPLICE] = CALL_COPY,
-    [SYS_TEE] = CALL_COPY,
-    [SYS_COPY_FILE_RANGE] = CALL_COPY,
-    [SYS_IOCTL] = CALL_COPY,
-
-    [SYS_OPEN] = CALL_OPEN,
-    [SYS_CREAT] = CALL_OPEN,
-    [SYS_OPENAT] = CALL_OPEN,
-    [SYS_OPENAT2] = CALL_OPEN,
-    [SYS_OPEN_BY_HANDLE_AT] = CALL_OPEN,
-
-    [SYS_FTRUNCATE] = CALL_CHANGE,
-    [SYS_FALLOCATE] = CALL_CHANGE,
-    [SYS_FCHMOD] = CALL_CHANGE,
-    [SYS_FCHOWN] = CALL_CHANGE,
-
-    [SYS_TRUNCATE] = CALL_BY_NAME,
-    [SYS_RENAME] = CALL_BY_NAME,
-    [SYS_RENAMEAT] = CALL_BY_NAME,
-    [SYS_RENAMEAT2] = CALL_BY_NAME,
-    [SYS_LINK] = CALL_BY_NAME,
-    [SYS_LINKAT] = CALL_BY_NAME,
-    [SYS_SYMLINK] = CALL_BY_NAME,
-    [SYS_SYMLINKAT] = CALL_BY_NAME,
-    [SYS_UNLINK] = CALL_BY_NAME,
-    [SYS_UNLINKAT] = CALL_BY_NAME,
-    [SYS_CHMOD] = CALL_BY_NAME,
-    [SYS_FCHMODAT] = CALL_BY_NAME,
-    [SYS_FCHMODAT2] = CALL_BY_NAME,
-    [SYS_CHOWN] = CALL_BY_NAME,
-    [SYS_LCHOWN] = CALL_BY_NAME,
-    [SYS_FCHOWNAT] = CALL_BY_NAME,
-    [SYS_MKNOD] = CALL_BY_NAME,
-    [SYS_MKNODAT] = CALL_BY_NAME,
-
-    [SYS_MMAP] = CALL_MAP,
-    [SYS_MUNMAP] = CALL_UNMAP,
-    [SYS_MREMAP] = CALL_UNMAP,
-
-    [SYS_CONNECT] = CALL_CONNECT,
-    [SYS_ACCEPT] = CALL_ACCEPT,
-    [SYS_ACCEPT4] = CALL_ACCEPT,
-    [SYS_SOCKETPAIR] = CALL_PAIR,
-
-    [SYS_PRCTL] = CALL_MARKER,
-    [SYS_KILL] = CALL_MARKER,
-
-    [SYS_POLL] = CALL_WAIT,
-    [SYS_PPOLL] = CALL_WAIT,
-    [SYS_SELECT] = CALL_WAIT,
-    [SYS_PSELECT] = CALL_WAIT,
-    [SYS_EPOLL_WAIT] = CALL_WAIT,
-    [SYS_EPOLL_PWAIT] = CALL_WAIT,
-    [SYS_EPOLL_PWAIT2] = CALL_WAIT,
-
-    [SYS_FORK] = CALL_FORK,
-    [SYS_VFORK] = CALL_FORK,
-    [SYS_CLONE] = CALL_FORK,
-    [SYS_CLONE3] = CALL_FORK,
+static const volatile u16 native_calls[NO + 1] = {
+#ifdef __TARGET_ARCH_arm64
+#define CALL(name, family, x86_64, i386, arm64) [arm64] = ENTRY(name, family),
+#else
+#define CALL(name, family, x86_64, i386, arm64) [x86_64] = ENTRY(name, family),
+#endif
+#define ALSO(name, family, i386)
+#include "calls.h"
+#undef CALL
+#undef ALSO
 };
 
-/* The kernel ignores the upper half of a call's number. */
-static __always_inline enum family family_of(u64 number)
+static const volatile u16 narrow_calls[NO + 1] = {
+#ifndef __TARGET_ARCH_arm64
+#define CALL(name, family, x86_64, i386, arm64) [i386] = ENTRY(name, family),
+#define ALSO(name, family, i386) [i386] = ENTRY(name, family),
+#include "calls.h"
+#undef CALL
+#undef ALSO
+#endif
+};
+
+#ifdef __TARGET_ARCH_arm64
+
+#define TIF_32BIT 22
+
+static __always_inline bool in_32_bit_call(struct task_struct *task)
 {
-    number = (u32)number;
-    barrier_var(number);
-    return number < SYS_LIMIT ? families[number] : CALL_NONE;
+    return task->thread_info.flags >> TIF_32BIT & 1;
 }
 
-/* A 32-bit call has other numbers. */
+#define CALL_NUMBER(regs) ((regs)->syscallno)
+#define USER_IP(regs) ((regs)->pc)
+
+static __always_inline void load_registers(u64 *at, struct pt_regs *regs, bool is_narrow)
+{
+    at[0] = regs->orig_x0, at[1] = regs->regs[1], at[2] = regs->regs[2];
+    at[3] = regs->regs[3], at[4] = regs->regs[4], at[5] = regs->regs[5];
+}
+
+#else
+
+#define TS_COMPAT 0x2
+
+/* Also for `int 0x80` in a 64-bit program. */
 static __always_inline bool in_32_bit_call(struct task_struct *task)
 {
     return task->thread_info.status & TS_COMPAT;
 }
 
-struct args {
-    u64 number;
-    u64 at[5];
-};
+#define CALL_NUMBER(regs) ((regs)->orig_ax)
+#define USER_IP(regs) ((regs)->ip)
 
-/* The registers hold the same arguments at exit as at entry. */
-static __always_inline void load_args(struct args *args, struct pt_regs *regs)
+static __always_inline void load_registers(u64 *at, struct pt_regs *regs, bool is_narrow)
 {
-    args->number = (u32)regs->orig_ax;
-    args->at[0] = regs->di;
-    args->at[1] = regs->si;
-    args->at[2] = regs->dx;
-    args->at[3] = regs->r10;
-    args->at[4] = regs->r8;
+    at[0] = regs->di, at[1] = regs->si, at[2] = regs->dx;
+    at[3] = regs->r10, at[4] = regs->r8, at[5] = regs->r9;
+    /* Or the compiler picks between the fields' addresses, which the verifier refuses. */
+    asm volatile("" ::: "memory");
+    if (is_narrow) {
+        at[0] = (u32)regs->bx, at[1] = (u32)regs->cx, at[2] = (u32)regs->dx;
+        at[3] = (u32)regs->si, at[4] = (u32)regs->di, at[5] = (u32)regs->bp;
+    }
+}
+
+#endif
+
+/* The family above eight bits of name. The kernel ignores the upper half of a call's number. */
+static __always_inline u32 entry_of(struct task_struct *task, u64 number)
+{
+    number = (u32)number;
+    barrier_var(number);
+    if (number >= NO)
+        return 0;
+    return in_32_bit_call(task) ? narrow_calls[number] : native_calls[number];
+}
+
+static __always_inline void load_args(struct args *args, struct task_struct *task,
+                                      struct pt_regs *regs, u32 entry)
+{
+    args->number = entry & 0xff;
+    args->is_narrow = in_32_bit_call(task);
+    load_registers(args->at, regs, args->is_narrow);
+}
+
+/* The field at `index`, of a structure in the caller's memory whose fields are as wide as pointers.
+ */
+static __always_inline u64 user_field(const struct args *args, u64 base, u64 index)
+{
+    return args->is_narrow ? user_u32(base + index * 4) : user_u64(base + index * 8);
 }

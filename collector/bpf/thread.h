@@ -23,13 +23,40 @@ struct process {
     u32 copies_in_flight;
     /* How many it has ever had. */
     u32 writable_mappings;
+    /* Asynchronous reads, which may bring in data at any moment. */
+    u32 reads_in_flight;
+    u32 snapshot_round;
+    /* Processes that may share anonymous memory have the same key here, and share its version. */
+    u64 kin;
+    /* The process whose memory it runs in, after a vfork. */
+    u64 lender;
+    bool has_input;
+    u64 context_print;
+    /* Of its script's name, until it has opened that. */
+    u64 script_print;
+    /* When it came into scope, if it was running before. */
+    u64 adopted_ns;
 };
 
-/* Anything that data flows through, other than a process. */
+/* Anything that data flows through. */
 struct object {
     u64 key;
+    /* What describes it: as a rule a file, else a task, a `struct sock` or an IPC id plus one. */
     kptr file;
     kptr inode;
+};
+
+/* An IPv4 address is held as ::ffff:a.b.c.d, so that the two families meet. */
+struct endpoint {
+    u64 high, low;
+    u64 port;
+};
+
+struct args {
+    u32 number;
+    /* It is a 32-bit call. */
+    bool is_narrow;
+    u64 at[6];
 };
 
 #define MAX_WITNESSES 2
@@ -38,6 +65,29 @@ struct object {
 struct witness {
     u64 key;
     kptr inode;
+};
+
+/* A flow between an actor and an object, in either direction. */
+struct flow {
+    u64 actor, object, window, life;
+};
+
+/* The two halves of a copy, with their sources' versions at one moment. */
+struct copy {
+    struct flow in, out;
+    u64 source_version, actor_version;
+    bool is_cacheable;
+};
+
+/* Text in the caller's memory, and the descriptor of the folder that it starts from. */
+struct name {
+    u64 text;
+    int folder;
+};
+
+struct named_call {
+    struct name first, second;
+    u8 change, flags;
 };
 
 /* What a call's entry leaves for its exit. */
@@ -58,7 +108,20 @@ struct call {
         struct witness witnesses[MAX_WITNESSES];
     };
     kptr witnessed_filesystem;
-    kptr seen_inode;
+
+    u64 kin;
+    /* The other end of a datagram; port 0 if the call does not say. */
+    struct endpoint peer;
+};
+
+/* An asynchronous read, write or copy. */
+struct request {
+    u64 owner, kin;
+    u64 start_ns, busy_until_ns;
+    struct object source, object;
+    /* What the submitter needs at the completion. */
+    u32 operation, flags, slot;
+    bool is_recorded;
 };
 
 /* The last mapping that a thread recorded. */
@@ -95,10 +158,24 @@ struct unit {
 struct thread {
     u32 role;
     bool guesses_units;
+    /* It descends from the command, so the agent waits for it. */
+    bool is_awaited;
+    /* It was running before it came into scope, and none of its calls has been seen yet. */
+    bool is_new;
     /* The last clock reading: a bound on the entry time of calls that took none. */
     u64 last_ns;
     struct process process;
+    struct args args;
     struct call call;
+    /* For one that the table of requests does not take. */
+    struct request spare_request;
+    /* Working space. A chain of calls has 512 bytes of stack in all. */
+    struct flow flow;
+    union {
+        struct copy copy;
+        struct named_call named;
+        struct endpoint ends[2];
+    };
     struct last_map last_map;
     struct unit unit;
 };
@@ -142,7 +219,11 @@ static __always_inline struct process *process_of(struct task_struct *task, stru
     struct task_struct *leader = task->group_leader;
     if (leader != task)
         thread = thread_of(leader);
-    return thread ? &thread->process : NULL;
+    if (!thread)
+        return NULL;
+    /* Or the compiler adds the offset before the check, which the verifier refuses. */
+    barrier_var(thread);
+    return &thread->process;
 }
 
 static __always_inline u64 clock(struct thread *thread)
@@ -160,10 +241,19 @@ static __always_inline u64 mix(u64 state, u64 value)
  * collide are one object everywhere, which adds flows. */
 static __always_inline u64 make_key(enum kind kind, u64 a, u64 b, u64 c)
 {
-    return (mix(mix(mix(mix(kind, a), b), c), kind) & ~7ULL) | kind;
+    return (mix(mix(mix(mix(kind, a), b), c), kind) & ~15ULL) | kind;
 }
 
 static __always_inline enum kind kind_of(u64 key)
 {
-    return key & 7;
+    return key & 15;
+}
+
+/* A thread that execs takes over its leader's pid and start time, and raises the exec count. */
+static __always_inline u64 image_key(kptr task, u64 execs_ago)
+{
+    kptr leader = PEEK(task_struct, task, group_leader);
+    return make_key(KIND_PROCESS, PEEK(task_struct, leader, tgid),
+                    PEEK(task_struct, leader, start_boottime),
+                    PEEK(task_struct, leader, self_exec_id) - execs_ago);
 }

@@ -31,9 +31,21 @@ enum tag {
     TAG_BUSY_WRITE = 26,
     TAG_BUSY_COPY = 27,
     TAG_LINGER = 28,
+    TAG_UDP = 29,
+    TAG_CHANNEL = 30,
+    TAG_BIRTH = 31,
+    TAG_SIGNAL = 32,
+    TAG_PTRACE = 33,
+    TAG_OUTSIDER = 34,
+    TAG_CONTEXT = 35,
+    TAG_ACT = 36,
+    TAG_SOCKET_ACT = 37,
+    TAG_COPY_UP = 38,
+    TAG_OLDER = 39,
+    TAG_HAD_OPEN = 40,
 };
 
-/* The low three bits of a key. */
+/* The low four bits of a key. */
 enum kind {
     KIND_FILE = 1,
     KIND_PIPE = 2,
@@ -42,6 +54,14 @@ enum kind {
     KIND_TERMINAL = 5,
     KIND_DEVICE = 6,
     KIND_PROCESS = 7,
+    KIND_UDP = 8,
+    KIND_EVENTFD = 9,
+    KIND_QUEUE = 10,
+    KIND_SEMAPHORES = 11,
+    KIND_SEGMENT = 12,
+    KIND_MEMORY = 13,
+    KIND_SOCKET = 14,
+    KIND_DATAGRAMS = 15,
 };
 
 enum change {
@@ -54,6 +74,24 @@ enum change {
     CHANGE_LINK = 7,
     CHANGE_SYMLINK = 8,
     CHANGE_UNLINK = 9,
+    CHANGE_ATTRIBUTE = 10,
+};
+
+/* What goes into a process's timeline. */
+enum act {
+    ACT_OPEN = 1,
+    ACT_EXEC = 2,
+    ACT_CONNECT = 3,
+    ACT_BIND = 4,
+    ACT_LISTEN = 5,
+    ACT_MOUNT = 6,
+    ACT_UNMOUNT = 7,
+    ACT_PIVOT_ROOT = 8,
+    ACT_CHROOT = 9,
+    ACT_LOAD_MODULE = 10,
+    ACT_UNLOAD_MODULE = 11,
+    ACT_LOAD_BPF = 12,
+    ACT_TAKE_DESCRIPTOR = 13,
 };
 
 /* The first four are also the operations of our prctl marker. */
@@ -85,15 +123,18 @@ enum reason {
 
 enum loss {
     LOSS_RING_FULL = 1,
+    LOSS_UNFOLLOWED = 5,
 };
 
 #define PATH_CUT 1
 #define PATH_UNLINKED 2
 #define PATH_DETACHED 4
+#define PATH_OWN_ROOT 8
 
 #define BY_NAME_EMPTIED 1
 #define BY_NAME_FOLDER 2
 #define BY_NAME_FOLLOWS 4
+#define BY_NAME_SUBMITTED 8
 
 #define WITNESS_WITH_PATH 2
 
@@ -108,6 +149,23 @@ struct frame_head {
     u32 len;
 };
 _Static_assert(sizeof(struct frame_head) == 16, "the agent reads 16 bytes");
+
+/* An entry with this lane is no frame. It asks the agent for a file's hash, and a path follows.
+ * The head's sequence number is the time. */
+#define DIGEST_LANE 65534
+
+struct digest_request {
+    struct frame_head head;
+    u64 key, stamp;
+    u64 inode, size, changed_ns;
+    u32 pid, parent_pid;
+};
+_Static_assert(sizeof(struct digest_request) == 64, "the agent reads 64 bytes");
+
+/* What a snapshot tells the agent of each process, so that it can read the arguments. */
+struct older_process {
+    u64 key, pid;
+};
 
 /* One for each CPU. */
 struct counters {

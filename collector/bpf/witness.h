@@ -5,19 +5,21 @@
 #include "syscalls.h"
 #include "describe.h"
 
-static __always_inline u64 witness_key(kptr inode)
+SUBPROGRAM u64 witness_key(kptr inode)
 {
-    u32 type = PEEK(inode, inode, i_mode) & S_IFMT;
+    u32 type = type_of(inode);
+    if (type == S_IFREG)
+        return file_key(real_inode(inode));
     if (type == S_IFIFO)
         return inode_key(KIND_PIPE, inode, 0);
     return inode_key(type == S_IFCHR || type == S_IFBLK ? KIND_DEVICE : KIND_FILE, inode, 0);
 }
 
-SUBPROGRAM int take_witness(struct call *call)
+SUBPROGRAM int take_witness(struct call *call, kptr inode)
 {
     if (!call)
         return 0;
-    kptr inode = call->seen_inode, filesystem = PEEK(inode, inode, i_sb);
+    kptr filesystem = PEEK(inode, inode, i_sb);
     /* The call holds the lock of each file that it changes. Other inodes get a ctime when the
      * lookup loads them. The low bits of the owner are flags. */
     if ((PEEK(inode, inode, i_rwsem.owner.counter) & ~7ULL) != bpf_get_current_task())
@@ -27,14 +29,14 @@ SUBPROGRAM int take_witness(struct call *call)
         call->witnessed_filesystem = filesystem;
         call->witnesses[0].key = call->witnesses[1].key = 0;
     }
-    if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR) {
+    if (type_of(inode) == S_IFDIR) {
         call->saw_folder = true;
         return 0;
     }
     struct witness witness = {witness_key(inode), inode};
     struct state *state = state_of(witness.key);
     if (state)
-        raise_object(state, inode);
+        raise_object(state, real_inode(inode));
     if (!call->witnesses[0].key || call->witnesses[0].key == witness.key)
         call->witnesses[0] = witness;
     else
@@ -42,33 +44,31 @@ SUBPROGRAM int take_witness(struct call *call)
     return 0;
 }
 
-static __always_inline int on_ctime(kptr inode)
+static __always_inline int on_ctime(void *inode)
 {
     struct thread *thread = thread_of(bpf_get_current_task_btf());
     if (!thread || thread->call.family != CALL_BY_NAME)
         return 0;
-    /* Through the map, to lose its pointer type. */
-    thread->call.seen_inode = inode;
-    take_witness(&thread->call);
+    take_witness(&thread->call, address_of(inode));
     return 0;
 }
 
 SEC("tp_btf/inode_set_ctime_to_ts")
 int on_ctime_set(u64 *context)
 {
-    return on_ctime(context[0]);
+    return on_ctime((void *)context[0]);
 }
 
 SEC("tp_btf/ctime_ns_xchg")
 int on_ctime_swapped(u64 *context)
 {
-    return on_ctime(context[0]);
+    return on_ctime((void *)context[0]);
 }
 
 SEC("tp_btf/ctime_xchg_skip")
 int on_ctime_kept(u64 *context)
 {
-    return on_ctime(context[0]);
+    return on_ctime((void *)context[0]);
 }
 
 #define MAX_MOUNTS_TRIED 32

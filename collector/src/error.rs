@@ -22,6 +22,10 @@ pub enum Error {
     Load(libbpf_rs::Error),
     #[error("cannot run {program:?}: {cause}; check its name and permissions")]
     Spawn { program: String, cause: io::Error },
+    #[error(
+        "cannot record the cgroup {folder:?}: {cause}; `findmnt -t cgroup2` shows where they are"
+    )]
+    Cgroup { folder: std::path::PathBuf, cause: String },
     #[error("cannot write the log: {0}; free some space, or choose another disk with -o")]
     Write(io::Error),
     #[error("the recorder failed: {0}")]

@@ -1,25 +1,28 @@
 //! Asks what this machine is and what it can do.
 
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
 use backtrail_event::{BootNs, Header};
-use libbpf_rs::btf::Btf;
-use libbpf_rs::btf::types::{Func, Typedef};
+use libbpf_rs::btf::types::{Func, FuncProto, Struct, Typedef};
+use libbpf_rs::btf::{Btf, ReferencesType};
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use nix::time::ClockId;
 
-use crate::{Error, Feature, Options};
+use crate::{Error, Feature, Options, Scope};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
-const UNSEEN_CHANNELS: &str = "not recorded: UDP and other datagram sockets, io_uring and AIO, \
-    vmsplice, shared anonymous memory, IPC, eventfd, signals, access to another process's memory, \
-    core dumps, data in extended attributes or names, a terminal's master side, and the calls of \
-    32-bit programs";
+/// docs/coverage.md has the particulars.
+const UNSEEN_CHANNELS: &str = "not recorded: data in names, attributes, keyrings, BPF maps, netlink \
+    and device controls; copies that the kernel makes unasked, such as core dumps, loop devices and \
+    snapshots; and who is at the far end of a raw socket, or of traffic whose addresses are translated";
 
 pub fn clock_ns(clock: ClockId) -> u64 {
     clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
@@ -57,40 +60,92 @@ pub fn denial() -> Error {
     }
 }
 
-/// The features that the kernel has and the options allow.
-pub fn features(options: &Options) -> Result<Vec<Feature>, Error> {
-    let btf = Btf::from_path(BTF_PATH).map_err(|_| Error::NoBtf)?;
-    let has_function = |name: &str| btf.type_by_name::<Func<'_>>(name).is_some();
-    let has_tracepoint =
-        |name: &str| btf.type_by_name::<Typedef<'_>>(&format!("btf_trace_{name}")).is_some();
-    let ctime_tracepoints = ["inode_set_ctime_to_ts", "ctime_ns_xchg", "ctime_xchg_skip"];
-    let found = [
-        (Feature::Casts, has_function("bpf_rdonly_cast")),
-        (Feature::FindVma, has_function("bpf_find_vma")),
-        (Feature::Witnesses, ctime_tracepoints.into_iter().all(has_tracepoint)),
-    ];
-    let is_usable =
-        |&(feature, is_there): &(Feature, bool)| is_there && !options.without.contains(&feature);
-    Ok(found.into_iter().filter(is_usable).map(|(feature, _)| feature).collect())
+/// What the running kernel offers.
+pub struct Kernel {
+    /// Those that it has and the options allow.
+    pub features: Vec<Feature>,
+    /// Whether io_uring's submissions are traced under their newer name.
+    pub has_submit_req: bool,
+    pub completions_have_entry: bool,
+    /// Whether it keeps each process's login user and session.
+    pub has_logins: bool,
 }
 
-pub fn header(options: &Options, features: &[Feature]) -> Result<Header, Error> {
+impl Kernel {
+    pub fn probe(options: &Options) -> Result<Self, Error> {
+        let btf = Btf::from_path(BTF_PATH).map_err(|_| Error::NoBtf)?;
+        let has_function = |name: &str| btf.type_by_name::<Func<'_>>(name).is_some();
+        let tracepoint = |name: &str| btf.type_by_name::<Typedef<'_>>(&format!("btf_trace_{name}"));
+        let has_tracepoint = |name: &str| tracepoint(name).is_some();
+        // The first is not the tracepoint's own.
+        let parameters = |name: &str| {
+            let function = tracepoint(name)?.referenced_type().next_type()?;
+            Some(FuncProto::try_from(function).ok()?.len() - 1)
+        };
+        let has = |feature: &Feature| match feature {
+            Feature::Casts => has_function("bpf_rdonly_cast"),
+            Feature::FindVma => has_function("bpf_find_vma"),
+            Feature::Witnesses => ["inode_set_ctime_to_ts", "ctime_ns_xchg", "ctime_xchg_skip"]
+                .into_iter()
+                .all(has_tracepoint),
+            Feature::IoUring => btf.type_by_name::<Struct<'_>>("io_cmd_data").is_some(),
+        };
+        let is_usable = |feature: &Feature| has(feature) && !options.without.contains(feature);
+        Ok(Self {
+            features: Feature::ALL.into_iter().filter(is_usable).collect(),
+            has_submit_req: has_tracepoint("io_uring_submit_req"),
+            completions_have_entry: parameters("io_uring_complete") == Some(3),
+            has_logins: Path::new("/proc/self/loginuid").exists(),
+        })
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// What no recording on it sees, whatever its scope.
+    pub fn blind_spots(&self) -> Vec<String> {
+        let lacking = Feature::ALL.into_iter().filter(|&feature| !self.has(feature));
+        let mut spots = vec![UNSEEN_CHANNELS];
+        spots.extend(lacking.filter_map(Feature::blind_spot));
+        spots.extend((!self.has_logins).then_some("this kernel keeps no login users or sessions"));
+        spots.push(if cfg!(target_arch = "x86_64") {
+            "system calls of the x32 ABI are not recorded"
+        } else {
+            "the calls of 32-bit programs are not recorded"
+        });
+        spots.into_iter().map(str::to_owned).collect()
+    }
+}
+
+/// A cgroup's id is its folder's inode number.
+pub fn cgroup_id(folder: &Path) -> Result<u64, Error> {
+    let refuse = |cause: String| Error::Cgroup { folder: folder.to_owned(), cause };
+    let found = fs::metadata(folder).map_err(|error| refuse(error.to_string()))?;
+    if !found.is_dir() || statfs(folder)?.filesystem_type() != CGROUP2_SUPER_MAGIC {
+        return Err(refuse("it is not a folder of the cgroup v2 filesystem".to_owned()));
+    }
+    Ok(found.ino())
+}
+
+pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
     let setting = |name: &str| {
         fs::read(format!("/proc/sys/kernel/{name}"))
             .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
             .map_err(|error| io::Error::other(format!("cannot read /proc ({error}); mount it")))
     };
-    let mut blind_spots = vec![
-        "only the recorded commands and their descendants were watched".to_owned(),
-        UNSEEN_CHANNELS.to_owned(),
-    ];
-    if !features.contains(&Feature::FindVma) {
-        blind_spots.push("this kernel does not show a program's dynamic loader".to_owned());
-    }
-    if !features.contains(&Feature::Witnesses) {
-        let reason = "renames, links, deletions and mode changes were matched to files by name";
-        blind_spots.push(reason.to_owned());
-    }
+    let (scope, watched) = match &options.scope {
+        Scope::Command => (
+            String::new(),
+            "only the recorded commands and their descendants were watched".to_owned(),
+        ),
+        Scope::Cgroup(folder) => {
+            let scope = format!("cgroup {:?}", folder.canonicalize()?);
+            (scope.clone(), format!("only the processes of the {scope} were watched"))
+        }
+        Scope::Host => ("host".to_owned(), "the recorder itself was not watched".to_owned()),
+    };
+    let mut blind_spots = [vec![watched], kernel.blind_spots()].concat();
     if !options.broken_rules.is_empty() {
         blind_spots
             .push("a rule of reduction was taken out, so any flow may be missing".to_owned());
@@ -100,6 +155,7 @@ pub fn header(options: &Options, features: &[Feature]) -> Result<Header, Error> 
         boot: setting("random/boot_id")?,
         session: format!("{:032x}", random()?),
         kernel: setting("osrelease")?,
+        scope,
         boot_ns: now().0,
         wall_ns: clock_ns(ClockId::CLOCK_REALTIME),
         window_ns: if options.reduce { options.window.as_nanos() as u64 } else { 0 },

@@ -15,6 +15,7 @@ pub struct Ledger {
     pub last: BootNs,
     pub written: BootNs,
     losses: HashMap<Loss, u64>,
+    /// Those that the kernel's table held at the last checkpoint.
     uids: HashSet<u32>,
     cpu_at_start_ns: u64,
 }
@@ -43,12 +44,13 @@ impl Ledger {
                 log.loss(self.last, host::now(), cause, total - known);
             }
         }
-        for uid in probes.uids().filter(|&uid| self.uids.insert(uid)) {
+        let uids = HashSet::from_iter(probes.uids());
+        for &uid in uids.difference(&self.uids) {
             if let Ok(Some(user)) = User::from_uid(Uid::from_raw(uid)) {
                 log.user(time, uid, user.name.as_bytes());
             }
         }
-        (self.last, self.written) = (time, host::now());
+        (self.last, self.written, self.uids) = (time, host::now(), uids);
         let agent_cpu_ns = host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID) - self.cpu_at_start_ns;
         let totals = Totals { agent_cpu_ns, ..probes.totals()? };
         let wall_ns =

@@ -1,12 +1,14 @@
-//! Records a command and its descendants into a log.
+//! Records a command, a cgroup or the whole host into a log.
 
 mod agent;
+mod digests;
 mod error;
 mod host;
 mod ledger;
 mod options;
 mod probes;
 mod pump;
+mod snapshot;
 mod supervisor;
 mod sweeper;
 
@@ -17,4 +19,5 @@ mod skeleton {
 
 pub use agent::{Outcome, Progress, Recorder};
 pub use error::Error;
-pub use options::{Feature, Options, Rule};
+pub use host::Kernel;
+pub use options::{Feature, Options, Rule, Scope};

@@ -1,4 +1,5 @@
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -11,19 +12,73 @@ pub enum Feature {
     FindVma,
     /// The ctime tracepoints (6.13), which show the file behind a rename, link, unlink or chmod.
     Witnesses,
+    /// io_uring's tracepoints as they are from 6.0 on, which show each request's file.
+    IoUring,
+}
+
+impl Feature {
+    pub const ALL: [Self; 4] = [Self::FindVma, Self::IoUring, Self::Casts, Self::Witnesses];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Casts => "casts",
+            Self::FindVma => "find-vma",
+            Self::Witnesses => "witnesses",
+            Self::IoUring => "io-uring",
+        }
+    }
+
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Casts => "kernel memory is read without helper calls",
+            Self::FindVma => "each program's dynamic loader is seen",
+            Self::Witnesses => "the kernel shows which file a rename, link or deletion changes",
+            Self::IoUring => "io_uring's requests are followed",
+        }
+    }
+
+    /// The first release of Linux that has it. Distributions add some to older ones.
+    pub fn since(self) -> &'static str {
+        match self {
+            Self::Casts => "6.2",
+            Self::FindVma => "5.17",
+            Self::Witnesses => "6.13",
+            Self::IoUring => "6.0",
+        }
+    }
+
+    /// What a recording lacks without it. `None` if it is only slower.
+    pub fn blind_spot(self) -> Option<&'static str> {
+        match self {
+            Self::Casts => None,
+            Self::FindVma => Some("this kernel does not show a program's dynamic loader"),
+            Self::Witnesses => Some(
+                "renames, links, deletions and changes of mode or attributes were matched to files by name",
+            ),
+            Self::IoUring => Some(
+                "this kernel does not show io_uring's requests; a process that uses a ring makes a gap",
+            ),
+        }
+    }
 }
 
 impl FromStr for Feature {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "casts" => Ok(Self::Casts),
-            "find-vma" => Ok(Self::FindVma),
-            "witnesses" => Ok(Self::Witnesses),
-            _ => Err("the features are casts, find-vma and witnesses"),
-        }
+        let found = Self::ALL.into_iter().find(|feature| feature.name() == name);
+        found.ok_or("the features are casts, find-vma, io-uring and witnesses")
     }
+}
+
+/// What is recorded beside the command and its descendants.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Command,
+    /// A folder of the cgroup v2 filesystem, and all below it.
+    Cgroup(PathBuf),
+    Host,
 }
 
 /// A rule of reduction, as `bpf/rules.h` numbers it. Tests take one out to show that it matters.
@@ -43,6 +98,7 @@ impl FromStr for Rule {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    pub scope: Scope,
     /// Whether repeats are dropped in the kernel.
     pub reduce: bool,
     /// The longest that a recorded flow stands for its repeats.
@@ -81,6 +137,7 @@ impl Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            scope: Scope::Command,
             reduce: true,
             window: Duration::from_secs(10),
             cache_entries: 1 << 18,

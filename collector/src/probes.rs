@@ -9,11 +9,12 @@ use std::{io, ptr};
 use backtrail_event::{BootNs, Loss, Reason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
-    ErrorKind, MapCore, MapFlags, OpenObject, PrintLevel, Program, ProgramInput, libbpf_sys,
+    ErrorKind, Iter, MapCore, MapFlags, OpenObject, PrintLevel, Program, ProgramInput, libbpf_sys,
 };
 
+use crate::host::{self, Kernel};
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
-use crate::{Error, Feature, Options, host};
+use crate::{Error, Feature, Options, Scope};
 
 const LANES_PER_CPU: u32 = 4;
 const FACTS_PER_STATE: u32 = 8;
@@ -40,7 +41,7 @@ impl<'a> Probes<'a> {
     pub fn load(
         storage: &'a mut Storage,
         options: &Options,
-        features: &[Feature],
+        kernel: &Kernel,
     ) -> Result<Self, Error> {
         let wants_log = std::env::var_os("BACKTRAIL_BPF_LOG").is_some();
         libbpf_rs::set_print(wants_log.then_some((PrintLevel::Debug, |_, text| eprint!("{text}"))));
@@ -64,7 +65,7 @@ impl<'a> Probes<'a> {
         open.maps.states.set_max_entries(states)?;
         open.maps.ring.set_max_entries(ring_bytes)?;
 
-        let has_witnesses = features.contains(&Feature::Witnesses);
+        let has_witnesses = kernel.has(Feature::Witnesses);
         // Without witnesses, no file would be seen to be deleted.
         let holds = options.reduce && has_witnesses && !options.hold.is_zero();
         let held_files = options.held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
@@ -75,11 +76,31 @@ impl<'a> Probes<'a> {
         open.progs.on_ctime_set.set_autoload(has_witnesses);
         open.progs.on_ctime_swapped.set_autoload(has_witnesses);
         open.progs.on_ctime_kept.set_autoload(has_witnesses);
+        let has_io_uring = kernel.has(Feature::IoUring);
+        open.progs.on_submit.set_autoload(has_io_uring && kernel.has_submit_req);
+        open.progs.on_submit_sqe.set_autoload(has_io_uring && !kernel.has_submit_req);
+        open.progs.on_complete.set_autoload(has_io_uring);
+        let progs = &mut open.progs;
+        for walker in [
+            &mut progs.snapshot_tasks,
+            &mut progs.snapshot_mappings,
+            &mut progs.snapshot_descriptors,
+        ] {
+            walker.set_autoload(options.scope != Scope::Command);
+            walker.set_autoattach(false);
+        }
 
         let settings = open.maps.rodata_data.as_deref_mut().expect("the programs have settings");
-        settings.has_casts = features.contains(&Feature::Casts);
-        settings.has_find_vma = features.contains(&Feature::FindVma);
+        settings.has_casts = kernel.has(Feature::Casts);
+        settings.has_find_vma = kernel.has(Feature::FindVma);
         settings.has_witnesses = has_witnesses;
+        settings.has_io_uring = has_io_uring;
+        settings.completions_have_entry = kernel.completions_have_entry;
+        (settings.scope, settings.scope_cgroup_id) = match &options.scope {
+            Scope::Command => (0, 0),
+            Scope::Cgroup(folder) => (1, host::cgroup_id(folder)?),
+            Scope::Host => (2, 0),
+        };
         settings.reduce = options.reduce;
         settings.window_ns = options.window.as_nanos() as u64;
         // The tick count can lag, which must not stretch the window.
@@ -113,12 +134,41 @@ impl<'a> Probes<'a> {
         &self.skeleton.maps.ring
     }
 
-    /// Puts the processes that the calling thread starts from now on in scope.
+    /// Starts the recording. The processes that the calling thread starts from now on are in scope.
     pub fn become_launcher(&self) -> Result<(), Error> {
         match self.skeleton.progs.become_launcher.test_run(ProgramInput::default())?.return_value {
             0 => Ok(()),
             _ => Err(io::Error::from(io::ErrorKind::OutOfMemory).into()),
         }
+    }
+
+    /// Processes that are adopted from now on count as adopted at `time`; with `None`, when they are.
+    pub fn backdate_adoptions(&self, time: Option<BootNs>) {
+        // SAFETY: the variables stay mapped while the skeleton lives, and we hold no reference.
+        unsafe {
+            (&raw mut (*self.variables).first_snapshot_ns)
+                .write_volatile(time.unwrap_or_default().0)
+        }
+    }
+
+    /// How many processes have come into scope other than by a fork.
+    pub fn adopted_processes(&self) -> u64 {
+        self.variables().adopted_processes
+    }
+
+    /// Starts a round of the snapshot, which goes on as these are read in turn: the first gives a
+    /// `struct older_process` for each process, and the others nothing of use.
+    pub fn snapshot(&self) -> Result<[Iter; 3], Error> {
+        let round = self.variables().snapshot_round.checked_add(1).unwrap_or(1);
+        // SAFETY: as above.
+        unsafe { (&raw mut (*self.variables).snapshot_round).write_volatile(round) };
+        let progs = &self.skeleton.progs;
+        let start = |walker: &libbpf_rs::ProgramMut<'_>| Iter::new(&walker.attach()?);
+        Ok([
+            start(&progs.snapshot_tasks)?,
+            start(&progs.snapshot_mappings)?,
+            start(&progs.snapshot_descriptors)?,
+        ])
     }
 
     /// Sends what the lanes hold to the ring.

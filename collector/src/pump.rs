@@ -12,8 +12,10 @@ use libbpf_rs::RingBuffer;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use crate::digests::{DIGEST_LANE, Digests};
 use crate::ledger::Ledger;
 use crate::probes::Probes;
+use crate::snapshot::Snapshots;
 use crate::supervisor::Supervisor;
 use crate::sweeper::Sweeper;
 use crate::{Error, Progress, host};
@@ -21,6 +23,9 @@ use crate::{Error, Progress, host};
 /// The longest that a record waits in a CPU's buffer.
 const FLUSH_AFTER: Duration = Duration::from_millis(16);
 const CHECKPOINT_EVERY_NS: u64 = 250_000_000;
+/// After the last record, checkpoints go on until one vouches for this much later. A reader that
+/// follows the log waits for that before it puts the record in its place.
+const SETTLE_NS: u64 = 1_250_000_000;
 /// A flush can only be held up by a full ring, which we empty, or by an append in progress.
 const MAX_FLUSH_ATTEMPTS: u32 = 1000;
 /// Bounds one turn at the ring, so that a flood cannot keep us from signals and timers.
@@ -30,6 +35,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Sink<W> {
     pub log: LogWriter<W>,
+    pub digests: Digests,
     pub error: Option<io::Error>,
 }
 
@@ -42,7 +48,9 @@ impl<W: Write> Sink<W> {
             return 0;
         };
         let lane = u16::from_le_bytes([*lane_low, *lane_high]);
-        if self.error.is_none() {
+        if lane == DIGEST_LANE {
+            self.digests.request(entry);
+        } else if self.error.is_none() {
             self.error = self.log.frame(lane, u64::from_le_bytes(*sequence), records).err();
         }
         0
@@ -55,6 +63,7 @@ pub struct Pump<'a, W> {
     pub sink: &'a RefCell<Sink<W>>,
     pub ledger: Ledger,
     pub sweeper: Sweeper,
+    pub snapshots: Snapshots,
 }
 
 impl<W: Write> Pump<'_, W> {
@@ -65,6 +74,7 @@ impl<W: Write> Pump<'_, W> {
         report: &mut impl FnMut(Progress<'_>),
     ) -> Result<(ExitStatus, u64), Error> {
         let (mut flush_at, mut tell_at, mut has_told) = (None, None, false);
+        let mut last_active = host::now();
         loop {
             let wake_at = [flush_at, tell_at, self.sweeper.due_at(), supervisor.deadline()]
                 .into_iter()
@@ -90,14 +100,31 @@ impl<W: Write> Pump<'_, W> {
             self.sweeper.tend(self.probes, now)?;
             if is_due(flush_at) {
                 flush_at = None;
+                if self.snapshots.is_due(self.probes, now) {
+                    self.snapshot()?;
+                }
                 self.on_timer()?;
             } else {
                 self.drain()?;
             }
             if self.probes.flush_is_armed().load(Ordering::SeqCst) != 0 {
-                flush_at.get_or_insert(now + FLUSH_AFTER);
+                last_active = host::now();
+                flush_at = Some(flush_at.unwrap_or(now + FLUSH_AFTER).min(now + FLUSH_AFTER));
+            } else if self.ledger.last.0 < last_active.0 + SETTLE_NS
+                || self.sink.borrow().digests.is_busy()
+            {
+                flush_at.get_or_insert(now + Duration::from_nanos(CHECKPOINT_EVERY_NS));
             }
         }
+    }
+
+    /// Describes the processes that have come into scope since the last time.
+    pub fn snapshot(&mut self) -> Result<(), Error> {
+        let mut snapshots = std::mem::take(&mut self.snapshots);
+        let older = snapshots.take(self.probes, || self.drain().map(drop))?;
+        self.snapshots = snapshots;
+        let log = &mut self.sink.borrow_mut().log;
+        older.iter().try_for_each(|process| process.add_arguments(log)).map_err(Error::Write)
     }
 
     /// True if a signal has come.
@@ -128,12 +155,15 @@ impl<W: Write> Pump<'_, W> {
         }
         let is_all_logged = self.drain()? && !flush.left_records;
         if is_all_logged && time.0 - self.ledger.written.0 >= CHECKPOINT_EVERY_NS {
-            self.ledger.checkpoint(released_until, self.probes, &mut self.sink.borrow_mut().log)?;
+            self.checkpoint(released_until)?;
         }
         self.sink.borrow_mut().log.flush().map_err(Error::Write)
     }
 
     fn finish(&mut self) -> Result<(), Error> {
+        if self.snapshots.is_behind(self.probes) {
+            self.snapshot()?;
+        }
         let time = host::now();
         self.probes.sweep(BootNs(u64::MAX))?;
         for _ in 0..MAX_FLUSH_ATTEMPTS {
@@ -143,7 +173,14 @@ impl<W: Write> Pump<'_, W> {
             }
             std::thread::yield_now();
         }
-        self.ledger.checkpoint(time, self.probes, &mut self.sink.borrow_mut().log)
+        self.sink.borrow_mut().digests.wait();
+        self.checkpoint(time)
+    }
+
+    fn checkpoint(&mut self, time: BootNs) -> Result<(), Error> {
+        let Sink { log, digests, .. } = &mut *self.sink.borrow_mut();
+        digests.add_finished(log).map_err(Error::Write)?;
+        self.ledger.checkpoint(time, self.probes, log)
     }
 
     /// True if the ring was emptied.

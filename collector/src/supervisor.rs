@@ -43,7 +43,8 @@ impl Drop for Signals {
 }
 
 pub struct Supervisor<'a> {
-    child: Child,
+    /// Without a command, the first signal ends the recording.
+    child: Option<Child>,
     signals: &'a SignalFd,
     status: Option<ExitStatus>,
     waits_for_descendants: bool,
@@ -52,17 +53,20 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn spawn(
-        command: &mut Command,
+        command: Option<&mut Command>,
         signals: &'a Signals,
         waits_for_descendants: bool,
     ) -> Result<Self, Error> {
         let old_mask = signals.old_mask;
-        // SAFETY: setting the signal mask is async-signal-safe.
-        unsafe { command.pre_exec(move || Ok(old_mask.thread_set_mask()?)) };
-        let child = command.spawn().map_err(|cause| Error::Spawn {
-            program: command.get_program().to_string_lossy().into_owned(),
-            cause,
-        })?;
+        let spawn = |command: &mut Command| {
+            // SAFETY: setting the signal mask is async-signal-safe.
+            unsafe { command.pre_exec(move || Ok(old_mask.thread_set_mask()?)) };
+            command.spawn().map_err(|cause| Error::Spawn {
+                program: command.get_program().to_string_lossy().into_owned(),
+                cause,
+            })
+        };
+        let child = command.map(spawn).transpose()?;
         Ok(Self {
             child,
             signals: &signals.fd,
@@ -83,13 +87,21 @@ impl<'a> Supervisor<'a> {
             let signal = Signal::try_from(info.ssi_signo as i32)?;
             if signal != Signal::SIGCHLD {
                 self.waits_for_descendants = false;
-                // A terminal's signal has reached the command too. One sent to us alone has not.
-                if self.status.is_none() && info.ssi_code != nix::libc::SI_KERNEL {
-                    let _ = signal::kill(Pid::from_raw(self.child.id() as i32), signal);
+                match &self.child {
+                    None => self.status = Some(ExitStatus::default()),
+                    // A terminal's signal has reached the command too. One sent to us alone has not.
+                    Some(child)
+                        if self.status.is_none() && info.ssi_code != nix::libc::SI_KERNEL =>
+                    {
+                        let _ = signal::kill(Pid::from_raw(child.id() as i32), signal);
+                    }
+                    Some(_) => {}
                 }
             }
         }
-        self.status = self.child.try_wait()?;
+        if let Some(child) = &mut self.child {
+            self.status = child.try_wait()?;
+        }
         if self.status.is_some() && !self.waits_for_descendants {
             self.deadline.get_or_insert_with(|| Instant::now() + GRACE);
         }
@@ -109,7 +121,7 @@ impl<'a> Supervisor<'a> {
     pub fn see_out(&mut self) -> Result<(), Error> {
         loop {
             self.handle_signals()?;
-            if self.status.is_some() {
+            if self.status.is_some() || self.child.is_none() {
                 return Ok(());
             }
             let _ = poll(&mut [PollFd::new(self.fd(), PollFlags::POLLIN)], PollTimeout::NONE);

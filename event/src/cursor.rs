@@ -2,8 +2,8 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 
-use crate::wire::{PATH_CUT, PATH_DETACHED, PATH_UNLINKED};
-use crate::{Key, Name, Path, Range};
+use crate::wire::{PATH_CUT, PATH_DETACHED, PATH_OWN_ROOT, PATH_UNLINKED};
+use crate::{Key, Name, Owner, Path, Range};
 
 pub(crate) struct Cursor<'a>(pub &'a [u8]);
 
@@ -39,6 +39,10 @@ impl<'a> Cursor<'a> {
         self.word().map(Key)
     }
 
+    pub fn optional_key(&mut self) -> Option<Option<Key>> {
+        self.any_key().map(|key| key.kind().map(|_| key))
+    }
+
     pub fn key(&mut self) -> Option<Key> {
         self.any_key().filter(|key| key.kind().is_some())
     }
@@ -72,11 +76,17 @@ impl<'a> Cursor<'a> {
             bytes: names.join(&b'/'),
             is_cut: flags & PATH_CUT != 0,
             is_unlinked: flags & PATH_UNLINKED != 0,
+            is_from_own_root: flags & PATH_OWN_ROOT != 0,
         })
     }
 
     pub fn name(&mut self) -> Option<Name> {
         Some(Name { folder: self.path()?, text: self.text()?.to_vec() })
+    }
+
+    pub fn owner(&mut self) -> Option<Owner> {
+        let (pid, inner_pid, uid) = (self.int32()?, self.int32()?, self.int32()?);
+        Some(Owner { pid, inner_pid: (inner_pid != 0).then_some(inner_pid), uid })
     }
 
     pub fn range(&mut self) -> Option<Range> {

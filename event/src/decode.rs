@@ -2,10 +2,12 @@
 
 use crate::cursor::Cursor;
 use crate::wire::{
-    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, TAG_MASK, Tag, WITNESS_WITH_PATH,
+    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, TAG_MASK, Tag,
+    WITNESS_WITH_PATH,
 };
 use crate::{
-    BootNs, ByName, Change, Ends, Event, Image, Key, Loss, Mark, Name, Totals, Unit, What, Witness,
+    Act, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark, Name,
+    Path, Subject, Totals, Unit, What, Witness,
 };
 
 /// Appends the events in one frame. False if some record makes no sense; those before it are kept.
@@ -19,7 +21,7 @@ pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
         match tag {
             Tag::Producer => (producer, unit) = (cursor.key()?, None),
             Tag::Unit => unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
-            Tag::Loss | Tag::User | Tag::Checkpoint | Tag::End => {
+            Tag::Loss | Tag::User | Tag::Arguments | Tag::Digest | Tag::Checkpoint | Tag::End => {
                 events.push(Event {
                     time,
                     producer: Key(0),
@@ -42,6 +44,11 @@ pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
     true
 }
 
+/// Reads a path as the BPF programs write one.
+pub fn decode_path(bytes: &[u8]) -> Option<Path> {
+    Cursor(bytes).path()
+}
+
 fn later(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
     time.0.checked_add(c.int()?).map(BootNs)
 }
@@ -55,21 +62,22 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
     Some(match tag {
         Tag::Producer | Tag::Unit => return None,
         Tag::Image => What::Image(Box::new(Image {
-            pid: c.int32()?,
-            uid: c.int32()?,
+            owner: c.owner()?,
             exe: c.any_key()?,
+            stamp: c.word()?,
+            inode: c.int()?,
+            path: c.path()?,
             cwd: c.path()?,
             argv: arguments(c.counted()?),
             is_argv_cut: c.flag()?,
         })),
-        Tag::Fork => What::Fork {
-            child: c.key()?,
-            entered: earlier(time, c)?,
-            pid: c.int32()?,
-            uid: c.int32()?,
-        },
+        Tag::Fork => What::Fork { child: c.key()?, entered: earlier(time, c)?, owner: c.owner()? },
+        Tag::Context => What::Context(Box::new(context(c)?)),
+        Tag::Older => What::Older { started: BootNs(c.int()?), parent: c.optional_key()? },
+        Tag::HadOpen => What::HadOpen { key: c.key()?, descriptor: c.int32()? },
+        Tag::Outsider => What::Outsider { key: c.key()?, owner: c.owner()?, exe: c.path()? },
         Tag::Exec => What::Exec {
-            previous: Some(c.any_key()?).filter(|key| key.kind().is_some()),
+            previous: c.optional_key()?,
             script: Some(c.text()?.to_vec()).filter(|name| !name.is_empty()),
         },
         Tag::Exit => What::Exit { status: c.int32()? },
@@ -79,6 +87,21 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
         },
         Tag::Unix => What::Unix { key: c.key()?, name: c.counted()?.to_vec() },
+        Tag::Udp => What::Udp {
+            key: c.key()?,
+            is_sent: c.flag()?,
+            ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
+            network: c.int32()?,
+        },
+        Tag::Channel => What::Channel { key: c.key()?, number: c.int32()? },
+        Tag::CopyUp => What::CopyUp { key: c.key()?, lower: c.key()?, inode: c.int()? },
+        Tag::Birth => What::Birth { key: c.key()? },
+        Tag::Signal | Tag::Ptrace => What::Reach {
+            key: c.key()?,
+            is_signal: tag == Tag::Signal,
+            busy_until: Some(later(time, c)?).filter(|&until| until != time),
+        },
+        Tag::Act | Tag::SocketAct => What::Act(Box::new(deed(tag, c)?)),
         Tag::Read => What::Read { key: c.key()?, until: time, is_busy: false },
         Tag::ReadSpan | Tag::BusyRead => {
             What::Read { key: c.key()?, until: later(time, c)?, is_busy: tag == Tag::BusyRead }
@@ -87,8 +110,8 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
         Tag::BusyWrite => What::Write { key: c.key()?, busy_until: Some(later(time, c)?) },
         Tag::Undo => What::Undo { key: c.key()? },
         Tag::Copy | Tag::CopyEnd | Tag::BusyCopy => What::Copy {
-            to: c.key()?,
-            from: c.key()?,
+            to: c.any_key()?,
+            from: c.any_key()?,
             until: if tag == Tag::Copy { None } else { Some(later(time, c)?) },
             is_busy: tag == Tag::BusyCopy,
         },
@@ -116,6 +139,14 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             count: c.int()?,
         },
         Tag::User => What::User { uid: c.int32()?, name: c.counted()?.to_vec() },
+        Tag::Arguments => {
+            What::Arguments { key: c.key()?, argv: arguments(c.counted()?), is_cut: c.flag()? }
+        }
+        Tag::Digest => What::Digest {
+            key: c.key()?,
+            stamp: c.word()?,
+            sha256: Box::new(c.take(32)?.try_into().ok()?),
+        },
         Tag::Checkpoint => What::Checkpoint { wall_ns: c.word()?, totals: Box::new(totals(c)?) },
         Tag::End => What::End { frames: c.int()?, live_threads: c.int()? },
     })
@@ -124,6 +155,34 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
 fn arguments(bytes: &[u8]) -> Vec<Vec<u8>> {
     let unterminated = |argument: &[u8]| argument.strip_suffix(&[0]).unwrap_or(argument).to_vec();
     bytes.split_inclusive(|&byte| byte == 0).map(unterminated).collect()
+}
+
+fn context(c: &mut Cursor<'_>) -> Option<Context> {
+    let if_set = |id: u32| (id != u32::MAX).then_some(id);
+    Some(Context {
+        uid: c.int32()?,
+        real_uid: c.int32()?,
+        gid: c.int32()?,
+        capabilities: c.int()?,
+        login_uid: if_set(c.int32()?),
+        session: if_set(c.int32()?),
+        namespaces: [c.int32()?, c.int32()?, c.int32()?, c.int32()?, c.int32()?, c.int32()?],
+        cgroup: c.path()?,
+        legacy_cgroup: c.path()?,
+    })
+}
+
+fn deed(tag: Tag, c: &mut Cursor<'_>) -> Option<Deed> {
+    let (act, errno) = (Act::from_number(c.byte()?)?, c.int32()?);
+    let subject = if tag == Tag::Act {
+        Subject::Named { name: c.name()?, text: c.text()?.to_vec() }
+    } else {
+        match Kind::from_number(c.byte()?)? {
+            Kind::Unix | Kind::Datagrams => Subject::Unix { name: c.counted()?.to_vec() },
+            kind => Subject::Address { kind, address: c.endpoint()? },
+        }
+    };
+    Some(Deed { act, errno, subject })
 }
 
 fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
@@ -149,6 +208,7 @@ fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
         name,
         other,
         follows_symlink: flags & BY_NAME_FOLLOWS != 0,
+        is_submitted: flags & BY_NAME_SUBMITTED != 0,
         is_folder: flags & BY_NAME_FOLDER != 0,
         is_emptied: flags & BY_NAME_EMPTIED != 0,
         witnesses,

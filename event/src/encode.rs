@@ -1,7 +1,7 @@
 //! The records that the agent writes itself. The BPF programs write all others.
 
 use crate::wire::Tag;
-use crate::{BootNs, Loss, Totals};
+use crate::{BootNs, Key, Loss, Totals};
 
 #[derive(Default)]
 pub(crate) struct Encoder {
@@ -12,6 +12,10 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub fn take(&mut self) -> Vec<u8> {
         std::mem::take(self).bytes
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn loss(&mut self, from: BootNs, until: BootNs, cause: Loss, count: u64) {
@@ -25,6 +29,19 @@ impl Encoder {
         self.head(Tag::User, time);
         self.int(uid.into());
         self.counted(name);
+    }
+
+    pub fn arguments(&mut self, time: BootNs, key: Key, bytes: &[u8], is_cut: bool) {
+        self.head(Tag::Arguments, time);
+        self.bytes.extend(key.0.to_le_bytes());
+        self.counted(bytes);
+        self.bytes.push(is_cut.into());
+    }
+
+    pub fn digest(&mut self, time: BootNs, key: Key, stamp: u64, sha256: &[u8; 32]) {
+        self.head(Tag::Digest, time);
+        self.bytes.extend([key.0.to_le_bytes(), stamp.to_le_bytes()].as_flattened());
+        self.bytes.extend(sha256);
     }
 
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 const SIGNATURE: &[u8; 8] = b"\x89BTL\r\n\x1a\n";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 const FIXED_LEN: usize = 14;
 const MAX_JSON_LEN: usize = 1 << 20;
 
@@ -19,6 +19,9 @@ pub struct Header {
     /// Random, and so unique to this recording.
     pub session: String,
     pub kernel: String,
+    /// `host`, or `cgroup` and its path. Empty for a command and its descendants.
+    #[serde(default)]
+    pub scope: String,
     /// The boot clock when the recording began, and the wall clock at the same moment.
     pub boot_ns: u64,
     pub wall_ns: u64,

@@ -11,7 +11,7 @@ mod summary;
 pub mod wire;
 mod writer;
 
-pub use decode::decode;
+pub use decode::{decode, decode_path};
 pub use header::Header;
 pub use model::*;
 pub use reader::LogReader;
@@ -25,7 +25,9 @@ pub enum Error {
     Empty,
     #[error("not a Backtrail log (no signature at byte 0); make one with `backtrail record -o`")]
     Foreign,
-    #[error("log format {0} (byte 8) is not one that this release reads; use a newer Backtrail")]
+    #[error(
+        "log format {0} (byte 8) is not one that this release reads; use the Backtrail that wrote it"
+    )]
     Version(u16),
     #[error("the log's header is cut short at byte {0}; copy the log again")]
     HeaderCut(usize),

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
-pub use crate::wire::{Change, Kind, Loss, Mark, Reason};
+pub use crate::wire::{Act, Change, Kind, Loss, Mark, Reason};
 use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
 /// Nanoseconds on the host's boot clock, which never steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BootNs(pub u64);
 
-/// A hash of the kernel's identity for a process, file, pipe or connection.
+/// A hash of the kernel's identity for a process, or for anything that data flows through.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub u64);
 
 impl Key {
     /// `None` for the key 0, which stands for nothing.
     pub fn kind(self) -> Option<Kind> {
-        Kind::from_number(self.0 as u8 & 7)
+        Kind::from_number(self.0 as u8 & 15)
     }
 }
 
@@ -56,12 +56,29 @@ pub struct Event {
 pub enum What {
     /// Describes the producer.
     Image(Box<Image>),
+    /// The producer's, from now on.
+    Context(Box<Context>),
+    /// The producer was running before it came into scope. The parent is its present one.
+    Older {
+        started: BootNs,
+        parent: Option<Key>,
+    },
+    /// The producer had this descriptor when it came into scope.
+    HadOpen {
+        key: Key,
+        descriptor: u32,
+    },
+    /// Describes a process that the producer reaches into, and that may be out of scope.
+    Outsider {
+        key: Key,
+        owner: Owner,
+        exe: Path,
+    },
     Fork {
         child: Key,
         /// When the call began.
         entered: BootNs,
-        pid: u32,
-        uid: u32,
+        owner: Owner,
     },
     /// The producer is the new image. Its executable is the interpreter, if there is a script.
     Exec {
@@ -88,6 +105,29 @@ pub enum What {
         name: Vec<u8>,
     },
 
+    Udp {
+        key: Key,
+        is_sent: bool,
+        /// Either may be unspecified: a socket that takes any address, or a sender that is not known.
+        ends: Box<Ends>,
+        network: u32,
+    },
+    /// The number is an IPC object's id, or a socket's family above 16 bits of protocol.
+    Channel {
+        key: Key,
+        number: u32,
+    },
+    /// An overlay made this file, at some earlier time, as a copy of one in a lower layer.
+    CopyUp {
+        key: Key,
+        lower: Key,
+        inode: u64,
+    },
+    /// The key has come to stand for a new object.
+    Birth {
+        key: Key,
+    },
+
     /// A busy flow's interval stands for events that may or may not have come.
     Read {
         key: Key,
@@ -98,11 +138,19 @@ pub enum What {
         key: Key,
         busy_until: Option<BootNs>,
     },
-    /// The write or copy to `key` that began at this same time has failed.
+    /// The producer asked for a signal to the process `key`, or acted on it with ptrace.
+    Reach {
+        key: Key,
+        is_signal: bool,
+        busy_until: Option<BootNs>,
+    },
+    /// The write or copy to `key` that began at this same time has failed. A copy into memory goes by
+    /// its source, and a submitted call by name by its producer.
     Undo {
         key: Key,
     },
-    /// A copy in the kernel began. It has no end yet in the record from the call's entry.
+    /// A copy in the kernel began. It has no end yet in the record from the call's entry. For an
+    /// asynchronous read or write one key is 0, and stands for the producer's memory.
     Copy {
         from: Key,
         to: Key,
@@ -147,6 +195,7 @@ pub enum What {
         mark: Mark,
         value: u64,
     },
+    Act(Box<Deed>),
 
     Loss {
         until: BootNs,
@@ -156,6 +205,18 @@ pub enum What {
     User {
         uid: u32,
         name: Vec<u8>,
+    },
+    /// Those of a process that was running before it came into scope, as the agent found them.
+    Arguments {
+        key: Key,
+        argv: Vec<Vec<u8>>,
+        is_cut: bool,
+    },
+    /// Of the content that a file had when it had this stamp.
+    Digest {
+        key: Key,
+        stamp: u64,
+        sha256: Box<[u8; 32]>,
     },
     /// Every record that the kernel wrote or held before this time is earlier in the log.
     Checkpoint {
@@ -171,12 +232,65 @@ pub enum What {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
-    pub pid: u32,
-    pub uid: u32,
+    pub owner: Owner,
     pub exe: Key,
+    /// Differs for each content that the executable has had.
+    pub stamp: u64,
+    pub inode: u64,
+    pub path: Path,
     pub cwd: Path,
     pub argv: Vec<Vec<u8>>,
     pub is_argv_cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub pid: u32,
+    /// In its own pid namespace, if that is not the recorder's.
+    pub inner_pid: Option<u32>,
+    pub uid: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Context {
+    /// The effective user, group and capabilities.
+    pub uid: u32,
+    pub real_uid: u32,
+    pub gid: u32,
+    pub capabilities: u64,
+    /// As the kernel's audit system has them. They outlast a change of user.
+    pub login_uid: Option<u32>,
+    pub session: Option<u32>,
+    /// The inode numbers of its mount, network, pid, user, IPC and UTS namespaces.
+    pub namespaces: [u32; 6],
+    pub cgroup: Path,
+    /// In the pids controller, if that has a hierarchy of version 1.
+    pub legacy_cgroup: Path,
+}
+
+/// Something that a process did, or was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deed {
+    pub act: Act,
+    /// 0 if it worked.
+    pub errno: u32,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The text is a mount's source, or the name of a module or program. Either may be empty.
+    Named {
+        name: Name,
+        text: Vec<u8>,
+    },
+    Address {
+        kind: Kind,
+        address: SocketAddr,
+    },
+    Unix {
+        name: Vec<u8>,
+    },
 }
 
 /// A path as the kernel has it.
@@ -187,6 +301,8 @@ pub struct Path {
     pub is_cut: bool,
     /// The name had been removed by the time of the record.
     pub is_unlinked: bool,
+    /// It starts from the root of a process in another mount namespace than the recorder.
+    pub is_from_own_root: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -212,6 +328,8 @@ pub struct ByName {
     pub other: Option<Name>,
     pub follows_symlink: bool,
     pub is_folder: bool,
+    /// It was recorded before it ran, so an undo may follow.
+    pub is_submitted: bool,
     /// The file starts a new life when the call returns.
     pub is_emptied: bool,
     /// The files that the kernel was seen to change. Older kernels show none.

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use crate::frame::{COMPRESSED, Frame, HEAD_LEN, MARKER, MAX_PAYLOAD_LEN, NoFrame};
 use crate::{Error, Event, Header, Summary, decode};
 
-const READ_LEN: u64 = 1 << 20;
+const READ_LEN: usize = 1 << 16;
 
 pub struct LogReader<R> {
     input: R,
@@ -41,18 +41,26 @@ impl<R: Read> LogReader<R> {
         &self.header
     }
 
+    /// Of the frames read so far.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
     /// Replaces `events` with those of the next whole frame. False at the end of the input.
     pub fn next_frame(&mut self, events: &mut Vec<Event>) -> io::Result<bool> {
         let seed = self.header.checksum_seed();
         events.clear();
         loop {
-            self.fill()?;
             let bytes = &self.buffer[self.used..];
-            if bytes.is_empty() {
+            if bytes.is_empty() && self.is_exhausted {
                 return Ok(false);
             }
             let frame = match Frame::parse(bytes, seed) {
                 Ok(frame) => frame,
+                Err(NoFrame::Incomplete) if !self.is_exhausted => {
+                    self.fill()?;
+                    continue;
+                }
                 Err(reason) => {
                     let len = memchr::memchr(MARKER[0], &bytes[1..]).map_or(bytes.len(), |i| i + 1);
                     let is_cut = reason == NoFrame::Incomplete;
@@ -99,15 +107,18 @@ impl<R: Read> LogReader<R> {
         Ok(self.summary)
     }
 
-    /// Afterwards the buffer holds a whole frame, unless the input ends first.
+    /// Takes what the input has now, so that a log can be followed as it is written.
     fn fill(&mut self) -> io::Result<()> {
-        if self.is_exhausted || self.buffer.len() - self.used >= HEAD_LEN + MAX_PAYLOAD_LEN {
-            return Ok(());
-        }
         self.buffer.drain(..self.used);
         self.used = 0;
-        let len = self.input.by_ref().take(READ_LEN).read_to_end(&mut self.buffer)?;
-        self.is_exhausted = (len as u64) < READ_LEN;
+        let kept = self.buffer.len();
+        self.buffer.resize(kept + READ_LEN, 0);
+        let read = self.input.read(&mut self.buffer[kept..]);
+        self.buffer.truncate(kept + *read.as_ref().unwrap_or(&0));
+        match read {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            read => self.is_exhausted = read? == 0,
+        }
         Ok(())
     }
 }

@@ -92,7 +92,7 @@ impl Summary {
                         self.add_hole(event.time, None, None, STOPPED);
                     }
                 }
-                What::User { .. } => {}
+                What::User { .. } | What::Arguments { .. } | What::Digest { .. } => {}
                 _ => self.records += 1,
             }
         }

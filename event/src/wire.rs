@@ -21,7 +21,7 @@ macro_rules! numbered {
 }
 
 numbered! {
-    /// The low six bits of a record's first byte. The agent writes those from 32 on.
+    /// The low six bits of a record's first byte. The agent writes those from 56 on.
     Tag {
         Producer = 1,
         Image = 2,
@@ -51,9 +51,23 @@ numbered! {
         BusyWrite = 26,
         BusyCopy = 27,
         Linger = 28,
-        User = 32,
-        Checkpoint = 33,
-        End = 34,
+        Udp = 29,
+        Channel = 30,
+        Birth = 31,
+        Signal = 32,
+        Ptrace = 33,
+        Outsider = 34,
+        Context = 35,
+        Act = 36,
+        SocketAct = 37,
+        CopyUp = 38,
+        Older = 39,
+        HadOpen = 40,
+        User = 56,
+        Checkpoint = 57,
+        End = 58,
+        Arguments = 59,
+        Digest = 60,
     }
 }
 
@@ -67,6 +81,18 @@ numbered! {
         Terminal = 5,
         Device = 6,
         Process = 7,
+        /// What one socket sends to one address, or receives from one.
+        Udp = 8,
+        Eventfd = 9,
+        Queue = 10,
+        Semaphores = 11,
+        Segment = 12,
+        /// Anonymous memory that processes share.
+        Memory = 13,
+        /// A socket of any other kind, whose peers are not known.
+        Socket = 14,
+        /// What one Unix datagram socket sends.
+        Datagrams = 15,
     }
 }
 
@@ -82,6 +108,27 @@ numbered! {
         Link = 7,
         Symlink = 8,
         Unlink = 9,
+        /// An extended attribute, a time or a flag.
+        Attribute = 10,
+    }
+}
+
+numbered! {
+    /// What goes into a process's timeline. The first three do only when they are refused.
+    Act {
+        Open = 1,
+        Exec = 2,
+        Connect = 3,
+        Bind = 4,
+        Listen = 5,
+        Mount = 6,
+        Unmount = 7,
+        PivotRoot = 8,
+        Chroot = 9,
+        LoadModule = 10,
+        UnloadModule = 11,
+        LoadBpf = 12,
+        TakeDescriptor = 13,
     }
 }
 
@@ -95,6 +142,8 @@ numbered! {
         Untracked = 3,
         /// The kernel skipped a probe because it was already running on that CPU.
         Skipped = 4,
+        /// A process made asynchronous requests whose files could not be told.
+        Unfollowed = 5,
     }
 }
 
@@ -143,6 +192,9 @@ impl Loss {
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
             Self::Skipped => "the kernel skipped probes that were already running on their CPU",
+            Self::Unfollowed => {
+                "a process made io_uring or AIO requests that could not be followed"
+            }
         }
     }
 }
@@ -153,10 +205,12 @@ pub(crate) const TAG_MASK: u8 = 0x3f;
 pub const PATH_CUT: u8 = 1;
 pub const PATH_UNLINKED: u8 = 2;
 pub const PATH_DETACHED: u8 = 4;
+pub const PATH_OWN_ROOT: u8 = 8;
 
 pub const BY_NAME_EMPTIED: u8 = 1;
 pub const BY_NAME_FOLDER: u8 = 2;
 pub const BY_NAME_FOLLOWS: u8 = 4;
+pub const BY_NAME_SUBMITTED: u8 = 8;
 
 pub const WITNESS_WITH_PATH: u8 = 2;
 

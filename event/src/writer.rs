@@ -4,11 +4,13 @@ use std::io::{self, Write};
 
 use crate::encode::Encoder;
 use crate::frame::{AGENT_LANE, COMPRESSED, Frame};
-use crate::{BootNs, Header, Loss, Totals};
+use crate::{BootNs, Header, Key, Loss, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
 const MIN_COMPRESSED_LEN: usize = 128;
 const MAX_UNWRITTEN_LEN: usize = 1 << 20;
+/// Leaves room in a frame for the longest arguments, or for all the users.
+const MAX_OWN_LEN: usize = 1 << 15;
 
 pub struct LogWriter<W> {
     output: W,
@@ -59,6 +61,29 @@ impl<W: Write> LogWriter<W> {
         self.own_records.user(time, uid, name);
     }
 
+    /// Each argument ends with a zero byte, and there are at most 32 KiB of them.
+    pub fn arguments(
+        &mut self,
+        time: BootNs,
+        key: Key,
+        bytes: &[u8],
+        is_cut: bool,
+    ) -> io::Result<()> {
+        self.own_records.arguments(time, key, bytes, is_cut);
+        self.own_frame_if_full()
+    }
+
+    pub fn digest(
+        &mut self,
+        time: BootNs,
+        key: Key,
+        stamp: u64,
+        sha256: &[u8; 32],
+    ) -> io::Result<()> {
+        self.own_records.digest(time, key, stamp, sha256);
+        self.own_frame_if_full()
+    }
+
     /// States that every record which the kernel wrote or held before `time` has been added.
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
         self.own_records.checkpoint(time, wall_ns, totals);
@@ -76,6 +101,10 @@ impl<W: Write> LogWriter<W> {
         self.own_frame()?;
         self.flush()?;
         Ok(self.output)
+    }
+
+    fn own_frame_if_full(&mut self) -> io::Result<()> {
+        if self.own_records.len() > MAX_OWN_LEN { self.own_frame() } else { Ok(()) }
     }
 
     fn own_frame(&mut self) -> io::Result<()> {

@@ -28,7 +28,7 @@ pub enum Detail {
         host: String,
         description: Description,
     },
-    /// The path led to the object.
+    /// The path led to the object. `text::name_in` makes the names that containers use.
     Named(Vec<u8>),
     /// The path had led to the object at some earlier time.
     WasNamed(Vec<u8>),
@@ -40,6 +40,16 @@ pub enum Detail {
     /// A connection from that time was still in use, so later ones cannot be told from it.
     Lingered {
         opened: Time,
+    },
+    /// The process began before the recording did.
+    Older,
+    /// The process's, from now on.
+    Context(Box<Context>),
+    Did(Box<Deed>),
+    /// The file was run, and had this content.
+    Hashed {
+        stamp: u64,
+        sha256: Box<[u8; 32]>,
     },
 }
 
@@ -75,6 +85,39 @@ pub enum Description {
     Memory {
         address: Option<u64>,
     },
+    /// What one socket sent to one address, or received from one. Either may be unspecified.
+    Udp {
+        local: SocketAddr,
+        remote: SocketAddr,
+    },
+    /// For what has nothing to say of itself but a few words.
+    Labelled(Vec<u8>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Context {
+    /// The effective user, group and capabilities.
+    pub uid: u32,
+    pub user: Option<Vec<u8>>,
+    pub gid: u32,
+    pub capabilities: u64,
+    pub login_uid: Option<u32>,
+    pub login_user: Option<Vec<u8>>,
+    pub session: Option<u32>,
+    pub cgroup: Vec<u8>,
+    pub container: Option<String>,
+    pub pod: Option<String>,
+    pub systemd_unit: Option<String>,
+}
+
+/// An entry in a process's timeline.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Deed {
+    pub event: String,
+    pub detail: Vec<u8>,
+    /// The name of the error with which it was refused.
+    pub error: Option<String>,
+    pub object: Option<ObjectId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,4 +131,8 @@ pub struct Program {
     pub cwd: Vec<u8>,
     pub argv: Vec<Vec<u8>>,
     pub is_argv_cut: bool,
+    /// In its own pid namespace.
+    pub inner_pid: Option<u32>,
+    /// The executable, and the stamp under which that has its hash.
+    pub content: Option<(ObjectId, u64)>,
 }

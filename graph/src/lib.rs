@@ -15,7 +15,7 @@ pub mod text;
 mod time;
 
 pub use error::{Error, Result};
-pub use fact::{Description, Detail, Fact, Program};
+pub use fact::{Context, Deed, Description, Detail, Fact, Program};
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
 pub use source::{Gap, Source};
 pub use store::{Batch, Graph};

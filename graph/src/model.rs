@@ -22,6 +22,12 @@ pub enum Kind {
     Unit = 8,
     /// What one store left at an address.
     Memory = 9,
+    /// A message queue, a set of semaphores, an eventfd or shared memory.
+    Ipc = 10,
+    /// Where a host's own UDP senders meet its receivers.
+    Port = 11,
+    /// A module or BPF program that was loaded.
+    Kernel = 12,
 }
 
 /// A process image, an inode, the addresses of a connection, or a user.
@@ -45,7 +51,10 @@ impl ObjectId {
 
     pub fn kind(self) -> Kind {
         use Kind::*;
-        let kinds = [Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory];
+        let kinds = [
+            Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory, Ipc, Port,
+            Kernel,
+        ];
         kinds.get(self.0 as usize & 0xf).copied().unwrap_or(File)
     }
 }
@@ -77,7 +86,7 @@ impl fmt::Display for NodeId {
 
 /// What carried a flow. The position in `ALL` is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Op {
     Read,
     Write,
@@ -105,14 +114,25 @@ pub enum Op {
     Load,
     /// From a named unit to one that says it depends on it.
     Depend,
+    Signal,
+    Ptrace,
+    /// A change to an extended attribute, a time or a flag.
+    Attribute,
+    /// From a process to the code that it put into the kernel.
+    Install,
+    /// From a file in an overlay's lower layer to the first life of its copy.
+    CopyUp,
+    /// To or from a port.
+    Deliver,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 23] = {
+    pub(crate) const ALL: [Self; 29] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
-            Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend,
+            Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend, Signal,
+            Ptrace, Attribute, Install, CopyUp, Deliver,
         ]
     };
 }
@@ -132,16 +152,27 @@ pub struct Edge {
     pub cause: ObjectId,
     pub effect: ObjectId,
     pub op: Op,
-    /// The file was matched by a name from the caller's memory, not seen by the kernel.
+    /// It was inferred, as a rule from a name in the caller's memory, not seen by the kernel.
     pub is_unverified: bool,
     /// The span stands for a busy flow's events, whether or not they came.
     pub is_busy: bool,
     pub layer: Layer,
+    /// It takes the place of an edge with the same start that was stored without an end.
+    pub closes: bool,
 }
 
 impl Edge {
     pub fn new(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Self {
-        Self { span, cause, effect, op, is_unverified: false, is_busy: false, layer: Layer::Both }
+        Self {
+            span,
+            cause,
+            effect,
+            op,
+            is_unverified: false,
+            is_busy: false,
+            layer: Layer::Both,
+            closes: false,
+        }
     }
 
     /// The end that a trace comes from, and the end that it goes on to.

@@ -1,6 +1,6 @@
 //! An object's lives and names, worked out from its facts.
 
-use crate::{Description, Detail, Fact, Kind, NodeId, ObjectId, Span, Time};
+use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Span, Time};
 
 pub(crate) struct Object {
     pub id: ObjectId,
@@ -36,11 +36,15 @@ impl Object {
     }
 
     /// The part of an edge's span that concerns this object. An edge to a connection belongs to
-    /// the one in which it began, not to the next one that has the same addresses.
+    /// the one in which it began, not to the next one that has the same addresses. One without an end
+    /// has its process's.
     pub fn clip(&self, span: Span) -> Span {
         match self.id.kind() {
             Kind::Socket => {
                 Span::new(span.start, span.end.min(self.life(self.node_at(span.start)).end))
+            }
+            Kind::Process if span.end == Time::MAX => {
+                Span::new(span.start, self.ended().map_or(span.end, |end| end.0.max(span.start)))
             }
             _ => span,
         }
@@ -75,7 +79,25 @@ impl Object {
         })
     }
 
-    fn process_facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
+    /// In time order.
+    pub fn contexts(&self) -> impl DoubleEndedIterator<Item = &Context> {
+        self.process_facts().filter_map(|fact| match &fact.detail {
+            Detail::Context(context) => Some(&**context),
+            _ => None,
+        })
+    }
+
+    /// The stamps and hashes of the contents with which a file was run during `span`.
+    pub fn digests(&self, span: Span) -> impl Iterator<Item = (u64, &[u8; 32])> {
+        self.facts.iter().filter_map(move |fact| match &fact.detail {
+            Detail::Hashed { stamp, sha256 } if span.contains(fact.time) => {
+                Some((*stamp, &**sha256))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn process_facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
         (if self.id.kind() == Kind::Process { &self.facts[..] } else { &[] }).iter()
     }
 
@@ -94,6 +116,11 @@ impl Object {
 
     pub fn host(&self) -> Option<&str> {
         self.description(self.node_at(Time::MIN)).map(|(_, host, _)| host)
+    }
+
+    /// Of all its lives.
+    pub fn all_names(&self) -> &[Name] {
+        &self.names
     }
 
     pub fn names(&self, node: NodeId) -> impl Iterator<Item = &Name> {

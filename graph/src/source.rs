@@ -8,6 +8,9 @@ use crate::{Span, Time};
 pub struct Source {
     pub id: String,
     pub host: String,
+    /// What was watched beside a command, if anything.
+    #[serde(default)]
+    pub scope: String,
     pub span: Span,
     /// How long one of its edges may stand for dropped repeats.
     pub window_ns: u64,

@@ -60,6 +60,31 @@ fn push_hex(text: &mut String, bytes: &[u8]) {
     }
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A Unix socket's name. An abstract one has `@` for its leading zero byte, as in `ss`.
+pub fn unix_name(name: &[u8]) -> Vec<u8> {
+    match name {
+        [0, rest @ ..] => [b"@", rest].concat(),
+        _ => name.iter().copied().take_while(|&byte| byte != 0).collect(),
+    }
+}
+
+/// A name in a container is stored as the container's id, a zero byte and the path there.
+pub fn name_in(container: &[u8], path: &[u8]) -> Vec<u8> {
+    if container.is_empty() { path.to_vec() } else { [container, &[0], path].concat() }
+}
+
+/// The container of a stored name, which is empty for the host, and its path.
+pub fn split_name(name: &[u8]) -> (&[u8], &[u8]) {
+    name.iter().position(|&byte| byte == 0).map_or((&[], name), |at| (&name[..at], &name[at + 1..]))
+}
+
+/// Starts a path that has lost its beginning, so that it does not pass for a whole one.
+pub const CUT_PATH: &[u8] = b".../";
+
 /// Joins `name` to `folder`, and takes out `.`, `..` and doubled slashes.
 pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
     let mut path = Vec::with_capacity(folder.len() + name.len() + 1);

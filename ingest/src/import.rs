@@ -2,14 +2,16 @@
 
 use std::io::Read;
 
-use backtrail_event::{BootNs, Header, LogReader, Summary};
+use backtrail_event::{BootNs, Event, Header, LogReader, Summary, What};
 use backtrail_graph::{Gap, Graph, Source, Span, Time};
 
+use crate::Redaction;
 use crate::order::Sorter;
 use crate::resolve::{Origin, Resolver};
 
 /// Edges and facts. Larger batches make fewer, fuller blocks.
 const BATCH_SIZE: usize = 500_000;
+const PUBLISH_EVERY_NS: u64 = 1_000_000_000;
 
 const STALE_NAMES: &str =
     "folders were renamed too often to follow, so files in them may be known only by older paths";
@@ -32,56 +34,126 @@ pub struct Imported {
 
 /// Imports what is whole in `input`, as recorded on `host` if that is given.
 pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imported, Error> {
-    let mut reader = LogReader::new(input)?;
-    let header = reader.header().clone();
-    let host = host.unwrap_or(&header.host).to_owned();
-    let id = format!("{} {host}", header.session);
-    let known = graph.source(&id)?;
-    if let Some(source) = known.as_ref().filter(|source| source.is_whole) {
-        return Ok(Imported {
-            host,
-            edges: source.edges,
-            was_known: true,
-            summary: reader.finish()?,
+    Import { host, ..Import::default() }.run(graph, input)
+}
+
+#[derive(Clone, Default)]
+pub struct Import<'a> {
+    /// In place of the log's own.
+    pub host: Option<&'a str>,
+    pub redaction: Redaction,
+    /// The log is still being written, so what has been read is made visible about once a second.
+    pub is_live: bool,
+}
+
+impl Import<'_> {
+    /// Whether an import of the log that has this header has ever run to its end.
+    pub fn is_done(&self, graph: &Graph, header: &Header) -> Result<bool, Error> {
+        Ok(graph.source(&self.source_id(header))?.is_some_and(|source| source.frames > 0))
+    }
+
+    fn source_id(&self, header: &Header) -> String {
+        format!("{} {}", header.session, self.host.unwrap_or(&header.host))
+    }
+
+    pub fn run(&self, graph: &Graph, input: impl Read) -> Result<Imported, Error> {
+        let mut reader = LogReader::new(input)?;
+        let header = reader.header().clone();
+        let (id, host) = (self.source_id(&header), self.host.unwrap_or(&header.host).to_owned());
+        let known = graph.source(&id)?;
+        if let Some(source) = known.as_ref().filter(|source| source.is_whole) {
+            return Ok(Imported {
+                host,
+                edges: source.edges,
+                was_known: true,
+                summary: reader.finish()?,
+            });
+        }
+
+        let offset_ns = graph.clock_offset(&host, &header.boot, header.clock_offset_ns())?;
+        let origin = Origin::new(&host, &header.boot, offset_ns);
+        let start = origin.time(BootNs(header.boot_ns));
+        let source = unfinished_source(id, &host, &header, start);
+        let resolver = Resolver::new(origin.clone(), graph, start, self.redaction.clone());
+        let mut run = Run { graph, origin, source, resolver };
+        if self.is_live {
+            run.publish(reader.summary(), BootNs(header.boot_ns))?;
+        } else if known.is_none() {
+            graph.put_source(&run.source)?;
+        }
+        let (mut sorter, mut events, mut published) = (Sorter::default(), Vec::new(), BootNs(0));
+        while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
+            let has_checkpoint =
+                matches!(events.last(), Some(Event { what: What::Checkpoint { .. }, .. }));
+            for event in events.drain(..) {
+                run.resolver.preview(&event);
+                sorter.push(event).try_for_each(|event| run.apply(event))?;
+            }
+            let is_due = sorter.is_empty() || sorter.horizon.0 >= published.0 + PUBLISH_EVERY_NS;
+            if self.is_live && has_checkpoint && is_due {
+                published = sorter.horizon;
+                run.publish(reader.summary(), published)?;
+            }
+        }
+        let summary = reader.finish()?;
+        sorter.finish().into_iter().try_for_each(|event| run.apply(event))?;
+        run.resolver.finish(run.origin.time(summary.end))?;
+        run.write()?;
+
+        // Of two damaged copies, the one with more frames says what is missing.
+        let was_known = known.is_some_and(|known| known.frames >= summary.frames.max(1));
+        if !was_known {
+            let source = run.source_until(&summary, summary.end);
+            graph.put_source(&Source {
+                frames: summary.frames,
+                is_whole: summary.is_whole(),
+                ..source
+            })?;
+        }
+        graph.sync()?;
+        Ok(Imported { host, edges: run.source.edges, was_known, summary })
+    }
+}
+
+struct Run<'a> {
+    graph: &'a Graph,
+    origin: Origin,
+    source: Source,
+    resolver: Resolver<'a>,
+}
+
+impl Run<'_> {
+    fn apply(&mut self, event: Event) -> backtrail_graph::Result<()> {
+        self.resolver.apply(event)?;
+        if self.resolver.batch().size() >= BATCH_SIZE { self.write() } else { Ok(()) }
+    }
+
+    fn write(&mut self) -> backtrail_graph::Result<()> {
+        self.resolver.trim()?;
+        self.source.edges += self.graph.write(std::mem::take(self.resolver.batch()))?;
+        Ok(())
+    }
+
+    /// Shows readers all that came before `time`, flows that are still going on included.
+    fn publish(&mut self, summary: &Summary, time: BootNs) -> backtrail_graph::Result<()> {
+        self.resolver.publish()?;
+        self.write()?;
+        self.graph.put_source(&self.source_until(summary, time))?;
+        self.graph.sync()
+    }
+
+    fn source_until(&self, summary: &Summary, end: BootNs) -> Source {
+        let gaps = summary.holes.iter().map(|hole| Gap {
+            start: self.origin.time(hole.from),
+            end: hole.until.map(|until| self.origin.time(until)),
+            lost: hole.lost,
+            cause: hole.cause.to_owned(),
         });
+        let mut source = Source { gaps: gaps.collect(), ..self.source.clone() };
+        source.span.end = self.origin.time(end).max(source.span.start);
+        source.blind_spots.extend(self.resolver.has_stale_names().then(|| STALE_NAMES.to_owned()));
+        source
     }
-
-    let offset_ns = graph.clock_offset(&host, &header.boot, header.clock_offset_ns())?;
-    let origin = Origin::new(&host, &header.boot, offset_ns);
-    let mut unfinished = unfinished_source(id, &host, &header, origin.time(BootNs(header.boot_ns)));
-    if known.is_none() {
-        graph.put_source(&unfinished)?;
-    }
-    let (mut sorter, mut resolver) = (Sorter::default(), Resolver::new(origin.clone(), graph));
-    let mut edges = 0;
-    let mut apply = |resolver: &mut Resolver<'_>, event| {
-        resolver.apply(event)?;
-        if resolver.batch().size() >= BATCH_SIZE {
-            edges += graph.write(std::mem::take(resolver.batch()))?;
-        }
-        backtrail_graph::Result::Ok(())
-    };
-    let mut events = Vec::new();
-    while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
-        for event in events.drain(..) {
-            resolver.preview(&event);
-            sorter.push(event).try_for_each(|event| apply(&mut resolver, event))?;
-        }
-    }
-    let summary = reader.finish()?;
-    sorter.finish().into_iter().try_for_each(|event| apply(&mut resolver, event))?;
-    if resolver.has_stale_names() {
-        unfinished.blind_spots.push(STALE_NAMES.to_owned());
-    }
-    edges += graph.write(resolver.finish(origin.time(summary.end))?)?;
-
-    // Of two damaged copies, the one with more frames says what is missing.
-    let was_known = known.is_some_and(|known| known.frames >= summary.frames.max(1));
-    if !was_known {
-        graph.put_source(&finished_source(unfinished, &summary, &origin, edges))?;
-    }
-    graph.sync()?;
-    Ok(Imported { host, edges, was_known, summary })
 }
 
 fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
@@ -89,6 +161,7 @@ fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> So
     Source {
         id,
         host: host.to_owned(),
+        scope: header.scope.clone(),
         span: Span::instant(start),
         window_ns: header.window_ns,
         frames: 0,
@@ -96,22 +169,5 @@ fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> So
         edges: 0,
         gaps: vec![Gap { start, end: None, lost: None, cause }],
         blind_spots: header.blind_spots.clone(),
-    }
-}
-
-fn finished_source(source: Source, summary: &Summary, origin: &Origin, edges: u64) -> Source {
-    let gaps = summary.holes.iter().map(|hole| Gap {
-        start: origin.time(hole.from),
-        end: hole.until.map(|until| origin.time(until)),
-        lost: hole.lost,
-        cause: hole.cause.to_owned(),
-    });
-    Source {
-        span: Span::new(source.span.start, origin.time(summary.end)),
-        frames: summary.frames,
-        is_whole: summary.is_whole(),
-        edges,
-        gaps: gaps.collect(),
-        ..source
     }
 }

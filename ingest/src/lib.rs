@@ -1,7 +1,10 @@
 //! From a log to the graph: order its events, resolve them into edges and facts, store those.
 
+mod cgroup;
 mod import;
 mod order;
+mod redact;
 mod resolve;
 
-pub use import::{Error, Imported, import};
+pub use import::{Error, Import, Imported, import};
+pub use redact::Redaction;

@@ -12,6 +12,8 @@ const MAX_WAITING: usize = 1 << 20;
 #[derive(Default)]
 pub(crate) struct Sorter {
     waiting: Vec<Event>,
+    /// No event from before this waits.
+    pub horizon: BootNs,
 }
 
 /// Changes to mappings count once their calls return. The end of a call comes after its start, which
@@ -29,9 +31,9 @@ impl Sorter {
     pub fn push(&mut self, event: Event) -> impl Iterator<Item = Event> {
         let mut ready = 0;
         if let What::Checkpoint { .. } = event.what {
-            let horizon = BootNs(event.time.0.saturating_sub(SLACK_NS));
+            self.horizon = BootNs(event.time.0.saturating_sub(SLACK_NS));
             self.sort();
-            ready = self.waiting.partition_point(|event| position(event).0 < horizon);
+            ready = self.waiting.partition_point(|event| position(event).0 < self.horizon);
         } else {
             self.waiting.push(event);
             if self.waiting.len() > MAX_WAITING {
@@ -40,6 +42,10 @@ impl Sorter {
             }
         }
         self.waiting.drain(..ready)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
     }
 
     pub fn finish(mut self) -> Vec<Event> {

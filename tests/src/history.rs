@@ -116,6 +116,7 @@ impl Replay {
         let question = Search {
             target: Target::File(path.into()),
             host: None,
+            container: None,
             limit: usize::MAX,
             cursor: None,
         };

@@ -43,6 +43,7 @@ pub fn trace(
         direction,
         target: Target::parse(args.target.as_bytes())?.under(&working_folder()),
         host: args.host,
+        container: args.container,
         time,
         view: args.view.unwrap_or(if format == Format::Text { View::Story } else { View::Full }),
         granularity: args.granularity,
@@ -68,8 +69,13 @@ pub fn search(data: &Path, format: Format, args: args::Search) -> Result<()> {
         text @ Target::Text(_) => text,
         target => target.under(&working_folder()),
     };
-    let question =
-        Search { target, host: args.host, limit: args.limit as usize, cursor: args.cursor };
+    let question = Search {
+        target,
+        host: args.host,
+        container: args.container,
+        limit: args.limit as usize,
+        cursor: args.cursor,
+    };
     let graph = Graph::open_read_only(data)?;
     let found = progress::while_waiting("searching", || query::search(&graph, &question))?;
     Ok(output::print(format, &found, show::found)?)

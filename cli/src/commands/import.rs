@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use backtrail_graph::Graph;
-use backtrail_ingest::{Error, Imported};
+use backtrail_ingest::{Error, Import, Imported};
 use serde::Serialize;
 
 use super::inspect::warn_of_faults;
@@ -23,8 +23,8 @@ struct Report {
 }
 
 /// Only a failure of the store is an error. The inner one is about the file.
-pub fn one(graph: &Graph, file: &Path, host: Option<&str>) -> Result<Result<Imported>> {
-    match progress::while_reading(file, |input| backtrail_ingest::import(graph, input, host)) {
+pub fn one(graph: &Graph, file: &Path, how: &Import<'_>) -> Result<Result<Imported>> {
+    match progress::while_reading(file, |input| how.run(graph, input)) {
         Ok(Ok(imported)) => {
             warn_of_faults(file, &imported.summary);
             Ok(Ok(imported))
@@ -36,11 +36,11 @@ pub fn one(graph: &Graph, file: &Path, host: Option<&str>) -> Result<Result<Impo
 }
 
 /// A file that cannot be imported does not keep the others out.
-pub fn run(data: &Path, format: Format, host: Option<&str>, files: &[PathBuf]) -> Result<ExitCode> {
+pub fn run(data: &Path, format: Format, how: &Import<'_>, files: &[PathBuf]) -> Result<ExitCode> {
     let graph = Graph::open(data)?;
     let mut reports = Vec::new();
     for file in files {
-        match one(&graph, file, host)? {
+        match one(&graph, file, how)? {
             Ok(Imported { host, edges, was_known, summary }) => reports.push(Report {
                 file: file.to_string_lossy().into_owned(),
                 host,

@@ -9,9 +9,12 @@ use std::path::Path;
 use backtrail_graph::query::{Answer, Found, Gap, Status};
 pub use record::Record;
 
+const MAX_MOMENTS: usize = 20;
+
 pub fn answer(answer: &Answer) -> Vec<String> {
     let mut lines = tree::lines(answer);
     let has_repeats = lines.iter().any(|line| line.contains(" ^"));
+    lines.extend(timeline(answer));
     lines.push(String::new());
     let mut count = format!("{} nodes, {} edges.", answer.nodes.len(), answer.edges.len());
     if answer.folded > 0 {
@@ -35,6 +38,28 @@ pub fn answer(answer: &Answer) -> Vec<String> {
         lines.extend(spots.iter().map(|spot| format!("  {}", spot.reason)));
     }
     lines
+}
+
+/// The latest of what the answer's processes did, or were refused, beside its flows.
+fn timeline(answer: &Answer) -> Vec<String> {
+    let all = answer
+        .nodes
+        .iter()
+        .flat_map(|node| node.attributes.timeline.iter().map(move |moment| (moment, node)));
+    let mut moments = Vec::from_iter(all.filter(|(moment, _)| moment.event != "had-open"));
+    moments.sort_by_key(|(moment, _)| &moment.time);
+    let heading = match moments.len().saturating_sub(MAX_MOMENTS) {
+        _ if moments.is_empty() => return Vec::new(),
+        0 => "Timeline:".to_owned(),
+        earlier => format!("Timeline, after {earlier} earlier entries that --format json shows:"),
+    };
+    let lines = moments.iter().rev().take(MAX_MOMENTS).rev().map(|(moment, node)| {
+        let refused =
+            moment.error.as_ref().map(|error| format!(" (refused: {error})")).unwrap_or_default();
+        let (time, by) = (node::date_and_time(&moment.time), node::brief(node));
+        format!("{time}  {by}: {} {}{refused}", moment.event, moment.detail)
+    });
+    [String::new(), heading].into_iter().chain(lines).collect()
 }
 
 fn gap(gap: &Gap) -> String {

@@ -5,6 +5,7 @@ use backtrail_graph::query::{Attributes, Node};
 
 const MAX_COMMAND_CHARS: usize = 80;
 const MAX_OTHER_NAMES: usize = 3;
+const SHORT_ID_CHARS: usize = 12;
 
 /// From RFC 3339 to the millisecond.
 pub fn date_and_time(time: &str) -> String {
@@ -18,6 +19,9 @@ pub fn describe(node: &Node) -> String {
         (Kind::Process, ..) => "process (its description was lost)".to_owned(),
         (Kind::Unit, Some(pid), _) => format!("[{pid}] {}", node.label),
         (Kind::User, ..) => format!("user {}", node.label),
+        (Kind::Socket, ..) if node.attributes.protocol.is_none() => {
+            format!("socket {}", node.label)
+        }
         (Kind::Socket, ..) => format!("connection {}", node.label),
         (.., Some(path)) => file(&node.attributes, path),
         _ => node.label.clone(),
@@ -42,7 +46,25 @@ fn process(node: &Node, pid: u32) -> String {
     if let Some((cut, _)) = command.char_indices().nth(MAX_COMMAND_CHARS) {
         command.replace_range(cut.., "...");
     }
-    format!("[{pid} {user}] {command}")
+    let Attributes { login_user, container, older, .. } = &node.attributes;
+    let mut remarks = Vec::from_iter(container.as_deref().map(in_container));
+    remarks.extend(
+        login_user
+            .iter()
+            .filter(|&login| *login != user)
+            .map(|login| format!("logged in as {login}")),
+    );
+    remarks.extend(older.then(|| "older than the recording".to_owned()));
+    with_remarks(&format!("[{pid} {user}] {command}"), &remarks)
+}
+
+fn in_container(id: &str) -> String {
+    let is_hash = id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    format!("in container {}", id.get(..SHORT_ID_CHARS).filter(|_| is_hash).unwrap_or(id))
+}
+
+fn with_remarks(text: &str, remarks: &[String]) -> String {
+    if remarks.is_empty() { text.to_owned() } else { format!("{text} ({})", remarks.join("; ")) }
 }
 
 fn quoted(argument: &str) -> String {
@@ -51,7 +73,7 @@ fn quoted(argument: &str) -> String {
 }
 
 fn file(attributes: &Attributes, path: &str) -> String {
-    let mut remarks = Vec::new();
+    let mut remarks = Vec::from_iter(attributes.container.as_deref().map(in_container));
     let others =
         Vec::from_iter(attributes.paths.iter().map(String::as_str).filter(|&other| other != path));
     if !others.is_empty() {
@@ -62,5 +84,5 @@ fn file(attributes: &Attributes, path: &str) -> String {
     remarks.extend(attributes.target.iter().map(|target| format!("symlink to {target}")));
     remarks.extend(attributes.deleted.then(|| "deleted".to_owned()));
     remarks.extend(attributes.end.as_ref().map(|_| "later overwritten".to_owned()));
-    if remarks.is_empty() { path.to_owned() } else { format!("{path} ({})", remarks.join("; ")) }
+    with_remarks(path, &remarks)
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use backtrail_event::{BootNs, ByName, Event, Header, Key, Name, Range, What};
+use backtrail_event::{BootNs, ByName, Deed, Event, Header, Key, Name, Range, Subject, What};
 use backtrail_graph::Time;
-use backtrail_graph::text::escape;
+use backtrail_graph::text::{self, escape};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -56,18 +56,61 @@ impl fmt::Display for Record {
 
 fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Value) {
     let hex = Key::to_string;
+    let texts = |all: &[Vec<u8>]| Vec::from_iter(all.iter().map(|text| escape(text)));
     let range = |range: &Range| format!("{:#x}+{:#x}", range.start, range.len);
     match &event.what {
         What::Image(image) => (
             "image",
             json!({
-                "pid": image.pid, "uid": image.uid, "exe": hex(&image.exe), "cwd": escape(&image.cwd.bytes),
-                "argv": Vec::from_iter(image.argv.iter().map(|argument| escape(argument))),
+                "pid": image.owner.pid, "inner_pid": image.owner.inner_pid, "uid": image.owner.uid,
+                "exe": hex(&image.exe), "path": escape(&image.path.bytes), "cwd": escape(&image.cwd.bytes),
+                "argv": texts(&image.argv),
                 "argv_cut": image.is_argv_cut,
             }),
         ),
-        What::Fork { child, pid, uid, .. } => {
-            ("fork", json!({"child": hex(child), "pid": pid, "uid": uid}))
+        What::Context(context) => (
+            "context",
+            json!({
+                "uid": context.uid, "real_uid": context.real_uid, "gid": context.gid,
+                "capabilities": format!("{:x}", context.capabilities), "namespaces": context.namespaces,
+                "login_uid": context.login_uid, "session": context.session,
+                "cgroup": escape(&context.cgroup.bytes), "legacy_cgroup": escape(&context.legacy_cgroup.bytes),
+            }),
+        ),
+        What::Older { started, parent } => {
+            ("older", json!({"started": time(*started), "parent": parent.as_ref().map(hex)}))
+        }
+        What::HadOpen { key, descriptor } => {
+            ("had-open", json!({"key": hex(key), "fd": descriptor}))
+        }
+        What::Outsider { key, owner, exe } => {
+            ("outsider", json!({"key": hex(key), "pid": owner.pid, "path": escape(&exe.bytes)}))
+        }
+        What::Arguments { key, argv, is_cut } => {
+            ("arguments", json!({"key": hex(key), "argv": texts(argv), "argv_cut": is_cut}))
+        }
+        What::Digest { key, sha256, .. } => {
+            ("digest", json!({"key": hex(key), "sha256": text::hex(&**sha256)}))
+        }
+        What::Act(deed) => ("act", act(deed)),
+        What::Udp { key, is_sent, ends, .. } => (
+            "udp",
+            json!({"key": hex(key), "sent": is_sent, "local": ends.local, "remote": ends.remote}),
+        ),
+        What::Channel { key, number } => (
+            "channel",
+            json!({"key": hex(key), "kind": key.kind().as_ref().map(word), "number": number}),
+        ),
+        What::CopyUp { key, lower, .. } => {
+            ("copy-up", json!({"key": hex(key), "lower": hex(lower)}))
+        }
+        What::Birth { key } => ("birth", json!({"key": hex(key)})),
+        What::Reach { key, is_signal, busy_until } => (
+            if *is_signal { "signal" } else { "ptrace" },
+            json!({"key": hex(key), "until": busy_until.map(time)}),
+        ),
+        What::Fork { child, owner, .. } => {
+            ("fork", json!({"child": hex(child), "pid": owner.pid, "uid": owner.uid}))
         }
         What::Exec { previous, script } => (
             "exec",
@@ -132,9 +175,20 @@ fn word(variant: &impl fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }
 
+fn name(name: &Name) -> Value {
+    json!({"folder": escape(&name.folder.bytes), "text": escape(&name.text)})
+}
+
+fn act(deed: &Deed) -> Value {
+    let subject = match &deed.subject {
+        Subject::Named { name: named, text } => json!({"name": name(named), "text": escape(text)}),
+        Subject::Address { address, .. } => json!(address),
+        Subject::Unix { name } => json!(escape(name)),
+    };
+    json!({"act": word(&deed.act), "errno": deed.errno, "subject": subject})
+}
+
 fn by_name(call: &ByName) -> Value {
-    let name =
-        |name: &Name| json!({"folder": escape(&name.folder.bytes), "text": escape(&name.text)});
     json!({
         "change": word(&call.change), "name": name(&call.name), "other": call.other.as_ref().map(name),
         "on_folder": call.is_folder, "emptied": call.is_emptied,

@@ -48,6 +48,12 @@ fn verb(op: Op, direction: Direction, is_process: bool) -> &'static str {
         Op::Store => ("stored by", "stored"),
         Op::Load => ("loaded", "loaded by"),
         Op::Depend => ("depends on", "needed by"),
+        Op::Signal => ("signalled by", "signalled"),
+        Op::Ptrace => ("traced by", "traced"),
+        Op::Attribute => ("attributes set by", "set attributes of"),
+        Op::Install => ("loaded by", "loaded"),
+        Op::CopyUp => ("copied up from", "copied up to"),
+        Op::Deliver => ("delivered from", "delivered to"),
     };
     if direction == Direction::Back { back } else { forward }
 }

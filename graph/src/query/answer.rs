@@ -73,12 +73,33 @@ optional_fields! {
         paths: Vec<String>,
         /// Every name that it was seen to have has been removed.
         deleted: bool,
+        /// `path` has lost its beginning.
+        path_cut: bool,
         inode: Option<u64>,
+        /// Of a process's executable, or of a file when it was last run.
+        sha256: Option<String>,
         /// What a symlink points to.
         target: Option<String>,
         pid: Option<u32>,
         uid: Option<u32>,
         user: Option<String>,
+        gid: Option<u32>,
+        /// The effective set, in hexadecimal.
+        capabilities: Option<String>,
+        login_uid: Option<u32>,
+        login_user: Option<String>,
+        session: Option<u32>,
+        cgroup: Option<String>,
+        systemd_unit: Option<String>,
+        /// For a file, the one in which it has `path`.
+        container: Option<String>,
+        pod: Option<String>,
+        container_pid: Option<u32>,
+        /// It began before the recording did.
+        older: bool,
+        timeline: Vec<Moment>,
+        /// How many entries from the middle of the timeline are left out.
+        timeline_omitted: usize,
         exe: Option<String>,
         script: Option<String>,
         argv: Option<Vec<String>>,
@@ -94,6 +115,20 @@ optional_fields! {
         local: Option<String>,
         remote: Option<String>,
     }
+}
+
+/// Something that a process did, or was refused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub time: String,
+    pub event: String,
+    pub detail: String,
+    /// Such as `EACCES`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// The id of the node that it concerns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,7 +149,7 @@ pub struct Edge {
     pub op: Op,
     pub start: String,
     pub end: String,
-    /// The file was matched by a name from the caller's memory, not seen by the kernel.
+    /// It was inferred, as a rule from a name in the caller's memory, not seen by the kernel.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unverified: bool,
     /// The interval stands for a busy flow's events, whether or not they came.

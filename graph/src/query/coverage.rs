@@ -5,7 +5,23 @@ use std::collections::BTreeMap;
 use super::answer::{BlindSpot, Gap, Host};
 use super::walk::Subgraph;
 use crate::text::escape;
-use crate::{Description, NodeId, Source, Span, Time};
+use crate::{Description, Graph, NodeId, Result, Source, Span, Time};
+
+/// A gap that runs on from the end of a recording is over when its scope is recorded again.
+pub(super) fn sources(graph: &Graph) -> Result<Vec<Source>> {
+    let mut sources = graph.sources()?;
+    let starts =
+        Vec::from_iter(sources.iter().map(|s| (s.host.clone(), s.scope.clone(), s.span.start)));
+    for source in sources.iter_mut().filter(|source| !source.scope.is_empty() && source.frames > 0)
+    {
+        let later = starts.iter().filter(|(host, scope, start)| {
+            (host, scope) == (&source.host, &source.scope) && *start > source.span.end
+        });
+        let next = later.map(|&(.., start)| start).min();
+        source.gaps.iter_mut().for_each(|gap| gap.end = gap.end.or(next));
+    }
+    Ok(sources)
+}
 
 pub(super) fn show_gap(source: &Source, gap: &crate::Gap) -> Gap {
     Gap {

@@ -4,6 +4,8 @@ mod answer;
 mod coverage;
 mod holders;
 mod node;
+mod place;
+mod related;
 mod resolve;
 mod search;
 mod status;

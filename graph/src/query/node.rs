@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::answer::{Attributes, Node, NodeType};
 use crate::object::Object;
-use crate::text::{escape, file_name};
-use crate::{Description, Kind, NodeId, Program, Time};
+use crate::text::{CUT_PATH, escape, file_name, hex, split_name, unix_name};
+use crate::{Context, Description, Detail, Kind, NodeId, Program, Time};
 
 /// `host` stands in if the node's description was lost.
 pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
@@ -24,9 +24,20 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
             attributes.local = Some(local.to_string());
             attributes.remote = Some(remote.to_string());
         }
+        Some(Description::Udp { local, remote }) => {
+            let is_known = remote.port() != 0;
+            attributes.protocol = Some("udp".to_owned());
+            attributes.local = Some(local.to_string());
+            attributes.remote = is_known.then(|| remote.to_string());
+            label = Some(format!(
+                "udp {local} <-> {}",
+                attributes.remote.as_deref().unwrap_or("(unknown)")
+            ));
+        }
+        Some(Description::Labelled(text)) => label = Some(escape(text)),
         Some(Description::Unix { name }) => {
-            let name = unix_name(name);
-            label = Some(format!("unix:{}", name.as_deref().unwrap_or("(pair)")));
+            let name = Some(escape(&unix_name(name))).filter(|name| !name.is_empty());
+            label = Some(format!("unix:{}", name.as_deref().unwrap_or("(unnamed)")));
             attributes.protocol = Some("unix".to_owned());
             attributes.remote = name;
         }
@@ -55,6 +66,11 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
         }
         None => {}
     }
+    if let Some(context) = object.contexts().next_back() {
+        add_context(&mut attributes, context);
+    }
+    attributes.older = object.process_facts().any(|fact| fact.detail == Detail::Older);
+    attributes.sha256 = object.digests(object.life(id)).last().map(|(_, sha256)| hex(sha256));
     let label = label.unwrap_or_else(|| match (kind, attributes.inode) {
         (Kind::Pipe, Some(inode)) => format!("pipe:[{inode}]"),
         _ => "(unnamed)".to_owned(),
@@ -88,17 +104,22 @@ fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
 /// Returns the label that the names give.
 fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option<String> {
     let mut seen = HashSet::new();
-    let distinct = object.names(id).filter(|name| seen.insert(&name.path));
-    attributes.paths = distinct.map(|name| escape(&name.path)).collect();
-    let last = object.names(id).max_by_key(|name| name.held.end)?;
-    attributes.path = Some(escape(&last.path));
+    let paths = object.names(id).map(|name| split_name(&name.path).1);
+    attributes.paths = paths.filter(|path| seen.insert(*path)).map(escape).collect();
+    // The host can see a container's file too, deep in the runtime's folders.
+    let last = object.names(id).max_by_key(|name| (name.held.end, name.path.contains(&0)))?;
+    let (container, path) = split_name(&last.path);
+    attributes.path = Some(escape(path));
+    attributes.path_cut = path.starts_with(CUT_PATH);
+    attributes.container = Some(escape(container)).filter(|id| !id.is_empty());
     attributes.deleted = last.held.end < object.life(id).end;
-    Some(escape(file_name(&last.path)))
+    Some(escape(file_name(path)))
 }
 
 /// Returns the label.
 fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     attributes.pid = Some(program.pid);
+    attributes.container_pid = program.inner_pid;
     attributes.uid = Some(program.uid);
     attributes.user = program.user.as_deref().map(escape);
     attributes.exe = Some(escape(&program.exe));
@@ -109,11 +130,17 @@ fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     escape(file_name(program.script.as_ref().unwrap_or(&program.exe)))
 }
 
-/// An abstract name is shown with `@` for its leading zero byte, as `ss` does.
-fn unix_name(name: &[u8]) -> Option<String> {
-    match name {
-        [] => None,
-        [0, rest @ ..] => Some(format!("@{}", escape(rest))),
-        _ => name.split(|&byte| byte == 0).next().map(escape),
-    }
+fn add_context(attributes: &mut Attributes, context: &Context) {
+    let text = |text: &Option<String>| text.as_ref().map(|text| escape(text.as_bytes()));
+    attributes.uid = Some(context.uid);
+    attributes.user = context.user.as_deref().map(escape);
+    attributes.gid = Some(context.gid);
+    attributes.capabilities = Some(format!("{:x}", context.capabilities));
+    attributes.login_uid = context.login_uid;
+    attributes.login_user = context.login_user.as_deref().map(escape);
+    attributes.session = context.session;
+    attributes.cgroup = Some(escape(&context.cgroup));
+    attributes.container = text(&context.container);
+    attributes.pod = text(&context.pod);
+    attributes.systemd_unit = text(&context.systemd_unit);
 }

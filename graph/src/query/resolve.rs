@@ -1,13 +1,14 @@
 //! From a target to its nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::place::{self, Place};
 use super::{Target, holders};
 use crate::object::Object;
 use crate::store::keys::{self, Index};
-use crate::text::{escape, file_name, follow_links, unescape};
+use crate::text::{escape, file_name, follow_links, split_name, unescape};
 use crate::{Description, Direction, Error, Graph, Kind, NodeId, ObjectId, Op, Result, Span, Time};
 
 const MAX_NEAR_MATCHES: usize = 3;
@@ -24,20 +25,23 @@ pub(super) struct Roots {
 pub(super) fn all_matches(
     graph: &Graph,
     target: &Target,
-    host: Option<&str>,
+    place: &Place<'_>,
 ) -> Result<Vec<NodeId>> {
-    let mut ids = candidates(graph, target)?;
+    let mut ids = candidates(graph, target, place)?;
     ids.sort_unstable();
     ids.dedup();
     let mut nodes = Vec::new();
     for object in graph.objects(&ids)? {
-        if host.is_some() && object.host().is_some() && object.host() != host {
+        if !place.has(&object) {
             continue;
         }
         match target {
-            Target::File(path) => nodes.extend(
-                object.nodes().filter(|&node| object.names(node).any(|name| name.path == *path)),
-            ),
+            Target::File(path) => {
+                let is_it = |(container, name)| name == path && place.has_container(container);
+                let had_it =
+                    |&node: &NodeId| object.names(node).any(|name| is_it(split_name(&name.path)));
+                nodes.extend(object.nodes().filter(had_it));
+            }
             // A life's start can move when more is imported, so an old id names the life then.
             Target::Id(id) => nodes.extend(object.nodes().next().map(|_| object.node_at(id.born))),
             _ => nodes.extend(object.nodes()),
@@ -46,7 +50,7 @@ pub(super) fn all_matches(
     Ok(nodes)
 }
 
-fn candidates(graph: &Graph, target: &Target) -> Result<Vec<ObjectId>> {
+fn candidates(graph: &Graph, target: &Target, place: &Place<'_>) -> Result<Vec<ObjectId>> {
     let filter = |index, start: &[u8], keep: &dyn Fn(&[u8]) -> bool| {
         let mut found = Vec::new();
         graph.scan_index(index, start, |rest, object| {
@@ -57,7 +61,19 @@ fn candidates(graph: &Graph, target: &Target) -> Result<Vec<ObjectId>> {
     };
     match target {
         Target::File(path) => graph.find(Index::Path, path),
-        Target::Process(pid) => graph.find(Index::Pid, pid.to_string().as_bytes()),
+        // Every container has a pid 1, so the host's pids come first.
+        Target::Process(pid) => {
+            let find = |index| graph.find(index, pid.to_string().as_bytes());
+            let outer = find(Index::Pid)?;
+            let looks_inside =
+                place.container.as_ref().map_or(outer.is_empty(), |id| !id.is_empty());
+            Ok(if looks_inside { [outer, find(Index::InnerPid)?].concat() } else { outer })
+        }
+        Target::Session(id) => graph.find(Index::Session, id.to_string().as_bytes()),
+        Target::Container(start) => match place::whole_id(graph, start)? {
+            Some(id) => graph.find(Index::Container, &id),
+            None => Ok(Vec::new()),
+        },
         Target::Exe(path) if path.contains(&b'/') => graph.find(Index::Exe, path),
         Target::Exe(name) => filter(Index::Exe, b"", &|path| file_name(path) == name),
         &Target::Net(address, Some(port)) => {
@@ -80,7 +96,7 @@ fn candidates(graph: &Graph, target: &Target) -> Result<Vec<ObjectId>> {
 pub(super) fn spellings(
     graph: &Graph,
     target: &Target,
-    host: Option<&str>,
+    place: &Place<'_>,
     time: Time,
 ) -> Result<Vec<Target>> {
     let (path, make): (_, fn(Vec<u8>) -> Target) = match target {
@@ -89,8 +105,8 @@ pub(super) fn spellings(
         _ => return Ok(vec![target.clone()]),
     };
     let target_of = |path: &[u8]| {
-        let objects = holders::named(graph, path, host)?;
-        let holder = holders::pick(&objects, path, time);
+        let objects = holders::named(graph, path, place)?;
+        let holder = holders::pick_each(&objects, path, place, time).into_values().next();
         Ok(match holder.and_then(|holder| holder.object.description(holder.node)) {
             Some((_, _, Description::Symlink { target })) => Some(target.clone()),
             _ => None,
@@ -113,11 +129,11 @@ pub(super) fn spellings(
 pub(super) fn roots(
     graph: &Graph,
     target: &Target,
-    host: Option<&str>,
+    place: &Place<'_>,
     time: Time,
 ) -> Result<Roots> {
-    for spelling in spellings(graph, target, host, time)? {
-        let nodes = all_matches(graph, &spelling, host)?;
+    for spelling in spellings(graph, target, place, time)? {
+        let nodes = all_matches(graph, &spelling, place)?;
         if nodes.is_empty() {
             continue;
         }
@@ -134,11 +150,15 @@ pub(super) fn roots(
                 "{target} is on several hosts ({list}); pick one with --host"
             )));
         }
-        let picked = match &spelling {
-            Target::File(path) => holders::pick(&objects, path, time).map(|holder| holder.node),
-            _ => image_at(&objects, time),
-        };
-        return Ok(Roots { nodes: Vec::from_iter(picked), passed_over: nodes.len() - 1 });
+        let picked = pick_each(&objects, &spelling, place, time);
+        let distinct: BTreeSet<_> = picked.values().copied().collect();
+        if distinct.len() > 1 {
+            let list = place::list(picked.into_keys());
+            return Err(Error::Ambiguous(format!(
+                "{target} is in several containers ({list}); pick one with --container"
+            )));
+        }
+        return Ok(Roots { nodes: Vec::from_iter(distinct), passed_over: nodes.len() - 1 });
     }
     Err(Error::NoMatch(no_match(graph, target)?))
 }
@@ -153,8 +173,32 @@ pub(super) fn units_of(graph: &Graph, nodes: &[NodeId], time: Time) -> Result<BT
     Ok(units.map(|edge| NodeId { object: edge.effect, born: Time::MIN }).collect())
 }
 
+/// The node that had a path or a pid at `time`, in each container that has had one.
+fn pick_each<'a>(
+    objects: &'a [Object],
+    target: &Target,
+    place: &Place<'_>,
+    time: Time,
+) -> BTreeMap<&'a [u8], NodeId> {
+    if let Target::File(path) = target {
+        let holders = holders::pick_each(objects, path, place, time).into_iter();
+        return holders.map(|(container, holder)| (container, holder.node)).collect();
+    }
+    let mut images = BTreeMap::<_, Vec<_>>::new();
+    for image in objects {
+        let is_inner = matches!(image.description(image.node_at(Time::MIN)), Some((_, _, Description::Process(program))) if *target != Target::Process(program.pid));
+        let container =
+            if is_inner && place.container.is_none() { place::container_of(image) } else { &[] };
+        images.entry(container).or_default().push(image);
+    }
+    images
+        .into_iter()
+        .filter_map(|(container, images)| Some((container, image_at(&images, time)?)))
+        .collect()
+}
+
 /// The last image to have started by `time`, or else the first.
-fn image_at(images: &[Object], time: Time) -> Option<NodeId> {
+fn image_at(images: &[&Object], time: Time) -> Option<NodeId> {
     let starts = images.iter().map(|image| {
         let node = image.node_at(Time::MIN);
         (image.started().or(image.description(node).map(|(seen, ..)| seen)), node)

@@ -7,7 +7,7 @@ use super::coverage;
 use crate::{Graph, Result};
 
 pub fn status(graph: &Graph) -> Result<Status> {
-    let sources = graph.sources()?;
+    let sources = coverage::sources(graph)?;
     let hosts: BTreeSet<_> = sources.iter().map(|source| source.host.as_str()).collect();
     let mut nodes = 0;
     graph.for_each_object(|object| nodes += object.nodes().count() as u64)?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::walk::{Link, Subgraph};
+use crate::text::split_name;
 use crate::{Direction, Edge, Kind, NodeId, Op};
 
 /// Where the system keeps its programs, libraries and their settings.
@@ -37,7 +38,8 @@ fn fold_routine_causes(found: &mut Subgraph, kept: &BTreeSet<NodeId>) {
     let is_system = |path: &[u8]| SYSTEM_PATHS.iter().any(|start| path.starts_with(start));
     let is_routine = |node: &NodeId| {
         let mut names = found.objects[&node.object].names(*node).peekable();
-        let is_system_file = names.peek().is_some() && names.all(|name| is_system(&name.path));
+        let is_system_file =
+            names.peek().is_some() && names.all(|name| is_system(split_name(&name.path).1));
         (is_system_file || node.object.kind() == Kind::User)
             && !with_causes.contains(node)
             && !kept.contains(node)

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use crate::text::{escape, join_path};
 use crate::{Error, NodeId, Result};
 
-const FORMS: &str = "use file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME or id:ID";
+const FORMS: &str = "use file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME, session:ID, container:ID or id:ID";
 const MAX_LEN: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,10 @@ pub enum Target {
     Exe(Vec<u8>),
     Net(IpAddr, Option<u16>),
     User(Vec<u8>),
+    /// A login session, as the kernel's audit system numbers them.
+    Session(u32),
+    /// The id of a container or a pod, or the start of one.
+    Container(Vec<u8>),
     Id(NodeId),
     /// Has no form, and is no pid, address or absolute path.
     Text(Vec<u8>),
@@ -32,7 +36,7 @@ impl Target {
         let (form, rest) = text.split_at(colon);
         let as_text = |bytes| str::from_utf8(bytes).unwrap_or_default();
         Ok(match form {
-            b"" | b"file:" | b"exe:" | b"user:" if rest.is_empty() => {
+            b"" | b"file:" | b"exe:" | b"user:" | b"container:" if rest.is_empty() => {
                 return Err(invalid("is empty"));
             }
             b"file:" => Self::File(rest.to_vec()),
@@ -41,7 +45,10 @@ impl Target {
             b"proc:" => Self::Process(as_text(rest).parse().map_err(|_| invalid("has no pid"))?),
             b"net:" => address(as_text(rest)).ok_or_else(|| invalid("has no IP address"))?,
             b"id:" => Self::Id(NodeId::parse(as_text(rest)).ok_or_else(|| invalid("has no id"))?),
-            b"session:" | b"container:" => return Err(invalid("asks for what is not recorded")),
+            b"session:" => {
+                Self::Session(as_text(rest).parse().map_err(|_| invalid("has no number"))?)
+            }
+            b"container:" => Self::Container(rest.to_vec()),
             _ if text.starts_with(b"/") => Self::File(text.to_vec()),
             _ => (as_text(text).parse().ok().map(Self::Process))
                 .or_else(|| address(as_text(text)))
@@ -79,6 +86,8 @@ impl fmt::Display for Target {
             Self::Net(address, None) => write!(f, "net:{address}"),
             Self::Net(address, Some(port)) => write!(f, "net:{}", SocketAddr::new(*address, *port)),
             Self::User(name) => write!(f, "user:{}", escape(name)),
+            Self::Session(id) => write!(f, "session:{id}"),
+            Self::Container(id) => write!(f, "container:{}", escape(id)),
             Self::Id(id) => write!(f, "id:{id}"),
             Self::Text(text) => write!(f, "{}", escape(text)),
         }
@@ -106,7 +115,7 @@ mod tests {
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));
         }
-        for text in ["", "file:", "proc:x", "net:example.org", "id:zz", "session:1"] {
+        for text in ["", "file:", "proc:x", "net:example.org", "id:zz", "session:x", "container:"] {
             assert_eq!(read(text), None, "{text}");
         }
     }

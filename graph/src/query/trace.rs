@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use super::answer::{Answer, Edge, Relation, Truncated};
+use super::place::Place;
 use super::walk::{Limits, Link, Subgraph, walk};
-use super::{Target, coverage, node, resolve, story};
+use super::{Target, coverage, related, resolve, story};
 use crate::{Direction, Error, Graph, Kind, Layer, NodeId, Result, Span, Time};
 
 pub const DEFAULT_MAX_NODES: usize = 100_000;
@@ -52,6 +53,8 @@ pub struct Trace {
     pub direction: Direction,
     pub target: Target,
     pub host: Option<String>,
+    /// The start of the id of the container in which to look for the target, or `host` for none.
+    pub container: Option<String>,
     /// Going back, paths end by this time. Going forward, they start from it.
     pub time: Option<Time>,
     pub view: View,
@@ -67,6 +70,7 @@ impl Trace {
             direction,
             target,
             host: None,
+            container: None,
             time: None,
             view: View::Full,
             granularity: Granularity::Process,
@@ -78,13 +82,9 @@ impl Trace {
 
 pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let Trace { direction, time, .. } = *question;
-    let sources = graph.sources()?;
-    let mut roots = resolve::roots(
-        graph,
-        &question.target,
-        question.host.as_deref(),
-        time.unwrap_or(Time::MAX),
-    )?;
+    let sources = coverage::sources(graph)?;
+    let place = Place::new(graph, question.host.as_deref(), question.container.as_deref())?;
+    let mut roots = resolve::roots(graph, &question.target, &place, time.unwrap_or(Time::MAX))?;
     let bound = match direction {
         Direction::Back => time.unwrap_or(Time::MAX),
         Direction::Forward => time.map_or(Time::MIN, |since| coverage::widen(&sources, since)),
@@ -99,6 +99,8 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let limits =
         Limits { depth: question.depth.unwrap_or(usize::MAX), nodes: question.max_nodes, hidden };
     let mut found = walk(graph, &roots.nodes, direction, bound, limits)?;
+
+    found.drop_unused_ports();
 
     let hosts = found.objects.values().filter_map(|object| object.host());
     let host =
@@ -123,16 +125,19 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
         ));
     }
     let links = Vec::from_iter(&found.links);
-    let nodes = found.nodes.iter().map(|(&id, reached)| super::Node {
+    let pairs = Vec::from_iter(found.nodes.keys().map(|&id| (&found.objects[&id.object], id)));
+    let shown = related::show_all(graph, &pairs, &host)?;
+    let latest = sources.iter().map(|source| source.span.end).max().unwrap_or(Time::MAX);
+    let nodes = found.nodes.values().zip(shown).map(|(reached, node)| super::Node {
         via: reached.via.and_then(|via| links.binary_search(&&via).ok()),
         folded: reached.folded,
-        ..node::show(&found.objects[&id.object], id, &host)
+        ..node
     });
     Ok(Answer {
         direction,
         roots: roots.nodes.iter().map(ToString::to_string).collect(),
         nodes: nodes.collect(),
-        edges: links.iter().map(|link| show_link(&found, link)).collect(),
+        edges: links.iter().map(|link| show_link(&found, link, latest)).collect(),
         truncated: found.limit.map(|limit| Truncated {
             limit: limit.to_owned(),
             frontier: found.frontier.iter().map(ToString::to_string).collect(),
@@ -144,7 +149,8 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     })
 }
 
-fn show_link(found: &Subgraph, link: &Link) -> Edge {
+/// An edge without an end is shown to last until `latest`.
+fn show_link(found: &Subgraph, link: &Link, latest: Time) -> Edge {
     let (cause, effect) = found.direction.order(link.near, link.far);
     let within = |span: Span, node: NodeId| {
         span.overlap(found.objects[&node.object].life(node)).unwrap_or(span)
@@ -166,7 +172,7 @@ fn show_link(found: &Subgraph, link: &Link) -> Edge {
         },
         op: link.edge.op,
         start: span.start.to_string(),
-        end: span.end.to_string(),
+        end: if span.end == Time::MAX { latest.max(span.start) } else { span.end }.to_string(),
         unverified: link.edge.is_unverified,
         busy: link.edge.is_busy,
     }

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::object::Object;
-use crate::{Direction, Edge, Graph, Layer, NodeId, ObjectId, Result, Span, Time};
+use crate::{Direction, Edge, Graph, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 
 /// An edge between two particular lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,6 +122,16 @@ fn missing<T>(loaded: &HashMap<ObjectId, T>, ids: impl Iterator<Item = ObjectId>
 }
 
 impl Subgraph {
+    /// Each UDP socket has edges to the ports at which it could meet another. As a rule it meets none.
+    pub fn drop_unused_ports(&mut self) {
+        let is_port = |node: &NodeId| node.object.kind() == Kind::Port;
+        let mut used: BTreeSet<_> =
+            self.links.iter().map(|link| link.near).filter(is_port).collect();
+        used.extend(&self.frontier);
+        let is_kept = |node: &NodeId| !is_port(node) || used.contains(node);
+        self.links.retain(|link| is_kept(&link.far));
+        self.nodes.retain(|node, reached| is_kept(node) || reached.via.is_none());
+    }
     fn load_objects(&mut self, graph: &Graph, ids: impl Iterator<Item = ObjectId>) -> Result<()> {
         let objects = graph.objects(&missing(&self.objects, ids))?;
         self.objects.extend(objects.into_iter().map(|object| (object.id, object)));
@@ -141,6 +151,10 @@ impl Subgraph {
         let peer = &self.objects[&edge.ends(self.direction).1];
         let usable = peer.clip(self.objects[&near.object].clip(edge.span)).overlap(span);
         let step = |usable: Span, far: NodeId| {
+            // A truncation has thrown the copy away.
+            if edge.op == Op::CopyUp && self.direction.order(near, far).1.born != Time::MIN {
+                return None;
+            }
             let reach = peer.life(far).overlap(self.reach_from(usable))?;
             Some((Link { edge: *edge, near, far }, reach))
         };

@@ -3,6 +3,7 @@
 use super::backend::Row;
 use super::block;
 use super::keys::{self, Index};
+use crate::text::split_name;
 use crate::{Description, Detail, Direction, Edge, Fact, ObjectId, Time};
 
 #[derive(Debug, Default)]
@@ -63,13 +64,23 @@ impl Batch {
 /// What a fact makes its object findable by.
 fn terms(detail: &Detail, mut add: impl FnMut(Index, &[u8])) {
     match detail {
-        Detail::Named(path) | Detail::WasNamed(path) => add(Index::Path, path),
+        Detail::Named(path) | Detail::WasNamed(path) => add(Index::Path, split_name(path).1),
+        Detail::Context(context) => {
+            context.session.iter().for_each(|id| add(Index::Session, id.to_string().as_bytes()));
+            for id in context.container.iter().chain(&context.pod) {
+                add(Index::Container, id.as_bytes());
+            }
+        }
         Detail::Described { description, .. } => match description {
             Description::Process(program) => {
                 add(Index::Pid, program.pid.to_string().as_bytes());
+                program
+                    .inner_pid
+                    .iter()
+                    .for_each(|pid| add(Index::InnerPid, pid.to_string().as_bytes()));
                 program.script.iter().chain([&program.exe]).for_each(|path| add(Index::Exe, path));
             }
-            &Description::Tcp { local, remote } => {
+            &Description::Tcp { local, remote } | &Description::Udp { local, remote } => {
                 add(Index::Address, &keys::endpoint_term(local));
                 add(Index::Address, &keys::endpoint_term(remote));
             }

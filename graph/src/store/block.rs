@@ -1,11 +1,11 @@
 //! A block: some of one object's edges in one direction, in time order.
 //!
 //! It starts with the latest end among them, so that a query can skip it. Each edge is a word of
-//! flags (five bits of op, two of layer, unverified, busy), its start as a step from the one before,
+//! flags (five bits of op, two of layer, unverified, busy, closes), its start as a step from the one before,
 //! its length, and the other object: the position of an earlier edge's, or 0 and eight new bytes.
 //! Numbers are LEB128.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{Direction, Edge, Layer, ObjectId, Op, Span, Time};
 
@@ -13,16 +13,34 @@ pub(crate) const MAX_EDGES: usize = 512;
 const LAYER_SHIFT: u32 = 5;
 const UNVERIFIED: u64 = 1 << 7;
 const BUSY: u64 = 1 << 8;
+const CLOSES: u64 = 1 << 9;
+
+/// An edge that closes another must be found whenever that one is.
+fn concern(edge: &Edge) -> Span {
+    if edge.closes { Span::new(edge.span.start, Time::MAX) } else { edge.span }
+}
+
+/// Takes out the edges that others close, and then those others unless they overlap `wanted`.
+pub(crate) fn close(edges: &mut Vec<Edge>, wanted: Span) {
+    let ends = |edge: &Edge| (edge.span.start, edge.cause, edge.effect, edge.op, edge.layer);
+    let closed: HashSet<_> = edges.iter().filter(|edge| edge.closes).map(ends).collect();
+    edges.retain_mut(|edge| match std::mem::take(&mut edge.closes) {
+        true => edge.span.overlap(wanted).is_some(),
+        false => edge.span.end != Time::MAX || !closed.contains(&ends(edge)),
+    });
+}
 
 /// `edges` are sorted, and share their near end. The first one's start goes in the row's key.
 pub(crate) fn encode(edges: &[Edge], direction: Direction) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(4 + 14 * edges.len());
     let mut previous = edges[0].span.start.0;
-    let last_end = edges.iter().map(|edge| edge.span.end.0).max().unwrap_or(previous);
+    let last_end = edges.iter().map(|edge| concern(edge).end.0).max().unwrap_or(previous);
     put(&mut bytes, last_end - previous);
     let mut peers = HashMap::new();
     for edge in edges {
-        let marks = (u64::from(edge.is_unverified) * UNVERIFIED) | (u64::from(edge.is_busy) * BUSY);
+        let marks = (u64::from(edge.is_unverified) * UNVERIFIED)
+            | (u64::from(edge.is_busy) * BUSY)
+            | (u64::from(edge.closes) * CLOSES);
         put(&mut bytes, edge.op as u64 | (edge.layer as u64) << LAYER_SHIFT | marks);
         put(&mut bytes, edge.span.start.0 - previous);
         put(&mut bytes, edge.span.end.0 - edge.span.start.0);
@@ -67,8 +85,10 @@ pub(crate) fn decode(
         let layer = *[Layer::Both, Layer::Processes, Layer::Units]
             .get((flags >> LAYER_SHIFT) as usize & 3)?;
         let (is_unverified, is_busy) = (flags & UNVERIFIED != 0, flags & BUSY != 0);
-        if span.overlap(wanted).is_some() {
-            edges.push(Edge { span, cause, effect, op, is_unverified, is_busy, layer });
+        let closes = flags & CLOSES != 0;
+        let edge = Edge { span, cause, effect, op, is_unverified, is_busy, layer, closes };
+        if concern(&edge).overlap(wanted).is_some() {
+            edges.push(edge);
         }
     }
     Some(())
@@ -108,6 +128,7 @@ mod tests {
             op,
             is_unverified: index % 2 == 0,
             is_busy: index % 5 == 0,
+            closes: index % 7 == 0,
             layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],
         };
         let edges: Vec<_> = Op::ALL.into_iter().enumerate().map(edge).collect();

@@ -28,6 +28,11 @@ pub(crate) enum Index {
     Pid = b'n' as isize,
     Address = b'a' as isize,
     User = b'u' as isize,
+    /// A pid as the process's own namespace has it.
+    InnerPid = b'i' as isize,
+    Session = b's' as isize,
+    /// The ids of containers, and of pods.
+    Container = b'c' as isize,
 }
 
 pub(crate) fn source(id: &str) -> Vec<u8> {

@@ -21,7 +21,7 @@ use self::rocks::Rocks;
 use crate::object::Object;
 use crate::{Direction, Edge, Error, Fact, ObjectId, Result, Source, Span, Time};
 
-const FORMAT: &[u8] = b"1";
+const FORMAT: &[u8] = b"2";
 
 pub struct Graph {
     backend: Box<dyn Backend>,
@@ -150,6 +150,7 @@ impl Graph {
                 .ok_or(Error::Corrupt("a block of edges"))
         })?;
         for edges in &mut edges {
+            block::close(edges, wanted);
             edges.sort();
             edges.dedup();
         }

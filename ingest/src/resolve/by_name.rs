@@ -20,6 +20,7 @@ pub(super) fn op_of(change: Change) -> Op {
         Change::Link => Op::Link,
         Change::Symlink => Op::Symlink,
         Change::Unlink => Op::Unlink,
+        Change::Attribute => Op::Attribute,
     }
 }
 
@@ -86,11 +87,13 @@ impl Call<'_, '_> {
     fn give(&mut self, file: ObjectId, path: &[u8]) {
         let witness =
             self.record.witnesses.iter().find(|w| self.names.origin.object(w.key) == file);
-        let real = witness.and_then(|witness| witness.path.as_ref()).map(|real| &real.bytes[..]);
+        let real = witness
+            .and_then(|witness| witness.path.as_ref())
+            .filter(|real| real.bytes.starts_with(b"/"));
+        let real = real.map(|real| self.names.spell(real));
         self.names.give(file, path, self.span.end);
-        if let Some(real) = real.filter(|real| real.starts_with(b"/") && is_respelling(real, path))
-        {
-            self.names.give(file, real, self.span.end);
+        if let Some(real) = real.filter(|real| is_respelling(real, path)) {
+            self.names.give(file, &real, self.span.end);
         }
     }
 

@@ -1,8 +1,8 @@
 //! Data on the move: reads, writes, copies and connections.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use backtrail_event::{BootNs, What};
+use backtrail_event::{BootNs, Key, What};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
 
 use super::Resolver;
@@ -13,9 +13,20 @@ use super::units::{Actor, among_units};
 pub(super) struct Pending {
     /// Those of the current instant, which an undo takes back.
     writes: Vec<(Actor, Edge)>,
-    /// By process and start.
-    copies: HashMap<(ObjectId, Time), (Actor, [Edge; 2])>,
+    /// By process, start, destination and source.
+    copies: BTreeMap<(ObjectId, Time, Key, Key), Copy>,
     last_connect: Option<Edge>,
+}
+
+/// With more in flight, all are stored as ones that never end.
+const MAX_COPIES: usize = 100_000;
+
+/// An asynchronous read or write has one half.
+struct Copy {
+    actor: Actor,
+    halves: [Option<Edge>; 2],
+    /// The store has it, without an end.
+    is_published: bool,
 }
 
 impl Resolver<'_> {
@@ -31,7 +42,7 @@ impl Resolver<'_> {
     /// the whole process. So one edge, to the process, stands for them all.
     pub(super) fn pass_to_mappings(&mut self, actor: Actor, span: Span) {
         if let Some(unit) = actor.unit
-            && self.processes.get(actor.process).mappings.can_write()
+            && self.processes.get(actor.process).mappings.carries_units()
         {
             self.names.out.edge(among_units(unit, actor.process, Op::Store, span));
         }
@@ -62,19 +73,35 @@ impl Resolver<'_> {
                 let undone = edge(process, object(key), Op::Write, None, false);
                 match self.pending.writes.iter().position(|&write| write == (actor, undone)) {
                     Some(index) => drop(self.pending.writes.swap_remove(index)),
-                    None => drop(self.pending.copies.remove(&(process, time))),
+                    None => self.undo_copy(process, key),
                 }
             }
             What::Copy { from, to, until, is_busy } => {
-                let ends = [(object(from), process), (process, object(to))];
-                let halves =
-                    ends.map(|(cause, effect)| edge(cause, effect, Op::Copy, until, is_busy));
-                if until.is_none() {
-                    self.pending.copies.insert((process, time), (actor, halves));
+                let ops = if from.kind().and(to.kind()).is_some() {
+                    [Op::Copy; 2]
                 } else {
-                    self.pending.copies.remove(&(process, time));
-                    halves.into_iter().for_each(|half| self.flow(actor, half));
+                    [Op::Read, Op::Write]
+                };
+                let halves = [
+                    from.kind().map(|_| edge(object(from), process, ops[0], until, is_busy)),
+                    to.kind().map(|_| edge(process, object(to), ops[1], until, is_busy)),
+                ];
+                let (id, mut copy) =
+                    ((process, time, to, from), Copy { actor, halves, is_published: false });
+                let Some(end) = until.map(|until| origin.time(until)) else {
+                    self.pending.copies.insert(id, copy);
+                    return;
+                };
+                // Another unit may see the end of what this one began.
+                match self.pending.copies.remove(&id) {
+                    Some(begun) if begun.actor != actor => self.store_copy(&begun, end),
+                    begun => copy.is_published = begun.is_some_and(|begun| begun.is_published),
                 }
+                self.store_copy(&copy, end);
+            }
+            What::Reach { key, is_signal, busy_until } => {
+                let op = if is_signal { Op::Signal } else { Op::Ptrace };
+                self.flow(actor, edge(process, object(key), op, busy_until, busy_until.is_some()));
             }
             What::Connect { key } => {
                 let connect = edge(process, object(key), Op::Connect, None, false);
@@ -105,11 +132,56 @@ impl Resolver<'_> {
         }
     }
 
-    pub(super) fn close_copies(&mut self, end: Time) {
-        for (actor, halves) in std::mem::take(&mut self.pending.copies).into_values() {
-            for half in halves {
-                self.flow(actor, Edge { span: Span::new(half.span.start, end), ..half });
-            }
+    fn store_copy(&mut self, copy: &Copy, end: Time) {
+        for half in copy.halves.into_iter().flatten() {
+            let span = Span::new(half.span.start, end);
+            self.flow(copy.actor, Edge { span, closes: copy.is_published, ..half });
+        }
+    }
+
+    fn undo_copy(&mut self, process: ObjectId, key: Key) {
+        let now = self.instant;
+        let begun = self.pending.copies.range((process, now, Key(0), Key(0))..);
+        let mut begun = begun.map(|(&id, _)| id).take_while(|id| (id.0, id.1) == (process, now));
+        let id = begun.find(|&(.., to, from)| to == key || (to, from) == (Key(0), key));
+        if let Some(copy) =
+            id.and_then(|id| self.pending.copies.remove(&id)).filter(|copy| copy.is_published)
+        {
+            self.store_copy(&copy, now);
+        }
+    }
+
+    /// Ends those of one process, or all.
+    pub(super) fn close_copies(&mut self, process: Option<ObjectId>, end: Time) {
+        let ids = match process {
+            Some(process) => Vec::from_iter(
+                self.pending
+                    .copies
+                    .range((process, Time::MIN, Key(0), Key(0))..)
+                    .map(|(&id, _)| id)
+                    .take_while(|id| id.0 == process),
+            ),
+            None => Vec::from_iter(self.pending.copies.keys().copied()),
+        };
+        for id in ids {
+            self.pending.copies.remove(&id).iter().for_each(|copy| self.store_copy(copy, end));
+        }
+    }
+
+    /// Stores the copies in flight as ones without an end.
+    pub(super) fn publish_copies(&mut self) {
+        let mut copies = std::mem::take(&mut self.pending.copies);
+        for copy in copies.values_mut().filter(|copy| !copy.is_published) {
+            self.store_copy(copy, Time::MAX);
+            copy.is_published = true;
+        }
+        self.pending.copies = copies;
+    }
+
+    pub(super) fn trim_copies(&mut self) {
+        if self.pending.copies.len() > MAX_COPIES {
+            self.publish_copies();
+            self.pending.copies.clear();
         }
     }
 }

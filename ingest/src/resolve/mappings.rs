@@ -8,9 +8,11 @@ use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
 const PAGE: u64 = 4096;
 const MAX_RECENTLY_ENDED: usize = 256;
 
-/// Writable ones sort last.
+/// Those that carry units sort last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Mapped {
+    /// It is writable, and not anonymous memory, through which units are not followed.
+    pub carries_units: bool,
     pub can_write: bool,
     pub file: ObjectId,
 }
@@ -27,6 +29,8 @@ struct Piece {
 struct Flow {
     start: Time,
     pieces: usize,
+    /// The store has it, without an end.
+    is_published: bool,
 }
 
 pub(super) struct Mappings {
@@ -55,7 +59,9 @@ impl Mappings {
     pub fn fork(&self, child: ObjectId, call: Span) -> Self {
         let mut copy =
             Self { pieces: self.pieces.clone(), flows: self.flows.clone(), ..Self::new(child) };
-        copy.flows.values_mut().for_each(|flow| flow.start = call.end);
+        copy.flows
+            .values_mut()
+            .for_each(|flow| (flow.start, flow.is_published) = (call.end, false));
         for &(mapped, _) in self.recently_ended.iter().filter(|(_, ended)| *ended > call.start) {
             copy.pin(mapped, call.end);
         }
@@ -64,16 +70,22 @@ impl Mappings {
 
     /// Starts a flow whose addresses are not known, and which so lasts as long as the process.
     pub fn pin(&mut self, mapped: Mapped, start: Time) {
-        self.flows.entry(mapped).or_insert(Flow { start, pieces: 0 }).pieces += 1;
+        self.flows
+            .entry(mapped)
+            .or_insert(Flow { start, pieces: 0, is_published: false })
+            .pieces += 1;
     }
 
-    pub fn can_write(&self) -> bool {
-        self.flows.last_key_value().is_some_and(|(mapped, _)| mapped.can_write)
+    pub fn carries_units(&self) -> bool {
+        self.flows.last_key_value().is_some_and(|(mapped, _)| mapped.carries_units)
     }
 
     pub fn map(&mut self, mapped: Mapped, range: Range, call: Span, out: &mut Batch) {
         // Counted first, so that replacing a piece of the same file does not end its flow.
         self.pin(mapped, call.start);
+        if range.len == 0 {
+            return;
+        }
         self.remove(range, Time::MAX, call.end, out);
         let piece = Piece { end: end_of(range), mapped, since: call.end };
         self.pieces.insert(range.start, piece);
@@ -101,7 +113,15 @@ impl Mappings {
 
     pub fn close(self, time: Time, out: &mut Batch) {
         for (mapped, flow) in self.flows {
-            emit(self.process, mapped, Span::new(flow.start, time), out);
+            emit(self.process, mapped, flow, time, out);
+        }
+    }
+
+    /// Stores the flows that are going on as ones without an end.
+    pub fn publish(&mut self, out: &mut Batch) {
+        for (&mapped, flow) in self.flows.iter_mut().filter(|(_, flow)| !flow.is_published) {
+            emit(self.process, mapped, *flow, Time::MAX, out);
+            flow.is_published = true;
         }
     }
 
@@ -120,7 +140,7 @@ impl Mappings {
             }
             flow.pieces -= 1;
             if flow.pieces == 0 {
-                emit(self.process, piece.mapped, Span::new(flow.start, time), out);
+                emit(self.process, piece.mapped, *flow, time, out);
                 self.flows.remove(&piece.mapped);
                 self.recently_ended.push_front((piece.mapped, time));
                 self.recently_ended.truncate(MAX_RECENTLY_ENDED);
@@ -129,9 +149,14 @@ impl Mappings {
     }
 }
 
-fn emit(process: ObjectId, mapped: Mapped, span: Span, out: &mut Batch) {
-    out.edge(Edge::new(mapped.file, process, Op::Map, span));
+fn emit(process: ObjectId, mapped: Mapped, flow: Flow, end: Time, out: &mut Batch) {
+    let span = Span::new(flow.start, end);
+    let edge = |cause, effect| Edge {
+        closes: flow.is_published,
+        ..Edge::new(cause, effect, Op::Map, span)
+    };
+    out.edge(edge(mapped.file, process));
     if mapped.can_write {
-        out.edge(Edge::new(process, mapped.file, Op::Map, span));
+        out.edge(edge(process, mapped.file));
     }
 }

@@ -1,61 +1,85 @@
 //! Turns ordered events into edges and facts.
 
 mod by_name;
+mod contexts;
 mod flows;
+mod images;
 mod mappings;
 mod names;
+mod objects;
 mod origin;
 mod processes;
+mod timeline;
 mod units;
 
-use backtrail_event::{Change, Ends, Event, Image, Name, Path, What};
-use backtrail_graph::{
-    Batch, Description, Detail, Edge, Graph, ObjectId, Op, Program, Result, Span, Time,
-};
+use std::collections::HashMap;
+
+use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind, What};
+use backtrail_graph::{Batch, Description, Detail, Edge, Graph, ObjectId, Op, Result, Span, Time};
 
 use self::mappings::Mapped;
-use self::names::{Names, spell};
+use self::names::Names;
 pub(crate) use self::origin::Origin;
-use self::processes::{Child, Processes};
+use self::processes::Processes;
 use self::units::Actor;
+use crate::Redaction;
+
+/// Only those whose images were lost stay for long.
+const MAX_UNCLAIMED_ARGUMENTS: usize = 100_000;
 
 pub(crate) struct Resolver<'a> {
     names: Names<'a>,
     processes: Processes,
-    /// The time of the event in hand.
+    redaction: Redaction,
+    /// Those of older processes, which come after their images, and whether they are cut.
+    arguments: HashMap<Key, (Vec<Vec<u8>>, bool)>,
+    /// Of the recording, and of the event in hand.
+    start: Time,
     instant: Time,
-    /// Those of this instant, to which an exec may still add a script.
+    /// Those of this instant, to which an exec may still add a script or a context.
     new_images: Vec<ObjectId>,
+    new_contexts: Vec<ObjectId>,
+    new_exes: Vec<images::NewExe>,
+    /// Those of this instant that an undo takes back.
+    submitted: Vec<(Actor, Box<ByName>)>,
     pending: flows::Pending,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(origin: Origin, earlier: &'a Graph) -> Self {
+    pub fn new(origin: Origin, earlier: &'a Graph, start: Time, redaction: Redaction) -> Self {
         Self {
             names: Names::new(origin, earlier),
             processes: Processes::default(),
+            redaction,
+            arguments: HashMap::new(),
+            start,
             instant: Time::MIN,
             new_images: Vec::new(),
+            new_contexts: Vec::new(),
+            new_exes: Vec::new(),
+            submitted: Vec::new(),
             pending: flows::Pending::default(),
         }
     }
 
     /// Whether folders were renamed so often that their files' names were not kept up.
     pub fn has_stale_names(&self) -> bool {
-        self.names.moves_left == 0
+        self.names.has_stale_names
     }
 
     pub fn batch(&mut self) -> &mut Batch {
         &mut self.names.out
     }
 
-    /// Takes note of an event before its turn. A user's name comes after that user's first process,
-    /// and another CPU can name an executable just after it has been run.
+    /// Takes note of an event before its turn. What the agent finds out comes after the first record
+    /// that needs it.
     pub fn preview(&mut self, event: &Event) {
         match &event.what {
             What::User { uid, name } => drop(self.processes.user_names.insert(*uid, name.clone())),
-            What::File { key, path, .. } if !path.bytes.is_empty() => {
-                self.processes.first_paths.entry(*key).or_insert_with(|| spell(path));
+            What::Arguments { key, argv, is_cut }
+                if self.arguments.len() < MAX_UNCLAIMED_ARGUMENTS =>
+            {
+                self.arguments.insert(*key, (argv.clone(), *is_cut));
             }
             _ => {}
         }
@@ -65,25 +89,38 @@ impl<'a> Resolver<'a> {
         let origin = &self.names.origin;
         let (time, process) = (origin.time(event.time), origin.object(event.producer));
         if time != self.instant {
-            self.close_instant();
+            self.close_instant()?;
             self.instant = time;
+        }
+        if matches!(event.what, What::File { .. } | What::ByName(_) | What::Act(_)) {
+            self.view_as(process);
         }
         let Names { origin, out, .. } = &mut self.names;
         let unit = event.unit.map(|unit| self.processes.unit(process, unit, time, origin, out));
         let actor = Actor { process, unit };
-        let (now, until) = (Span::instant(time), |end| origin.span(event.time, end));
+        let (now, until) = (Span::instant(time), |end: BootNs| origin.span(event.time, end));
         match event.what {
-            What::Image(image) => self.image(process, *image),
-            What::Fork { child, entered, pid, uid } => {
-                let (id, call) = (origin.object(child), origin.span(entered, event.time));
-                self.processes.fork(process, Child { id, pid, uid }, call, origin, out);
-                self.flow(actor, Edge::new(process, id, Op::Fork, now));
+            What::Image(image) => self.image(process, event.producer, *image),
+            What::Context(context) => self.set_context(process, context.into()),
+            What::Fork { child, entered, owner } => {
+                let (child, call) = (origin.object(child), origin.span(entered, event.time));
+                self.processes.fork(process, (child, owner), call, origin, out);
+                self.flow(actor, Edge::new(process, child, Op::Fork, now));
             }
             What::Exec { previous, script } => {
                 let previous = previous.map(|key| origin.object(key));
                 self.exec(process, previous, script);
             }
-            What::Exit { status } => self.processes.end(process, time, Some(status), out),
+            What::Exit { status } => self.end(process, Some(status)),
+            What::Older { started, parent } => {
+                let (started, parent) =
+                    (origin.time(started), parent.map(|key| origin.object(key)));
+                self.older(process, started, parent);
+            }
+            What::HadOpen { key, descriptor } => self.had_open(process, key, descriptor),
+            What::Outsider { key, owner, exe } => self.outsider(key, owner, &exe),
+            What::Arguments { key, .. } => drop(self.arguments.remove(&key)),
+            What::Act(deed) => self.act(actor, *deed),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;
                 if let Some(input) = memory.mark(actor, mark, value, time, origin, out) {
@@ -92,32 +129,43 @@ impl<'a> Resolver<'a> {
                 }
             }
 
-            What::File { key, inode, path } => {
-                let file = origin.object(key);
-                out.fact(file, time, origin.described(Description::File { inode: Some(inode) }));
-                self.name(file, &path);
-            }
+            What::File { key, inode, path } => self.file(key, inode, &path),
             What::Tcp { key, ends } => {
                 let Ends { local, remote } = *ends;
-                let description = origin.described(Description::Tcp { local, remote });
-                out.fact(origin.object(key), time, description);
+                self.describe(key, Description::Tcp { local, remote });
             }
-            What::Unix { key, name } => {
-                out.fact(origin.object(key), time, origin.described(Description::Unix { name }));
+            What::Unix { key, name } => drop(self.describe(key, Description::Unix { name })),
+            What::Udp { key, is_sent, ends, network } => {
+                self.datagrams(key, is_sent, &ends, network)
             }
+            What::Channel { key, number } => self.channel(key, number),
+            What::CopyUp { key, lower, inode } => self.copy_up(key, lower, inode),
+            What::Birth { key } => out.fact(origin.object(key), time, Detail::Emptied),
+            What::Digest { key, stamp, sha256 } => {
+                out.fact(origin.object(key), time, Detail::Hashed { stamp, sha256 })
+            }
+
             What::Change { key, change, is_emptied } => {
                 let file = origin.object(key);
                 self.change(actor, file, change, is_emptied);
             }
+            What::ByName(record) if record.is_submitted => self.submitted.push((actor, record)),
             What::ByName(record) => {
                 let span = until(record.returned);
                 by_name::Call { names: &mut self.names, actor, span, record: &record }.apply()?;
             }
+            What::Undo { key } if key == event.producer => {
+                let undone = self.submitted.iter().position(|(by, _)| by.process == process);
+                undone.into_iter().for_each(|index| drop(self.submitted.remove(index)));
+            }
 
             // A mapping outlasts the unit that made it, so it belongs to the process.
             What::Map { key, returned, range, can_write } => {
-                let (mapped, call) =
-                    (Mapped { file: origin.object(key), can_write }, until(returned));
+                let carries_units = can_write && key.kind() != Some(KeyKind::Memory);
+                let (mapped, call) = (
+                    Mapped { file: origin.object(key), can_write, carries_units },
+                    until(returned),
+                );
                 self.processes.map(process, mapped, range, call, out);
                 self.pass_to_mappings(actor, call);
             }
@@ -132,20 +180,53 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    /// Whatever is still going on lasts until `end`.
-    pub fn finish(mut self, end: Time) -> Result<Batch> {
-        self.close_instant();
-        self.close_copies(end);
-        self.processes.finish(end, &mut self.names.out);
-        self.names.finish()
+    /// Adds to the batch all that waits, with no end to the flows that are going on.
+    pub fn publish(&mut self) -> Result<()> {
+        self.close_instant()?;
+        self.publish_copies();
+        self.processes.publish(&mut self.names.out);
+        self.names.publish()
     }
 
-    fn close_instant(&mut self) {
+    /// Keeps every table within its bound. The batch must be written next.
+    pub fn trim(&mut self) -> Result<()> {
+        self.trim_copies();
+        self.processes.trim(&mut self.names.out);
+        self.names.trim()
+    }
+
+    /// Whatever is still going on lasts until `end`.
+    pub fn finish(&mut self, end: Time) -> Result<()> {
+        self.close_instant()?;
+        self.close_copies(None, end);
+        self.processes.finish(end, &mut self.names.out);
+        self.names.publish()
+    }
+
+    /// Takes the next paths as this process's.
+    fn view_as(&mut self, id: ObjectId) {
+        self.names.container.clear();
+        self.names
+            .container
+            .extend(self.processes.find(id).iter().flat_map(|process| &process.container));
+    }
+
+    fn close_instant(&mut self) -> Result<()> {
         self.commit_writes();
+        self.name_exes();
         let Names { origin, out, .. } = &mut self.names;
         for process in self.new_images.drain(..) {
             self.processes.describe(process, self.instant, origin, out);
         }
+        for process in self.new_contexts.drain(..) {
+            self.processes.describe_context(process, self.instant, out);
+        }
+        for (actor, record) in std::mem::take(&mut self.submitted) {
+            self.view_as(actor.process);
+            let span = Span::instant(self.instant);
+            by_name::Call { names: &mut self.names, actor, span, record: &record }.apply()?;
+        }
+        Ok(())
     }
 
     /// A file that is deleted by key was held in the kernel, and has had only one name.
@@ -161,57 +242,5 @@ impl<'a> Resolver<'a> {
             actor,
             Edge::new(actor.process, file, by_name::op_of(change), Span::instant(time)),
         );
-    }
-
-    fn name(&mut self, file: ObjectId, path: &Path) {
-        if path.is_unlinked {
-            self.names.fact(file, self.instant, Detail::WasNamed(spell(path)));
-        } else if !path.bytes.is_empty() {
-            let path = spell(path);
-            self.names.see(file, &path, self.instant);
-            self.names.catch_up(file, path, self.instant);
-        }
-    }
-
-    /// An image is described again in each window. Only the first time counts.
-    fn image(&mut self, id: ObjectId, image: Image) {
-        let exe = image.exe.kind().map(|_| self.names.origin.object(image.exe));
-        let path = exe.and_then(|exe| self.names.paths.get(&exe));
-        let path = path.or(self.processes.first_paths.get(&image.exe)).cloned().unwrap_or_default();
-        let process = self.processes.get(id);
-        if process.program.is_none() {
-            let Image { pid, uid, argv, is_argv_cut, ref cwd, .. } = image;
-            let program = Program {
-                pid,
-                uid,
-                exe: path,
-                cwd: spell(cwd),
-                argv,
-                is_argv_cut,
-                ..Program::default()
-            };
-            (process.program, process.exe) = (Some(program), exe);
-            self.new_images.push(id);
-        }
-    }
-
-    fn exec(&mut self, id: ObjectId, previous: Option<ObjectId>, script: Option<Vec<u8>>) {
-        let time = self.instant;
-        let edge = |cause| Edge::new(cause, id, Op::Exec, Span::instant(time));
-        self.names.out.fact(id, time, Detail::Started);
-        if let Some(previous) = previous {
-            self.names.out.edge(edge(previous));
-            self.processes.end(previous, time, None, &mut self.names.out);
-        }
-        let process = self.processes.get(id);
-        process.exe.into_iter().for_each(|exe| self.names.out.edge(edge(exe)));
-        if let (Some(text), Some(program)) = (script, &mut process.program) {
-            let folder = if text.starts_with(b"/") { b"/".to_vec() } else { program.cwd.clone() };
-            let name = Name { folder: Path { bytes: folder, ..Path::default() }, text };
-            let path = self.names.resolve(&name, true);
-            let file = self.names.find(&path, time);
-            self.names.edge(Edge { is_unverified: true, ..edge(file) });
-            program.script = Some(path);
-        }
     }
 }

@@ -4,10 +4,10 @@
 //! edges and facts wait until a later record shows what is at that path. If none does, earlier
 //! recordings are asked, and failing that the stand-in becomes a node of its own.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use backtrail_event::{Name, Path};
-use backtrail_graph::text::follow_links;
+use backtrail_graph::text::{CUT_PATH, follow_links, name_in};
 use backtrail_graph::{
     Batch, Description, Detail, Edge, Graph, Kind, ObjectId, Result, Time, query,
 };
@@ -18,12 +18,18 @@ use super::Origin;
 /// cost its files times its renames.
 const MAX_MOVES: usize = 2_000_000;
 const MAX_REMEMBERED_RENAMES: usize = 4096;
+/// With more, all are forgotten. The store still has them, but not which are symlinks.
+const MAX_NAMES: usize = 250_000;
+/// How much a stand-in keeps for its file, once that has gone to the store.
+const MAX_WAITING: usize = 256;
 
 struct StandIn {
     first_path: Vec<u8>,
     first_time: Time,
     facts: Vec<(Time, Detail)>,
     edges: Vec<Edge>,
+    /// How many of each have gone to the store, and as which file's.
+    published: (usize, usize, Option<ObjectId>),
 }
 
 pub(super) struct Names<'a> {
@@ -36,14 +42,18 @@ pub(super) struct Names<'a> {
     pub paths: HashMap<ObjectId, Vec<u8>>,
     pub link_targets: HashMap<ObjectId, Vec<u8>>,
     stand_ins: HashMap<ObjectId, StandIn>,
-    pub moves_left: usize,
+    /// The stand-ins that have something which has not gone to the store.
+    unpublished: HashSet<ObjectId>,
+    /// The container of the process whose event is in hand, or empty.
+    pub container: Vec<u8>,
+    moves_left: usize,
+    pub has_stale_names: bool,
     /// The latest folder renames, oldest first: when, from and to.
     moved_folders: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
 }
 
-/// A path that lost its beginning must not pass for a whole one.
-pub(super) fn spell(path: &Path) -> Vec<u8> {
-    [if path.is_cut { &b".../"[..] } else { b"" }, &path.bytes].concat()
+pub(super) fn plain(path: &Path) -> Vec<u8> {
+    [if path.is_cut { CUT_PATH } else { b"" }, &path.bytes].concat()
 }
 
 impl<'a> Names<'a> {
@@ -56,22 +66,38 @@ impl<'a> Names<'a> {
             paths: HashMap::new(),
             link_targets: HashMap::new(),
             stand_ins: HashMap::new(),
+            unpublished: HashSet::new(),
+            container: Vec::new(),
             moves_left: MAX_MOVES,
+            has_stale_names: false,
             moved_folders: VecDeque::new(),
         }
+    }
+
+    /// A path as it is stored. Outside containers, all mount namespaces share one set of names.
+    pub fn spell(&self, path: &Path) -> Vec<u8> {
+        name_in(self.container_of(path), &plain(path))
+    }
+
+    fn container_of(&self, path: &Path) -> &[u8] {
+        if path.is_from_own_root { &self.container } else { &[] }
     }
 
     /// The path that a caller meant, as far as the symlinks in this log tell.
     pub fn resolve(&self, name: &Name, follows_last: bool) -> Vec<u8> {
         if !name.folder.bytes.starts_with(b"/") {
-            return [spell(&name.folder), name.text.clone()].join(&b'/');
+            let slash: &[u8] = if name.text.is_empty() { b"" } else { b"/" };
+            return [&plain(&name.folder), slash, &name.text].concat();
         }
+        let container = self.container_of(&name.folder);
         let target_of = |path: &[u8]| {
-            let target = self.holder(path).and_then(|link| self.link_targets.get(&link));
-            Ok::<_, std::convert::Infallible>(target.cloned())
+            let link = self.holder(&name_in(container, path));
+            Ok::<_, std::convert::Infallible>(
+                link.and_then(|link| self.link_targets.get(&link)).cloned(),
+            )
         };
         let Ok(path) = follow_links(&name.folder.bytes, &name.text, follows_last, target_of);
-        path
+        name_in(container, &path)
     }
 
     pub fn holder(&self, path: &[u8]) -> Option<ObjectId> {
@@ -123,6 +149,7 @@ impl<'a> Names<'a> {
             first_time: time,
             facts: Vec::new(),
             edges: Vec::new(),
+            published: (0, 0, None),
         };
         self.stand_ins.insert(id, stand_in);
         self.give(id, path, time);
@@ -145,6 +172,7 @@ impl<'a> Names<'a> {
     /// The files below a folder, by the rest of their paths.
     pub fn under(&mut self, folder: &[u8], time: Time) -> Result<BTreeMap<Vec<u8>, ObjectId>> {
         if self.moves_left == 0 {
+            self.has_stale_names = true;
             return Ok(BTreeMap::new());
         }
         let prefix = [folder, b"/"].concat();
@@ -160,7 +188,10 @@ impl<'a> Names<'a> {
 
     pub fn fact(&mut self, file: ObjectId, time: Time, detail: Detail) {
         match self.stand_ins.get_mut(&file) {
-            Some(stand_in) => stand_in.facts.push((time, detail)),
+            Some(stand_in) => {
+                stand_in.facts.push((time, detail));
+                self.unpublished.insert(file);
+            }
             None => self.out.fact(file, time, detail),
         }
     }
@@ -168,7 +199,10 @@ impl<'a> Names<'a> {
     pub fn edge(&mut self, edge: Edge) {
         let file = if edge.cause.kind() == Kind::File { edge.cause } else { edge.effect };
         match self.stand_ins.get_mut(&file) {
-            Some(stand_in) => stand_in.edges.push(edge),
+            Some(stand_in) => {
+                stand_in.edges.push(edge);
+                self.unpublished.insert(file);
+            }
             None => self.out.edge(edge),
         }
     }
@@ -187,27 +221,52 @@ impl<'a> Names<'a> {
             }
             self.out.fact(file, time, detail);
         }
-        let real = |end: ObjectId| if end == id { file } else { end };
-        for edge in stand_in.edges {
-            self.out.edge(Edge { cause: real(edge.cause), effect: real(edge.effect), ..edge });
-        }
+        stand_in.edges.iter().for_each(|edge| self.out.edge(with_file(edge, id, file)));
     }
 
-    pub fn finish(mut self) -> Result<Batch> {
-        for id in self.stand_ins.keys().copied().collect::<Vec<_>>() {
-            let StandIn { first_path, first_time, facts, .. } = &self.stand_ins[&id];
-            let (time, is_new) =
-                (*first_time, facts.iter().any(|(_, detail)| *detail == Detail::Emptied));
-            let file = if is_new {
-                id
-            } else {
-                query::holder(self.earlier, &self.origin.host, first_path, time)?.unwrap_or(id)
+    /// Stores what waits on stand-ins. They stay, since a later record may yet show their files.
+    pub fn publish(&mut self) -> Result<()> {
+        for id in std::mem::take(&mut self.unpublished) {
+            let Some(stand_in) = self.stand_ins.get_mut(&id) else { continue };
+            let StandIn { first_path, first_time, facts, edges, published } = stand_in;
+            let is_new = facts.iter().any(|(_, detail)| *detail == Detail::Emptied);
+            let file = match published.2 {
+                Some(file) => file,
+                None if is_new => id,
+                None => query::holder(self.earlier, &self.origin.host, first_path, *first_time)?
+                    .unwrap_or(id),
             };
             if file == id && !self.link_targets.contains_key(&id) {
-                self.out.fact(id, time, self.origin.described(Description::File { inode: None }));
+                self.out.fact(
+                    id,
+                    *first_time,
+                    self.origin.described(Description::File { inode: None }),
+                );
             }
-            self.settle(id, file);
+            for (time, detail) in &facts[published.0..] {
+                self.out.fact(file, *time, detail.clone());
+            }
+            edges[published.1..].iter().for_each(|edge| self.out.edge(with_file(edge, id, file)));
+            *published = (facts.len(), edges.len(), Some(file));
+            if facts.len() + edges.len() > MAX_WAITING {
+                (*facts, *edges, *published) = (Vec::new(), Vec::new(), (0, 0, Some(file)));
+            }
         }
-        Ok(self.out)
+        self.moves_left = MAX_MOVES;
+        Ok(())
     }
+
+    /// Keeps the tables within their bounds. What is in `out` must go to the store next.
+    pub fn trim(&mut self) -> Result<()> {
+        if self.holders.len().max(self.paths.len()) > MAX_NAMES {
+            self.publish()?;
+            (self.holders, self.paths, self.link_targets, self.stand_ins) = Default::default();
+        }
+        Ok(())
+    }
+}
+
+fn with_file(edge: &Edge, stand_in: ObjectId, file: ObjectId) -> Edge {
+    let real = |end: ObjectId| if end == stand_in { file } else { end };
+    Edge { cause: real(edge.cause), effect: real(edge.effect), ..*edge }
 }

@@ -1,5 +1,7 @@
 //! Turns one boot's keys and clock into the graph's ids and times.
 
+use std::net::SocketAddr;
+
 use backtrail_event::{BootNs, Key, Kind as KeyKind};
 use backtrail_graph::{Description, Detail, Kind, ObjectId, Span, Time};
 
@@ -30,7 +32,16 @@ impl Origin {
         let kind = match key.kind() {
             Some(KeyKind::File) | None => Kind::File,
             Some(KeyKind::Pipe) => Kind::Pipe,
-            Some(KeyKind::Tcp | KeyKind::Unix) => Kind::Socket,
+            Some(
+                KeyKind::Tcp | KeyKind::Unix | KeyKind::Udp | KeyKind::Socket | KeyKind::Datagrams,
+            ) => Kind::Socket,
+            Some(
+                KeyKind::Eventfd
+                | KeyKind::Queue
+                | KeyKind::Semaphores
+                | KeyKind::Segment
+                | KeyKind::Memory,
+            ) => Kind::Ipc,
             Some(KeyKind::Terminal) => Kind::Terminal,
             Some(KeyKind::Device) => Kind::Device,
             Some(KeyKind::Process) => Kind::Process,
@@ -41,6 +52,11 @@ impl Origin {
 
     pub fn user(&self, uid: u32) -> ObjectId {
         ObjectId::new(Kind::User, self.host_scope, &uid.to_le_bytes())
+    }
+
+    /// `network` is a namespace's inode number, or 0 for all of them.
+    pub fn port(&self, address: SocketAddr, network: u32) -> ObjectId {
+        ObjectId::new(Kind::Port, self.boot_scope, format!("{address} {network}").as_bytes())
     }
 
     /// For what has no identity but its name, and the time at which that was first used.

@@ -1,28 +1,32 @@
 //! The live process images.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::Rc;
 
-use backtrail_event::{Key, Range, Unit};
+use backtrail_event::{Context, Owner, Range, Unit};
 use backtrail_graph::{Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time};
 
-use super::Origin;
 use super::mappings::{Mapped, Mappings};
 use super::units::Memory;
+use super::{Origin, contexts};
 
 const MAX_RECENT_CHILDREN: usize = 64;
 /// Forgetting one only has it described again.
 const MAX_REMEMBERED_UNITS: usize = 4096;
-
-pub(super) struct Child {
-    pub id: ObjectId,
-    pub pid: u32,
-    pub uid: u32,
-}
+/// Only exits that were lost can make this many.
+const MAX_LIVE: usize = 100_000;
+const MAX_USERS: usize = 65_536;
 
 pub(super) struct Process {
     /// `None` until a record describes it.
     pub program: Option<Program>,
     pub exe: Option<ObjectId>,
+    pub context: Option<Rc<Context>>,
+    /// That of `context`, or empty.
+    pub container: Vec<u8>,
+    /// When it was last described, which an active process is in each window.
+    pub seen: Time,
+    pub deeds: usize,
     pub mappings: Mappings,
     pub memory: Memory,
     described_units: HashSet<Unit>,
@@ -35,6 +39,10 @@ impl Process {
         Self {
             program: None,
             exe: None,
+            context: None,
+            container: Vec::new(),
+            seen: Time::MIN,
+            deeds: 0,
             mappings,
             memory: Memory::default(),
             described_units: HashSet::new(),
@@ -47,8 +55,7 @@ impl Process {
 pub(super) struct Processes {
     live: HashMap<ObjectId, Process>,
     pub user_names: HashMap<u32, Vec<u8>>,
-    /// The first path in the log for each file, for an executable whose name comes late.
-    pub first_paths: HashMap<Key, Vec<u8>>,
+
     described_users: HashSet<(u32, bool)>,
 }
 
@@ -57,27 +64,40 @@ impl Processes {
         self.live.entry(id).or_insert_with(|| Process::new(Mappings::new(id)))
     }
 
+    pub fn find(&self, id: ObjectId) -> Option<&Process> {
+        self.live.get(&id)
+    }
+
     /// The child is a copy of its parent, mappings and all.
     pub fn fork(
         &mut self,
         id: ObjectId,
-        child: Child,
+        (child, owner): (ObjectId, Owner),
         call: Span,
         origin: &Origin,
         out: &mut Batch,
     ) {
-        let (parent, Child { id: child, pid, uid }) = (self.get(id), child);
+        let (parent, Owner { pid, inner_pid, uid }) = (self.get(id), owner);
         parent.children.push_front((child, call.end));
         parent.children.truncate(MAX_RECENT_CHILDREN);
         let copy = Process {
-            program: Some(Program { pid, uid, ..parent.program.clone().unwrap_or_default() }),
+            program: Some(Program {
+                pid,
+                inner_pid,
+                uid,
+                ..parent.program.clone().unwrap_or_default()
+            }),
             exe: parent.exe,
+            context: parent.context.clone(),
+            container: parent.container.clone(),
+            seen: call.end,
             memory: parent.memory.fork(id, call.end, origin, out),
             ..Process::new(parent.mappings.fork(child, call))
         };
         self.live.insert(child, copy);
         out.fact(child, call.end, Detail::Started);
         self.describe(child, call.end, origin, out);
+        self.describe_context(child, call.end, out);
     }
 
     /// A child that another thread forked during the call may have the mapping too.
@@ -126,13 +146,27 @@ impl Processes {
         else {
             return;
         };
-        let (uid, name) = (program.uid, self.user_names.get(&program.uid));
-        program.user = name.cloned();
+        program.user = self.user_names.get(&program.uid).cloned();
+        self.run_as(id, program.uid, time, origin, out);
+        out.fact(id, time, origin.described(Description::Process(Box::new(program))));
+    }
+
+    pub fn describe_context(&self, id: ObjectId, time: Time, out: &mut Batch) {
+        if let Some(context) = self.find(id).and_then(|process| process.context.as_deref()) {
+            out.fact(
+                id,
+                time,
+                Detail::Context(Box::new(contexts::stored(context, &self.user_names))),
+            );
+        }
+    }
+
+    pub fn run_as(&mut self, id: ObjectId, uid: u32, time: Time, origin: &Origin, out: &mut Batch) {
+        let name = self.user_names.get(&uid);
         if self.described_users.insert((uid, name.is_some())) {
             let user = Description::User { uid, name: name.cloned() };
             out.fact(origin.user(uid), time, origin.described(user));
         }
-        out.fact(id, time, origin.described(Description::Process(Box::new(program))));
         out.edge(Edge::new(origin.user(uid), id, Op::Run, Span::instant(time)));
     }
 
@@ -143,7 +177,29 @@ impl Processes {
         }
     }
 
-    pub fn finish(self, time: Time, out: &mut Batch) {
-        self.live.into_values().for_each(|process| process.mappings.close(time, out));
+    pub fn publish(&mut self, out: &mut Batch) {
+        self.live.values_mut().for_each(|process| process.mappings.publish(out));
+    }
+
+    /// Forgets the half that has been quiet longest, if there are too many. Their mappings never end.
+    pub fn trim(&mut self, out: &mut Batch) {
+        if self.live.len() > MAX_LIVE {
+            let mut by_age =
+                Vec::from_iter(self.live.iter().map(|(&id, process)| (process.seen, id)));
+            by_age.sort_unstable();
+            for (_, id) in &by_age[..by_age.len() - MAX_LIVE / 2] {
+                self.live
+                    .remove(id)
+                    .into_iter()
+                    .for_each(|mut process| process.mappings.publish(out));
+            }
+        }
+        if self.described_users.len() > MAX_USERS {
+            self.described_users.clear();
+        }
+    }
+
+    pub fn finish(&mut self, time: Time, out: &mut Batch) {
+        self.live.drain().for_each(|(_, process)| process.mappings.close(time, out));
     }
 }

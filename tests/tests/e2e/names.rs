@@ -21,6 +21,13 @@ fn ops(scene: &Scene, target: &str) -> String {
     Vec::from_iter(edges.map(|edge| edge["op"].as_str().unwrap())).join(" ")
 }
 
+/// Whether answers say that the recording had no witnesses.
+fn goes_by_name(scene: &Scene) -> bool {
+    scene.json(&["forward", "user:0"])["blind_spots"]
+        .to_string()
+        .contains("matched to files by name")
+}
+
 #[test]
 fn every_change_flows_to_the_file_and_every_name_finds_it() {
     in_both_modes(|scene, flags| {
@@ -54,7 +61,7 @@ fn a_file_is_known_by_name_before_it_is_read() {
         assert_eq!(ops(scene, "moved"), "rename chmod");
         assert_eq!(scene.json(&["search", "file:b"])["nodes"][0]["deleted"], true);
         let unverified = scene.json(&["back", "b"])["edges"].to_string().contains("unverified");
-        assert_eq!(unverified, !flags.is_empty());
+        assert_eq!(unverified, goes_by_name(scene));
     });
 }
 
@@ -107,11 +114,12 @@ for i, empty in enumerate(ways):
     join(child(lambda: put('file', get('b'))))
     join(child(lambda: put(f'out{i}', get('file'))))
 ");
-    for index in 0..5 {
-        assert_eq!(scene.sources(&format!("out{index}")), "b", "way {index}");
-    }
-    assert_eq!(scene.json(&["search", "file:file"])["nodes"].as_array().unwrap().len(), 6);
-    assert!(scene.run(&["back", "file"]).contains("also meant 5 other"));
+    // A file that is known only by name keeps its past, since the name may mean another.
+    let (after_truncate, lives) = if goes_by_name(&scene) { ("ab", 5) } else { ("b", 6) };
+    let sources = [0, 1, 2, 3, 4].map(|way| scene.sources(&format!("out{way}")));
+    assert_eq!(sources, ["b", after_truncate, "b", "b", "b"]);
+    assert_eq!(scene.search("file:file").len(), lives);
+    assert!(scene.run(&["back", "file"]).contains(&format!("also meant {} other", lives - 1)));
 }
 
 #[test]
@@ -154,5 +162,10 @@ fn a_rename_through_an_older_symlink_finds_the_real_name() {
         $B record -- sh -ec \"cat real/conf; cat a > real/stage; mv link/stage link/conf; ln link/conf link/more\"'",
     );
     assert!(output.status.success(), "{output:?}");
-    assert_eq!(["real/conf", "link/conf", "real/more"].map(|file| scene.sources(file)), ["a"; 3]);
+    let names = if goes_by_name(&scene) {
+        &["real/stage"][..]
+    } else {
+        &["real/conf", "link/conf", "real/more"]
+    };
+    names.iter().for_each(|file| assert_eq!(scene.sources(file), "a", "{file}"));
 }

@@ -64,7 +64,9 @@ fn history(rng: &mut Rng, steps: usize) -> String {
         };
         format!("{who} {deed};")
     };
-    (0..steps).map(step).collect()
+    let script: String = (0..steps).map(step).collect();
+    // Units are not followed through anonymous memory.
+    if !units && rng.bool() { script + "Q keep; R keep;" } else { script }
 }
 
 fn flags(seed: u64) -> &'static [&'static str] {

@@ -46,6 +46,11 @@ fn versions_never_repeat() {
 }
 
 #[test]
+fn processes_that_share_memory_share_a_version() {
+    secret_needs("kin", "P keep; Q keep; Q write out; P read s1; Q write out");
+}
+
+#[test]
 fn a_write_raises_its_destination_at_entry() {
     secret_needs(
         "raise-at-entry",

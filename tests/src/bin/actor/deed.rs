@@ -30,8 +30,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(stage: Stage) -> Self {
-        Self { files: Mutex::new(stage), ..Self::default() }
+    pub fn new(stage: Stage, kept: Option<&'static [AtomicU64]>) -> Self {
+        let mappings = HashMap::from_iter(kept.map(|words| (String::new(), (words, true))));
+        Self { files: Mutex::new(stage), mappings: Mutex::new(mappings), ..Self::default() }
     }
 
     pub fn thread(&self) -> Thread<'_> {
@@ -66,6 +67,7 @@ impl Thread<'_> {
         let number = |word: &str| word.parse::<u64>().unwrap();
         self.touch_mappings();
         match *words {
+            ["keep"] => {}
             ["enter"] => (_, self.unit_tokens) = (mark(1, 0), Some(0)),
             ["leave"] => (_, self.unit_tokens) = (mark(2, 0), None),
             ["store", address] => {
@@ -166,17 +168,7 @@ impl Thread<'_> {
 
     fn map(&self, name: &str, ends: &Ends, is_shared: bool) {
         self.unmap(name);
-        let (access, flags) = match is_shared {
-            true => (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED),
-            false => (libc::PROT_READ, libc::MAP_PRIVATE),
-        };
-        // SAFETY: a new mapping of one page, which `unmap` forgets before it unmaps it.
-        let words = unsafe {
-            let memory =
-                libc::mmap(ptr::null_mut(), PAGE, access, flags, ends.input.as_raw_fd(), 0);
-            assert_ne!(memory, libc::MAP_FAILED);
-            slice::from_raw_parts(memory.cast(), PAGE / 8)
-        };
+        let words = map_page(ends.input.as_raw_fd(), is_shared);
         self.process.mappings.lock().unwrap().insert(name.to_owned(), (words, is_shared));
     }
 
@@ -197,6 +189,21 @@ impl Thread<'_> {
                 words[self.slot].fetch_or(self.known(), SeqCst);
             }
         }
+    }
+}
+
+/// Of a file, or with the descriptor -1 of anonymous memory.
+pub fn map_page(fd: i32, is_shared: bool) -> &'static [AtomicU64] {
+    let (access, flags) = match is_shared {
+        true => (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED),
+        false => (libc::PROT_READ, libc::MAP_PRIVATE),
+    };
+    let flags = if fd < 0 { flags | libc::MAP_ANONYMOUS } else { flags };
+    // SAFETY: a new mapping of one page, which `unmap` forgets before it unmaps it.
+    unsafe {
+        let memory = libc::mmap(ptr::null_mut(), PAGE, access, flags, fd, 0);
+        assert_ne!(memory, libc::MAP_FAILED);
+        slice::from_raw_parts(memory.cast(), PAGE / 8)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Steps are separated by semicolons. Each is `WHO VERB [ARGUMENTS]`, where WHO is a process such
 //! as `P`, or one of its threads such as `P.2`; `deed` has the verbs. They run one at a time, but a
 //! step that ends in `&` is left as soon as it blocks. If the script starts with `free;` all run at
-//! once. Turns are taken through shared anonymous memory, which is not recorded.
+//! once. The processes that have a step `keep` share a page of anonymous memory all along.
 //!
 //! The files `s0` to `s63` each hold one token, a bit. Processes pass on all the tokens that they
 //! know, so a file's content shows what really flowed into it.
@@ -21,8 +21,7 @@ use std::{fs, thread};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 
-use crate::deed::Process;
-use crate::stage::Stage;
+use crate::deed::{Process, map_page};
 use crate::turn::Turn;
 
 /// Keeps a step's time clear of the error in a recorder's clock anchor.
@@ -59,11 +58,18 @@ fn main() {
     }
     let (stage, turns) = (stage::open_all(&steps), Turn::shared(steps.len() + 1));
     let mut pids = BTreeMap::new();
-    for name in steps.iter().map(Step::process).collect::<BTreeSet<_>>() {
+    let keeps = |name| steps.iter().any(|step| step.process() == name && step.words == ["keep"]);
+    let mut page = None;
+    for (keeps, name) in
+        BTreeSet::from_iter(steps.iter().map(|step| (keeps(step.process()), step.process())))
+    {
+        if keeps {
+            page.get_or_insert_with(|| map_page(-1, true));
+        }
         // SAFETY: there is only one thread.
         match unsafe { fork() }.unwrap() {
             ForkResult::Parent { child } => drop(pids.insert(child, name)),
-            ForkResult::Child => return act(name, &steps, stage, turns),
+            ForkResult::Child => return act(name, &steps, Process::new(stage, page), turns),
         }
     }
 
@@ -92,7 +98,7 @@ fn main() {
     println!("{}", serde_json::json!([times, pids]));
 }
 
-fn act(name: &str, steps: &[Step<'_>], stage: Stage, turns: &[Turn]) {
+fn act(name: &str, steps: &[Step<'_>], process: Process, turns: &[Turn]) {
     // A step that fails must not leave the others waiting for ever.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("{panic}");
@@ -100,7 +106,7 @@ fn act(name: &str, steps: &[Step<'_>], stage: Stage, turns: &[Turn]) {
         std::process::exit(1);
     }));
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL).unwrap();
-    let process = Process::new(stage);
+
     let play = |who: &str| {
         let mut thread = process.thread();
         for (step, turn) in steps.iter().zip(turns).filter(|(step, _)| step.who == who) {

@@ -1,0 +1,67 @@
+//! Log files.
+
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+
+use anyhow::{Context, Result};
+
+/// Where a store keeps the logs that were recorded into it.
+pub fn folder(data: &Path) -> Result<PathBuf> {
+    let logs = data.join("logs");
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
+    made.with_context(|| format!("cannot make {logs:?}")).map(|()| logs)
+}
+
+/// A log holds raw command lines, so only its owner may read it.
+pub fn create(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        // Some filesystems have no modes.
+        let _ = file.set_permissions(Permissions::from_mode(0o600));
+    }
+    Ok(file)
+}
+
+/// Makes a log that is read while it is written. The disk is the buffer, so a slow reader loses nothing.
+pub fn create_followed(path: &Path) -> io::Result<(Leader, Follower)> {
+    let (ring, bell) = mpsc::sync_channel(1);
+    Ok((Leader { file: create(path)?, ring }, Follower { file: File::open(path)?, bell }))
+}
+
+pub struct Leader {
+    pub file: File,
+    ring: SyncSender<()>,
+}
+
+impl Write for Leader {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let len = self.file.write(bytes)?;
+        let _ = self.ring.try_send(());
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Comes to an end only when its leader is dropped.
+pub struct Follower {
+    file: File,
+    bell: Receiver<()>,
+}
+
+impl Read for Follower {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.file.read(buffer)? {
+                0 if self.bell.recv().is_ok() => {}
+                0 => return self.file.read(buffer),
+                len => return Ok(len),
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+/* The kernel's numbers. They are the same on x86 and arm64 unless they say otherwise. */
+#pragma once
+
+#define EPERM 1
+#define ENOENT 2
+#define EINTR 4
+#define EAGAIN 11
+#define EACCES 13
+#define EFAULT 14
+#define ENOTDIR 20
+#define EROFS 30
+#define EINPROGRESS 115
+#define ERESTARTSYS 512
+#define MAX_ERRNO 4095
+
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
+#define S_IFCHR 0020000
+#define S_IFIFO 0010000
+#define S_IXUGO 0111
+
+#define ANON_INODE_FS_MAGIC 0x09041934
+#define BTRFS_SUPER_MAGIC 0x9123683e
+#define FUSE_SUPER_MAGIC 0x65735546
+#define MQUEUE_MAGIC 0x19800202
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define PROC_SUPER_MAGIC 0x9fa0
+#define SOCKFS_MAGIC 0x534f434b
+
+#define FMODE_READ 0x1
+#define FMODE_WRITE 0x2
+#define FMODE_PATH 0x4000
+#define FMODE_CREATED 0x100000
+
+#ifdef __TARGET_ARCH_arm64
+#define O_DIRECT 0200000
+#else
+#define O_DIRECT 040000
+#endif
+#define O_ACCMODE 03
+#define O_CREAT 0100
+#define O_TRUNC 01000
+#define O_TMPFILE_BIT 020000000
+#define AT_FDCWD -100
+#define AT_SYMLINK_NOFOLLOW 0x100
+#define AT_REMOVEDIR 0x200
+#define AT_SYMLINK_FOLLOW 0x400
+#define RENAME_EXCHANGE 2
+#define FICLONE 0x40049409
+#define FICLONERANGE 0x4020940d
+#define FS_IOC_SETFLAGS 0x40086602
+#define FS_IOC32_SETFLAGS 0x40046602
+#define FS_IOC_FSSETXATTR 0x401c5820
+#define TIOCSTI 0x5412
+#define ECHO 010
+
+#define MAP_SHARED 0x1
+#define MAP_FIXED 0x10
+#define MAP_ANONYMOUS 0x20
+#define MREMAP_DONTUNMAP 4
+#define VM_SHARED 0x8
+#define SHM_RDONLY 010000
+
+#define CLONE_VFORK 0x4000
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define AF_NETLINK 16
+#define SOCK_STREAM 1
+#define SOCK_DGRAM 2
+#define IPPROTO_TCP 6
+#define IPPROTO_UDP 17
+#define IPPROTO_UDPLITE 136
+#define IPPROTO_MPTCP 262
+#define TCP_CLOSE 7

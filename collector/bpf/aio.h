@@ -1,0 +1,101 @@
+/* Linux AIO. Only direct I/O goes on after io_submit has returned. */
+#pragma once
+
+#include "request.h"
+
+#define MAX_CONTROL_BLOCKS 1024
+
+/* In `struct iocb` and `struct io_event`, which are the same for 32-bit programs. */
+#define IOCB_OPCODE 16
+#define IOCB_FD 20
+#define EVENT_IOCB 8
+#define EVENT_SIZE 32
+
+enum aio_opcode {
+    IOCB_CMD_PREAD = 0,
+    IOCB_CMD_PWRITE = 1,
+    IOCB_CMD_PREADV = 7,
+    IOCB_CMD_PWRITEV = 8,
+};
+
+/* A request's `operation`. */
+enum aio_state {
+    AIO_BUFFERED,
+    AIO_DIRECT,
+    AIO_UNENDING,
+};
+
+static __always_inline u64 block_id(struct process *process, u64 block)
+{
+    return mix(process->key, block);
+}
+
+SUBPROGRAM int submit_block(struct thread *thread, struct process *process, u32 index)
+{
+    if (!thread || !process)
+        return 0;
+    struct call *call = &thread->call;
+    u64 block = user_field(&thread->args, thread->args.at[2], index);
+    u16 opcode = user_u32(block + IOCB_OPCODE);
+    kptr file = file_at(user_u32(block + IOCB_FD));
+    bool reads = opcode == IOCB_CMD_PREAD || opcode == IOCB_CMD_PREADV;
+    bool writes = opcode == IOCB_CMD_PWRITE || opcode == IOCB_CMD_PWRITEV;
+    /* The kernel can fault the block's page in, and we cannot. */
+    if (block && bpf_probe_read_user(&opcode, sizeof(opcode), (void *)block + IOCB_OPCODE))
+        note_unfollowed(process);
+    identify(&call->source, reads ? file : 0, FMODE_READ);
+    identify(&call->object, writes ? file : 0, FMODE_WRITE);
+    if (!call->source.key && !call->object.key)
+        return 0;
+    /* A block that is submitted again while in flight gives two events, and neither ends it. */
+    u64 id = block_id(process, block);
+    struct request *request = bpf_map_lookup_elem(&requests, &id);
+    if (request)
+        request->operation = AIO_UNENDING;
+    bool is_direct = PEEK(file, file, f_flags) & O_DIRECT;
+    call->peer.port = 0;
+    call->start_ns = clock(thread);
+    begin_request(thread, process, request ? 0 : id, !is_direct);
+    if (!request && is_direct && (request = bpf_map_lookup_elem(&requests, &id)))
+        request->operation = AIO_DIRECT;
+    return 0;
+}
+
+/* Takes one block of an io_submit that has returned, or one event of an io_getevents. */
+SUBPROGRAM int finish_block(struct thread *thread, struct process *process, u32 index, long result)
+{
+    if (!thread || !process)
+        return 0;
+    const struct args *args = &thread->args;
+    bool is_submit = args->number == SYS_IO_SUBMIT;
+    u64 block = is_submit ? user_field(args, args->at[2], index)
+                          : user_u64(args->at[3] + index * EVENT_SIZE + EVENT_IOCB);
+    u64 id = block_id(process, block);
+    struct request *request = bpf_map_lookup_elem(&requests, &id);
+    if (!request)
+        return 0;
+    if (request->operation == AIO_UNENDING)
+        bpf_map_delete_elem(&requests, &id);
+    else if (index >= result || is_submit != (request->operation == AIO_DIRECT))
+        end_request(thread, process, id, index < result);
+    return 0;
+}
+
+static __always_inline void enter_aio(struct thread *thread, struct process *process,
+                                      const struct args *args)
+{
+    long blocks = args->number == SYS_IO_SUBMIT ? args->at[1] : 0;
+    for (u32 index = 0; index < MAX_CONTROL_BLOCKS && index < blocks; index++)
+        submit_block(thread, process, index);
+    if (blocks > MAX_CONTROL_BLOCKS)
+        note_unfollowed(process);
+    thread->call.family = CALL_AIO;
+}
+
+static __always_inline void exit_aio(struct thread *thread, struct process *process,
+                                     const struct args *args, long result)
+{
+    long blocks = args->number == SYS_IO_SUBMIT ? args->at[1] : result;
+    for (u32 index = 0; index < MAX_CONTROL_BLOCKS && index < blocks; index++)
+        finish_block(thread, process, index, result);
+}

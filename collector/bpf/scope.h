@@ -1,0 +1,95 @@
+/* Which threads are recorded. Those of the command are, by descent. With a wider scope others are
+ * adopted when they are first seen, and then stay in scope wherever they move. */
+#pragma once
+
+#include "guess.h"
+
+enum scope {
+    SCOPE_COMMAND,
+    SCOPE_CGROUP,
+    SCOPE_HOST,
+};
+
+const volatile u32 scope;
+const volatile u64 scope_cgroup_id;
+
+/* 0 until the recording starts. No other process can have it while the agent lives. */
+u32 agent_tgid;
+/* During the first snapshot, the start of the recording. Else 0. */
+u64 first_snapshot_ns;
+/* The agent takes another snapshot when this rises. */
+u64 adopted_processes;
+
+/* Run by the agent, on the thread that will start the command. Returns 0 on success. */
+SEC("raw_tp")
+int become_launcher(void *context)
+{
+    struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
+                                                 BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread)
+        return 1;
+    kptr task = bpf_get_current_task(), fs = PEEK(task_struct, task, fs);
+    thread->role = ROLE_LAUNCHER;
+    agent_mount_namespace = PEEK(nsproxy, PEEK(task_struct, task, nsproxy), mnt_ns);
+    agent_root_mount = mount_of(FIELD_AT(fs_struct, fs, root));
+    agent_root_dentry = PEEK(fs_struct, fs, root.dentry);
+    agent_pid_level = PEEK(pid, PEEK(task_struct, task, thread_pid), level);
+    __sync_lock_test_and_set(&agent_tgid, PEEK(task_struct, task, tgid));
+    return 0;
+}
+
+SUBPROGRAM int is_watched(kptr task)
+{
+    if (scope == SCOPE_COMMAND || !LOAD(agent_tgid) ||
+        PEEK(task_struct, task, tgid) == agent_tgid || !PEEK(task_struct, task, mm) ||
+        (PEEK(task_struct, task, flags) & PF_KTHREAD))
+        return false;
+    kptr cgroup = cgroup_of(task);
+    for (int depth = 0; scope == SCOPE_CGROUP && depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
+        if (PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), id) == scope_cgroup_id)
+            return true;
+        cgroup = parent_cgroup(cgroup);
+    }
+    return scope == SCOPE_HOST;
+}
+
+/* Two threads of a process may get here at once, and then both write the same. */
+SUBPROGRAM int adopt(struct thread *thread, struct thread *leader, kptr task)
+{
+    if (!thread || !leader) {
+        RAISE(untracked_threads);
+        arm_flush();
+        return 0;
+    }
+    thread->is_new = true;
+    thread->last_ns = LOAD(first_snapshot_ns) ?: bpf_ktime_get_boot_ns();
+    thread->guesses_units = has_guessed_units(exe_of(task));
+    if (LOAD(leader->process.key))
+        return 0;
+    leader->is_new = true;
+    leader->process.adopted_ns = thread->last_ns;
+    leader->process.key = image_key(task, 0);
+    RAISE(adopted_processes);
+    arm_flush();
+    return 0;
+}
+
+/* The state of a thread that is recorded, or null. io_uring starts its threads without a fork. */
+static __always_inline struct thread *recorded_thread(struct task_struct *task)
+{
+    struct thread *thread = thread_of(task);
+    if (thread)
+        return thread->role == ROLE_RECORDED ? thread : NULL;
+    if (task->flags & PF_IO_WORKER) {
+        thread = thread_of(task->group_leader);
+        if (!thread || thread->role != ROLE_RECORDED)
+            return NULL;
+    } else if (scope == SCOPE_COMMAND || !is_watched(address_of(task))) {
+        return NULL;
+    }
+    struct thread *leader =
+        bpf_task_storage_get(&threads, task->group_leader, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    adopt(thread, leader, address_of(task));
+    return thread;
+}
