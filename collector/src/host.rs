@@ -20,9 +20,10 @@ const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
 /// docs/coverage.md has the particulars.
-const UNSEEN_CHANNELS: &str = "not recorded: data in names, attributes, keyrings, BPF maps, netlink \
-    and device controls; copies that the kernel makes unasked, such as core dumps, loop devices and \
-    snapshots; and who is at the far end of a raw socket, or of traffic whose addresses are translated";
+const UNSEEN_CHANNELS: &str = "not recorded: data in names, attributes, locks, exit statuses and \
+    settings; keyrings, BPF maps, perf events, netlink and device controls; copies that the kernel \
+    makes, such as core dumps; later changes to spliced pages; and the far end of raw sockets and of \
+    translated addresses";
 
 pub fn clock_ns(clock: ClockId) -> u64 {
     clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)

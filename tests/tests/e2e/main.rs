@@ -4,6 +4,7 @@ mod bad_input;
 mod channels;
 mod commands;
 mod containers;
+mod coverage;
 mod doctor;
 mod loss;
 mod names;
