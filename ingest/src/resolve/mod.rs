@@ -9,6 +9,8 @@ mod names;
 mod objects;
 mod origin;
 mod processes;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod units;
 
