@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
-.PHONY: run build test test-kernels lint format bench deps
+.PHONY: run build test test-kernels arm64 lint format bench deps
 
 run: build
 	@scripts/demo "$(LISTEN)"
@@ -26,12 +26,18 @@ test: build
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
 
 # Needs no root: the tests have that inside QEMU.
-test-kernels: build
+test-kernels: build arm64
 	@scripts/deps test
 	@scripts/deps kernels
 	scripts/test-kernels
 
-lint: deps
+# Only compiles the BPF programs; nothing here runs them on arm64.
+arm64: deps
+	@scripts/deps lint
+	clang -target bpf -D__TARGET_ARCH_arm64 -mcpu=v3 -g -O2 -Wall -Werror \
+		-I/usr/include/$$(uname -m)-linux-gnu -c collector/bpf/collector.bpf.c -o /dev/null
+
+lint: deps arm64
 	@scripts/deps lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
