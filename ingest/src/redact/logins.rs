@@ -1,0 +1,68 @@
+//! Finds the password in `user:password@host`.
+
+use super::command::Form;
+use super::scan::Scan;
+use super::text::{Text, is_name, listed};
+
+impl Scan<'_> {
+    pub(super) fn urls(&mut self, word: Text) {
+        for start in (3..word.bytes.len()).filter(|&at| word.bytes[..at].ends_with(b"://")) {
+            if let Some(end) = login_end(word.skip(start)) {
+                let login = word.part(start..start + end);
+                self.value(Form::After(b':'), login);
+                // Git hosts take a token in place of the user.
+                let user = login.part(0..login.run(0, |byte| byte != b':'));
+                let is_token = user.bytes.iter().all(|&byte| is_name(byte) && byte != b'.');
+                if is_token && user.bytes.len() >= 24 && user.bytes.iter().any(u8::is_ascii_digit) {
+                    self.hide(user);
+                }
+            }
+        }
+    }
+
+    /// Go's MySQL driver needs no scheme: `user:password@tcp(host)/db`.
+    pub(super) fn data_sources(&mut self, word: Text) {
+        let mut password = None;
+        for at in 1..word.bytes.len() {
+            match word.bytes[at..] {
+                // The colons so far belong to a scheme or to another JSON field.
+                [b':', b'/', b'/', ..] | [b'"', b':', ..] => password = None,
+                [b':', ..] if word.bytes[at - 1] != b'"' => password = password.or(Some(at + 1)),
+                [b'@', ..] => {
+                    let end = word.run(at + 1, is_name);
+                    // Splitting prose as shell text ends the word before the parenthesis.
+                    let is_network = listed("tcp tcp4 tcp6 unix", &word.bytes[at + 1..end])
+                        && matches!(word.bytes.get(end), None | Some(b'('));
+                    if let Some(start) = password.take_if(|_| is_network) {
+                        self.hide(word.part(start..at));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Where the `@` after the login stands in what follows `://`.
+fn login_end(url: Text) -> Option<usize> {
+    let authority_end = |start| url.run(start, |byte| !b"/?#".contains(&byte));
+    let last_at = |end| url.bytes[..end].iter().rposition(|&byte| byte == b'@');
+    let end = authority_end(0);
+    last_at(end).or_else(|| {
+        // What follows the colon is a port, or else a password with a slash in it.
+        let colon = url.run(0, |byte| is_name(byte) || byte == b'%');
+        if url.bytes.get(colon) != Some(&b':') || is_port(url.part(colon + 1..end)) {
+            return None;
+        }
+        let stop = (end..url.bytes.len())
+            .find(|&at| matches!(url.bytes[at..], [b'@' | b'"', ..] | [b':', b'/', b'/', ..]))?;
+        (url.bytes[stop] == b'@').then(|| last_at(authority_end(stop)))?
+    })
+}
+
+/// A number, perhaps in a list or a string, or a variable that stands for one.
+fn is_port(text: Text) -> bool {
+    let digits = text.run(0, |byte| byte.is_ascii_digit());
+    text.bytes.starts_with(b"$")
+        || digits > 0 && text.bytes.get(digits).is_none_or(|byte| b",;\"')".contains(byte))
+}

@@ -1,0 +1,185 @@
+use super::*;
+
+/// One command a line. Spaces part the arguments, except after `§`, which starts the last one.
+/// What must go stands between `«` and `»`.
+fn check(rules: &Redaction, cases: &str) {
+    let split = |line: &str| -> Vec<String> {
+        let (words, last) =
+            line.split_once('§').map_or((line, None), |(words, last)| (words, Some(last)));
+        words.split_whitespace().chain(last).map(|arg| arg.replace('¶', "\n")).collect()
+    };
+    for case in cases.trim().lines() {
+        let mut argv: Vec<_> =
+            split(&case.replace(['«', '»'], "")).into_iter().map(String::into_bytes).collect();
+        rules.apply(&mut argv);
+        let pieces = case.split(['«', '»']).enumerate();
+        let expected: String =
+            pieces.map(|(at, piece)| if at % 2 == 1 { "[redacted]" } else { piece }).collect();
+        assert_eq!(
+            argv.iter().map(|arg| String::from_utf8_lossy(arg)).collect::<Vec<_>>(),
+            split(&expected)
+        );
+    }
+}
+
+#[test]
+fn named_values_go() {
+    let cases = r#"
+        app --password=«x» --password «x» -password «-x1» --db-pass «x» --api-key «x» --clientSecret «x» file
+        app §--token=«a b; c»
+        app --token §«a $(b)»
+        java -Dfoo.password=«x» -Dfoo.user=me -storepass «x»
+        env PGPASSWORD=«a&b=c» AWS_SECRET_ACCESS_KEY=«/x» GITHUB_TOKEN=«$x» MYSQL_PWD=«x» app
+        docker run --env=TOKEN=«x» -e §DB_PASSWORD=«a; b»
+        kubectl create secret generic db --from-literal=password=«x»
+        mount -o user=me,password=«a,b»,uid=1 Server=h;PWD=«x»;Uid=me
+        psql §host=h password=«x» user=me
+        curl https://me:«p@ss»@h/a?token=«x»&page=2 redis://:«x»@h -d secret=«x»&b=1&api_key=«y»
+        git clone https://«ghp_0123456789abcdefghijklmn»@h/r
+        curl -H §Authorization: Bearer «x»
+        curl -H §Cookie: «a=1; b=2»
+        curl X-Api-Key:«x» §--header=PRIVATE-TOKEN: «x»
+        git -c §http.extraHeader=Authorization: Basic «x»
+        curl -d §{"user": "me", "password": "«a \" b»", "n": 1}
+        aws secretsmanager put-secret-value --secret-id db --secret-string «x»
+        mysql --password2=«x» DB_PASSWORD_2=«x»
+        curl https://h/a?sig=«x» https://h/a?v=1&X-Amz-Signature=«x»&b=1 v=1&sig=«x» X-Amz-Signature=«x»
+        openssl rsa -passin pass:«x» -passout file:/f -macopt pass:«x»"#;
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn short_flags_depend_on_the_program() {
+    let cases = "
+        ./mysql -u root -p«x» -P 3306 db
+        sudo -u mysql env A=1 /usr/bin/mysqldump -p«x»
+        docker exec db mysql -p«x»
+        sshpass -p «x» ssh -p 22 h mysql -p«x»
+        curl -u me:«x» -sSu me:«x» -ume:«x» --user=me:«x» --user-agent a:b -u me
+        redis-cli -h mysql -a «x» get k
+        docker login -u me -p «x» registry
+        smbclient -U me%«x» //h/share";
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn only_values_go_from_scripts() {
+    let cases = r#"
+        sh -c §PGPASSWORD=«x» psql; rm -r /a
+        sh -c -- §TOKEN=«x»;id
+        bash -lc §mysql -p'«a b»' db 2>&1|gzip && mkdir -pv /a
+        sh -c §app --token "«a;b»" --password «a\ b»&& id
+        sh -c §app --password; id; app --password < f
+        sh -c §app --token "$(cat /t)" --token=`id` --token «a»$(mysql -p«x»; (id))«b» c
+        sh -c §app --token "$T" --token=${T} --token '«$T»' --token «${T:-x}»
+        sh -c §curl -H "Authorization: Bearer $(cat /t)" -H 'Cookie: «a=1»' 'h://u:«x»@h?token=«x»' | sh
+        sh -c §curl -d "{\"token\":\"«x»\"}" h; id
+        sh -c §# don't¶TOKEN='«a b»' app \¶ --token «x»¶id
+        sh -c §app --token '«cut sho»
+        ssh h §TOKEN=«x» sh -c "mysql -p\"«a b»\"; id"
+        tmux new §curl -u me:«x» h; id
+        tmux new §TOKEN=«x» app && id
+        sh -ce §TOKEN=«x» app
+        python3 -c §connect(password="«x»"); run()"#;
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn values_known_by_position_go() {
+    let cases = "
+        aws configure set aws_secret_access_key «x» --profile p
+        aws configure set region eu-west-1
+        redis-cli CONFIG SET requirepass «x»
+        npm config set -g //h/:_authToken «x»
+        sh -c §redis-cli config set requirepass «x»; set -e; grep token f
+        htpasswd -b F me «x»
+        sudo htpasswd -c -bB -C 10 htpasswd me «-x1»
+        docker run --entrypoint htpasswd httpd:2 -Bbn me «x»
+        sh -c §htpasswd -nb me «x» > F; htpasswd -c F me; cp htpasswd a b c";
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn passwords_go_from_logins() {
+    let cases = r#"
+        app me:«x»@tcp(h:3306)/db --dsn=me:«a/b@c:d»@unix(/s)/db mysql://me:«x»@tcp(h)/db
+        app me@tcp(h:3306)/db mysql://me@tcp(h)/db a:b@tcp.example
+        app {"h":"h:80","dsn":"me:«x»@tcp(h)/db"}
+        tmux new §app me:«x»@tcp(h)/db
+        psql postgres://u:«A/B»@h postgres://u:«/1+b?c@d»@h/db?user=a@b redis://:«1a/b»@h
+        app postgres://h:5432/db?user=a@b http://[::1]:80/a@b http://h:$PORT/a@b http://h/a:b@c
+        app mongodb://a:1,b:2/db?user=a@b {"url":"http://h:80","to":"/a@b"}"#;
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn passwords_go_from_sql() {
+    let cases = r#"
+        psql -c §ALTER USER me WITH PASSWORD '«a''b; c»' VALID UNTIL 'infinity'
+        psql -c §create role me password E'«a\'b»'; select 'a'
+        mysql -e §CREATE USER 'me'@'%' IDENTIFIED BY '«x»'; SELECT a FROM t ORDER BY 'a'
+        mysql §--execute=ALTER USER me IDENTIFIED WITH plugin BY "«x»"
+        mysql -e §SET PASSWORD = PASSWORD('«cut sho»
+        mysql -e §SET PASSWORD FOR 'me'@'h' = '«x»'
+        mysql -e §set password = '«x»'
+        ssh h §psql -c "ALTER USER me PASSWORD '«x»'"; id
+        sh -c §psql -c 'ALTER USER me PASSWORD '\''«x»'\'; id
+        sh -c §psql -c "ALTER USER me PASSWORD '$P'"
+        sh -c §set -e; docker create a && grep password '/etc/f'
+        psql -c §SELECT password, 'a' FROM users"#;
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn only_openssl_reads_from_a_source() {
+    let cases = "
+        openssl rsa -passin env:P -passout=file:/f -password fd:3 -k «file:x»
+        app --password=«file:x» --password «env:x» TOKEN=«fd:x»
+        sh -c §TOKEN=«file:x» openssl rsa -passin file:/f; app --password «file:x»";
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn evidence_stays() {
+    let cases = "
+        app --password-file F --password-stdin a --no-password b --token-file F --max-tokens 5 --bypass c
+        app --ask-pass a --password --verbose --password -v --password=
+        env PWD=/x OLDPWD=/y passwd root /etc/passwd
+        sudo -u mysql mkdir -pv /a
+        find /var/lib/mysql -name mysql -print
+        mysql -p db
+        app --signature F --signature=F --sig=9 sig=9 --token-sha256 a
+        sshpass -f F ssh -p 22 h
+        docker run -p 80:80 -v secret:/run my-token:latest
+        curl http://h:80/a@b http://h:80#@b ssh://git@h/r";
+    check(&Redaction::default(), cases);
+}
+
+#[test]
+fn names_can_be_added() {
+    let names = || ["--pin", "LICENSE_KEY", "--"].map(String::from);
+    check(&Redaction::none(), "mysql -px --password x h://u:x@h");
+    check(
+        &Redaction::none().with(names()),
+        "mysql -px --token x --pin «1» SIM_PIN=«1» --spin 1 -- a",
+    );
+    check(&Redaction::default().with(names()), "app --token «x» --license-key=«x»");
+}
+
+#[test]
+fn hostile_arguments_end_without_a_panic() {
+    let pieces = b"$(|)|`|'|\"|\\| |\n|#|>&|=|:|&|@|://|-c |-H |--token|token|a=|ssh |mysql |-p|\":|$|@tcp(|/|set |htpasswd -b |alter password |\xff";
+    let pieces: Vec<_> = pieces.split(|&byte| byte == b'|').collect();
+    let apply = |arg: Vec<u8>| Redaction::default().apply(&mut [arg.clone(), b"-c".to_vec(), arg]);
+    for piece in &pieces {
+        apply(piece.repeat((16 << 10) / piece.len()));
+    }
+    let mut state = 1u64;
+    let mut pick = || {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+        pieces[(state >> 33) as usize % pieces.len()]
+    };
+    for length in 0..5000 {
+        apply((0..length % 40).flat_map(|_| pick()).copied().collect());
+    }
+}
