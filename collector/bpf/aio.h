@@ -42,22 +42,28 @@ SUBPROGRAM int submit_block(struct thread *thread, struct process *process, u32 
     bool writes = opcode == IOCB_CMD_PWRITE || opcode == IOCB_CMD_PWRITEV;
     /* The kernel can fault the block's page in, and we cannot. */
     if (block && bpf_probe_read_user(&opcode, sizeof(opcode), (void *)block + IOCB_OPCODE))
-        note_unfollowed(process);
+        note_unfollowed(process->key, clock(thread));
     identify(&call->source, reads ? file : 0, FMODE_READ);
     identify(&call->object, writes ? file : 0, FMODE_WRITE);
     if (!call->source.key && !call->object.key)
         return 0;
     /* A block that is submitted again while in flight gives two events, and neither ends it. */
     u64 id = block_id(process, block);
-    struct request *request = bpf_map_lookup_elem(&requests, &id);
-    if (request)
-        request->operation = AIO_UNENDING;
-    bool is_direct = PEEK(file, file, f_flags) & O_DIRECT;
+    struct request *earlier = bpf_map_lookup_elem(&requests, &id);
+    if (earlier) {
+        earlier->operation = AIO_UNENDING;
+        id = mix(mix(process->key, call->source.key), call->object.key);
+        if (bpf_map_lookup_elem(&requests, &id))
+            return 0;
+    }
+    bool is_direct = earlier || (PEEK(file, file, f_flags) & O_DIRECT);
     call->peer.port = 0;
     call->start_ns = clock(thread);
-    begin_request(thread, process, request ? 0 : id, !is_direct);
-    if (!request && is_direct && (request = bpf_map_lookup_elem(&requests, &id)))
+    begin_request(thread, process, id, !is_direct);
+    struct request *request = bpf_map_lookup_elem(&requests, &id);
+    if (request && is_direct)
         request->operation = AIO_DIRECT;
+    begin_echo(thread, process);
     return 0;
 }
 
@@ -72,11 +78,9 @@ SUBPROGRAM int finish_block(struct thread *thread, struct process *process, u32 
                           : user_u64(args->at[3] + index * EVENT_SIZE + EVENT_IOCB);
     u64 id = block_id(process, block);
     struct request *request = bpf_map_lookup_elem(&requests, &id);
-    if (!request)
+    if (!request || request->operation == AIO_UNENDING)
         return 0;
-    if (request->operation == AIO_UNENDING)
-        bpf_map_delete_elem(&requests, &id);
-    else if (index >= result || is_submit != (request->operation == AIO_DIRECT))
+    if (index >= result || is_submit != (request->operation == AIO_DIRECT))
         end_request(thread, process, id, index < result);
     return 0;
 }
@@ -88,7 +92,7 @@ static __always_inline void enter_aio(struct thread *thread, struct process *pro
     for (u32 index = 0; index < MAX_CONTROL_BLOCKS && index < blocks; index++)
         submit_block(thread, process, index);
     if (blocks > MAX_CONTROL_BLOCKS)
-        note_unfollowed(process);
+        note_unfollowed(process->key, clock(thread));
     thread->call.family = CALL_AIO;
 }
 

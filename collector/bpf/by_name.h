@@ -99,7 +99,7 @@ static __always_inline void enter_by_name(struct thread *thread)
     struct call *call = &thread->call;
     call->family = CALL_BY_NAME;
     call->witnesses[0].key = call->witnesses[1].key = 0;
-    call->witnessed_filesystem = 0;
+    call->witnessed_filesystem = call->overlaid = 0;
     call->saw_folder = false;
     call->start_ns = clock(thread);
     if (!has_witnesses)
@@ -114,7 +114,8 @@ SUBPROGRAM int named_descriptor(u64 text, int folder, bool follows)
 {
     u64 words[3] = {};
     long len = bpf_probe_read_user_str(words, sizeof(words) - 1, (void *)text);
-    if (len == 1)
+    /* Older kernels count an empty name as 0 bytes. */
+    if (len == 0 || len == 1)
         return folder;
     if (!follows || words[0] != PROC_SELF || (words[1] << 16 >> 16) != SELF_FD)
         return -1;
@@ -194,10 +195,13 @@ SUBPROGRAM int exit_by_name(struct thread *thread, struct process *process, cons
     put_byte(lane, (witness[0].key != 0) + (witness[1].key != 0));
     put_witness(lane, witness[0].key, witness[0].inode, near);
     put_witness(lane, witness[1].key, witness[1].inode, near);
-    /* In an overlay the call has copied its file up. */
-    if (witness->key && named->change != CHANGE_UNLINK &&
-        witness_key(witness->inode) == witness->key)
-        put_copy_up(lane, witness->key, witness->inode, end_ns);
+    /* In an overlay the call has copied its files up. */
+    if (named->change != CHANGE_UNLINK) {
+        put_witnessed_copy_up(lane, witness, witness[0].inode, end_ns);
+        put_witnessed_copy_up(lane, witness,
+                              call->overlaid == witness[0].inode ? 0 : call->overlaid, end_ns);
+        put_witnessed_copy_up(lane, witness + 1, witness[1].inode, end_ns);
+    }
     finish(lane);
     return 0;
 }

@@ -84,9 +84,10 @@ enum topic {
     TOPIC_SIGNAL,
     TOPIC_PTRACE,
     TOPIC_HASHED,
+    TOPIC_UNFOLLOWED,
     /* Added to the topic of a flow. */
-    TOPIC_TALLY = 16,
-    TOPIC_BUSY = 32,
+    TOPIC_TALLY = 32,
+    TOPIC_BUSY = 64,
 };
 
 /* Facts on one subject share a slot, so that a newer one replaces the older. */

@@ -81,7 +81,7 @@ int on_sys_enter(u64 *context)
         enter_map(thread, process);
         break;
     case CALL_UNMAP:
-        enter_unmap(thread, args->at[0]);
+        enter_unmap(thread, args);
         break;
     case CALL_CONNECT:
         enter_connect(thread, file_at(args->at[0]));
@@ -97,7 +97,7 @@ int on_sys_enter(u64 *context)
         break;
     case CALL_RING:
         if (!has_io_uring)
-            note_unfollowed(process);
+            note_unfollowed(process->key, clock(thread));
         break;
     case CALL_FORK:
         clock(thread);

@@ -44,6 +44,11 @@ static __always_inline kptr cgroup_of(kptr task)
     return PEEK(css_set, PEEK(task_struct, task, cgroups), dfl_cgrp);
 }
 
+static __always_inline u64 cgroup_id(kptr cgroup)
+{
+    return PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), id);
+}
+
 static __always_inline kptr parent_cgroup(kptr cgroup)
 {
     return PEEK(cgroup_subsys_state, PEEK(cgroup, cgroup, self.parent), cgroup);

@@ -80,7 +80,8 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, kptr s
     identify(&call->source, source, FMODE_READ);
     identify(&call->object, file, FMODE_WRITE);
     /* Unix datagrams are identified as they are read. */
-    if (is_indirect(call->source.key) || is_indirect(call->object.key) ||
+    if (is_terminal_master(file) || is_indirect(call->source.key) ||
+        is_indirect(call->object.key) ||
         (!call->source.key && type_of(PEEK(file, source, f_inode)) == S_IFSOCK)) {
         clock(thread);
         return CALL_RELAY;

@@ -4,17 +4,16 @@
 
 #include "record.h"
 
-#define SCRIPT_NAME_WORDS 8
-
-SUBPROGRAM int request_digest(kptr file)
+SUBPROGRAM int request_digest(kptr file, kptr task)
 {
-    kptr task = bpf_get_current_task(), inode = real_inode(PEEK(file, file, f_inode));
+    kptr inode = real_inode(PEEK(file, file, f_inode));
     u64 key = file_key(inode), stamp = content_stamp(inode);
     /* Asked again in each window, in case the agent came too late. */
     struct fact asked = fact_on(TOPIC_HASHED, 0, key, current_window(), stamp);
     struct lane *lane = type_of(inode) != S_IFREG || is_known(asked) ? NULL : lane_for(0, 0);
     if (!lane)
         return 0;
+    lane->viewer = task;
     u64 start = LOAD(lane->head.len) & (LANE_FULL - 1);
     struct digest_request *request = (void *)&lane->data[start];
     request->head.lane = DIGEST_LANE;
@@ -36,16 +35,24 @@ SUBPROGRAM int request_digest(kptr file)
     return 0;
 }
 
-/* Of the start of a name. The kernel has closed a script when its interpreter starts, so the script
- * is known by the interpreter's opening the name that it was run by. */
+/* The last eight bytes of a name's last part. The kernel has closed a script when its interpreter
+ * starts, so the script is known by the interpreter's opening an executable file of that name. */
 SUBPROGRAM u64 script_print(u64 name, bool is_in_kernel)
 {
-    u64 words[SCRIPT_NAME_WORDS] = {}, print = 1;
+    struct lane *lane = lane_for(0, 0);
+    if (!lane)
+        return 0;
+    u32 start = lane->head.len;
+    put_word(lane, 0);
     if (is_in_kernel)
-        bpf_probe_read_kernel_str(words, sizeof(words), (void *)name);
+        put_kernel_text(lane, name);
     else
-        bpf_probe_read_user_str(words, sizeof(words), (void *)name);
-    for (int index = 0; index < SCRIPT_NAME_WORDS; index++)
-        print = mix(print, words[index]);
+        put_user_text(lane, name);
+    lane->head.len -= 9;
+    u64 end = *(u64 *)cursor(lane), print = 0;
+    lane->head.len = start;
+    finish(lane);
+    for (int at = 0; at < 8 && end >> 56 && end >> 56 != '/'; at++, end <<= 8)
+        print = print << 8 | end >> 56;
     return print;
 }

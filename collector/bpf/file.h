@@ -15,7 +15,7 @@ static __always_inline u64 start_new_life(struct thread *thread, struct state *s
     RAISE(state->life);
     u64 time_ns = clock(thread);
     RAISE(state->life);
-    return PEEK(inode, inode, i_size) ? 0 : time_ns;
+    return PEEK(inode, inode, i_size) || may_share_key(inode) ? 0 : time_ns;
 }
 
 SUBPROGRAM int take_change(struct thread *thread, struct process *process, u32 change,
@@ -90,6 +90,21 @@ SUBPROGRAM int take_birth(struct thread *thread, struct process *process, kptr f
     return 0;
 }
 
+/* Opening an overlay's file for writing copies it up, whether or not anything is then written. */
+SUBPROGRAM int take_copy_up(struct thread *thread, struct process *process, kptr file)
+{
+    if (!thread || !process || !identify(&thread->call.object, file, FMODE_WRITE) ||
+        !lower_inode(PEEK(file, file, f_inode)) ||
+        is_known(named_fact(thread->call.object.key, file)))
+        return 0;
+    struct lane *lane = begin(thread, process, EVENT_INPUT, clock(thread));
+    if (lane) {
+        describe(lane, thread->call.object.key, file, thread->last_ns);
+        finish(lane);
+    }
+    return 0;
+}
+
 static __always_inline void take_open(struct thread *thread, struct process *process, kptr file,
                                       u64 flags)
 {
@@ -99,6 +114,8 @@ static __always_inline void take_open(struct thread *thread, struct process *pro
         start_life_of(thread, process, terminal_key(terminal, true));
         start_life_of(thread, process, terminal_key(terminal, false));
     }
+    if (!(flags & O_TRUNC) && filesystem_magic(PEEK(file, file, f_inode)) == OVERLAYFS_SUPER_MAGIC)
+        take_copy_up(thread, process, file);
     if (!(flags & (O_CREAT | O_TRUNC | O_TMPFILE_BIT)) || (mode & FMODE_PATH) ||
         !identify(&thread->call.object, file, 0))
         return;
@@ -119,9 +136,10 @@ static __always_inline void exit_open(struct thread *thread, struct process *pro
         take_named_act(thread, process, ACT_OPEN, name, fd);
     if (fd < 0)
         return;
-    if (process->script_print && process->script_print == script_print(name->text, false)) {
+    if (process->script_print && is_executable(PEEK(file, file_at(fd), f_inode)) &&
+        process->script_print == script_print(name->text, false)) {
         process->script_print = 0;
-        request_digest(file_at(fd));
+        request_digest(file_at(fd), bpf_get_current_task());
     }
     u64 flags = open_flags(args);
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))

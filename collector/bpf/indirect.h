@@ -49,7 +49,9 @@ SUBPROGRAM int describe_datagrams(struct thread *thread, struct process *process
                     *connected = &thread->ends[1];
     kptr sock = sock_of(object->file);
     inet_endpoints(sock, local, connected);
-    if (!peer->port || (!is_sent && connected->port))
+    if (is_sent && thread->call.corked_family)
+        read_cork(peer, sock, thread->call.corked_family);
+    else if (!peer->port || (!is_sent && connected->port))
         *peer = *connected;
     u64 ends = mix(mix(mix(mix(local->high, local->low), peer->high), peer->low), peer->port);
     object->key = inode_key(KIND_UDP, object->inode, mix(ends, local->port << 1 | is_sent));
@@ -60,6 +62,7 @@ SUBPROGRAM int describe_datagrams(struct thread *thread, struct process *process
     put_head(lane, TAG_UDP, time_ns);
     put_word(lane, object->key);
     put_byte(lane, is_sent);
+    put_byte(lane, connected->port != 0);
     put_endpoint(lane, local);
     put_endpoint(lane, peer);
     put_int(lane, network_of(sock));

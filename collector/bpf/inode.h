@@ -30,6 +30,12 @@ static __always_inline u64 subvolume_of(kptr inode)
     return PEEK(btrfs_root, root, root_key.objectid);
 }
 
+/* Whether other files may have its key, which then must not start a new life. */
+static __always_inline bool may_share_key(kptr inode)
+{
+    return !EXISTS(btrfs_inode, root) && filesystem_magic(inode) == BTRFS_SUPER_MAGIC;
+}
+
 /* Of a regular file that is not an overlay's. */
 static __always_inline u64 file_key(kptr inode)
 {

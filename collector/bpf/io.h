@@ -27,14 +27,15 @@ static __always_inline bool may_have_moved_data(long result)
     return result > 0 || result == -EFAULT;
 }
 
-/* A reflink and a message return 0 when they work, and an empty datagram is one too. */
+/* A reflink, a zero-copy receive and a message return 0 when they work, and an empty datagram is
+ * one too. */
 static __always_inline bool has_moved(struct thread *thread, long result)
 {
     u32 number = thread->args.number;
     if (result)
         return may_have_moved_data(result);
-    return number == SYS_IOCTL || number == SYS_MQ_TIMEDSEND || number == SYS_MQ_TIMEDRECEIVE ||
-           kind_of(thread->call.object.key) == KIND_DATAGRAMS;
+    return number == SYS_IOCTL || number == SYS_GETSOCKOPT || number == SYS_MQ_TIMEDSEND ||
+           number == SYS_MQ_TIMEDRECEIVE || kind_of(thread->call.object.key) == KIND_DATAGRAMS;
 }
 
 /* Resolves the descriptor now: it may be closed while the call blocks. */
@@ -173,6 +174,7 @@ SUBPROGRAM int take_write(struct thread *thread, struct process *process, struct
 static __always_inline void enter_delivery(struct thread *thread, enum family family)
 {
     thread->call.family = family;
+    thread->call.corked_family = corked_family(&thread->call.object);
     thread->call.start_ns = clock(thread);
     if (kind_of(thread->call.object.key) == KIND_PROCESS)
         RAISE(standing_version);

@@ -138,7 +138,7 @@ struct signal_struct {
     atomic_t live;
 };
 struct mm_struct {
-    void *exe_file;
+    void *exe_file, *owner;
     unsigned long arg_start, arg_end;
 };
 struct vm_area_struct {
@@ -292,7 +292,28 @@ struct sock_common {
 struct sock {
     u16 sk_type, sk_protocol;
 };
+union flowi_uli {
+    struct {
+        u16 dport;
+    } ports;
+};
+struct flowi4 {
+    u32 daddr;
+    union flowi_uli uli;
+};
+struct flowi6 {
+    struct in6_addr daddr;
+    union flowi_uli uli;
+};
+struct inet_cork_full {
+    struct {
+    } fl;
+};
+struct udp_sock {
+    int pending;
+};
 struct inet_sock {
+    struct inet_cork_full cork;
     u32 inet_saddr;
     u16 inet_sport;
 };

@@ -113,10 +113,12 @@ static __always_inline void exit_map(struct thread *thread, struct process *proc
     take_mapping(thread, process, address, address + args->at[1], can_write);
 }
 
-static __always_inline void enter_unmap(struct thread *thread, u64 address)
+static __always_inline void enter_unmap(struct thread *thread, const struct args *args)
 {
     struct file_mapping found = {};
-    if (find_mapping(address, &found) && !found.file)
+    /* A move to a fixed place can take several mappings along. */
+    bool is_single = args->number != SYS_MREMAP || !(args->at[3] & MREMAP_FIXED);
+    if (is_single && find_mapping(args->at[0], &found) && !found.file)
         return;
     thread->call.family = CALL_UNMAP;
     thread->call.start_ns = clock(thread);

@@ -52,6 +52,17 @@ static __always_inline kptr terminal_of(kptr file)
     return is_terminal_master(file) ? PEEK(tty_struct, terminal, link) : terminal;
 }
 
+static __always_inline bool echoes(kptr file)
+{
+    return PEEK(tty_struct, terminal_of(file), termios.c_lflag) & ECHO;
+}
+
+/* A device is the same through each node that names it. */
+static __always_inline u64 device_node_key(kptr inode)
+{
+    return make_key(KIND_DEVICE, type_of(inode), PEEK(inode, inode, i_rdev), 0);
+}
+
 /* What is typed and what is printed are two objects. */
 static __always_inline u64 terminal_key(kptr terminal, bool is_typed)
 {
@@ -67,7 +78,7 @@ SUBPROGRAM u64 device_key(kptr file, u32 access)
     kptr terminal = terminal_of(file);
     if (terminal)
         return terminal_key(terminal, (access == FMODE_READ) != is_terminal_master(file));
-    return inode_key(KIND_DEVICE, PEEK(file, file, f_inode), 0);
+    return device_node_key(PEEK(file, file, f_inode));
 }
 
 static __always_inline kptr task_with(kptr pid)
@@ -115,11 +126,15 @@ SUBPROGRAM int identify_other(struct object *object, u32 access)
     } else if (type == S_IFCHR) {
         object->key = device_key(file, access);
     } else if (type == S_IFBLK) {
-        object->key = inode_key(KIND_DEVICE, inode, 0);
+        object->key = device_node_key(inode);
     } else if (magic == PROC_SUPER_MAGIC &&
                (name_start(file, 4) == NAME_MEM || name_start(file, 8) == NAME_ENVIRON)) {
         kptr pid = PEEK(proc_inode, inode - OFFSET(proc_inode, vfs_inode), pid);
-        identify_process(object, task_with(pid));
+        kptr task = task_with(pid);
+        /* The file holds the memory, which outlasts the thread that it was opened by. */
+        if (!task && EXISTS(mm_struct, owner))
+            task = PEEK(mm_struct, PEEK(file, file, private_data), owner);
+        identify_process(object, task);
     } else if (type == S_IFREG) {
         object->inode = real_inode(inode);
         object->key = file_key(object->inode);

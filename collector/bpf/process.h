@@ -5,6 +5,7 @@
 #include "mapping.h"
 #include "marker.h"
 #include "reach.h"
+#include "request.h"
 
 /* Those that descend from the command. The agent stops when this falls to 0. */
 s64 live_threads;
@@ -54,6 +55,12 @@ int on_fork(u64 *context)
     }
     child->process.key = image_key(address, 0);
     child->process.kin = parent->kin;
+    /* What it inherits is not known yet, and its parent may be gone by the next round. */
+    if (parent->adopted_ns && !parent->snapshot_round) {
+        child->process.adopted_ns = time_ns + 1;
+        child->process.is_forked = true;
+        RAISE(adopted_processes);
+    }
     child->process.writable_mappings = parent->writable_mappings;
     struct lane *lane = begin(thread, parent, EVENT_OUTPUT, time_ns);
     if (!lane)
@@ -83,6 +90,8 @@ int on_exec(u64 *context)
     bool was_leader = thread->process.key == previous;
     if (previous)
         sweep_regions(was_leader ? thread->process.held_regions : ~0ULL, previous, 0);
+    if (previous && (!was_leader || thread->process.has_requests))
+        drop_requests(previous);
     if (thread->unit.id) {
         thread->process.key = previous;
         thread->process.described_in_window = current_window();
@@ -93,6 +102,8 @@ int on_exec(u64 *context)
     thread->last_map.key = 0;
     thread->is_new = false;
     u64 context_print = was_leader ? thread->process.context_print : 0;
+    /* A script's interpreter may be `env`, which runs the real one. */
+    u64 script = thread->process.script_print;
     __builtin_memset(&thread->process, 0, sizeof(thread->process));
     thread->process.key = image_key(current, 0);
     thread->process.context_print = context_print;
@@ -101,7 +112,7 @@ int on_exec(u64 *context)
     /* An access list can make a held file executable unseen. */
     u64 exe_key = file_key(real_inode(PEEK(file, exe, f_inode)));
     release(exe_key);
-    request_digest(exe);
+    request_digest(exe, current);
 
     /* The kernel has mapped the dynamic loader, if there is one, and will start there. */
     struct file_mapping entry = {};
@@ -120,8 +131,7 @@ int on_exec(u64 *context)
     bool is_script = name != PEEK(linux_binprm, program, interp);
     put_kernel_text(lane, is_script ? name : 0);
     finish(lane);
-    if (is_script)
-        thread->process.script_print = script_print(name, true);
+    thread->process.script_print = is_script ? script_print(name, true) : script;
 
     if (has_loader && (lane = begin_on(thread, &thread->process, TAG_MAP, time_ns))) {
         put_mapping(lane, 0, entry.start, entry.end, false);
@@ -143,6 +153,8 @@ int on_exit(u64 *context)
         switch_unit(thread, process, 0);
     if (process && is_last && thread->role == ROLE_RECORDED) {
         repay_lender(thread, process);
+        if (process->has_requests)
+            drop_requests(process->key);
         sweep_regions(process->held_regions, process->key, 0);
         u64 time_ns = clock(thread);
         /* Older kernels have taken its memory by now, so there is no image to describe. */

@@ -33,10 +33,17 @@ static __always_inline bool is_ptrace_read(u64 request)
     return reads >> (request & 31) & 1;
 }
 
+/* TRACEME, then CONT, SINGLESTEP, SYSCALL and LISTEN with no signal: these hand nothing over. */
+static __always_inline bool is_empty_request(u64 request, u64 data)
+{
+    return !request ||
+           (!data && (request == 7 || request == 9 || request == 24 || request == 0x4208));
+}
+
 static __always_inline void enter_reach(struct thread *thread, const struct args *args)
 {
     u32 pid = args->number == SYS_PTRACE ? args->at[1] : args->at[0];
-    if (args->number == SYS_PTRACE && !args->at[0])
+    if (args->number == SYS_PTRACE && is_empty_request(args->at[0], args->at[3]))
         return;
     if (identify_process(&thread->call.object, find_task(pid)))
         enter_delivery(thread, CALL_REACH);

@@ -18,16 +18,17 @@ struct {
 
 const struct request no_request = {};
 
-/* Says that some flows of the calling process are not in the log. */
-SUBPROGRAM int note_unfollowed(struct process *process)
+/* Says that some flows of a process, from a time until now, are not in the log. */
+SUBPROGRAM int note_unfollowed(u64 process, u64 start_ns)
 {
-    struct fact told = fact_on(TOPIC_NAMED, process ? process->key : 0, 0, current_window(), 0);
-    u64 time_ns = bpf_ktime_get_boot_ns();
-    struct lane *lane = is_known(told) ? NULL : lane_for(1, time_ns);
+    struct fact told = fact_on(TOPIC_UNFOLLOWED, process, 0, current_window(), 0);
+    u64 told_ns = value_with(told), now_ns = bpf_ktime_get_boot_ns();
+    /* A gap reaches to the end of its recording, so the earliest stands for later ones. */
+    struct lane *lane = told_ns <= start_ns ? NULL : lane_for(1, start_ns);
     if (lane) {
-        put_loss(lane, time_ns, time_ns, LOSS_UNFOLLOWED, 1);
+        put_loss(lane, start_ns, now_ns, LOSS_UNFOLLOWED, 1);
         finish(lane);
-        publish(told);
+        publish_with(told, start_ns);
     }
     return 0;
 }
@@ -89,6 +90,8 @@ SUBPROGRAM int end_request(struct thread *thread, struct process *process, u64 i
     } else if (record_copy(thread, process, TAG_BUSY_COPY, end_ns + BUSY_NS)) {
         publish_busy(TOPIC_COPY, whole, end_ns);
     }
+    if (request->is_in_doubt)
+        note_unfollowed(request->owner, request->start_ns);
     if (is_own && request->source.key)
         raise_process(thread, process);
     count_request(request, is_own ? process : NULL, -1);
@@ -96,18 +99,37 @@ SUBPROGRAM int end_request(struct thread *thread, struct process *process, u64 i
     return 0;
 }
 
+static long drop_if_owned(void *map, u64 *id, struct request *request, u64 *owner)
+{
+    if (request->owner != *owner)
+        return 0;
+    if (request->is_in_doubt)
+        note_unfollowed(request->owner, request->start_ns);
+    count_request(request, NULL, -1);
+    bpf_map_delete_elem(&requests, id);
+    return 0;
+}
+
+/* Frees what a process that has ended leaves in the table. */
+SUBPROGRAM int drop_requests(u64 owner)
+{
+    bpf_for_each_map_elem(&requests, drop_if_owned, &owner, 0);
+    return 0;
+}
+
 /* Starts a request from `call.source` to `call.object` at `call.start_ns`. Either key can be 0.
- * With `will_end`, a busy interval can stand for its start. The id 0 is for one whose end will not
- * be seen. */
+ * With `will_end`, a busy interval can stand for its start. */
 SUBPROGRAM int begin_request(struct thread *thread, struct process *process, u64 id, bool will_end)
 {
     if (!thread || !process)
         return 0;
     struct call *call = &thread->call;
     describe_indirect(thread, process, &call->source, false, call->start_ns);
+    call->corked_family = corked_family(&call->object);
     describe_indirect(thread, process, &call->object, true, call->start_ns);
     struct request *request = NULL;
-    if (id && !bpf_map_update_elem(&requests, &id, &no_request, BPF_NOEXIST))
+    process->has_requests = true;
+    if (!bpf_map_update_elem(&requests, &id, &no_request, BPF_NOEXIST))
         request = bpf_map_lookup_elem(&requests, &id);
     bool is_kept = request;
     request = request ?: &thread->spare_request;
@@ -131,14 +153,31 @@ SUBPROGRAM int begin_request(struct thread *thread, struct process *process, u64
     return 0;
 }
 
+/* What a request types is also printed, if the terminal echoes. That lasts as long as the process.
+ */
+static __always_inline void begin_echo(struct thread *thread, struct process *process)
+{
+    struct object *object = &thread->call.object;
+    if (kind_of(object->key) != KIND_TERMINAL || !is_terminal_master(object->file) ||
+        !echoes(object->file))
+        return;
+    object->key = terminal_key(terminal_of(object->file), false);
+    thread->call.source.key = 0;
+    u64 id = mix(process->key, object->key);
+    if (!bpf_map_lookup_elem(&requests, &id))
+        begin_request(thread, process, id, false);
+}
+
 /* A copy with an end that the usual handler cannot take is a request that lasts for its call, from
  * the last reading of the clock. */
 SUBPROGRAM int enter_relay(struct thread *thread, struct process *process)
 {
-    if (!thread)
+    if (!thread || !process)
         return 0;
     thread->call.peer.port = 0;
     thread->call.family = CALL_RELAY;
     thread->call.start_ns = thread->last_ns;
-    return begin_request(thread, process, bpf_get_current_task(), true);
+    begin_request(thread, process, bpf_get_current_task(), true);
+    begin_echo(thread, process);
+    return 0;
 }

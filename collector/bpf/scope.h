@@ -11,7 +11,8 @@ enum scope {
 };
 
 const volatile u32 scope;
-const volatile u64 scope_cgroup_id;
+/* Set by the agent. A cgroup that is removed and made again, as a service's is, has a new one. */
+u64 scope_cgroup_id;
 
 /* 0 until the recording starts. No other process can have it while the agent lives. */
 u32 agent_tgid;
@@ -46,11 +47,49 @@ SUBPROGRAM int is_watched(kptr task)
         return false;
     kptr cgroup = cgroup_of(task);
     for (int depth = 0; scope == SCOPE_CGROUP && depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
-        if (PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), id) == scope_cgroup_id)
+        if (cgroup_id(cgroup) == scope_cgroup_id)
             return true;
         cgroup = parent_cgroup(cgroup);
     }
-    return scope == SCOPE_HOST;
+    /* One that is too deep to tell may be in scope. */
+    return scope == SCOPE_HOST || cgroup;
+}
+
+#define CGROUP_PATH_WORDS 128
+
+/* The kernel holds a lock around both of the tracepoints that use these. */
+u64 cgroup_path[CGROUP_PATH_WORDS];
+u64 removed_cgroup_print;
+
+SUBPROGRAM u64 cgroup_print(kptr cgroup, kptr path)
+{
+    u64 print = PEEK(cgroup, cgroup, root);
+    bpf_probe_read_kernel_str(cgroup_path, sizeof(cgroup_path), (void *)path);
+    for (int index = 0; index < CGROUP_PATH_WORDS; index++) {
+        print = mix(print, cgroup_path[index]);
+        cgroup_path[index] = 0;
+    }
+    return print;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int on_cgroup_removed(u64 *context)
+{
+    kptr cgroup = address_of((void *)context[0]);
+    if (cgroup_id(cgroup) == scope_cgroup_id &&
+        PEEK(cgroup, cgroup, root) == PEEK(cgroup, cgroup_of(bpf_get_current_task()), root))
+        removed_cgroup_print = cgroup_print(cgroup, address_of((void *)context[1]));
+    return 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int on_cgroup_made(u64 *context)
+{
+    kptr cgroup = address_of((void *)context[0]);
+    if (removed_cgroup_print &&
+        removed_cgroup_print == cgroup_print(cgroup, address_of((void *)context[1])))
+        scope_cgroup_id = cgroup_id(cgroup);
+    return 0;
 }
 
 /* Two threads of a process may get here at once, and then both write the same. */

@@ -3,6 +3,8 @@
  * others. */
 #pragma once
 
+#include "copy.h"
+#include "digest.h"
 #include "mapping.h"
 #include "scope.h"
 
@@ -59,9 +61,10 @@ SUBPROGRAM int snapshot_image(struct process *process, kptr task)
         return 0;
     put_context(lane, task, process->adopted_ns);
     put_image(lane, task, process->adopted_ns, 0);
-    put_older(lane, task, process->adopted_ns);
+    if (!process->is_forked)
+        put_older(lane, task, process->adopted_ns);
     finish(lane);
-    return 0;
+    return request_digest(exe_of(task), task);
 }
 
 /* Records that the process has this file open, or with TAG_WRITE that it is writing to it. */
@@ -82,6 +85,29 @@ SUBPROGRAM int snapshot_descriptor(struct process *process, kptr task, u32 tag, 
     put_word(lane, object.key);
     if (tag == TAG_HAD_OPEN)
         put_int(lane, fd);
+    finish(lane);
+    return 0;
+}
+
+/* Records the start of a copy in flight. Its exit will record the end. */
+SUBPROGRAM int snapshot_copy(struct process *process, kptr task, u32 from_fd, u32 to_fd)
+{
+    struct object from = {}, to = {};
+    identify(&from, file_of(task, from_fd), FMODE_READ);
+    identify(&to, file_of(task, to_fd), FMODE_WRITE);
+    if (!process || is_indirect(from.key) || is_indirect(to.key))
+        return 0;
+    struct state *source = state_of(from.key), *sink = state_of(to.key);
+    struct lane *lane = source && sink ? begin_for(process, task) : NULL;
+    if (!lane)
+        return 0;
+    __sync_fetch_and_or(&source->standing_readers, STANDS_FOR_GOOD);
+    __sync_fetch_and_or(&sink->standing_writers, STANDS_FOR_GOOD);
+    describe(lane, from.key, from.file, process->adopted_ns);
+    describe(lane, to.key, to.file, process->adopted_ns);
+    put_head(lane, TAG_COPY, process->adopted_ns);
+    put_word(lane, to.key);
+    put_word(lane, from.key);
     finish(lane);
     return 0;
 }
@@ -135,6 +161,7 @@ static __always_inline void stand_in(struct process *copy, struct process *proce
     copy->adopted_ns = process->adopted_ns;
     copy->snapshot_round = process->snapshot_round;
     copy->held_regions = ~0ULL;
+    copy->has_requests = true;
     if (!PEEK(task_struct, PEEK(task_struct, task, group_leader), mm)) {
         RAISE(process->writable_mappings);
         join_kin(process, OLDER_KIN);
@@ -168,13 +195,18 @@ int snapshot_tasks(struct bpf_iter__task *context)
         stand_in(&thread->process, process, address_of(task));
     if (!thread->is_new)
         return 0;
-    /* The first bytes of a write that is still blocked can be read before it returns. */
+    /* The first bytes of a write or copy that is still blocked can be read before it returns. */
     struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
     struct args args;
     u32 entry = entry_of(task, CALL_NUMBER(regs));
     load_args(&args, task, regs, entry);
     if (entry >> 8 == CALL_WRITE)
         snapshot_descriptor(process, address_of(task), TAG_WRITE, args.at[0]);
+    if (entry >> 8 == CALL_COPY) {
+        u32 from_fd, to_fd;
+        copy_descriptors(&args, &from_fd, &to_fd);
+        snapshot_copy(process, address_of(task), from_fd, to_fd);
+    }
     return 0;
 }
 

@@ -90,6 +90,28 @@ static __always_inline bool is_connection(u64 key)
     return kind_of(key) == KIND_TCP || kind_of(key) == KIND_UNIX;
 }
 
+/* The address family of the datagram that a UDP socket is still gathering, or 0. */
+static __always_inline u8 corked_family(const struct object *object)
+{
+    return kind_of(object->key) == KIND_UDP ? PEEK(udp_sock, sock_of(object->file), pending) : 0;
+}
+
+SUBPROGRAM int read_cork(struct endpoint *end, kptr sock, u32 family)
+{
+    kptr flow = FIELD_AT(inet_sock, sock, cork.fl);
+    if (!end)
+        return 0;
+    if (family == AF_INET) {
+        *end = (struct endpoint){0, PEEK(flowi4, flow, daddr) << 32 | 0xffff0000,
+                                 __builtin_bswap16(PEEK(flowi4, flow, uli.ports.dport))};
+    } else {
+        end->high = peek_u64(FIELD_AT(flowi6, flow, daddr));
+        end->low = peek_u64(FIELD_AT(flowi6, flow, daddr) + 8);
+        end->port = __builtin_bswap16(PEEK(flowi6, flow, uli.ports.dport));
+    }
+    return 0;
+}
+
 /* Reads a `struct sockaddr`. The port stays 0 if that holds no IP address. */
 SUBPROGRAM int read_endpoint(struct endpoint *end, u64 address, int len, bool is_in_kernel)
 {

@@ -6,12 +6,11 @@
 /* What is typed is also printed, if the terminal echoes. Leaves the call in hand as it was. */
 SUBPROGRAM int take_echo(struct thread *thread, struct process *process, kptr file)
 {
-    kptr terminal = terminal_of(file);
-    if (!thread || !(PEEK(tty_struct, terminal, termios.c_lflag) & ECHO))
+    if (!thread || !echoes(file))
         return 0;
     struct call *call = &thread->call;
     u64 key = call->object.key, start_ns = call->start_ns;
-    call->object.key = terminal_key(terminal, false);
+    call->object.key = terminal_key(terminal_of(file), false);
     call->start_ns = clock(thread);
     take_output(thread, process, TOPIC_WRITE);
     call->object.key = key;

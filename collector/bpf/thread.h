@@ -31,6 +31,9 @@ struct process {
     /* The process whose memory it runs in, after a vfork. */
     u64 lender;
     bool has_input;
+    bool has_requests;
+    /* It needs a snapshot, although its fork was seen. */
+    bool is_forked;
     u64 context_print;
     /* Of its script's name, until it has opened that. */
     u64 script_print;
@@ -97,6 +100,8 @@ struct call {
     u8 reason;
     u8 outcome;
     bool saw_folder;
+    /* Not 0 if it adds to a datagram that an earlier call has addressed. */
+    u8 corked_family;
     struct object object;
     u64 life;
     u64 window;
@@ -108,6 +113,8 @@ struct call {
         struct witness witnesses[MAX_WITNESSES];
     };
     kptr witnessed_filesystem;
+    /* The first file of an overlay that the call has touched. */
+    kptr overlaid;
 
     u64 kin;
     /* The other end of a datagram; port 0 if the call does not say. */
@@ -122,6 +129,8 @@ struct request {
     /* What the submitter needs at the completion. */
     u32 operation, flags, slot;
     bool is_recorded;
+    /* Only its completion will show what it has moved. */
+    bool is_in_doubt;
 };
 
 /* The last mapping that a thread recorded. */
@@ -162,6 +171,8 @@ struct thread {
     bool is_awaited;
     /* It was running before it came into scope, and none of its calls has been seen yet. */
     bool is_new;
+    /* The chain of io_uring requests that it is submitting has one that makes a descriptor. */
+    bool chain_opens;
     /* The last clock reading: a bound on the entry time of calls that took none. */
     u64 last_ns;
     struct process process;

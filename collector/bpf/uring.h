@@ -17,6 +17,8 @@
     (BIT(WRITE) | BIT(WRITEV) | BIT(WRITE_FIXED) | BIT(WRITEV_FIXED) | BIT(SEND) | BIT(SENDMSG) |  \
      BIT(SEND_ZC) | BIT(SENDMSG_ZC) | CHANGES | COPIES)
 #define OPENS (BIT(OPENAT) | BIT(OPENAT2))
+#define MAKERS                                                                                     \
+    (OPENS | BIT(ACCEPT) | BIT(FILES_UPDATE) | BIT(SOCKET) | BIT(FIXED_FD_INSTALL) | BIT(PIPE))
 #define BY_NAME (BIT(RENAMEAT) | BIT(UNLINKAT) | BIT(SYMLINKAT) | BIT(LINKAT))
 
 static __always_inline bool is_among(u32 operation, u64 operations)
@@ -54,12 +56,15 @@ static __always_inline void read_request_peer(struct thread *thread, kptr reques
 }
 
 /* Whether a file may yet turn out to carry flows. */
-static __always_inline bool is_unresolved(const struct object *object, kptr file)
+static __always_inline bool is_unresolved(const struct object *object, kptr file, bool is_source)
 {
     if (!file)
         return true;
     enum kind kind =
         type_of(PEEK(file, file, f_inode)) == S_IFSOCK ? socket_kind(sock_of(file)) : 0;
+    /* Its first send gives it a port. */
+    if (kind == KIND_UDP)
+        return is_source && !PEEK(inet_sock, sock_of(file), inet_sport);
     return !object->key && (kind == KIND_TCP || kind == KIND_UNIX);
 }
 
@@ -78,8 +83,8 @@ SUBPROGRAM int identify_request(struct thread *thread, kptr request, kptr file)
                            PEEK(io_splice, request, flags) & SPLICE_F_FD_IN_FIXED);
     identify(&call->source, source, FMODE_READ);
     identify(&call->object, reads ? 0 : file, is_among(operation, CHANGES) ? 0 : FMODE_WRITE);
-    return !((reads || is_copy) && is_unresolved(&call->source, source)) &&
-           !(!reads && is_unresolved(&call->object, file));
+    return !((reads || is_copy) && is_unresolved(&call->source, source, true)) &&
+           !(!reads && is_unresolved(&call->object, file, false));
 }
 
 static __always_inline bool is_multishot(kptr request, u32 operation)
@@ -135,12 +140,13 @@ SUBPROGRAM int submit_by_name(struct thread *thread, struct process *process, kp
 }
 
 /* Keeps what the completion will need. False if the table is full. */
-SUBPROGRAM int annotate(u64 id, kptr request)
+SUBPROGRAM int annotate(u64 id, kptr request, bool is_in_doubt)
 {
     struct request *kept = bpf_map_lookup_elem(&requests, &id);
     if (!kept)
         return false;
     kept->operation = PEEK(io_kiocb, request, opcode);
+    kept->is_in_doubt = is_in_doubt;
     if (kept->operation == RING_ACCEPT) {
         kept->slot = PEEK(io_accept, request, file_slot);
     } else if (is_among(kept->operation, OPENS)) {
@@ -148,6 +154,20 @@ SUBPROGRAM int annotate(u64 id, kptr request)
         kept->flags = PEEK(io_open, request, how.flags);
     }
     return true;
+}
+
+/* Sets `call` for a read, write or copy. True if only its completion can show its files. */
+static __always_inline bool prepare_transfer(struct thread *thread, kptr request, u32 operation)
+{
+    kptr file = ring_file(PEEK(io_kiocb, request, ctx), PEEK(io_kiocb, request, cqe.fd),
+                          submission_flags(request) & IOSQE_FIXED_FILE);
+    bool is_in_doubt = !identify_request(thread, request, file) || thread->chain_opens;
+    if (is_in_doubt)
+        raise_unknown_file();
+    thread->call.peer.port = 0;
+    if (kind_of(thread->call.object.key) == KIND_UDP)
+        read_request_peer(thread, request, operation);
+    return is_in_doubt;
 }
 
 static __always_inline int on_submission(void *pointer)
@@ -158,37 +178,53 @@ static __always_inline int on_submission(void *pointer)
     if (!process)
         return 0;
     struct call *call = &thread->call;
-    kptr request = address_of(pointer), ring = PEEK(io_kiocb, request, ctx);
+    kptr request = address_of(pointer);
     /* Its memory is in use again, so the request that had it is over. */
     end_request(thread, process, request, true);
     u32 operation = PEEK(io_kiocb, request, opcode), flags = submission_flags(request);
-    bool will_end = !(flags & IOSQE_CQE_SKIP_SUCCESS), is_followed = operation != RING_SETXATTR;
-    bool needs_completion = is_among(operation, BIT(CONNECT) | BIT(ACCEPT));
+    bool will_end = !(flags & IOSQE_CQE_SKIP_SUCCESS) && !is_multishot(request, operation);
+    bool is_in_doubt = is_among(operation, BIT(CONNECT) | BIT(ACCEPT));
     call->source.key = call->object.key = 0;
     call->start_ns = clock(thread);
-    if (is_among(operation, READS | WRITES)) {
-        kptr file = ring_file(ring, PEEK(io_kiocb, request, cqe.fd), flags & IOSQE_FIXED_FILE);
-        needs_completion = !identify_request(thread, request, file);
-        if (needs_completion)
-            raise_unknown_file();
-        if (kind_of(call->object.key) == KIND_UDP)
-            read_request_peer(thread, request, operation);
-        else
-            call->peer.port = 0;
-    } else if (is_among(operation, BY_NAME)) {
+    if (is_among(operation, READS | WRITES))
+        is_in_doubt = prepare_transfer(thread, request, operation);
+    else if (is_among(operation, BY_NAME))
         submit_by_name(thread, process, request);
-    } else if (!needs_completion && !is_among(operation, OPENS) && is_followed) {
+    else if (is_among(operation, OPENS))
+        /* A file that is made for the rest of a chain has that for a cause. */
+        is_in_doubt =
+            !(flags & IOSQE_LINKS) && (PEEK(io_open, request, how.flags) & (O_CREAT | O_TRUNC));
+    else if (operation == RING_SETXATTR)
+        note_unfollowed(process->key, call->start_ns);
+    thread->chain_opens =
+        (flags & IOSQE_LINKS) && (thread->chain_opens || is_among(operation, MAKERS));
+    if (!is_in_doubt && !is_among(operation, READS | WRITES | BY_NAME | OPENS))
         return 0;
-    }
-    begin_request(thread, process, request, will_end && !is_multishot(request, operation));
-    bool is_kept = annotate(request, request);
+    begin_request(thread, process, request, will_end);
+    /* An accept that waits has moved nothing, and its results come under an id of their own. */
+    bool is_kept = annotate(request, request, is_in_doubt && operation != RING_ACCEPT);
     if (operation == RING_ACCEPT) {
-        u64 id = completion_id(ring, PEEK(io_kiocb, request, cqe.user_data));
-        begin_request(thread, process, id, true);
-        is_kept &= annotate(id, request);
+        u64 id =
+            completion_id(PEEK(io_kiocb, request, ctx), PEEK(io_kiocb, request, cqe.user_data));
+        if (!bpf_map_lookup_elem(&requests, &id))
+            begin_request(thread, process, id, true);
+        is_kept &= annotate(id, request, false);
     }
-    if (!is_followed || (needs_completion && !(will_end && is_kept)))
-        note_unfollowed(process);
+    if (is_in_doubt && !(will_end && is_kept))
+        note_unfollowed(process->key, call->start_ns);
+    begin_echo(thread, process);
+    return 0;
+}
+
+/* A request that is refused gets a completion and no submission. */
+SEC("tp_btf/io_uring_req_failed")
+int on_refusal(u64 *context)
+{
+    kptr request = address_of((void *)context[1]);
+    struct request *kept = bpf_map_lookup_elem(&requests, &request);
+    /* What is there is an earlier request's, which that completion must not undo. */
+    if (kept)
+        kept->operation = RING_STALE;
     return 0;
 }
 
@@ -221,7 +257,7 @@ static __always_inline u64 start_for(const struct object *object, u64 start_ns, 
 
 /* True if the request has moved data through other objects than it was taken for, which are then in
  * `call`. A socket may have moved some before it failed. */
-SUBPROGRAM int turns_out_different(struct thread *thread, kptr request)
+SUBPROGRAM int turns_out_different(struct thread *thread, kptr request, bool was_in_doubt)
 {
     struct request *kept = bpf_map_lookup_elem(&requests, &request);
     if (!thread || !kept)
@@ -235,7 +271,7 @@ SUBPROGRAM int turns_out_different(struct thread *thread, kptr request)
     call->start_ns =
         start_for(&call->object, start_for(&call->source, kept->start_ns, now_ns), now_ns);
     if (is_udp && (kept->source.key | kept->object.key))
-        return kept->operation == RING_RECVMSG;
+        return kept->operation == RING_RECVMSG || was_in_doubt;
     return call->source.key != kept->source.key || call->object.key != kept->object.key;
 }
 
@@ -250,19 +286,35 @@ int on_complete(u64 *context)
     kptr ring = address_of((void *)context[0]), request = address_of((void *)context[1]);
     u64 user_data = address_of((void *)context[2]);
     int result;
-    if (completions_have_entry)
-        result = PEEK(io_uring_cqe, user_data, res),
+    if (completions_have_entry) {
+        result = PEEK(io_uring_cqe, user_data, res);
         user_data = PEEK(io_uring_cqe, user_data, user_data);
-    else
+    } else {
         result = context[3];
+    }
     u64 id = request ?: completion_id(ring, user_data);
     struct request *kept = bpf_map_lookup_elem(&requests, &id);
     if (!request && process->reads_in_flight)
         raise_process(thread, process);
+    struct call *call = &thread->call;
+    if (!kept && request && process->adopted_ns &&
+        is_among(PEEK(io_kiocb, request, opcode), READS | WRITES)) {
+        /* It was submitted before the process came into scope. */
+        call->source.key = call->object.key = 0;
+        call->start_ns = process->adopted_ns;
+        begin_request(thread, process, id, true);
+        annotate(id, request, true);
+        kept = bpf_map_lookup_elem(&requests, &id);
+    }
     if (!kept || kept->owner != process->key)
         return 0;
-    struct call *call = &thread->call;
     u32 operation = kept->operation;
+    if (operation == RING_STALE) {
+        end_request(thread, process, id, true);
+        return 0;
+    }
+    bool was_in_doubt = kept->is_in_doubt;
+    kept->is_in_doubt = false;
     bool has_moved = may_have_moved_data(result) || is_multishot(request, operation) ||
                      (!result && is_among(operation, CHANGES)) ||
                      (result != -EAGAIN && !is_file(kept->source.key | kept->object.key));
@@ -283,7 +335,7 @@ int on_complete(u64 *context)
         call->object = (struct object){process->key};
         if (result < 0)
             emit(thread, process, TAG_UNDO, kept->start_ns);
-    } else if (has_moved && turns_out_different(thread, request)) {
+    } else if (has_moved && turns_out_different(thread, request, was_in_doubt)) {
         begin_request(thread, process, bpf_get_current_task(), true);
         end_request(thread, process, bpf_get_current_task(), true);
     }

@@ -83,6 +83,7 @@ enum ring_operation {
     RING_CONNECT = 16,
     RING_FALLOCATE = 17,
     RING_OPENAT = 18,
+    RING_FILES_UPDATE = 20,
     RING_READ = 22,
     RING_WRITE = 23,
     RING_SEND = 26,
@@ -96,16 +97,22 @@ enum ring_operation {
     RING_LINKAT = 39,
     RING_FSETXATTR = 41,
     RING_SETXATTR = 42,
+    RING_SOCKET = 45,
     RING_SEND_ZC = 47,
     RING_SENDMSG_ZC = 48,
     RING_READ_MULTISHOT = 49,
+    RING_FIXED_FD_INSTALL = 54,
     RING_FTRUNCATE = 55,
     RING_RECV_ZC = 58,
     RING_READV_FIXED = 60,
     RING_WRITEV_FIXED = 61,
+    RING_PIPE = 62,
+    /* Ours, for one that is over. */
+    RING_STALE = 255,
 };
 
 #define IOSQE_FIXED_FILE 1
+#define IOSQE_LINKS (4 | 8)
 #define IOSQE_CQE_SKIP_SUCCESS 64
 #define IORING_RECV_MULTISHOT 2
 #define IORING_FILE_INDEX_ALLOC 0xffffffff

@@ -6,11 +6,12 @@
 
 /* By the first argument of i386's socketcall. Its `send` and `recv` have no address. */
 static const volatile u16 socket_calls[32] = {
-    [1] = ENTRY(SOCKET, MAKE),     [2] = ENTRY(BIND, LISTEN),    [3] = ENTRY(CONNECT, CONNECT),
-    [4] = ENTRY(LISTEN, LISTEN),   [5] = ENTRY(ACCEPT, ACCEPT),  [8] = ENTRY(SOCKETPAIR, PAIR),
-    [9] = ENTRY(WRITE, WRITE),     [10] = ENTRY(READ, READ),     [11] = ENTRY(SENDTO, WRITE),
-    [12] = ENTRY(RECVFROM, READ),  [16] = ENTRY(SENDMSG, WRITE), [17] = ENTRY(RECVMSG, READ),
-    [18] = ENTRY(ACCEPT4, ACCEPT), [19] = ENTRY(RECVMMSG, READ), [20] = ENTRY(SENDMMSG, WRITE),
+    [1] = ENTRY(SOCKET, MAKE),     [2] = ENTRY(BIND, LISTEN),        [3] = ENTRY(CONNECT, CONNECT),
+    [4] = ENTRY(LISTEN, LISTEN),   [5] = ENTRY(ACCEPT, ACCEPT),      [8] = ENTRY(SOCKETPAIR, PAIR),
+    [9] = ENTRY(WRITE, WRITE),     [10] = ENTRY(READ, READ),         [11] = ENTRY(SENDTO, WRITE),
+    [12] = ENTRY(RECVFROM, READ),  [15] = ENTRY(GETSOCKOPT, VARIES), [16] = ENTRY(SENDMSG, WRITE),
+    [17] = ENTRY(RECVMSG, READ),   [18] = ENTRY(ACCEPT4, ACCEPT),    [19] = ENTRY(RECVMMSG, READ),
+    [20] = ENTRY(SENDMMSG, WRITE),
 };
 
 /* The same for its ipc. */
@@ -78,9 +79,13 @@ SUBPROGRAM int settle_family(struct args *args)
     } else if (args->number == SYS_OLD_MMAP) {
         entry = ENTRY(MMAP, MAP);
         unpack(args, args->at[0]);
-    } else {
+    } else if (args->number != SYS_GETSOCKOPT) {
         /* Without a name, utimensat and futimesat act on their descriptor. */
         entry |= (args->at[1] ? CALL_BY_NAME : CALL_CHANGE) << 8;
+    }
+    if ((entry & 0xff) == SYS_GETSOCKOPT) {
+        bool receives = (u32)args->at[1] == IPPROTO_TCP && (u32)args->at[2] == TCP_ZEROCOPY_RECEIVE;
+        entry = receives ? ENTRY(GETSOCKOPT, READ) : 0;
     }
     args->number = entry & 0xff;
     return entry >> 8;

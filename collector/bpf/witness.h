@@ -12,7 +12,8 @@ SUBPROGRAM u64 witness_key(kptr inode)
         return file_key(real_inode(inode));
     if (type == S_IFIFO)
         return inode_key(KIND_PIPE, inode, 0);
-    return inode_key(type == S_IFCHR || type == S_IFBLK ? KIND_DEVICE : KIND_FILE, inode, 0);
+    return type == S_IFCHR || type == S_IFBLK ? device_node_key(inode)
+                                              : inode_key(KIND_FILE, inode, 0);
 }
 
 SUBPROGRAM int take_witness(struct call *call, kptr inode)
@@ -20,6 +21,9 @@ SUBPROGRAM int take_witness(struct call *call, kptr inode)
     if (!call)
         return 0;
     kptr filesystem = PEEK(inode, inode, i_sb);
+    if (!call->overlaid && filesystem_magic(inode) == OVERLAYFS_SUPER_MAGIC &&
+        type_of(inode) == S_IFREG)
+        call->overlaid = inode;
     /* The call holds the lock of each file that it changes. Other inodes get a ctime when the
      * lookup loads them. The low bits of the owner are flags. */
     if ((PEEK(inode, inode, i_rwsem.owner.counter) & ~7ULL) != bpf_get_current_task())
@@ -100,4 +104,12 @@ SUBPROGRAM int put_witness(struct lane *lane, u64 key, kptr inode, kptr near)
     if (mount)
         put_walk(lane, mount, dentry);
     return 0;
+}
+
+/* The inode may have been freed or reused. */
+static __always_inline void put_witnessed_copy_up(struct lane *lane, const struct witness *witness,
+                                                  kptr inode, u64 time_ns)
+{
+    if (witness->key && inode && witness_key(inode) == witness->key)
+        put_copy_up(lane, witness->key, inode, time_ns);
 }

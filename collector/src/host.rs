@@ -20,10 +20,13 @@ const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
 /// docs/coverage.md has the particulars.
-const UNSEEN_CHANNELS: &str = "not recorded: data in names, attributes, locks, exit statuses and \
-    settings; keyrings, BPF maps, perf events, netlink and device controls; copies that the kernel \
-    makes, such as core dumps; later changes to spliced pages; and the far end of raw sockets and of \
-    translated addresses";
+const UNSEEN_CHANNELS: &str = "not recorded: data in names, command lines, attributes, locks, exit \
+    statuses and settings; keyrings, BPF maps, perf events, the kernel's log, netlink, userfaultfd, \
+    device controls and rings that processes share; copies that the kernel makes, such as core dumps; \
+    later changes to spliced pages; and the far end of raw sockets and of translated addresses";
+
+const UNSEEN_PAST: &str = "of a process that was running before it came into scope, asynchronous \
+    requests from that time may be missing, and its mappings if it ended at once";
 
 pub fn clock_ns(clock: ClockId) -> u64 {
     clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
@@ -147,6 +150,7 @@ pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
         Scope::Host => ("host".to_owned(), "the recorder itself was not watched".to_owned()),
     };
     let mut blind_spots = [vec![watched], kernel.blind_spots()].concat();
+    blind_spots.extend((!scope.is_empty()).then(|| UNSEEN_PAST.to_owned()));
     if !options.broken_rules.is_empty() {
         blind_spots
             .push("a rule of reduction was taken out, so any flow may be missing".to_owned());

@@ -80,6 +80,16 @@ impl<'a> Probes<'a> {
         open.progs.on_submit.set_autoload(has_io_uring && kernel.has_submit_req);
         open.progs.on_submit_sqe.set_autoload(has_io_uring && !kernel.has_submit_req);
         open.progs.on_complete.set_autoload(has_io_uring);
+        open.progs.on_refusal.set_autoload(has_io_uring);
+        let (scope, cgroup_id) = match &options.scope {
+            Scope::Command => (0, 0),
+            Scope::Cgroup(folder) => (1, host::cgroup_id(folder)?),
+            Scope::Host => (2, 0),
+        };
+        open.maps.bss_data.as_deref_mut().expect("the programs have variables").scope_cgroup_id =
+            cgroup_id;
+        open.progs.on_cgroup_made.set_autoload(cgroup_id != 0);
+        open.progs.on_cgroup_removed.set_autoload(cgroup_id != 0);
         let progs = &mut open.progs;
         for walker in [
             &mut progs.snapshot_tasks,
@@ -96,11 +106,7 @@ impl<'a> Probes<'a> {
         settings.has_witnesses = has_witnesses;
         settings.has_io_uring = has_io_uring;
         settings.completions_have_entry = kernel.completions_have_entry;
-        (settings.scope, settings.scope_cgroup_id) = match &options.scope {
-            Scope::Command => (0, 0),
-            Scope::Cgroup(folder) => (1, host::cgroup_id(folder)?),
-            Scope::Host => (2, 0),
-        };
+        settings.scope = scope;
         settings.reduce = options.reduce;
         settings.window_ns = options.window.as_nanos() as u64;
         // The tick count can lag, which must not stretch the window.

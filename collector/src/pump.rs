@@ -73,9 +73,18 @@ impl<W: Write> Pump<'_, W> {
         supervisor: &mut Supervisor<'_>,
         report: &mut impl FnMut(Progress<'_>),
     ) -> Result<(ExitStatus, u64), Error> {
-        let (mut flush_at, mut tell_at, mut has_told) = (None, None, false);
+        let (mut flush_at, mut tell_at, mut has_told) = (None::<Instant>, None, false);
         let mut last_active = host::now();
         loop {
+            let now = Instant::now();
+            if self.probes.flush_is_armed().load(Ordering::SeqCst) != 0 {
+                last_active = host::now();
+                flush_at = Some(flush_at.unwrap_or(now + FLUSH_AFTER).min(now + FLUSH_AFTER));
+            } else if self.ledger.last.0 < last_active.0 + SETTLE_NS
+                || self.sink.borrow().digests.is_busy()
+            {
+                flush_at.get_or_insert(now + Duration::from_nanos(CHECKPOINT_EVERY_NS));
+            }
             let wake_at = [flush_at, tell_at, self.sweeper.due_at(), supervisor.deadline()]
                 .into_iter()
                 .flatten()
@@ -106,14 +115,6 @@ impl<W: Write> Pump<'_, W> {
                 self.on_timer()?;
             } else {
                 self.drain()?;
-            }
-            if self.probes.flush_is_armed().load(Ordering::SeqCst) != 0 {
-                last_active = host::now();
-                flush_at = Some(flush_at.unwrap_or(now + FLUSH_AFTER).min(now + FLUSH_AFTER));
-            } else if self.ledger.last.0 < last_active.0 + SETTLE_NS
-                || self.sink.borrow().digests.is_busy()
-            {
-                flush_at.get_or_insert(now + Duration::from_nanos(CHECKPOINT_EVERY_NS));
             }
         }
     }

@@ -26,7 +26,15 @@ pub struct Signals {
 
 impl Signals {
     pub fn block() -> Result<Self, Error> {
-        let mask: SigSet = STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]).collect();
+        let mut mask: SigSet = STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]).collect();
+        // SAFETY: neither call installs a handler that was not there.
+        unsafe {
+            // A blocked signal is queued even if it is ignored, as `nohup` has this one.
+            match signal::signal(Signal::SIGHUP, SigHandler::SigIgn)? {
+                SigHandler::SigIgn => mask.remove(Signal::SIGHUP),
+                before => drop(signal::signal(Signal::SIGHUP, before)?),
+            }
+        }
         let fd = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         // SAFETY: this installs no handler. If SIGCHLD were ignored, the status would be lost.
         unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;

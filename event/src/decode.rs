@@ -90,6 +90,7 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
         Tag::Udp => What::Udp {
             key: c.key()?,
             is_sent: c.flag()?,
+            is_connected: c.flag()?,
             ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
             network: c.int32()?,
         },

@@ -108,6 +108,7 @@ pub enum What {
     Udp {
         key: Key,
         is_sent: bool,
+        is_connected: bool,
         /// Either may be unspecified: a socket that takes any address, or a sender that is not known.
         ends: Box<Ends>,
         network: u32,

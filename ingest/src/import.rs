@@ -13,9 +13,6 @@ use crate::resolve::{Origin, Resolver};
 const BATCH_SIZE: usize = 500_000;
 const PUBLISH_EVERY_NS: u64 = 1_000_000_000;
 
-const STALE_NAMES: &str =
-    "folders were renamed too often to follow, so files in them may be known only by older paths";
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -75,7 +72,7 @@ impl Import<'_> {
         let start = origin.time(BootNs(header.boot_ns));
         let source = unfinished_source(id, &host, &header, start);
         let resolver = Resolver::new(origin.clone(), graph, start, self.redaction.clone());
-        let mut run = Run { graph, origin, source, resolver };
+        let mut run = Run { graph, origin, source, resolver, is_again: known.is_some() };
         if self.is_live {
             run.publish(reader.summary(), BootNs(header.boot_ns))?;
         } else if known.is_none() {
@@ -120,6 +117,8 @@ struct Run<'a> {
     origin: Origin,
     source: Source,
     resolver: Resolver<'a>,
+    /// An earlier import of this log may have left edges without an end.
+    is_again: bool,
 }
 
 impl Run<'_> {
@@ -130,6 +129,9 @@ impl Run<'_> {
 
     fn write(&mut self) -> backtrail_graph::Result<()> {
         self.resolver.trim()?;
+        if self.is_again {
+            self.resolver.batch().close_earlier();
+        }
         self.source.edges += self.graph.write(std::mem::take(self.resolver.batch()))?;
         Ok(())
     }
@@ -151,7 +153,7 @@ impl Run<'_> {
         });
         let mut source = Source { gaps: gaps.collect(), ..self.source.clone() };
         source.span.end = self.origin.time(end).max(source.span.start);
-        source.blind_spots.extend(self.resolver.has_stale_names().then(|| STALE_NAMES.to_owned()));
+        source.blind_spots.extend(self.resolver.blind_spots());
         source
     }
 }

@@ -52,6 +52,7 @@ def in_the_first():
     copy('/app/appended', 'first-saw-appended')
     copy('/app/replaced', 'first-saw-replaced')
     copy('/app/untouched', 'first-saw-untouched')
+    os.close(os.open('/app/opened', os.O_RDWR))
     copy('d', '/volume/file')
 
 
@@ -66,11 +67,12 @@ def two_from_one_image(first, second):
     os.makedirs('image/app')
     os.mkdir('volume')
     put('volume/file', b'')
-    for name in 'appended', 'replaced', 'untouched':
+    for name in 'appended', 'opened', 'replaced', 'untouched':
         copy('c', f'image/app/{name}')
     contain('first', first, in_the_first)
     contain('second', second, in_the_second)
     copy('first/upper/app/own', 'host-saw-upper')
     copy('first/upper/app/appended', 'host-saw-copied-up')
+    copy('first/upper/app/opened', 'host-saw-only-opened')
     copy('image/app/appended', 'host-saw-lower')
     copy('volume/file', 'host-saw-volume')

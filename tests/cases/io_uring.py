@@ -219,3 +219,40 @@ def renameat():
         put('staged', token())
         Ring().do(ring.RENAMEAT, AT_FDCWD, text('staged'), size=AT_FDCWD, offset=text('out'))
     carry(send)
+
+
+@case
+def refusal_after_a_write_without_completion():
+    """The refused request takes over the memory of the write."""
+    out, unknown_op = os.open('out', os.O_WRONLY), 200
+
+    def send():
+        uring = Ring()
+        uring.queue(ring.WRITE, out, store(token()), 1, flags=ring.SKIP_SUCCESS)
+        uring.submit()
+        wait_until(lambda: os.fstat(out).st_size)
+        for _ in range(4):
+            uring.queue(unknown_op, out)
+            uring.submit()
+    carry(send)
+
+
+@case
+def udp_receive_before_the_socket_has_a_port():
+    server = socket.socket(type=socket.SOCK_DGRAM)
+    server.bind((HOST, port()))
+
+    def receive():
+        uring, client, data = Ring(), socket.socket(type=socket.SOCK_DGRAM), store(b'.')
+        uring.queue(ring.RECV, client.fileno(), data, 1)
+        uring.submit()
+        client.sendto(b'?', (HOST, port()))
+        uring.result()
+        return peek(data)
+    carry(lambda: server.sendto(token(), server.recvfrom(1)[1]), receive)
+
+
+@case
+def terminal_echo():
+    master, _slave = os.openpty()
+    carry(lambda: give(Ring(), ring.WRITE, master), lambda: os.read(master, 1))

@@ -7,7 +7,7 @@ import termios
 import tty
 from socket import AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM
 
-from lanes import NOTHING, after_sending, carry, case, token
+from lanes import NOTHING, after_sending, carry, case, source, token
 from prelude import call, child, get, iovec, join, peek, put, store
 
 
@@ -197,3 +197,10 @@ def not_from_terminal_output_to_input():
         os.write(master, NOTHING)
         return os.read(slave, 1)
     carry(lambda: os.write(slave, token()), after_sending(receive))
+
+
+@case
+def echo_of_a_copy():
+    master, _slave = os.openpty()
+    carry(lambda: os.sendfile(master, os.open(source(), os.O_RDONLY), 0, 1),
+          lambda: os.read(master, 1))

@@ -197,3 +197,15 @@ def posix_message():
 def eventfd():
     event = os.eventfd(0)
     carry(lambda: os.eventfd_write(event, ord(token())), lambda: bytes([os.eventfd_read(event)]))
+
+
+@case
+def system_v_shared_memory_through_a_second_mapping():
+    segment, may_move = call('shmget', IPC_PRIVATE, PAGE, 0o600), 1
+
+    def send():
+        page = call('shmat', segment, 0, 0)
+        twin = call('mremap', page, 0, PAGE, may_move)
+        call('shmdt', page)
+        poke(twin, token())
+    carry(send, after_sending(lambda: peek(call('shmat', segment, 0, SHM_RDONLY))))

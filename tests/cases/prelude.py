@@ -26,7 +26,7 @@ SYSCALLS = {
 }
 
 libc = ctypes.CDLL(None, use_errno=True)
-for wide in libc.syscall, libc.mmap, libc.shmat, libc.ptrace:
+for wide in libc.syscall, libc.mmap, libc.mremap, libc.shmat, libc.ptrace:
     wide.restype = ctypes.c_long
 buffers = []
 

@@ -2,11 +2,12 @@
 
 import mmap
 import os
+import socket
 
 from prelude import (announce, announced, await_, child, copy, enter_cgroup, get, join, new_file,
                      put, reach, wait_until)
 
-READ, WRITE = 0, 1
+READ, WRITE, SENDFILE = 0, 1, 40
 MORE_THAN_A_PIPE_HOLDS = 1 << 20
 
 
@@ -63,9 +64,23 @@ def blocked_writer():
             child(when_recording(drain)))
 
 
+def blocked_copy():
+    reader, writer = socket.socketpair()
+    source = new_file('large', b'x' * MORE_THAN_A_PIPE_HOLDS)
+
+    def drain():
+        put('through-blocked-copy', reader.recv(1))
+        reader.recv(MORE_THAN_A_PIPE_HOLDS - 1, socket.MSG_WAITALL)
+
+    def send():
+        os.sendfile(writer.fileno(), source, 0, MORE_THAN_A_PIPE_HOLDS)
+    return start('copier', send), child(when_recording(drain))
+
+
 def parent(cgroup):
     enter_cgroup(cgroup)
-    pids = [start('holder', holder), *sharers(), *blocked_reader(), *blocked_writer()]
+    pids = [start('holder', holder), *sharers(), *blocked_reader(), *blocked_writer(),
+            *blocked_copy()]
     reach('forked')
     join(*pids)
 
@@ -85,6 +100,7 @@ def older(cgroup):
     await_('opened')
     await_blocked('reader', READ)
     await_blocked('writer', WRITE)
+    await_blocked('copier', SENDFILE)
     reach('ready')
     await_('outside')
     enter_cgroup(cgroup, late)

@@ -1,10 +1,12 @@
 """UDP, in a network namespace of the group's own."""
 
 import os
+import select
 import socket
+import struct
 from socket import AF_INET, AF_INET6
 
-from lanes import carry, case, port, token
+from lanes import after_sending, carry, case, port, token
 from prelude import NEWNET, call, isolate, msghdr, peek, run, sockaddr, store
 
 V4, V6 = '127.0.0.1', '::1'
@@ -165,3 +167,39 @@ def across_a_veth_pair():
     ip('address add 192.0.2.2/24 dev far', 'link set far up')
     end = bound('192.0.2.2', port())
     carry(lambda: sender.sendto(token(), end.getsockname()), lambda: end.recv(1))
+
+
+@case
+def addressed_by_an_earlier_call():
+    end = bound(V4, port())
+
+    def send():
+        sender = new_socket(V4)
+        sender.sendto(b'.', socket.MSG_MORE, (V4, port()))
+        sender.send(token())
+    carry(send, lambda: end.recv(2)[1:])
+
+
+@case
+def queued_before_the_receiver_connects():
+    end, sender = bound('0.0.0.0', port(0)), bound(V4, port(1))
+
+    def receive():
+        end.connect(sender.getsockname())
+        return end.recv(1)
+    carry(lambda: sender.sendto(token(), ('127.0.0.2', port(0))), after_sending(receive))
+
+
+@case
+def tcp_zero_copy_receive():
+    zero_copy_receive, data = 35, store(b'.')
+    listener = socket.create_server((V4, port()))
+    client, server = socket.create_connection((V4, port())), listener.accept()[0]
+
+    def receive():
+        select.select([server], [], [])
+        request = store(struct.pack('24xQi28x', data, 1))
+        call('getsockopt', server.fileno(), socket.IPPROTO_TCP, zero_copy_receive, request,
+             store(struct.pack('I', 64)))
+        return peek(data)
+    carry(lambda: client.send(token()), receive)

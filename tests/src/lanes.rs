@@ -17,8 +17,8 @@ pub fn check_lanes(scene: &Scene, group: &str) {
     let args = Vec::from_iter([group].into_iter().chain(only.as_deref()));
     let report = scene.record(&[], &scenario("lanes.run", &args));
     assert!(!report.is_empty(), "{group} has no such case");
-    let is_blind =
-        group == "io_uring" && record_args(&[]).iter().any(|word| word.contains("io-uring"));
+    let lacks_rings = record_args(&[]).iter().any(|word| word.contains("io-uring"));
+    let is_blind = group == "lost_completions" || (group == "io_uring" && lacks_rings);
     let traces = Traces::new(scene);
     let mut failures = Vec::new();
     for (case, outcome) in report.lines().map(|line| line.split_once(' ').unwrap()) {

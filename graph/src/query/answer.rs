@@ -91,14 +91,14 @@ optional_fields! {
         session: Option<u32>,
         cgroup: Option<String>,
         systemd_unit: Option<String>,
-        /// For a file, the one in which it has `path`.
+        /// For a file, the one in which it has `path`, unless that leads to it elsewhere too.
         container: Option<String>,
         pod: Option<String>,
         container_pid: Option<u32>,
         /// It began before the recording did.
         older: bool,
         timeline: Vec<Moment>,
-        /// How many entries from the middle of the timeline are left out.
+        /// How many earlier entries the timeline leaves out.
         timeline_omitted: usize,
         exe: Option<String>,
         script: Option<String>,

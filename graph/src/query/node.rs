@@ -111,7 +111,9 @@ fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option
     let (container, path) = split_name(&last.path);
     attributes.path = Some(escape(path));
     attributes.path_cut = path.starts_with(CUT_PATH);
-    attributes.container = Some(escape(container)).filter(|id| !id.is_empty());
+    let is_shared =
+        object.names(id).any(|name| name.path != last.path && split_name(&name.path).1 == path);
+    attributes.container = Some(escape(container)).filter(|id| !id.is_empty() && !is_shared);
     attributes.deleted = last.held.end < object.life(id).end;
     Some(escape(file_name(path)))
 }

@@ -8,19 +8,19 @@ use crate::object::Object;
 use crate::text::{escape, hex};
 use crate::{Deed, Description, Detail, Graph, NodeId, ObjectId, Result, Span, Time};
 
-/// A longer timeline loses its middle.
-const MAX_MOMENTS: usize = 200;
+/// Of each event. With more, the earliest are left out.
+const MAX_MOMENTS: usize = 100;
 
 /// Also returns how many are left out.
 fn deeds(object: &Object) -> (Vec<(Time, &Deed)>, usize) {
-    let mut deeds = Vec::from_iter(object.process_facts().filter_map(|fact| match &fact.detail {
-        Detail::Did(deed) => Some((fact.time, &**deed)),
-        _ => None,
-    }));
-    let omitted = deeds.len().saturating_sub(MAX_MOMENTS);
-    if omitted > 0 {
-        deeds.drain(MAX_MOMENTS / 2..MAX_MOMENTS / 2 + omitted);
+    let (mut deeds, mut omitted, mut counts) = (Vec::new(), 0, HashMap::new());
+    for fact in object.process_facts().rev() {
+        let Detail::Did(deed) = &fact.detail else { continue };
+        let count = counts.entry(&deed.event).or_insert(0);
+        *count += 1;
+        if *count <= MAX_MOMENTS { deeds.push((fact.time, &**deed)) } else { omitted += 1 }
     }
+    deeds.reverse();
     (deeds, omitted)
 }
 

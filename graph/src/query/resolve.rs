@@ -160,7 +160,7 @@ pub(super) fn roots(
         }
         return Ok(Roots { nodes: Vec::from_iter(distinct), passed_over: nodes.len() - 1 });
     }
-    Err(Error::NoMatch(no_match(graph, target)?))
+    Err(Error::NoMatch(no_match(graph, target, place)?))
 }
 
 /// What went into a process includes what went into its units, up to `time`.
@@ -207,7 +207,11 @@ fn image_at(images: &[&Object], time: Time) -> Option<NodeId> {
     last.or_else(|| starts.min()).map(|(_, node)| node)
 }
 
-fn no_match(graph: &Graph, target: &Target) -> Result<String> {
+fn no_match(graph: &Graph, target: &Target, place: &Place<'_>) -> Result<String> {
+    let anywhere = Place { container: None, ..*place };
+    if place.container.is_some() && !all_matches(graph, target, &anywhere)?.is_empty() {
+        return Ok(format!("{target} was recorded, but not there; ask without --container"));
+    }
     let near = match target {
         Target::File(path) | Target::Text(path) => near_matches(graph, Index::Path, path)?,
         Target::Exe(path) => near_matches(graph, Index::Exe, path)?,
@@ -218,7 +222,9 @@ fn no_match(graph: &Graph, target: &Target) -> Result<String> {
         near if near.is_empty() => "try `backtrail search` with part of its name".to_owned(),
         near => format!("near matches: {near}"),
     };
-    Ok(format!("nothing recorded matches {target}; {remedy}"))
+    let unfinished = graph.sources()?.into_iter().filter(|source| source.frames == 0);
+    let until = unfinished.map(|source| source.span.end).max().map(|end| format!(" up to {end}"));
+    Ok(format!("nothing recorded{} matches {target}; {remedy}", until.unwrap_or_default()))
 }
 
 /// Terms with the same last name come first, then those that share the longest start.

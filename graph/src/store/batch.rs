@@ -21,6 +21,13 @@ impl Batch {
         self.facts.push((object, Fact { time, detail }));
     }
 
+    /// Has each interval take the place of any that was stored for it without an end.
+    pub fn close_earlier(&mut self) {
+        for edge in &mut self.edges {
+            edge.closes |= edge.span.start < edge.span.end && edge.span.end != Time::MAX;
+        }
+    }
+
     /// Edges and facts together.
     pub fn size(&self) -> usize {
         self.edges.len() + self.facts.len()

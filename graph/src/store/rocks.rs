@@ -8,12 +8,14 @@ use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::statvfs::statvfs;
 use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
 
 use super::backend::{Backend, Row, Visitor};
 use crate::{Error, Result};
 
 const SUBFOLDER: &str = "graph";
+const SPARE_BYTES: u64 = 4 << 20;
 /// A reader can meet a writer's compaction halfway, and find a file gone.
 const READ_ONLY_ATTEMPTS: usize = 3;
 
@@ -43,12 +45,20 @@ fn explain(folder: &Path, error: impl ToString) -> Error {
     }
 }
 
+/// RocksDB 7 can abort when a flush meets a full disk, so writing stops before that.
+fn check_room(folder: &Path, bytes: u64) -> Result<()> {
+    let free = statvfs(folder)
+        .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
+    if free < bytes + SPARE_BYTES { Err(Error::Full(folder.to_owned())) } else { Ok(()) }
+}
+
 impl Rocks {
     /// Takes the store's lock. The graph holds command lines, so only its owner may read it.
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(SUBFOLDER);
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
         made.map_err(|error| explain(folder, error))?;
+        check_room(folder, 0)?;
         let mut options = options();
         options.create_if_missing(true);
         let db = DB::open(&options, path).map_err(|error| explain(folder, error))?;
@@ -76,6 +86,9 @@ impl Backend for Rocks {
         for (key, value) in rows {
             batch.put(key, value);
         }
+        let unflushed =
+            self.db.property_int_value("rocksdb.cur-size-all-mem-tables").ok().flatten();
+        check_room(&self.folder, batch.size_in_bytes() as u64 + unflushed.unwrap_or(0))?;
         let mut options = WriteOptions::default();
         options.disable_wal(true);
         self.db.write_opt(batch, &options).map_err(|error| explain(&self.folder, error))

@@ -6,6 +6,7 @@ use backtrail_event::Range;
 use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
 
 const PAGE: u64 = 4096;
+const SEGMENT_ADDRESSES: u64 = 1 << 60;
 const MAX_RECENTLY_ENDED: usize = 256;
 
 /// Those that carry units sort last.
@@ -96,18 +97,21 @@ impl Mappings {
     }
 
     pub fn remap(&mut self, old: Range, new: Range, call: Span, out: &mut Batch) {
-        let source = self.pieces.range(..=old.start).next_back();
-        let Some((_, &Piece { mapped, .. })) = source.filter(|(_, piece)| piece.end > old.start)
-        else {
-            return;
-        };
-        // A move can take several files' pieces along. Their new addresses are not worked out, so
-        // they are left where no unmapping will end them.
-        let others = self.pieces.range(old.start..end_of(old)).map(|(_, piece)| piece.mapped);
-        for other in others.filter(|&other| other != mapped) {
+        let source =
+            self.pieces.range(..=old.start).next_back().filter(|(_, piece)| piece.end > old.start);
+        let mapped = source.map(|(_, piece)| piece.mapped);
+        // A move can take several files' pieces along, or a segment, whose size is not known. Their new
+        // addresses are not worked out, so they are left where no unmapping will end them.
+        let segments = self.pieces.range(SEGMENT_ADDRESSES..).filter(|_| mapped.is_none());
+        let others = self
+            .pieces
+            .range(old.start..end_of(old))
+            .chain(segments)
+            .map(|(_, piece)| piece.mapped);
+        for other in others.filter(|&other| Some(other) != mapped) {
             self.flows.entry(other).and_modify(|flow| flow.pieces += 1);
         }
-        self.map(mapped, new, call, out);
+        mapped.into_iter().for_each(|mapped| self.map(mapped, new, call, out));
         self.unmap(old, call, out);
     }
 

@@ -29,6 +29,11 @@ use crate::Redaction;
 /// Only those whose images were lost stay for long.
 const MAX_UNCLAIMED_ARGUMENTS: usize = 100_000;
 
+const STALE_NAMES: &str =
+    "folders were renamed too often to follow, so files in them may be known only by older paths";
+const OTHER_ROOTS: &str = "what was done to a file in another mount namespace is found by its path \
+    there, and a path on the host may lead to another file or an older one";
+
 pub(crate) struct Resolver<'a> {
     names: Names<'a>,
     processes: Processes,
@@ -64,9 +69,11 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Whether folders were renamed so often that their files' names were not kept up.
-    pub fn has_stale_names(&self) -> bool {
-        self.names.has_stale_names
+    /// Those that the log's header could not foresee.
+    pub fn blind_spots(&self) -> impl Iterator<Item = String> {
+        let spots =
+            [(self.names.has_stale_names, STALE_NAMES), (self.names.has_other_roots, OTHER_ROOTS)];
+        spots.into_iter().filter(|(applies, _)| *applies).map(|(_, spot)| spot.to_owned())
     }
 
     pub fn batch(&mut self) -> &mut Batch {
@@ -137,8 +144,9 @@ impl<'a> Resolver<'a> {
                 self.describe(key, Description::Tcp { local, remote });
             }
             What::Unix { key, name } => drop(self.describe(key, Description::Unix { name })),
-            What::Udp { key, is_sent, ends, network } => {
-                self.datagrams(key, is_sent, &ends, network)
+            What::Udp { key, is_sent, is_connected, ends, network } => {
+                let ports = objects::ports(is_sent, is_connected, &ends, network);
+                self.datagrams(key, is_sent, &ends, ports)
             }
             What::Channel { key, number } => self.channel(key, number),
             What::CopyUp { key, lower, inode } => self.copy_up(key, lower, inode),

@@ -48,6 +48,7 @@ pub(super) struct Names<'a> {
     pub container: Vec<u8>,
     moves_left: usize,
     pub has_stale_names: bool,
+    pub has_other_roots: bool,
     /// The latest folder renames, oldest first: when, from and to.
     moved_folders: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
 }
@@ -70,6 +71,7 @@ impl<'a> Names<'a> {
             container: Vec::new(),
             moves_left: MAX_MOVES,
             has_stale_names: false,
+            has_other_roots: false,
             moved_folders: VecDeque::new(),
         }
     }

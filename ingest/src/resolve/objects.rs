@@ -12,14 +12,22 @@ const ALL_NETWORKS: u32 = 0;
 
 /// The ports through which datagrams can pass, each with its network namespace. A datagram to a
 /// loopback address stays in its own; any other may reach any socket of this host that takes all.
-fn ports(is_sent: bool, Ends { local, remote }: &Ends, network: u32) -> Vec<(SocketAddr, u32)> {
+pub(super) fn ports(
+    is_sent: bool,
+    is_connected: bool,
+    Ends { local, remote }: &Ends,
+    network: u32,
+) -> Vec<(SocketAddr, u32)> {
     let end = if is_sent { remote } else { local };
     let at = |address: IpAddr, network| (SocketAddr::new(address, end.port()), network);
     let exactly =
         |address: IpAddr| at(address, if address.is_loopback() { network } else { ALL_NETWORKS });
     match end.ip() {
-        address if !address.is_unspecified() && !is_sent => vec![exactly(address)],
-        address if !address.is_unspecified() => vec![exactly(address), at(ANY, exactly(address).1)],
+        // Connecting narrows a socket's address, and keeps what had come to any.
+        address if !address.is_unspecified() && !is_sent && !is_connected => vec![exactly(address)],
+        address if !address.is_unspecified() && is_sent => {
+            vec![exactly(address), at(ANY, exactly(address).1)]
+        }
         _ if !is_sent => vec![at(ANY, network), at(ANY, ALL_NETWORKS)],
         // What is sent to no address goes to the sender's own.
         _ if !local.ip().is_unspecified() => vec![exactly(local.ip()), at(ANY, network)],
@@ -38,6 +46,7 @@ impl Resolver<'_> {
     pub(super) fn file(&mut self, key: Key, inode: u64, path: &Path) {
         let (file, name) =
             (self.describe(key, Description::File { inode: Some(inode) }), self.names.spell(path));
+        self.names.has_other_roots |= path.is_from_own_root;
         // Every terminal's master is opened by one name.
         if file.kind() == Kind::Terminal && name.ends_with(b"/ptmx") {
             return;
@@ -73,11 +82,17 @@ impl Resolver<'_> {
     }
 
     /// Senders and receivers meet at ports, so that neither needs to know of the other.
-    pub(super) fn datagrams(&mut self, key: Key, is_sent: bool, ends: &Ends, network: u32) {
+    pub(super) fn datagrams(
+        &mut self,
+        key: Key,
+        is_sent: bool,
+        ends: &Ends,
+        ports: Vec<(SocketAddr, u32)>,
+    ) {
         let socket =
             self.describe(key, Description::Udp { local: ends.local, remote: ends.remote });
         let (origin, out, time) = (&self.names.origin, &mut self.names.out, self.instant);
-        for (address, network) in ports(is_sent, ends, network) {
+        for (address, network) in ports {
             let (port, label) =
                 (origin.port(address, network), format!("udp port {}", address.port()));
             out.fact(port, time, origin.described(Description::Labelled(label.into_bytes())));

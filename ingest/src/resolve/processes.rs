@@ -1,6 +1,6 @@
 //! The live process images.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use backtrail_event::{Context, Owner, Range, Unit};
@@ -26,7 +26,8 @@ pub(super) struct Process {
     pub container: Vec<u8>,
     /// When it was last described, which an active process is in each window.
     pub seen: Time,
-    pub deeds: usize,
+    /// How many entries of each event its timeline has.
+    pub deeds: BTreeMap<String, usize>,
     pub mappings: Mappings,
     pub memory: Memory,
     described_units: HashSet<Unit>,
@@ -42,7 +43,7 @@ impl Process {
             context: None,
             container: Vec::new(),
             seen: Time::MIN,
-            deeds: 0,
+            deeds: BTreeMap::new(),
             mappings,
             memory: Memory::default(),
             described_units: HashSet::new(),

@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use super::Resolver;
 use super::units::Actor;
 
-/// Each trace loads all the entries of its processes. The log has the rest.
-const MAX_DEEDS: usize = 10_000;
+/// Of each event, so that a flood of one hides no other. Each trace loads all those of its processes.
+const MAX_DEEDS: usize = 2_000;
 
 fn event_of(act: Act) -> &'static str {
     match act {
@@ -31,13 +31,12 @@ fn event_of(act: Act) -> &'static str {
 
 impl Resolver<'_> {
     pub(super) fn note(&mut self, id: ObjectId, mut deed: Deed) {
-        let process = self.processes.get(id);
-        process.deeds += 1;
-        if process.deeds == MAX_DEEDS {
-            let detail = b"later entries are only in the log".to_vec();
-            deed = Deed { event: "more".to_owned(), detail, ..Deed::default() };
+        let count = self.processes.get(id).deeds.entry(deed.event.clone()).or_default();
+        *count += 1;
+        if *count == MAX_DEEDS {
+            (deed.detail, deed.object) = (b"(later ones are only in the log)".to_vec(), None);
         }
-        if process.deeds <= MAX_DEEDS {
+        if *count <= MAX_DEEDS {
             self.names.out.fact(id, self.instant, Detail::Did(Box::new(deed)));
         }
     }
@@ -71,7 +70,9 @@ impl Resolver<'_> {
             {
                 name.text
             }
-            Subject::Named { name, text } => {
+            Subject::Named { name, mut text } => {
+                // A mount's source can be a URL.
+                self.redaction.apply(std::slice::from_mut(&mut text));
                 let path = split_name(&self.names.resolve(&name, false)).1.to_vec();
                 let between: &[u8] = if text.is_empty() || path.is_empty() { b"" } else { b" on " };
                 [&text, between, &path].concat()

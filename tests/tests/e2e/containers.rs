@@ -68,6 +68,7 @@ fn two_containers_of_one_image_share_only_what_they_really_share() {
         ("second-saw-volume", "d", "d"),
         ("host-saw-upper", "a", "a"),
         ("host-saw-copied-up", "ca", "ac"),
+        ("host-saw-only-opened", "c", "c"),
         ("host-saw-lower", "c", "c"),
         ("host-saw-volume", "d", "d"),
     ];
@@ -116,5 +117,8 @@ fn a_container_is_a_target(scene: &Scene, id: &str) {
 
 #[test]
 fn equal_numbers_in_two_namespaces_stay_apart() {
-    check_lanes(&Scene::default(), "namespaces");
+    let scene = Scene::default();
+    // Subvolumes are told apart only if the kernel knows Btrfs from the start.
+    scene.shell("PATH=$PATH:/usr/sbin:/sbin; modprobe btrfs");
+    check_lanes(&scene, "namespaces");
 }

@@ -102,7 +102,7 @@ fn timelines_hold_what_a_process_did_and_was_refused() {
 fn each_run_has_the_hash_of_what_it_ran() {
     let scene = Scene::default();
     let prepare = "cp /bin/sleep binary; cp binary changing
-        printf '#!/bin/sh\\nsleep 3\\n' > script; chmod +x script";
+        printf '#!/usr/bin/env sh\\nsleep 3\\n' > script; chmod +x script";
     assert!(scene.shell(prepare).status.success());
     // A hash is taken shortly after the exec, so each program lasts a while.
     scene.record_shell(&[], "./binary 3 & ./script & ./changing 3; echo >> changing; ./changing 2");

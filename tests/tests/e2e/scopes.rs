@@ -84,6 +84,9 @@ fn a_cgroup_is_recorded_with_its_older_processes() {
         scene.announced("writer")
     ));
 
+    assert!(scene.names(&scene.json(&["back", "through-blocked-copy"])).contains("large"));
+    assert!(holder["sha256"].is_string(), "{holder}");
+
     for file in ["before-the-move", "by-an-outsider"] {
         assert_eq!(scene.read(file), "a");
         assert!(scene.search(&format!("file:{file}")).is_empty(), "{file}");
@@ -143,4 +146,26 @@ fn a_collecting_server_answers_live_and_recovers_from_a_kill() {
     assert_ne!(await_sources(&scene, &server, "late", "b")["gaps"], json!([]));
     run("cat late d > again");
     await_sources(&scene, &server, "again", "bd");
+}
+
+#[test]
+fn a_server_follows_an_older_process_and_a_cgroup_that_is_made_again() {
+    let (scene, cgroup) = (Scene::default(), Cgroup::default());
+    let service = cgroup.below("service");
+    // It runs no program, so only the snapshot tells the server that there is work.
+    let script = "mkdir ready; until [ -e go ]; do :; done; read -r x < a || :; echo $x > first";
+    let mut older = Running(inside(&scene, &service, script).spawn().unwrap());
+    wait_until("the older process runs", || scene.root.join("ready").exists());
+    let mut command = scene.command("sh");
+    command.args(["-c", r#"trap '' HUP; exec "$B" serve --collect --cgroup "$0" "$@""#, &service]);
+    let server = Server::from_command(&scene, command);
+    fs::create_dir(scene.path("go")).unwrap();
+    assert!(older.0.wait().unwrap().success());
+    await_sources(&scene, &server, "first", "a");
+
+    kill(Pid::from_raw(server.pid() as i32), Signal::SIGHUP).unwrap();
+    fs::remove_dir(&service).unwrap();
+    fs::create_dir(&service).unwrap();
+    assert!(inside(&scene, &service, "cat first b > second").status().unwrap().success());
+    assert_eq!(await_sources(&scene, &server, "second", "ab")["gaps"], json!([]));
 }

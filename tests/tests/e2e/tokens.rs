@@ -30,6 +30,11 @@ fn io_uring() {
 }
 
 #[test]
+fn what_io_uring_hides_is_a_gap() {
+    check_lanes(&Scene::default(), "lost_completions");
+}
+
+#[test]
 fn reflinks_aio_names_and_execs() {
     let scene = Scene::default();
     scene.compile("marked.c", "marked", "");
