@@ -5,6 +5,7 @@
 //! runs. So rows are only ever added, and the order in which they arrive does not matter.
 
 mod error;
+pub mod export;
 mod fact;
 mod model;
 mod object;
