@@ -1,9 +1,10 @@
-//! Measures what recording costs, beside auditd and beside hooks that do nothing.
+//! Measures what recording costs, and how fast the store imports and answers.
 
 mod audit;
 mod backtrail;
 mod child;
 mod floor;
+mod generate;
 mod host;
 mod interrupt;
 mod reduction;
@@ -17,7 +18,7 @@ mod workload;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -59,7 +60,7 @@ struct Cli {
     format: Format,
 
     #[command(subcommand)]
-    internal: Option<Internal>,
+    command: Option<Command>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -69,15 +70,25 @@ enum Format {
 }
 
 #[derive(Subcommand)]
-enum Internal {
+enum Command {
+    /// Writes the log of a simulated busy host, and prints what it holds as JSON. Needs no root
+    Generate {
+        #[command(flatten)]
+        recipe: generate::Recipe,
+
+        /// The log to write
+        #[arg(short, long, value_name = "LOG")]
+        output: PathBuf,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let result = match &cli.internal {
-        Some(Internal::Time(job)) => timer::run(job),
+    let result = match &cli.command {
+        Some(Command::Generate { recipe, output }) => write_log(recipe, output),
+        Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
     match result {
@@ -87,6 +98,11 @@ fn main() -> ExitCode {
             interrupt::exit_code().unwrap_or(ExitCode::FAILURE)
         }
     }
+}
+
+fn write_log(recipe: &generate::Recipe, output: &Path) -> Result<()> {
+    let contents = generate::to_file(recipe, output, &mut generate::graph::Discard)?;
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&contents)?)?)
 }
 
 fn benchmark(cli: &Cli) -> Result<()> {
