@@ -51,6 +51,12 @@ format:
 	$(CARGO) fmt --all
 	clang-format -i $(C_FILES)
 
+# Without BENCH, both benchmarks run. With it, the store's if its first word is `store`.
 bench: build
 	@scripts/deps bench
+ifneq ($(firstword $(BENCH)),store)
 	$(SUDO) target/release/backtrail-bench --backtrail target/release/backtrail $(BENCH)
+endif
+ifeq ($(filter-out store,$(firstword $(BENCH))),)
+	target/release/backtrail-bench $(or $(BENCH),store) --backtrail target/release/backtrail
+endif

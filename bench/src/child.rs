@@ -61,6 +61,11 @@ impl Drop for Group {
 /// Runs a command to its end and returns its standard output. Its standard error shows only if it
 /// fails.
 pub fn output(command: &mut Command) -> Result<String> {
+    watch(command, RUN_LIMIT, |_| {})
+}
+
+/// As [`output`], and calls `look` again and again while the command runs.
+pub fn watch(command: &mut Command, limit: Duration, mut look: impl FnMut(Pid)) -> Result<String> {
     // Files, because a pipe that nobody reads during the run would fill and stall the workload.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdout(stdout.try_clone()?);
@@ -68,7 +73,8 @@ pub fn output(command: &mut Command) -> Result<String> {
 
     let mut group = Group::spawn(command)?;
     let mut status = None;
-    interrupt::wait_for("the command to end", RUN_LIMIT, || {
+    interrupt::wait_for("the command to end", limit, || {
+        look(group.pid());
         status = group.exit_status()?;
         Ok(status.is_some())
     })?;

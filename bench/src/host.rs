@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::thread;
 
 use anyhow::{Context, Result};
-use nix::unistd::{Uid, User};
+use nix::unistd::{Pid, Uid, User};
 use serde::Serialize;
 
 /// Above ordinary accounts, and below systemd's dynamic users.
@@ -37,6 +37,13 @@ fn cpu_model(cpuinfo: &str) -> Option<&str> {
         .lines()
         .filter_map(|line| line.split_once(':'))
         .find_map(|(key, value)| (key.trim() == "model name").then(|| value.trim()))
+}
+
+/// The most memory that a process has had resident, in bytes. `None` once it has ended.
+pub fn peak_rss(pid: Pid) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(value.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
 }
 
 /// A uid with no account and no process, so that an audit rule for it sees only the workload.

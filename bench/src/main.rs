@@ -11,6 +11,7 @@ mod reduction;
 mod rounds;
 mod sample;
 mod schedule;
+mod store;
 mod summary;
 mod table;
 mod timer;
@@ -24,6 +25,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
 use nix::unistd::Uid;
+use serde::Serialize;
 
 use crate::host::Host;
 use crate::rounds::Bench;
@@ -80,6 +82,15 @@ enum Command {
         #[arg(short, long, value_name = "LOG")]
         output: PathBuf,
     },
+    /// Measures import, size on disk and traces, beside PostgreSQL. Needs no root
+    Store {
+        #[command(flatten)]
+        options: store::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
@@ -88,6 +99,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = match &cli.command {
         Some(Command::Generate { recipe, output }) => write_log(recipe, output),
+        Some(Command::Store { options, format }) => measure_store(options, *format),
         Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
@@ -103,6 +115,19 @@ fn main() -> ExitCode {
 fn write_log(recipe: &generate::Recipe, output: &Path) -> Result<()> {
     let contents = generate::to_file(recipe, output, &mut generate::graph::Discard)?;
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&contents)?)?)
+}
+
+fn measure_store(options: &store::Options, format: Format) -> Result<()> {
+    interrupt::install()?;
+    print(format, &store::run(options)?, table::store::render)
+}
+
+fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> Result<()> {
+    let text = match format {
+        Format::Text => render(report),
+        Format::Json => serde_json::to_string_pretty(report)?,
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 fn benchmark(cli: &Cli) -> Result<()> {
@@ -124,10 +149,5 @@ fn benchmark(cli: &Cli) -> Result<()> {
         workloads: samples.iter().map(summary::summarize).collect(),
         notes: bench.finish(),
     };
-
-    let text = match cli.format {
-        Format::Text => table::render(&report),
-        Format::Json => serde_json::to_string_pretty(&report)?,
-    };
-    Ok(writeln!(io::stdout(), "{text}")?)
+    print(cli.format, &report, table::render)
 }

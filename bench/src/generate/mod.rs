@@ -70,6 +70,7 @@ pub struct Contents {
     /// The file with the most edges out of it.
     pub hub: String,
     pub hub_edges: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<Job>,
 }
 

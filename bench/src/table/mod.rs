@@ -3,13 +3,14 @@
 mod columns;
 mod cost;
 mod reduction;
+pub mod store;
 
+use crate::host::Host;
 use crate::summary::Report;
 
 pub fn render(report: &Report) -> String {
-    let host = &report.host;
     let sections = [
-        vec![format!("Linux {}, {}, {} cores", host.kernel, host.cpu, host.cores)],
+        vec![machine(&report.host)],
         cost::render(report),
         reduction::render(report),
         report.notes.iter().map(|note| format!("Note: {note}")).collect(),
@@ -18,10 +19,13 @@ pub fn render(report: &Report) -> String {
     sections.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
 
+fn machine(host: &Host) -> String {
+    format!("Linux {}, {}, {} cores", host.kernel, host.cpu, host.cores)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::Host;
     use crate::summary::summarize;
     use crate::summary::tests::{example, server_example};
 

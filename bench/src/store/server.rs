@@ -1,0 +1,68 @@
+//! A running `backtrail serve`, and one connection to it that is kept alive.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+use ureq::Agent;
+
+use super::import::backtrail;
+use crate::child::Group;
+use crate::{host, interrupt};
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+const REQUEST_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Server {
+    // Dropped first, since the server waits for its connections when it stops.
+    agent: Agent,
+    url: String,
+    group: Group,
+}
+
+#[derive(Deserialize)]
+struct Announcement {
+    url: String,
+}
+
+impl Server {
+    pub fn start(binary: &Path, data: &Path) -> Result<Self> {
+        let (stdout, mut command) = (NamedTempFile::new()?, backtrail(binary, data, "serve"));
+        command.args(["--listen", "127.0.0.1:0"]).stdout(stdout.reopen()?);
+        let (mut group, mut url) = (Group::spawn(&mut command)?, String::new());
+        interrupt::wait_for("the server to start", START_LIMIT, || {
+            if let Some(status) = group.exit_status()? {
+                bail!("`backtrail serve` ended ({status})");
+            }
+            if let Ok(announced) = serde_json::from_slice::<Announcement>(&fs::read(&stdout)?) {
+                url = announced.url;
+            }
+            Ok(!url.is_empty())
+        })?;
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_recv_response(Some(REQUEST_LIMIT))
+            .timeout_recv_body(Some(REQUEST_LIMIT));
+        Ok(Self { agent: config.build().into(), url, group })
+    }
+
+    /// The body, and the time until its last byte.
+    pub fn get(&self, route: &str, (name, value): (&str, &str)) -> Result<(Vec<u8>, Duration)> {
+        let request = self.agent.get(format!("{}/api/v1/{route}", self.url)).query(name, value);
+        let start = Instant::now();
+        let mut response = request.call().context("no answer")?;
+        let body = response.body_mut().with_config().read_to_vec().context("no whole answer")?;
+        let elapsed = start.elapsed();
+        ensure!(response.status() == 200, "HTTP {}", response.status());
+        Ok((body, elapsed))
+    }
+
+    /// `None` if it has died.
+    pub fn peak_rss(&self) -> Option<u64> {
+        host::peak_rss(self.group.pid())
+    }
+}
