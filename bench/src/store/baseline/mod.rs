@@ -18,7 +18,8 @@ use super::answer::{Answer, Description};
 use crate::generate::Contents;
 use crate::interrupt::{self, POLL_INTERVAL};
 
-const SIZES: &str = "SELECT (SELECT count(*) FROM edges), split_part(current_setting('server_version'), ' ', 1), \
+const SIZES: &str = "SELECT (SELECT count(*) FROM edges), \
+    split_part(current_setting('server_version'), ' ', 1), \
     pg_total_relation_size('nodes') + pg_total_relation_size('edges')";
 
 #[derive(Serialize)]
@@ -45,7 +46,7 @@ impl Baseline {
         let sizes = client.query_one(SIZES, &[])?;
         let [edges, bytes] = [0, 2].map(|column| sizes.get::<_, i64>(column).cast_unsigned());
         ensure!(edges == contents.edges, "PostgreSQL has {edges} of {} edges", contents.edges);
-        client.batch_execute(include_str!("warm.sql"))?;
+        client.batch_execute(include_str!("session.sql"))?;
         let back = client.prepare(include_str!("back.sql"))?;
         let bytes_per_edge = bytes as f64 / edges as f64;
         Ok((Self { client, back }, Load { version: sizes.get(1), seconds, bytes, bytes_per_edge }))
