@@ -15,6 +15,8 @@ use super::{Activity, WINDOW_NS};
 
 /// Where pids wrap to, and at.
 const PIDS: Range<u32> = 300..32_768;
+/// High, so that pids wrap in a small log too.
+const FIRST_PID: u32 = 30_000;
 const PAGE: u64 = 4096;
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ pub struct Kernel<'a, S> {
 impl<'a, S: Sink> Kernel<'a, S> {
     pub fn new(recorder: Recorder, model: Model<'a, S>) -> Self {
         let is_pid_taken = vec![false; PIDS.end as usize];
-        Self { recorder, model, live: HashMap::new(), is_pid_taken, last_pid: PIDS.start, now: 0 }
+        Self { recorder, model, live: HashMap::new(), is_pid_taken, last_pid: FIRST_PID, now: 0 }
     }
 
     pub fn play(&mut self, Step { time, activity, process, call }: Step) -> io::Result<()> {

@@ -148,7 +148,7 @@ impl Workload {
         syslog.attach(s, web.workers.iter().chain(&database.backends).chain([&process]));
         let due = SOURCES.map(|source| match source.pace {
             Pace::Random(mean_ns) => s.now + s.random.arrival(mean_ns),
-            Pace::Every(period_ns) => s.now + period_ns / 8,
+            Pace::Every(period_ns) => s.now + period_ns / 16,
         });
         Self { system, syslog, web, database, logins, runner, due, jobs: Vec::new() }
     }
