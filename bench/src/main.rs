@@ -1,15 +1,17 @@
-//! Measures what recording costs, beside auditd and beside hooks that do nothing.
+//! Measures what recording costs, and how fast the store imports and answers.
 
 mod audit;
 mod backtrail;
 mod child;
 mod floor;
+mod generate;
 mod host;
 mod interrupt;
 mod reduction;
 mod rounds;
 mod sample;
 mod schedule;
+mod store;
 mod summary;
 mod table;
 mod timer;
@@ -17,12 +19,13 @@ mod workload;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
 use nix::unistd::Uid;
+use serde::Serialize;
 
 use crate::host::Host;
 use crate::rounds::Bench;
@@ -59,7 +62,7 @@ struct Cli {
     format: Format,
 
     #[command(subcommand)]
-    internal: Option<Internal>,
+    command: Option<Command>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -69,15 +72,35 @@ enum Format {
 }
 
 #[derive(Subcommand)]
-enum Internal {
+enum Command {
+    /// Writes the log of a simulated busy host, and prints what it holds as JSON. Needs no root
+    Generate {
+        #[command(flatten)]
+        recipe: generate::Recipe,
+
+        /// The log to write
+        #[arg(short, long, value_name = "LOG")]
+        output: PathBuf,
+    },
+    /// Measures import, size on disk and traces, beside PostgreSQL. Needs no root
+    Store {
+        #[command(flatten)]
+        options: store::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let result = match &cli.internal {
-        Some(Internal::Time(job)) => timer::run(job),
+    let result = match &cli.command {
+        Some(Command::Generate { recipe, output }) => write_log(recipe, output),
+        Some(Command::Store { options, format }) => measure_store(options, *format),
+        Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
     match result {
@@ -87,6 +110,24 @@ fn main() -> ExitCode {
             interrupt::exit_code().unwrap_or(ExitCode::FAILURE)
         }
     }
+}
+
+fn write_log(recipe: &generate::Recipe, output: &Path) -> Result<()> {
+    let contents = generate::to_file(recipe, output, &mut generate::graph::Discard)?;
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&contents)?)?)
+}
+
+fn measure_store(options: &store::Options, format: Format) -> Result<()> {
+    interrupt::install()?;
+    print(format, &store::run(options)?, table::store::render)
+}
+
+fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> Result<()> {
+    let text = match format {
+        Format::Text => render(report),
+        Format::Json => serde_json::to_string_pretty(report)?,
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 fn benchmark(cli: &Cli) -> Result<()> {
@@ -108,10 +149,5 @@ fn benchmark(cli: &Cli) -> Result<()> {
         workloads: samples.iter().map(summary::summarize).collect(),
         notes: bench.finish(),
     };
-
-    let text = match cli.format {
-        Format::Text => table::render(&report),
-        Format::Json => serde_json::to_string_pretty(&report)?,
-    };
-    Ok(writeln!(io::stdout(), "{text}")?)
+    print(cli.format, &report, table::render)
 }
