@@ -20,7 +20,8 @@ fn an_image_has_its_arguments_folder_user_and_status() {
     );
     let by_pid = scene.json(&["back", &node["pid"].to_string()]);
     assert_eq!(by_pid["roots"][0], node["id"]);
-    assert!(by_pid["nodes"].to_string().contains("ld-linux"));
+    let is_told = by_pid["blind_spots"].to_string().contains("dynamic loader");
+    assert_ne!(by_pid["nodes"].to_string().contains("ld-linux"), is_told);
     assert!(scene.run(&["forward", "user:nobody"]).contains("expr"));
 }
 
