@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
-.PHONY: run build test test-kernels arm64 lint format bench deps
+.PHONY: run build test test-api test-kernels arm64 lint format bench deps
 
 run: build
 	@scripts/demo "$(LISTEN)"
@@ -24,6 +24,10 @@ deps:
 test: build
 	@scripts/deps test
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
+
+test-api: build
+	@scripts/deps api
+	scripts/test-api
 
 # Needs no root: the tests have that inside QEMU.
 test-kernels: build arm64

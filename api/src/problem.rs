@@ -1,20 +1,32 @@
 //! Errors as RFC 9457 problems.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use backtrail_graph::Error;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
-    status: StatusCode,
-    detail: String,
+    #[serde(rename = "type")]
+    kind: String,
+    title: String,
+    pub status: u16,
+    /// The cause and the remedy.
+    pub detail: String,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string() }
+        Self {
+            kind: "about:blank".to_owned(),
+            title: status.canonical_reason().unwrap_or_default().to_owned(),
+            status: status.as_u16(),
+            detail: detail.to_string(),
+        }
     }
 }
 
@@ -23,28 +35,23 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::NoMatch(_) => StatusCode::NOT_FOUND,
-            Error::Ambiguous(_) => StatusCode::CONFLICT,
+            Error::Ambiguous(_) | Error::Busy => StatusCode::CONFLICT,
+            Error::Full(_) => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
     }
 }
 
-impl From<QueryRejection> for Problem {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, rejection.body_text())
+impl From<tokio::task::JoinError> for Problem {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = json!({
-            "type": "about:blank",
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "detail": self.detail,
-        });
-        (self.status, [(header::CONTENT_TYPE, "application/problem+json")], Json(body))
-            .into_response()
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response()
     }
 }

@@ -56,21 +56,21 @@ pub struct Capture {
 
 impl Capture {
     /// `scope` holds unless a cgroup is named.
-    pub fn options(self, scope: Scope) -> Options {
+    pub fn options(&self, scope: Scope) -> Options {
         Options {
-            scope: self.cgroup.map_or(scope, Scope::Cgroup),
+            scope: self.cgroup.clone().map_or(scope, Scope::Cgroup),
             reduce: !self.no_reduce,
             window: Duration::from_millis(self.window_ms),
             cache_entries: self.cache_entries,
             ring_bytes: self.ring_bytes,
             wait_for_descendants: true,
-            without: self.without,
+            without: self.without.clone(),
             unit_reads: self.unit_reads,
             busy_flows: !self.no_busy,
             hold: Duration::from_millis(self.hold_ms),
             held_files: self.held_files,
             auto_units: self.auto_units.iter().flat_map(|exe| program_names(exe)).collect(),
-            broken_rules: self.break_rules,
+            broken_rules: self.break_rules.clone(),
         }
     }
 }

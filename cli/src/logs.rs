@@ -1,6 +1,6 @@
 //! Log files.
 
-use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +13,32 @@ pub fn folder(data: &Path) -> Result<PathBuf> {
     let logs = data.join("logs");
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
     made.with_context(|| format!("cannot make {logs:?}")).map(|()| logs)
+}
+
+pub fn list(data: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(data.join("logs")).into_iter().flatten().flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|end| end == "btl"))
+}
+
+/// Copies those that the other store lacks. Each gets its name only once it is whole.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    for log in list(from) {
+        let (folder, name) = (folder(to)?, log.file_name().unwrap_or_default());
+        let copy = || -> io::Result<()> {
+            let mut unfinished = tempfile::NamedTempFile::new_in(&folder)?;
+            io::copy(&mut File::open(&log)?, unfinished.as_file_mut())?;
+            unfinished.persist(folder.join(name))?.sync_all()
+        };
+        // Retention may have taken it meanwhile.
+        if !folder.join(name).exists() {
+            copy()
+                .or_else(|error| if log.exists() { Err(error) } else { Ok(()) })
+                .with_context(|| format!("cannot copy {log:?}"))?;
+        }
+    }
+    Ok(())
 }
 
 /// A log holds raw command lines, so only its owner may read it.

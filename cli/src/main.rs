@@ -2,11 +2,15 @@
 
 mod args;
 mod capture;
+mod client;
 mod commands;
 mod logs;
 mod output;
 mod progress;
 mod show;
+mod socket;
+mod spent;
+mod store;
 
 use std::io;
 use std::process::ExitCode;
@@ -14,6 +18,10 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::args::Args;
+
+/// Imports and traces make millions of small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     match commands::run(Args::parse()) {

@@ -51,8 +51,8 @@ pub fn print<T: Serialize>(
 ) -> io::Result<()> {
     let mut output = Output::new();
     match format {
-        Format::Json => output.json(value)?,
         Format::Text => text(value).iter().try_for_each(|line| output.line(line))?,
+        _ => output.json(value)?,
     }
     output.finish()
 }

@@ -9,6 +9,8 @@ use anyhow::{Result, anyhow};
 use backtrail_graph::text::for_terminal;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub type Input = Box<dyn Read + Send>;
+
 const TICK: Duration = Duration::from_millis(120);
 
 fn start(len: Option<u64>, template: &str, message: &str) -> ProgressBar {
@@ -27,7 +29,7 @@ pub fn while_waiting<T>(message: &str, work: impl FnOnce() -> T) -> T {
 }
 
 /// `-` is standard input. Also returns the length, if it is known.
-pub fn open(path: &Path) -> Result<(Box<dyn Read>, Option<u64>)> {
+pub fn open(path: &Path) -> Result<(Input, Option<u64>)> {
     if path == Path::new("-") {
         return Ok((Box::new(io::stdin()), None));
     }
@@ -45,12 +47,12 @@ pub fn open(path: &Path) -> Result<(Box<dyn Read>, Option<u64>)> {
     Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
 }
 
-/// Lets `work` read a file, and shows how far it has got.
-pub fn while_reading<T>(path: &Path, work: impl FnOnce(&mut dyn Read) -> T) -> Result<T> {
+/// Opens a file, and shows how far it has been read.
+pub fn reading(path: &Path) -> Result<Input> {
     let (input, len) = open(path)?;
     let template = match len {
         Some(_) => "{spinner} {msg} {wide_bar} {bytes}/{total_bytes}",
         None => "{spinner} {msg} {bytes}",
     };
-    Ok(work(&mut start(len, template, &path.to_string_lossy()).wrap_read(input)))
+    Ok(Box::new(start(len, template, &path.to_string_lossy()).wrap_read(input)))
 }

@@ -18,13 +18,21 @@ pub enum Error {
     )]
     NoStore(PathBuf),
     #[error(
-        "the store in {0:?} has a format that this release does not read; use a newer Backtrail"
+        "the store in {folder:?} has format {found}, and this release reads up to {known}; use a newer Backtrail"
     )]
-    Format(PathBuf),
+    NewerFormat { folder: PathBuf, found: u32, known: u32 },
+    #[error(
+        "the store in {0:?} is from before the first release; import its logs into a new --data folder"
+    )]
+    OlderFormat(PathBuf),
     #[error("the store is damaged ({0}); import the logs into a new --data folder")]
     Corrupt(&'static str),
     #[error("cannot use the store in {0:?}: {1}; check the --data folder")]
     Backend(PathBuf, String),
+    #[error("this log is being imported or recorded already; wait until that has ended")]
+    Busy,
+    #[error("the query was cancelled")]
+    Cancelled,
     /// The question is malformed.
     #[error("{0}")]
     Invalid(String),

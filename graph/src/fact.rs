@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::{split_name, unix_name};
 use crate::{ObjectId, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,6 +54,22 @@ pub enum Detail {
     },
 }
 
+impl Detail {
+    /// Or may, or has a say in where one starts.
+    pub(crate) fn starts_life(&self) -> bool {
+        matches!(self, Self::Emptied | Self::Connected | Self::Accepted | Self::Lingered { .. })
+    }
+
+    /// All that a search for text looks at.
+    pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
+        match self {
+            Self::Named(name) | Self::WasNamed(name) => visit(split_name(name).1),
+            Self::Described { description, .. } => description.for_each_text(visit),
+            _ => {}
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Description {
     Process(Box<Program>),
@@ -92,6 +109,19 @@ pub enum Description {
     },
     /// For what has nothing to say of itself but a few words.
     Labelled(Vec<u8>),
+}
+
+impl Description {
+    pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
+        match self {
+            Self::Process(program) => {
+                program.script.iter().chain([&program.exe]).for_each(|path| visit(path));
+                visit(&program.command_line());
+            }
+            Self::Unix { name } => visit(&unix_name(name)),
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -135,4 +165,10 @@ pub struct Program {
     pub inner_pid: Option<u32>,
     /// The executable, and the stamp under which that has its hash.
     pub content: Option<(ObjectId, u64)>,
+}
+
+impl Program {
+    pub(crate) fn command_line(&self) -> Vec<u8> {
+        self.argv.join(&b' ')
+    }
 }

@@ -4,9 +4,11 @@
 //! timed facts about them. A *node* is one life of an object, and lives are worked out when a query
 //! runs. So rows are only ever added, and the order in which they arrive does not matter.
 
+mod appender;
 mod error;
 pub mod export;
 mod fact;
+pub mod keep;
 mod model;
 mod object;
 pub mod query;
@@ -15,9 +17,11 @@ mod store;
 pub mod text;
 mod time;
 
+pub use appender::Appender;
 pub use error::{Error, Result};
 pub use fact::{Context, Deed, Description, Detail, Fact, Program};
+pub use keep::Hold;
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
 pub use source::{Gap, Source};
 pub use store::{Batch, Graph};
-pub use time::{Span, Time};
+pub use time::{Span, Time, parse_duration};

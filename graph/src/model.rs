@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Span, Time};
 
 /// The numbers are stored, in the low four bits of an id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Process = 0,
@@ -75,17 +76,48 @@ impl NodeId {
     }
 }
 
+impl NodeId {
+    /// By hand, since a large answer has a great many.
+    pub(crate) fn with_ascii<T>(self, take: impl FnOnce(&[u8]) -> T) -> T {
+        let digits = |number: u64| -> [u8; 16] {
+            std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at)) as usize & 0xf])
+        };
+        if self.born == Time::MIN {
+            return take(&digits(self.object.0));
+        }
+        let (mut text, zeros) = ([b'-'; 33], self.born.0.leading_zeros() / 4);
+        text[..16].copy_from_slice(&digits(self.object.0));
+        text[17..].copy_from_slice(&digits(self.born.0 << (4 * zeros)));
+        take(&text[..33 - zeros as usize])
+    }
+
+    fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        self.with_ascii(|text| take(str::from_utf8(text).unwrap_or_default()))
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.born {
-            Time::MIN => write!(f, "{:016x}", self.object.0),
-            born => write!(f, "{:016x}-{:x}", self.object.0, born.0),
-        }
+        self.with_text(|text| f.pad(text))
+    }
+}
+
+impl Serialize for NodeId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_text(|text| serializer.serialize_str(text))
+    }
+}
+
+impl<'de> Deserialize<'de> for NodeId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).ok_or(de::Error::custom("not an id"))
     }
 }
 
 /// What carried a flow. The position in `ALL` is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
     Read,
@@ -124,15 +156,17 @@ pub enum Op {
     CopyUp,
     /// To or from a port.
     Deliver,
+    /// Both ways between a file that is known only by name and the one that a late log shows there.
+    Same,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 29] = {
+    pub(crate) const ALL: [Self; 30] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
             Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend, Signal,
-            Ptrace, Attribute, Install, CopyUp, Deliver,
+            Ptrace, Attribute, Install, CopyUp, Deliver, Same,
         ]
     };
 }
@@ -175,13 +209,18 @@ impl Edge {
         }
     }
 
+    /// When it was complete, or began if it has no end.
+    pub(crate) fn recorded(&self) -> Time {
+        if self.span.end == Time::MAX { self.span.start } else { self.span.end }
+    }
+
     /// The end that a trace comes from, and the end that it goes on to.
     pub(crate) fn ends(&self, direction: Direction) -> (ObjectId, ObjectId) {
         direction.order(self.cause, self.effect)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     Back,

@@ -1,15 +1,48 @@
 //! An object's lives and names, worked out from its facts.
 
-use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Span, Time};
+use smallvec::{SmallVec, smallvec};
+
+use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Program, Span, Time};
+
+/// A node shows the last of its names.
+pub(crate) const MAX_SHOWN_NAMES: usize = 1000;
+
+/// In any order, and with doubles. Truncations are kept apart, since a file can have millions.
+#[derive(Default)]
+pub(crate) struct Facts {
+    emptied: Vec<Time>,
+    others: Vec<Fact>,
+}
+
+impl Facts {
+    pub fn push(&mut self, fact: Fact) {
+        match fact.detail {
+            Detail::Emptied => self.emptied.push(fact.time),
+            _ => self.others.push(fact),
+        }
+    }
+}
+
+// As a rule these are short, and a trace is quicker for each pointer that it need not follow.
+type Births = SmallVec<[Time; 2]>;
+type Names = SmallVec<[Name; 1]>;
 
 pub(crate) struct Object {
     pub id: ObjectId,
+    /// About how much memory it takes.
+    pub bytes: usize,
     /// In time order.
     facts: Vec<Fact>,
+    /// The positions of the descriptions among them.
+    described: SmallVec<[u32; 4]>,
+    was_run: bool,
+    first_seen: Option<Time>,
+    started: Option<Time>,
+    ended: Option<(Time, Option<u32>)>,
     /// When each life began. The first is `Time::MIN`.
-    births: Vec<Time>,
+    births: Births,
     /// In the order in which they were given.
-    names: Vec<Name>,
+    names: Names,
 }
 
 pub(crate) struct Name {
@@ -18,10 +51,30 @@ pub(crate) struct Name {
 }
 
 impl Object {
-    pub fn new(id: ObjectId, mut facts: Vec<Fact>) -> Self {
+    /// `stored_bytes` is how many the facts took in the store.
+    pub fn new(id: ObjectId, facts: Facts, stored_bytes: usize) -> Self {
+        let Facts { emptied, others: mut facts } = facts;
         facts.sort_unstable();
         facts.dedup();
-        Self { id, births: births(&facts), names: names(&facts), facts }
+        facts.shrink_to_fit();
+        let is_described =
+            |&at: &u32| matches!(facts[at as usize].detail, Detail::Described { .. });
+        let of_process = if id.kind() == Kind::Process { &facts[..] } else { &[] };
+        Self {
+            id,
+            bytes: 2 * stored_bytes + size_of_val(&facts[..]) + size_of_val(&emptied[..]),
+            described: (0..facts.len() as u32).filter(is_described).collect(),
+            was_run: facts.iter().any(|fact| matches!(fact.detail, Detail::Hashed { .. })),
+            first_seen: emptied.iter().copied().chain(facts.first().map(|fact| fact.time)).min(),
+            started: of_process.iter().find(|f| f.detail == Detail::Started).map(|f| f.time),
+            ended: of_process.iter().rev().find_map(|fact| match fact.detail {
+                Detail::Ended { status } => Some((fact.time, status)),
+                _ => None,
+            }),
+            births: births(&facts, emptied),
+            names: names(&facts),
+            facts,
+        }
     }
 
     /// The life that is running at `time`.
@@ -58,8 +111,7 @@ impl Object {
 
     /// Leaves out the life before the first birth if nothing was seen of it.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        let first_seen = self.facts.first().map(|fact| fact.time);
-        first_seen.into_iter().flat_map(|time| self.nodes_in(Span::new(time, Time::MAX)))
+        self.first_seen.into_iter().flat_map(|time| self.nodes_in(Span::new(time, Time::MAX)))
     }
 
     /// When the node can have had flows.
@@ -69,14 +121,17 @@ impl Object {
     }
 
     pub fn started(&self) -> Option<Time> {
-        self.process_facts().find(|fact| fact.detail == Detail::Started).map(|fact| fact.time)
+        self.started
     }
 
     pub fn ended(&self) -> Option<(Time, Option<u32>)> {
-        self.process_facts().rev().find_map(|fact| match fact.detail {
-            Detail::Ended { status } => Some((fact.time, status)),
-            _ => None,
-        })
+        self.ended
+    }
+
+    /// In time order, and without truncations.
+    pub fn facts_in(&self, span: Span) -> &[Fact] {
+        let facts = &self.facts[self.facts.partition_point(|fact| fact.time < span.start)..];
+        &facts[..facts.partition_point(|fact| fact.time <= span.end)]
     }
 
     /// In time order.
@@ -89,10 +144,9 @@ impl Object {
 
     /// The stamps and hashes of the contents with which a file was run during `span`.
     pub fn digests(&self, span: Span) -> impl Iterator<Item = (u64, &[u8; 32])> {
-        self.facts.iter().filter_map(move |fact| match &fact.detail {
-            Detail::Hashed { stamp, sha256 } if span.contains(fact.time) => {
-                Some((*stamp, &**sha256))
-            }
+        let facts = if self.was_run { self.facts_in(span) } else { &[] };
+        facts.iter().filter_map(move |fact| match &fact.detail {
+            Detail::Hashed { stamp, sha256 } => Some((*stamp, &**sha256)),
             _ => None,
         })
     }
@@ -104,14 +158,46 @@ impl Object {
     /// The first description in the node's life, since a process can rewrite its own arguments.
     /// Failing that, one of another life.
     pub fn description(&self, node: NodeId) -> Option<(Time, &str, &Description)> {
-        let (earlier, later) =
-            self.facts.split_at(self.facts.partition_point(|f| f.time < node.born));
-        later.iter().chain(earlier).find_map(|fact| match &fact.detail {
-            Detail::Described { host, description } => {
-                Some((fact.time, host.as_str(), description))
+        let fact = |&at: &u32| &self.facts[at as usize];
+        let later = match node.born {
+            Time::MIN => 0,
+            born => self.described.partition_point(|at| fact(at).time < born),
+        };
+        match fact(self.described.get(later).or(self.described.first())?) {
+            Fact { time, detail: Detail::Described { host, description } } => {
+                Some((*time, host, description))
             }
             _ => None,
+        }
+    }
+
+    pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
+        self.described.iter().filter_map(|&at| match &self.facts[at as usize].detail {
+            Detail::Described { description, .. } => Some(description),
+            _ => None,
         })
+    }
+
+    /// About how much of it goes into one node of an answer.
+    pub fn shown_bytes(&self) -> usize {
+        match self.id.kind() {
+            Kind::Process => self.bytes,
+            _ => self.names.iter().rev().take(MAX_SHOWN_NAMES).map(|name| name.path.len()).sum(),
+        }
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        let first = Some(self.node_at(Time::MIN)).filter(|_| self.id.kind() == Kind::Process)?;
+        match self.description(first)? {
+            (_, _, Description::Process(program)) => Some(program),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a file that is known only by name.
+    pub fn is_guess(&self) -> bool {
+        let description = self.description(self.node_at(Time::MIN));
+        matches!(description, Some((_, _, Description::File { inode: None })))
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -144,8 +230,8 @@ impl Object {
     }
 }
 
-fn births(facts: &[Fact]) -> Vec<Time> {
-    let (mut births, mut unaccepted) = (vec![Time::MIN], 0_u64);
+fn births(facts: &[Fact], emptied: Vec<Time>) -> Births {
+    let (mut births, mut unaccepted): (Births, _) = (smallvec![Time::MIN], 0_u64);
     for fact in facts {
         match fact.detail {
             // A client can send before its server accepts.
@@ -154,7 +240,7 @@ fn births(facts: &[Fact]) -> Vec<Time> {
                 unaccepted += 1;
                 births.push(fact.time);
             }
-            Detail::Emptied | Detail::Accepted => births.push(fact.time),
+            Detail::Accepted => births.push(fact.time),
             Detail::Lingered { opened } => {
                 // The first connection stays, since there is none before it to be part of.
                 births.truncate(births.partition_point(|&born| born <= opened).max(2));
@@ -162,13 +248,15 @@ fn births(facts: &[Fact]) -> Vec<Time> {
             _ => {}
         }
     }
+    births.extend(emptied);
+    births.sort_unstable();
     births.dedup();
     births
 }
 
-fn names(facts: &[Fact]) -> Vec<Name> {
-    let mut names: Vec<Name> = Vec::new();
-    let mut latest = std::collections::HashMap::new();
+fn names(facts: &[Fact]) -> Names {
+    let mut names = Names::new();
+    let mut latest = foldhash::HashMap::default();
     for fact in facts {
         let (Detail::Named(path) | Detail::WasNamed(path) | Detail::Unnamed(path)) = &fact.detail
         else {

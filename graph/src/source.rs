@@ -17,9 +17,12 @@ pub struct Source {
     /// The cursor: how many frames are imported, and whether they are all that were written.
     pub frames: u64,
     pub is_whole: bool,
-    pub edges: u64,
     pub gaps: Vec<Gap>,
     pub blind_spots: Vec<String>,
+    /// Backtrail recorded it into this store, and it is no file that someone brought.
+    pub is_collected: bool,
+    /// While its log is followed: how many of its bytes had been read when `span` was stored.
+    pub followed_bytes: Option<u64>,
 }
 
 /// Data that should be there and may not be.
@@ -30,11 +33,4 @@ pub struct Gap {
     pub end: Option<Time>,
     pub lost: Option<u64>,
     pub cause: String,
-}
-
-impl Source {
-    /// When a gap's missing flows may have run. A mapping that was lost outlasts the gap.
-    pub(crate) fn reach_of(&self, gap: &Gap) -> Span {
-        Span::new(gap.start, gap.end.map_or(Time::MAX, |end| end.max(self.span.end)))
-    }
 }

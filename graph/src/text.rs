@@ -4,6 +4,9 @@ use std::fmt::Write;
 
 /// For JSON: bytes that are not UTF-8 become `\xNN`, and a backslash is doubled.
 pub fn escape(bytes: &[u8]) -> String {
+    if let Some(plain) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\\')) {
+        return plain.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(&chunk.valid().replace('\\', "\\\\"));
@@ -61,7 +64,15 @@ fn push_hex(text: &mut String, bytes: &[u8]) {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digit = |half: u8| char::from(b"0123456789abcdef"[usize::from(half)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 0xf)]).collect()
+}
+
+/// Takes such as `500MB` or `20GiB`.
+pub fn parse_bytes(text: &str) -> crate::Result<u64> {
+    parse_size::parse_size(text).ok().filter(|&bytes| bytes > 0).ok_or_else(|| {
+        crate::Error::Invalid(format!("{text:?} is not a size; give such as 500MB or 20GiB"))
+    })
 }
 
 /// A Unix socket's name. An abstract one has `@` for its leading zero byte, as in `ss`.

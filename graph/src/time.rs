@@ -1,14 +1,14 @@
 use std::fmt;
+use std::time::Duration;
 
+use jiff::tz::Offset;
 use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Error, Result};
 
 /// Nanoseconds since 1970, by a host's boot clock and one wall-clock reading for each boot.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub u64);
 
 impl Time {
@@ -39,6 +39,38 @@ impl Time {
             ))
         })
     }
+
+    /// By hand, since a large answer has a great many.
+    pub(crate) fn ascii(self) -> [u8; 30] {
+        let (seconds, ns) = ((self.0 / 1_000_000_000) as i64, (self.0 % 1_000_000_000) as i32);
+        let at = Offset::UTC.to_datetime(Timestamp::constant(seconds, ns));
+        let mut text = *b"0000-00-00T00:00:00.000000000Z";
+        let mut fill = |start: usize, len: usize, mut number: u32| {
+            for digit in text[start..start + len].iter_mut().rev() {
+                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+            }
+        };
+        fill(0, 4, at.year() as u32);
+        for (start, part) in
+            (5..).step_by(3).zip([at.month(), at.day(), at.hour(), at.minute(), at.second()])
+        {
+            fill(start, 2, part as u32);
+        }
+        fill(20, 9, ns as u32);
+        text
+    }
+
+    fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        take(str::from_utf8(&self.ascii()).unwrap_or_default())
+    }
+}
+
+/// Takes such as `30s`, `2h` or `14 days`.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let length = duration(text.trim()).and_then(|length| length.try_into().ok());
+    length.filter(|length: &Duration| !length.is_zero()).ok_or_else(|| {
+        Error::Invalid(format!("{text:?} is not a length of time; give such as 30s, 2h or 14d"))
+    })
 }
 
 fn duration(text: &str) -> Option<SignedDuration> {
@@ -58,13 +90,34 @@ fn unix_seconds(text: &str) -> Option<i128> {
 /// RFC 3339 in UTC, always with nine decimals, so that the text sorts as the times do.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let timestamp = Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?;
-        write!(f, "{timestamp:.9}")
+        self.with_text(|text| f.pad(text))
+    }
+}
+
+/// Text in JSON, and a number in facts.
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => self.with_text(|text| serializer.serialize_str(text)),
+            false => serializer.serialize_u64(self.0),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return u64::deserialize(deserializer).map(Self);
+        }
+        let time = String::deserialize(deserializer)?.parse::<Timestamp>();
+        time.map(|time| Self::clamped(time.as_nanosecond())).map_err(de::Error::custom)
     }
 }
 
 /// Both ends are included. An instant starts and ends at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Span {
     pub start: Time,
     pub end: Time,
@@ -84,6 +137,15 @@ impl Span {
 
     pub fn contains(self, time: Time) -> bool {
         self.start <= time && time <= self.end
+    }
+
+    /// The shortest that covers both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    pub fn length_ns(self) -> u64 {
+        self.end.0 - self.start.0
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {
@@ -108,5 +170,12 @@ mod tests {
         for text in ["", "yesterday", "2026-01-02 03:04", "1767323045000", "-5", "ago"] {
             assert_eq!(parse(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn the_extremes_come_back_from_json() {
+        let json = serde_json::to_string(&Span::ALWAYS).unwrap();
+        assert!(json.contains("1970-01-01T00:00:00.000000000Z"), "{json}");
+        assert_eq!(serde_json::from_str::<Span>(&json).unwrap(), Span::ALWAYS);
     }
 }

@@ -61,7 +61,7 @@ fn answer(recorded: &[u8]) -> Answer {
             {"id": OUTPUT, "type": "artifact", "kind": "file", "host": "web1", "label": text,
              "path": text, "paths": [text]},
         ],
-        "truncated": {"limit": "depth", "frontier": [SHELL]},
+        "truncated": {"limit": "depth", "frontier": [SHELL], "direction": "back", "times": [null]},
         "gaps": [{"host": text, "start": START, "end": END, "lost": 7, "reason": "ring full"},
                  {"host": "web1", "start": END, "end": null, "lost": null, "reason": text}],
         "blind_spots": [{"host": "web1", "reason": text}], "folded": 0, "notes": [text],
@@ -193,6 +193,15 @@ fn is_formula(cell: &str, skipped: &str) -> bool {
 fn unguarded(cell: &Value) -> String {
     let parts = cell.as_str().unwrap().split_inclusive(';');
     parts.map(|p| p.strip_prefix('\'').filter(|p| is_formula(p, "\"'")).unwrap_or(p)).collect()
+}
+
+#[test]
+fn the_quick_way_to_json_gives_what_serde_does() {
+    let (mut answer, mut json) = (answer(b"x"), Vec::new());
+    (answer.edges[0].busy, answer.edges[1].unverified) = (true, true);
+    answer.roots.push(r#""nodes":[],"edges":[]"#.to_owned());
+    answer.write_json(&mut json).unwrap();
+    assert_eq!(String::from_utf8(json).unwrap(), serde_json::to_string(&answer).unwrap());
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Holds the store and the traversal against a naive model, on random graphs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::query::{self, Answer, Budget, Show, Target, Trace};
 use backtrail_graph::*;
 use fastrand::Rng;
 
@@ -28,7 +29,10 @@ impl World {
             let end = if rng.u8(..4) == 0 { rng.u64(start..END) } else { start };
             Edge::new(pick(rng), pick(rng), Op::Read, Span::new(Time(start), Time(end)))
         });
-        let edges = edges.collect();
+        // An edge that closes another cannot be told from a second one with the same start.
+        let mut edges: Vec<Edge> = edges.collect();
+        edges.sort_by_key(|edge| (edge.span.start, edge.cause, edge.effect));
+        edges.dedup_by_key(|edge| (edge.span.start, edge.cause, edge.effect));
         let births = (0..rng.usize(..8)).map(|_| (pick(rng), rng.u64(1..END)));
         Self { births: births.filter(|(id, _)| id.kind() == Kind::File).collect(), edges, objects }
     }
@@ -40,6 +44,12 @@ impl World {
         for &edge in &self.edges {
             for _ in 0..rng.usize(1..3) {
                 batches[rng.usize(..count)].edge(edge);
+            }
+            // As a followed log stores a long flow: first without its end.
+            if rng.u8(..4) == 0 {
+                let open = Span::new(edge.span.start, Time::MAX);
+                batches[rng.usize(..count)].edge(Edge { span: open, ..edge });
+                batches[rng.usize(..count)].edge(Edge { closes: true, ..edge });
             }
         }
         for &object in &self.objects {
@@ -57,6 +67,25 @@ impl World {
     fn node(&self, object: ObjectId, time: u64) -> NodeId {
         let born = self.births.range((object, 0)..=(object, time)).next_back().map_or(0, |b| b.1);
         NodeId { object, born: Time(born) }
+    }
+
+    /// The instant at which each node is first met, in the order of the direction.
+    fn reaches(&self, root: NodeId, direction: Direction, bound: u64) -> BTreeMap<NodeId, u64> {
+        let mut met = BTreeMap::from([(root, bound)]);
+        for step in 0..=END {
+            let time = direction.order(step, END - step).0;
+            let mut has_grown = true;
+            while std::mem::take(&mut has_grown) {
+                for edge in self.edges.iter().filter(|edge| edge.span.contains(Time(time))) {
+                    let (near, far) =
+                        direction.order(self.node(edge.cause, time), self.node(edge.effect, time));
+                    if met.contains_key(&near) && !met.contains_key(&far) {
+                        has_grown = met.insert(far, time).is_none();
+                    }
+                }
+            }
+        }
+        met
     }
 
     /// Goes through the instants one by one. Returns each node's fewest hops, and the pairs joined.
@@ -101,7 +130,7 @@ fn check_via(answer: &Answer, case: &str) {
     for mut node in &answer.nodes {
         let mut path = Vec::new();
         while let Some(edge) = node.via.map(|index| &answer.edges[index]) {
-            node = nodes[answer.direction.order(&edge.cause, &edge.effect).0];
+            node = nodes[&answer.direction.order(edge.cause, edge.effect).0.to_string()];
             path.push(edge);
             assert!(path.len() <= nodes.len(), "{case}: a cycle");
         }
@@ -109,26 +138,44 @@ fn check_via(answer: &Answer, case: &str) {
         if answer.direction == Direction::Forward {
             path.reverse();
         }
-        let mut time = "";
+        let mut time = Time::MIN;
         for edge in path {
-            time = time.max(&edge.start);
-            assert!(time <= edge.end.as_str(), "{case}: not causal");
+            time = time.max(edge.start);
+            assert!(time <= edge.end, "{case}: not causal");
         }
     }
 }
 
-#[test]
-fn traces_agree_with_a_naive_model() {
+/// Asks within the question's limits, and then from each frontier without any.
+fn go_on(graph: &Graph, question: &Trace) -> BTreeSet<String> {
+    let answer = query::trace(graph, question).unwrap();
+    let mut all = ids(&answer);
+    for (id, time) in answer.truncated.iter().flat_map(|cut| cut.frontier.iter().zip(&cut.times)) {
+        let time = time.as_ref().map(|time| Time::parse(time, Time::MIN).unwrap());
+        let rest = Trace::new(question.direction, Target::Id(NodeId::parse(id).unwrap()));
+        all.extend(ids(&query::trace(graph, &Trace { time, ..rest }).unwrap()));
+    }
+    all
+}
+
+fn for_each_world(mut check: impl FnMut(&Graph, &World, u64, &mut Rng)) {
     let folder = tempfile::tempdir().unwrap();
     let graph = Graph::open(folder.path()).unwrap();
-    let mut nontrivial = 0;
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let world = World::random(seed, &mut rng);
         world.store(&graph, &mut rng);
         if seed % 100 == 0 {
-            graph.sync().unwrap();
+            graph.settle().unwrap();
         }
+        check(&graph, &world, seed, &mut rng);
+    }
+}
+
+#[test]
+fn traces_agree_with_a_naive_model() {
+    let mut nontrivial = 0;
+    for_each_world(|graph, world, seed, rng| {
         for direction in [Direction::Back, Direction::Forward].repeat(4) {
             let root = world.node(rng.choice(&world.objects).copied().unwrap(), rng.u64(..END));
             let bound = rng.u64(..=END);
@@ -139,9 +186,10 @@ fn traces_agree_with_a_naive_model() {
             let within =
                 |depth| hops.iter().filter(move |h| *h.1 <= depth).map(|h| h.0.to_string());
 
-            let answer = query::trace(&graph, &question).unwrap();
+            let answer = query::trace(graph, &question).unwrap();
             assert_eq!(ids(&answer), within(usize::MAX).collect(), "{case}");
-            let joined = answer.edges.iter().map(|edge| (edge.cause.clone(), edge.effect.clone()));
+            let joined =
+                answer.edges.iter().map(|edge| (edge.cause.to_string(), edge.effect.to_string()));
             assert_eq!(joined.collect::<BTreeSet<_>>(), pairs, "{case}");
             assert_eq!(answer.truncated, None, "{case}");
             check_via(&answer, &case);
@@ -149,14 +197,80 @@ fn traces_agree_with_a_naive_model() {
 
             let depth = rng.usize(..4);
             let shallow =
-                query::trace(&graph, &Trace { depth: Some(depth), ..question.clone() }).unwrap();
+                query::trace(graph, &Trace { depth: Some(depth), ..question.clone() }).unwrap();
             assert_eq!(ids(&shallow), within(depth).collect(), "{case}, depth {depth}");
-            let small = query::trace(&graph, &Trace { max_nodes: 3, ..question }).unwrap();
+            let small = query::trace(graph, &Trace { max_nodes: 3, ..question.clone() }).unwrap();
             assert_eq!(small.nodes.len(), hops.len().min(3), "{case}");
             for limited in [shallow, small] {
                 assert!(limited.truncated.is_some() || ids(&limited) == ids(&answer), "{case}");
             }
+
+            let little = |max_memory| Budget { max_memory, ..Budget::default() };
+            for limited in [
+                Trace { depth: Some(depth), ..question.clone() },
+                Trace { max_nodes: 3, ..question.clone() },
+                Trace { budget: little(rng.usize(..30_000)), ..question.clone() },
+                Trace {
+                    budget: Budget { timeout: Duration::ZERO, ..Budget::default() },
+                    ..question.clone()
+                },
+            ] {
+                assert_eq!(go_on(graph, &limited), ids(&answer), "{case}, {limited:?}");
+            }
         }
-    }
+    });
     assert!(nontrivial > 200, "only {nontrivial} traces had long paths");
+}
+
+#[test]
+fn a_path_has_the_nodes_that_both_ends_reach_at_one_instant() {
+    let mut found = 0;
+    for_each_world(|graph, world, seed, rng| {
+        let mut any = || world.node(rng.choice(&world.objects).copied().unwrap(), rng.u64(..END));
+        let (from, to) = (any(), any());
+        let [ahead, behind] = [(from, Direction::Forward, 0), (to, Direction::Back, END)]
+            .map(|(root, direction, bound)| world.reaches(root, direction, bound));
+        let meets = |node: &&NodeId| behind.get(node).is_some_and(|&last| ahead[node] <= last);
+        let expected = BTreeSet::from_iter(ahead.keys().filter(meets).map(NodeId::to_string));
+        found += usize::from(expected.len() > 2);
+
+        let question = Trace::new(Direction::Forward, Target::Id(from));
+        let answer = query::path(graph, &question, &Target::Id(to), None).unwrap();
+        assert_eq!((ids(&answer), &answer.truncated), (expected.clone(), &None), "seed {seed}");
+        check_via(&answer, &format!("seed {seed}"));
+        let small = Trace { max_nodes: rng.usize(1..8), ..question };
+        let answer = query::path(graph, &small, &Target::Id(to), None).unwrap();
+        assert!(ids(&answer).is_subset(&expected), "seed {seed}");
+        assert!(answer.truncated.is_some() || ids(&answer) == expected, "seed {seed}");
+    });
+    assert!(found > 30, "only {found} paths had a node between their ends");
+}
+
+#[test]
+fn the_pages_of_show_have_each_edge_once() {
+    for_each_world(|graph, world, seed, rng| {
+        let id = world.node(world.objects[1], rng.u64(..END));
+        let mut question =
+            Show { limit: rng.usize(1..2 + world.edges.len() / 10), ..Show::new(Target::Id(id)) };
+        let whole = query::show(graph, &Show { limit: 100_000, ..question.clone() }).unwrap();
+        let mut paged = Vec::new();
+        loop {
+            let page = query::show(graph, &question).unwrap();
+            paged.extend(page.edges);
+            let Some(cursor) = page.cursor else { break };
+            question.cursor = Some(cursor);
+        }
+        assert_eq!(paged, whole.edges, "seed {seed}");
+
+        let pairs = world.edges.iter().flat_map(|edge| {
+            let ends = |time| (world.node(edge.cause, time), world.node(edge.effect, time));
+            (edge.span.start.0..=edge.span.end.0).map(ends)
+        });
+        let own = BTreeSet::from_iter(pairs.filter(|&(cause, effect)| cause == id || effect == id));
+        assert_eq!(
+            BTreeSet::from_iter(paged.iter().map(|e| (e.cause, e.effect))),
+            own,
+            "seed {seed}"
+        );
+    });
 }

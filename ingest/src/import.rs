@@ -2,16 +2,12 @@
 
 use std::io::Read;
 
-use backtrail_event::{BootNs, Event, Header, LogReader, Summary, What};
-use backtrail_graph::{Gap, Graph, Source, Span, Time};
+use backtrail_event::{BootNs, Header, LogReader, Summary};
+use backtrail_graph::{Appender, Gap, Graph, Source, Span, Time};
 
 use crate::Redaction;
-use crate::order::Sorter;
 use crate::resolve::{Origin, Resolver};
-
-/// Edges and facts. Larger batches make fewer, fuller blocks.
-const BATCH_SIZE: usize = 500_000;
-const PUBLISH_EVERY_NS: u64 = 1_000_000_000;
+use crate::run::Run;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -41,6 +37,8 @@ pub struct Import<'a> {
     pub redaction: Redaction,
     /// The log is still being written, so what has been read is made visible about once a second.
     pub is_live: bool,
+    /// Backtrail recorded it into this store, so retention may drop it unasked.
+    pub is_collected: bool,
 }
 
 impl Import<'_> {
@@ -57,104 +55,46 @@ impl Import<'_> {
         let mut reader = LogReader::new(input)?;
         let header = reader.header().clone();
         let (id, host) = (self.source_id(&header), self.host.unwrap_or(&header.host).to_owned());
-        let known = graph.source(&id)?;
-        if let Some(source) = known.as_ref().filter(|source| source.is_whole) {
-            return Ok(Imported {
-                host,
-                edges: source.edges,
-                was_known: true,
-                summary: reader.finish()?,
-            });
+        let (mut store, known) = (Appender::new(graph, &id, &host)?, graph.source(&id)?);
+        let restores = store.restores();
+        if known.as_ref().is_some_and(|source| source.is_whole) && !restores {
+            let (edges, summary) = (store.edges(), reader.finish()?);
+            return Ok(Imported { host, edges, was_known: true, summary });
+        }
+        let followed = known.as_ref().and_then(|old| Some((old.followed_bytes?, old.span.end)));
+        if followed.is_some() {
+            store.resume();
         }
 
         let offset_ns = graph.clock_offset(&host, &header.boot, header.clock_offset_ns())?;
         let origin = Origin::new(&host, &header.boot, offset_ns);
         let start = origin.time(BootNs(header.boot_ns));
-        let source = unfinished_source(id, &host, &header, start);
-        let resolver = Resolver::new(origin.clone(), graph, start, self.redaction.clone());
-        let mut run = Run { graph, origin, source, resolver, is_again: known.is_some() };
-        if self.is_live {
-            run.publish(reader.summary(), BootNs(header.boot_ns))?;
-        } else if known.is_none() {
-            graph.put_source(&run.source)?;
+        let source = Source {
+            is_collected: self.is_collected,
+            ..unfinished_source(id, &host, &header, start)
+        };
+        if known.is_none() {
+            graph.put_source(&source)?;
         }
-        let (mut sorter, mut events, mut published) = (Sorter::default(), Vec::new(), BootNs(0));
-        while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
-            let has_checkpoint =
-                matches!(events.last(), Some(Event { what: What::Checkpoint { .. }, .. }));
-            for event in events.drain(..) {
-                run.resolver.preview(&event);
-                sorter.push(event).try_for_each(|event| run.apply(event))?;
-            }
-            let is_due = sorter.is_empty() || sorter.horizon.0 >= published.0 + PUBLISH_EVERY_NS;
-            if self.is_live && has_checkpoint && is_due {
-                published = sorter.horizon;
-                run.publish(reader.summary(), published)?;
-            }
-        }
+        let resolver = Resolver::new(origin.clone(), store, start, self.redaction.clone());
+        let mut run = Run::new(graph, origin, source, resolver, followed);
+        run.read(&mut reader, self.is_live)?;
         let summary = reader.finish()?;
-        sorter.finish().into_iter().try_for_each(|event| run.apply(event))?;
-        run.resolver.finish(run.origin.time(summary.end))?;
-        run.write()?;
+        let source = run.finish(&summary)?;
 
         // Of two damaged copies, the one with more frames says what is missing.
-        let was_known = known.is_some_and(|known| known.frames >= summary.frames.max(1));
+        let is_ahead = |known: &Source| known.frames >= source.frames && !source.is_whole;
+        let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);
+        let has_all =
+            |known: &Source| known.frames <= source.frames && known.span.end <= source.span.end;
+        let replaces = is_only_cut && known.as_ref().is_none_or(has_all);
+        run.resolver.store().finish(start, replaces)?;
+        let was_known = known.as_ref().is_some_and(is_ahead) && !(replaces && restores);
         if !was_known {
-            let source = run.source_until(&summary, summary.end);
-            graph.put_source(&Source {
-                frames: summary.frames,
-                is_whole: summary.is_whole(),
-                ..source
-            })?;
+            graph.put_source(&source)?;
         }
-        graph.sync()?;
-        Ok(Imported { host, edges: run.source.edges, was_known, summary })
-    }
-}
-
-struct Run<'a> {
-    graph: &'a Graph,
-    origin: Origin,
-    source: Source,
-    resolver: Resolver<'a>,
-    /// An earlier import of this log may have left edges without an end.
-    is_again: bool,
-}
-
-impl Run<'_> {
-    fn apply(&mut self, event: Event) -> backtrail_graph::Result<()> {
-        self.resolver.apply(event)?;
-        if self.resolver.batch().size() >= BATCH_SIZE { self.write() } else { Ok(()) }
-    }
-
-    fn write(&mut self) -> backtrail_graph::Result<()> {
-        self.resolver.trim()?;
-        if self.is_again {
-            self.resolver.batch().close_earlier();
-        }
-        self.source.edges += self.graph.write(std::mem::take(self.resolver.batch()))?;
-        Ok(())
-    }
-
-    /// Shows readers all that came before `time`, flows that are still going on included.
-    fn publish(&mut self, summary: &Summary, time: BootNs) -> backtrail_graph::Result<()> {
-        self.resolver.publish()?;
-        self.write()?;
-        self.graph.put_source(&self.source_until(summary, time))?;
-        self.graph.sync()
-    }
-
-    fn source_until(&self, summary: &Summary, end: BootNs) -> Source {
-        let gaps = summary.holes.iter().map(|hole| Gap {
-            start: self.origin.time(hole.from),
-            end: hole.until.map(|until| self.origin.time(until)),
-            lost: hole.lost,
-            cause: hole.cause.to_owned(),
-        });
-        let mut source = Source { gaps: gaps.collect(), ..self.source.clone() };
-        source.span.end = self.origin.time(end).max(source.span.start);
-        source.blind_spots.extend(self.resolver.blind_spots());
-        source
+        graph.settle()?;
+        Ok(Imported { host, edges: run.resolver.store().edges(), was_known, summary })
     }
 }
 
@@ -168,8 +108,9 @@ fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> So
         window_ns: header.window_ns,
         frames: 0,
         is_whole: false,
-        edges: 0,
         gaps: vec![Gap { start, end: None, lost: None, cause }],
         blind_spots: header.blind_spots.clone(),
+        is_collected: false,
+        followed_bytes: None,
     }
 }

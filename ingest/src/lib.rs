@@ -5,6 +5,7 @@ mod import;
 mod order;
 mod redact;
 mod resolve;
+mod run;
 
 pub use import::{Error, Import, Imported, import};
 pub use redact::Redaction;

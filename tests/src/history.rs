@@ -113,13 +113,7 @@ impl Replay {
     /// Whether the recording has a file that a trace has named.
     pub fn has(&self, name: &str) -> bool {
         let path = format!("{}{}", self.folder, name.split('@').next().unwrap());
-        let question = Search {
-            target: Target::File(path.into()),
-            host: None,
-            container: None,
-            limit: usize::MAX,
-            cursor: None,
-        };
+        let question = Search::new(vec![Target::File(path.into())]);
         let found = query::search(&self.graph, &question).unwrap();
         found.nodes.iter().any(|node| self.name(node).as_deref() == Some(name))
     }

@@ -145,6 +145,13 @@ def await_(step):
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
+    /// Writes the log of a simulated host, and returns what that holds.
+    pub fn generate(&self, log: &str, edges: u64) -> Value {
+        let (bench, edges) = (binary("backtrail-bench"), edges.to_string());
+        let output = self.output(&[&bench, "generate", "--edges", &edges, "-o", log]);
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| format!("({error})"))
     }

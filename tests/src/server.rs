@@ -11,7 +11,7 @@ use crate::Scene;
 pub struct Server<'a> {
     scene: &'a Scene,
     process: Child,
-    url: String,
+    pub url: String,
 }
 
 impl<'a> Server<'a> {
@@ -34,11 +34,16 @@ impl<'a> Server<'a> {
 
     /// The status and content type, and the body.
     pub fn get(&self, route: &str, flags: &[&str]) -> (String, Value) {
+        let (head, body) = self.fetch(&format!("/api/v1/{route}"), flags);
+        (head, serde_json::from_slice(&body).unwrap())
+    }
+
+    pub fn fetch(&self, path: &str, flags: &[&str]) -> (String, Vec<u8>) {
         let mut curl = self.scene.command("curl");
         curl.args(["-s", "--noproxy", "*", "-w", "%{stderr}%{http_code} %{content_type}"])
             .args(flags);
-        let output = curl.arg(format!("{}/api/v1/{route}", self.url)).output().unwrap();
-        (String::from_utf8(output.stderr).unwrap(), serde_json::from_slice(&output.stdout).unwrap())
+        let output = curl.arg(format!("{}{path}", self.url)).output().unwrap();
+        (String::from_utf8(output.stderr).unwrap(), output.stdout)
     }
 }
 

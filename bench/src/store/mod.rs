@@ -66,6 +66,7 @@ pub fn run(options: &Options) -> Result<Report> {
     let (mut baseline, load) = Baseline::load(&cluster, tables, &stores[0].contents)?;
     settle(folder)?;
 
+    stores.iter().try_for_each(|store| warm(&store.data.join("graph")))?;
     eprintln!("tracing");
     let start = |store: &Prepared| Server::start(&options.backtrail, &store.data);
     let servers = stores.iter().map(start).collect::<Result<Vec<_>>>()?;
@@ -123,4 +124,12 @@ fn empty_folder(path: &Path) -> Result<&Path> {
 /// Keeps one stage's writes from slowing the next.
 fn settle(folder: &Path) -> Result<()> {
     Ok(nix::unistd::syncfs(File::open(folder)?)?)
+}
+
+/// Reads a store into the page cache, as the baseline's tables are in its buffers.
+fn warm(folder: &Path) -> Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        std::io::copy(&mut File::open(entry?.path())?, &mut std::io::sink())?;
+    }
+    Ok(())
 }

@@ -1,62 +1,74 @@
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use backtrail_graph::Graph;
-use backtrail_ingest::{Error, Import, Imported};
+use anyhow::{Result, anyhow};
+use backtrail_api::Problem;
+use backtrail_api::orders::{Import, Imported};
+use backtrail_event::{Header, LogReader};
 use serde::Serialize;
 
 use super::inspect::warn_of_faults;
 use crate::args::Format;
+use crate::store::{Location, fail};
 use crate::{output, progress};
+
+const SERVER_ERROR: u16 = 500;
 
 #[derive(Serialize)]
 struct Report {
     file: String,
-    host: String,
-    records: u64,
-    edges: u64,
-    lost: u64,
-    already_imported: bool,
-    /// The byte offsets of what could not be read.
-    damage: Vec<u64>,
+    #[serde(flatten)]
+    imported: Imported,
 }
 
 /// Only a failure of the store is an error. The inner one is about the file.
-pub fn one(graph: &Graph, file: &Path, how: &Import<'_>) -> Result<Result<Imported>> {
-    match progress::while_reading(file, |input| how.run(graph, input)) {
-        Ok(Ok(imported)) => {
-            warn_of_faults(file, &imported.summary);
+pub fn one(
+    file: &Path,
+    import: impl FnOnce(progress::Input) -> Result<Result<Imported, Problem>>,
+) -> Result<Result<Imported>> {
+    let input = match progress::reading(file) {
+        Ok(input) => input,
+        Err(unreadable) => return Ok(Err(unreadable)),
+    };
+    match import(input)? {
+        Ok(imported) => {
+            warn_of_faults(file, &imported.faults, imported.lost);
             Ok(Ok(imported))
         }
-        Ok(Err(Error::Store(error))) => Err(error.into()),
-        Ok(Err(Error::Log(error))) => Ok(Err(error).with_context(|| format!("{file:?}"))),
-        Err(unreadable) => Ok(Err(unreadable)),
+        Err(problem) if problem.status >= SERVER_ERROR => Err(fail(problem)),
+        Err(problem) => Ok(Err(anyhow!("{file:?}: {}", problem.detail))),
     }
 }
 
+/// `None` for what is no log, or cannot be read twice.
+pub fn header(file: &Path) -> Option<Header> {
+    let file = File::open(Some(file).filter(|file| file.is_file())?).ok()?;
+    Some(LogReader::new(file).ok()?.header().clone())
+}
+
 /// A file that cannot be imported does not keep the others out.
-pub fn run(data: &Path, format: Format, how: &Import<'_>, files: &[PathBuf]) -> Result<ExitCode> {
-    let graph = Graph::open(data)?;
-    let mut reports = Vec::new();
-    for file in files {
-        match one(&graph, file, how)? {
-            Ok(Imported { host, edges, was_known, summary }) => reports.push(Report {
-                file: file.to_string_lossy().into_owned(),
-                host,
-                records: summary.records,
-                edges,
-                lost: summary.lost,
-                already_imported: was_known,
-                damage: summary.damage.iter().map(|damage| damage.offset).collect(),
-            }),
+pub fn run(
+    at: &Location,
+    format: Format,
+    how: &Import,
+    mut files: Vec<PathBuf>,
+) -> Result<ExitCode> {
+    let (store, mut reports) = (at.write()?, Vec::new());
+    // A renamed folder takes along only the names that the store has by then.
+    files.sort_by_cached_key(|file| header(file).map(|header| header.wall_ns));
+    for file in &files {
+        match one(file, |log| store.import(how, log))? {
+            Ok(imported) => {
+                reports.push(Report { file: file.to_string_lossy().into_owned(), imported })
+            }
             Err(error) => output::warn(format_args!("{error:#}")),
         }
     }
-    let line = |Report { file, host, records, edges, already_imported, .. }: &Report| {
-        match already_imported {
-            true => format!("{file}: already imported"),
-            false => format!("{file}: {records} records from {host}, {edges} edges"),
+    let line = |Report { file, imported }: &Report| match imported {
+        Imported { already_imported: true, .. } => format!("{file}: already imported"),
+        Imported { records, host, edges, .. } => {
+            format!("{file}: {records} records from {host}, {edges} edges")
         }
     };
     let result = serde_json::json!({ "imports": reports });

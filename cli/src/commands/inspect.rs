@@ -28,14 +28,13 @@ pub struct Stats {
     pub whole: bool,
 }
 
-pub fn warn_of_faults(file: &Path, summary: &Summary) {
-    for damage in &summary.damage {
+pub fn warn_of_faults(file: &Path, faults: &[impl std::fmt::Display], lost: u64) {
+    for damage in faults {
         output::warn(format_args!(
             "{file:?}: {damage}; what is whole was read, and a good copy can be imported later"
         ));
     }
-    if summary.lost > 0 {
-        let lost = summary.lost;
+    if lost > 0 {
         output::warn(format_args!(
             "{file:?}: {lost} events were lost while recording, and answers show the gaps; try a larger --ring-bytes"
         ));
@@ -49,8 +48,8 @@ fn summarize(input: &mut dyn Read) -> Result<(Header, Summary)> {
 
 pub fn stats(format: Format, file: &Path) -> Result<()> {
     let (header, summary) =
-        progress::while_reading(file, summarize)?.with_context(|| format!("{file:?}"))?;
-    warn_of_faults(file, &summary);
+        summarize(&mut progress::reading(file)?).with_context(|| format!("{file:?}"))?;
+    warn_of_faults(file, &summary.damage, summary.lost);
     let stats = Stats {
         host: header.host,
         reduced: header.window_ns > 0,
@@ -97,12 +96,13 @@ pub fn dump(format: Format, file: &Path) -> Result<()> {
     while reader.next_frame(&mut events).with_context(|| format!("{file:?}"))? {
         for record in events.iter().map(|event| show::Record::new(&header, event)) {
             match format {
-                Format::Json => output.json(&record)?,
                 Format::Text => output.line(&record)?,
+                _ => output.json(&record)?,
             }
         }
     }
     output.finish()?;
-    warn_of_faults(file, &reader.finish()?);
+    let summary = reader.finish()?;
+    warn_of_faults(file, &summary.damage, summary.lost);
     Ok(())
 }

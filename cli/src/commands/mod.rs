@@ -3,35 +3,47 @@ mod collect;
 mod doctor;
 mod import;
 mod inspect;
+mod keep;
 mod record;
 mod serve;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use backtrail_graph::Direction;
-use backtrail_ingest::Import;
+use anyhow::{Result, ensure};
+use backtrail_api::orders::Import;
 
 use crate::args::{Args, Command};
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (data, format) = (&args.data(), args.format);
+    let (at, format) = (&args.location(), args.format);
+    let has_nodes = matches!(
+        args.command,
+        Command::Back(_) | Command::Forward(_) | Command::Path(_) | Command::Search(_)
+    );
+    ensure!(
+        has_nodes || format.export().is_none(),
+        "that format is for back, forward, path and search; use text or json"
+    );
     match args.command {
-        Command::Record(record) => return record::run(data, record),
+        Command::Record(record) => return record::run(at, record),
         Command::Import { host, secrets, files } => {
-            let how = Import { host: host.as_deref(), ..secrets.import() };
-            return import::run(data, format, &how, &files);
+            let how = Import { host, is_collected: false, ..secrets.import() };
+            return import::run(at, format, &how, files);
         }
-        Command::Back { trace, at } => ask::trace(data, format, Direction::Back, trace, at)?,
-        Command::Forward { trace, since } => {
-            ask::trace(data, format, Direction::Forward, trace, since)?
-        }
-        Command::Search(search) => ask::search(data, format, search)?,
-        Command::Status => ask::status(data, format)?,
+        Command::Back(back) => ask::back(at, format, back)?,
+        Command::Forward(forward) => ask::forward(at, format, forward)?,
+        Command::Path(path) => ask::path(at, format, path)?,
+        Command::Search(search) => ask::search(at, format, search)?,
+        Command::Show(show) => ask::show(at, format, show)?,
+        Command::Status => ask::status(at, format)?,
+        Command::Prune(limits) => keep::prune(at, format, limits.retention())?,
+        Command::Hold(hold) => keep::hold(at, format, hold)?,
+        Command::Backup { folder } => keep::backup(at, format, &folder)?,
+        Command::Restore { folder } => keep::restore(at, format, &folder)?,
         Command::Dump { log } => inspect::dump(format, &log)?,
         Command::Stats { log } => inspect::stats(format, &log)?,
-        Command::Serve(serve) if serve.collect => collect::run(data, format, serve)?,
-        Command::Serve(serve) => serve::run(data, format, serve.listen)?,
+        Command::Serve(serve) if serve.collect => collect::run(at.folder()?, format, serve)?,
+        Command::Serve(serve) => serve::run(at.folder()?, format, serve)?,
         Command::Doctor { without } => return doctor::run(format, without),
     }
     Ok(ExitCode::SUCCESS)

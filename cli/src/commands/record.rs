@@ -1,20 +1,19 @@
 use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
 use backtrail_collector::{Error, Options, Progress, Recorder, Scope};
-use backtrail_graph::Graph;
 
 use super::import;
 use crate::args::Record;
 use crate::logs;
 use crate::output::warn;
+use crate::store::Location;
 
 /// Standard output is the command's, so nothing is printed there.
-pub fn run(data: &Path, args: Record) -> Result<ExitCode> {
+pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     let options = args.capture.options(if args.all { Scope::Host } else { Scope::Command });
     let options = Options { wait_for_descendants: !args.no_wait, ..options };
     let mut storage = MaybeUninit::uninit();
@@ -23,8 +22,8 @@ pub fn run(data: &Path, args: Record) -> Result<ExitCode> {
         Some(path) => path.clone(),
         None => {
             // Better to hear of a locked store before the command runs than after.
-            drop(Graph::open(data)?);
-            logs::folder(data)?.join(format!("{}.btl", recorder.header().session))
+            drop(at.write()?);
+            logs::folder(&at.data)?.join(format!("{}.btl", recorder.header().session))
         }
     };
     let log = logs::create(&path).map_err(|error| {
@@ -68,9 +67,9 @@ pub fn run(data: &Path, args: Record) -> Result<ExitCode> {
         outcome.output.sync_all().map_err(Error::Write)?;
     }
     if args.output.is_none() {
-        let imported = Graph::open(data)
-            .map_err(Into::into)
-            .and_then(|graph| import::one(&graph, &path, &args.secrets.import())?);
+        let how = args.secrets.import();
+        let imported =
+            at.write().and_then(|store| import::one(&path, |log| store.import(&how, log))?);
         imported
             .with_context(|| format!("the recording is in {path:?}, and is yet to be imported"))?;
     } else if outcome.lost > 0 {

@@ -1,15 +1,18 @@
 //! Results as lines of text.
 
+mod detail;
 mod node;
 mod record;
 mod tree;
 
-use std::path::Path;
-
-use backtrail_graph::query::{Answer, Found, Gap, Status};
+use backtrail_graph::query::{Answer, BlindSpot, Found, Gap, Limit, Moment, Status, Truncated};
+use backtrail_graph::{Direction, Hold};
+pub use detail::shown;
+use indicatif::HumanBytes;
 pub use record::Record;
 
 const MAX_MOMENTS: usize = 20;
+const MAX_WAYS_ON: usize = 3;
 
 pub fn answer(answer: &Answer) -> Vec<String> {
     let mut lines = tree::lines(answer);
@@ -25,19 +28,46 @@ pub fn answer(answer: &Answer) -> Vec<String> {
     if has_repeats {
         lines.push("^ marks a node that is opened elsewhere in the tree.".to_owned());
     }
-    if let Some(truncated) = &answer.truncated {
-        let (limit, open) = (&truncated.limit, truncated.frontier.len());
-        lines.push(format!(
-            "TRUNCATED by --{limit}: there is more beyond the {open} node(s) marked [more]."
-        ));
-    }
-    lines.extend(answer.gaps.iter().map(gap));
-    lines.extend(answer.notes.iter().map(|note| format!("Note: {note}.")));
-    for spots in answer.blind_spots.chunk_by(|a, b| a.host == b.host) {
+    lines.extend(answer.truncated.iter().flat_map(truncation));
+    lines.extend(caveats(&answer.gaps, &answer.notes, &answer.blind_spots));
+    lines
+}
+
+fn truncation(Truncated { limit, frontier, direction, times }: &Truncated) -> Vec<String> {
+    let mut lines = vec![match frontier.len() {
+        0 => format!("TRUNCATED by --{limit}."),
+        open => format!(
+            "TRUNCATED by --{limit}: there is more beyond {open} node(s), marked [more]. Go on with such as:"
+        ),
+    }];
+    let (command, flag) =
+        if *direction == Direction::Back { ("back", "at") } else { ("forward", "since") };
+    lines.extend(frontier.iter().zip(times).take(MAX_WAYS_ON).map(|(id, time)| {
+        let bound = time.as_ref().map(|time| format!(" --{flag} {time}")).unwrap_or_default();
+        format!("  backtrail {command} id:{id}{bound}")
+    }));
+    lines
+}
+
+fn caveats(gaps: &[Gap], notes: &[String], blind_spots: &[BlindSpot]) -> Vec<String> {
+    let mut lines = Vec::from_iter(gaps.iter().map(gap));
+    lines.extend(notes.iter().map(|note| format!("Note: {note}.")));
+    for spots in blind_spots.chunk_by(|a, b| a.host == b.host) {
         lines.push(format!("Blind spots on {}:", spots[0].host));
         lines.extend(spots.iter().map(|spot| format!("  {}", spot.reason)));
     }
     lines
+}
+
+fn refusal(moment: &Moment) -> String {
+    moment.error.as_ref().map(|error| format!(" (refused: {error})")).unwrap_or_default()
+}
+
+fn more(cursor: Option<&str>, limit: Option<Limit>) -> Option<String> {
+    cursor.map(|cursor| match limit {
+        Some(limit) => format!("Stopped by --{limit}; go on with --cursor {cursor}"),
+        None => format!("There are more; go on with --cursor {cursor}"),
+    })
 }
 
 /// The latest of what the answer's processes did, or were refused, beside its flows.
@@ -54,8 +84,7 @@ fn timeline(answer: &Answer) -> Vec<String> {
         earlier => format!("Timeline, after {earlier} earlier entries that --format json shows:"),
     };
     let lines = moments.iter().rev().take(MAX_MOMENTS).rev().map(|(moment, node)| {
-        let refused =
-            moment.error.as_ref().map(|error| format!(" (refused: {error})")).unwrap_or_default();
+        let refused = refusal(moment);
         let (time, by) = (node::date_and_time(&moment.time), node::brief(node));
         format!("{time}  {by}: {} {}{refused}", moment.event, moment.detail)
     });
@@ -75,21 +104,40 @@ pub fn found(found: &Found) -> Vec<String> {
         let start = node.attributes.start.as_deref().map_or("-".to_owned(), node::date_and_time);
         format!("{start:23}  id:{:33}  {}  {}", node.id, node.host, node::describe(node))
     };
-    let more =
-        found.cursor.iter().map(|cursor| format!("There are more; go on with --cursor {cursor}"));
-    nodes.iter().map(line).chain(more).collect()
+    nodes.iter().map(line).chain(after_found(found)).collect()
 }
 
-pub fn status(data: &Path, status: &Status) -> Vec<String> {
-    let Status { nodes, edges, bytes, .. } = status;
-    let mut lines =
-        vec![format!("{}: {nodes} nodes, {edges} edges, {bytes} bytes", data.display())];
-    for host in &status.hosts {
-        lines.push(format!(
-            "{}: {} recording(s) from {} to {}",
+pub fn after_found(found: &Found) -> Vec<String> {
+    more(found.cursor.as_deref(), found.limit)
+        .into_iter()
+        .chain(found.gaps.iter().map(gap))
+        .collect()
+}
+
+pub fn hold(Hold { id, host, since, until, reason }: &Hold) -> String {
+    let since = since.map(|time| format!(" from {time}")).unwrap_or_default();
+    let until = until.map(|time| format!(" up to {time}")).unwrap_or_default();
+    format!(
+        "hold {id} on {host}{since}{until}{}{reason}",
+        if reason.is_empty() { "" } else { ": " }
+    )
+}
+
+pub fn status(name: &str, status: &Status) -> Vec<String> {
+    let Status { nodes, edges, bytes, slices, .. } = *status;
+    let about = if status.nodes_estimated { "about " } else { "" };
+    let mut lines = vec![format!(
+        "{name}: {about}{nodes} nodes, {edges} edges, {} in {slices} slice(s)",
+        HumanBytes(bytes)
+    )];
+    lines.extend(status.hosts.iter().map(|host| {
+        let (edges, bytes) = (host.edges, HumanBytes(host.bytes));
+        format!(
+            "{}: {} recording(s) from {} to {}; {edges} edges, {bytes}",
             host.host, host.recordings, host.start, host.end
-        ));
-    }
+        )
+    }));
     lines.extend(status.gaps.iter().map(gap));
+    lines.extend(status.holds.iter().map(hold));
     lines
 }

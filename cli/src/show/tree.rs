@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use backtrail_graph::query::{Answer, Edge, Node, NodeType};
-use backtrail_graph::{Direction, Op};
+use backtrail_graph::{Direction, NodeId, Op};
 
 use super::node::{brief, date_and_time, describe};
 
@@ -22,7 +22,7 @@ struct Branch<'a> {
 }
 
 /// What the branch's node did to its parent in the tree, or had done to it.
-fn verb(op: Op, direction: Direction, is_process: bool) -> &'static str {
+pub(super) fn verb(op: Op, direction: Direction, is_process: bool) -> &'static str {
     let (back, forward) = match op {
         Op::Read => ("read", "read by"),
         Op::Write => ("written by", "wrote"),
@@ -54,17 +54,22 @@ fn verb(op: Op, direction: Direction, is_process: bool) -> &'static str {
         Op::Install => ("loaded by", "loaded"),
         Op::CopyUp => ("copied up from", "copied up to"),
         Op::Deliver => ("delivered from", "delivered to"),
+        Op::Same => ("taken to be", "taken to be"),
     };
     if direction == Direction::Back { back } else { forward }
 }
 
 fn branches(answer: &Answer) -> HashMap<&str, Vec<Branch<'_>>> {
-    let nodes: HashMap<_, _> = answer.nodes.iter().map(|node| (node.id.as_str(), node)).collect();
+    let nodes: HashMap<_, _> =
+        answer.nodes.iter().map(|node| (NodeId::parse(&node.id), node)).collect();
     let (mut branches, mut places) = (HashMap::<_, Vec<Branch<'_>>>::new(), HashMap::new());
     for (index, edge) in answer.edges.iter().enumerate() {
-        let (near, far) = answer.direction.order(edge.cause.as_str(), edge.effect.as_str());
-        let (siblings, node) = (branches.entry(near).or_default(), nodes[far]);
-        let place = *places.entry((near, far)).or_insert_with(|| {
+        let (near, far) = answer.direction.order(edge.cause, edge.effect);
+        let (Some(near), Some(&node)) = (nodes.get(&Some(near)), nodes.get(&Some(far))) else {
+            continue;
+        };
+        let siblings = branches.entry(near.id.as_str()).or_default();
+        let place = *places.entry((&near.id, far)).or_insert_with(|| {
             siblings.push(Branch { node, ops: Vec::new(), edge, is_home: false });
             siblings.len() - 1
         });
@@ -76,7 +81,7 @@ fn branches(answer: &Answer) -> HashMap<&str, Vec<Branch<'_>>> {
             (branch.edge, branch.is_home) = (edge, true);
         }
     }
-    branches.values_mut().for_each(|siblings| siblings.sort_by_key(|branch| &branch.edge.start));
+    branches.values_mut().for_each(|siblings| siblings.sort_by_key(|branch| branch.edge.start));
     branches
 }
 
@@ -104,7 +109,7 @@ pub fn lines(answer: &Answer) -> Vec<String> {
             };
         push_children(&mut stack, root, "", "", 1);
         while let Some((branch, is_last, indent, depth, parent)) = stack.pop() {
-            let stamp = date_and_time(&branch.edge.start);
+            let stamp = date_and_time(&branch.edge.start.to_string());
             let (date, time) = stamp.split_once(' ').unwrap_or(("", &stamp));
             let first_day = day.get_or_insert_with(|| date.to_owned());
             let date = if date == first_day { String::new() } else { format!("  (on {date})") };

@@ -1,14 +1,18 @@
 //! Answers as they appear in JSON. All recorded text has been through `text::escape`.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-use crate::{Direction, Kind, Op};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Limit;
+use crate::{Direction, Hold, Kind, NodeId, Op, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Answer {
     pub direction: Direction,
     pub roots: Vec<String>,
@@ -19,11 +23,17 @@ pub struct Answer {
     pub blind_spots: Vec<BlindSpot>,
     /// How many nodes of the full view this one leaves out.
     pub folded: usize,
+    /// How many nodes were not entered, since they match a pattern to exclude.
+    #[serde(default)]
+    pub excluded: usize,
+    /// How many edges are left out, since enough of that op between the same nodes are shown.
+    #[serde(default)]
+    pub repeats: usize,
     /// Such as that other nodes have had the target's name.
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NodeType {
     Process,
@@ -31,7 +41,7 @@ pub enum NodeType {
     Agent,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Node {
     pub id: String,
     #[serde(rename = "type")]
@@ -52,7 +62,7 @@ pub struct Node {
 macro_rules! optional_fields {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
         pub struct $name {
             $(
                 $(#[$field_doc])*
@@ -71,6 +81,8 @@ optional_fields! {
         /// The latest of `paths`.
         path: Option<String>,
         paths: Vec<String>,
+        /// How many earlier ones `paths` leaves out.
+        paths_omitted: usize,
         /// Every name that it was seen to have has been removed.
         deleted: bool,
         /// `path` has lost its beginning.
@@ -118,7 +130,7 @@ optional_fields! {
 }
 
 /// Something that a process did, or was refused.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Moment {
     pub time: String,
     pub event: String,
@@ -131,7 +143,7 @@ pub struct Moment {
     pub node: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Relation {
     Used,
@@ -141,14 +153,18 @@ pub enum Relation {
     WasControlledBy,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Edge {
-    pub cause: String,
-    pub effect: String,
+    #[schema(value_type = String)]
+    pub cause: NodeId,
+    #[schema(value_type = String)]
+    pub effect: NodeId,
     pub relation: Relation,
     pub op: Op,
-    pub start: String,
-    pub end: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub start: Time,
+    #[schema(value_type = String, format = DateTime)]
+    pub end: Time,
     /// It was inferred, as a rule from a name in the caller's memory, not seen by the kernel.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unverified: bool,
@@ -157,15 +173,37 @@ pub struct Edge {
     pub busy: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Truncated {
-    /// `depth` or `max-nodes`.
-    pub limit: String,
+    pub limit: Limit,
     /// The nodes from which the trace would have gone on.
     pub frontier: Vec<String>,
+    /// The way to go on. A `path` is looked for from its end first.
+    pub direction: Direction,
+    /// For each of `frontier`, the `at` or `since` to go on with. Null for none.
+    pub times: Vec<Option<String>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Truncated {
+    pub(super) fn new(
+        limit: Limit,
+        direction: Direction,
+        frontier: &BTreeMap<NodeId, Time>,
+    ) -> Self {
+        let bound = |time: &Time| {
+            (*time != direction.order(Time::MIN, Time::MAX).0).then(|| time.to_string())
+        };
+        let times = frontier.values().map(bound).collect();
+        Self {
+            limit,
+            frontier: frontier.keys().map(ToString::to_string).collect(),
+            direction,
+            times,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Gap {
     pub host: String,
     pub start: String,
@@ -174,32 +212,73 @@ pub struct Gap {
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BlindSpot {
     pub host: String,
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Found {
     pub nodes: Vec<Node>,
     /// Pass this to get the next page.
     pub cursor: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub nodes: u64,
-    pub edges: u64,
-    pub bytes: u64,
-    pub hosts: Vec<Host>,
+    /// What ended this page early, if anything. The cursor goes on from there.
+    pub limit: Option<Limit>,
+    /// All those of the hosts and the time that were searched.
     pub gaps: Vec<Gap>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One node, and a page of what happened to it, in time order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Shown {
+    pub node: Node,
+    pub names: Vec<Name>,
+    pub timeline: Vec<Moment>,
+    pub edges: Vec<Edge>,
+    /// The other ends of `edges`.
+    pub nodes: Vec<Node>,
+    /// Pass this to get the next page.
+    pub cursor: Option<String>,
+    /// What ended this page early, if anything.
+    pub limit: Option<Limit>,
+    pub gaps: Vec<Gap>,
+    pub blind_spots: Vec<BlindSpot>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Name {
+    pub path: String,
+    pub container: Option<String>,
+    /// When it was first seen, and when it was taken away.
+    pub start: String,
+    pub end: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub nodes: u64,
+    /// In a large store, a node that several slices describe is counted in each.
+    pub nodes_estimated: bool,
+    pub edges: u64,
+    /// On disk, without the logs.
+    pub bytes: u64,
+    pub slices: usize,
+    pub hosts: Vec<Host>,
+    pub gaps: Vec<Gap>,
+    pub holds: Vec<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Host {
     pub host: String,
     pub recordings: usize,
     pub start: String,
     pub end: String,
+    /// Retention has dropped data up to this time.
+    pub horizon: Option<String>,
+    pub edges: u64,
+    /// Its share of the store, about.
+    pub bytes: u64,
 }

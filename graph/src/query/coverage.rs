@@ -2,96 +2,113 @@
 
 use std::collections::BTreeMap;
 
-use super::answer::{BlindSpot, Gap, Host};
-use super::walk::Subgraph;
+use super::answer::{BlindSpot, Gap};
+use super::subgraph::Subgraph;
+use crate::store::Manifest;
 use crate::text::escape;
-use crate::{Description, Graph, NodeId, Result, Source, Span, Time};
+use crate::{Description, Kind, NodeId, Source, Span, Time};
 
-/// A gap that runs on from the end of a recording is over when its scope is recorded again.
-pub(super) fn sources(graph: &Graph) -> Result<Vec<Source>> {
-    let mut sources = graph.sources()?;
-    let starts =
-        Vec::from_iter(sources.iter().map(|s| (s.host.clone(), s.scope.clone(), s.span.start)));
-    for source in sources.iter_mut().filter(|source| !source.scope.is_empty() && source.frames > 0)
-    {
-        let later = starts.iter().filter(|(host, scope, start)| {
-            (host, scope) == (&source.host, &source.scope) && *start > source.span.end
-        });
-        let next = later.map(|&(.., start)| start).min();
-        source.gaps.iter_mut().for_each(|gap| gap.end = gap.end.or(next));
-    }
-    Ok(sources)
-}
+const DROPPED: &str = "retention has dropped this time";
 
-pub(super) fn show_gap(source: &Source, gap: &crate::Gap) -> Gap {
-    Gap {
-        host: escape(source.host.as_bytes()),
-        start: gap.start.to_string(),
-        end: gap.end.map(|end| end.to_string()),
-        lost: gap.lost,
-        reason: gap.cause.clone(),
-    }
-}
-
-/// The hosts that the nodes are on. Each has the times in which one more edge of one of its nodes
+/// The hosts that some nodes are on. Each has the times in which one more edge of one of its nodes
 /// would have changed the answer.
-pub(super) fn exposure<'a>(
-    found: &'a Subgraph,
-    default_host: &'a str,
-) -> BTreeMap<&'a str, Vec<Span>> {
-    let mut spans: BTreeMap<&str, Vec<Span>> = BTreeMap::new();
+pub(super) type Exposure = BTreeMap<String, Vec<Span>>;
+
+pub(super) fn expose(exposure: &mut Exposure, found: &Subgraph, default_host: &str) {
     for (&node, reached) in &found.nodes {
-        let object = &found.objects[&node.object];
+        let object = found.object(node);
         // Nothing flows into a user, so a user's reach going back says nothing.
-        let is_leaf = node.object.kind() == crate::Kind::User && reached.via.is_some();
+        let is_leaf = node.object.kind() == Kind::User && reached.via.is_some();
         let span = reached.reach.overlap(object.activity(node)).filter(|_| !is_leaf);
-        spans.entry(object.host().unwrap_or(default_host)).or_default().extend(span);
+        let host = object.host().unwrap_or(default_host);
+        match exposure.get_mut(host) {
+            Some(spans) => spans.extend(span),
+            None => drop(exposure.insert(host.to_owned(), Vec::from_iter(span))),
+        }
     }
-    spans
 }
 
-pub(super) fn gaps(sources: &[Source], exposure: &BTreeMap<&str, Vec<Span>>) -> Vec<Gap> {
+pub(super) fn sources_of<'a>(
+    manifest: &'a Manifest,
+    host: &'a str,
+) -> impl Iterator<Item = &'a Source> + Clone {
+    manifest.sources.values().map(|source| &**source).filter(move |source| source.host == host)
+}
+
+/// Each with the time in which it can have cost flows.
+fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
+    let show = |start: Time, end: Option<Time>, lost, reason: &str| Gap {
+        host: escape(source.host.as_bytes()),
+        start: start.to_string(),
+        end: end.map(|end| end.to_string()),
+        lost,
+        reason: reason.to_owned(),
+    };
+    // A gap that runs on from the end of a recording is over when its scope is recorded again.
+    let next = || {
+        let others = sources_of(manifest, &source.host).filter(|other| other.scope == source.scope);
+        let later = others.map(|other| other.span.start).filter(|&start| start > source.span.end);
+        later.min().filter(|_| !source.scope.is_empty() && source.frames > 0)
+    };
+    let own = source.gaps.iter().map(|gap| {
+        let end = gap.end.or_else(next);
+        // A mapping that was lost outlasts the gap.
+        let reach = Span::new(gap.start, end.map_or(Time::MAX, |end| end.max(source.span.end)));
+        (reach, show(gap.start, end, gap.lost, &gap.cause))
+    });
+    let dropped = manifest.dropped_of(&source.id).iter();
+    own.chain(dropped.map(|&span| (span, show(span.start, Some(span.end), None, DROPPED))))
+        .collect()
+}
+
+fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec<Gap> {
     let mut gaps = Vec::new();
-    for source in sources {
-        let spans = exposure.get(source.host.as_str()).map_or(&[][..], Vec::as_slice);
-        let matters = |gap: &&crate::Gap| {
-            spans.iter().any(|span| span.overlap(source.reach_of(gap)).is_some())
-        };
-        gaps.extend(source.gaps.iter().filter(matters).map(|gap| show_gap(source, gap)));
+    for source in manifest.sources.values().filter(|source| matters(&source.host, Span::ALWAYS)) {
+        let all = gaps_of(manifest, source).into_iter();
+        gaps.extend(all.filter(|(reach, _)| matters(&source.host, *reach)).map(|(_, gap)| gap));
     }
     gaps.sort_by(|a, b| a.start.cmp(&b.start));
     gaps
 }
 
-pub(super) fn host(sources: &[Source], name: &str) -> Host {
-    let spans = sources.iter().filter(|source| source.host == name).map(|source| source.span);
-    Host {
-        host: escape(name.as_bytes()),
-        recordings: spans.clone().count(),
-        start: spans.clone().map(|span| span.start).min().unwrap_or_default().to_string(),
-        end: spans.map(|span| span.end).max().unwrap_or_default().to_string(),
-    }
+pub(super) fn gaps(manifest: &Manifest, exposure: &Exposure) -> Vec<Gap> {
+    sorted_gaps(manifest, |host, reach| {
+        exposure
+            .get(host)
+            .is_some_and(|spans| spans.iter().any(|span| span.overlap(reach).is_some()))
+    })
+}
+
+/// Of one host, or of all.
+pub(super) fn gaps_during(manifest: &Manifest, wanted: Option<&str>, span: Span) -> Vec<Gap> {
+    sorted_gaps(manifest, |host, reach| {
+        wanted.is_none_or(|wanted| wanted == host) && span.overlap(reach).is_some()
+    })
 }
 
 pub(super) fn blind_spots<'a>(
-    sources: &[Source],
-    hosts: impl Iterator<Item = &'a str>,
+    manifest: &Manifest,
+    hosts: impl Iterator<Item = &'a String>,
 ) -> Vec<BlindSpot> {
     let mut spots = Vec::new();
     for name in hosts {
-        let Host { host, recordings, start, end } = host(sources, name);
-        let mut reasons = vec![match recordings {
-            0 => "nothing says when this host was recorded".to_owned(),
-            1 => format!("nothing is known before {start} or after {end}"),
-            _ => format!(
-                "nothing is known before {start}, after {end}, or between its {recordings} recordings"
+        let sources = sources_of(manifest, name);
+        let span = sources.clone().map(|source| source.span).reduce(Span::hull);
+        let mut reasons = vec![match (span, sources.clone().count()) {
+            (None, _) => "nothing says when this host was recorded".to_owned(),
+            (Some(Span { start, end }), 1) => {
+                format!("nothing is known before {start} or after {end}")
+            }
+            (Some(Span { start, end }), count) => format!(
+                "nothing is known before {start}, after {end}, or between its {count} recordings"
             ),
         }];
-        for reason in sources.iter().filter(|s| s.host == name).flat_map(|s| &s.blind_spots) {
+        for reason in sources.flat_map(|source| &source.blind_spots) {
             if !reasons.contains(reason) {
                 reasons.push(reason.clone());
             }
         }
+        let host = escape(name.as_bytes());
         spots.extend(reasons.into_iter().map(|reason| BlindSpot { host: host.clone(), reason }));
     }
     spots
@@ -100,7 +117,7 @@ pub(super) fn blind_spots<'a>(
 /// An answer by units holds only as far as they do, also when it has met none.
 pub(super) fn unit_blind_spot(found: &Subgraph, host: &str) -> BlindSpot {
     let is_guessed = |&node: &NodeId| {
-        let description = found.objects[&node.object].description(node);
+        let description = found.object(node).description(node);
         matches!(description, Some((_, _, Description::Unit { is_guessed: true, .. })))
     };
     let mut reason =
@@ -113,8 +130,13 @@ pub(super) fn unit_blind_spot(found: &Subgraph, host: &str) -> BlindSpot {
 }
 
 /// A flow after `since` may have been dropped as a repeat of one up to a window earlier.
-pub(super) fn widen(sources: &[Source], since: Time) -> Time {
-    let running = sources.iter().filter(|source| source.span.contains(since));
-    let earliest = |s: &Source| Time(since.0.saturating_sub(s.window_ns)).max(s.span.start);
-    running.map(earliest).min().unwrap_or(since)
+pub(super) fn widen(manifest: &Manifest, since: Time) -> Time {
+    let running = manifest.sources.values().filter(|source| source.span.contains(since));
+    let earliest = running.map(|s| Time(since.0.saturating_sub(s.window_ns)).max(s.span.start));
+    earliest.min().unwrap_or(since)
+}
+
+/// The last time that the store knows of.
+pub(super) fn latest(manifest: &Manifest) -> Time {
+    manifest.sources.values().map(|source| source.span.end).max().unwrap_or(Time::MAX)
 }

@@ -1,13 +1,20 @@
-//! Which file had a name at a given time.
+//! Which file had a name, or which process a pid, at a given time.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 
-use super::place::Place;
+use foldhash::HashSet;
+
+use super::site::Site;
 use crate::object::Object;
-use crate::store::keys::Index;
+use crate::store::Reader;
+use crate::store::terms::{Index, Postings};
 use crate::text::{name_in, split_name};
-use crate::{Description, Graph, NodeId, ObjectId, Result, Time};
+use crate::{NodeId, ObjectId, Result, Time};
+
+/// Of one host. A file that is replaced every second has had a great many holders.
+const MAX_HOLDERS: usize = 200;
 
 pub(super) struct Holder<'a> {
     pub object: &'a Object,
@@ -16,67 +23,119 @@ pub(super) struct Holder<'a> {
     pub is_current: bool,
 }
 
+pub(super) struct Nearest {
+    pub objects: Vec<Object>,
+    pub has_more: bool,
+}
+
+/// On each host, those that are listed up to `time` and closest to it. If there are few, also the
+/// first ones after it.
+pub(super) fn nearest(
+    reader: &Reader<'_>,
+    postings: &Postings,
+    site: &Site<'_>,
+    time: Time,
+    keeps: impl Fn(&Object) -> bool,
+) -> Result<Nearest> {
+    let mut slices = Vec::from_iter(postings.slices().filter(|&id| site.has_slice(reader, id)));
+    slices.sort_by_key(|&id| match reader.slice(id).span {
+        span if span.start <= time => Ok(Reverse(span.end)),
+        span => Err(span.start),
+    });
+    let (mut counts, mut seen) = (BTreeMap::new(), HashSet::default());
+    let mut found = Nearest { objects: Vec::new(), has_more: false };
+    for slice in slices.into_iter().map(|id| reader.slice(id)) {
+        let count = counts.entry(reader.manifest.host_of(slice)).or_insert(0);
+        if *count >= MAX_HOLDERS {
+            found.has_more = true;
+            continue;
+        }
+        let mut ids = reader.ids(slice.id, &postings.ordinals(slice.id))?;
+        ids.retain(|&id| seen.insert(id));
+        let mut objects = reader.objects(&ids)?;
+        objects.retain(|object| site.has(object) && keeps(object));
+        // Those of a slice that has the time in it may all have come after that.
+        *count += if slice.span.start <= time && time < slice.span.end { 0 } else { objects.len() };
+        found.objects.extend(objects);
+    }
+    Ok(found)
+}
+
+pub(super) fn named(
+    reader: &Reader<'_>,
+    path: &[u8],
+    site: &Site<'_>,
+    time: Time,
+) -> Result<Nearest> {
+    nearest(reader, &reader.find(Index::Path, path)?, site, time, |object| {
+        let mut names = object.all_names().iter().map(|name| split_name(&name.path));
+        names.any(|(container, name)| name == path && site.has_container(container))
+    })
+}
+
 /// The last to have had the name by `time`, or else the first to get it.
 fn pick<'a>(objects: &'a [Object], path: &[u8], time: Time) -> Option<Holder<'a>> {
     let sightings = || {
         objects.iter().flat_map(|object| {
-            let description = object.description(object.node_at(Time::MIN));
-            let is_guess = matches!(description, Some((_, _, Description::File { inode: None })));
-            object.sightings(path).map(move |(seen, is_held)| ((is_held, seen, !is_guess), object))
+            let is_sure = !object.is_guess();
+            object
+                .sightings(path)
+                .map(move |(seen, is_held)| ((is_held, seen, is_sure, object.id), object))
         })
     };
-    let last = sightings().filter(|((_, seen, _), _)| *seen <= time).max_by_key(|(rank, _)| *rank);
-    let ((_, seen, _), object) =
-        last.or_else(|| sightings().min_by_key(|((_, seen, _), _)| *seen))?;
+    let last = sightings().filter(|((_, seen, ..), _)| *seen <= time).max_by_key(|(rank, _)| *rank);
+    let ((_, seen, ..), object) =
+        last.or_else(|| sightings().min_by_key(|&((_, seen, _, id), _)| (seen, id)))?;
     let until = object.held_until(path, seen);
     let node = object.node_at(time.clamp(seen, until));
     Some(Holder { object, node, is_current: seen <= time && time <= until })
 }
 
-/// The holder of `path` in each of the place's containers that has had one.
+/// The holder of `path` in each of the site's containers that has had one.
 pub(super) fn pick_each<'a>(
     objects: &'a [Object],
     path: &[u8],
-    place: &Place<'_>,
+    site: &Site<'_>,
     time: Time,
 ) -> BTreeMap<&'a [u8], Holder<'a>> {
     let names = objects.iter().flat_map(Object::all_names).map(|name| split_name(&name.path));
     let containers: BTreeSet<_> = names
-        .filter(|&(container, name)| name == path && place.has_container(container))
+        .filter(|&(container, name)| name == path && site.has_container(container))
         .map(|(container, _)| container)
         .collect();
     let holder = |container| Some((container, pick(objects, &name_in(container, path), time)?));
     containers.into_iter().filter_map(holder).collect()
 }
 
-pub(super) fn named(graph: &Graph, path: &[u8], place: &Place<'_>) -> Result<Vec<Object>> {
-    let mut objects = graph.objects(&graph.find(Index::Path, path)?)?;
-    objects.retain(|object| place.has(object));
-    Ok(objects)
-}
-
 /// The object that a stored name led to on `host` at `time`.
-pub fn holder(graph: &Graph, host: &str, name: &[u8], time: Time) -> Result<Option<ObjectId>> {
-    let objects = named(graph, split_name(name).1, &Place { host: Some(host), container: None })?;
+pub(crate) fn holder(
+    reader: &Reader<'_>,
+    host: &str,
+    name: &[u8],
+    time: Time,
+) -> Result<Option<ObjectId>> {
+    let (container, path) = split_name(name);
+    let site = Site { host: Some(host), container: Some(container.to_vec()) };
+    let objects = named(reader, path, &site, time)?.objects;
     Ok(pick(&objects, name, time).filter(|holder| holder.is_current).map(|holder| holder.object.id))
 }
 
 /// The same for every path below `folder`.
-pub fn holders_under(
-    graph: &Graph,
+pub(crate) fn holders_under(
+    reader: &Reader<'_>,
     host: &str,
     folder: &[u8],
     time: Time,
 ) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-    let (prefix, mut paths) = ([folder, b"/"].concat(), Vec::new());
-    graph.scan_index(Index::Path, split_name(&prefix).1, |rest, _| {
-        paths.push([&prefix, rest].concat());
+    let ((container, folder), mut names) = (split_name(folder), BTreeSet::new());
+    let site = Site { host: Some(host), container: None };
+    reader.for_each_term(Index::Path, &[folder, b"/"].concat(), |path, slice| {
+        names.extend(site.has_slice(reader, slice).then(|| name_in(container, path)));
         Continue(())
     })?;
-    paths.dedup();
     let mut found = Vec::new();
-    for path in paths {
-        found.extend(holder(graph, host, &path, time)?.map(|object| (path, object)));
+    for name in names {
+        found.extend(holder(reader, host, &name, time)?.map(|object| (name, object)));
     }
     Ok(found)
 }

@@ -1,22 +1,36 @@
 //! The questions. The CLI and the REST API both ask them through these functions.
 
 mod answer;
+mod budget;
+mod candidates;
+mod condition;
 mod coverage;
-mod holders;
+mod edge;
+mod glob;
+pub(crate) mod holders;
+mod json;
+mod matches;
+mod no_match;
 mod node;
-mod place;
+mod path;
 mod related;
-mod resolve;
+mod roots;
 mod search;
+mod show;
+mod site;
 mod status;
 mod story;
+mod subgraph;
 mod target;
 mod trace;
+mod tracer;
 mod walk;
 
 pub use answer::*;
-pub use holders::{holder, holders_under};
-pub use search::{Search, search};
-pub use status::status;
+pub use budget::{Budget, Cancel, Limit};
+pub use path::path;
+pub use search::{DEFAULT_PAGE, MAX_PAGE, Search, search};
+pub use show::{Show, show};
+pub use status::{hosts, status};
 pub use target::Target;
 pub use trace::{DEFAULT_MAX_NODES, Granularity, Trace, View, trace};

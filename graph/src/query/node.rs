@@ -1,9 +1,9 @@
 //! Shows a node.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::answer::{Attributes, Node, NodeType};
-use crate::object::Object;
+use crate::object::{MAX_SHOWN_NAMES, Object};
 use crate::text::{CUT_PATH, escape, file_name, hex, split_name, unix_name};
 use crate::{Context, Description, Detail, Kind, NodeId, Program, Time};
 
@@ -103,9 +103,12 @@ fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
 
 /// Returns the label that the names give.
 fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option<String> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let paths = object.names(id).map(|name| split_name(&name.path).1);
-    attributes.paths = paths.filter(|path| seen.insert(*path)).map(escape).collect();
+    let is_alone = object.all_names().len() == 1;
+    let paths = Vec::from_iter(paths.filter(|path| is_alone || seen.insert(*path)));
+    attributes.paths_omitted = paths.len().saturating_sub(MAX_SHOWN_NAMES);
+    attributes.paths = paths[attributes.paths_omitted..].iter().map(|path| escape(path)).collect();
     // The host can see a container's file too, deep in the runtime's folders.
     let last = object.names(id).max_by_key(|name| (name.held.end, name.path.contains(&0)))?;
     let (container, path) = split_name(&last.path);

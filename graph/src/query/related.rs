@@ -1,19 +1,23 @@
 //! Shows nodes together with what only other objects know of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::answer::{Moment, Node};
+use super::budget::Meter;
 use super::node;
 use crate::object::Object;
+use crate::store::Reader;
 use crate::text::{escape, hex};
-use crate::{Deed, Description, Detail, Graph, NodeId, ObjectId, Result, Span, Time};
+use crate::{Deed, Detail, NodeId, Result, Span, Time};
 
 /// Of each event. With more, the earliest are left out.
 const MAX_MOMENTS: usize = 100;
 
 /// Also returns how many are left out.
 fn deeds(object: &Object) -> (Vec<(Time, &Deed)>, usize) {
-    let (mut deeds, mut omitted, mut counts) = (Vec::new(), 0, HashMap::new());
+    let (mut deeds, mut omitted, mut counts) = (Vec::new(), 0, HashMap::default());
     for fact in object.process_facts().rev() {
         let Detail::Did(deed) = &fact.detail else { continue };
         let count = counts.entry(&deed.event).or_insert(0);
@@ -24,53 +28,54 @@ fn deeds(object: &Object) -> (Vec<(Time, &Deed)>, usize) {
     (deeds, omitted)
 }
 
-fn content(object: &Object, id: NodeId) -> Option<(ObjectId, u64)> {
-    match object.description(id)? {
-        (_, _, Description::Process(program)) => program.content,
-        _ => None,
+/// `other` is what the deed concerns.
+pub(super) fn moment(time: Time, deed: &Deed, other: Option<&Object>, host: &str) -> Moment {
+    let other = other.map(|other| node::show(other, other.node_at(time), host));
+    let name = other.as_ref().map(|other| other.attributes.path.as_ref().unwrap_or(&other.label));
+    let words = [Some(escape(&deed.detail)).filter(|text| !text.is_empty()), name.cloned()];
+    Moment {
+        time: time.to_string(),
+        event: deed.event.clone(),
+        detail: Vec::from_iter(words.into_iter().flatten()).join(" "),
+        error: deed.error.clone(),
+        node: other.map(|other| other.id),
     }
 }
 
 /// `host` stands in for nodes whose description was lost.
 pub(super) fn show_all(
-    graph: &Graph,
+    reader: &Reader<'_>,
     nodes: &[(&Object, NodeId)],
     host: &str,
+    meter: &Meter<'_>,
 ) -> Result<Vec<Node>> {
+    let content = |object: &Object| object.program()?.content;
     let mut wanted = BTreeSet::new();
-    for &(object, id) in nodes {
-        wanted.extend(content(object, id).map(|(exe, _)| exe));
+    for (object, _) in nodes {
+        wanted.extend(content(object).map(|(exe, _)| exe));
         wanted.extend(deeds(object).0.iter().filter_map(|(_, deed)| deed.object));
     }
-    let others = graph.objects(&Vec::from_iter(wanted))?;
+    let others = reader.objects(&Vec::from_iter(wanted))?;
     let others: HashMap<_, _> = others.iter().map(|other| (other.id, other)).collect();
 
     let digests = others.values().flat_map(|file| {
-        file.digests(Span::ALWAYS).map(|(stamp, sha256)| ((file.id, stamp), sha256))
+        file.digests(Span::ALWAYS).map(|(stamp, sha256)| ((file.id, stamp), hex(sha256)))
     });
     let digests: HashMap<_, _> = digests.collect();
 
-    let moment = |(time, deed): (Time, &Deed)| {
-        let other = deed.object.map(|id| node::show(others[&id], others[&id].node_at(time), host));
-        let name =
-            other.as_ref().map(|other| other.attributes.path.as_ref().unwrap_or(&other.label));
-        let words = [Some(escape(&deed.detail)).filter(|text| !text.is_empty()), name.cloned()];
-        Moment {
-            time: time.to_string(),
-            event: deed.event.clone(),
-            detail: Vec::from_iter(words.into_iter().flatten()).join(" "),
-            error: deed.error.clone(),
-            node: other.map(|other| other.id),
+    let mut shown = Vec::with_capacity(nodes.len());
+    for &(object, id) in nodes {
+        meter.check_cancelled()?;
+        shown.push(node::show(object, id, host));
+        let (Some(node), (deeds, omitted)) = (shown.last_mut(), deeds(object)) else { continue };
+        if let Some(sha256) = content(object).and_then(|content| digests.get(&content)) {
+            node.attributes.sha256 = Some(sha256.clone());
         }
-    };
-    let show = |&(object, id): &(&Object, NodeId)| {
-        let (mut node, (deeds, omitted)) = (node::show(object, id, host), deeds(object));
-        if let Some(sha256) = content(object, id).and_then(|content| digests.get(&content)) {
-            node.attributes.sha256 = Some(hex(*sha256));
-        }
-        node.attributes.timeline = deeds.into_iter().map(moment).collect();
+        let show = |(time, deed): (Time, &Deed)| {
+            moment(time, deed, deed.object.map(|id| others[&id]), host)
+        };
+        node.attributes.timeline = deeds.into_iter().map(show).collect();
         node.attributes.timeline_omitted = omitted;
-        node
-    };
-    Ok(nodes.iter().map(show).collect())
+    }
+    Ok(shown)
 }

@@ -1,23 +1,74 @@
 //! `status`: what the store holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::answer::Status;
+use super::answer::{Host, Status};
 use super::coverage;
-use crate::{Graph, Result};
+use crate::store::{Manifest, Reader};
+use crate::text::escape;
+use crate::{Graph, Result, Span};
+
+/// Past this, nodes are not counted one by one.
+const MAX_COUNTED_OBJECTS: u64 = 100_000;
 
 pub fn status(graph: &Graph) -> Result<Status> {
-    let sources = coverage::sources(graph)?;
-    let hosts: BTreeSet<_> = sources.iter().map(|source| source.host.as_str()).collect();
-    let mut nodes = 0;
-    graph.for_each_object(|object| nodes += object.nodes().count() as u64)?;
+    let (reader, bytes) = (graph.reader(), graph.bytes_on_disk()?);
+    let (manifest, slices) = (&reader.manifest, reader.manifest.slices.values());
+    let objects: u64 = slices.clone().map(|slice| u64::from(slice.objects)).sum();
+    let nodes_estimated = objects > MAX_COUNTED_OBJECTS;
     Ok(Status {
-        nodes,
-        edges: sources.iter().map(|source| source.edges).sum(),
-        bytes: graph.bytes_on_disk()?,
-        hosts: hosts.into_iter().map(|host| coverage::host(&sources, host)).collect(),
-        gaps: (sources.iter())
-            .flat_map(|source| source.gaps.iter().map(|gap| coverage::show_gap(source, gap)))
-            .collect(),
+        nodes: match nodes_estimated {
+            true => slices.clone().map(|slice| slice.nodes).sum(),
+            false => count_nodes(&reader)?,
+        },
+        nodes_estimated,
+        edges: slices.map(|slice| slice.edges).sum(),
+        bytes,
+        slices: manifest.slices.len(),
+        hosts: hosts_in(manifest, bytes),
+        gaps: coverage::gaps_during(manifest, None, Span::ALWAYS),
+        holds: manifest.holds.clone(),
     })
+}
+
+pub fn hosts(graph: &Graph) -> Result<Vec<Host>> {
+    Ok(hosts_in(&graph.manifest(), graph.bytes_on_disk()?))
+}
+
+fn count_nodes(reader: &Reader<'_>) -> Result<u64> {
+    let (mut seen, mut count) = (BTreeSet::new(), 0);
+    for &slice in reader.manifest.slices.keys() {
+        let mut ids = reader.ids_in(slice)?;
+        ids.retain(|&id| seen.insert(id));
+        for ids in ids.chunks(1024) {
+            count += reader.objects(ids)?.iter().flat_map(|object| object.nodes()).count() as u64;
+        }
+    }
+    Ok(count)
+}
+
+fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
+    let (mut sizes, mut total) = (BTreeMap::<_, (u64, u64)>::new(), 0);
+    for slice in manifest.slices.values() {
+        let (edges, bytes) = sizes.entry(manifest.host_of(slice)).or_default();
+        (*edges, *bytes, total) = (*edges + slice.edges, *bytes + slice.bytes, total + slice.bytes);
+    }
+    let names = BTreeSet::from_iter(manifest.sources.values().map(|source| source.host.as_str()));
+    let show = |name| {
+        let sources = coverage::sources_of(manifest, name);
+        let span = sources.clone().map(|source| source.span).reduce(Span::hull)?;
+        let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.id));
+        let (edges, bytes) = sizes.get(&Some(name)).copied().unwrap_or_default();
+        Some(Host {
+            host: escape(name.as_bytes()),
+            recordings: sources.count(),
+            start: span.start.to_string(),
+            end: span.end.to_string(),
+            horizon: dropped.map(|span| span.end).max().map(|end| end.to_string()),
+            edges,
+            bytes: (u128::from(bytes) * u128::from(bytes_on_disk) / u128::from(total.max(1)))
+                as u64,
+        })
+    };
+    names.into_iter().filter_map(show).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::walk::{Link, Subgraph};
+use super::subgraph::{Link, Subgraph};
 use crate::text::split_name;
 use crate::{Direction, Edge, Kind, NodeId, Op};
 
@@ -24,7 +24,7 @@ const SYSTEM_PATHS: [&[u8]; 11] = [
 /// Returns how many nodes were folded.
 pub(super) fn fold(found: &mut Subgraph, roots: &BTreeSet<NodeId>) -> usize {
     let before = found.nodes.len();
-    let kept: BTreeSet<_> = roots.union(&found.frontier).copied().collect();
+    let kept: BTreeSet<_> = roots.iter().chain(found.frontier.keys()).copied().collect();
     if found.direction == Direction::Back {
         fold_routine_causes(found, &kept);
     }
@@ -37,7 +37,7 @@ fn fold_routine_causes(found: &mut Subgraph, kept: &BTreeSet<NodeId>) {
     let with_causes: BTreeSet<_> = found.links.iter().map(|link| link.near).collect();
     let is_system = |path: &[u8]| SYSTEM_PATHS.iter().any(|start| path.starts_with(start));
     let is_routine = |node: &NodeId| {
-        let mut names = found.objects[&node.object].names(*node).peekable();
+        let mut names = found.object(*node).names(*node).peekable();
         let is_system_file =
             names.peek().is_some() && names.all(|name| is_system(split_name(&name.path).1));
         (is_system_file || node.object.kind() == Kind::User)
@@ -65,6 +65,7 @@ fn fold_forks(found: &mut Subgraph, kept: &BTreeSet<NodeId>) {
             touching.entry(node).or_default().push(*link);
         }
     }
+    let mut all = BTreeSet::from_iter(found.links.drain(..));
     for (child, links) in touching {
         let &[fork, exec] = links.as_slice() else { continue };
         let is_between = fork.edge.effect == child.object && exec.edge.cause == child.object;
@@ -78,11 +79,12 @@ fn fold_forks(found: &mut Subgraph, kept: &BTreeSet<NodeId>) {
         let edge = Edge { effect: exec.edge.effect, ..fork.edge };
         let joined = Link { edge, near: first.near, far: second.far };
         found.nodes.remove(&child);
-        found.links.remove(&fork);
-        found.links.remove(&exec);
-        found.links.insert(joined);
+        all.remove(&fork);
+        all.remove(&exec);
+        all.insert(joined);
         if let Some(far) = found.nodes.get_mut(&joined.far).filter(|far| far.via == Some(second)) {
             far.via = Some(joined);
         }
     }
+    found.links.extend(all);
 }

@@ -3,25 +3,33 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::text::{escape, join_path};
+use ipnet::IpNet;
+
+use crate::text::{escape, hex, join_path};
 use crate::{Error, NodeId, Result};
 
-const FORMS: &str = "use file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME, session:ID, container:ID or id:ID";
+const FORMS: &str = "use file:PATH, proc:PID, exe:PATH, arg:TEXT, hash:SHA256, net:IP[:PORT], net:SUBNET, port:N, user:NAME, session:ID, container:ID or id:ID";
 const MAX_LEN: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
+    /// This and `Exe` may be a glob.
     File(Vec<u8>),
     Process(u32),
     Exe(Vec<u8>),
+    /// Part of a command line, whose arguments are joined by spaces.
+    Argument(Vec<u8>),
+    Hash([u8; 32]),
     Net(IpAddr, Option<u16>),
+    Subnet(IpNet),
+    Port(u16),
     User(Vec<u8>),
     /// A login session, as the kernel's audit system numbers them.
     Session(u32),
     /// The id of a container or a pod, or the start of one.
     Container(Vec<u8>),
     Id(NodeId),
-    /// Has no form, and is no pid, address or absolute path.
+    /// Has no form, and is no pid, address, hash or absolute path.
     Text(Vec<u8>),
 }
 
@@ -36,11 +44,16 @@ impl Target {
         let (form, rest) = text.split_at(colon);
         let as_text = |bytes| str::from_utf8(bytes).unwrap_or_default();
         Ok(match form {
-            b"" | b"file:" | b"exe:" | b"user:" | b"container:" if rest.is_empty() => {
+            b"" | b"file:" | b"exe:" | b"arg:" | b"user:" | b"container:" if rest.is_empty() => {
                 return Err(invalid("is empty"));
             }
             b"file:" => Self::File(rest.to_vec()),
             b"exe:" => Self::Exe(rest.to_vec()),
+            b"arg:" => Self::Argument(rest.to_vec()),
+            b"hash:" | b"sha256:" => {
+                hash(as_text(rest)).ok_or_else(|| invalid("has no SHA-256"))?
+            }
+            b"port:" => Self::Port(as_text(rest).parse().map_err(|_| invalid("has no port"))?),
             b"user:" => Self::User(rest.to_vec()),
             b"proc:" => Self::Process(as_text(rest).parse().map_err(|_| invalid("has no pid"))?),
             b"net:" => address(as_text(rest)).ok_or_else(|| invalid("has no IP address"))?,
@@ -51,16 +64,31 @@ impl Target {
             b"container:" => Self::Container(rest.to_vec()),
             _ if text.starts_with(b"/") => Self::File(text.to_vec()),
             _ => (as_text(text).parse().ok().map(Self::Process))
-                .or_else(|| address(as_text(text)))
+                .or_else(|| address(as_text(text)).or_else(|| hash(as_text(text))))
                 .unwrap_or_else(|| Self::Text(text.to_vec())),
         })
     }
 
+    /// Reads a search. It is one target, or several with spaces between if each has its form.
+    pub fn parse_all(text: &[u8]) -> Result<Vec<Self>> {
+        let whole = Self::parse(text);
+        let with_form = |word: &[u8]| {
+            let has_form = word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b':');
+            Self::parse(word).ok().filter(|target| has_form && !matches!(target, Self::Text(_)))
+        };
+        let words = text.split(|&byte| byte == b' ').filter(|word| !word.is_empty()).map(with_form);
+        match words.collect::<Option<Vec<_>>>() {
+            Some(all) if all.len() > 1 && text.len() <= MAX_LEN => Ok(all),
+            _ => whole.map(|target| vec![target]),
+        }
+    }
+
     /// Takes relative paths, and text with no form, as paths under `folder`. A bare program name
-    /// stays as it is.
+    /// stays as it is, and so does a glob that starts with a star.
     pub fn under(self, folder: &[u8]) -> Self {
-        let absolute =
-            |path: Vec<u8>| if path.starts_with(b"/") { path } else { join_path(folder, &path) };
+        let absolute = |path: Vec<u8>| {
+            if matches!(path.first(), Some(b'/' | b'*')) { path } else { join_path(folder, &path) }
+        };
         match self {
             Self::File(path) | Self::Text(path) => Self::File(absolute(path)),
             Self::Exe(path) if path.contains(&b'/') => Self::Exe(absolute(path)),
@@ -69,7 +97,16 @@ impl Target {
     }
 }
 
+fn hash(text: &str) -> Option<Target> {
+    let digits = text.chars().map(|digit| digit.to_digit(16)).collect::<Option<Vec<_>>>()?;
+    let digits: [u32; 64] = digits.try_into().ok()?;
+    Some(Target::Hash(std::array::from_fn(|at| (digits[2 * at] << 4 | digits[2 * at + 1]) as u8)))
+}
+
 fn address(text: &str) -> Option<Target> {
+    if let Ok(subnet) = text.parse::<IpNet>() {
+        return Some(Target::Subnet(subnet.trunc()));
+    }
     if let Ok(endpoint) = text.parse::<SocketAddr>() {
         return Some(Target::Net(endpoint.ip().to_canonical(), Some(endpoint.port())));
     }
@@ -85,6 +122,10 @@ impl fmt::Display for Target {
             Self::Exe(path) => write!(f, "exe:{}", escape(path)),
             Self::Net(address, None) => write!(f, "net:{address}"),
             Self::Net(address, Some(port)) => write!(f, "net:{}", SocketAddr::new(*address, *port)),
+            Self::Subnet(subnet) => write!(f, "net:{subnet}"),
+            Self::Port(port) => write!(f, "port:{port}"),
+            Self::Argument(text) => write!(f, "arg:{}", escape(text)),
+            Self::Hash(sha256) => write!(f, "hash:{}", hex(sha256)),
             Self::User(name) => write!(f, "user:{}", escape(name)),
             Self::Session(id) => write!(f, "session:{id}"),
             Self::Container(id) => write!(f, "container:{}", escape(id)),
@@ -111,6 +152,8 @@ mod tests {
             ("192.0.2.7", "net:192.0.2.7"),
             ("2001:db8::7", "net:2001:db8::7"),
             ("net:[::ffff:192.0.2.7]:443", "net:192.0.2.7:443"),
+            ("192.0.2.7/24", "net:192.0.2.0/24"),
+            ("*.sh", "file:*.sh"),
             ("id:11-2f", "id:0000000000000011-2f"),
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));
@@ -118,5 +161,12 @@ mod tests {
         for text in ["", "file:", "proc:x", "net:example.org", "id:zz", "session:x", "container:"] {
             assert_eq!(read(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn a_search_is_split_only_where_every_word_has_a_form() {
+        let count = |text: &str| Target::parse_all(text.as_bytes()).unwrap().len();
+        let texts = ["port:22  user:root", "arg:curl -O", "/my file:x", "arg:get http://x"];
+        assert_eq!(texts.map(count), [2, 1, 1, 1]);
     }
 }

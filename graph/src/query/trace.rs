@@ -1,23 +1,27 @@
 //! `back` and `forward`.
 
-use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use super::answer::{Answer, Edge, Relation, Truncated};
-use super::place::Place;
-use super::walk::{Limits, Link, Subgraph, walk};
-use super::{Target, coverage, related, resolve, story};
-use crate::{Direction, Error, Graph, Kind, Layer, NodeId, Result, Span, Time};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Target;
+use super::answer::Answer;
+use super::budget::{Budget, Meter};
+use super::tracer::Tracer;
+use crate::{Direction, Error, Graph, Result, Time};
 
 pub const DEFAULT_MAX_NODES: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum View {
     Story,
     Full,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Granularity {
     /// Ignores markers, with which a hostile program can lie.
     Process,
@@ -61,6 +65,9 @@ pub struct Trace {
     pub granularity: Granularity,
     pub depth: Option<usize>,
     pub max_nodes: usize,
+    /// The trace enters no node that matches one of these.
+    pub exclude: Vec<Target>,
+    pub budget: Budget,
 }
 
 impl Trace {
@@ -76,104 +83,19 @@ impl Trace {
             granularity: Granularity::Process,
             depth: None,
             max_nodes: DEFAULT_MAX_NODES,
+            exclude: Vec::new(),
+            budget: Budget::default(),
         }
     }
 }
 
 pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
-    let Trace { direction, time, .. } = *question;
-    let sources = coverage::sources(graph)?;
-    let place = Place::new(graph, question.host.as_deref(), question.container.as_deref())?;
-    let mut roots = resolve::roots(graph, &question.target, &place, time.unwrap_or(Time::MAX))?;
-    let bound = match direction {
-        Direction::Back => time.unwrap_or(Time::MAX),
-        Direction::Forward => time.map_or(Time::MIN, |since| coverage::widen(&sources, since)),
-    };
-    // A unit has no edges at the other granularity.
-    let is_of_units = |root: &NodeId| matches!(root.object.kind(), Kind::Unit | Kind::Memory);
-    let by_unit = question.granularity == Granularity::Unit || roots.nodes.iter().any(is_of_units);
-    if by_unit && direction == Direction::Back {
-        roots.nodes.extend(resolve::units_of(graph, &roots.nodes, bound)?);
-    }
-    let hidden = if by_unit { Layer::Processes } else { Layer::Units };
-    let limits =
-        Limits { depth: question.depth.unwrap_or(usize::MAX), nodes: question.max_nodes, hidden };
-    let mut found = walk(graph, &roots.nodes, direction, bound, limits)?;
-
+    let (reader, meter) = (graph.reader(), Meter::start(&question.budget));
+    let mut tracer = Tracer::new(&reader, question, &meter)?;
+    let start = tracer.start(question.direction, &question.target, question.time)?;
+    let mut found = tracer.walk(&start, None, &meter)?;
+    found.limit = found.limit.or(start.roots.limit);
     found.drop_unused_ports();
-
-    let hosts = found.objects.values().filter_map(|object| object.host());
-    let host =
-        hosts.min().or(sources.first().map(|s| s.host.as_str())).unwrap_or_default().to_owned();
-    let exposure = coverage::exposure(&found, &host);
-    let gaps = coverage::gaps(&sources, &exposure);
-    let mut blind_spots = coverage::blind_spots(&sources, exposure.into_keys());
-    blind_spots.extend(by_unit.then(|| coverage::unit_blind_spot(&found, &host)));
-    let folded = match question.view {
-        View::Story => story::fold(&mut found, &BTreeSet::from_iter(roots.nodes.iter().copied())),
-        View::Full => 0,
-    };
-
-    let mut notes = Vec::new();
-    if roots.passed_over > 0 {
-        let (others, target) = (roots.passed_over, &question.target);
-        notes.push(format!("{target} has also meant {others} other node(s), which a search lists"));
-    }
-    if time.is_some_and(|since| since != bound) {
-        notes.push(format!(
-            "traced from {bound}, since a flow from then may stand for later repeats"
-        ));
-    }
-    let links = Vec::from_iter(&found.links);
-    let pairs = Vec::from_iter(found.nodes.keys().map(|&id| (&found.objects[&id.object], id)));
-    let shown = related::show_all(graph, &pairs, &host)?;
-    let latest = sources.iter().map(|source| source.span.end).max().unwrap_or(Time::MAX);
-    let nodes = found.nodes.values().zip(shown).map(|(reached, node)| super::Node {
-        via: reached.via.and_then(|via| links.binary_search(&&via).ok()),
-        folded: reached.folded,
-        ..node
-    });
-    Ok(Answer {
-        direction,
-        roots: roots.nodes.iter().map(ToString::to_string).collect(),
-        nodes: nodes.collect(),
-        edges: links.iter().map(|link| show_link(&found, link, latest)).collect(),
-        truncated: found.limit.map(|limit| Truncated {
-            limit: limit.to_owned(),
-            frontier: found.frontier.iter().map(ToString::to_string).collect(),
-        }),
-        gaps,
-        blind_spots,
-        folded,
-        notes,
-    })
-}
-
-/// An edge without an end is shown to last until `latest`.
-fn show_link(found: &Subgraph, link: &Link, latest: Time) -> Edge {
-    let (cause, effect) = found.direction.order(link.near, link.far);
-    let within = |span: Span, node: NodeId| {
-        span.overlap(found.objects[&node.object].life(node)).unwrap_or(span)
-    };
-    let kind = |node: NodeId| match node.object.kind() {
-        Kind::Unit => Kind::Process,
-        kind => kind,
-    };
-    let span = within(within(link.edge.span, cause), effect);
-    Edge {
-        cause: cause.to_string(),
-        effect: effect.to_string(),
-        relation: match (kind(cause), kind(effect)) {
-            (Kind::User, _) => Relation::WasControlledBy,
-            (Kind::Process, Kind::Process) => Relation::WasTriggeredBy,
-            (Kind::Process, _) => Relation::WasGeneratedBy,
-            (_, Kind::Process) => Relation::Used,
-            _ => Relation::WasDerivedFrom,
-        },
-        op: link.edge.op,
-        start: span.start.to_string(),
-        end: if span.end == Time::MAX { latest.max(span.start) } else { span.end }.to_string(),
-        unverified: link.edge.is_unverified,
-        busy: link.edge.is_busy,
-    }
+    tracer.expose(&found);
+    tracer.answer(found, &start.roots.nodes, &start.roots.nodes)
 }

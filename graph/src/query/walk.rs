@@ -1,195 +1,324 @@
 //! The time-respecting traversal.
 //!
-//! Each node that is found has a *reach*: the instants at which it has a causal path to a root (or
-//! from one, going forward). A reach starts at one end of the node's life, and can only grow. Each
-//! round follows the edges in what was added to each reach, so rounds count hops, and each fetches
-//! its whole frontier at once.
+//! Each node that is found has a *reach*. That starts at one end of the node's life, and can only
+//! grow. Each round follows the edges in what was added to each reach, so rounds count hops. A node's
+//! edges are taken closest in time first, and the first that a limit refuses puts it in the frontier.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+
+use super::budget::{EDGE_BYTES, Limit, Meter};
+use super::subgraph::{Link, Reached, Subgraph};
 use crate::object::Object;
-use crate::{Direction, Edge, Graph, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
+use crate::store::{Edges, Located, Reader};
+use crate::{Direction, Edge, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 
-/// An edge between two particular lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Link {
-    pub edge: Edge,
-    pub near: NodeId,
-    pub far: NodeId,
-}
-
-pub(super) struct Reached {
-    pub reach: Span,
-    /// The link that gave the reach. Following these leads to a root, along a causal path.
-    pub via: Option<Link>,
-    /// How many routine neighbours the story has taken out.
-    pub folded: usize,
-}
+/// The far ends of this many edges are fetched at once.
+const EDGES_AT_ONCE: usize = 2048;
+/// Of one op between two nodes. More are kept only where they lengthen a reach.
+pub(super) const MAX_PARALLEL: u32 = 32;
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(super) struct Rules<'a> {
+    pub direction: Direction,
+    /// The time by which a path back must end, or from which a path forward may start.
+    pub bound: Time,
     pub depth: usize,
-    pub nodes: usize,
+    pub max_nodes: usize,
     /// The layer of the other granularity.
     pub hidden: Layer,
+    pub is_excluded: &'a dyn Fn(&Object, NodeId) -> bool,
+    /// Keeps to the nodes of a walk in the other direction, and to their reaches there.
+    pub within: Option<&'a Subgraph>,
 }
 
-pub(super) struct Subgraph {
-    pub direction: Direction,
-    pub nodes: BTreeMap<NodeId, Reached>,
-    pub links: BTreeSet<Link>,
-    pub objects: HashMap<ObjectId, Object>,
-    /// The first limit that was hit, and the nodes at which a limit stopped the walk.
-    pub limit: Option<&'static str>,
-    pub frontier: BTreeSet<NodeId>,
+/// An edge to follow, and the part of the near node's reach that it is followed for.
+struct Step {
+    near: NodeId,
+    span: Span,
+    /// The part for which the edge has been followed before, if any.
+    earlier: Option<Span>,
+    edge: Edge,
 }
 
-/// An object's edges in time order, each with the latest end up to it.
-struct Timeline(Vec<(Edge, Time)>);
-
-impl Timeline {
-    fn new(edges: Vec<Edge>) -> Self {
-        let with_latest_end = |latest: &mut Time, edge: Edge| {
-            *latest = edge.span.end.max(*latest);
-            Some((edge, *latest))
-        };
-        Self(edges.into_iter().scan(Time::MIN, with_latest_end).collect())
-    }
-
-    /// Includes every edge that overlaps the span.
-    fn around(&self, span: Span) -> impl Iterator<Item = &Edge> {
-        let first = self.0.partition_point(|&(_, latest_end)| latest_end < span.start);
-        self.0[first..].iter().map(|(edge, _)| edge).take_while(move |e| e.span.start <= span.end)
-    }
+struct Walk<'a> {
+    reader: &'a Reader<'a>,
+    rules: Rules<'a>,
+    meter: &'a Meter<'a>,
+    objects: HashMap<ObjectId, Arc<Located>>,
+    found: Found,
 }
 
-/// `bound` is the time by which a path back must end, or from which a path forward may start.
-pub(super) fn walk(
-    graph: &Graph,
-    roots: &[NodeId],
-    direction: Direction,
-    bound: Time,
-    limits: Limits,
-) -> Result<Subgraph> {
-    let mut found = Subgraph {
-        direction,
-        nodes: BTreeMap::new(),
-        links: BTreeSet::new(),
-        objects: HashMap::new(),
-        limit: None,
-        frontier: BTreeSet::new(),
-    };
-    let allowed = found.reach_from(Span::instant(bound));
-    let mut timelines = HashMap::new();
-    let mut added = BTreeMap::new();
-    found.load_objects(graph, roots.iter().map(|root| root.object))?;
-    for &root in roots {
-        let reach = found.objects[&root.object].life(root).overlap(allowed);
-        let reached =
-            Reached { reach: reach.unwrap_or(Span::instant(bound)), via: None, folded: 0 };
-        found.nodes.insert(root, reached);
-        added.extend(reach.map(|reach| (root, reach)));
-    }
+#[derive(Default)]
+struct Found {
+    nodes: HashMap<NodeId, Reached>,
+    links: Vec<Link>,
+    parallel: Parallel,
+    excluded: HashSet<NodeId>,
+    repeats: usize,
+    is_too_deep: bool,
+    limit: Option<Limit>,
+    frontier: BTreeMap<NodeId, Time>,
+    /// What this round has added to each reach, and the node whose edges it last gave up on.
+    added: HashMap<NodeId, Span>,
+    stopped: Option<NodeId>,
+}
 
-    let mut depth = 0;
-    while !added.is_empty() {
-        let ids = missing(&timelines, added.keys().map(|node| node.object));
-        let mut edges = graph.edges(&ids, direction, allowed)?;
-        edges.iter_mut().for_each(|edges| edges.retain(|edge| edge.layer != limits.hidden));
-        timelines.extend(ids.into_iter().zip(edges.into_iter().map(Timeline::new)));
-        let edges_in = |(node, span): (&NodeId, &Span)| timelines[&node.object].around(*span);
-        found.load_objects(
-            graph,
-            added.iter().flat_map(edges_in).map(|edge| edge.ends(direction).1),
-        )?;
+/// A far end and an op.
+type Branch = (NodeId, Op);
 
-        depth += 1;
-        let mut next = BTreeMap::new();
-        for (&near, &span) in &added {
-            for edge in edges_in((&near, &span)) {
-                for (link, reach) in found.steps(near, span, edge) {
-                    found.take(link, reach, depth > limits.depth, limits.nodes, &mut next);
-                }
-            }
+/// Counts the links that have the same ends and op. Nearly all are alone, and are forgotten once the
+/// walk moves on to another node.
+#[derive(Default)]
+struct Parallel {
+    near: Option<NodeId>,
+    counts: HashMap<Branch, u32>,
+    earlier: HashMap<NodeId, Vec<(Branch, u32)>>,
+}
+
+impl Parallel {
+    fn count(&mut self, link: &Link) -> &mut u32 {
+        if let Some(last) = self.near.replace(link.near).filter(|&last| last != link.near) {
+            let several = Vec::from_iter(self.counts.drain().filter(|&(_, count)| count > 1));
+            self.earlier.extend((!several.is_empty()).then_some((last, several)));
+            self.counts.shrink_to(256);
+            self.counts.extend(self.earlier.remove(&link.near).into_iter().flatten());
         }
-        added = next;
+        self.counts.entry((link.far, link.edge.op)).or_default()
     }
-    Ok(found)
 }
 
-fn missing<T>(loaded: &HashMap<ObjectId, T>, ids: impl Iterator<Item = ObjectId>) -> Vec<ObjectId> {
-    Vec::from_iter(ids.filter(|id| !loaded.contains_key(id)).collect::<BTreeSet<_>>())
+pub(super) fn walk(
+    reader: &Reader<'_>,
+    roots: &[NodeId],
+    rules: Rules<'_>,
+    meter: &Meter<'_>,
+) -> Result<Subgraph> {
+    let mut walk =
+        Walk { reader, rules, meter, objects: HashMap::default(), found: Found::default() };
+    walk.load(roots.iter().map(|root| root.object))?;
+    for &root in roots {
+        let object = &walk.objects[&root.object].object;
+        let reach = rules.reach(object, root, Span::instant(rules.bound));
+        if reach.is_some() || rules.within.is_none() {
+            let reached = Reached {
+                reach: reach.unwrap_or(Span::instant(rules.bound)),
+                via: None,
+                folded: 0,
+            };
+            meter.spend_on_node(object);
+            walk.found.nodes.insert(root, reached);
+            walk.found.added.extend(reach.map(|reach| (root, reach)));
+        }
+    }
+    for depth in 1.. {
+        let mut added = Vec::from_iter(walk.found.added.drain());
+        if added.is_empty() {
+            break;
+        }
+        added.sort_unstable();
+        (walk.found.is_too_deep, walk.found.stopped) = (depth > rules.depth, None);
+        walk.round(&added)?;
+    }
+    let Walk {
+        objects,
+        found: Found { nodes, mut links, limit, frontier, excluded, repeats, .. },
+        ..
+    } = walk;
+    links.sort_unstable();
+    links.dedup();
+    let nodes = nodes.into_iter().collect();
+    let (direction, excluded) = (rules.direction, excluded.len());
+    Ok(Subgraph { direction, nodes, links, objects, limit, frontier, excluded, repeats })
 }
 
-impl Subgraph {
-    /// Each UDP socket has edges to the ports at which it could meet another. As a rule it meets none.
-    pub fn drop_unused_ports(&mut self) {
-        let is_port = |node: &NodeId| node.object.kind() == Kind::Port;
-        let mut used: BTreeSet<_> =
-            self.links.iter().map(|link| link.near).filter(is_port).collect();
-        used.extend(&self.frontier);
-        let is_kept = |node: &NodeId| !is_port(node) || used.contains(node);
-        self.links.retain(|link| is_kept(&link.far));
-        self.nodes.retain(|node, reached| is_kept(node) || reached.via.is_none());
+impl Rules<'_> {
+    /// The instants of a node's life from which one of `instants` can still be met.
+    fn reach(&self, object: &Object, node: NodeId, instants: Span) -> Option<Span> {
+        let reach = object.life(node).overlap(match self.direction {
+            Direction::Back => Span::new(Time::MIN, instants.end),
+            Direction::Forward => Span::new(instants.start, Time::MAX),
+        })?;
+        self.within.map_or(Some(reach), |other| other.nodes.get(&node)?.reach.overlap(reach))
     }
-    fn load_objects(&mut self, graph: &Graph, ids: impl Iterator<Item = ObjectId>) -> Result<()> {
-        let objects = graph.objects(&missing(&self.objects, ids))?;
-        self.objects.extend(objects.into_iter().map(|object| (object.id, object)));
+}
+
+impl Walk<'_> {
+    fn load(&mut self, ids: impl Iterator<Item = ObjectId>) -> Result<()> {
+        let mut ids = Vec::from_iter(ids.filter(|id| !self.objects.contains_key(id)));
+        ids.sort_unstable();
+        ids.dedup();
+        for found in self.reader.locate_shared(&ids, self.rules.direction)? {
+            self.meter.spend(found.bytes());
+            self.objects.insert(found.object.id, found);
+        }
         Ok(())
     }
 
-    /// The instants from which one of `instants` can still be met.
-    fn reach_from(&self, instants: Span) -> Span {
-        match self.direction {
-            Direction::Back => Span::new(Time::MIN, instants.end),
-            Direction::Forward => Span::new(instants.start, Time::MAX),
-        }
-    }
-
-    /// The lives that an edge leads to during `span`, and the reach that each gets from it.
-    fn steps(&self, near: NodeId, span: Span, edge: &Edge) -> Vec<(Link, Span)> {
-        let peer = &self.objects[&edge.ends(self.direction).1];
-        let usable = peer.clip(self.objects[&near.object].clip(edge.span)).overlap(span);
-        let step = |usable: Span, far: NodeId| {
-            // A truncation has thrown the copy away.
-            if edge.op == Op::CopyUp && self.direction.order(near, far).1.born != Time::MIN {
-                return None;
+    fn round(&mut self, added: &[(NodeId, Span)]) -> Result<()> {
+        let (Rules { direction, hidden, within, .. }, mut steps) = (self.rules, Vec::new());
+        for (index, &(near, span)) in added.iter().enumerate() {
+            let from = (near.object, &self.objects[&near.object].places[..]);
+            let edges = Edges::new(self.reader, from, (direction, direction), span);
+            let reach = self.found.nodes[&near].reach;
+            let earlier = match direction {
+                Direction::Back if reach.start < span.start => {
+                    Some(Span::new(reach.start, Time(span.start.0 - 1)))
+                }
+                Direction::Forward if span.end < reach.end => {
+                    Some(Span::new(Time(span.end.0 + 1), reach.end))
+                }
+                _ => None,
+            };
+            // Each node is looked at once without an edge, so that those with none take their time too.
+            for (count, edge) in [None].into_iter().chain(edges.map(Some)).enumerate() {
+                let edge = edge.transpose()?;
+                let left = edge.and_then(|edge| edge.span.overlap(span)).unwrap_or(span);
+                if count % EDGES_AT_ONCE == 0
+                    && let Some(limit) = self.meter.check()?
+                {
+                    self.take_all(&mut steps)?;
+                    let rest = [(near, left)].into_iter().chain(added[index + 1..].iter().copied());
+                    for (node, span) in Vec::from_iter(rest.chain(self.found.added.drain())) {
+                        self.found.stop(node, span, direction, limit);
+                    }
+                    self.found.limit = Some(limit);
+                    return Ok(());
+                }
+                let Some(edge) = edge.filter(|edge| edge.layer != hidden) else { continue };
+                let peer = edge.ends(direction).1;
+                if within.is_some_and(|other| !other.objects.contains_key(&peer)) {
+                    continue;
+                }
+                steps.push(Step { near, span, earlier, edge });
+                let is_refused =
+                    self.found.refusal(&self.rules).is_some() && !self.objects.contains_key(&peer);
+                if is_refused || steps.len() >= EDGES_AT_ONCE {
+                    self.take_all(&mut steps)?;
+                }
+                if self.found.stopped == Some(near) {
+                    break;
+                }
             }
-            let reach = peer.life(far).overlap(self.reach_from(usable))?;
-            Some((Link { edge: *edge, near, far }, reach))
-        };
-        let lives = usable.into_iter().flat_map(|u| peer.nodes_in(u).map(move |far| (u, far)));
-        lives.filter_map(|(usable, far)| step(usable, far)).collect()
+        }
+        self.take_all(&mut steps)
     }
 
-    /// Adds a link, and notes in `added` by how much it makes its far end's reach grow.
+    fn take_all(&mut self, steps: &mut Vec<Step>) -> Result<()> {
+        let (rules, meter, direction) = (self.rules, self.meter, self.rules.direction);
+        if self.found.refusal(&rules).is_none() && !meter.is_out_of_memory() {
+            self.load(steps.iter().map(|step| step.edge.ends(direction).1))?;
+        }
+        let Self { objects, found, .. } = self;
+        found.links.reserve(steps.len());
+        found.nodes.reserve(objects.len().saturating_sub(found.nodes.len()));
+        for Step { near, span, earlier, edge } in steps.drain(..) {
+            if found.stopped == Some(near) {
+                continue;
+            }
+            let left = edge.span.overlap(span).unwrap_or(span);
+            let Some(peer) = objects.get(&edge.ends(direction).1).map(|at| &at.object) else {
+                found.stop(
+                    near,
+                    left,
+                    direction,
+                    found.refusal(&rules).unwrap_or(Limit::MaxMemory),
+                );
+                continue;
+            };
+            let whole = peer.clip(objects[&near.object].object.clip(edge.span));
+            let Some(usable) = whole.overlap(span) else { continue };
+            let before = earlier.and_then(|earlier| earlier.overlap(whole));
+            for far in peer.nodes_in(usable) {
+                // A truncation has thrown the copy away.
+                let is_void =
+                    edge.op == Op::CopyUp && direction.order(near, far).1.born != Time::MIN;
+                let Some(reach) = rules.reach(peer, far, usable).filter(|_| !is_void) else {
+                    continue;
+                };
+                let is_known = before.is_some_and(|before| {
+                    rules.reach(peer, far, before).is_some()
+                        && before.overlap(peer.life(far)).is_some()
+                });
+                if let Err(limit) =
+                    found.take((Link { edge, near, far }, is_known), reach, peer, &rules, meter)
+                {
+                    found.stop(near, left, direction, limit);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Found {
+    /// Why no further node can be taken.
+    fn refusal(&self, rules: &Rules<'_>) -> Option<Limit> {
+        let is_full = self.nodes.len() >= rules.max_nodes;
+        self.is_too_deep.then_some(Limit::Depth).or(is_full.then_some(Limit::MaxNodes))
+    }
+
+    /// The node's edges that come after one in `left` have not been followed.
+    fn stop(&mut self, node: NodeId, left: Span, direction: Direction, limit: Limit) {
+        let time = direction.order(left.start, left.end).0;
+        let known = self.frontier.entry(node).or_insert(time);
+        *known = direction.order(time.min(*known), time.max(*known)).0;
+        self.limit.get_or_insert(limit);
+        self.stopped = Some(node);
+    }
+
+    /// Adds a link, and notes by how much it makes its far end's reach grow.
     fn take(
         &mut self,
-        link: Link,
+        (link, is_known): (Link, bool),
         reach: Span,
-        is_too_deep: bool,
-        max_nodes: usize,
-        added: &mut BTreeMap<NodeId, Span>,
-    ) {
+        peer: &Object,
+        rules: &Rules<'_>,
+        meter: &Meter<'_>,
+    ) -> std::result::Result<(), Limit> {
         let known = self.nodes.get(&link.far).map(|known| known.reach);
         let growth = match known {
-            None => Some(reach),
+            None if self.excluded.contains(&link.far) || (rules.is_excluded)(peer, link.far) => {
+                meter.spend(usize::from(self.excluded.insert(link.far)) * size_of::<Link>());
+                return Ok(());
+            }
+            None => self.refusal(rules).map_or(Ok(Some(reach)), Err)?,
             Some(old) if reach.end > old.end => Some(Span::new(Time(old.end.0 + 1), reach.end)),
             Some(old) if reach.start < old.start => {
                 Some(Span::new(reach.start, Time(old.start.0 - 1)))
             }
             Some(_) => None,
         };
+        if growth.is_some() && self.is_too_deep {
+            return Err(Limit::Depth);
+        }
+        if meter.is_out_of_memory() {
+            return Err(Limit::MaxMemory);
+        }
         if let Some(growth) = growth {
-            if is_too_deep || (known.is_none() && self.nodes.len() >= max_nodes) {
-                self.limit.get_or_insert(if is_too_deep { "depth" } else { "max-nodes" });
-                self.frontier.insert(link.near);
-                return;
+            if known.is_none() {
+                meter.spend_on_node(peer);
             }
             self.nodes.insert(link.far, Reached { reach, via: Some(link), folded: 0 });
-            let span = added.entry(link.far).or_insert(growth);
-            *span = Span::new(span.start.min(growth.start), span.end.max(growth.end));
+            self.added
+                .entry(link.far)
+                .and_modify(|span| *span = span.hull(growth))
+                .or_insert(growth);
         }
-        self.links.insert(link);
+        if growth.is_none() && is_known {
+            return Ok(());
+        }
+        let count = self.parallel.count(&link);
+        if growth.is_none() && *count >= MAX_PARALLEL {
+            self.repeats += 1;
+        } else {
+            *count += 1;
+            self.links.push(link);
+            meter.spend(EDGE_BYTES);
+        }
+        Ok(())
     }
 }

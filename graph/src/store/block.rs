@@ -1,117 +1,164 @@
-//! A block: some of one object's edges in one direction, in time order.
+//! A block: some of one object's edges in one direction and one slice, in time order.
 //!
-//! It starts with the latest end among them, so that a query can skip it. Each edge is a word of
-//! flags (five bits of op, two of layer, unverified, busy, closes), its start as a step from the one before,
-//! its length, and the other object: the position of an earlier edge's, or 0 and eight new bytes.
-//! Numbers are LEB128.
+//! It has two columns, after the length of the first. That has for each edge its op and the form of
+//! its end, its marks if it has any, and its peer. It repeats from one process to the next, and so
+//! compresses well apart from the second, which has the times as steps.
 
-use std::collections::{HashMap, HashSet};
-
+use super::varint::{after_step, put, step, take};
 use crate::{Direction, Edge, Layer, ObjectId, Op, Span, Time};
 
-pub(crate) const MAX_EDGES: usize = 512;
-const LAYER_SHIFT: u32 = 5;
-const UNVERIFIED: u64 = 1 << 7;
-const BUSY: u64 = 1 << 8;
-const CLOSES: u64 = 1 << 9;
+pub(super) const MAX_EDGES: usize = 256;
 
-/// An edge that closes another must be found whenever that one is.
-fn concern(edge: &Edge) -> Span {
-    if edge.closes { Span::new(edge.span.start, Time::MAX) } else { edge.span }
+const OP_MASK: u8 = 0x1f;
+const END_MASK: u8 = 3 << 5;
+const INSTANT: u8 = 0;
+const LENGTH: u8 = 1 << 5;
+/// As a step from the last end. All of a process's mappings end together.
+const NEAR_LAST: u8 = 2 << 5;
+const OPEN: u8 = 3 << 5;
+const HAS_MARKS: u8 = 1 << 7;
+
+const LAYER_MASK: u8 = 3;
+const UNVERIFIED: u8 = 1 << 2;
+const BUSY: u8 = 1 << 3;
+const CLOSES: u8 = 1 << 4;
+
+/// An edge as one of its ends has it. An edge that closes another sorts just before that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Half {
+    start: Time,
+    /// The other end's ordinal in the slice.
+    pub peer: u32,
+    op: Op,
+    layer: Layer,
+    end: Time,
+    marks: u8,
 }
 
-/// Takes out the edges that others close, and then those others unless they overlap `wanted`.
-pub(crate) fn close(edges: &mut Vec<Edge>, wanted: Span) {
-    let ends = |edge: &Edge| (edge.span.start, edge.cause, edge.effect, edge.op, edge.layer);
-    let closed: HashSet<_> = edges.iter().filter(|edge| edge.closes).map(ends).collect();
-    edges.retain_mut(|edge| match std::mem::take(&mut edge.closes) {
-        true => edge.span.overlap(wanted).is_some(),
-        false => edge.span.end != Time::MAX || !closed.contains(&ends(edge)),
+impl Half {
+    pub fn new(edge: &Edge, peer: u32) -> Self {
+        let marks = (u8::from(edge.is_unverified) * UNVERIFIED)
+            | (u8::from(edge.is_busy) * BUSY)
+            | (u8::from(edge.closes) * CLOSES);
+        let Edge { span: Span { start, end }, op, layer, .. } = *edge;
+        Self { start, peer, op, layer, end, marks }
+    }
+
+    pub fn edge(&self, near: ObjectId, far: ObjectId, direction: Direction) -> Edge {
+        let (cause, effect) = direction.order(near, far);
+        Edge {
+            span: Span::new(self.start, self.end),
+            cause,
+            effect,
+            op: self.op,
+            is_unverified: self.marks & UNVERIFIED != 0,
+            is_busy: self.marks & BUSY != 0,
+            layer: self.layer,
+            closes: self.closes(),
+        }
+    }
+
+    pub fn closes(&self) -> bool {
+        self.marks & CLOSES != 0
+    }
+
+    /// An edge that closes another must be found whenever that one is.
+    pub fn concern(&self) -> Span {
+        Span::new(self.start, if self.closes() { Time::MAX } else { self.end })
+    }
+}
+
+/// Sorts, drops doubles, and makes one of an edge and the one that it closes.
+pub(super) fn tidy(halves: &mut Vec<Half>) {
+    halves.sort_unstable();
+    halves.dedup();
+    halves.dedup_by(|open, closer| {
+        let flow = |half: &Half| (half.start, half.peer, half.op, half.layer);
+        let is_closed = open.end == Time::MAX && closer.closes() && flow(open) == flow(closer);
+        closer.marks &= if is_closed { !CLOSES } else { u8::MAX };
+        is_closed
     });
 }
 
-/// `edges` are sorted, and share their near end. The first one's start goes in the row's key.
-pub(crate) fn encode(edges: &[Edge], direction: Direction) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(4 + 14 * edges.len());
-    let mut previous = edges[0].span.start.0;
-    let last_end = edges.iter().map(|edge| concern(edge).end.0).max().unwrap_or(previous);
-    put(&mut bytes, last_end - previous);
-    let mut peers = HashMap::new();
-    for edge in edges {
-        let marks = (u64::from(edge.is_unverified) * UNVERIFIED)
-            | (u64::from(edge.is_busy) * BUSY)
-            | (u64::from(edge.closes) * CLOSES);
-        put(&mut bytes, edge.op as u64 | (edge.layer as u64) << LAYER_SHIFT | marks);
-        put(&mut bytes, edge.span.start.0 - previous);
-        put(&mut bytes, edge.span.end.0 - edge.span.start.0);
-        previous = edge.span.start.0;
-        let peer = edge.ends(direction).1;
-        let position = peers.get(&peer).copied();
-        put(&mut bytes, position.unwrap_or(0));
-        if position.is_none() {
-            peers.insert(peer, peers.len() as u64 + 1);
-            bytes.extend(peer.0.to_le_bytes());
+/// `halves` are sorted, and none starts before `base`.
+pub(super) fn encode(halves: &[Half], ordinal: u32, base: Time, bytes: &mut Vec<u8>) {
+    let (mut heads, mut times) = (Vec::with_capacity(4 * halves.len()), Vec::new());
+    let (mut start, mut last_end, mut neighbour) = (base.0, base.0, u64::from(ordinal));
+    times.reserve(6 * halves.len());
+    for half in halves {
+        put(&mut times, half.start.0 - start);
+        start = half.start.0;
+        let (length, from_last) = (half.end.0 - start, step(last_end, half.end.0));
+        let form = match length {
+            0 => INSTANT,
+            _ if half.end == Time::MAX => OPEN,
+            _ if from_last < length => NEAR_LAST,
+            _ => LENGTH,
+        };
+        if matches!(form, LENGTH | NEAR_LAST) {
+            put(&mut times, length.min(from_last));
+            last_end = half.end.0;
+        }
+        let marks = half.marks | half.layer as u8;
+        heads.push(half.op as u8 | form | if marks == 0 { 0 } else { HAS_MARKS });
+        heads.extend((marks != 0).then_some(marks));
+        // Hubs come early in a slice, and other peers are close to one another.
+        let peer = u64::from(half.peer);
+        if peer < step(neighbour, peer) {
+            put(&mut heads, peer << 1 | 1);
+        } else {
+            put(&mut heads, step(neighbour, peer) << 1);
+            neighbour = peer;
         }
     }
-    bytes
+    put(bytes, heads.len() as u64);
+    bytes.extend(heads);
+    bytes.extend(times);
 }
 
-/// Appends the edges that overlap `wanted`. `None` if the block is malformed.
-pub(crate) fn decode(
+/// `None` if the block is malformed.
+pub(super) fn decode(
     mut bytes: &[u8],
-    near: ObjectId,
-    direction: Direction,
-    mut start: Time,
-    wanted: Span,
-    edges: &mut Vec<Edge>,
+    ordinal: u32,
+    base: Time,
+    mut visit: impl FnMut(Half),
 ) -> Option<()> {
-    if start.0.checked_add(take(&mut bytes)?)? < wanted.start.0 {
-        return Some(());
-    }
-    let mut peers = Vec::new();
-    while !bytes.is_empty() {
-        let flags = take(&mut bytes)?;
-        start.0 = start.0.checked_add(take(&mut bytes)?)?;
-        let span = Span::new(start, Time(start.0.checked_add(take(&mut bytes)?)?));
-        let far = match take(&mut bytes)? {
-            0 => {
-                peers.push(ObjectId(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)));
-                *peers.last()?
+    let heads_len = take(&mut bytes)?.try_into().ok()?;
+    let (mut heads, mut times) = bytes.split_at_checked(heads_len)?;
+    let (mut start, mut last_end, mut neighbour) = (base.0, base.0, u64::from(ordinal));
+    while let Some(&head) = heads.split_off_first() {
+        let marks = if head & HAS_MARKS == 0 { 0 } else { *heads.split_off_first()? };
+        let peer = match take(&mut heads)? {
+            number if number & 1 == 1 => number >> 1,
+            number => {
+                neighbour = after_step(neighbour, number >> 1);
+                neighbour
             }
-            position => *peers.get(position as usize - 1)?,
         };
-        let (cause, effect) = direction.order(near, far);
-        let op = *Op::ALL.get(flags as usize & 0x1f)?;
-        let layer = *[Layer::Both, Layer::Processes, Layer::Units]
-            .get((flags >> LAYER_SHIFT) as usize & 3)?;
-        let (is_unverified, is_busy) = (flags & UNVERIFIED != 0, flags & BUSY != 0);
-        let closes = flags & CLOSES != 0;
-        let edge = Edge { span, cause, effect, op, is_unverified, is_busy, layer, closes };
-        if concern(&edge).overlap(wanted).is_some() {
-            edges.push(edge);
-        }
+        start = start.checked_add(take(&mut times)?)?;
+        let end = match head & END_MASK {
+            INSTANT => start,
+            OPEN => u64::MAX,
+            form => {
+                let number = take(&mut times)?;
+                last_end = match form {
+                    LENGTH => start.checked_add(number)?,
+                    _ => after_step(last_end, number),
+                };
+                last_end
+            }
+        };
+        let layers = [Layer::Both, Layer::Processes, Layer::Units];
+        visit(Half {
+            start: Time(start),
+            peer: peer.try_into().ok()?,
+            op: *Op::ALL.get(usize::from(head & OP_MASK))?,
+            layer: *layers.get(usize::from(marks & LAYER_MASK))?,
+            end: Time(end),
+            marks: marks & !LAYER_MASK,
+        });
     }
     Some(())
-}
-
-fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
 
 #[cfg(test)]
@@ -120,23 +167,23 @@ mod tests {
 
     #[test]
     fn every_op_and_the_extreme_times_come_back() {
-        let near = ObjectId(16);
-        let edge = |(index, op): (usize, Op)| Edge {
-            span: Span::new(Time(index as u64 * (1 << 59)), Time::MAX),
-            cause: ObjectId(index as u64 % 3),
-            effect: near,
-            op,
-            is_unverified: index % 2 == 0,
-            is_busy: index % 5 == 0,
-            closes: index % 7 == 0,
-            layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],
+        let half = |(index, op): (usize, Op)| {
+            let start = index as u64 * (1 << 59);
+            let end = [start, start + 1, u64::MAX - 1, u64::MAX - 2, u64::MAX][index % 5];
+            let edge = Edge {
+                is_unverified: index % 2 == 0,
+                is_busy: index % 4 == 0,
+                closes: index % 7 == 0,
+                layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],
+                ..Edge::new(ObjectId(0), ObjectId(0), op, Span::new(Time(start), Time(end)))
+            };
+            Half::new(&edge, [0, 900, 1001, u32::MAX][index % 4])
         };
-        let edges: Vec<_> = Op::ALL.into_iter().enumerate().map(edge).collect();
-        let (bytes, mut read) = (encode(&edges, Direction::Back), Vec::new());
-        let mut read_from =
-            |bytes| decode(bytes, near, Direction::Back, Time(0), Span::ALWAYS, &mut read);
-        assert_eq!(read_from(&bytes), Some(()));
-        assert_eq!(read_from(&bytes[..12]), None);
-        assert_eq!(read, edges);
+        let halves = Vec::from_iter(Op::ALL.into_iter().enumerate().map(half));
+        let (mut bytes, mut read) = (Vec::new(), Vec::new());
+        encode(&halves, 1000, Time(0), &mut bytes);
+        assert_eq!(decode(&bytes, 1000, Time(0), |half| read.push(half)), Some(()));
+        assert_eq!(read, halves);
+        assert_eq!(decode(&bytes[..bytes.len() - 1], 1000, Time(0), |_| {}), None);
     }
 }

@@ -1,95 +1,103 @@
-//! The layout of the store. A key starts with its table's letter; numbers are big-endian.
+//! The layout of the store. Numbers in keys are big-endian.
 //!
-//! | key                                        | value                           |
-//! |--------------------------------------------|---------------------------------|
-//! | `V`                                        | the format's version            |
-//! | `S` source                                 | a `Source`, as JSON             |
-//! | `B` host 0 boot 0                          | wall clock less boot clock      |
-//! | `I` or `O`, object, first start, hash      | a block of in- or out-edges     |
-//! | `F` object, hash                           | facts                           |
-//! | an `Index`, term, 0, object                | nothing                         |
-//!
-//! The hash is of the value, so writing a row again changes nothing, and no row replaces another.
+//! | table      | key                        | value                                       |
+//! |------------|----------------------------|---------------------------------------------|
+//! | `Manifest` | `S` source                 | a `Source`, as JSON                         |
+//! |            | `X` source                 | the times that retention dropped of it      |
+//! |            | `B` host 0 boot            | wall clock less boot clock                  |
+//! |            | `M` slice                  | a `Slice`                                   |
+//! |            | `G` slice                  | one whose rows are yet to be deleted        |
+//! |            | `N`, `H`                   | the next slice's number; the holds          |
+//! | `Pages`    | `P` slice, `Part`, number  | a `page`, what spilled from one, or `grams` |
+//! | `Objects`  | `O` object, `Class`, slice | a `Place`                                   |
+//! | `Terms`    | `Index`, term, 0, slice    | the ordinals of the objects that have it    |
 
-use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64;
+use super::SliceId;
+use super::terms::Index;
+use crate::ObjectId;
 
-use crate::{Direction, ObjectId, Time};
+pub(super) const SOURCE: u8 = b'S';
+pub(super) const DROPPED: u8 = b'X';
+pub(super) const BOOT: u8 = b'B';
+pub(super) const SLICE: u8 = b'M';
+pub(super) const GARBAGE: u8 = b'G';
+pub(super) const NEXT_SLICE: u8 = b'N';
+pub(super) const HOLDS: u8 = b'H';
 
-pub(crate) const VERSION: &[u8] = b"V";
-pub(crate) const SOURCES: &[u8] = b"S";
-pub(crate) const FACTS: &[u8] = b"F";
+/// All of an object's keys share this many bytes.
+pub(super) const OBJECT_PREFIX_LEN: usize = 9;
+const SLICE_LEN: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Index {
-    Path = b'p' as isize,
-    Exe = b'e' as isize,
-    Pid = b'n' as isize,
-    Address = b'a' as isize,
-    User = b'u' as isize,
-    /// A pid as the process's own namespace has it.
-    InnerPid = b'i' as isize,
-    Session = b's' as isize,
-    /// The ids of containers, and of pods.
-    Container = b'c' as isize,
+pub(super) enum Part {
+    Page = 0,
+    Spill = 1,
+    Grams = 2,
 }
 
-pub(crate) fn source(id: &str) -> Vec<u8> {
-    [SOURCES, id.as_bytes()].concat()
+/// Where an object has facts in a slice, one row stands for its edges there too. Elsewhere each
+/// direction has its own, so that a trace through a hub does not step over the other's.
+#[derive(Clone, Copy)]
+pub(super) enum Class {
+    Causes = 0,
+    Facts = 1,
+    Effects = 2,
 }
 
-pub(crate) fn boot(host: &str, boot: &str) -> Vec<u8> {
-    [b"B", host.as_bytes(), &[0], boot.as_bytes(), &[0]].concat()
+pub(super) fn manifest(letter: u8, name: &[u8]) -> Vec<u8> {
+    [&[letter], name].concat()
 }
 
-pub(crate) fn edges(direction: Direction, object: ObjectId) -> Vec<u8> {
-    let table = if direction == Direction::Back { b"I" } else { b"O" };
-    [&table[..], &object.0.to_be_bytes()].concat()
+pub(super) fn part(slice: SliceId, part: Part, number: u32) -> Vec<u8> {
+    [b"P", &slice.0.to_be_bytes()[..], &[part as u8], &number.to_be_bytes()].concat()
 }
 
-pub(crate) fn block(direction: Direction, object: ObjectId, start: Time, value: &[u8]) -> Vec<u8> {
-    [&edges(direction, object)[..], &start.0.to_be_bytes(), &hash(value)].concat()
+pub(super) fn parts(first: SliceId, last: SliceId) -> Range<Vec<u8>> {
+    part(first, Part::Page, 0)..part(last, Part::Grams, u32::MAX)
 }
 
-pub(crate) fn facts(object: ObjectId) -> Vec<u8> {
-    [FACTS, &object.0.to_be_bytes()].concat()
+pub(super) fn object(object: ObjectId, class: Class, slice: SliceId) -> Vec<u8> {
+    [b"O", &object.0.to_be_bytes()[..], &[class as u8], &slice.0.to_be_bytes()].concat()
 }
 
-pub(crate) fn fact_row(object: ObjectId, value: &[u8]) -> Vec<u8> {
-    [&facts(object)[..], &hash(value)].concat()
+/// The object and the class, if it is a key of `Objects`.
+pub(super) fn object_of(key: &[u8]) -> Option<(ObjectId, u8)> {
+    let (id, rest) = key.strip_prefix(b"O")?.split_first_chunk()?;
+    Some((ObjectId(u64::from_be_bytes(*id)), *rest.first()?))
 }
 
-pub(crate) fn term_prefix(index: Index, start: &[u8]) -> Vec<u8> {
-    [&[index as u8], start].concat()
+pub(super) fn object_range(id: ObjectId, first: Class, last: Class) -> Range<Vec<u8>> {
+    object(id, first, SliceId(0))..object(id, last, SliceId(u32::MAX))
 }
 
-pub(crate) fn term(index: Index, term: &[u8], object: ObjectId) -> Vec<u8> {
-    [&[index as u8], term, &[0], &object.0.to_be_bytes()].concat()
+pub(super) fn term(index: Index, term: &[u8], slice: SliceId) -> Vec<u8> {
+    [&[index as u8], term, &[0], &slice.0.to_be_bytes()].concat()
 }
 
-/// The rest of the term, and the object, in what follows a term's prefix.
-pub(crate) fn split_term(rest: &[u8]) -> Option<(&[u8], ObjectId)> {
-    let (term, object) = rest.split_last_chunk()?;
-    Some((term.strip_suffix(&[0]).unwrap_or(term), ObjectId(u64::from_be_bytes(*object))))
+/// Holds the terms from `first` to `last`, and may hold longer ones that start as they do.
+pub(super) fn terms(index: Index, first: &[u8], last: &[u8]) -> Range<Vec<u8>> {
+    term(index, first, SliceId(0))..term(index, last, SliceId(u32::MAX))
 }
 
-pub(crate) fn leading_number(rest: &[u8]) -> Option<u64> {
-    rest.first_chunk().copied().map(u64::from_be_bytes)
+pub(super) fn term_of(key: &[u8]) -> Option<&[u8]> {
+    key.get(1..key.len().checked_sub(SLICE_LEN + 1)?)
 }
 
-/// Starts the term of each of the address's ports.
-pub(crate) fn address_term(address: IpAddr) -> Vec<u8> {
-    match address {
-        IpAddr::V4(address) => address.to_ipv6_mapped().octets().to_vec(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    }
+/// Of a key in `Objects` or `Terms`.
+pub(super) fn slice_of(key: &[u8]) -> Option<SliceId> {
+    key.last_chunk().map(|&bytes| SliceId(u32::from_be_bytes(bytes)))
 }
 
-pub(crate) fn endpoint_term(endpoint: SocketAddr) -> Vec<u8> {
-    [&address_term(endpoint.ip())[..], &endpoint.port().to_be_bytes()].concat()
+/// `prefix` has some byte other than 0xff.
+pub(super) fn starting_with(prefix: Vec<u8>) -> Range<Vec<u8>> {
+    let mut end = prefix.clone();
+    while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+    end.last_mut().into_iter().for_each(|byte| *byte += 1);
+    prefix..end
 }
 
-fn hash(value: &[u8]) -> [u8; 8] {
-    xxh3_64(value).to_be_bytes()
+pub(super) fn everything() -> Range<Vec<u8>> {
+    Vec::new()..vec![u8::MAX]
 }

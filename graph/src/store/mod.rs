@@ -1,190 +1,134 @@
 //! The graph on disk. `keys` has the layout.
 //!
-//! Rows are only added, and adding one twice changes nothing. An import first stores its source
-//! with a gap, and replaces that with the cursor last, so one that crashed is visible in answers
-//! and can simply be run again.
+//! The store is a set of *slices*, which never change, and a manifest that lists them. A slice and
+//! its line in the manifest commit together. A reader keeps the manifest that it began with, and a
+//! slice's rows are deleted only once no reader has it, so each query sees one moment.
+//!
+//! An import first stores its source with a gap, and replaces that last, so one that crashed is
+//! visible in answers and can simply be run again.
 
 mod backend;
 mod batch;
 mod block;
-pub(crate) mod keys;
+mod cache;
+mod edges;
+mod folder;
+mod grams;
+mod index;
+mod keys;
+mod manifest;
+mod pack;
+mod page;
+mod place;
+mod reader;
 mod rocks;
+pub(crate) mod terms;
+mod varint;
+mod write;
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use batch::Batch;
+pub(crate) use edges::Edges;
+pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
+pub(crate) use place::Place;
+pub(crate) use reader::{Located, Reader, Sides};
 
 use self::backend::Backend;
-use self::keys::Index;
+use self::cache::Caches;
 use self::rocks::Rocks;
-use crate::object::Object;
-use crate::{Direction, Edge, Error, Fact, ObjectId, Result, Source, Span, Time};
+use crate::{Result, Source};
 
-const FORMAT: &[u8] = b"2";
+/// Its clones are the same store.
+#[derive(Clone)]
+pub struct Graph(Arc<Shared>);
 
-pub struct Graph {
+struct Shared {
     backend: Box<dyn Backend>,
+    caches: Caches,
+    manifest: Mutex<Arc<Manifest>>,
+    /// Held from reading the manifest until a change to it is made.
+    writing: Mutex<()>,
+    /// Held while slices are dropped, held or restored.
+    keeping: Mutex<()>,
+    /// The sources that are being added to.
+    importing: Mutex<BTreeSet<String>>,
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Graph {
     /// Opens the store for writing, which one process at a time can, and makes it if need be.
     pub fn open(folder: &Path) -> Result<Self> {
-        let graph = Self { backend: Box::new(Rocks::open(folder)?) };
-        if !graph.has_format(folder)? {
-            graph.backend.write(&[(keys::VERSION.to_vec(), FORMAT.to_vec())])?;
-        }
-        Ok(graph)
+        Self::on(Box::new(Rocks::open(folder)?))
     }
 
-    /// Works beside a writer, and sees what that had made durable by now.
+    /// Works beside a writer, and sees what that had written by now.
     pub fn open_read_only(folder: &Path) -> Result<Self> {
-        let graph = Self { backend: Box::new(Rocks::open_read_only(folder)?) };
-        graph.has_format(folder)?;
-        Ok(graph)
+        Self::on(Box::new(Rocks::open_read_only(folder)?))
     }
 
-    fn has_format(&self, folder: &Path) -> Result<bool> {
-        match self.get(keys::VERSION.to_vec())? {
-            Some(format) if format != FORMAT => Err(Error::Format(folder.to_owned())),
-            found => Ok(found.is_some()),
-        }
+    fn on(backend: Box<dyn Backend>) -> Result<Self> {
+        let manifest = Mutex::new(Arc::new(Manifest::load(&*backend)?));
+        let (caches, writing, keeping, importing) = Default::default();
+        Ok(Self(Arc::new(Shared { backend, caches, manifest, writing, keeping, importing })))
     }
 
-    fn get(&self, key: Vec<u8>) -> Result<Option<Vec<u8>>> {
-        let mut found = None;
-        self.backend.scan(&[key], &mut |_, rest, value| {
-            found = rest.is_empty().then(|| value.to_vec());
-            Ok(Break(()))
-        })?;
-        Ok(found)
+    pub(crate) fn manifest(&self) -> Arc<Manifest> {
+        lock(&self.0.manifest).clone()
     }
 
-    /// Returns how many edges the batch held.
-    pub fn write(&self, batch: Batch) -> Result<u64> {
-        let (rows, edges) = batch.into_rows();
-        self.backend.write(&rows).map(|()| edges)
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.0, self.manifest())
+    }
+
+    pub(crate) fn keeping(&self) -> MutexGuard<'_, ()> {
+        lock(&self.0.keeping)
+    }
+
+    pub(crate) fn importing(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        lock(&self.0.importing)
     }
 
     pub fn put_source(&self, source: &Source) -> Result<()> {
-        let value = serde_json::to_vec(source).expect("a source is plain data");
-        self.backend.write(&[(keys::source(&source.id), value)])
+        self.change(vec![Change::Source(source.clone())])
     }
 
     /// Makes all writes so far durable.
     pub fn sync(&self) -> Result<()> {
-        self.backend.sync()
+        self.0.backend.sync()
+    }
+
+    /// Does that in the form that is smallest and quickest to open, which takes longer.
+    pub fn settle(&self) -> Result<()> {
+        self.0.backend.settle()
     }
 
     pub fn source(&self, id: &str) -> Result<Option<Source>> {
-        self.get(keys::source(id))?.as_deref().map(parse_source).transpose()
+        Ok(self.manifest().sources.get(id).map(|source| Source::clone(source)))
     }
 
     pub fn sources(&self) -> Result<Vec<Source>> {
-        let mut sources = Vec::new();
-        self.backend.scan(&[keys::SOURCES.to_vec()], &mut |_, _, value| {
-            sources.push(parse_source(value)?);
-            Ok(Continue(()))
-        })?;
-        Ok(sources)
+        Ok(self.manifest().sources.values().map(|source| Source::clone(source)).collect())
     }
 
     /// What to add to a boot's clock to get a `Time`. The first offer stands, so that a step of
     /// the wall clock between two recordings reorders nothing.
     pub fn clock_offset(&self, host: &str, boot: &str, offer_ns: i128) -> Result<i128> {
-        let key = keys::boot(host, boot);
-        if let Some(value) = self.get(key.clone())? {
-            let bytes = value.try_into().map_err(|_| Error::Corrupt("a clock offset"))?;
-            return Ok(i128::from_be_bytes(bytes));
-        }
-        self.backend.write(&[(key, offer_ns.to_be_bytes().to_vec())]).map(|()| offer_ns)
+        self.offer_clock_offset(format!("{host}\0{boot}"), offer_ns)
+    }
+
+    pub(crate) fn take_clock_offsets(&self, other: &Manifest) -> Result<()> {
+        let mut offers = other.clock_offsets.iter();
+        offers.try_for_each(|(boot, &ns)| self.offer_clock_offset(boot.clone(), ns).map(drop))
     }
 
     pub(crate) fn bytes_on_disk(&self) -> Result<u64> {
-        self.backend.bytes_on_disk()
+        self.0.backend.bytes_on_disk()
     }
-
-    /// One for each id, with no facts if none are stored.
-    pub(crate) fn objects(&self, ids: &[ObjectId]) -> Result<Vec<Object>> {
-        let prefixes: Vec<_> = ids.iter().map(|&id| keys::facts(id)).collect();
-        let mut facts = vec![Vec::new(); ids.len()];
-        self.backend.scan(&prefixes, &mut |index, _, value| {
-            facts[index].extend(parse_facts(value)?);
-            Ok(Continue(()))
-        })?;
-        Ok(ids.iter().zip(facts).map(|(&id, facts)| Object::new(id, facts)).collect())
-    }
-
-    pub(crate) fn for_each_object(&self, mut visit: impl FnMut(Object)) -> Result<()> {
-        let (mut current, mut facts) = (None, Vec::new());
-        self.backend.scan(&[keys::FACTS.to_vec()], &mut |_, rest, value| {
-            let id = ObjectId(keys::leading_number(rest).ok_or(Error::Corrupt("a fact's key"))?);
-            if let Some(done) = current.replace(id).filter(|&done| done != id) {
-                visit(Object::new(done, std::mem::take(&mut facts)));
-            }
-            facts.extend(parse_facts(value)?);
-            Ok(Continue(()))
-        })?;
-        if let Some(id) = current {
-            visit(Object::new(id, facts));
-        }
-        Ok(())
-    }
-
-    /// For each object, the edges that lead on from it and overlap `wanted`, in time order.
-    pub(crate) fn edges(
-        &self,
-        ids: &[ObjectId],
-        direction: Direction,
-        wanted: Span,
-    ) -> Result<Vec<Vec<Edge>>> {
-        let prefixes: Vec<_> = ids.iter().map(|&id| keys::edges(direction, id)).collect();
-        let mut edges = vec![Vec::new(); ids.len()];
-        self.backend.scan(&prefixes, &mut |index, rest, value| {
-            let start = Time(keys::leading_number(rest).ok_or(Error::Corrupt("a block's key"))?);
-            if start > wanted.end {
-                return Ok(Break(()));
-            }
-            block::decode(value, ids[index], direction, start, wanted, &mut edges[index])
-                .map(Continue)
-                .ok_or(Error::Corrupt("a block of edges"))
-        })?;
-        for edges in &mut edges {
-            block::close(edges, wanted);
-            edges.sort();
-            edges.dedup();
-        }
-        Ok(edges)
-    }
-
-    /// The objects that have exactly this term.
-    pub(crate) fn find(&self, index: Index, term: &[u8]) -> Result<Vec<ObjectId>> {
-        let mut found = Vec::new();
-        self.scan_index(index, &[term, &[0]].concat(), |rest, object| {
-            found.extend(rest.is_empty().then_some(object));
-            Continue(())
-        })?;
-        Ok(found)
-    }
-
-    /// Visits the rest of each term that begins with `start`, and its object.
-    pub(crate) fn scan_index(
-        &self,
-        index: Index,
-        start: &[u8],
-        mut visit: impl FnMut(&[u8], ObjectId) -> ControlFlow<()>,
-    ) -> Result<()> {
-        // A key that is too short to split is of a shorter term, whose id happens to match.
-        self.backend.scan(&[keys::term_prefix(index, start)], &mut |_, rest, _| {
-            Ok(keys::split_term(rest).map_or(Continue(()), |(rest, object)| visit(rest, object)))
-        })
-    }
-}
-
-fn parse_source(value: &[u8]) -> Result<Source> {
-    serde_json::from_slice(value).map_err(|_| Error::Corrupt("a source"))
-}
-
-fn parse_facts(value: &[u8]) -> Result<Vec<Fact>> {
-    postcard::from_bytes(value).map_err(|_| Error::Corrupt("an object's facts"))
 }

@@ -1,120 +1,183 @@
-//! The RocksDB backend.
-//!
-//! It keeps no write-ahead log: the imported log is one already. There is one column family, so
-//! memory reaches the disk in the order in which it was written.
+//! The RocksDB backend: a column family for each table, and one write-ahead log for all.
 
-use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
-use nix::sys::statvfs::statvfs;
-use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
+    LogLevel, Options, ReadOptions, SliceTransform, WriteBatch,
+};
 
-use super::backend::{Backend, Row, Visitor};
+use super::backend::{Backend, Row, Table, Visitor};
+use super::folder::Folder;
+use super::keys;
 use crate::{Error, Result};
 
-const SUBFOLDER: &str = "graph";
-const SPARE_BYTES: u64 = 4 << 20;
-/// A reader can meet a writer's compaction halfway, and find a file gone.
-const READ_ONLY_ATTEMPTS: usize = 3;
+const TABLES: [Table; 5] =
+    [Table::Manifest, Table::Pages, Table::Objects, Table::Terms, Table::Loose];
+const MIB: usize = 1 << 20;
+const CACHE_BYTES: usize = 96 * MIB;
+const COMPACTION_POLL: Duration = Duration::from_millis(10);
+const READ_ONLY_ATTEMPTS: usize = 50;
 
 pub(crate) struct Rocks {
     db: DB,
-    folder: PathBuf,
+    folder: Folder,
+}
+
+fn name(table: Table) -> &'static str {
+    ["default", "pages", "objects", "terms", "loose"][table as usize]
 }
 
 fn options() -> Options {
     let mut options = Options::default();
-    options.set_compression_type(DBCompressionType::Lz4);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
+    options.set_max_total_wal_size(96 * MIB as u64);
+    options.set_manifest_preallocation_size(0);
+    options.set_max_file_opening_threads(1);
+    options.set_stats_dump_period_sec(0);
     options
 }
 
-fn explain(folder: &Path, error: impl ToString) -> Error {
-    let (folder, text) = (folder.to_owned(), error.to_string());
-    if text.contains("No space left") || text.contains("quota exceeded") {
-        Error::Full(folder)
-    } else if text.contains("Permission denied") {
-        Error::Denied(folder)
-    } else if text.contains("While lock file") || text.contains("lock hold by") {
-        Error::Locked(folder)
-    } else {
-        Error::Backend(folder, text)
-    }
-}
-
-/// RocksDB 7 can abort when a flush meets a full disk, so writing stops before that.
-fn check_room(folder: &Path, bytes: u64) -> Result<()> {
-    let free = statvfs(folder)
-        .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
-    if free < bytes + SPARE_BYTES { Err(Error::Full(folder.to_owned())) } else { Ok(()) }
+fn families() -> impl Iterator<Item = ColumnFamilyDescriptor> {
+    let cache = Cache::new_lru_cache(CACHE_BYTES);
+    TABLES.into_iter().map(move |table| {
+        let (mut options, mut blocks) = (Options::default(), BlockBasedOptions::default());
+        let (compression, block_bytes, buffer_bytes) = match table {
+            Table::Pages => (DBCompressionType::Zstd, 8 << 10, 32 * MIB),
+            Table::Terms => (DBCompressionType::Zstd, 16 << 10, 32 * MIB),
+            // A trace reads one row of a block, for each of its nodes.
+            Table::Objects => (DBCompressionType::Lz4, 2 << 10, 32 * MIB),
+            Table::Manifest | Table::Loose => (DBCompressionType::Lz4, 4 << 10, 2 * MIB),
+        };
+        if table == Table::Objects {
+            let prefix = SliceTransform::create_fixed_prefix(keys::OBJECT_PREFIX_LEN);
+            options.set_prefix_extractor(prefix);
+            options.set_optimize_filters_for_hits(true);
+            blocks.set_bloom_filter(10.0, false);
+            blocks.set_whole_key_filtering(false);
+        }
+        blocks.set_block_cache(&cache);
+        blocks.set_block_size(block_bytes);
+        options.set_block_based_table_factory(&blocks);
+        options.set_compression_type(compression);
+        options.set_write_buffer_size(buffer_bytes);
+        options.set_level_compaction_dynamic_level_bytes(true);
+        ColumnFamilyDescriptor::new(name(table), options)
+    })
 }
 
 impl Rocks {
-    /// Takes the store's lock. The graph holds command lines, so only its owner may read it.
-    pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(SUBFOLDER);
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        made.map_err(|error| explain(folder, error))?;
-        check_room(folder, 0)?;
+    /// Takes the store's lock.
+    pub fn open(data: &Path) -> Result<Self> {
+        let folder = Folder::make(data)?;
+        let logs = folder.files()?.into_iter().filter(|(name, _)| name.ends_with(".log"));
+        folder.check_room(logs.map(|(_, bytes)| bytes).sum(), 0)?;
         let mut options = options();
         options.create_if_missing(true);
-        let db = DB::open(&options, path).map_err(|error| explain(folder, error))?;
-        Ok(Self { db, folder: folder.to_owned() })
+        options.create_missing_column_families(true);
+        let db = DB::open_cf_descriptors(&options, &folder.path, families());
+        Ok(Self { db: db.map_err(|error| folder.explain(error))?, folder })
     }
 
     /// Needs no lock, and sees the store as it is now.
-    pub fn open_read_only(folder: &Path) -> Result<Self> {
-        let path = folder.join(SUBFOLDER);
-        match fs::metadata(path.join("CURRENT")) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Error::NoStore(folder.to_owned()));
-            }
-            found => found.map_err(|error| explain(folder, error))?,
+    pub fn open_read_only(data: &Path) -> Result<Self> {
+        let folder = Folder::find(data)?;
+        let listing = || {
+            let files = folder.files()?.into_iter();
+            Ok::<_, Error>(Vec::from_iter(files.filter(|(name, _)| name.starts_with("MANIFEST"))))
         };
-        let open = || DB::open_for_read_only(&options(), &path, false);
-        let opened = (1..READ_ONLY_ATTEMPTS).fold(open(), |opened, _| opened.or_else(|_| open()));
-        Ok(Self { db: opened.map_err(|error| explain(folder, error))?, folder: folder.to_owned() })
+        // A writer that flushes meanwhile deletes files, and rows could go unseen with them.
+        for _ in 0..READ_ONLY_ATTEMPTS {
+            let before = listing()?;
+            let db = DB::open_cf_descriptors_read_only(&options(), &folder.path, families(), false);
+            match db {
+                _ if listing()? != before => {}
+                Ok(db) => return Ok(Self { db, folder }),
+                // Its making was cut short.
+                Err(error) if error.as_ref().contains("Column family not found") => {
+                    return Err(Error::NoStore(data.to_owned()));
+                }
+                Err(error) => return Err(folder.explain(error)),
+            }
+        }
+        Err(Error::Locked(data.to_owned()))
+    }
+
+    fn family(&self, table: Table) -> &ColumnFamily {
+        self.db.cf_handle(name(table)).expect("every table is opened")
+    }
+
+    fn total(&self, property: &str) -> u64 {
+        let of = |table| self.db.property_int_value_cf(self.family(table), property).ok()?;
+        TABLES.into_iter().filter_map(of).sum()
     }
 }
 
 impl Backend for Rocks {
     fn write(&self, rows: &[Row]) -> Result<()> {
-        let mut batch = WriteBatch::default();
-        for (key, value) in rows {
-            batch.put(key, value);
+        let (mut batch, families) = (WriteBatch::default(), TABLES.map(|table| self.family(table)));
+        for Row { table, key, value } in rows {
+            match value {
+                Some(value) => batch.put_cf(families[*table as usize], key, value),
+                None => batch.delete_cf(families[*table as usize], key),
+            }
         }
-        let unflushed =
-            self.db.property_int_value("rocksdb.cur-size-all-mem-tables").ok().flatten();
-        check_room(&self.folder, batch.size_in_bytes() as u64 + unflushed.unwrap_or(0))?;
-        let mut options = WriteOptions::default();
-        options.disable_wal(true);
-        self.db.write_opt(batch, &options).map_err(|error| explain(&self.folder, error))
+        // What drops slices may use the room that is kept spare.
+        let frees = rows.iter().any(|row| row.value.is_none());
+        let stored = if frees { 0 } else { self.total("rocksdb.live-sst-files-size") };
+        let unflushed = self.total("rocksdb.cur-size-all-mem-tables");
+        self.folder.check_room(2 * batch.size_in_bytes() as u64 + unflushed / 2, stored)?;
+        self.db.write(batch).map_err(|error| self.folder.explain(error))
     }
 
     fn sync(&self) -> Result<()> {
-        self.db.flush().map_err(|error| explain(&self.folder, error))
+        self.db.flush_wal(true).map_err(|error| self.folder.explain(error))
     }
 
-    fn scan(&self, prefixes: &[Vec<u8>], visit: &mut Visitor<'_>) -> Result<()> {
-        let mut rows = self.db.raw_iterator();
-        for (index, prefix) in prefixes.iter().enumerate() {
-            rows.seek(prefix);
+    fn settle(&self) -> Result<()> {
+        self.sync()?;
+        let flushed = TABLES.into_iter().try_for_each(|table| self.db.flush_cf(self.family(table)));
+        flushed.map_err(|error| self.folder.explain(error))?;
+        // Closing would throw a compaction away, and short imports would never get one done.
+        while self.total("rocksdb.num-running-compactions") > 0 {
+            thread::sleep(COMPACTION_POLL);
+        }
+        Ok(())
+    }
+
+    fn reclaim(&self, table: Table, keys: Range<Vec<u8>>) -> Result<()> {
+        self.db.compact_range_cf(self.family(table), Some(keys.start), Some(keys.end));
+        Ok(())
+    }
+
+    fn get(&self, table: Table, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        let (family, options) = (self.family(table), ReadOptions::default());
+        let values = keys.iter().map(|key| self.db.get_cf_opt(family, key, &options));
+        values.map(|value| value.map_err(|error| self.folder.explain(error))).collect()
+    }
+
+    fn scan(&self, table: Table, ranges: &[Range<Vec<u8>>], visit: &mut Visitor<'_>) -> Result<()> {
+        let mut options = ReadOptions::default();
+        options.set_prefix_same_as_start(table == Table::Objects);
+        let mut rows = self.db.raw_iterator_cf_opt(self.family(table), options);
+        for (index, range) in ranges.iter().enumerate() {
+            rows.seek(&range.start);
             while let Some((key, value)) = rows.item() {
-                match key.strip_prefix(prefix.as_slice()) {
-                    Some(rest) if visit(index, rest, value)?.is_continue() => rows.next(),
-                    _ => break,
+                if key >= &range.end[..] || visit(index, key, value)?.is_break() {
+                    break;
                 }
+                rows.next();
             }
-            rows.status().map_err(|error| explain(&self.folder, error))?;
+            rows.status().map_err(|error| self.folder.explain(error))?;
         }
         Ok(())
     }
 
     fn bytes_on_disk(&self) -> Result<u64> {
-        let files = self.db.live_files().map_err(|error| explain(&self.folder, error))?;
-        Ok(files.iter().map(|file| file.size as u64).sum())
+        Ok(self.folder.files()?.iter().map(|(_, bytes)| bytes).sum())
     }
 }

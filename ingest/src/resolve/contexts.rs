@@ -1,10 +1,10 @@
 //! A process's credentials, login, namespaces and cgroup, and how they change.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use backtrail_event::Context;
 use backtrail_graph::{Deed, ObjectId};
+use foldhash::HashMap;
 
 use super::Resolver;
 use super::names::plain;

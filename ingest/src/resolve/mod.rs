@@ -17,7 +17,9 @@ mod units;
 use std::collections::HashMap;
 
 use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind, What};
-use backtrail_graph::{Batch, Description, Detail, Edge, Graph, ObjectId, Op, Result, Span, Time};
+use backtrail_graph::{
+    Appender, Batch, Description, Detail, Edge, ObjectId, Op, Result, Span, Time,
+};
 
 use self::mappings::Mapped;
 use self::names::Names;
@@ -53,9 +55,9 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(origin: Origin, earlier: &'a Graph, start: Time, redaction: Redaction) -> Self {
+    pub fn new(origin: Origin, store: Appender<'a>, start: Time, redaction: Redaction) -> Self {
         Self {
-            names: Names::new(origin, earlier),
+            names: Names::new(origin, store),
             processes: Processes::default(),
             redaction,
             arguments: HashMap::new(),
@@ -78,6 +80,10 @@ impl<'a> Resolver<'a> {
 
     pub fn batch(&mut self) -> &mut Batch {
         &mut self.names.out
+    }
+
+    pub fn store(&mut self) -> &mut Appender<'a> {
+        &mut self.names.store
     }
 
     /// Takes note of an event before its turn. What the agent finds out comes after the first record
@@ -193,9 +199,14 @@ impl<'a> Resolver<'a> {
     /// Adds to the batch all that waits, with no end to the flows that are going on.
     pub fn publish(&mut self) -> Result<()> {
         self.close_instant()?;
+        self.publish_flows();
+        self.names.publish()
+    }
+
+    /// Adds only those flows, so that each is in the slice in which it began.
+    pub fn publish_flows(&mut self) {
         self.publish_copies();
         self.processes.publish(&mut self.names.out);
-        self.names.publish()
     }
 
     /// Keeps every table within its bound. The batch must be written next.

@@ -4,13 +4,12 @@
 //! edges and facts wait until a later record shows what is at that path. If none does, earlier
 //! recordings are asked, and failing that the stand-in becomes a node of its own.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use backtrail_event::{Name, Path};
 use backtrail_graph::text::{CUT_PATH, follow_links, name_in};
-use backtrail_graph::{
-    Batch, Description, Detail, Edge, Graph, Kind, ObjectId, Result, Time, query,
-};
+use backtrail_graph::{Appender, Batch, Description, Detail, Edge, Kind, ObjectId, Result, Time};
+use foldhash::{HashMap, HashSet};
 
 use super::Origin;
 
@@ -22,6 +21,8 @@ const MAX_REMEMBERED_RENAMES: usize = 4096;
 const MAX_NAMES: usize = 250_000;
 /// How much a stand-in keeps for its file, once that has gone to the store.
 const MAX_WAITING: usize = 256;
+/// A log names a file again in each window, which would pile up on the files that all processes use.
+const DESCRIBE_EVERY_NS: u64 = 24 * 3600 * 1_000_000_000;
 
 struct StandIn {
     first_path: Vec<u8>,
@@ -35,11 +36,13 @@ struct StandIn {
 pub(super) struct Names<'a> {
     pub origin: Origin,
     pub out: Batch,
-    /// What was imported before.
-    earlier: &'a Graph,
+    /// Takes the batches, and knows what was imported before.
+    pub store: Appender<'a>,
     holders: BTreeMap<Vec<u8>, ObjectId>,
     /// The path by which each file was last seen.
     pub paths: HashMap<ObjectId, Vec<u8>>,
+    /// When each was last described by that path.
+    described: HashMap<ObjectId, Time>,
     pub link_targets: HashMap<ObjectId, Vec<u8>>,
     stand_ins: HashMap<ObjectId, StandIn>,
     /// The stand-ins that have something which has not gone to the store.
@@ -58,16 +61,17 @@ pub(super) fn plain(path: &Path) -> Vec<u8> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(origin: Origin, earlier: &'a Graph) -> Self {
+    pub fn new(origin: Origin, store: Appender<'a>) -> Self {
         Self {
             origin,
             out: Batch::default(),
-            earlier,
+            store,
             holders: BTreeMap::new(),
-            paths: HashMap::new(),
-            link_targets: HashMap::new(),
-            stand_ins: HashMap::new(),
-            unpublished: HashSet::new(),
+            paths: HashMap::default(),
+            described: HashMap::default(),
+            link_targets: HashMap::default(),
+            stand_ins: HashMap::default(),
+            unpublished: HashSet::default(),
             container: Vec::new(),
             moves_left: MAX_MOVES,
             has_stale_names: false,
@@ -104,6 +108,18 @@ impl<'a> Names<'a> {
 
     pub fn holder(&self, path: &[u8]) -> Option<ObjectId> {
         self.holders.get(path).copied()
+    }
+
+    /// Whether the store has yet to hear that the kernel has shown `file` at `path`.
+    pub fn is_news(&mut self, file: ObjectId, path: &[u8], time: Time) -> bool {
+        let is_fresh = |last: &Time| time.0.saturating_sub(last.0) < DESCRIBE_EVERY_NS;
+        let is_known = self.described.get(&file).is_some_and(is_fresh)
+            && self.paths.get(&file).is_some_and(|last| last == path)
+            && self.holder(path) == Some(file);
+        if !is_known {
+            self.described.insert(file, time);
+        }
+        !is_known
     }
 
     /// The kernel has shown that `path` leads to `file`.
@@ -181,7 +197,7 @@ impl<'a> Names<'a> {
         let here =
             self.holders.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
         // This log knows better where the files that it has seen are by now.
-        let earlier = query::holders_under(self.earlier, &self.origin.host, folder, time)?;
+        let earlier = self.store.holders_under(folder, time)?;
         self.moves_left = self.moves_left.saturating_sub(earlier.len().max(here.clone().count()));
         let earlier = earlier.iter().filter(|(_, file)| !self.paths.contains_key(file));
         let all = earlier.map(|(path, file)| (path, file)).chain(here);
@@ -235,8 +251,7 @@ impl<'a> Names<'a> {
             let file = match published.2 {
                 Some(file) => file,
                 None if is_new => id,
-                None => query::holder(self.earlier, &self.origin.host, first_path, *first_time)?
-                    .unwrap_or(id),
+                None => self.store.holder(first_path, *first_time)?.unwrap_or(id),
             };
             if file == id && !self.link_targets.contains_key(&id) {
                 self.out.fact(
@@ -263,6 +278,7 @@ impl<'a> Names<'a> {
         if self.holders.len().max(self.paths.len()) > MAX_NAMES {
             self.publish()?;
             (self.holders, self.paths, self.link_targets, self.stand_ins) = Default::default();
+            self.described.clear();
         }
         Ok(())
     }

@@ -44,9 +44,13 @@ impl Resolver<'_> {
     }
 
     pub(super) fn file(&mut self, key: Key, inode: u64, path: &Path) {
-        let (file, name) =
-            (self.describe(key, Description::File { inode: Some(inode) }), self.names.spell(path));
+        let (file, name) = (self.names.origin.object(key), self.names.spell(path));
         self.names.has_other_roots |= path.is_from_own_root;
+        let is_lasting = file.kind() == Kind::File && !path.is_unlinked && !path.bytes.is_empty();
+        if is_lasting && !self.names.is_news(file, &name, self.instant) {
+            return;
+        }
+        self.describe(key, Description::File { inode: Some(inode) });
         // Every terminal's master is opened by one name.
         if file.kind() == Kind::Terminal && name.ends_with(b"/ptmx") {
             return;

@@ -1,10 +1,11 @@
 //! The live process images.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use backtrail_event::{Context, Owner, Range, Unit};
 use backtrail_graph::{Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time};
+use foldhash::{HashMap, HashSet};
 
 use super::mappings::{Mapped, Mappings};
 use super::units::Memory;
@@ -46,7 +47,7 @@ impl Process {
             deeds: BTreeMap::new(),
             mappings,
             memory: Memory::default(),
-            described_units: HashSet::new(),
+            described_units: HashSet::default(),
             children: VecDeque::new(),
         }
     }
@@ -56,7 +57,6 @@ impl Process {
 pub(super) struct Processes {
     live: HashMap<ObjectId, Process>,
     pub user_names: HashMap<u32, Vec<u8>>,
-
     described_users: HashSet<(u32, bool)>,
 }
 

@@ -1,8 +1,8 @@
 //! The tables stay within their bounds, and what they forget is not lost to traces.
 
 use backtrail_event::{Owner, Path, Range};
-use backtrail_graph::Direction;
 use backtrail_graph::query::{self, Target, Trace};
+use backtrail_graph::{Direction, Graph};
 
 use super::*;
 
@@ -38,7 +38,7 @@ impl<'a> Stage<'a> {
             graph,
             resolver: Resolver::new(
                 Origin::new("host", "boot", 0),
-                graph,
+                Appender::new(graph, "log", "host").unwrap(),
                 Time::MIN,
                 Redaction::none(),
             ),

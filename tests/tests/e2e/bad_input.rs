@@ -59,7 +59,14 @@ fn a_bad_question_gets_a_remedy() {
     fails_with(&scene, "$B back reprot", &["nothing recorded matches", &scene.path("report")]);
     fails_with(&scene, "$B forward proc:0", &["proc:0", "search"]);
     fails_with(&scene, "$B back net:nowhere", &["no IP address", "net:IP[:PORT]"]);
-    assert_eq!(scene.json(&["search", "file:reprot"]), json!({"nodes": [], "cursor": null}));
+    assert_eq!(scene.json(&["search", "file:reprot"])["nodes"], json!([]));
+    fails_with(&scene, "$B search a --cursor x", &["not a cursor"]);
+    fails_with(&scene, "$B search a --since now --until '1h ago'", &["swap"]);
+    fails_with(&scene, "$B show '/*'", &["several nodes", "search"]);
+    fails_with(&scene, "$B status --format csv", &["use text or json"]);
+    fails_with(&scene, "$B prune", &["--max-age"]);
+    fails_with(&scene, "$B restore nowhere", &["no store", "nowhere"]);
+    fails_with(&scene, "$B status --server nowhere", &["http://"]);
 }
 
 #[test]
@@ -117,7 +124,15 @@ put(name, get('a')); os.execv('/bin/cat', [name, '--', name])
             );
         }
     }
-    let path = scene.json(&["search", "evil"])["nodes"][0]["path"].clone();
+    for format in ["opm", "prov", "dot", "csv"] {
+        let text = scene.run(&["forward", "a", "--format", format]);
+        assert!(
+            text.contains("evil") && !text.contains(['\x1b', '\u{9b}', '\u{202e}']),
+            "{text:?}"
+        );
+    }
+    assert!(!scene.run(&["show", "*evil*"]).contains(['\x1b', '\u{9b}', '\u{202e}']));
+    let path = scene.json(&["search", "file:*evil*"])["nodes"][0]["path"].clone();
     assert_eq!(path, scene.path("evil\x1b[2J\n\\xff\\\\\u{9b}\u{202e}"));
     assert_eq!(scene.sources(path.as_str().unwrap()), "a");
 }

@@ -146,6 +146,12 @@ fn a_collecting_server_answers_live_and_recovers_from_a_kill() {
     assert_ne!(await_sources(&scene, &server, "late", "b")["gaps"], json!([]));
     run("cat late d > again");
     await_sources(&scene, &server, "again", "bd");
+
+    // The first server's log gives the same flows as if it had been imported in one go.
+    let reads =
+        |data| scene.json(&["forward", "a", "--data", data])["edges"].as_array().unwrap().len();
+    scene.run(&["import", log.path().to_str().unwrap(), "--data", "fresh"]);
+    assert_eq!(reads("store"), reads("fresh"));
 }
 
 #[test]

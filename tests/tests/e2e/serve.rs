@@ -1,18 +1,77 @@
 //! The REST API.
 
 use backtrail_tests::{Scene, Server};
+use serde_json::Value;
 
 #[test]
 fn the_routes_answer_as_the_commands_do() {
     let scene = Scene::default();
-    scene.record_shell(&[], "cat a > out");
+    scene.record_shell(&[], "cat a > x; cat x b > out");
+    let [a, out] = ["a", "out"].map(|name| scene.path(name));
+    let id = scene.search("file:x")[0]["id"].as_str().unwrap().to_owned();
+    let cases = [
+        (format!("trace/back?target=file:{out}&view=story&at=now"), "back out --view story"),
+        (format!("trace/forward?target={a}&max-nodes=2"), "forward a --max-nodes 2"),
+        (
+            format!("trace/back?target={out}&exclude=x&exclude=/usr"),
+            "back out --exclude x --exclude /usr",
+        ),
+        (format!("trace/path?from={a}&to={out}"), "path a out"),
+        ("search?query=exe:cat&query=arg:b&limit=1".to_owned(), "search exe:cat arg:b --limit 1"),
+        (format!("nodes/{id}?limit=2"), "show x --limit 2"),
+    ];
+    let ask = |command: &str, flags: &[&str]| {
+        scene.json(&[&Vec::from_iter(command.split(' ')), flags].concat())
+    };
+    let alone = Vec::from_iter(cases.iter().map(|(_, command)| ask(command, &[])));
+    assert_eq!(scene.names(&alone[3]), ["a", "out", "x"].map(str::to_owned).into());
+
     let server = Server::start(&scene);
-    let ok = "200 application/json".to_owned();
-    let back =
-        server.get(&format!("trace/back?target=file:{}&view=story&at=now", scene.path("out")), &[]);
-    assert_eq!(back, (ok.clone(), scene.json(&["back", "out", "--view", "story"])));
-    let forward = server.get(&format!("trace/forward?target={}&max-nodes=2", scene.path("a")), &[]);
-    assert_eq!(forward, (ok, scene.json(&["forward", "a", "--max-nodes", "2"])));
+    for ((route, command), expected) in cases.iter().zip(alone) {
+        assert_eq!(
+            server.get(route, &["--compressed"]),
+            ("200 application/json".to_owned(), expected.clone())
+        );
+        assert_eq!(ask(command, &[]), expected);
+        assert_eq!(ask(command, &["--server", &server.url, "--data", "nowhere"]), expected);
+    }
+    let zipped = server.fetch(&format!("/api/v1/{}", cases[0].0), &["-H", "Accept-Encoding: gzip"]);
+    assert!(zipped.1.starts_with(b"\x1f\x8b"));
+    for format in ["opm", "prov", "dot", "csv"] {
+        let (_, body) =
+            server.fetch(&format!("/api/v1/trace/back?target={out}&format={format}"), &[]);
+        assert_eq!(
+            String::from_utf8(body).unwrap(),
+            scene.run(&["back", "out", "--format", format])
+        );
+    }
+}
+
+#[test]
+fn every_parameter_of_the_document_is_taken_and_no_value_is_a_server_error() {
+    let scene = Scene::default();
+    scene.run(&["import", concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/demo.btl")]);
+    let server = Server::start(&scene);
+    let document: Value = serde_json::from_slice(&server.fetch("/openapi.json", &[]).1).unwrap();
+    let (paths, id) = (document["paths"].as_object().unwrap(), &scene.search("exe:tar")[0]["id"]);
+    assert!(paths.len() >= 10);
+    for (path, item) in paths {
+        let all = item["get"]["parameters"].as_array().into_iter().flatten();
+        let all = Vec::from_iter(all.filter(|parameter| parameter["in"] == "query"));
+        let given = |p: &&Value| {
+            format!("{}={}&", p["name"].as_str().unwrap(), p["example"].as_str().unwrap())
+        };
+        let required = String::from_iter(all.iter().filter(|p| p["required"] == true).map(given));
+        let url = format!("{}?{required}", path.replace("{id}", id.as_str().unwrap()));
+        assert!(server.fetch(&url, &[]).0.starts_with("200"), "{url}");
+        for name in all.iter().map(|parameter| parameter["name"].as_str().unwrap()) {
+            for value in ["0", "18446744073709551615", "%ff%00*"] {
+                let (head, body) = server.fetch(&format!("{url}{name}={value}"), &[]);
+                let is_unknown = String::from_utf8_lossy(&body).contains("unknown field");
+                assert!(head.starts_with(['2', '4']) && !is_unknown, "{url}{name}={value}: {head}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -25,6 +84,8 @@ fn errors_are_problems() {
         ("trace/back?target=/x&at=never", &[], 400),
         ("trace/back?target=/x&since=now", &[], 400),
         ("trace/back?target=/x&att=now", &[], 400),
+        ("trace/back?target=/x&max-memory=9GB", &[], 400),
+        ("../../owner/prune", &["-X", "POST"], 404),
         ("elsewhere", &[], 404),
         ("trace/back?target=/x", &["-X", "POST"], 405),
         ("trace/back?target=/x", &["-H", "Host: rebound.example"], 421),
@@ -36,18 +97,23 @@ fn errors_are_problems() {
 }
 
 #[test]
-fn a_served_store_is_locked_to_writers() {
+fn commands_write_to_a_served_store_through_its_server() {
     let scene = Scene::default();
-    scene.record_shell(&["-o", "log"], "true");
-    let _server = Server::start(&scene);
-    for script in ["$B import log", "$B record -- touch ran", "$B serve --listen 127.0.0.1:0"] {
-        let error = String::from_utf8(scene.shell(script).stderr).unwrap();
-        assert!(
-            error.contains("locked by another backtrail; stop") && error.lines().count() == 1,
-            "{error}"
-        );
-    }
-    assert!(!scene.root.join("ran").exists());
+    scene.record_shell(&["-o", "log"], "cat a > out");
+    let server = Server::start(&scene);
+    let refusal = scene.shell("$B import --host other /bin/sh - < log");
+    assert!(
+        !refusal.status.success()
+            && String::from_utf8(refusal.stderr).unwrap().contains("not a Backtrail log")
+    );
+    scene.record_shell(&[], "cat b > more");
+    assert_eq!([scene.sources("out"), scene.sources("more")], ["a", "b"]);
+    assert_eq!(server.get("hosts", &[]).1["hosts"].as_array().unwrap().len(), 2);
+    let error = String::from_utf8(scene.shell("$B serve --listen 127.0.0.1:0").stderr).unwrap();
+    assert!(error.contains("locked by another backtrail; stop"), "{error}");
+
+    drop(server);
+    scene.run(&["import", "log"]);
     let error = String::from_utf8(scene.shell("$B serve --listen 192.0.2.1:7447").stderr).unwrap();
     assert!(error.contains("use a loopback address"));
 }

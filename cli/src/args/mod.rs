@@ -1,17 +1,22 @@
 //! The command line.
 
+mod keeping;
+mod questions;
+
 use std::env;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use backtrail_api::orders::Import;
 use backtrail_collector::Feature;
-use backtrail_graph::Time;
-use backtrail_graph::query::{DEFAULT_MAX_NODES, Granularity, View};
-use backtrail_ingest::{Import, Redaction};
-use clap::{Parser, Subcommand, ValueEnum, value_parser};
+use backtrail_graph::export;
+use clap::{Parser, Subcommand, ValueEnum};
 
+pub use self::keeping::{Hold, Keep};
+pub use self::questions::{Back, Common, Forward, Path, Search, Show};
 use crate::capture::Capture;
+use crate::store::Location;
 
 const SYSTEM_DATA: &str = "/var/lib/backtrail";
 
@@ -21,6 +26,9 @@ pub struct Args {
     /// The store's folder [default: /var/lib/backtrail for root, else ~/.local/share/backtrail]
     #[arg(long, global = true, env = "BACKTRAIL_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Ask this server, with $BACKTRAIL_TOKEN, and not a store on this machine
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value = "text")]
     pub format: Format,
@@ -29,12 +37,13 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn data(&self) -> PathBuf {
+    pub fn location(&self) -> Location {
         let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let shared = folder("XDG_DATA_HOME").or_else(|| Some(folder("HOME")?.join(".local/share")));
         let own =
             shared.filter(|_| !nix::unistd::geteuid().is_root()).map(|dir| dir.join("backtrail"));
-        self.data.clone().or(own).unwrap_or_else(|| SYSTEM_DATA.into())
+        let data = self.data.clone().or(own).unwrap_or_else(|| SYSTEM_DATA.into());
+        Location { data, server: self.server.clone() }
     }
 }
 
@@ -42,6 +51,22 @@ impl Args {
 pub enum Format {
     Text,
     Json,
+    /// Open Provenance Model XML; this and the rest are for back, forward, path and search
+    #[value(alias = "opm-xml", alias = "xml")]
+    Opm,
+    /// W3C PROV-JSON
+    #[value(alias = "prov-json")]
+    Prov,
+    /// Graphviz
+    Dot,
+    Csv,
+}
+
+impl Format {
+    pub fn export(self) -> Option<export::Format> {
+        use export::Format::*;
+        [None, None, Some(Opm), Some(Prov), Some(Dot), Some(Csv)][self as usize]
+    }
 }
 
 #[derive(Subcommand)]
@@ -60,23 +85,15 @@ pub enum Command {
         files: Vec<PathBuf>,
     },
     /// Where did this come from?
-    Back {
-        #[command(flatten)]
-        trace: Trace,
-        /// Ask as of this time: RFC 3339, Unix seconds, or "2h ago"
-        #[arg(long, value_name = "TIME", value_parser = time)]
-        at: Option<Time>,
-    },
+    Back(Back),
     /// What did this affect?
-    Forward {
-        #[command(flatten)]
-        trace: Trace,
-        /// Follow flows from this time on: RFC 3339, Unix seconds, or "2h ago"
-        #[arg(long, value_name = "TIME", value_parser = time)]
-        since: Option<Time>,
-    },
-    /// List every node that has matched a target, or whose path or executable holds some text
+    Forward(Forward),
+    /// How did one thing reach another?
+    Path(Path),
+    /// List every node that has ever matched
     Search(Search),
+    /// Print one node, with its names, timeline and neighbours
+    Show(Show),
     /// Print a log's records
     Dump {
         /// A log, or - for standard input
@@ -89,7 +106,22 @@ pub enum Command {
     },
     /// Say what the store holds
     Status,
-    /// Answer traces over HTTP
+    /// Drop old data
+    Prune(Keep),
+    /// Keep a host's data past retention
+    #[command(subcommand)]
+    Hold(Hold),
+    /// Copy the store into a new folder, also while it is in use
+    Backup {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Add what a backup has to the store, also while it is served
+    Restore {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Answer questions over HTTP
     Serve(Serve),
     /// Say what this kernel lets Backtrail record, and test that
     Doctor {
@@ -129,6 +161,8 @@ pub struct Serve {
     #[arg(long)]
     pub collect: bool,
     #[command(flatten)]
+    pub keep: Keep,
+    #[command(flatten)]
     pub secrets: Secrets,
     #[command(flatten)]
     pub capture: Capture,
@@ -145,54 +179,13 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn import(&self) -> Import<'static> {
-        let usual = if self.no_redact { Redaction::none() } else { Redaction::default() };
-        Import { redaction: usual.with(self.redact.iter().cloned()), ..Import::default() }
+    /// For what is recorded into the store.
+    pub fn import(&self) -> Import {
+        Import {
+            host: None,
+            redact: self.redact.clone(),
+            no_redact: self.no_redact,
+            is_collected: true,
+        }
     }
-}
-
-#[derive(clap::Args)]
-pub struct Trace {
-    /// file:PATH, proc:PID, exe:PATH, net:IP[:PORT], user:NAME, session:ID, container:ID, id:ID, or a bare path, pid or address
-    pub target: OsString,
-    /// Look for the target on this host
-    #[arg(long, value_name = "NAME")]
-    pub host: Option<String>,
-    /// Look for the target in this container (the start of its id), or with "host" outside any
-    #[arg(long, value_name = "ID")]
-    pub container: Option<String>,
-    /// story leaves out what is routine; full does not [default: story for text, else full]
-    #[arg(long)]
-    pub view: Option<View>,
-    /// process, or unit to follow the units that programs marked or that were guessed
-    #[arg(long, default_value = "process")]
-    pub granularity: Granularity,
-    /// Follow at most this many edges from the target
-    #[arg(long, value_name = "N")]
-    pub depth: Option<usize>,
-    /// Stop at this many nodes
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NODES)]
-    pub max_nodes: usize,
-}
-
-#[derive(clap::Args)]
-pub struct Search {
-    /// A target, or part of a path
-    pub query: OsString,
-    /// Only on this host
-    #[arg(long, value_name = "NAME")]
-    pub host: Option<String>,
-    /// Only in this container (the start of its id), or with "host" outside any
-    #[arg(long, value_name = "ID")]
-    pub container: Option<String>,
-    /// Nodes on one page
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
-    pub limit: u32,
-    /// Go on from where an earlier answer stopped
-    #[arg(long)]
-    pub cursor: Option<String>,
-}
-
-fn time(text: &str) -> Result<Time, backtrail_graph::Error> {
-    Time::parse(text, Time::now())
 }

@@ -4,26 +4,31 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use crate::object::Object;
-use crate::store::keys::Index;
+use crate::store::terms::Index;
+use crate::store::{Reader, SliceId};
 use crate::text::escape;
-use crate::{Error, Graph, Kind, Result};
+use crate::{Error, Kind, Result};
 
 /// Stands for what is in no container.
 const OUTSIDE: &str = "host";
 const MAX_LISTED: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Place<'a> {
+pub(super) struct Site<'a> {
     pub host: Option<&'a str>,
     /// A whole id, or empty for outside any.
     pub container: Option<Vec<u8>>,
 }
 
-impl<'a> Place<'a> {
-    pub fn new(graph: &Graph, host: Option<&'a str>, container: Option<&str>) -> Result<Self> {
+impl<'a> Site<'a> {
+    pub fn new(
+        reader: &Reader<'_>,
+        host: Option<&'a str>,
+        container: Option<&str>,
+    ) -> Result<Self> {
         let whole = |start: &str| match start {
             OUTSIDE => Ok(Vec::new()),
-            _ => whole_id(graph, start.as_bytes())?.ok_or_else(|| {
+            _ => whole_id(reader, start.as_bytes())?.ok_or_else(|| {
                 Error::NoMatch(format!("no recorded container's id starts with {start:?}"))
             }),
         };
@@ -34,11 +39,17 @@ impl<'a> Place<'a> {
         self.container.as_ref().is_none_or(|wanted| wanted == container)
     }
 
+    fn has_host(&self, host: Option<&str>) -> bool {
+        self.host.is_none() || host.is_none() || host == self.host
+    }
+
+    pub fn has_slice(&self, reader: &Reader<'_>, slice: SliceId) -> bool {
+        self.has_host(reader.manifest.host_of(reader.slice(slice)))
+    }
+
     /// Other objects than processes can be used from several containers.
     pub fn has(&self, object: &Object) -> bool {
-        let is_on_host =
-            self.host.is_none() || object.host().is_none_or(|host| Some(host) == self.host);
-        is_on_host
+        self.has_host(object.host())
             && (object.id.kind() != Kind::Process || self.has_container(container_of(object)))
     }
 }
@@ -50,10 +61,10 @@ pub(super) fn container_of(process: &Object) -> &[u8] {
 }
 
 /// The id of the one container or pod that `start` is, or is the start of.
-pub(super) fn whole_id(graph: &Graph, start: &[u8]) -> Result<Option<Vec<u8>>> {
+pub(super) fn whole_id(reader: &Reader<'_>, start: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut ids = BTreeSet::new();
-    graph.scan_index(Index::Container, start, |rest, _| {
-        ids.insert([start, rest].concat());
+    reader.for_each_term(Index::Container, start, |id, _| {
+        ids.insert(id.to_vec());
         Continue(())
     })?;
     if ids.len() > 1 && !ids.contains(start) {
@@ -65,10 +76,11 @@ pub(super) fn whole_id(graph: &Graph, start: &[u8]) -> Result<Option<Vec<u8>>> {
     Ok(ids.pop_first())
 }
 
-pub(super) fn list<'a>(containers: impl ExactSizeIterator<Item = &'a [u8]>) -> String {
-    let more = containers.len().saturating_sub(MAX_LISTED);
+/// Of containers or hosts.
+pub(super) fn list<'a>(ids: impl ExactSizeIterator<Item = &'a [u8]>) -> String {
+    let more = ids.len().saturating_sub(MAX_LISTED);
     let name = |id: &[u8]| if id.is_empty() { OUTSIDE.to_owned() } else { escape(id) };
-    let mut names = Vec::from_iter(containers.take(MAX_LISTED).map(name));
+    let mut names = Vec::from_iter(ids.take(MAX_LISTED).map(name));
     names.extend((more > 0).then(|| format!("and {more} more")));
     names.join(", ")
 }

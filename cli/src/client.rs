@@ -1,0 +1,84 @@
+//! Talks to a server.
+
+use std::io::{BufReader, Read};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use backtrail_api::Problem;
+use backtrail_api::orders::{Import, Imported, Order};
+use backtrail_api::questions::Question;
+use reqwest::Url;
+use reqwest::blocking::{self, Body, RequestBuilder};
+use reqwest::header::CONTENT_TYPE;
+use serde::de::DeserializeOwned;
+
+use crate::socket::Socket;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    http: blocking::Client,
+    /// Without a slash at its end.
+    url: String,
+    token: Option<String>,
+    socket: Option<Socket>,
+}
+
+/// The inner error is what the server said.
+type Outcome<T> = Result<Result<T, Problem>>;
+
+impl Client {
+    pub fn remote(url: &str) -> Result<Self> {
+        let is_http =
+            Url::parse(url).is_ok_and(|url| url.scheme() == "http" && url.query().is_none());
+        ensure!(is_http, "{url:?} is not a server's address; give such as http://127.0.0.1:7447");
+        let token = std::env::var("BACKTRAIL_TOKEN").ok();
+        Self::new(url.trim_end_matches('/'), token, None)
+    }
+
+    pub fn owner(socket: Socket) -> Result<Self> {
+        Self::new("http://localhost", None, Some(socket))
+    }
+
+    fn new(url: &str, token: Option<String>, socket: Option<Socket>) -> Result<Self> {
+        // A query has a budget of its own, and an import takes as long as its log does.
+        let mut http =
+            blocking::Client::builder().timeout(None).connect_timeout(CONNECT_TIMEOUT).no_proxy();
+        if let Some(socket) = &socket {
+            http = http.unix_socket(socket.path());
+        }
+        Ok(Self { http: http.build()?, url: url.to_owned(), token, socket })
+    }
+
+    pub fn ask<Q: Question>(&self, question: &Q) -> Outcome<Q::Reply> {
+        let parameters = serde_html_form::to_string(question)?;
+        self.send(self.http.get(format!("{}/api/v1/{}?{parameters}", self.url, Q::ROUTE)))
+    }
+
+    pub fn order<O: Order>(&self, order: &O) -> Outcome<O::Reply> {
+        let request = self.http.post(format!("{}{}", self.url, O::ROUTE));
+        self.send(request.header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(order)?))
+    }
+
+    pub fn import(&self, how: &Import, log: impl Read + Send + 'static) -> Outcome<Imported> {
+        let url = format!("{}{}?{}", self.url, Import::ROUTE, serde_html_form::to_string(how)?);
+        self.send(self.http.post(url).body(Body::new(log)))
+    }
+
+    fn send<T: DeserializeOwned>(&self, mut request: RequestBuilder) -> Outcome<T> {
+        let server = if self.socket.is_some() { "the store's server" } else { &self.url };
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().map_err(|error| {
+            let cause = anyhow::Error::from(error).root_cause().to_string();
+            anyhow!("no answer from {server}: {cause}; check that `backtrail serve` runs")
+        })?;
+        let (status, body) = (response.status(), BufReader::new(response));
+        let outcome = match status.is_success() {
+            true => serde_json::from_reader(body).map(Ok),
+            false => serde_json::from_reader(body).map(Err),
+        };
+        outcome.with_context(|| format!("cannot read the answer of {server} ({status})"))
+    }
+}

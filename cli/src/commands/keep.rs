@@ -1,0 +1,99 @@
+//! `prune`, `hold`, `backup` and `restore`.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{self, Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use backtrail_api::orders::{Release, Restore};
+use backtrail_graph::Graph;
+use backtrail_graph::keep::{self, Copied, Hold, Retention};
+use serde_json::json;
+
+use super::ask::read_status;
+use crate::args::{self, Format};
+use crate::store::Location;
+use crate::{logs, output, progress, show, spent};
+
+pub const TOO_LARGE: &str = "the store is over --max-size, and the rest is held, imported (see --drop-imports) or still alive";
+
+pub fn prune(at: &Location, format: Format, retention: Retention) -> Result<()> {
+    ensure!(retention != Retention::default(), "say what to drop, with --max-age or --max-size");
+    let store = at.change()?;
+    let pruned = progress::while_waiting("pruning", || store.order(retention))?;
+    spent::free(&at.data, &pruned.spent)?;
+    if pruned.is_too_large {
+        output::warn(TOO_LARGE);
+    }
+    Ok(output::print(format, &pruned, |pruned| {
+        let keep::Pruned { slices, edges, bytes, .. } = pruned;
+        vec![format!("dropped {slices} slice(s) with {edges} edges; {bytes} bytes are left")]
+    })?)
+}
+
+pub fn hold(at: &Location, format: Format, args: args::Hold) -> Result<()> {
+    let (hold, verb) = match args {
+        args::Hold::List => {
+            let holds = read_status(at)?.holds;
+            let lines = |_: &_| holds.iter().map(show::hold).collect();
+            return Ok(output::print(format, &json!({ "holds": holds }), lines)?);
+        }
+        args::Hold::Release { id } => (at.change()?.order(Release(id))?, "released"),
+        args::Hold::Add { host, since, until, reason } => {
+            let hold =
+                at.change()?.order(Hold::new(host, since, until, reason.unwrap_or_default()))?;
+            let horizon = read_status(at)?
+                .hosts
+                .into_iter()
+                .find(|h| h.host == hold.host)
+                .and_then(|h| h.horizon);
+            if let Some(horizon) =
+                horizon.filter(|horizon| hold.span().start.to_string() <= *horizon)
+            {
+                output::warn(format_args!(
+                    "retention has dropped data up to {horizon} already; restore it from a backup"
+                ));
+            }
+            (hold, "added")
+        }
+    };
+    Ok(output::print(format, &hold, |hold| vec![format!("{verb} {}", show::hold(hold))])?)
+}
+
+/// The folder gets its name only once it is whole.
+pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
+    let from = Graph::open_read_only(at.folder()?)?;
+    match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
+        Ok(true) => {}
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        _ => bail!("{folder:?} is there already; name a new or empty folder"),
+    }
+    let folder = fs::canonicalize(folder).or_else(|_| path::absolute(folder))?;
+    let parent = folder.parent().context("name a folder below the root")?;
+    let unfinished = fs::create_dir_all(parent)
+        .and_then(|()| tempfile::Builder::new().prefix(".unfinished-backup").tempdir_in(parent))
+        .with_context(|| format!("cannot write in {parent:?}"))?;
+    let copied = progress::while_waiting("copying", || {
+        let copied = keep::copy(&from, &Graph::open(unfinished.path())?)?;
+        logs::copy(&at.data, unfinished.path()).map(|()| copied)
+    })?;
+    fs::rename(unfinished.path(), &folder)
+        .and_then(|()| File::open(parent)?.sync_all())
+        .with_context(|| format!("cannot make {folder:?}; name a new folder inside it"))?;
+    report(format, &copied)
+}
+
+pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
+    drop(Graph::open_read_only(folder)?);
+    let (store, folder) = (at.write()?, fs::canonicalize(folder)?);
+    let copied = progress::while_waiting("copying", || {
+        logs::copy(&folder, &at.data)?;
+        store.order(Restore(folder.clone()))
+    })?;
+    report(format, &copied)
+}
+
+fn report(format: Format, copied: &Copied) -> Result<()> {
+    let line = format!("copied {} slice(s) with {} edges", copied.slices, copied.edges);
+    Ok(output::print(format, copied, |_| vec![line])?)
+}

@@ -1,0 +1,80 @@
+//! Copies one store into another, which is both a backup and a restore. It only adds.
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Change, Level, Reader};
+use crate::{Batch, Gap, Graph, Result, Source, Span, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Copied {
+    pub slices: usize,
+    pub edges: u64,
+}
+
+/// Takes `from` as it is at one moment. A copy that was cut short shows as gaps, and can be run again.
+pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
+    let (reader, _keeping, mut copied) = (from.reader(), to.keeping(), Copied::default());
+    let theirs = &reader.manifest;
+    to.take_clock_offsets(theirs)?;
+    let mut holds = to.manifest().holds.clone();
+    holds.extend(Vec::from_iter(theirs.holds.iter().filter(|h| !holds.contains(h)).cloned()));
+    to.change(vec![Change::Holds(holds)])?;
+
+    copy_slices(&reader, "", &[Span::ALWAYS], to, &mut copied)?;
+    for (id, source) in &theirs.sources {
+        let ours = to.manifest();
+        let progress = |source: &Source| (source.frames, source.span.end);
+        let is_ahead = ours.sources.get(id).is_none_or(|own| progress(own) < progress(source));
+        let mut changes = Vec::new();
+        if is_ahead {
+            if !ours.sources.contains_key(id) {
+                to.put_source(&unfinished(source))?;
+            }
+            copy_slices(&reader, id, &[Span::ALWAYS], to, &mut copied)?;
+            changes.push(Change::Source(Source::clone(source)));
+            changes.push(Change::Dropped(id.clone(), theirs.dropped_of(id).to_vec()));
+        } else {
+            let dropped = ours.dropped_of(id);
+            copy_slices(&reader, id, dropped, to, &mut copied)?;
+            let later = (source.frames == 0).then(|| Span::new(source.span.end, Time::MAX));
+            let lacking = theirs.dropped_of(id).iter().chain(&later);
+            let both =
+                lacking.flat_map(|&span| dropped.iter().filter_map(move |d| d.overlap(span)));
+            changes.push(Change::Dropped(id.clone(), both.collect()));
+        }
+        to.change(changes)?;
+    }
+    to.settle().map(|()| copied)
+}
+
+fn copy_slices(
+    from: &Reader<'_>,
+    source: &str,
+    wanted: &[Span],
+    to: &Graph,
+    copied: &mut Copied,
+) -> Result<()> {
+    let known = to.manifest();
+    for slice in from.manifest.slices_of(source) {
+        let is_wanted = wanted.iter().any(|span| span.overlap(slice.span).is_some());
+        if is_wanted && !known.slices_of(source).any(|own| own.hash == slice.hash) {
+            let mut batch = Batch::default();
+            from.unpack(slice.id, &mut batch)?;
+            to.add(source, slice.level.max(Level::MergedTwice), &batch)?;
+            (copied.slices, copied.edges) = (copied.slices + 1, copied.edges + slice.edges);
+        }
+    }
+    Ok(())
+}
+
+fn unfinished(source: &Source) -> Source {
+    let (start, cause) = (source.span.start, "a restore did not finish; run it again".to_owned());
+    Source {
+        span: Span::instant(start),
+        frames: 0,
+        is_whole: false,
+        gaps: vec![Gap { start, end: None, lost: None, cause }],
+        followed_bytes: None,
+        ..source.clone()
+    }
+}

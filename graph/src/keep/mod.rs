@@ -1,0 +1,10 @@
+//! Keeping data: retention, holds, and copies of a store.
+
+mod copy;
+mod holds;
+mod remnant;
+mod retention;
+
+pub use copy::{Copied, copy};
+pub use holds::{Hold, hold, release};
+pub use retention::{Pruned, Retention, Spent, prune};

@@ -1,0 +1,160 @@
+//! Drops old slices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::remnant::Survey;
+use crate::store::{Change, Level, Manifest, Slice};
+use crate::{Batch, Graph, Result, Span, Time};
+
+/// The default drops nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub max_age: Option<Duration>,
+    pub max_bytes: Option<u64>,
+    /// Else only what Backtrail has recorded into the store is dropped.
+    pub drops_imports: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pruned {
+    pub slices: usize,
+    pub edges: u64,
+    /// What is left on disk.
+    pub bytes: u64,
+    /// That is more than allowed, and nothing more may be dropped.
+    pub is_too_large: bool,
+    pub spent: Vec<Spent>,
+}
+
+/// A recording into the store that has lost slices, and so no longer needs all of its log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spent {
+    pub source: String,
+    /// How long after its start the first slice that is left begins. `None` if it is over, and none is.
+    pub first_ns: Option<u64>,
+}
+
+pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> {
+    let (_keeping, mut pruned) = (graph.keeping(), Pruned::default());
+    let max_bytes = retention.max_bytes.unwrap_or(u64::MAX);
+    let mut is_settled = false;
+    loop {
+        let (pinned, disk, manifest) =
+            (graph.purge(true)?, graph.bytes_on_disk()?, graph.manifest());
+        // What was written last takes less room once it has settled.
+        if disk > max_bytes && !std::mem::replace(&mut is_settled, true) {
+            graph.settle()?;
+            continue;
+        }
+        // Slices share files, so the room that each takes is reckoned from its size before that.
+        let listed: u64 = manifest.slices.values().map(|slice| slice.bytes).sum();
+        let allowed = u128::from(max_bytes) * u128::from(listed + pinned) / u128::from(disk.max(1));
+        let excess = u128::from(listed).saturating_sub(allowed) as u64;
+        let doomed = choose(&manifest, retention, now, excess);
+        drop(manifest);
+        if doomed.is_empty() {
+            (pruned.bytes, pruned.is_too_large) = (disk, excess > 0);
+            break;
+        }
+        drop_slices(graph, doomed, &mut pruned)?;
+    }
+    pruned.spent = spent(&graph.manifest());
+    graph.sync().map(|()| pruned)
+}
+
+fn spent(manifest: &Manifest) -> Vec<Spent> {
+    let collected = manifest.sources.values().filter(|source| source.is_collected);
+    let spent = collected.filter_map(|source| {
+        let horizon = manifest.dropped_of(&source.id).last()?.end;
+        let left = manifest.slices_of(&source.id).filter(|slice| slice.level != Level::Remnant);
+        let first =
+            left.map(|slice| slice.span.start).min().or((source.frames == 0).then_some(horizon));
+        let first_ns = first.map(|first| first.0.saturating_sub(source.span.start.0));
+        Some(Spent { source: source.id.clone(), first_ns })
+    });
+    spent.collect()
+}
+
+/// Oldest first. `excess` is in bytes before compression.
+fn choose(
+    manifest: &Manifest,
+    retention: &Retention,
+    now: Time,
+    mut excess: u64,
+) -> Vec<Arc<Slice>> {
+    let may_go = |slice: &&Arc<Slice>| {
+        manifest.sources.get(&slice.source).is_some_and(|source| {
+            let mut holds = manifest.holds.iter().filter(|hold| hold.host == source.host);
+            slice.level != Level::Remnant
+                && (source.is_collected || retention.drops_imports)
+                && !holds.any(|hold| hold.span().overlap(slice.span).is_some())
+        })
+    };
+    let mut slices = Vec::from_iter(manifest.slices.values().filter(may_go).cloned());
+    slices.sort_by_key(|slice| slice.span.end);
+    let age_ns = retention.max_age.map(|age| age.as_nanos() as i128);
+    let horizon = age_ns.map_or(Time::MIN, |ns| Time::clamped(i128::from(now.0) - ns));
+    slices.retain(|slice| {
+        // The last minutes of a followed log would free next to nothing, and are what people watch.
+        let goes = slice.span.end < horizon || (excess > 0 && !slice.is_loose());
+        excess = excess.saturating_sub(if goes { slice.bytes } else { 0 });
+        goes
+    });
+    slices
+}
+
+/// The remnants of their hosts are sifted again with them, since what they kept may have ended.
+fn drop_slices(graph: &Graph, mut doomed: Vec<Arc<Slice>>, pruned: &mut Pruned) -> Result<()> {
+    let reader = graph.reader();
+    let manifest = &reader.manifest;
+    doomed.retain(|slice| manifest.slices.contains_key(&slice.id));
+    let hosts = BTreeSet::from_iter(doomed.iter().map(|slice| manifest.host_of(slice)));
+    let remnants = manifest.slices.values().filter(|slice| slice.level == Level::Remnant);
+    let remnants = remnants.filter(|slice| hosts.contains(&manifest.host_of(slice)));
+    let doomed = Vec::from_iter(remnants.chain(&doomed).cloned());
+    let survey = Survey::new(&reader, &doomed)?;
+
+    let mut by_source = BTreeMap::<_, Vec<_>>::new();
+    doomed.iter().for_each(|slice| by_source.entry(&slice.source).or_default().push(slice));
+    for (source, slices) in by_source {
+        let (mut group, mut kept) = (Vec::new(), Batch::default());
+        for (index, &slice) in slices.iter().enumerate() {
+            survey.keep(slice, &mut kept)?;
+            group.push(slice.clone());
+            if kept.size() < Batch::FULL_SIZE && index + 1 < slices.len() {
+                continue;
+            }
+            let (group, kept) = (std::mem::take(&mut group), std::mem::take(&mut kept));
+            let gone = Vec::from_iter(group.iter().filter(|s| s.level != Level::Remnant).cloned());
+            let dropped = Change::Dropped(source.clone(), with(&graph.manifest(), source, &gone));
+            // A merge has taken one of them, and its edges were not looked at. The next round does.
+            if !graph.replace(group, (Level::Remnant, &kept), vec![dropped])? {
+                return Ok(());
+            }
+            pruned.slices += gone.len();
+            pruned.edges += gone.iter().map(|slice| slice.edges).sum::<u64>();
+        }
+    }
+    Ok(())
+}
+
+/// The source's dropped times once these have gone too. Two are joined if no slice lies between.
+fn with(manifest: &Manifest, source: &str, gone: &[Arc<Slice>]) -> Vec<Span> {
+    let is_gone =
+        |slice: &Slice| slice.level == Level::Remnant || gone.iter().any(|g| g.id == slice.id);
+    let left = Vec::from_iter(manifest.slices_of(source).filter(|slice| !is_gone(slice)));
+    let mut spans = manifest.dropped_of(source).to_vec();
+    spans.extend(gone.iter().map(|slice| slice.span));
+    spans.sort_unstable();
+    spans.dedup_by(|later, earlier| {
+        let is_between = |s: &&Arc<Slice>| s.span.end > earlier.end && s.span.start < later.start;
+        let joins = later.start <= earlier.end || !left.iter().any(is_between);
+        *earlier = if joins { earlier.hull(*later) } else { *earlier };
+        joins
+    });
+    spans
+}

@@ -1,0 +1,207 @@
+//! Whether a node matches a target.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use memchr::memmem;
+
+use super::glob::Glob;
+use super::site::{self, Site};
+use super::{Target, holders};
+use crate::object::Object;
+use crate::store::Reader;
+use crate::store::terms::Index;
+use crate::text::{file_name, follow_links, split_name, unescape};
+use crate::{Description, NodeId, ObjectId, Result, Span, Time};
+
+/// One reading of a target, with what it refers to looked up.
+#[derive(Clone)]
+pub(super) enum Condition {
+    Path(Vec<u8>),
+    PathGlob(Glob),
+    /// A folder with its slash, and a last name. They only exclude, and have no index.
+    Under(Vec<u8>),
+    Name(Vec<u8>),
+    /// A path, or a last name.
+    Exe(Vec<u8>),
+    ExeGlob(Glob),
+    Pid {
+        pid: u32,
+        looks_inside: bool,
+    },
+    Net(Option<IpNet>, Option<u16>),
+    User(Vec<u8>),
+    RanAs(Vec<u8>),
+    Session(u32),
+    Container(Vec<u8>),
+    /// With the files that had this hash, and their stamps then.
+    Hash([u8; 32], BTreeSet<(ObjectId, u64)>),
+    Id(NodeId),
+    Argument(Vec<u8>),
+    Text(Vec<u8>),
+}
+
+/// A path with the symlinks that were recorded followed, then as given, and then the same as answers
+/// escape it. So a path that is a symlink itself comes after the file that it leads to.
+fn spellings(
+    reader: &Reader<'_>,
+    path: &[u8],
+    site: &Site<'_>,
+    time: Time,
+) -> Result<Vec<Vec<u8>>> {
+    let target_of = |path: &[u8]| {
+        let objects = holders::named(reader, path, site, time)?.objects;
+        let holder = holders::pick_each(&objects, path, site, time).into_values().next();
+        Ok(match holder.and_then(|holder| holder.object.description(holder.node)) {
+            Some((_, _, Description::Symlink { target })) => Some(target.clone()),
+            _ => None,
+        })
+    };
+    let mut paths = Vec::new();
+    for path in [path.to_vec()].into_iter().chain(unescape(path).filter(|other| other != path)) {
+        if path.starts_with(b"/") {
+            paths.push(follow_links(b"/", &path, true, target_of)?);
+        }
+        paths.push(path);
+    }
+    paths.dedup();
+    Ok(paths)
+}
+
+/// The likeliest first. A search takes them all, and a trace the first that matches.
+pub(super) fn readings(
+    reader: &Reader<'_>,
+    target: &Target,
+    site: &Site<'_>,
+    time: Time,
+) -> Result<Vec<Condition>> {
+    use Condition::*;
+    let paths = |path: &[u8], plain: fn(Vec<u8>) -> Condition, pattern: fn(Glob) -> Condition| {
+        let spelt = spellings(reader, path, site, time)?.into_iter().map(plain);
+        Ok(spelt.chain(Glob::new(path).map(pattern)).collect())
+    };
+    let texts = |text: &[u8]| {
+        [text.to_vec()].into_iter().chain(unescape(text).filter(|other| other != text))
+    };
+    Ok(match target.clone() {
+        Target::File(path) => return paths(&path, Path, PathGlob),
+        Target::Exe(path) => return paths(&path, Exe, ExeGlob),
+        // Every container has a pid 1, so the host's pids come first.
+        Target::Process(pid) => {
+            let is_unknown = reader.find(Index::Pid, &pid.to_be_bytes())?.bytes() == 0;
+            let looks_inside = site.container.as_ref().map_or(is_unknown, |id| !id.is_empty());
+            vec![Pid { pid, looks_inside }]
+        }
+        Target::Net(address, port) => vec![Net(Some(address.into()), port)],
+        Target::Subnet(subnet) => vec![Net(Some(subnet), None)],
+        Target::Port(port) => vec![Net(None, Some(port))],
+        Target::User(name) => vec![User(name.clone()), RanAs(name)],
+        Target::Session(id) => vec![Session(id)],
+        Target::Container(start) => Vec::from_iter(site::whole_id(reader, &start)?.map(Container)),
+        Target::Hash(sha256) => vec![Hash(sha256, contents(reader, &sha256)?)],
+        Target::Id(id) => vec![Id(id)],
+        Target::Argument(text) => texts(&text).map(Argument).collect(),
+        Target::Text(text) => {
+            let globs =
+                Glob::new(&text).into_iter().flat_map(|g| [PathGlob(g.clone()), ExeGlob(g)]);
+            texts(&text).map(Text).chain(globs).collect()
+        }
+    })
+}
+
+/// A path stands for all that is below it too. Text with no form is not looked for in arguments,
+/// where a process could put it to stay out of the answer.
+pub(super) fn exclusions(reader: &Reader<'_>, pattern: &Target) -> Result<Vec<Condition>> {
+    let mut all = readings(reader, pattern, &Site::default(), Time::MAX)?;
+    all.retain(|condition| match condition {
+        Condition::ExeGlob(_) => matches!(pattern, Target::Exe(_)),
+        _ => true,
+    });
+    Ok(Vec::from_iter(all.into_iter().flat_map(|condition| match condition {
+        Condition::Path(path) => {
+            let folder = [path.strip_suffix(b"/").unwrap_or(&path), b"/"].concat();
+            vec![Condition::Under(folder), Condition::Path(path)]
+        }
+        Condition::Text(name) => vec![Condition::Name(name.clone()), Condition::Exe(name)],
+        other => vec![other],
+    })))
+}
+
+fn contents(reader: &Reader<'_>, sha256: &[u8; 32]) -> Result<BTreeSet<(ObjectId, u64)>> {
+    let (postings, mut ids) = (reader.find(Index::Hash, sha256)?, BTreeSet::new());
+    for slice in postings.slices() {
+        ids.extend(reader.ids(slice, &postings.ordinals(slice))?);
+    }
+    let files = reader.objects(&Vec::from_iter(ids))?;
+    let stamps = files.iter().flat_map(|file| {
+        let same = file.digests(Span::ALWAYS).filter(|(_, other)| *other == sha256);
+        same.map(|(stamp, _)| (file.id, stamp))
+    });
+    Ok(stamps.collect())
+}
+
+pub(super) fn holds(text: &[u8], part: &[u8]) -> bool {
+    memmem::find(text, part).is_some()
+}
+
+impl Condition {
+    pub fn accepts(&self, object: &Object, node: NodeId, site: &Site<'_>) -> bool {
+        let (program, description) =
+            (object.program(), object.description(node).map(|found| found.2));
+        let names = object.names(node).map(|name| split_name(&name.path));
+        let mut paths = names.filter(|(container, _)| site.has_container(container)).map(|n| n.1);
+        let mut exes =
+            program.iter().flat_map(|program| program.script.iter().chain([&program.exe]));
+        let is_user = |wanted: &[u8], uid: u32, name: &Option<Vec<u8>>| {
+            name.as_deref() == Some(wanted) || itoa::Buffer::new().format(uid).as_bytes() == wanted
+        };
+        match self {
+            Self::Path(wanted) => paths.any(|path| path == wanted),
+            Self::PathGlob(glob) => paths.any(|path| glob.matches(path)),
+            Self::Under(folder) => paths.any(|path| path.starts_with(folder)),
+            Self::Name(wanted) => paths.any(|path| file_name(path) == wanted),
+            Self::Exe(wanted) => exes.any(|path| path == wanted || file_name(path) == wanted),
+            Self::ExeGlob(glob) => exes.any(|path| glob.matches(path)),
+            &Self::Pid { pid, looks_inside } => {
+                program.is_some_and(|p| p.pid == pid || (looks_inside && p.inner_pid == Some(pid)))
+            }
+            Self::Net(subnet, port) => match description {
+                Some(Description::Tcp { local, remote } | Description::Udp { local, remote }) => {
+                    [local, remote].into_iter().any(|end| {
+                        subnet.is_none_or(|subnet| subnet.contains(&end.ip()))
+                            && port.is_none_or(|port| port == end.port())
+                    })
+                }
+                _ => false,
+            },
+            Self::User(wanted) => object.descriptions().any(|description| {
+                matches!(description, Description::User { uid, name } if is_user(wanted, *uid, name))
+            }),
+            Self::RanAs(wanted) => {
+                program.is_some_and(|program| is_user(wanted, program.uid, &program.user))
+                    || object.contexts().any(|context| {
+                        is_user(wanted, context.uid, &context.user)
+                            || context.login_uid.is_some_and(|uid| is_user(wanted, uid, &context.login_user))
+                    })
+            }
+            Self::Session(id) => object.contexts().any(|context| context.session == Some(*id)),
+            Self::Container(wanted) => (object.contexts())
+                .flat_map(|context| context.container.iter().chain(&context.pod))
+                .any(|id| id.as_bytes() == wanted),
+            Self::Hash(sha256, contents) => {
+                object.digests(object.life(node)).any(|(_, other)| other == sha256)
+                    || program.and_then(|p| p.content).is_some_and(|id| contents.contains(&id))
+            }
+            // A life's start can move when more is imported, so an old id names the life then.
+            Self::Id(id) => node == object.node_at(id.born) && id.object == object.id,
+            Self::Argument(text) => program.is_some_and(|p| holds(&p.command_line(), text)),
+            Self::Text(text) => {
+                let mut is_there = paths.any(|path| holds(path, text));
+                if let Some(description) = description {
+                    description.for_each_text(|other| is_there |= holds(other, text));
+                }
+                is_there
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Shows an edge.
+
+use super::answer::{Edge, Relation};
+use crate::object::Object;
+use crate::{Kind, NodeId, Span, Time};
+
+/// `ends` are the cause and the effect. An edge without an end is shown to last until `latest`.
+pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Time) -> Edge {
+    let within = |span: Span, (object, node): (&Object, NodeId)| {
+        object.clip(span).overlap(object.life(node)).unwrap_or(span)
+    };
+    let kinds = ends.map(|(_, node)| match node.object.kind() {
+        Kind::Unit => Kind::Process,
+        kind => kind,
+    });
+    let Span { start, end } = ends.into_iter().fold(edge.span, within);
+    Edge {
+        cause: ends[0].1,
+        effect: ends[1].1,
+        relation: match kinds {
+            [Kind::User, _] => Relation::WasControlledBy,
+            [Kind::Process, Kind::Process] => Relation::WasTriggeredBy,
+            [Kind::Process, _] => Relation::WasGeneratedBy,
+            [_, Kind::Process] => Relation::Used,
+            _ => Relation::WasDerivedFrom,
+        },
+        op: edge.op,
+        start,
+        end: if end == Time::MAX { latest.max(start) } else { end },
+        unverified: edge.is_unverified,
+        busy: edge.is_busy,
+    }
+}

@@ -1,0 +1,63 @@
+//! What a walk has found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::budget::Limit;
+use crate::object::Object;
+use crate::store::Located;
+use crate::{Direction, Edge, Kind, NodeId, ObjectId, Span, Time};
+
+/// An edge between two particular lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Link {
+    pub edge: Edge,
+    pub near: NodeId,
+    pub far: NodeId,
+}
+
+pub(super) struct Reached {
+    /// The instants at which it has a causal path to a root, or going forward from one.
+    pub reach: Span,
+    /// The link that gave the reach. Following these leads to a root, along a causal path.
+    pub via: Option<Link>,
+    /// How many routine neighbours the story has taken out.
+    pub folded: usize,
+}
+
+pub(super) struct Subgraph {
+    pub direction: Direction,
+    pub nodes: BTreeMap<NodeId, Reached>,
+    /// In order.
+    pub links: Vec<Link>,
+    pub objects: HashMap<ObjectId, Arc<Located>>,
+    /// The limit that ended the walk, or else the first that was hit.
+    pub limit: Option<Limit>,
+    /// The nodes at which a limit stopped the walk, each with the time to go on from.
+    pub frontier: BTreeMap<NodeId, Time>,
+    /// How many nodes were not entered, and how many edges were only more of the same.
+    pub excluded: usize,
+    pub repeats: usize,
+}
+
+impl Subgraph {
+    pub fn object(&self, node: NodeId) -> &Object {
+        &self.objects[&node.object].object
+    }
+
+    /// Each UDP socket has edges to the ports at which it could meet another. As a rule it meets none.
+    pub fn drop_unused_ports(&mut self) {
+        let is_port = |node: &NodeId| node.object.kind() == Kind::Port;
+        if !self.nodes.keys().any(is_port) {
+            return;
+        }
+        let mut used: BTreeSet<_> =
+            self.links.iter().map(|link| link.near).filter(is_port).collect();
+        used.extend(self.frontier.keys());
+        let is_kept = |node: &NodeId| !is_port(node) || used.contains(node);
+        self.links.retain(|link| is_kept(&link.far));
+        self.nodes.retain(|node, reached| is_kept(node) || reached.via.is_none());
+    }
+}

@@ -1,0 +1,81 @@
+//! What queries share. Nearly every trace meets the same libraries, settings and daemons.
+
+use std::sync::Arc;
+
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use super::backend::Row;
+use super::keys::{self, Class};
+use super::page::Page;
+use super::{Located, Manifest, SliceId};
+use crate::{Direction, Kind, ObjectId};
+
+const PAGE_BYTES: u64 = 48 << 20;
+const OBJECT_BYTES: u64 = 32 << 20;
+
+#[derive(Clone)]
+pub(super) struct Bytes;
+
+impl Weighter<(SliceId, u32), Arc<Page>> for Bytes {
+    fn weight(&self, _: &(SliceId, u32), page: &Arc<Page>) -> u64 {
+        page.bytes_in_memory() as u64
+    }
+}
+
+impl Weighter<(ObjectId, bool), (u64, Arc<Located>)> for Bytes {
+    fn weight(&self, _: &(ObjectId, bool), (_, found): &(u64, Arc<Located>)) -> u64 {
+        found.bytes() as u64
+    }
+}
+
+pub(super) struct Caches {
+    /// A page never changes.
+    pub pages: Cache<(SliceId, u32), Arc<Page>, Bytes>,
+    /// By id and whether it is for going back, with the generation of the manifest that it is from.
+    objects: Cache<(ObjectId, bool), (u64, Arc<Located>), Bytes>,
+}
+
+impl Default for Caches {
+    fn default() -> Self {
+        Self {
+            pages: Cache::with_weighter(4096, PAGE_BYTES, Bytes),
+            objects: Cache::with_weighter(32_768, OBJECT_BYTES, Bytes),
+        }
+    }
+}
+
+impl Caches {
+    /// An entry holds from its own generation on, until a slice adds to it or one of its own goes.
+    pub fn object(
+        &self,
+        id: ObjectId,
+        direction: Direction,
+        manifest: &Manifest,
+    ) -> Option<Arc<Located>> {
+        let (generation, found) = self.objects.get(&(id, direction == Direction::Back))?;
+        let is_listed = found.places.iter().all(|place| manifest.slices.contains_key(&place.slice));
+        (generation <= manifest.generation && is_listed).then_some(found)
+    }
+
+    /// `manifest` is the one that it was read from, and is locked as the current one.
+    pub fn remember(&self, found: &Arc<Located>, direction: Direction, manifest: &Manifest) {
+        // Few traces meet the same short process.
+        if found.object.id.kind() != Kind::Process || found.places.len() > 1 {
+            let key = (found.object.id, direction == Direction::Back);
+            self.objects.insert(key, (manifest.generation, found.clone()));
+        }
+    }
+
+    /// Under the same lock, before any reader can see the rows.
+    pub fn forget(&self, rows: &[Row]) {
+        let added = rows.iter().filter(|row| row.value.is_some() && !self.objects.is_empty());
+        for (id, class) in added.filter_map(|row| keys::object_of(&row.key)) {
+            for (other, is_back) in [(Class::Effects, true), (Class::Causes, false)] {
+                if class != other as u8 {
+                    self.objects.remove(&(id, is_back));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Reads the indexes.
+
+use std::ops::ControlFlow::{self, Continue};
+
+use super::backend::Table;
+use super::keys::{self, Part};
+use super::terms::{Index, Postings};
+use super::{Reader, SliceId, grams, page};
+use crate::Result;
+
+impl Reader<'_> {
+    pub fn find(&self, index: Index, term: &[u8]) -> Result<Postings> {
+        self.find_between(index, term, term)
+    }
+
+    /// For the terms that are as long as the two are.
+    pub fn find_between(&self, index: Index, first: &[u8], last: &[u8]) -> Result<Postings> {
+        let mut postings = Postings::default();
+        self.scan(Table::Terms, &[keys::terms(index, first, last)], &mut |_, key, row| {
+            let fits = keys::term_of(key).is_some_and(|term| term.len() == first.len());
+            keys::slice_of(key).filter(|_| fits).into_iter().for_each(|at| postings.add(at, row));
+            Ok(Continue(()))
+        })?;
+        Ok(postings)
+    }
+
+    /// Visits the terms that begin with `start`, each once for each slice that has it.
+    pub fn for_each_term(
+        &self,
+        index: Index,
+        start: &[u8],
+        mut visit: impl FnMut(&[u8], SliceId) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let range = keys::starting_with([&[index as u8], start].concat());
+        self.scan(Table::Terms, &[range], &mut |_, key, _| {
+            let term = keys::term_of(key).filter(|term| term.starts_with(start));
+            Ok(term.zip(keys::slice_of(key)).map_or(Continue(()), |(term, at)| visit(term, at)))
+        })
+    }
+
+    /// The objects of a slice that may have a text with all these parts in it, in order.
+    pub fn may_hold(&self, slice: SliceId, parts: &[Vec<u8>]) -> Result<Vec<u32>> {
+        let (count, objects) = (self.slice(slice).pages(), self.slice(slice).objects);
+        let mut pages = Vec::from_iter(0..count);
+        for (number, place) in grams::asked(parts) {
+            if count < grams::MIN_PAGES || pages.is_empty() {
+                break;
+            }
+            for row in self.parts(Part::Grams, &[(slice, number)])? {
+                pages.retain(|&page| grams::may_hold(&row, place, page));
+            }
+        }
+        let ordinals = |page| page * page::OBJECTS..objects.min((page + 1) * page::OBJECTS);
+        Ok(pages.into_iter().flat_map(ordinals).collect())
+    }
+}

@@ -1,0 +1,264 @@
+//! Reads objects from the store as it was at one moment.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::ops::ControlFlow::Continue;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::backend::{Table, Visitor};
+use super::block::{self, Half};
+use super::keys::{self, Class, Part};
+use super::page::{self, Content, Field, Page, Spill};
+use super::{Batch, Manifest, Place, Shared, Slice, SliceId, lock};
+use crate::object::{Facts, Object};
+use crate::{Direction, Error, Fact, ObjectId, Result};
+
+const MAX_CACHED_BYTES: usize = 8 << 20;
+pub(super) const BAD_PAGE: Error = Error::Corrupt("a page");
+
+/// Which of an object's edges may be asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Sides {
+    Neither,
+    One(Direction),
+    Both,
+}
+
+type Places = SmallVec<[Place; 2]>;
+
+/// An object, and the places that have its facts or the edges that were asked for.
+pub(crate) struct Located {
+    pub object: Object,
+    pub places: Places,
+}
+
+impl Located {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.object.bytes + size_of_val(&self.places[..])
+    }
+}
+
+pub(crate) struct Reader<'a> {
+    store: &'a Shared,
+    pub manifest: Arc<Manifest>,
+    has_loose: bool,
+    pages: RefCell<HashMap<(SliceId, u32), Arc<Page>>>,
+    cached_bytes: Cell<usize>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(store: &'a Shared, manifest: Arc<Manifest>) -> Self {
+        let has_loose = manifest.slices.values().rev().any(|slice| slice.is_loose());
+        Self { store, manifest, has_loose, pages: RefCell::default(), cached_bytes: Cell::new(0) }
+    }
+
+    pub fn without(mut self, slices: &[SliceId]) -> Self {
+        for id in slices {
+            Arc::make_mut(&mut self.manifest).slices.remove(id);
+        }
+        self
+    }
+
+    /// `id` came from this reader.
+    pub fn slice(&self, id: SliceId) -> &Slice {
+        &self.manifest.slices[&id]
+    }
+
+    /// Visits the rows of `Objects` or `Terms` that belong to listed slices. A range is visited once
+    /// for the loose slices, and once for the others.
+    pub(super) fn scan(
+        &self,
+        table: Table,
+        ranges: &[Range<Vec<u8>>],
+        visit: &mut Visitor<'_>,
+    ) -> Result<()> {
+        let is_listed = |key: &[u8]| {
+            keys::slice_of(key).is_some_and(|slice| self.manifest.slices.contains_key(&slice))
+        };
+        for table in [table].into_iter().chain(self.has_loose.then_some(Table::Loose)) {
+            self.store.backend.scan(
+                table,
+                ranges,
+                &mut |index, key, value| match is_listed(key) {
+                    true => visit(index, key, value),
+                    false => Ok(Continue(())),
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn parts(&self, part: Part, wanted: &[(SliceId, u32)]) -> Result<Vec<Vec<u8>>> {
+        let table = |&(slice, _): &(SliceId, u32)| self.slice(slice).table(Table::Pages);
+        let mut found = Vec::with_capacity(wanted.len());
+        for run in wanted.chunk_by(|a, b| table(a) == table(b)) {
+            let keys = Vec::from_iter(run.iter().map(|&(id, number)| keys::part(id, part, number)));
+            for value in self.store.backend.get(table(&run[0]), &keys)? {
+                found.push(value.ok_or(Error::Corrupt("a page is missing"))?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The page that has this ordinal.
+    fn page(&self, slice: SliceId, ordinal: u32) -> Result<Ref<'_, Page>> {
+        let key = (slice, ordinal / page::OBJECTS);
+        let held = || Ref::filter_map(self.pages.borrow(), |pages| Some(&**pages.get(&key)?)).ok();
+        if let Some(page) = held() {
+            return Ok(page);
+        }
+        let page = self.store.caches.pages.get_or_insert_with(&key, || {
+            self.parts(Part::Page, &[key])?
+                .pop()
+                .and_then(Page::parse)
+                .map(Arc::new)
+                .ok_or(BAD_PAGE)
+        })?;
+        if self.cached_bytes.get() > MAX_CACHED_BYTES {
+            self.pages.borrow_mut().clear();
+            self.cached_bytes.set(0);
+        }
+        self.cached_bytes.set(self.cached_bytes.get() + page.bytes_in_memory());
+        self.pages.borrow_mut().insert(key, page);
+        held().ok_or(BAD_PAGE)
+    }
+
+    pub fn id(&self, slice: SliceId, ordinal: u32) -> Result<ObjectId> {
+        self.page(slice, ordinal)?.id(ordinal).ok_or(BAD_PAGE)
+    }
+
+    pub fn ids(&self, slice: SliceId, ordinals: &[u32]) -> Result<Vec<ObjectId>> {
+        ordinals.iter().map(|&ordinal| self.id(slice, ordinal)).collect()
+    }
+
+    /// Visits the facts that one slice has of an object. Returns how many bytes they took.
+    pub fn facts(
+        &self,
+        slice: SliceId,
+        ordinal: u32,
+        mut visit: impl FnMut(Fact),
+    ) -> Result<usize> {
+        let page = self.page(slice, ordinal)?;
+        let mut decode = |bytes: &[u8], first| {
+            page::decode_facts(bytes, first, &mut visit).map(|()| bytes.len()).ok_or(BAD_PAGE)
+        };
+        match page.field(ordinal, Field::Facts).ok_or(BAD_PAGE)? {
+            (first, Content::Here(bytes)) => decode(bytes, first),
+            (_, Content::Spilled(spills)) => {
+                let sizes = spills.iter().map(|&at| decode(&self.spill(slice, at)?, at.span.start));
+                sizes.sum()
+            }
+        }
+    }
+
+    fn spill(&self, slice: SliceId, spill: Spill) -> Result<Vec<u8>> {
+        self.parts(Part::Spill, &[(slice, spill.number)])?.pop().ok_or(BAD_PAGE)
+    }
+
+    /// Visits the edges that are in the object's page, and returns the rows that have the others.
+    pub(super) fn halves(
+        &self,
+        (slice, ordinal): (SliceId, u32),
+        direction: Direction,
+        visit: impl FnMut(Half),
+    ) -> Result<Vec<Spill>> {
+        match self.page(slice, ordinal)?.field(ordinal, direction.into()).ok_or(BAD_PAGE)? {
+            (_, Content::Here([])) => Ok(Vec::new()),
+            (first, Content::Here(bytes)) => {
+                block::decode(bytes, ordinal, first, visit).map(|()| Vec::new()).ok_or(BAD_PAGE)
+            }
+            (_, Content::Spilled(spills)) => Ok(spills),
+        }
+    }
+
+    pub(super) fn spilled_halves(
+        &self,
+        (slice, ordinal): (SliceId, u32),
+        spill: Spill,
+        visit: impl FnMut(Half),
+    ) -> Result<()> {
+        block::decode(&self.spill(slice, spill)?, ordinal, spill.span.start, visit).ok_or(BAD_PAGE)
+    }
+
+    pub fn places(&self, ids: &[ObjectId], sides: Sides) -> Result<Vec<Places>> {
+        let (first, last) = match sides {
+            Sides::Neither => (Class::Facts, Class::Facts),
+            Sides::One(Direction::Back) => (Class::Causes, Class::Facts),
+            Sides::One(Direction::Forward) => (Class::Facts, Class::Effects),
+            Sides::Both => (Class::Causes, Class::Effects),
+        };
+        let ranges = Vec::from_iter(ids.iter().map(|&id| keys::object_range(id, first, last)));
+        let mut places = vec![Places::new(); ids.len()];
+        if !ids.is_empty() {
+            self.scan(Table::Objects, &ranges, &mut |index, key, value| {
+                let place = keys::slice_of(key).and_then(|slice| Place::decode(slice, value));
+                places[index].push(place.ok_or(Error::Corrupt("an object's place"))?);
+                Ok(Continue(()))
+            })?;
+        }
+        Ok(places)
+    }
+
+    /// One for each id, with no facts if none are stored.
+    pub fn locate(&self, ids: &[ObjectId], sides: Sides) -> Result<Vec<Located>> {
+        let load = |(&id, places): (&ObjectId, Places)| {
+            let (mut facts, mut bytes) = (Facts::default(), 0);
+            for place in places.iter().filter(|place| place.has_facts()) {
+                bytes += self.facts(place.slice, place.ordinal, |fact| facts.push(fact))?;
+            }
+            Ok(Located { object: Object::new(id, facts, bytes), places })
+        };
+        ids.iter().zip(self.places(ids, sides)?).map(load).collect()
+    }
+
+    /// The same for a walk, by way of the cache, and in any order.
+    pub fn locate_shared(
+        &self,
+        ids: &[ObjectId],
+        direction: Direction,
+    ) -> Result<Vec<Arc<Located>>> {
+        let (caches, mut found, mut missing) = (&self.store.caches, Vec::new(), Vec::new());
+        for &id in ids {
+            match caches.object(id, direction, &self.manifest) {
+                Some(known) => found.push(known),
+                None => missing.push(id),
+            }
+        }
+        let known = found.len();
+        found.extend(self.locate(&missing, Sides::One(direction))?.into_iter().map(Arc::new));
+        let current = lock(&self.store.manifest);
+        if Arc::ptr_eq(&current, &self.manifest) {
+            found[known..].iter().for_each(|new| caches.remember(new, direction, &current));
+        }
+        Ok(found)
+    }
+
+    pub fn objects(&self, ids: &[ObjectId]) -> Result<Vec<Object>> {
+        Ok(self.locate(ids, Sides::Neither)?.into_iter().map(|found| found.object).collect())
+    }
+
+    pub fn ids_in(&self, slice: SliceId) -> Result<Vec<ObjectId>> {
+        self.ids(slice, &Vec::from_iter(0..self.slice(slice).objects))
+    }
+
+    /// Adds all of a slice to `batch`.
+    pub fn unpack(&self, slice: SliceId, batch: &mut Batch) -> Result<()> {
+        let (ids, mut halves) = (self.ids_in(slice)?, Vec::new());
+        for (ordinal, &id) in (0..).zip(&ids) {
+            self.facts(slice, ordinal, |fact| batch.fact(id, fact.time, fact.detail))?;
+            let at = (slice, ordinal);
+            for spill in self.halves(at, Direction::Back, |half| halves.push(half))? {
+                self.spilled_halves(at, spill, |half| halves.push(half))?;
+            }
+            for half in halves.drain(..) {
+                let peer = *ids.get(half.peer as usize).ok_or(BAD_PAGE)?;
+                batch.edge(half.edge(id, peer, Direction::Back));
+            }
+        }
+        Ok(())
+    }
+}

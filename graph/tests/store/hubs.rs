@@ -1,0 +1,77 @@
+//! Budgets, and nodes with a million edges.
+
+use backtrail_graph::query::{Budget, Limit, Show};
+
+use super::*;
+
+const EDGES: u64 = 1_000_000;
+
+/// `/hub` is read by a new process at each instant, and `daemon` reads `/settings` as often.
+fn hubs() -> (Graph, TempDir) {
+    let (graph, folder) = open();
+    for first in (0..EDGES).step_by(250_000) {
+        let mut batch = Batch::default();
+        for name in ["/hub", "/settings", "daemon"].into_iter().filter(|_| first == 0) {
+            begin(&mut batch, name, 0);
+        }
+        for time in first + 1..=first + 250_000 {
+            flow(&mut batch, "/hub", &time.to_string(), time);
+            flow(&mut batch, "/settings", "daemon", time);
+        }
+        graph.write(batch).unwrap();
+    }
+    (graph, folder)
+}
+
+#[test]
+fn a_hub_gives_its_closest_edges_and_the_way_on() {
+    let (graph, _folder) = hubs();
+    let forward =
+        Trace { time: Some(Time(600_000)), ..Trace::new(Direction::Forward, target("/hub")) };
+    let answer = query::trace(&graph, &Trace { max_nodes: 4, ..forward.clone() }).unwrap();
+    assert_eq!(Vec::from_iter(answer.edges.iter().map(|e| e.start.0)), [600_000, 600_001, 600_002]);
+    let cut = answer.truncated.unwrap();
+    assert_eq!((cut.limit, cut.frontier), (Limit::MaxNodes, answer.roots));
+    assert_eq!(cut.times, [Some(Time(600_003).to_string())]);
+
+    let within = |budget| query::trace(&graph, &Trace { budget, ..forward.clone() });
+    let small = within(Budget { max_memory: 1 << 20, ..Budget::default() }).unwrap();
+    assert_eq!(small.truncated.unwrap().limit, Limit::MaxMemory);
+    assert!((10..1000).contains(&small.nodes.len()), "{}", small.nodes.len());
+    let hurried = within(Budget { timeout: Default::default(), ..Budget::default() }).unwrap();
+    assert_eq!(hurried.truncated.unwrap().limit, Limit::Timeout);
+    let abandoned = Budget::default();
+    abandoned.cancel.cancel();
+    assert!(matches!(within(abandoned), Err(Error::Cancelled)));
+
+    let daemon = back(&graph, "exe:daemon");
+    assert_eq!((labels(&daemon).as_str(), &daemon.truncated), ("daemon settings", &None));
+    assert_eq!((daemon.edges.len(), daemon.repeats), (32, EDGES as usize - 32));
+
+    let late = Show { since: Some(Time(EDGES - 1)), ..Show::new(target("/hub")) };
+    let page = query::show(&graph, &late).unwrap();
+    assert_eq!((page.edges.len(), page.cursor), (2, None));
+}
+
+#[test]
+fn an_excluded_node_is_not_entered_and_the_answer_says_so() {
+    let ((graph, _folder), mut batch) = (open(), Batch::default());
+    let chain = ["/etc/a.conf", "sshd", "/var/log/auth", "cat", "/out"];
+    chain.iter().for_each(|name| begin(&mut batch, name, 0));
+    chain.windows(2).for_each(|pair| flow(&mut batch, pair[0], pair[1], 1));
+    graph.write(batch).unwrap();
+    for (pattern, expected) in [
+        ("/var/log", "cat out"),
+        ("/var/lo", "a.conf auth cat out sshd"),
+        ("*.conf", "auth cat out sshd"),
+        ("sshd", "auth cat out"),
+        ("exe:/bin/s*", "auth cat out"),
+        ("/bin/*", "a.conf auth cat out sshd"),
+    ] {
+        let question =
+            Trace { exclude: vec![target(pattern)], ..Trace::new(Direction::Back, target("/out")) };
+        let answer = query::trace(&graph, &question).unwrap();
+        assert_eq!(labels(&answer), expected, "{pattern}");
+        assert_eq!(answer.excluded == 1 && answer.notes.len() == 1, answer.nodes.len() < 5);
+    }
+}

@@ -1,0 +1,128 @@
+//! Retention, holds and copies.
+
+use std::time::Duration;
+
+use backtrail_graph::keep::{self, Retention};
+use backtrail_graph::query::Search;
+
+use super::*;
+
+const NOW: Time = Time(10 * HOUR);
+
+/// A daemon maps a library at the start. In each of ten hours a job writes a file and deletes it,
+/// after the daemon has read that. `/kept` is written once, and `/out` by the daemon in every hour.
+fn fill(graph: &Graph, is_collected: bool) {
+    let mut log = source(graph, "log", is_collected);
+    for hour in 0..10 {
+        let (mut batch, time) = (Batch::default(), hour * HOUR + 1);
+        let (job, file) = (format!("job{hour}"), format!("/tmp{hour}"));
+        [&job, &file].into_iter().for_each(|name| begin(&mut batch, name, time));
+        if hour == 0 {
+            ["daemon", "/lib", "/kept", "/out"]
+                .into_iter()
+                .for_each(|name| begin(&mut batch, name, time));
+            batch.edge(Edge::new(
+                id("/lib"),
+                id("daemon"),
+                Op::Map,
+                Span::new(Time(time), Time::MAX),
+            ));
+            batch.fact(id("/lib"), Time(time + 1), Detail::Unnamed("/lib".into()));
+            batch.fact(id("/kept"), Time(time), Detail::Emptied);
+            flow(&mut batch, &job, "/kept", time);
+        }
+        flow(&mut batch, &job, &file, time);
+        flow(&mut batch, &file, "daemon", time + 1);
+        flow(&mut batch, "daemon", "/out", time + 2);
+        batch.fact(id(&file), Time(time + 3), Detail::Unnamed(file.into()));
+        batch.fact(id(&job), Time(time + 3), Detail::Ended { status: Some(0) });
+        log.add(batch).unwrap();
+    }
+    log.finish(Time(0), true).unwrap();
+}
+
+fn hours(count: u64) -> Retention {
+    Retention { max_age: Some(Duration::from_nanos(count * HOUR)), ..Retention::default() }
+}
+
+fn dropped(answer: &Answer) -> Vec<(&str, &str)> {
+    let hour = |time: &'_ String| -> std::ops::Range<usize> {
+        time.find('T').map(|at| at + 1..at + 3).unwrap()
+    };
+    let ends = answer.gaps.iter().map(|gap| (&gap.start, gap.end.as_ref().unwrap()));
+    ends.map(|(start, end)| (&start[hour(start)], &end[hour(end)])).collect()
+}
+
+#[test]
+fn old_slices_go_and_what_lives_keeps_its_identity() {
+    let (graph, _folder) = open();
+    fill(&graph, true);
+    let (kept, daemon) = (back(&graph, "/kept"), back(&graph, "exe:daemon").roots);
+    assert_eq!(keep::prune(&graph, &Retention::default(), NOW).unwrap().slices, 0);
+    for (age, slices) in [(5, 5), (2, 3), (2, 0)] {
+        assert_eq!(keep::prune(&graph, &hours(age), NOW).unwrap().slices, slices);
+    }
+    let out = back(&graph, "/out");
+    assert_eq!(labels(&out), "daemon job8 job9 lib out tmp8 tmp9");
+    assert_eq!((dropped(&out), back(&graph, "exe:daemon").roots), (vec![("00", "07")], daemon));
+    let now = back(&graph, "/kept");
+    assert_eq!((labels(&now).as_str(), &now.roots, now.gaps.len()), ("kept", &kept.roots, 1));
+    assert!(back(&graph, "exe:job9").gaps.is_empty());
+
+    let search = query::search(&graph, &Search::new(vec![target("job3")])).unwrap();
+    assert_eq!((search.nodes.len(), search.gaps.len()), (0, 1));
+    let error = query::trace(&graph, &Trace::new(Direction::Back, target("/tmp3"))).unwrap_err();
+    assert!(error.to_string().contains("retention has dropped"), "{error}");
+}
+
+#[test]
+fn imported_files_go_only_when_asked() {
+    let (graph, _folder) = open();
+    fill(&graph, false);
+    let tight = Retention { max_bytes: Some(1), ..hours(1) };
+    let pruned = keep::prune(&graph, &tight, NOW).unwrap();
+    assert_eq!((pruned.slices, pruned.is_too_large), (0, true));
+    assert_eq!(
+        keep::prune(&graph, &Retention { drops_imports: true, ..tight }, NOW).unwrap().slices,
+        10
+    );
+}
+
+#[test]
+fn a_hold_keeps_its_time_until_it_is_released() {
+    let (graph, _folder) = open();
+    fill(&graph, true);
+    let (since, until) = (Some(Time(3 * HOUR)), Some(Time(4 * HOUR)));
+    let hold = |host: &str| Hold::new(host.to_owned(), since, until, String::new());
+    assert!(matches!(keep::hold(&graph, &hold("typo")), Err(Error::NoMatch(_))));
+    keep::hold(&graph, &hold("h")).unwrap();
+    keep::prune(&graph, &hours(1), NOW).unwrap();
+    let out = back(&graph, "/out");
+    assert_eq!(labels(&out), "daemon job3 job9 lib out tmp3 tmp9");
+    assert_eq!(dropped(&out), [("00", "02"), ("04", "08")]);
+
+    keep::release(&graph, &hold("h").id).unwrap();
+    keep::prune(&graph, &hours(1), NOW).unwrap();
+    let out = back(&graph, "/out");
+    assert_eq!(
+        (labels(&out).as_str(), dropped(&out)),
+        ("daemon job9 lib out tmp9", vec![("00", "08")])
+    );
+}
+
+#[test]
+fn a_backup_or_the_log_brings_back_what_was_dropped() {
+    let ((graph, _folder), (backup, _other)) = (open(), open());
+    fill(&graph, true);
+    let whole = back(&graph, "/out");
+    assert_eq!(keep::copy(&graph, &backup).unwrap().slices, 10);
+    assert_eq!(back(&backup, "/out"), whole);
+
+    keep::prune(&graph, &hours(2), NOW).unwrap();
+    assert_eq!([(); 2].map(|()| keep::copy(&backup, &graph).unwrap().slices), [8, 0]);
+    assert_eq!(back(&graph, "/out"), whole);
+
+    keep::prune(&graph, &hours(2), NOW).unwrap();
+    fill(&graph, false);
+    assert_eq!((back(&graph, "/out"), query::status(&graph).unwrap().slices), (whole, 10));
+}

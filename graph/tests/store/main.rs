@@ -1,0 +1,78 @@
+//! The store through its public functions, on graphs that are made by hand.
+
+mod hubs;
+mod keeping;
+mod search;
+mod tails;
+
+use std::collections::BTreeSet;
+
+use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::*;
+use tempfile::TempDir;
+
+const HOUR: u64 = 3600 * 1_000_000_000;
+
+fn open() -> (Graph, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (Graph::open(folder.path()).unwrap(), folder)
+}
+
+fn source<'a>(graph: &'a Graph, id: &str, is_collected: bool) -> Appender<'a> {
+    let source = Source {
+        id: id.to_owned(),
+        host: "h".to_owned(),
+        scope: String::new(),
+        span: Span::new(Time(0), Time(100 * HOUR)),
+        window_ns: 0,
+        frames: 0,
+        is_whole: false,
+        gaps: Vec::new(),
+        blind_spots: Vec::new(),
+        is_collected,
+        followed_bytes: None,
+    };
+    graph.put_source(&source).unwrap();
+    Appender::new(graph, id, "h").unwrap()
+}
+
+/// A name with a slash is a file's.
+fn id(name: &str) -> ObjectId {
+    ObjectId::new(
+        if name.starts_with('/') { Kind::File } else { Kind::Process },
+        0,
+        name.as_bytes(),
+    )
+}
+
+fn describe(batch: &mut Batch, object: ObjectId, time: u64, description: Description) {
+    batch.fact(object, Time(time), Detail::Described { host: "h".to_owned(), description });
+}
+
+fn begin(batch: &mut Batch, name: &str, time: u64) {
+    if name.starts_with('/') {
+        describe(batch, id(name), time, Description::File { inode: Some(1) });
+        batch.fact(id(name), Time(time), Detail::Named(name.into()));
+    } else {
+        let program = Program { exe: format!("/bin/{name}").into(), ..Program::default() };
+        describe(batch, id(name), time, Description::Process(Box::new(program)));
+        batch.fact(id(name), Time(time), Detail::Started);
+    }
+}
+
+fn flow(batch: &mut Batch, cause: &str, effect: &str, time: u64) {
+    batch.edge(Edge::new(id(cause), id(effect), Op::Copy, Span::instant(Time(time))));
+}
+
+fn target(text: &str) -> Target {
+    Target::parse(text.as_bytes()).unwrap()
+}
+
+fn back(graph: &Graph, text: &str) -> Answer {
+    query::trace(graph, &Trace::new(Direction::Back, target(text))).unwrap()
+}
+
+fn labels(answer: &Answer) -> String {
+    let labels = BTreeSet::from_iter(answer.nodes.iter().map(|node| node.label.as_str()));
+    Vec::from_iter(labels).join(" ")
+}
