@@ -121,6 +121,8 @@ trace_parameters!(Forward {
     pub target: String,
     /// Follow flows from this time on: RFC 3339, Unix seconds, or such as `2h ago`.
     pub since: Option<String>,
+    /// Start at `since` itself, not a window before it, to go on from a frontier.
+    pub exact: Option<bool>,
 });
 
 trace_parameters!(Path {
@@ -274,7 +276,8 @@ question!(Back, "trace/back", Answer, cut, |self, graph, budget| {
 });
 
 question!(Forward, "trace/forward", Answer, cut, |self, graph, budget| {
-    query::trace(graph, &self.trace(Direction::Forward, &self.target, &self.since, budget)?)
+    let trace = self.trace(Direction::Forward, &self.target, &self.since, budget)?;
+    query::trace(graph, &query::Trace { is_exact: self.exact.unwrap_or_default(), ..trace })
 });
 
 question!(Path, "trace/path", Answer, cut, |self, graph, budget| {

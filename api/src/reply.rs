@@ -9,7 +9,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 const PIECE_BYTES: usize = 128 << 10;
-const PIECES_AHEAD: usize = 8;
+/// Room for all of a small answer, whose query then waits for no client.
+const PIECES_AHEAD: usize = 48;
 /// An answer holds its query's memory, so a client that does not read it is cut off.
 const MAX_SENDING: Duration = Duration::from_secs(60);
 

@@ -1,12 +1,15 @@
 //! Log files.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::unistd::{Whence, lseek};
 
 /// Where a store keeps the logs that were recorded into it.
 pub fn folder(data: &Path) -> Result<PathBuf> {
@@ -22,13 +25,31 @@ pub fn list(data: &Path) -> impl Iterator<Item = PathBuf> {
         .filter(|path| path.extension().is_some_and(|end| end == "btl"))
 }
 
+/// The parts of a log from `start` on that retention has not made holes of.
+pub fn extents(log: &File, mut start: u64) -> io::Result<Vec<Range<u64>>> {
+    let mut extents = Vec::new();
+    loop {
+        let data = match lseek(log, start as i64, Whence::SeekData) {
+            Err(Errno::ENXIO) => return Ok(extents),
+            found => found?,
+        };
+        start = lseek(log, data, Whence::SeekHole)? as u64;
+        extents.push(data as u64..start);
+    }
+}
+
 /// Copies those that the other store lacks. Each gets its name only once it is whole.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     for log in list(from) {
         let (folder, name) = (folder(to)?, log.file_name().unwrap_or_default());
         let copy = || -> io::Result<()> {
             let mut unfinished = tempfile::NamedTempFile::new_in(&folder)?;
-            io::copy(&mut File::open(&log)?, unfinished.as_file_mut())?;
+            let mut file = File::open(&log)?;
+            for Range { start, end } in extents(&file, 0)? {
+                file.seek(SeekFrom::Start(start))?;
+                unfinished.seek(SeekFrom::Start(start))?;
+                io::copy(&mut (&file).take(end - start), unfinished.as_file_mut())?;
+            }
             unfinished.persist(folder.join(name))?.sync_all()
         };
         // Retention may have taken it meanwhile.

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use crate::query::holders;
 use crate::store::terms::Index;
 use crate::store::{Change, Level, Reader, Slice, SliceId};
-use crate::{Batch, Edge, Error, Graph, ObjectId, Op, Result, Span, Time};
+use crate::{Batch, Detail, Edge, Error, Graph, ObjectId, Op, Result, Span, Time};
 
 /// How many slices of one level make one of the next.
 const MERGED: usize = 16;
@@ -20,6 +20,8 @@ pub struct Appender<'a> {
     /// What earlier imports of the source have left, and this one has not made again. It is out of
     /// sight, so that an import that is run again does just what the first did.
     earlier: Vec<SliceId>,
+    /// What it has added or taken over, and the times that retention had dropped before it began.
+    made: Vec<SliceId>,
     dropped: Vec<Span>,
     /// A batch is packed and written while the next is being filled.
     writer: Option<JoinHandle<Result<Option<Slice>>>>,
@@ -45,6 +47,7 @@ impl<'a> Appender<'a> {
             host: host.to_owned(),
             earlier: manifest.slices_of(source).map(|slice| slice.id).collect(),
             dropped: manifest.dropped_of(source).to_vec(),
+            made: Vec::new(),
             writer: None,
         })
     }
@@ -74,6 +77,7 @@ impl<'a> Appender<'a> {
     fn wait(&mut self) -> Result<()> {
         if let Some(writer) = self.writer.take() {
             let slice = writer.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            self.made.extend(slice.as_ref().map(|slice| slice.id));
             self.earlier.retain(|&id| Some(id) != slice.as_ref().map(|slice| slice.id));
         }
         Ok(())
@@ -114,35 +118,41 @@ impl<'a> Appender<'a> {
         self.add(joined)?;
         self.wait()?;
         if is_whole {
-            let (_keeping, manifest) = (self.graph.keeping(), self.graph.manifest());
-            let old = self.earlier.drain(..).filter_map(|id| manifest.slices.get(&id).cloned());
-            let mut changes = Vec::from_iter(old.map(Change::Retire));
-            if self.restores() && manifest.dropped_of(&self.source) == self.dropped {
-                changes.push(Change::Dropped(self.source.clone(), Vec::new()));
-            }
-            self.graph.change(changes)?;
+            self.retire_earlier()?;
         }
         self.merge(self.slices(|level| level < Level::Full), Level::Full)?;
         self.graph.purge(true).map(drop)
     }
 
-    /// Later logs that were imported first may know files by name alone that this one has seen.
+    /// Unless retention has been at the new slices too.
+    fn retire_earlier(&mut self) -> Result<()> {
+        let (_keeping, manifest) = (self.graph.keeping(), self.graph.manifest());
+        if !self.made.iter().all(|id| manifest.slices.contains_key(id)) {
+            return Ok(());
+        }
+        let old = self.earlier.drain(..).filter_map(|id| manifest.slices.get(&id).cloned());
+        let mut changes = Vec::from_iter(old.map(Change::Retire));
+        changes.extend(self.restores().then(|| Change::Dropped(self.source.clone(), Vec::new())));
+        self.graph.change(changes)
+    }
+
+    /// Later logs that were imported first may have taken a name for another file than this one shows.
     fn join_guesses(&mut self, start: Time) -> Result<Batch> {
         let (reader, mut batch) = (self.reader()?, Batch::default());
         let guesses = reader.find(Index::Guess, self.host.as_bytes())?;
         let is_later = |slice: &Slice| slice.source != self.source && slice.span.end >= start;
         for slice in guesses.slices().filter(|&slice| is_later(reader.slice(slice))) {
             for guess in reader.objects(&reader.ids(slice, &guesses.ordinals(slice))?)? {
-                let Some(name) = guess.all_names().first() else { continue };
-                let time = name.held.start;
-                if guess.nodes().next().is_some_and(|node| node.born != Time::MIN) {
-                    continue;
-                }
-                let before = Time(time.0.saturating_sub(1));
-                let found = holders::holder(&reader, &self.host, &name.path, before)?;
-                for (a, b) in found.into_iter().flat_map(|id| [(id, guess.id), (guess.id, id)]) {
-                    let edge = Edge::new(a, b, Op::Same, Span::new(time, Time::MAX));
-                    batch.edge(Edge { is_unverified: true, ..edge });
+                for fact in guess.facts_in(Span::new(start, Time::MAX)) {
+                    let Detail::Guessed { name, .. } = &fact.detail else { continue };
+                    let before = Time(fact.time.0.saturating_sub(1));
+                    let found = holders::holder(&reader, &self.host, name, before)?;
+                    for id in found.into_iter().filter(|&id| id != guess.id) {
+                        for (a, b) in [(id, guess.id), (guess.id, id)] {
+                            let edge = Edge::new(a, b, Op::Same, Span::new(fact.time, Time::MAX));
+                            batch.edge(Edge { is_unverified: true, ..edge });
+                        }
+                    }
                 }
             }
         }

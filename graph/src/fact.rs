@@ -52,6 +52,11 @@ pub enum Detail {
         stamp: u64,
         sha256: Box<[u8; 32]>,
     },
+    /// A call used this name, and is taken to have meant this file, though its own log does not say.
+    Guessed {
+        host: String,
+        name: Vec<u8>,
+    },
 }
 
 impl Detail {

@@ -156,7 +156,7 @@ pub enum Op {
     CopyUp,
     /// To or from a port.
     Deliver,
-    /// Both ways between a file that is known only by name and the one that a late log shows there.
+    /// Both ways between the file that a name was taken for and the one that a late log shows there.
     Same,
 }
 

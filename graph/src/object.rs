@@ -7,6 +7,9 @@ use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Program,
 /// A node shows the last of its names.
 pub(crate) const MAX_SHOWN_NAMES: usize = 1000;
 
+/// A name is brief if no more lives than this began while it was held.
+const BRIEF_LIVES: usize = 3;
+
 /// In any order, and with doubles. Truncations are kept apart, since a file can have millions.
 #[derive(Default)]
 pub(crate) struct Facts {
@@ -43,6 +46,8 @@ pub(crate) struct Object {
     births: Births,
     /// In the order in which they were given.
     names: Names,
+    /// The positions of those that are not brief. A file can have a great many lives and names.
+    long_held: Vec<usize>,
 }
 
 pub(crate) struct Name {
@@ -60,19 +65,24 @@ impl Object {
         let is_described =
             |&at: &u32| matches!(facts[at as usize].detail, Detail::Described { .. });
         let of_process = if id.kind() == Kind::Process { &facts[..] } else { &[] };
+        let first_seen = emptied.iter().copied().chain(facts.first().map(|fact| fact.time)).min();
+        let (births, names) = (births(&facts, emptied), names(&facts));
+        let life = |time| births.partition_point(|&born| born <= time);
+        let is_long = |held: Span| life(held.end) - life(held.start) > BRIEF_LIVES;
         Self {
             id,
-            bytes: 2 * stored_bytes + size_of_val(&facts[..]) + size_of_val(&emptied[..]),
+            bytes: 2 * stored_bytes + size_of_val(&facts[..]) + size_of_val(&births[..]),
             described: (0..facts.len() as u32).filter(is_described).collect(),
             was_run: facts.iter().any(|fact| matches!(fact.detail, Detail::Hashed { .. })),
-            first_seen: emptied.iter().copied().chain(facts.first().map(|fact| fact.time)).min(),
+            first_seen,
             started: of_process.iter().find(|f| f.detail == Detail::Started).map(|f| f.time),
             ended: of_process.iter().rev().find_map(|fact| match fact.detail {
                 Detail::Ended { status } => Some((fact.time, status)),
                 _ => None,
             }),
-            births: births(&facts, emptied),
-            names: names(&facts),
+            long_held: (0..names.len()).filter(|&at| is_long(names[at].held)).collect(),
+            births,
+            names,
             facts,
         }
     }
@@ -103,14 +113,14 @@ impl Object {
         }
     }
 
-    pub fn nodes_in(&self, span: Span) -> impl Iterator<Item = NodeId> {
-        let first = self.births.partition_point(|&born| born <= span.start) - 1;
-        let births = self.births[first..].iter().take_while(move |&&born| born <= span.end);
-        births.map(|&born| NodeId { object: self.id, born })
+    pub fn nodes_in(&self, span: Span) -> impl DoubleEndedIterator<Item = NodeId> {
+        let [first, end] =
+            [span.start, span.end].map(|time| self.births.partition_point(|&born| born <= time));
+        self.births[first - 1..end].iter().map(|&born| NodeId { object: self.id, born })
     }
 
     /// Leaves out the life before the first birth if nothing was seen of it.
-    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
         self.first_seen.into_iter().flat_map(|time| self.nodes_in(Span::new(time, Time::MAX)))
     }
 
@@ -182,7 +192,13 @@ impl Object {
     pub fn shown_bytes(&self) -> usize {
         match self.id.kind() {
             Kind::Process => self.bytes,
-            _ => self.names.iter().rev().take(MAX_SHOWN_NAMES).map(|name| name.path.len()).sum(),
+            _ => self
+                .names
+                .iter()
+                .rev()
+                .take(MAX_SHOWN_NAMES / self.births.len() + 1)
+                .map(|name| name.path.len())
+                .sum(),
         }
     }
 
@@ -211,7 +227,13 @@ impl Object {
 
     pub fn names(&self, node: NodeId) -> impl Iterator<Item = &Name> {
         let life = self.life(node);
-        self.names.iter().filter(move |name| name.held.overlap(life).is_some())
+        let index = self.births.partition_point(|&born| born <= node.born).saturating_sub(1);
+        let recent = self.births[index.saturating_sub(BRIEF_LIVES)];
+        let first = self.names.partition_point(|name| name.held.start < recent);
+        let older =
+            self.long_held.iter().take_while(move |&&at| at < first).map(|&at| &self.names[at]);
+        let newer = self.names[first..].iter().take_while(move |name| name.held.start <= life.end);
+        older.chain(newer).filter(move |name| name.held.overlap(life).is_some())
     }
 
     /// When `path` was seen to lead here, in order, and whether it did so at that very time.

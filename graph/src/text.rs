@@ -93,6 +93,11 @@ pub fn split_name(name: &[u8]) -> (&[u8], &[u8]) {
     name.iter().position(|&byte| byte == 0).map_or((&[], name), |at| (&name[..at], &name[at + 1..]))
 }
 
+/// Whether a log would show the end of this stored name. It does not for those in /proc.
+pub fn is_lasting(name: &[u8]) -> bool {
+    !split_name(name).1.starts_with(b"/proc/")
+}
+
 /// Starts a path that has lost its beginning, so that it does not pass for a whole one.
 pub const CUT_PATH: &[u8] = b".../";
 

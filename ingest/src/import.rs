@@ -9,6 +9,8 @@ use crate::Redaction;
 use crate::resolve::{Origin, Resolver};
 use crate::run::Run;
 
+const UNFINISHED: &str = "an import did not finish; run it again";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -73,8 +75,15 @@ impl Import<'_> {
             is_collected: self.is_collected,
             ..unfinished_source(id, &host, &header, start)
         };
-        if known.is_none() {
-            graph.put_source(&source)?;
+        match &known {
+            None => graph.put_source(&source)?,
+            Some(old)
+                if followed.is_some() && !old.gaps.iter().any(|gap| gap.cause == UNFINISHED) =>
+            {
+                let gaps = [&old.gaps[..], &[unfinished(old.span.end)]].concat();
+                graph.put_source(&Source { gaps, ..old.clone() })?;
+            }
+            Some(_) => {}
         }
         let resolver = Resolver::new(origin.clone(), store, start, self.redaction.clone());
         let mut run = Run::new(graph, origin, source, resolver, followed);
@@ -98,8 +107,11 @@ impl Import<'_> {
     }
 }
 
+fn unfinished(start: Time) -> Gap {
+    Gap { start, end: None, lost: None, cause: UNFINISHED.to_owned() }
+}
+
 fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
-    let cause = "an import did not finish; run it again".to_owned();
     Source {
         id,
         host: host.to_owned(),
@@ -108,7 +120,7 @@ fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> So
         window_ns: header.window_ns,
         frames: 0,
         is_whole: false,
-        gaps: vec![Gap { start, end: None, lost: None, cause }],
+        gaps: vec![unfinished(start)],
         blind_spots: header.blind_spots.clone(),
         is_collected: false,
         followed_bytes: None,

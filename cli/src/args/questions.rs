@@ -63,6 +63,9 @@ pub struct Forward {
     /// Follow flows from this time on: RFC 3339, Unix seconds, or "2h ago"
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub since: Option<Time>,
+    /// Start at --since itself, not a window before it, to go on from a truncated trace
+    #[arg(long, requires = "since")]
+    pub exact: bool,
     #[command(flatten)]
     pub trace: Trace,
 }

@@ -134,7 +134,7 @@ pub fn back(at: &Location, format: Format, args: args::Back) -> Result<()> {
 }
 
 pub fn forward(at: &Location, format: Format, args: args::Forward) -> Result<()> {
-    trace!(Forward, at, format, args.trace, [&args.target], |[target]| { target, since: text(args.since) })
+    trace!(Forward, at, format, args.trace, [&args.target], |[target]| { target, since: text(args.since), exact: Some(args.exact) })
 }
 
 pub fn path(at: &Location, format: Format, args: args::Path) -> Result<()> {

@@ -37,13 +37,16 @@ fn truncation(Truncated { limit, frontier, direction, times }: &Truncated) -> Ve
     let mut lines = vec![match frontier.len() {
         0 => format!("TRUNCATED by --{limit}."),
         open => format!(
-            "TRUNCATED by --{limit}: there is more beyond {open} node(s), marked [more]. Go on with such as:"
+            "TRUNCATED by --{limit}: there is more beyond {open} node(s). Go on with such as:"
         ),
     }];
-    let (command, flag) =
-        if *direction == Direction::Back { ("back", "at") } else { ("forward", "since") };
+    let (command, flag) = if *direction == Direction::Back {
+        ("back", "--at")
+    } else {
+        ("forward", "--exact --since")
+    };
     lines.extend(frontier.iter().zip(times).take(MAX_WAYS_ON).map(|(id, time)| {
-        let bound = time.as_ref().map(|time| format!(" --{flag} {time}")).unwrap_or_default();
+        let bound = time.as_ref().map(|time| format!(" {flag} {time}")).unwrap_or_default();
         format!("  backtrail {command} id:{id}{bound}")
     }));
     lines

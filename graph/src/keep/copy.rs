@@ -1,5 +1,7 @@
 //! Copies one store into another, which is both a backup and a restore. It only adds.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Change, Level, Reader};
@@ -36,11 +38,13 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
         } else {
             let dropped = ours.dropped_of(id);
             copy_slices(&reader, id, dropped, to, &mut copied)?;
-            let later = (source.frames == 0).then(|| Span::new(source.span.end, Time::MAX));
-            let lacking = theirs.dropped_of(id).iter().chain(&later);
-            let both =
-                lacking.flat_map(|&span| dropped.iter().filter_map(move |d| d.overlap(span)));
-            changes.push(Change::Dropped(id.clone(), both.collect()));
+            let later = (!source.is_whole).then(|| Span::new(source.span.end, Time::MAX));
+            // Their copy of the log may have been a worse one than ours.
+            let holes = source.gaps.iter().filter(|gap| !ours.sources[id].gaps.contains(gap));
+            let holes = holes.map(|gap| Span::new(gap.start, gap.end.unwrap_or(Time::MAX)));
+            let lacking = theirs.dropped_of(id).iter().copied().chain(later).chain(holes);
+            let both = lacking.flat_map(|span| dropped.iter().filter_map(move |d| d.overlap(span)));
+            changes.push(Change::Dropped(id.clone(), Vec::from_iter(BTreeSet::from_iter(both))));
         }
         to.change(changes)?;
     }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::object::Object;
 use crate::store::{Edges, Level, Located, Reader, Sides, Slice, SliceId};
-use crate::text::split_name;
+use crate::text::is_lasting;
 use crate::{Batch, Detail, Direction, Edge, Fact, Kind, ObjectId, Op, Result, Span, Time};
 
 const OBJECTS_AT_ONCE: usize = 1024;
@@ -87,14 +87,12 @@ impl<'a> Survey<'a> {
 
     fn lives(&self, found: &Located, slice: &Slice) -> bool {
         let is_followed = self.reader.manifest.sources[&slice.source].frames == 0;
-        // Nothing records the end of a name in /proc.
-        let lasts = |name: &[u8]| !split_name(name).1.starts_with(b"/proc/");
         let mut names = found.object.all_names().iter();
         self.survivors(found).next().is_some()
             || match found.object.id.kind() {
                 Kind::Process => is_followed && found.object.ended().is_none(),
                 Kind::File | Kind::Device => {
-                    names.any(|n| n.held.end == Time::MAX && lasts(&n.path))
+                    names.any(|n| n.held.end == Time::MAX && is_lasting(&n.path))
                 }
                 kind => kind == Kind::User,
             }
@@ -131,7 +129,7 @@ fn is_identity(object: &Object, fact: &Fact, matters: impl Fn(Span) -> bool) -> 
     let node = object.node_at(fact.time);
     let describes = |node| object.description(node).is_some_and(|(time, ..)| time == fact.time);
     match &fact.detail {
-        Detail::Did(_) => false,
+        Detail::Did(_) | Detail::Guessed { .. } => false,
         Detail::Described { .. } => {
             describes(object.node_at(Time::MIN)) || (describes(node) && matters(object.life(node)))
         }

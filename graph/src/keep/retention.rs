@@ -10,6 +10,9 @@ use super::remnant::Survey;
 use crate::store::{Change, Level, Manifest, Slice};
 use crate::{Batch, Graph, Result, Span, Time};
 
+/// A frame of a log can have records for the slices on either side of a cut.
+const LOG_MARGIN_NS: u64 = 15_000_000_000;
+
 /// The default drops nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
@@ -27,6 +30,7 @@ pub struct Pruned {
     pub bytes: u64,
     /// That is more than allowed, and nothing more may be dropped.
     pub is_too_large: bool,
+    /// Empty unless something was dropped.
     pub spent: Vec<Spent>,
 }
 
@@ -34,8 +38,8 @@ pub struct Pruned {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spent {
     pub source: String,
-    /// How long after its start the first slice that is left begins. `None` if it is over, and none is.
-    pub first_ns: Option<u64>,
+    /// The times that are not needed, from its start. `None` if it is over, and has no slice left.
+    pub spans_ns: Option<Vec<(u64, u64)>>,
 }
 
 pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> {
@@ -62,19 +66,27 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
         }
         drop_slices(graph, doomed, &mut pruned)?;
     }
-    pruned.spent = spent(&graph.manifest());
+    if pruned.slices > 0 {
+        pruned.spent = spent(&graph.manifest());
+    }
     graph.sync().map(|()| pruned)
 }
 
 fn spent(manifest: &Manifest) -> Vec<Spent> {
     let collected = manifest.sources.values().filter(|source| source.is_collected);
     let spent = collected.filter_map(|source| {
-        let horizon = manifest.dropped_of(&source.id).last()?.end;
+        let dropped = Some(manifest.dropped_of(&source.id)).filter(|spans| !spans.is_empty())?;
         let left = manifest.slices_of(&source.id).filter(|slice| slice.level != Level::Remnant);
-        let first =
-            left.map(|slice| slice.span.start).min().or((source.frames == 0).then_some(horizon));
-        let first_ns = first.map(|first| first.0.saturating_sub(source.span.start.0));
-        Some(Spent { source: source.id.clone(), first_ns })
+        let first = left.map(|slice| slice.span.start).min();
+        let since_start = |time: Time| time.0.saturating_sub(source.span.start.0);
+        let spans = dropped.iter().map(|span| {
+            let is_first = first.is_none_or(|first| span.start <= first);
+            let start =
+                if is_first { 0 } else { since_start(span.start).saturating_add(LOG_MARGIN_NS) };
+            (start, since_start(span.end).saturating_sub(LOG_MARGIN_NS))
+        });
+        let is_needed = first.is_some() || source.frames == 0;
+        Some(Spent { source: source.id.clone(), spans_ns: is_needed.then(|| spans.collect()) })
     });
     spent.collect()
 }

@@ -180,7 +180,7 @@ pub struct Truncated {
     pub frontier: Vec<String>,
     /// The way to go on. A `path` is looked for from its end first.
     pub direction: Direction,
-    /// For each of `frontier`, the `at` or `since` to go on with. Null for none.
+    /// For each of `frontier`, the `at`, or the `since` with `exact`, to go on with. Null for none.
     pub times: Vec<Option<String>>,
 }
 

@@ -15,8 +15,8 @@ use crate::{Error, Result};
 const NODE_BYTES: usize = 2000;
 pub(super) const EDGE_BYTES: usize = 500;
 
-/// Each is named as the flag that raises it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// Each is named as the flag that raises it. Of several that were hit, an answer names the last here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limit {
     Depth,

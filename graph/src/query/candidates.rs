@@ -38,11 +38,6 @@ impl Candidates {
         Ok(candidates)
     }
 
-    /// Adds those whose facts are in other slices than the one at hand.
-    pub fn widen(&mut self, reader: &Reader<'_>) -> Result<()> {
-        reader.find(Index::Undescribed, &[]).map(|others| self.listed.merge(others))
-    }
-
     /// About how many objects have to be read.
     pub fn cost(&self) -> usize {
         let is_narrow = |parts: &Vec<Vec<u8>>| parts.iter().any(|part| part.len() >= 3);
@@ -50,10 +45,6 @@ impl Candidates {
             true => usize::MAX,
             false => self.listed.bytes() + self.texts.len() * COST_OF_TEXT,
         }
-    }
-
-    pub fn is_few(&self) -> bool {
-        self.cost() < COST_OF_TEXT
     }
 
     pub fn slices(&self, reader: &Reader<'_>) -> Vec<SliceId> {

@@ -41,28 +41,38 @@ pub(super) enum Condition {
     Text(Vec<u8>),
 }
 
-/// A path with the symlinks that were recorded followed, then as given, and then the same as answers
-/// escape it. So a path that is a symlink itself comes after the file that it leads to.
+/// A path with the symlinks that were recorded followed, and as given. The first comes first where
+/// the links are sure to be the ones meant, or the path is itself one. Then the same as answers escape it.
 fn spellings(
     reader: &Reader<'_>,
     path: &[u8],
     site: &Site<'_>,
     time: Time,
 ) -> Result<Vec<Vec<u8>>> {
-    let target_of = |path: &[u8]| {
-        let objects = holders::named(reader, path, site, time)?.objects;
-        let holder = holders::pick_each(&objects, path, site, time).into_values().next();
-        Ok(match holder.and_then(|holder| holder.object.description(holder.node)) {
-            Some((_, _, Description::Symlink { target })) => Some(target.clone()),
-            _ => None,
-        })
-    };
+    let mut hosts = reader.manifest.sources.values().map(|source| &source.host);
+    let first_host = hosts.next();
+    let has_one_host = site.host.is_some() || hosts.all(|host| Some(host) == first_host);
     let mut paths = Vec::new();
     for path in [path.to_vec()].into_iter().chain(unescape(path).filter(|other| other != path)) {
-        if path.starts_with(b"/") {
-            paths.push(follow_links(b"/", &path, true, target_of)?);
-        }
-        paths.push(path);
+        let mut is_sure = true;
+        let target_of = |link: &[u8]| {
+            let objects = holders::named(reader, link, site, time)?.objects;
+            let holders = holders::pick_each(&objects, link, site, time);
+            let Some(holder) = holders.values().next() else { return Ok(None) };
+            let Some((_, _, Description::Symlink { target })) =
+                holder.object.description(holder.node)
+            else {
+                return Ok::<_, crate::Error>(None);
+            };
+            let is_of_host =
+                holders.keys().all(|container| container.is_empty()) || site.container.is_some();
+            is_sure &= link == path || (holder.is_current && has_one_host && is_of_host);
+            Ok(Some(target.clone()))
+        };
+        let followed = path.starts_with(b"/").then(|| follow_links(b"/", &path, true, target_of));
+        let mut both = [followed.transpose()?, Some(path)];
+        both.rotate_left(usize::from(!is_sure));
+        paths.extend(both.into_iter().flatten());
     }
     paths.dedup();
     Ok(paths)

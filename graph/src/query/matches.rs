@@ -49,6 +49,13 @@ impl Position {
     }
 }
 
+fn in_order<T>(
+    mut items: impl DoubleEndedIterator<Item = T>,
+    is_reversed: bool,
+) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || if is_reversed { items.next_back() } else { items.next() })
+}
+
 /// Where to go on from, and the limit that stopped it if the visitor did not.
 pub(super) type Stop = (Position, Option<Limit>);
 
@@ -58,6 +65,7 @@ pub(super) struct Matches<'a> {
     /// A node must meet one condition of each list.
     conditions: &'a [Vec<Condition>],
     during: Option<Span>,
+    is_reversed: bool,
     candidates: Candidates,
     /// Each slice that has candidates, with its turn.
     slices: Vec<SliceId>,
@@ -78,9 +86,16 @@ impl<'a> Matches<'a> {
             let other = Candidates::of(reader, any)?;
             candidates = std::cmp::min_by_key(other, candidates, Candidates::cost);
         }
-        let times = during.filter(|_| !candidates.is_few());
+        // Either way finds all, but not both at once: what matches may be in a slice of another time.
+        let then = |span: Span| {
+            reader.manifest.slices.values().filter(move |s| s.span.overlap(span).is_some())
+        };
+        let is_brief = |span: &Span| {
+            then(*span).map(|s| s.objects as usize).sum::<usize>() < candidates.cost()
+        };
+        let times = during.filter(is_brief);
         if times.is_some() {
-            candidates.widen(reader)?;
+            candidates = Candidates::everything();
         }
         let mut slices = candidates.slices(reader);
         slices.retain(|&id| {
@@ -90,11 +105,22 @@ impl<'a> Matches<'a> {
         });
         slices.sort_by_key(|&id| (reader.slice(id).span.end, id));
         let (turns, ordinals) = (HashMap::default(), HashMap::default());
-        Ok(Self { reader, site, conditions, during, candidates, slices, turns, ordinals })
+        Ok(Self {
+            reader,
+            site,
+            conditions,
+            during,
+            is_reversed: false,
+            candidates,
+            slices,
+            turns,
+            ordinals,
+        })
     }
 
-    /// The latest slices that began by `time` come first. There is then no going on from a stop.
+    /// The latest come first, and of those the slices that began by `time`. There is then no going on from a stop.
     pub fn latest_first(mut self, time: Time) -> Self {
+        self.is_reversed = true;
         self.slices.reverse();
         self.slices.sort_by_key(|&id| self.reader.slice(id).span.start > time);
         self
@@ -109,7 +135,7 @@ impl<'a> Matches<'a> {
     ) -> Result<Option<Stop>> {
         self.turns = self.slices.iter().copied().zip(0..).collect();
         let sides = if self.during.is_some() { Sides::Both } else { Sides::Neither };
-        let mut has_moved = false;
+        let (is_reversed, mut has_moved) = (self.is_reversed, false);
         for slice in std::mem::take(&mut self.slices) {
             let slice_end = self.reader.slice(slice).span.end;
             let at = |ordinal, born| Position { slice_end, slice, ordinal, born };
@@ -121,14 +147,16 @@ impl<'a> Matches<'a> {
             }
             let ordinals = self.ordinals(slice)?;
             let first = ordinals.partition_point(|&ordinal| at(ordinal, Time::MAX) < from);
-            for ordinals in ordinals[first..].chunks(OBJECTS_AT_ONCE) {
+            let ordinals = Vec::from_iter(in_order(ordinals[first..].iter().copied(), is_reversed));
+            for ordinals in ordinals.chunks(OBJECTS_AT_ONCE) {
                 let found = self.reader.locate(&self.reader.ids(slice, ordinals)?, sides)?;
                 for (found, &ordinal) in found.into_iter().map(Rc::new).zip(ordinals) {
                     if !self.site.has(&found.object) {
                         continue;
                     }
                     let mut is_first = None;
-                    for node in found.object.nodes().filter(|node| at(ordinal, node.born) >= from) {
+                    let nodes = found.object.nodes().filter(|node| at(ordinal, node.born) >= from);
+                    for node in in_order(nodes, is_reversed) {
                         if let Some(limit) = meter.check()?.filter(|_| has_moved) {
                             return Ok(Some((at(ordinal, node.born), Some(limit))));
                         }

@@ -36,15 +36,15 @@ pub fn path(graph: &Graph, question: &Trace, to: &Target, until: Option<Time>) -
         if outer.limit == Some(Limit::Timeout) { Meter::start(&extra) } else { meter.afresh() };
     let mut found = tracer.walk(&first, Some(&outer), &inner)?;
     found.excluded = outer.excluded;
-    let is_cut_ahead = found.limit.is_some();
-    let limit = outer.limit.or(first.roots.limit).or(last.roots.limit);
+    let ahead = found.limit;
+    let limit = outer.limit.max(first.roots.limit).max(last.roots.limit);
     if found.nodes.is_empty() {
         let how = if limit.is_some() { " was found within the limits" } else { "" };
         tracer.notes.push(format!("no causal path from {} to {to}{how}", question.target));
     }
     let ends = Vec::from_iter(first.roots.nodes.iter().chain(&last.roots.nodes).copied());
     let mut answer = tracer.answer(found, &first.roots.nodes, &ends)?;
-    if !is_cut_ahead {
+    if limit >= ahead {
         answer.truncated =
             limit.map(|limit| Truncated::new(limit, Direction::Back, &outer.frontier));
     }

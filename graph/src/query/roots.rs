@@ -11,7 +11,11 @@ use super::site::{self, Site};
 use super::{Target, candidates, no_match};
 use crate::object::Object;
 use crate::store::Reader;
+use crate::text::{escape, split_name, unescape};
 use crate::{Error, NodeId, Result, Span, Time};
+
+/// Of one file's lives, for a note.
+const MAX_COUNTED: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Roots {
@@ -41,12 +45,21 @@ impl Finder<'_> {
 
     pub fn find(&self, target: &Target) -> Result<Option<Roots>> {
         for condition in condition::readings(self.reader, target, self.site, self.time)? {
-            let roots = match condition {
+            let respelt = match (&condition, target) {
+                (Condition::Path(path), Target::File(given))
+                    if path != given && unescape(given).as_ref() != Some(path) =>
+                {
+                    Some(format!("{target} is taken as {}", escape(path)))
+                }
+                _ => None,
+            };
+            let mut roots = match condition {
                 Condition::Path(_) | Condition::Pid { .. } => self.one(target, &condition)?,
                 Condition::Id(id) => self.by_id(id)?,
                 _ => self.all(target, condition)?,
             };
             if !roots.nodes.is_empty() || roots.limit.is_some() {
+                roots.notes.extend(respelt);
                 return Ok(Some(roots));
             }
         }
@@ -99,7 +112,15 @@ impl Finder<'_> {
     fn one(&self, target: &Target, condition: &Condition) -> Result<Roots> {
         let Self { reader, site, time, .. } = *self;
         let matches = |object: &Object| {
-            object.nodes().filter(|&node| condition.accepts(object, node, site)).count()
+            let Condition::Path(path) = condition else {
+                return usize::from(condition.accepts(object, object.node_at(time), site));
+            };
+            let names = object.all_names().iter().filter(|name| {
+                let (container, name) = split_name(&name.path);
+                name == path && site.has_container(container)
+            });
+            let lives = names.flat_map(|name| object.nodes_in(name.held));
+            BTreeSet::from_iter(lives.take(MAX_COUNTED)).len()
         };
         let Nearest { objects, has_more } = match condition {
             Condition::Path(path) => holders::named(reader, path, site, time)?,
@@ -125,7 +146,7 @@ impl Finder<'_> {
         }
         let others = objects.iter().map(matches).sum::<usize>().saturating_sub(1);
         let notes = Vec::from_iter((others > 0).then(|| {
-            let least = if has_more { "at least " } else { "" };
+            let least = if has_more || others >= MAX_COUNTED / 2 { "at least " } else { "" };
             format!("{target} has also meant {least}{others} other node(s), which a search lists")
         }));
         Ok(Roots { nodes: Vec::from_iter(distinct), limit: None, notes })

@@ -17,6 +17,8 @@ use crate::{
 };
 
 const MAX_LISTED: usize = 5;
+/// An edge is shown once for each life of its other end, up to about this many on a page.
+const MAX_LIVES: usize = 50_000;
 
 #[derive(Clone, Debug)]
 pub struct Show {
@@ -69,9 +71,11 @@ struct Page<'a> {
 
 pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
     check_page(question.limit)?;
-    let during = between(question.since, question.until)?.unwrap_or(Span::ALWAYS);
-    let [time, skip] =
-        question.cursor.as_deref().map(parse_cursor).transpose()?.unwrap_or_default();
+    let mut during = between(question.since, question.until)?.unwrap_or(Span::ALWAYS);
+    // A time such as `2h ago` moves between pages, so the first page's stands.
+    let cursor = question.cursor.as_deref().map(parse_cursor).transpose()?;
+    let [since, time, skip] = cursor.unwrap_or([during.start.0, 0, 0]);
+    during = Span::new(Time(since), during.end);
     let (reader, meter) = (&graph.reader(), &Meter::start(&question.budget));
     let site = &Site::new(reader, question.host.as_deref(), question.container.as_deref())?;
     let at = question.at.unwrap_or(Time::MAX);
@@ -93,6 +97,7 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
     };
 
     let (mut edges, mut timeline, mut neighbours) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut omitted = 0;
     let latest = coverage::latest(&reader.manifest);
     for &(time, ref entry) in &page.entries {
         match *entry {
@@ -102,19 +107,23 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
             }
             Entry::Edge(stored, direction) => {
                 let peer = &page.others[&stored.ends(direction).1];
-                for far in
-                    peer.nodes_in(peer.clip(lasting(object, &stored, id))).take(MAX_SHOWN_NAMES)
-                {
+                let mut lives = peer.nodes_in(peer.clip(lasting(object, &stored, id)));
+                for far in lives.by_ref().take((MAX_LIVES / page.entries.len()).max(1)) {
                     let (cause, effect) = direction.order((object, id), (peer, far));
                     edges.push(edge::show(&stored, [cause, effect], latest));
                     neighbours.insert(far);
                 }
+                omitted += lives.count();
             }
         }
     }
     let mut pairs = Vec::from_iter(neighbours.iter().map(|&far| (&page.others[&far.object], far)));
     pairs.push((object, id));
     let mut nodes = related::show_all(reader, &pairs, host, meter)?;
+    let mut notes = roots.notes;
+    notes.extend((omitted > 0).then(|| {
+        format!("{omitted} later lives of mapped files are left out; a smaller --limit shows more, and a trace all")
+    }));
     let active = Vec::from_iter(object.activity(id).overlap(during));
     let exposure = coverage::Exposure::from([(host.to_owned(), active)]);
     Ok(Shown {
@@ -123,11 +132,11 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
         timeline,
         edges,
         nodes,
-        cursor: page.next.map(|(time, count)| format!("{:x}.{count:x}", time.0)),
+        cursor: page.next.map(|(time, count)| format!("{since:x}.{:x}.{count:x}", time.0)),
         limit: page.limit,
         gaps: coverage::gaps(&reader.manifest, &exposure),
         blind_spots: coverage::blind_spots(&reader.manifest, exposure.keys()),
-        notes: roots.notes,
+        notes,
     })
 }
 

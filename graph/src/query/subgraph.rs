@@ -33,7 +33,6 @@ pub(super) struct Subgraph {
     /// In order.
     pub links: Vec<Link>,
     pub objects: HashMap<ObjectId, Arc<Located>>,
-    /// The limit that ended the walk, or else the first that was hit.
     pub limit: Option<Limit>,
     /// The nodes at which a limit stopped the walk, each with the time to go on from.
     pub frontier: BTreeMap<NodeId, Time>,

@@ -84,10 +84,15 @@ impl Target {
     }
 
     /// Takes relative paths, and text with no form, as paths under `folder`. A bare program name
-    /// stays as it is, and so does a glob that starts with a star.
+    /// stays as it is, and so does a glob that starts with a star or has no slash.
     pub fn under(self, folder: &[u8]) -> Self {
         let absolute = |path: Vec<u8>| {
-            if matches!(path.first(), Some(b'/' | b'*')) { path } else { join_path(folder, &path) }
+            let is_of_name = !path.contains(&b'/') && path.iter().any(|byte| b"*?".contains(byte));
+            if is_of_name || matches!(path.first(), Some(b'/' | b'*')) {
+                path
+            } else {
+                join_path(folder, &path)
+            }
         };
         match self {
             Self::File(path) | Self::Text(path) => Self::File(absolute(path)),
@@ -153,7 +158,7 @@ mod tests {
             ("2001:db8::7", "net:2001:db8::7"),
             ("net:[::ffff:192.0.2.7]:443", "net:192.0.2.7:443"),
             ("192.0.2.7/24", "net:192.0.2.0/24"),
-            ("*.sh", "file:*.sh"),
+            ("id_*", "file:id_*"),
             ("id:11-2f", "id:0000000000000011-2f"),
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));

@@ -61,6 +61,8 @@ pub struct Trace {
     pub container: Option<String>,
     /// Going back, paths end by this time. Going forward, they start from it.
     pub time: Option<Time>,
+    /// Going forward, `time` is a stored edge's, and so is not moved a window back.
+    pub is_exact: bool,
     pub view: View,
     pub granularity: Granularity,
     pub depth: Option<usize>,
@@ -79,6 +81,7 @@ impl Trace {
             host: None,
             container: None,
             time: None,
+            is_exact: false,
             view: View::Full,
             granularity: Granularity::Process,
             depth: None,
@@ -94,7 +97,7 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let mut tracer = Tracer::new(&reader, question, &meter)?;
     let start = tracer.start(question.direction, &question.target, question.time)?;
     let mut found = tracer.walk(&start, None, &meter)?;
-    found.limit = found.limit.or(start.roots.limit);
+    found.limit = found.limit.max(start.roots.limit);
     found.drop_unused_ports();
     tracer.expose(&found);
     tracer.answer(found, &start.roots.nodes, &start.roots.nodes)

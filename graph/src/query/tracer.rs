@@ -28,6 +28,8 @@ pub(super) struct Tracer<'a> {
     meter: &'a Meter<'a>,
     site: Site<'a>,
     excluded: Vec<Condition>,
+    /// Neither end of a path is excluded.
+    roots: BTreeSet<NodeId>,
     is_by_unit: bool,
     exposure: Exposure,
     pub notes: Vec<String>,
@@ -41,8 +43,8 @@ impl<'a> Tracer<'a> {
             excluded.extend(condition::exclusions(reader, pattern)?);
         }
         let is_by_unit = question.granularity == Granularity::Unit;
-        let (exposure, notes) = Default::default();
-        Ok(Self { reader, question, meter, site, excluded, is_by_unit, exposure, notes })
+        let (roots, exposure, notes) = Default::default();
+        Ok(Self { reader, question, meter, site, excluded, roots, is_by_unit, exposure, notes })
     }
 
     pub fn start(
@@ -58,8 +60,14 @@ impl<'a> Tracer<'a> {
                 (bound, Span::new(Time::MIN, bound))
             }
             Direction::Forward => {
-                let bound =
-                    time.map_or(Time::MIN, |since| coverage::widen(&reader.manifest, since));
+                let widen = |since| {
+                    if self.question.is_exact {
+                        since
+                    } else {
+                        coverage::widen(&reader.manifest, since)
+                    }
+                };
+                let bound = time.map_or(Time::MIN, widen);
                 (bound, Span::new(bound, Time::MAX))
             }
         };
@@ -79,6 +87,7 @@ impl<'a> Tracer<'a> {
         if self.is_by_unit && direction == Direction::Back {
             self.add_units(&mut roots, during)?;
         }
+        self.roots.extend(&roots.nodes);
         Ok(Start { direction, bound, roots })
     }
 
@@ -103,7 +112,7 @@ impl<'a> Tracer<'a> {
             }
             let is_full = (units.len() >= room).then_some(super::Limit::MaxNodes);
             if let Some(limit) = self.meter.check()?.or(is_full) {
-                roots.limit.get_or_insert(limit);
+                roots.limit = roots.limit.max(Some(limit));
                 self.notes.push(format!(
                     "only the latest {} unit(s) of the target were traced",
                     units.len()
@@ -125,6 +134,7 @@ impl<'a> Tracer<'a> {
         let anywhere = Site::default();
         let is_excluded = |object: &Object, node| {
             self.excluded.iter().any(|condition| condition.accepts(object, node, &anywhere))
+                && !self.roots.contains(&node)
         };
         let rules = Rules {
             direction: start.direction,

@@ -184,7 +184,6 @@ impl Walk<'_> {
                     for (node, span) in Vec::from_iter(rest.chain(self.found.added.drain())) {
                         self.found.stop(node, span, direction, limit);
                     }
-                    self.found.limit = Some(limit);
                     return Ok(());
                 }
                 let Some(edge) = edge.filter(|edge| edge.layer != hidden) else { continue };
@@ -266,7 +265,7 @@ impl Found {
         let time = direction.order(left.start, left.end).0;
         let known = self.frontier.entry(node).or_insert(time);
         *known = direction.order(time.min(*known), time.max(*known)).0;
-        self.limit.get_or_insert(limit);
+        self.limit = self.limit.max(Some(limit));
         self.stopped = Some(node);
     }
 

@@ -175,9 +175,6 @@ impl Packer<'_> {
         };
         facts.iter().for_each(|fact| for_each_term(&fact.detail, &mut add));
         let is_described = facts.iter().any(|f| matches!(f.detail, Detail::Described { .. }));
-        if !is_described {
-            add(Index::Undescribed, &[]);
-        }
         let births =
             facts.iter().filter(|f| matches!(f.detail, Detail::Emptied | Detail::Connected));
         self.slice.nodes += births.count().max(usize::from(is_described)) as u64;

@@ -178,6 +178,7 @@ impl Backend for Rocks {
     }
 
     fn bytes_on_disk(&self) -> Result<u64> {
-        Ok(self.folder.files()?.iter().map(|(_, bytes)| bytes).sum())
+        let has_rows = |(name, _): &(String, u64)| name.ends_with(".sst") || name.ends_with(".log");
+        Ok(self.folder.files()?.into_iter().filter(has_rows).map(|(_, bytes)| bytes).sum())
     }
 }

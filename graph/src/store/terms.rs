@@ -29,10 +29,8 @@ pub(crate) enum Index {
     Hash = b'h' as isize,
     /// The processes that ran one content of a file.
     Content = b'x' as isize,
-    /// The files that are known only by name, by host.
+    /// The files that a name was taken to mean, by host.
     Guess = b'g' as isize,
-    /// Under the empty term, the objects that the slice does not describe.
-    Undescribed = b'f' as isize,
 }
 
 pub(crate) fn address_term(address: IpAddr) -> [u8; 16] {
@@ -54,6 +52,7 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
     match detail {
         Detail::Named(path) | Detail::WasNamed(path) => add(Index::Path, split_name(path).1),
         Detail::Hashed { sha256, .. } => add(Index::Hash, &sha256[..]),
+        Detail::Guessed { host, .. } => add(Index::Guess, host.as_bytes()),
         Detail::Context(context) => {
             add_user(Index::RanAs, context.uid, &context.user);
             if let Some(uid) = context.login_uid {
@@ -64,7 +63,7 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
                 add(Index::Container, id.as_bytes());
             }
         }
-        Detail::Described { description, host } => match description {
+        Detail::Described { description, .. } => match description {
             Description::Process(program) => {
                 add_user(Index::RanAs, program.uid, &program.user);
                 add(Index::Pid, &program.pid.to_be_bytes());
@@ -82,7 +81,6 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
                 }
             }
             Description::User { uid, name } => add_user(Index::User, *uid, name),
-            Description::File { inode: None } => add(Index::Guess, host.as_bytes()),
             _ => {}
         },
         _ => {}

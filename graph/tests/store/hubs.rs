@@ -75,3 +75,21 @@ fn an_excluded_node_is_not_entered_and_the_answer_says_so() {
         assert_eq!(answer.excluded == 1 && answer.notes.len() == 1, answer.nodes.len() < 5);
     }
 }
+
+#[test]
+fn a_file_with_many_lives_and_names_shows_each_with_its_own() {
+    let ((graph, _folder), mut batch) = (open(), Batch::default());
+    begin(&mut batch, "/always", 1);
+    for life in 1..=100_000 {
+        let (time, name) = (10 * life, Vec::from(format!("/{}", life % 3)));
+        batch.fact(id("/always"), Time(time), Detail::Emptied);
+        batch.fact(id("/always"), Time(time + 1), Detail::Named(name.clone()));
+        batch.fact(id("/always"), Time(time + 12), Detail::Unnamed(name));
+    }
+    graph.write(batch).unwrap();
+    let question = Trace { max_nodes: 20_000, ..Trace::new(Direction::Back, target("/alw*")) };
+    let nodes = query::trace(&graph, &question).unwrap().nodes;
+    assert_eq!((nodes.len(), &nodes[19_999].attributes.end), (20_000, &None));
+    assert!(nodes.iter().all(|node| node.attributes.paths.len() == 3));
+    assert!(back(&graph, "/1").notes[0].contains("at least"));
+}

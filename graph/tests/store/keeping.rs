@@ -126,3 +126,24 @@ fn a_backup_or_the_log_brings_back_what_was_dropped() {
     fill(&graph, false);
     assert_eq!((back(&graph, "/out"), query::status(&graph).unwrap().slices), (whole, 10));
 }
+
+#[test]
+fn a_gap_stays_for_what_a_restore_or_an_import_has_not_brought_back() {
+    let ((graph, _folder), (backup, _other)) = (open(), open());
+    fill(&graph, true);
+    keep::prune(&graph, &hours(2), NOW).unwrap();
+    drop(source(&backup, "log", true));
+    let span = Span::new(Time(0), Time(4 * HOUR));
+    backup.put_source(&Source { span, frames: 1, ..backup.sources().unwrap().remove(0) }).unwrap();
+    graph.put_source(&Source { frames: 2, ..graph.sources().unwrap().remove(0) }).unwrap();
+    keep::copy(&backup, &graph).unwrap();
+    assert_eq!(dropped(&back(&graph, "/out")), [("04", "07")]);
+
+    let (mut again, mut batch) = (source(&graph, "log", true), Batch::default());
+    flow(&mut batch, "daemon", "/out", 5 * HOUR);
+    again.add(batch).unwrap();
+    again.holder(b"/out", NOW).unwrap();
+    keep::prune(&graph, &hours(2), NOW).unwrap();
+    again.finish(Time(0), true).unwrap();
+    assert_eq!(dropped(&back(&graph, "/out")), [("04", "07")]);
+}

@@ -129,6 +129,7 @@ fn a_time_finds_what_was_used_then_wherever_it_is_described() {
             begin(&mut batch, name, 0);
         }
         begin(&mut batch, &format!("/new{hour}"), hour * HOUR);
+        describe(&mut batch, id("/old"), hour * HOUR, Description::File { inode: Some(1) });
         flow(&mut batch, "/old", "daemon", hour * HOUR + 1);
         graph.write(batch).unwrap();
     }

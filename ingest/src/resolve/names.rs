@@ -253,6 +253,10 @@ impl<'a> Names<'a> {
                 None if is_new => id,
                 None => self.store.holder(first_path, *first_time)?.unwrap_or(id),
             };
+            if published.2.is_none() && !is_new {
+                let (host, name) = (self.origin.host.clone(), first_path.clone());
+                self.out.fact(file, *first_time, Detail::Guessed { host, name });
+            }
             if file == id && !self.link_targets.contains_key(&id) {
                 self.out.fact(
                     id,

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use backtrail_event::{Ends, Key, Kind as KeyKind, Path};
+use backtrail_graph::text::is_lasting;
 use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Span, Time};
 
 use super::Resolver;
@@ -46,8 +47,12 @@ impl Resolver<'_> {
     pub(super) fn file(&mut self, key: Key, inode: u64, path: &Path) {
         let (file, name) = (self.names.origin.object(key), self.names.spell(path));
         self.names.has_other_roots |= path.is_from_own_root;
-        let is_lasting = file.kind() == Kind::File && !path.is_unlinked && !path.bytes.is_empty();
-        if is_lasting && !self.names.is_news(file, &name, self.instant) {
+        // Retention keeps the identity of these, so the store need not hear of them again.
+        let is_kept = is_lasting(&name)
+            && file.kind() == Kind::File
+            && !path.is_unlinked
+            && !path.bytes.is_empty();
+        if is_kept && !self.names.is_news(file, &name, self.instant) {
             return;
         }
         self.describe(key, Description::File { inode: Some(inode) });

@@ -119,3 +119,27 @@ fn the_bundled_recording_tells_the_demo() {
     );
     assert!(!tree.contains("GAP"));
 }
+
+#[test]
+fn a_truncated_trace_says_how_to_go_on() {
+    let scene = Scene::default();
+    scene.record_shell(&[], "read -r x < a || :; for i in 1 2 3 4 5 6; do echo > f$i; done");
+    let mut question = "$B forward a".to_owned();
+    let mut all = String::new();
+    for _ in 0..6 {
+        let text =
+            String::from_utf8(scene.shell(&format!("{question} --max-nodes 3")).stdout).unwrap();
+        all += &text;
+        let Some(next) = text.lines().find_map(|line| line.strip_prefix("  backtrail ")) else {
+            break;
+        };
+        question = format!("$B {next}");
+    }
+    assert!((1..=6).all(|i| all.contains(&scene.path(&format!("f{i}")))), "{all}");
+    assert_eq!(scene.search("file:f?").len(), 6);
+    assert!(
+        String::from_utf8(scene.shell("$B search f --host typo").stderr)
+            .unwrap()
+            .contains("no host")
+    );
+}

@@ -75,13 +75,15 @@ fn a_full_disk_at_any_point_loses_nothing() {
 #[test]
 fn a_log_that_comes_late_is_joined_to_what_was_known_only_by_name() {
     let scene = Scene::default();
-    scene.record_shell(&["-o", "first"], "cat a > x");
-    scene.record_shell(&["-o", "second", "--without", "witnesses"], "mv x y");
-    for log in ["second", "first"] {
-        scene.run(&["import", log]);
+    for (log, script) in [("1", "cat b > x"), ("2", "cat a > t; mv t x"), ("3", "mv x y")] {
+        scene.record_shell(&["-o", log, "--without", "witnesses"], script);
     }
-    assert_eq!(scene.sources("y"), "a");
-    assert!(scene.names(&scene.json(&["forward", "a"])).contains("y"));
+    for order in ["32", "132", "321"] {
+        scene.shell("rm -rf store");
+        order.chars().for_each(|log| drop(scene.run(&["import", &log.to_string()])));
+        assert!(scene.sources("y").contains('a'), "{order}");
+        assert!(scene.names(&scene.json(&["forward", "a"])).contains("y"), "{order}");
+    }
 }
 
 #[test]

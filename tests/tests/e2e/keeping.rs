@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use backtrail_event::LogReader;
 use backtrail_graph::Graph;
 use backtrail_ingest::Import;
 use backtrail_tests::{Scene, Server, wait_until};
@@ -45,7 +46,8 @@ fn a_server_keeps_the_store_within_a_size() {
     let scene = Scene::default();
     let generated = scene.generate("log", 1_200_000);
     // As if it had been recorded into the store.
-    let session = scene.json(&["stats", "log"])["session"].as_str().unwrap().to_owned();
+    let log = LogReader::new(fs::File::open(scene.path("log")).unwrap()).unwrap();
+    let session = &log.header().session;
     let log = scene.path(&format!("store/logs/{session}.btl"));
     scene.shell(&format!("mkdir -p store/logs; mv log {log}"));
     let graph = Graph::open(&scene.root.join("store")).unwrap();
@@ -60,6 +62,9 @@ fn a_server_keeps_the_store_within_a_size() {
     wait_until("the store has shrunk", || bytes() <= limit);
     let has_hole = |log: fs::Metadata| log.blocks() * 512 < log.len() * 3 / 4;
     wait_until("the log has shrunk", || has_hole(fs::metadata(&log).unwrap()));
+    scene.run(&["backup", "copy"]);
+    let log = log.replace("/store/", "/copy/");
+    assert!(has_hole(fs::metadata(&log).unwrap()));
     scene.run(&["import", &log, "--data", "rest"]);
     let edges = |data| scene.json(&["status", "--data", data])["edges"].as_u64().unwrap();
     assert!(edges("rest") > edges("store") * 9 / 10 && edges("rest") < 900_000);

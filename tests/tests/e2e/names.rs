@@ -169,3 +169,10 @@ fn a_rename_through_an_older_symlink_finds_the_real_name() {
     };
     names.iter().for_each(|file| assert_eq!(scene.sources(file), "a", "{file}"));
 }
+
+#[test]
+fn a_symlink_that_is_gone_does_not_stand_for_what_took_its_place() {
+    let scene = Scene::default();
+    scene.record_shell(&[], "mkdir real; ln -s real e; cat a > e/f; rm e; mkdir e; cat b > e/f");
+    assert_eq!([scene.sources("e/f"), scene.sources("real/f")], ["b", "a"]);
+}

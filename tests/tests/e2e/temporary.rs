@@ -86,7 +86,7 @@ fn a_busy_flow_has_a_bounded_rate_and_says_so() {
         played.reduced.stats["duration_ns"].as_u64().unwrap() as usize / 1_000_000_000 + 2;
     for (file, op) in [("f", "write"), ("g", "copy")] {
         let [reduced, unreduced] = ["reduced", "unreduced"].map(|store| {
-            let answer = played.scene.json(&["back", file, "--data", store, "--depth", "1"]);
+            let answer = played.scene.json(&["show", file, "--data", store]);
             Vec::from_iter(
                 answer["edges"].as_array().unwrap().iter().filter(|edge| edge["op"] == op).cloned(),
             )
