@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,7 @@ use super::remnant::Survey;
 use crate::store::{Change, Level, Manifest, Slice};
 use crate::{Batch, Graph, Result, Span, Time};
 
+const MAX_WAIT: Duration = Duration::from_secs(10);
 /// A frame of a log can have records for the slices on either side of a cut.
 const LOG_MARGIN_NS: u64 = 15_000_000_000;
 
@@ -47,8 +49,7 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
     let max_bytes = retention.max_bytes.unwrap_or(u64::MAX);
     let mut is_settled = false;
     loop {
-        let (pinned, disk, manifest) =
-            (graph.purge(true)?, graph.bytes_on_disk()?, graph.manifest());
+        let (pinned, disk, manifest) = (purge(graph)?, graph.bytes_on_disk()?, graph.manifest());
         // What was written last takes less room once it has settled.
         if disk > max_bytes && !std::mem::replace(&mut is_settled, true) {
             graph.settle()?;
@@ -70,6 +71,17 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
         pruned.spent = spent(&graph.manifest());
     }
     graph.sync().map(|()| pruned)
+}
+
+/// Queries that began before a slice was dropped still read it, and as a rule soon end.
+fn purge(graph: &Graph) -> Result<u64> {
+    let start = Instant::now();
+    loop {
+        match graph.purge(true)? {
+            1.. if start.elapsed() < MAX_WAIT => thread::sleep(MAX_WAIT / 100),
+            pinned => return Ok(pinned),
+        }
+    }
 }
 
 fn spent(manifest: &Manifest) -> Vec<Spent> {
