@@ -155,9 +155,7 @@ impl Backend for Rocks {
     }
 
     fn get(&self, table: Table, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        let (family, mut options) = (self.family(table), ReadOptions::default());
-        // Pages have a cache of their own.
-        options.fill_cache(false);
+        let (family, options) = (self.family(table), ReadOptions::default());
         let values = keys.iter().map(|key| self.db.get_cf_opt(family, key, &options));
         values.map(|value| value.map_err(|error| self.folder.explain(error))).collect()
     }
