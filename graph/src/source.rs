@@ -34,3 +34,10 @@ pub struct Gap {
     pub lost: Option<u64>,
     pub cause: String,
 }
+
+impl Gap {
+    /// From `start` on, with nothing to say when it ended or how much it holds.
+    pub fn open(start: Time, cause: &str) -> Self {
+        Self { start, end: None, lost: None, cause: cause.to_owned() }
+    }
+}

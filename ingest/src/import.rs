@@ -80,7 +80,7 @@ impl Import<'_> {
             Some(old)
                 if followed.is_some() && !old.gaps.iter().any(|gap| gap.cause == UNFINISHED) =>
             {
-                let gaps = [&old.gaps[..], &[unfinished(old.span.end)]].concat();
+                let gaps = [&old.gaps[..], &[Gap::open(old.span.end, UNFINISHED)]].concat();
                 graph.put_source(&Source { gaps, ..old.clone() })?;
             }
             Some(_) => {}
@@ -107,10 +107,6 @@ impl Import<'_> {
     }
 }
 
-fn unfinished(start: Time) -> Gap {
-    Gap { start, end: None, lost: None, cause: UNFINISHED.to_owned() }
-}
-
 fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
     Source {
         id,
@@ -120,7 +116,7 @@ fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> So
         window_ns: header.window_ns,
         frames: 0,
         is_whole: false,
-        gaps: vec![unfinished(start)],
+        gaps: vec![Gap::open(start, UNFINISHED)],
         blind_spots: header.blind_spots.clone(),
         is_collected: false,
         followed_bytes: None,

@@ -72,12 +72,12 @@ fn copy_slices(
 }
 
 fn unfinished(source: &Source) -> Source {
-    let (start, cause) = (source.span.start, "a restore did not finish; run it again".to_owned());
+    let start = source.span.start;
     Source {
         span: Span::instant(start),
         frames: 0,
         is_whole: false,
-        gaps: vec![Gap { start, end: None, lost: None, cause }],
+        gaps: vec![Gap::open(start, "a restore did not finish; run it again")],
         followed_bytes: None,
         ..source.clone()
     }

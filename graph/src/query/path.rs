@@ -42,8 +42,7 @@ pub fn path(graph: &Graph, question: &Trace, to: &Target, until: Option<Time>) -
         let how = if limit.is_some() { " was found within the limits" } else { "" };
         tracer.notes.push(format!("no causal path from {} to {to}{how}", question.target));
     }
-    let ends = Vec::from_iter(first.roots.nodes.iter().chain(&last.roots.nodes).copied());
-    let mut answer = tracer.answer(found, &first.roots.nodes, &ends)?;
+    let mut answer = tracer.answer(found, &first.roots.nodes)?;
     if limit >= ahead {
         answer.truncated =
             limit.map(|limit| Truncated::new(limit, Direction::Back, &outer.frontier));

@@ -100,5 +100,5 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     found.limit = found.limit.max(start.roots.limit);
     found.drop_unused_ports();
     tracer.expose(&found);
-    tracer.answer(found, &start.roots.nodes, &start.roots.nodes)
+    tracer.answer(found, &start.roots.nodes)
 }

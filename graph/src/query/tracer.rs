@@ -28,7 +28,7 @@ pub(super) struct Tracer<'a> {
     meter: &'a Meter<'a>,
     site: Site<'a>,
     excluded: Vec<Condition>,
-    /// Neither end of a path is excluded.
+    /// Neither end of a path is excluded or folded.
     roots: BTreeSet<NodeId>,
     is_by_unit: bool,
     exposure: Exposure,
@@ -161,19 +161,13 @@ impl<'a> Tracer<'a> {
         coverage::expose(&mut self.exposure, found, &host);
     }
 
-    /// The story folds none of `kept`.
-    pub fn answer(
-        mut self,
-        mut found: Subgraph,
-        roots: &[NodeId],
-        kept: &[NodeId],
-    ) -> Result<Answer> {
+    pub fn answer(mut self, mut found: Subgraph, roots: &[NodeId]) -> Result<Answer> {
         let (manifest, host) = (&self.reader.manifest, self.host(&found));
         let gaps = coverage::gaps(manifest, &self.exposure);
         let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
         blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(&found, &host)));
         let folded = match self.question.view {
-            View::Story => story::fold(&mut found, &BTreeSet::from_iter(kept.iter().copied())),
+            View::Story => story::fold(&mut found, &self.roots),
             View::Full => 0,
         };
         let Subgraph { direction, excluded, repeats, .. } = found;
