@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
-.PHONY: run build test test-api test-kernels arm64 lint format bench deps
+.PHONY: run build test test-api test-kernels arm64 lint format fuzz bench deps
 
 run: build
 	@scripts/demo "$(LISTEN)"
@@ -55,12 +55,17 @@ format:
 	$(CARGO) fmt --all
 	clang-format -i $(C_FILES)
 
-# Without BENCH, both benchmarks run. With it, the store's if its first word is `store`.
+# FUZZ names the formats; all take an hour.
+fuzz: deps
+	scripts/fuzz $(FUZZ)
+
+# Without BENCH, all benchmarks run. Its first word may be `store` or `audit`, which need no root.
+PARTS := store audit
 bench: build
 	@scripts/deps bench
-ifneq ($(firstword $(BENCH)),store)
+ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
 	$(SUDO) target/release/backtrail-bench --backtrail target/release/backtrail $(BENCH)
-endif
-ifeq ($(filter-out store,$(firstword $(BENCH))),)
-	target/release/backtrail-bench $(or $(BENCH),store) --backtrail target/release/backtrail
+	$(if $(BENCH),,$(foreach part,$(PARTS),$(MAKE) bench BENCH=$(part) &&) true)
+else
+	target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 endif

@@ -18,8 +18,19 @@ fn is_loopback(host: &HeaderValue) -> bool {
     })
 }
 
+/// A page cannot read our answers, but its browser would send a POST for it.
+fn is_from_other_site(request: &Request) -> bool {
+    let [origin, host] = [header::ORIGIN, header::HOST]
+        .map(|name| request.headers().get(name).map(HeaderValue::as_bytes));
+    !request.method().is_safe()
+        && origin.is_some_and(|origin| origin.strip_prefix(b"http://") != host)
+}
+
 pub async fn loopback_names_only(request: Request, next: Next) -> Response {
-    let mut response = if request.headers().get(header::HOST).is_none_or(is_loopback) {
+    let mut response = if is_from_other_site(&request) {
+        let detail = "another site's page may not change the store";
+        Problem::new(StatusCode::FORBIDDEN, detail).into_response()
+    } else if request.headers().get(header::HOST).is_none_or(is_loopback) {
         next.run(request).await
     } else {
         let detail = "this server answers only to localhost and loopback addresses";

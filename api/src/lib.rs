@@ -2,6 +2,7 @@
 
 mod gate;
 mod guard;
+pub mod imports;
 pub mod orders;
 mod problem;
 pub mod questions;

@@ -1,4 +1,4 @@
-//! The routes that only read, and the OpenAPI document that is made from them.
+//! The public routes, and the OpenAPI document that is made from them.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::questions::{
     Back, Format, Forward, HostList, Hosts, Node, Path, Question, Search, Show, Status,
 };
 use crate::reply::Responder;
-use crate::{Problem, Service, problem};
+use crate::{Problem, Service, imports, problem};
 
 const JSON: &str = "application/json";
 /// An export of a search has no place for its cursor.
@@ -158,7 +158,7 @@ fn add_shared_responses(paths: &mut Paths) {
         .content(problem::MEDIA_TYPE, content)
         .build();
     for (route, item) in &mut paths.paths {
-        let Some(operation) = &mut item.get else { continue };
+        let Some(operation) = item.get.as_mut().or(item.post.as_mut()) else { continue };
         let responses = &mut operation.responses.responses;
         responses.extend(["4XX", "5XX"].map(|status| (status.to_owned(), problem.clone().into())));
         if let Some(utoipa::openapi::RefOr::T(ok)) = responses.get_mut("200")
@@ -188,6 +188,8 @@ pub fn router() -> Router<Arc<Service>> {
         .routes(routes!(node))
         .routes(routes!(status))
         .routes(routes!(hosts))
+        .routes(routes!(imports::import))
+        .routes(routes!(imports::finish))
         .routes(routes!(health))
         .routes(routes!(ready))
         .split_for_parts();

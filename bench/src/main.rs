@@ -11,6 +11,7 @@ mod reduction;
 mod rounds;
 mod sample;
 mod schedule;
+mod sensed;
 mod store;
 mod summary;
 mod table;
@@ -91,6 +92,15 @@ enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Measures the import of audit logs, beside ausearch. Needs no root
+    Audit {
+        #[command(flatten)]
+        options: sensed::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
@@ -100,6 +110,7 @@ fn main() -> ExitCode {
     let result = match &cli.command {
         Some(Command::Generate { recipe, output }) => write_log(recipe, output),
         Some(Command::Store { options, format }) => measure_store(options, *format),
+        Some(Command::Audit { options, format }) => measure_audit(options, *format),
         Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
@@ -120,6 +131,11 @@ fn write_log(recipe: &generate::Recipe, output: &Path) -> Result<()> {
 fn measure_store(options: &store::Options, format: Format) -> Result<()> {
     interrupt::install()?;
     print(format, &store::run(options)?, table::store::render)
+}
+
+fn measure_audit(options: &sensed::Options, format: Format) -> Result<()> {
+    interrupt::install()?;
+    print(format, &sensed::run(options)?, table::sensed::render)
 }
 
 fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> Result<()> {

@@ -61,7 +61,8 @@ impl Client {
     }
 
     pub fn import(&self, how: &Import, log: impl Read + Send + 'static) -> Outcome<Imported> {
-        let url = format!("{}{}?{}", self.url, Import::ROUTE, serde_html_form::to_string(how)?);
+        let route = if self.socket.is_some() { Import::ROUTE } else { Import::PUBLIC_ROUTE };
+        let url = format!("{}{route}?{}", self.url, serde_html_form::to_string(how)?);
         self.send(self.http.post(url).body(Body::new(log)))
     }
 

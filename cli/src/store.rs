@@ -37,7 +37,7 @@ impl Location {
     pub fn folder(&self) -> Result<&std::path::Path> {
         ensure!(
             self.server.is_none(),
-            "--server only answers questions; run this on the server's machine, with --data"
+            "--server only answers questions and takes imports; run this on the server's machine, with --data"
         );
         Ok(&self.data)
     }
@@ -48,6 +48,13 @@ impl Location {
             Some(socket) => Store::Served(Client::owner(socket)?),
             None => Store::Own(Graph::open(&self.data)?),
         })
+    }
+
+    /// The same, but it may be another machine's.
+    pub fn fill(&self) -> Result<Store> {
+        self.server
+            .as_deref()
+            .map_or_else(|| self.write(), |url| Client::remote(url).map(Store::Served))
     }
 
     pub fn change(&self) -> Result<Store> {

@@ -170,6 +170,7 @@ fn context(c: &mut Cursor<'_>) -> Option<Context> {
         namespaces: [c.int32()?, c.int32()?, c.int32()?, c.int32()?, c.int32()?, c.int32()?],
         cgroup: c.path()?,
         legacy_cgroup: c.path()?,
+        ..Context::default()
     })
 }
 

@@ -37,6 +37,10 @@ impl Header {
         i128::from(self.wall_ns) - i128::from(self.boot_ns)
     }
 
+    pub fn may_start_with(bytes: &[u8]) -> bool {
+        !bytes.is_empty() && SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())])
+    }
+
     pub(crate) fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
         let json = serde_json::to_vec(self)?;
         let len = (json.len() as u32).to_le_bytes();
@@ -52,7 +56,7 @@ impl Header {
         if bytes.is_empty() {
             return Err(Error::Empty);
         }
-        if !SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())]) {
+        if !Self::may_start_with(&bytes) {
             return Err(Error::Foreign);
         }
         let Some(&[v0, v1, l0, l1, l2, l3]) = bytes.get(SIGNATURE.len()..) else {

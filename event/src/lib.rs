@@ -5,7 +5,9 @@ mod decode;
 mod encode;
 mod frame;
 mod header;
+mod hint;
 mod model;
+mod order;
 mod reader;
 mod summary;
 pub mod wire;
@@ -13,9 +15,11 @@ mod writer;
 
 pub use decode::{decode, decode_path};
 pub use header::Header;
+pub use hint::{Hint, Inference};
 pub use model::*;
+pub use order::Sorter;
 pub use reader::LogReader;
-pub use summary::{Damage, Hole, Summary};
+pub use summary::{Damage, Hole, Holes, Summary};
 pub use writer::LogWriter;
 
 /// Why a file cannot be read as a log at all. Damage after the header is not an error.

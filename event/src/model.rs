@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
+use crate::Hint;
 pub use crate::wire::{Act, Change, Kind, Loss, Mark, Reason};
 use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
@@ -197,6 +198,7 @@ pub enum What {
         value: u64,
     },
     Act(Box<Deed>),
+    Hint(Box<Hint>),
 
     Loss {
         until: BootNs,
@@ -267,6 +269,9 @@ pub struct Context {
     pub cgroup: Path,
     /// In the pids controller, if that has a hierarchy of version 1.
     pub legacy_cgroup: Path,
+    /// As another sensor names them. The collector leaves them to be told from the cgroup.
+    pub container: String,
+    pub pod: String,
 }
 
 /// Something that a process did, or was refused.

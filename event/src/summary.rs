@@ -35,6 +35,32 @@ pub struct Hole {
     pub cause: &'static str,
 }
 
+/// Those that touch are one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holes(Vec<Hole>);
+
+impl Holes {
+    pub fn add(&mut self, hole: Hole) {
+        let is_full = self.0.len() >= MAX_LISTED;
+        match self.0.iter_mut().rfind(|last| last.cause == hole.cause) {
+            Some(last) if is_full || last.until.is_none_or(|end| hole.from <= end) => {
+                last.from = last.from.min(hole.from);
+                last.until = last.until.zip(hole.until).map(|(a, b)| a.max(b));
+                last.lost = last.lost.zip(hole.lost).map(|(a, b)| a.saturating_add(b));
+            }
+            _ => self.0.push(hole),
+        }
+    }
+}
+
+impl std::ops::Deref for Holes {
+    type Target = [Hole];
+
+    fn deref(&self) -> &[Hole] {
+        &self.0
+    }
+}
+
 const DAMAGED: &str = "part of the log is damaged or missing";
 const CUT: &str = "the log is cut short, or its recorder was killed";
 const STOPPED: &str = "recording stopped while processes were still running";
@@ -53,7 +79,7 @@ pub struct Summary {
     pub end: BootNs,
     pub has_end_record: bool,
     pub damage: Vec<Damage>,
-    pub holes: Vec<Hole>,
+    pub holes: Holes,
     last_checkpoint: BootNs,
     is_in_damage: bool,
 }
@@ -147,14 +173,6 @@ impl Summary {
         lost: Option<u64>,
         cause: &'static str,
     ) {
-        let is_full = self.holes.len() >= MAX_LISTED;
-        match self.holes.iter_mut().rfind(|hole| hole.cause == cause) {
-            Some(last) if is_full || last.until.is_none_or(|end| from <= end) => {
-                last.from = last.from.min(from);
-                last.until = last.until.zip(until).map(|(a, b)| a.max(b));
-                last.lost = last.lost.zip(lost).map(|(a, b)| a.saturating_add(b));
-            }
-            _ => self.holes.push(Hole { from, until, lost, cause }),
-        }
+        self.holes.add(Hole { from, until, lost, cause });
     }
 }

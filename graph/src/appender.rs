@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use crate::query::holders;
 use crate::store::terms::Index;
-use crate::store::{Change, Level, Reader, Slice, SliceId};
+use crate::store::{Change, Level, Purge, Reader, Slice, SliceId};
 use crate::{Batch, Detail, Edge, Error, Graph, ObjectId, Op, Result, Span, Time};
 
 /// How many slices of one level make one of the next.
@@ -95,7 +95,7 @@ impl<'a> Appender<'a> {
                 self.merge(run, if is_full { Level::Full } else { next })?;
             }
         }
-        self.graph.purge(false).map(drop)
+        self.graph.purge(Purge::SmallSlices).map(drop)
     }
 
     fn slices(&self, has_level: impl Fn(Level) -> bool) -> Vec<Arc<Slice>> {
@@ -121,7 +121,7 @@ impl<'a> Appender<'a> {
             self.retire_earlier()?;
         }
         self.merge(self.slices(|level| level < Level::Full), Level::Full)?;
-        self.graph.purge(true).map(drop)
+        self.graph.purge(Purge::AllSlices).map(drop)
     }
 
     /// Unless retention has been at the new slices too.

@@ -1,12 +1,15 @@
 //! What is known about an object, other than its edges. Facts are stored with postcard, which
 //! numbers variants and fields by position: add new variants at the end.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 use crate::text::{split_name, unix_name};
 use crate::{ObjectId, Time};
+
+/// Where a log gives only a user's name, or nothing, one of these stands in for the number.
+pub const UNNUMBERED: std::ops::RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fact {
@@ -85,6 +88,7 @@ pub enum Description {
     Symlink {
         target: Vec<u8>,
     },
+    /// An end that is not known is the unspecified address, with port 0.
     Tcp {
         local: SocketAddr,
         remote: SocketAddr,
@@ -114,6 +118,11 @@ pub enum Description {
     },
     /// For what has nothing to say of itself but a few words.
     Labelled(Vec<u8>),
+    Login {
+        service: Vec<u8>,
+        address: Option<IpAddr>,
+        user: Vec<u8>,
+    },
 }
 
 impl Description {
@@ -135,6 +144,7 @@ pub struct Context {
     pub uid: u32,
     pub user: Option<Vec<u8>>,
     pub gid: u32,
+    /// All ones if they are not known.
     pub capabilities: u64,
     pub login_uid: Option<u32>,
     pub login_user: Option<Vec<u8>>,

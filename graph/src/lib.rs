@@ -19,9 +19,9 @@ mod time;
 
 pub use appender::Appender;
 pub use error::{Error, Result};
-pub use fact::{Context, Deed, Description, Detail, Fact, Program};
+pub use fact::{Context, Deed, Description, Detail, Fact, Program, UNNUMBERED};
 pub use keep::Hold;
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
 pub use source::{Gap, Source};
-pub use store::{Batch, Graph};
+pub use store::{Batch, Chunk, Graph};
 pub use time::{Span, Time, parse_duration};

@@ -29,6 +29,8 @@ pub enum Kind {
     Port = 11,
     /// A module or BPF program that was loaded.
     Kernel = 12,
+    /// Where a session came from.
+    Login = 13,
 }
 
 /// A process image, an inode, the addresses of a connection, or a user.
@@ -54,7 +56,7 @@ impl ObjectId {
         use Kind::*;
         let kinds = [
             Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory, Ipc, Port,
-            Kernel,
+            Kernel, Login,
         ];
         kinds.get(self.0 as usize & 0xf).copied().unwrap_or(File)
     }
@@ -158,15 +160,17 @@ pub enum Op {
     Deliver,
     /// Both ways between the file that a name was taken for and the one that a late log shows there.
     Same,
+    /// From a login to the first processes of its session.
+    Login,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 30] = {
+    pub(crate) const ALL: [Self; 31] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
             Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend, Signal,
-            Ptrace, Attribute, Install, CopyUp, Deliver, Same,
+            Ptrace, Attribute, Install, CopyUp, Deliver, Same, Login,
         ]
     };
 }
@@ -186,8 +190,10 @@ pub struct Edge {
     pub cause: ObjectId,
     pub effect: ObjectId,
     pub op: Op,
-    /// It was inferred, as a rule from a name in the caller's memory, not seen by the kernel.
+    /// The kernel did not vouch for its ends, which as a rule come from a name in the caller's memory.
     pub is_unverified: bool,
+    /// No record shows the flow. The log shows only that it was possible.
+    pub is_inferred: bool,
     /// The span stands for a busy flow's events, whether or not they came.
     pub is_busy: bool,
     pub layer: Layer,
@@ -203,6 +209,7 @@ impl Edge {
             effect,
             op,
             is_unverified: false,
+            is_inferred: false,
             is_busy: false,
             layer: Layer::Both,
             closes: false,

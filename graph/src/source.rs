@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Span, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub id: String,
     pub host: String,

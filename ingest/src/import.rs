@@ -1,13 +1,13 @@
 //! Imports one log.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 
 use backtrail_event::{BootNs, Header, LogReader, Summary};
 use backtrail_graph::{Appender, Gap, Graph, Source, Span, Time};
 
-use crate::Redaction;
 use crate::resolve::{Origin, Resolver};
 use crate::run::Run;
+use crate::{Options, Redaction, Sensed, sensed};
 
 const UNFINISHED: &str = "an import did not finish; run it again";
 
@@ -17,10 +17,21 @@ pub enum Error {
     Log(#[from] backtrail_event::Error),
     #[error(transparent)]
     Store(#[from] backtrail_graph::Error),
+    #[error(transparent)]
+    Sensor(#[from] backtrail_sensors::Error),
+    #[error("the log has {0}")]
+    Hosts(String),
+}
+
+pub enum Taken {
+    Recording(Imported),
+    /// The graph has it after the next `replay`.
+    Sensed(Sensed),
 }
 
 pub struct Imported {
     pub host: String,
+    pub span: Span,
     pub edges: u64,
     /// The store had all of this log already.
     pub was_known: bool,
@@ -37,6 +48,8 @@ pub struct Import<'a> {
     /// In place of the log's own.
     pub host: Option<&'a str>,
     pub redaction: Redaction,
+    /// For other sensors' logs.
+    pub options: Options,
     /// The log is still being written, so what has been read is made visible about once a second.
     pub is_live: bool,
     /// Backtrail recorded it into this store, so retention may drop it unasked.
@@ -53,15 +66,26 @@ impl Import<'_> {
         format!("{} {}", header.session, self.host.unwrap_or(&header.host))
     }
 
+    /// Takes a log of any known format, compressed or not.
+    pub fn run_any(&self, graph: &Graph, input: impl Read) -> Result<Taken, Error> {
+        let unreadable = backtrail_event::Error::Io;
+        let mut input = backtrail_sensors::decompressed(input).map_err(unreadable)?;
+        match Header::may_start_with(input.fill_buf().map_err(unreadable)?) {
+            true => self.run(graph, input).map(Taken::Recording),
+            false => sensed::read(graph, self, input).map(Taken::Sensed),
+        }
+    }
+
+    /// Takes a `.btl` log.
     pub fn run(&self, graph: &Graph, input: impl Read) -> Result<Imported, Error> {
         let mut reader = LogReader::new(input)?;
         let header = reader.header().clone();
         let (id, host) = (self.source_id(&header), self.host.unwrap_or(&header.host).to_owned());
         let (mut store, known) = (Appender::new(graph, &id, &host)?, graph.source(&id)?);
         let restores = store.restores();
-        if known.as_ref().is_some_and(|source| source.is_whole) && !restores {
+        if let Some(&Source { span, .. }) = known.as_ref().filter(|old| old.is_whole && !restores) {
             let (edges, summary) = (store.edges(), reader.finish()?);
-            return Ok(Imported { host, edges, was_known: true, summary });
+            return Ok(Imported { host, span, edges, was_known: true, summary });
         }
         let followed = known.as_ref().and_then(|old| Some((old.followed_bytes?, old.span.end)));
         if followed.is_some() {
@@ -103,7 +127,13 @@ impl Import<'_> {
             graph.put_source(&source)?;
         }
         graph.settle()?;
-        Ok(Imported { host, edges: run.resolver.store().edges(), was_known, summary })
+        Ok(Imported {
+            host,
+            span: source.span,
+            edges: run.resolver.store().edges(),
+            was_known,
+            summary,
+        })
     }
 }
 

@@ -2,10 +2,12 @@
 
 mod cgroup;
 mod import;
-mod order;
 mod redact;
 mod resolve;
 mod run;
+mod sensed;
 
-pub use import::{Error, Import, Imported, import};
+pub use backtrail_sensors::Options;
+pub use import::{Error, Import, Imported, Taken, import};
 pub use redact::Redaction;
+pub use sensed::{Replayed, Sensed, replay};

@@ -2,11 +2,10 @@
 
 use std::io::Read;
 
-use backtrail_event::{BootNs, Event, LogReader, Summary, What};
+use backtrail_event::{BootNs, Event, LogReader, Sorter, Summary, What};
 use backtrail_graph::{Batch, Gap, Graph, Result, Source, Time};
 
 use crate::Error;
-use crate::order::Sorter;
 use crate::resolve::{Origin, Resolver};
 
 const PUBLISH_EVERY_NS: u64 = 1_000_000_000;

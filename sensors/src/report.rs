@@ -1,19 +1,23 @@
 //! What a sensor says of one event. It has the shape of an audit event, which says the most, and any
 //! part may be missing. Text is raw bytes, empty where it is not known, and hostile.
 //!
-//! Reports are stored with postcard, which numbers variants and fields by position.
+//! Reports are stored with postcard, which numbers variants and fields by position. The parts that
+//! reports share are stored apart.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Syscall;
+use crate::{Syscall, Text};
 
 /// As an argument or a result: a descriptor whose number the sensor does not give. The report's first
 /// item, or else its addresses, say what the descriptor stands for.
 pub const UNTOLD: i32 = i32::MAX;
 /// As an argument: the working folder.
 pub const AT_FDCWD: i32 = -100;
+/// Only a call that loads a module has more, for the files that it makes.
+pub(crate) const MAX_ITEMS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -22,15 +26,16 @@ pub struct Report {
     /// The kernel's number for an audit event, given when the call ends. The daemon's own records
     /// (`DAEMON_*`) count apart, and have none here.
     pub serial: Option<u32>,
-    pub actor: Option<Actor>,
+    #[serde(skip)]
+    pub actor: Option<Arc<Actor>>,
     pub call: Option<Call>,
     /// After an exec, the new program's.
     pub arguments: Option<Arguments>,
     /// The actor's command line as the kernel cut it, with zero bytes between the arguments.
-    #[serde(with = "serde_bytes")]
-    pub title: Vec<u8>,
-    #[serde(with = "serde_bytes")]
-    pub cwd: Vec<u8>,
+    #[serde(skip)]
+    pub title: Text,
+    #[serde(skip)]
+    pub cwd: Text,
     /// In the order of their numbers.
     pub items: Vec<Item>,
     /// The address that the call was given or returned: as a rule the peer's.
@@ -42,7 +47,7 @@ pub struct Report {
 }
 
 /// The process, as it is when the call ends.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Actor {
     /// The thread group's, on the host.
     pub pid: u32,
@@ -66,7 +71,7 @@ pub struct Actor {
     pub pod: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct User {
     pub uid: Option<u32>,
     #[serde(with = "serde_bytes")]
@@ -101,7 +106,7 @@ pub struct Item {
     pub name: Vec<u8>,
     pub role: Role,
     pub inode: Option<Inode>,
-    /// With the file's type, or 0.
+    /// Only the bits of the file's type, or 0.
     pub mode: u32,
     /// The major and minor number of a device.
     pub rdev: (u32, u32),
@@ -135,6 +140,18 @@ pub enum Address {
     },
 }
 
+impl Report {
+    pub(crate) fn actor_mut(&mut self) -> Option<&mut Actor> {
+        self.actor.as_mut().map(Arc::make_mut)
+    }
+}
+
+impl Address {
+    pub(crate) fn ip(&self) -> Option<SocketAddr> {
+        if let Self::Ip(address) = self { Some(*address) } else { None }
+    }
+}
+
 /// What only some calls have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Extra {
@@ -159,11 +176,12 @@ pub enum Notice {
         address: Option<IpAddr>,
         account: User,
     },
-    /// A `LOGIN` record. The write that comes with it is logged whatever the rules are.
-    SessionSet,
+    /// The kernel had a reason of its own to log the call, such as a denial or a new session, so the
+    /// call says nothing of the rules.
+    Unruled,
     /// The sensor says that it lost events, and perhaps how many.
     Lost(Option<u64>),
-    /// A rule was added or removed, or auditing was turned on or off.
+    /// A rule was added or removed.
     RulesChanged,
     Boot,
     Shutdown,

@@ -2,7 +2,7 @@
 
 mod answer;
 mod baseline;
-mod import;
+pub mod import;
 mod probes;
 mod race;
 pub mod report;

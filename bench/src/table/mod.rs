@@ -3,6 +3,7 @@
 mod columns;
 mod cost;
 mod reduction;
+pub mod sensed;
 pub mod store;
 
 use crate::host::Host;

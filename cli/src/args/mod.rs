@@ -51,7 +51,7 @@ impl Args {
 pub enum Format {
     Text,
     Json,
-    /// Open Provenance Model XML; this and the rest are for back, forward, path and search
+    /// Open Provenance Model XML; this and the next three are for back, forward, path and search
     #[value(alias = "opm-xml", alias = "xml")]
     Opm,
     /// W3C PROV-JSON
@@ -60,12 +60,14 @@ pub enum Format {
     /// Graphviz
     Dot,
     Csv,
+    /// Audit records, as ausearch reads them; for dump
+    Audit,
 }
 
 impl Format {
     pub fn export(self) -> Option<export::Format> {
         use export::Format::*;
-        [None, None, Some(Opm), Some(Prov), Some(Dot), Some(Csv)][self as usize]
+        [None, None, Some(Opm), Some(Prov), Some(Dot), Some(Csv), None][self as usize]
     }
 }
 
@@ -73,14 +75,20 @@ impl Format {
 pub enum Command {
     /// Record a command and all its descendants, a cgroup or the whole host (needs root)
     Record(Record),
-    /// Add logs to the store
+    /// Add logs to the store: Backtrail's, or those of auditd, LAUREL, Auditbeat, Tetragon or Tracee
     Import {
         /// Take the logs as recorded on this host
         #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         host: Option<String>,
+        /// The zone of local times, as `ausearch -i` prints them: such as Europe/Paris, UTC or +02:00
+        #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+        timezone: Option<String>,
+        /// How to read a date such as 05/06/2019
+        #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy", "ymd"])]
+        date_order: Option<String>,
         #[command(flatten)]
         secrets: Secrets,
-        /// Logs, or - for standard input
+        /// Logs, folders of them, or - for standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
@@ -182,10 +190,10 @@ impl Secrets {
     /// For what is recorded into the store.
     pub fn import(&self) -> Import {
         Import {
-            host: None,
             redact: self.redact.clone(),
             no_redact: self.no_redact,
             is_collected: true,
+            ..Import::default()
         }
     }
 }

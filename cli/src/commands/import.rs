@@ -1,19 +1,24 @@
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::Problem;
-use backtrail_api::orders::{Import, Imported};
+use backtrail_api::imports::{Finish, Import, Imported};
 use backtrail_event::{Header, LogReader};
 use serde::Serialize;
 
 use super::inspect::warn_of_faults;
 use crate::args::Format;
 use crate::store::{Location, fail};
-use crate::{output, progress};
+use crate::{output, progress, show};
 
+const UNKNOWN_FORMAT: u16 = 415;
 const SERVER_ERROR: u16 = 500;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NoLog(String);
 
 #[derive(Serialize)]
 struct Report {
@@ -37,6 +42,9 @@ pub fn one(
             Ok(Ok(imported))
         }
         Err(problem) if problem.status >= SERVER_ERROR => Err(fail(problem)),
+        Err(problem) if problem.status == UNKNOWN_FORMAT => {
+            Ok(Err(NoLog(format!("{file:?}: {}", problem.detail)).into()))
+        }
         Err(problem) => Ok(Err(anyhow!("{file:?}: {}", problem.detail))),
     }
 }
@@ -47,31 +55,59 @@ pub fn header(file: &Path) -> Option<Header> {
     Some(LogReader::new(file).ok()?.header().clone())
 }
 
-/// A file that cannot be imported does not keep the others out.
-pub fn run(
-    at: &Location,
-    format: Format,
-    how: &Import,
-    mut files: Vec<PathBuf>,
-) -> Result<ExitCode> {
-    let (store, mut reports) = (at.write()?, Vec::new());
+/// The files in a folder and below it. Links to folders are not followed.
+fn list(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+    let unreadable = || format!("cannot list {folder:?}; run with sudo, or import a copy");
+    for entry in fs::read_dir(folder).with_context(unreadable)? {
+        let entry = entry.with_context(unreadable)?;
+        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true => list(&entry.path(), found)?,
+            false => found.extend(Some(entry.path()).filter(|path| path.is_file())),
+        }
+    }
+    Ok(())
+}
+
+/// Each with whether it may turn out to be no log: it is empty, or was not itself named.
+fn files_of(paths: Vec<PathBuf>) -> Result<Vec<(PathBuf, bool)>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let mut found = Vec::new();
+        if path.is_dir() {
+            list(&path, &mut found)?;
+            ensure!(!found.is_empty(), "{path:?} has no files; name a log, or a folder of logs");
+            found.sort();
+        } else {
+            let is_empty = path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+            files.push((path, is_empty));
+        }
+        files.extend(found.into_iter().map(|file| (file, true)));
+    }
     // A renamed folder takes along only the names that the store has by then.
-    files.sort_by_cached_key(|file| header(file).map(|header| header.wall_ns));
-    for file in &files {
+    files.sort_by_cached_key(|(file, _)| header(file).map(|header| header.wall_ns));
+    Ok(files)
+}
+
+/// A file that cannot be imported does not keep the others out.
+pub fn run(at: &Location, format: Format, how: &Import, paths: Vec<PathBuf>) -> Result<ExitCode> {
+    how.options().map_err(fail)?;
+    let (files, store) = (files_of(paths)?, at.fill()?);
+    let (mut reports, mut has_failed) = (Vec::new(), false);
+    for (file, is_optional) in &files {
         match one(file, |log| store.import(how, log))? {
             Ok(imported) => {
                 reports.push(Report { file: file.to_string_lossy().into_owned(), imported })
             }
-            Err(error) => output::warn(format_args!("{error:#}")),
+            Err(error) => {
+                has_failed |= !(*is_optional && error.is::<NoLog>());
+                output::warn(format_args!("{error:#}"));
+            }
         }
     }
-    let line = |Report { file, imported }: &Report| match imported {
-        Imported { already_imported: true, .. } => format!("{file}: already imported"),
-        Imported { records, host, edges, .. } => {
-            format!("{file}: {records} records from {host}, {edges} edges")
-        }
-    };
-    let result = serde_json::json!({ "imports": reports });
-    output::print(format, &result, |_| reports.iter().map(line).collect())?;
-    Ok(if reports.len() == files.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let rebuilt = progress::while_waiting("building the graph", || store.order(Finish))?;
+    reports.iter_mut().for_each(|report| report.imported.count_edges(&rebuilt));
+    let result = serde_json::json!({ "imports": reports, "rebuilt": rebuilt });
+    let lines = reports.iter().flat_map(|report| show::imported(&report.file, &report.imported));
+    output::print(format, &result, |_| lines.chain(rebuilt.iter().map(show::rebuilt)).collect())?;
+    Ok(if has_failed || reports.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

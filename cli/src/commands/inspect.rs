@@ -1,11 +1,11 @@
 //! The commands that read a log without a store.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use backtrail_event::{Header, LogReader, Summary};
+use backtrail_event::{Error, Header, LogReader, Summary};
 use serde::Serialize;
 
 use crate::args::Format;
@@ -103,6 +103,19 @@ pub fn dump(format: Format, file: &Path) -> Result<()> {
     }
     output.finish()?;
     let summary = reader.finish()?;
+    warn_of_faults(file, &summary.damage, summary.lost);
+    Ok(())
+}
+
+/// In the order of time. The records are plain ASCII, and so safe for a terminal.
+pub fn dump_as_audit(file: &Path) -> Result<()> {
+    let summary = backtrail_sensors::dump_as_audit(progress::open(file)?.0, io::stdout().lock())
+        .map_err(|error| match error {
+            // Unwrapped, so that a broken pipe is known for one.
+            Error::Io(error) => anyhow::Error::from(error),
+            error => error.into(),
+        })
+        .with_context(|| format!("{file:?}"))?;
     warn_of_faults(file, &summary.damage, summary.lost);
     Ok(())
 }

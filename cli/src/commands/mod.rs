@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use backtrail_api::orders::Import;
 
-use crate::args::{Args, Command};
+use crate::args::{Args, Command, Format};
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (at, format) = (&args.location(), args.format);
@@ -24,10 +24,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         has_nodes || format.export().is_none(),
         "that format is for back, forward, path and search; use text or json"
     );
+    ensure!(
+        format != Format::Audit || matches!(args.command, Command::Dump { .. }),
+        "--format audit is only for dump, which writes a recording as audit records"
+    );
     match args.command {
         Command::Record(record) => return record::run(at, record),
-        Command::Import { host, secrets, files } => {
-            let how = Import { host, is_collected: false, ..secrets.import() };
+        Command::Import { host, timezone, date_order, secrets, files } => {
+            let how = Import {
+                host,
+                timezone,
+                date_order,
+                more: true,
+                is_collected: false,
+                ..secrets.import()
+            };
             return import::run(at, format, &how, files);
         }
         Command::Back(back) => ask::back(at, format, back)?,
@@ -40,6 +51,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Hold(hold) => keep::hold(at, format, hold)?,
         Command::Backup { folder } => keep::backup(at, format, &folder)?,
         Command::Restore { folder } => keep::restore(at, format, &folder)?,
+        Command::Dump { log } if format == Format::Audit => inspect::dump_as_audit(&log)?,
         Command::Dump { log } => inspect::dump(format, &log)?,
         Command::Stats { log } => inspect::stats(format, &log)?,
         Command::Serve(serve) if serve.collect => collect::run(at.folder()?, format, serve)?,

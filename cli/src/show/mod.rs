@@ -1,10 +1,12 @@
 //! Results as lines of text.
 
 mod detail;
+mod import;
 mod node;
 mod record;
 mod tree;
 
+pub use self::import::{imported, rebuilt};
 use backtrail_graph::query::{Answer, BlindSpot, Found, Gap, Limit, Moment, Status, Truncated};
 use backtrail_graph::{Direction, Hold};
 pub use detail::shown;

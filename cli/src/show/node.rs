@@ -55,7 +55,7 @@ fn process(node: &Node, pid: u32) -> String {
             .map(|login| format!("logged in as {login}")),
     );
     remarks.extend(older.then(|| "older than the recording".to_owned()));
-    with_remarks(&format!("[{pid} {user}] {command}"), &remarks)
+    with_remarks(&format!("[{}] {command}", format!("{pid} {user}").trim_end()), &remarks)
 }
 
 fn in_container(id: &str) -> String {

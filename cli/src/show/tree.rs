@@ -51,6 +51,7 @@ pub(super) fn verb(op: Op, direction: Direction, is_process: bool) -> &'static s
         Op::Signal => ("signalled by", "signalled"),
         Op::Ptrace => ("traced by", "traced"),
         Op::Attribute => ("attributes set by", "set attributes of"),
+        Op::Login => ("came from", "led to"),
         Op::Install => ("loaded by", "loaded"),
         Op::CopyUp => ("copied up from", "copied up to"),
         Op::Deliver => ("delivered from", "delivered to"),
@@ -120,11 +121,15 @@ pub fn lines(answer: &Answer) -> Vec<String> {
                 true => opened(branch.node),
                 false => format!("{} ^", brief(branch.node)),
             };
-            let busy = if branch.edge.busy { "  (busy)" } else { "" };
+            let mark = match branch.edge {
+                Edge { inferred: true, .. } => "  (inferred)",
+                Edge { busy: true, .. } => "  (busy)",
+                _ => "",
+            };
             let (fork, below) = if is_last { ("└─", "   ") } else { ("├─", "│  ") };
             let level = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
             lines.push(format!(
-                "{time:12}  {indent}{fork} {level}{} {what}{busy}{date}",
+                "{time:12}  {indent}{fork} {level}{} {what}{mark}{date}",
                 join(&verbs)
             ));
             if branch.is_home {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Change, Level, Reader};
-use crate::{Batch, Gap, Graph, Result, Source, Span, Time};
+use crate::{Batch, Chunk, Gap, Graph, Result, Source, Span, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Copied {
@@ -33,10 +33,14 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
                 to.put_source(&unfinished(source))?;
             }
             copy_slices(&reader, id, &[Span::ALWAYS], to, &mut copied)?;
+            copy_journal(from, theirs.journal_of(id), source, to)?;
             changes.push(Change::Source(Source::clone(source)));
             changes.push(Change::Dropped(id.clone(), theirs.dropped_of(id).to_vec()));
         } else {
             let dropped = ours.dropped_of(id);
+            if !ours.journal_of(id).is_empty() {
+                copy_journal(from, theirs.journal_of(id), source, to)?;
+            }
             copy_slices(&reader, id, dropped, to, &mut copied)?;
             let later = (!source.is_whole).then(|| Span::new(source.span.end, Time::MAX));
             // Their copy of the log may have been a worse one than ours.
@@ -69,6 +73,12 @@ fn copy_slices(
         }
     }
     Ok(())
+}
+
+fn copy_journal(from: &Graph, chunks: &[Chunk], source: &Source, to: &Graph) -> Result<()> {
+    chunks.iter().try_for_each(|chunk| {
+        to.add_chunk(source, chunk.span, chunk.numbers, from.chunk_bytes(chunk)?)
+    })
 }
 
 fn unfinished(source: &Source) -> Source {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::remnant::Survey;
-use crate::store::{Change, Level, Manifest, Slice};
+use crate::store::{Change, Level, Manifest, Purge, Slice};
 use crate::{Batch, Graph, Result, Span, Time};
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -77,7 +77,7 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
 fn purge(graph: &Graph) -> Result<u64> {
     let start = Instant::now();
     loop {
-        match graph.purge(true)? {
+        match graph.purge(Purge::AndFreeSpace)? {
             1.. if start.elapsed() < MAX_WAIT => thread::sleep(MAX_WAIT / 100),
             pinned => return Ok(pinned),
         }
@@ -114,6 +114,7 @@ fn choose(
         manifest.sources.get(&slice.source).is_some_and(|source| {
             let mut holds = manifest.holds.iter().filter(|hold| hold.host == source.host);
             slice.level != Level::Remnant
+                && !manifest.is_behind(source)
                 && (source.is_collected || retention.drops_imports)
                 && !holds.any(|hold| hold.span().overlap(slice.span).is_some())
         })
@@ -155,8 +156,12 @@ fn drop_slices(graph: &Graph, mut doomed: Vec<Arc<Slice>>, pruned: &mut Pruned) 
             let (group, kept) = (std::mem::take(&mut group), std::mem::take(&mut kept));
             let gone = Vec::from_iter(group.iter().filter(|s| s.level != Level::Remnant).cloned());
             let dropped = Change::Dropped(source.clone(), with(&graph.manifest(), source, &gone));
+            let journal =
+                graph.manifest().journals.get(source).cloned().filter(|_| !gone.is_empty());
+            let journal = journal.map(|chunks| Change::DropJournal(source.clone(), chunks));
+            let changes = [dropped].into_iter().chain(journal).collect();
             // A merge has taken one of them, and its edges were not looked at. The next round does.
-            if !graph.replace(group, (Level::Remnant, &kept), vec![dropped])? {
+            if !graph.replace(group, (Level::Remnant, &kept), changes)? {
                 return Ok(());
             }
             pruned.slices += gone.len();

@@ -125,6 +125,7 @@ optional_fields! {
         guessed: bool,
         protocol: Option<String>,
         local: Option<String>,
+        /// A login's has no port.
         remote: Option<String>,
     }
 }
@@ -165,9 +166,12 @@ pub struct Edge {
     pub start: Time,
     #[schema(value_type = String, format = DateTime)]
     pub end: Time,
-    /// It was inferred, as a rule from a name in the caller's memory, not seen by the kernel.
+    /// The kernel did not vouch for its ends, which as a rule come from a name in the caller's memory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unverified: bool,
+    /// No record shows the flow. The log shows only that it was possible.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inferred: bool,
     /// The interval stands for a busy flow's events, whether or not they came.
     #[serde(default, skip_serializing_if = "is_default")]
     pub busy: bool,

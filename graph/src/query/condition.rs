@@ -182,6 +182,9 @@ impl Condition {
                             && port.is_none_or(|port| port == end.port())
                     })
                 }
+                Some(Description::Login { address: Some(address), .. }) => {
+                    port.is_none() && subnet.is_some_and(|subnet| subnet.contains(address))
+                }
                 _ => false,
             },
             Self::User(wanted) => object.descriptions().any(|description| {

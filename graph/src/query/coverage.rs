@@ -9,6 +9,7 @@ use crate::text::escape;
 use crate::{Description, Kind, NodeId, Source, Span, Time};
 
 const DROPPED: &str = "retention has dropped this time";
+const BEHIND: &str = "an import is under way, or did not finish; run it again";
 
 /// The hosts that some nodes are on. Each has the times in which one more edge of one of its nodes
 /// would have changed the answer.
@@ -57,8 +58,10 @@ fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
         (reach, show(gap.start, end, gap.lost, &gap.cause))
     });
     let dropped = manifest.dropped_of(&source.id).iter();
-    own.chain(dropped.map(|&span| (span, show(span.start, Some(span.end), None, DROPPED))))
-        .collect()
+    let dropped = dropped.map(|&span| (span, show(span.start, Some(span.end), None, DROPPED)));
+    let behind = manifest.is_behind(source);
+    let behind = behind.then(|| (Span::ALWAYS, show(source.span.start, None, None, BEHIND)));
+    own.chain(dropped).chain(behind).collect()
 }
 
 fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec<Gap> {

@@ -28,6 +28,7 @@ pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Tim
         start,
         end: if end == Time::MAX { latest.max(start) } else { end },
         unverified: edge.is_unverified,
+        inferred: edge.is_inferred,
         busy: edge.is_busy,
     }
 }

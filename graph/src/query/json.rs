@@ -41,6 +41,7 @@ impl Answer {
             text.extend_from_slice(&if edge.end == edge.start { start } else { edge.end.ascii() });
             text.push(b'"');
             text.extend_from_slice(if edge.unverified { br#","unverified":true"# } else { b"" });
+            text.extend_from_slice(if edge.inferred { br#","inferred":true"# } else { b"" });
             text.extend_from_slice(if edge.busy { br#","busy":true}"# } else { b"}" });
             out.write_all(&text)?;
         }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::answer::{Attributes, Node, NodeType};
 use crate::object::{MAX_SHOWN_NAMES, Object};
 use crate::text::{CUT_PATH, escape, file_name, hex, split_name, unix_name};
-use crate::{Context, Description, Detail, Kind, NodeId, Program, Time};
+use crate::{Context, Description, Detail, Kind, NodeId, Program, Time, UNNUMBERED};
 
 /// `host` stands in if the node's description was lost.
 pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
@@ -19,10 +19,19 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
         Some(&Description::File { inode }) => attributes.inode = inode,
         Some(Description::Symlink { target }) => attributes.target = Some(escape(target)),
         Some(Description::Tcp { local, remote }) => {
-            label = Some(format!("{local} <-> {remote}"));
+            let [local, remote] = [local, remote].map(|end| {
+                (end.port() != 0 || !end.ip().is_unspecified()).then(|| end.to_string())
+            });
+            let [near, far] = [&local, &remote].map(|end| end.as_deref().unwrap_or("(unknown)"));
+            label = Some(format!("{near} <-> {far}"));
             attributes.protocol = Some("tcp".to_owned());
-            attributes.local = Some(local.to_string());
-            attributes.remote = Some(remote.to_string());
+            (attributes.local, attributes.remote) = (local, remote);
+        }
+        Some(Description::Login { service, address, user }) => {
+            let from = address.map(|address| format!(" from {address}")).unwrap_or_default();
+            label = Some(format!("{} login{from}", escape(service)));
+            attributes.remote = address.map(|address| address.to_string());
+            attributes.user = known(user);
         }
         Some(Description::Udp { local, remote }) => {
             let is_known = remote.port() != 0;
@@ -42,7 +51,7 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
             attributes.remote = name;
         }
         Some(Description::User { uid, name }) => {
-            attributes.uid = Some(*uid);
+            attributes.uid = number(*uid);
             attributes.user = name.as_deref().map(escape);
             label = attributes.user.clone().or_else(|| Some(uid.to_string()));
         }
@@ -91,6 +100,14 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
     }
 }
 
+fn known(text: &[u8]) -> Option<String> {
+    (!text.is_empty()).then(|| escape(text))
+}
+
+fn number(id: u32) -> Option<u32> {
+    (!UNNUMBERED.contains(&id)).then_some(id)
+}
+
 fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
     let activity = object.activity(id);
     attributes.start = (activity.start != Time::MIN).then(|| activity.start.to_string());
@@ -125,26 +142,28 @@ fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option
 fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     attributes.pid = Some(program.pid);
     attributes.container_pid = program.inner_pid;
-    attributes.uid = Some(program.uid);
+    attributes.uid = number(program.uid);
     attributes.user = program.user.as_deref().map(escape);
-    attributes.exe = Some(escape(&program.exe));
+    attributes.exe = known(&program.exe);
     attributes.script = program.script.as_deref().map(escape);
     attributes.argv = Some(program.argv.iter().map(|argument| escape(argument)).collect());
     attributes.argv_cut = program.is_argv_cut;
-    attributes.cwd = Some(escape(&program.cwd));
-    escape(file_name(program.script.as_ref().unwrap_or(&program.exe)))
+    attributes.cwd = known(&program.cwd);
+    let mut names = program.script.iter().chain([&program.exe]).chain(program.argv.first());
+    names.find_map(|name| known(file_name(name))).unwrap_or_else(|| "(unknown)".to_owned())
 }
 
 fn add_context(attributes: &mut Attributes, context: &Context) {
     let text = |text: &Option<String>| text.as_ref().map(|text| escape(text.as_bytes()));
-    attributes.uid = Some(context.uid);
+    attributes.uid = number(context.uid);
     attributes.user = context.user.as_deref().map(escape);
-    attributes.gid = Some(context.gid);
-    attributes.capabilities = Some(format!("{:x}", context.capabilities));
-    attributes.login_uid = context.login_uid;
+    attributes.gid = number(context.gid);
+    attributes.capabilities =
+        (context.capabilities != u64::MAX).then(|| format!("{:x}", context.capabilities));
+    attributes.login_uid = context.login_uid.and_then(number);
     attributes.login_user = context.login_user.as_deref().map(escape);
     attributes.session = context.session;
-    attributes.cgroup = Some(escape(&context.cgroup));
+    attributes.cgroup = known(&context.cgroup);
     attributes.container = text(&context.container);
     attributes.pod = text(&context.pod);
     attributes.systemd_unit = text(&context.systemd_unit);

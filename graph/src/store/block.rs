@@ -22,6 +22,7 @@ const LAYER_MASK: u8 = 3;
 const UNVERIFIED: u8 = 1 << 2;
 const BUSY: u8 = 1 << 3;
 const CLOSES: u8 = 1 << 4;
+const INFERRED: u8 = 1 << 5;
 
 /// An edge as one of its ends has it. An edge that closes another sorts just before that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +39,7 @@ pub(super) struct Half {
 impl Half {
     pub fn new(edge: &Edge, peer: u32) -> Self {
         let marks = (u8::from(edge.is_unverified) * UNVERIFIED)
+            | (u8::from(edge.is_inferred) * INFERRED)
             | (u8::from(edge.is_busy) * BUSY)
             | (u8::from(edge.closes) * CLOSES);
         let Edge { span: Span { start, end }, op, layer, .. } = *edge;
@@ -52,6 +54,7 @@ impl Half {
             effect,
             op: self.op,
             is_unverified: self.marks & UNVERIFIED != 0,
+            is_inferred: self.marks & INFERRED != 0,
             is_busy: self.marks & BUSY != 0,
             layer: self.layer,
             closes: self.closes(),
@@ -172,6 +175,7 @@ mod tests {
             let end = [start, start + 1, u64::MAX - 1, u64::MAX - 2, u64::MAX][index % 5];
             let edge = Edge {
                 is_unverified: index % 2 == 0,
+                is_inferred: index % 5 == 0,
                 is_busy: index % 4 == 0,
                 closes: index % 7 == 0,
                 layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],

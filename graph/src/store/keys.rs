@@ -7,8 +7,10 @@
 //! |            | `B` host 0 boot            | wall clock less boot clock                  |
 //! |            | `M` slice                  | a `Slice`                                   |
 //! |            | `G` slice                  | one whose rows are yet to be deleted        |
+//! |            | `J` time, hash             | a `Chunk` of a journal                      |
 //! |            | `N`, `H`                   | the next slice's number; the holds          |
 //! | `Pages`    | `P` slice, `Part`, number  | a `page`, what spilled from one, or `grams` |
+//! |            | `J` time, hash             | the chunk's bytes                           |
 //! | `Objects`  | `O` object, `Class`, slice | a `Place`                                   |
 //! | `Terms`    | `Index`, term, 0, slice    | the ordinals of the objects that have it    |
 
@@ -23,6 +25,7 @@ pub(super) const DROPPED: u8 = b'X';
 pub(super) const BOOT: u8 = b'B';
 pub(super) const SLICE: u8 = b'M';
 pub(super) const GARBAGE: u8 = b'G';
+pub(super) const CHUNK: u8 = b'J';
 pub(super) const NEXT_SLICE: u8 = b'N';
 pub(super) const HOLDS: u8 = b'H';
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Backend, Row, Table};
-use super::{keys, page};
+use super::{Chunk, keys, page};
 use crate::{Error, Hold, Result, Source, Span};
 
 /// Never used twice.
@@ -69,6 +69,8 @@ pub(crate) struct Manifest {
     pub sources: BTreeMap<String, Arc<Source>>,
     /// By source, the times that retention has dropped, in order.
     pub dropped: BTreeMap<String, Vec<Span>>,
+    /// By source, in no order.
+    pub journals: BTreeMap<String, Arc<Vec<Chunk>>>,
     /// By host, a zero byte and boot.
     pub(super) clock_offsets: BTreeMap<String, i128>,
     pub holds: Vec<Hold>,
@@ -88,6 +90,9 @@ pub(crate) enum Change {
     Add(Slice),
     Retire(Arc<Slice>),
     Purged(SliceId),
+    /// These name a source. A chunk is added together with the row of its bytes.
+    AddChunk(String, Chunk),
+    DropJournal(String, Arc<Vec<Chunk>>),
 }
 
 fn row(letter: u8, name: &[u8], value: Option<&impl Serialize>) -> Row {
@@ -116,6 +121,19 @@ impl Change {
                 vec![slice(keys::SLICE, old.id, None), slice(keys::GARBAGE, old.id, Some(old))]
             }
             Self::Purged(id) => vec![slice(keys::GARBAGE, *id, None)],
+            Self::AddChunk(source, chunk) => {
+                vec![row(keys::CHUNK, &chunk.key()[1..], Some(&(source, chunk)))]
+            }
+            Self::DropJournal(_, chunks) => {
+                let rows = |chunk: &Chunk| {
+                    [Table::Manifest, Table::Pages].map(|table| Row {
+                        table,
+                        key: chunk.key(),
+                        value: None,
+                    })
+                };
+                chunks.iter().flat_map(rows).collect()
+            }
         }
     }
 }
@@ -132,6 +150,10 @@ impl Manifest {
                 Some(keys::HOLDS) => manifest.holds = parse(value)?,
                 Some(keys::SLICE) => manifest.apply(Change::Add(parse(value)?)),
                 Some(keys::GARBAGE) => manifest.apply(Change::Retire(Arc::new(parse(value)?))),
+                Some(keys::CHUNK) => {
+                    let (source, chunk) = parse(value)?;
+                    manifest.apply(Change::AddChunk(source, chunk));
+                }
                 // It sorts after the slices, of which the last may have been dropped.
                 Some(keys::NEXT_SLICE) => manifest.next_slice = parse(value)?,
                 _ => return Err(Error::Corrupt("the manifest")),
@@ -157,6 +179,10 @@ impl Manifest {
                 self.garbage.insert(old.id, old);
             }
             Change::Purged(id) => drop(self.garbage.remove(&id)),
+            Change::AddChunk(source, chunk) => {
+                Arc::make_mut(self.journals.entry(source).or_default()).push(chunk);
+            }
+            Change::DropJournal(source, _) => drop(self.journals.remove(&source)),
         }
     }
 
@@ -166,6 +192,15 @@ impl Manifest {
 
     pub fn host_of(&self, slice: &Slice) -> Option<&str> {
         self.sources.get(&slice.source).map(|source| source.host.as_str())
+    }
+
+    pub fn journal_of(&self, source: &str) -> &[Chunk] {
+        self.journals.get(source).map_or(&[], |chunks| chunks)
+    }
+
+    /// Whether its journal has chunks that its slices have yet to be made from.
+    pub fn is_behind(&self, source: &Source) -> bool {
+        self.journal_of(&source.id).len() as u64 > source.frames
     }
 
     pub fn dropped_of(&self, source: &str) -> &[Span] {

@@ -15,6 +15,7 @@ mod edges;
 mod folder;
 mod grams;
 mod index;
+mod journal;
 mod keys;
 mod manifest;
 mod pack;
@@ -32,9 +33,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use batch::Batch;
 pub(crate) use edges::Edges;
+pub use journal::Chunk;
 pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
 pub(crate) use place::Place;
 pub(crate) use reader::{Located, Reader, Sides};
+pub(crate) use write::Purge;
 
 use self::backend::Backend;
 use self::cache::Caches;

@@ -80,6 +80,9 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
                     add(Index::Port, &end.port().to_be_bytes());
                 }
             }
+            Description::Login { address: Some(address), .. } => {
+                add(Index::Address, &address_term(*address));
+            }
             Description::User { uid, name } => add_user(Index::User, *uid, name),
             _ => {}
         },

@@ -7,8 +7,18 @@ use super::pack::pack;
 use super::{Batch, Change, Graph, Level, Manifest, Reader, Slice, keys, lock};
 use crate::Result;
 
+/// How far to go in deleting retired slices.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purge {
+    /// Only what is quick. The space comes back in time.
+    SmallSlices,
+    AllSlices,
+    /// This rewrites the indexes of the whole store.
+    AndFreeSpace,
+}
+
 impl Graph {
-    fn commit(
+    pub(super) fn commit(
         &self,
         _: &MutexGuard<'_, ()>,
         mut rows: Vec<Row>,
@@ -79,14 +89,13 @@ impl Graph {
         (slice, rows)
     }
 
-    /// Deletes the rows of the retired slices that no reader has, and frees their space. Unless it
-    /// `is_thorough`, it does only what is quick: small slices, whose space comes back in time.
-    /// Returns the size before compression of those that are left.
-    pub(crate) fn purge(&self, is_thorough: bool) -> Result<u64> {
+    /// Deletes the rows of the retired slices that no reader has. Returns the size before compression
+    /// of those that are left.
+    pub(crate) fn purge(&self, how: Purge) -> Result<u64> {
         let mut purged = None;
         loop {
             let writing = lock(&self.0.writing);
-            let Some(mut slice) = self.unread_garbage(is_thorough) else { break };
+            let Some(mut slice) = self.unread_garbage(how != Purge::SmallSlices) else { break };
             let mut alone = Manifest::default();
             alone.apply(Change::Add(slice.clone()));
             let mut batch = Batch::default();
@@ -97,9 +106,10 @@ impl Graph {
             let (first, last) = purged.unwrap_or((slice.id, slice.id));
             purged = Some((first.min(slice.id), last.max(slice.id)));
         }
-        if let Some((first, last)) = purged.filter(|_| is_thorough) {
+        if let Some((first, last)) = purged.filter(|_| how == Purge::AndFreeSpace) {
             self.0.backend.settle()?;
             self.0.backend.reclaim(Table::Pages, keys::parts(first, last))?;
+            self.0.backend.reclaim(Table::Pages, keys::starting_with(vec![keys::CHUNK]))?;
             for table in [Table::Objects, Table::Terms, Table::Loose] {
                 self.0.backend.reclaim(table, keys::everything())?;
             }

@@ -18,7 +18,11 @@ fn cgroup(context: &Context) -> (Vec<u8>, Placement) {
         [&context.cgroup, &context.legacy_cgroup].map(|path| (plain(path), placement(&path.bytes)));
     let says_more =
         unified.1.container.is_none() && (legacy.1.container.is_some() || unified.0 == b"/");
-    if says_more { legacy } else { unified }
+    let (path, mut placement) = if says_more { legacy } else { unified };
+    let told = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
+    placement.container = told(&context.container).or(placement.container);
+    placement.pod = told(&context.pod).or(placement.pod);
+    (path, placement)
 }
 
 pub(super) fn stored(

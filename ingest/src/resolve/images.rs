@@ -18,7 +18,8 @@ impl Resolver<'_> {
     /// An image is described again in each window. Only the first time counts.
     pub(super) fn image(&mut self, id: ObjectId, key: Key, image: Image) {
         let Image { owner: Owner { pid, inner_pid, uid }, stamp, inode, path, cwd, .. } = image;
-        let exe = self.names.origin.object(image.exe);
+        // Another sensor may not know it.
+        let exe = image.exe.kind().map(|_| self.names.origin.object(image.exe));
         let process = self.processes.get(id);
         process.seen = self.instant;
         if process.program.is_some() {
@@ -27,7 +28,7 @@ impl Resolver<'_> {
         let (mut argv, is_argv_cut) =
             self.arguments.remove(&key).unwrap_or((image.argv, image.is_argv_cut));
         self.redaction.apply(&mut argv);
-        let content = Some((exe, stamp));
+        let content = exe.map(|exe| (exe, stamp));
         let program = Program {
             pid,
             inner_pid,
@@ -39,9 +40,9 @@ impl Resolver<'_> {
             content,
             ..Program::default()
         };
-        (process.program, process.exe) = (Some(program), Some(exe));
+        (process.program, process.exe) = (Some(program), exe);
         self.new_images.push(id);
-        self.new_exes.push(NewExe { process: id, key: image.exe, inode, path });
+        self.new_exes.extend(exe.map(|_| NewExe { process: id, key: image.exe, inode, path }));
     }
 
     pub(super) fn exec(

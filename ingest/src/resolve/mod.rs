@@ -3,6 +3,7 @@
 mod by_name;
 mod contexts;
 mod flows;
+mod hints;
 mod images;
 mod mappings;
 mod names;
@@ -52,6 +53,8 @@ pub(crate) struct Resolver<'a> {
     /// Those of this instant that an undo takes back.
     submitted: Vec<(Actor, Box<ByName>)>,
     pending: flows::Pending,
+    /// If they are to be joined: the files that were there when they were first found.
+    older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -68,6 +71,7 @@ impl<'a> Resolver<'a> {
             new_exes: Vec::new(),
             submitted: Vec::new(),
             pending: flows::Pending::default(),
+            older_files: None,
         }
     }
 
@@ -107,7 +111,8 @@ impl<'a> Resolver<'a> {
             self.close_instant()?;
             self.instant = time;
         }
-        if matches!(event.what, What::File { .. } | What::ByName(_) | What::Act(_)) {
+        if matches!(event.what, What::File { .. } | What::ByName(_) | What::Act(_) | What::Hint(_))
+        {
             self.view_as(process);
         }
         let Names { origin, out, .. } = &mut self.names;
@@ -136,6 +141,7 @@ impl<'a> Resolver<'a> {
             What::Outsider { key, owner, exe } => self.outsider(key, owner, &exe),
             What::Arguments { key, .. } => drop(self.arguments.remove(&key)),
             What::Act(deed) => self.act(actor, *deed),
+            What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;
                 if let Some(input) = memory.mark(actor, mark, value, time, origin, out) {
@@ -163,6 +169,9 @@ impl<'a> Resolver<'a> {
 
             What::Change { key, change, is_emptied } => {
                 let file = origin.object(key);
+                if let Some(older) = self.older_files.as_mut().filter(|_| is_emptied) {
+                    older.pop_if(|last| (last.0, last.2) == (file, time));
+                }
                 self.change(actor, file, change, is_emptied);
             }
             What::ByName(record) if record.is_submitted => self.submitted.push((actor, record)),
@@ -200,6 +209,7 @@ impl<'a> Resolver<'a> {
     pub fn publish(&mut self) -> Result<()> {
         self.close_instant()?;
         self.publish_flows();
+        self.publish_older_files()?;
         self.names.publish()
     }
 
@@ -221,6 +231,7 @@ impl<'a> Resolver<'a> {
         self.close_instant()?;
         self.close_copies(None, end);
         self.processes.finish(end, &mut self.names.out);
+        self.publish_older_files()?;
         self.names.publish()
     }
 

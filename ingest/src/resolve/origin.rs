@@ -54,6 +54,10 @@ impl Origin {
         ObjectId::new(Kind::User, self.host_scope, &uid.to_le_bytes())
     }
 
+    pub fn login(&self, id: u64) -> ObjectId {
+        ObjectId::new(Kind::Login, self.boot_scope, &id.to_le_bytes())
+    }
+
     /// `network` is a namespace's inode number, or 0 for all of them.
     pub fn port(&self, address: SocketAddr, network: u32) -> ObjectId {
         ObjectId::new(Kind::Port, self.boot_scope, format!("{address} {network}").as_bytes())

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use backtrail_event::{Context, Owner, Range, Unit};
-use backtrail_graph::{Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time};
+use backtrail_graph::{
+    Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time, UNNUMBERED,
+};
 use foldhash::{HashMap, HashSet};
 
 use super::mappings::{Mapped, Mappings};
@@ -164,6 +166,9 @@ impl Processes {
 
     pub fn run_as(&mut self, id: ObjectId, uid: u32, time: Time, origin: &Origin, out: &mut Batch) {
         let name = self.user_names.get(&uid);
+        if name.is_none() && UNNUMBERED.contains(&uid) {
+            return;
+        }
         if self.described_users.insert((uid, name.is_some())) {
             let user = Description::User { uid, name: name.cloned() };
             out.fact(origin.user(uid), time, origin.described(user));

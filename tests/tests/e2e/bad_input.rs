@@ -73,7 +73,7 @@ fn a_bad_question_gets_a_remedy() {
 fn a_foreign_file_does_not_keep_the_others_out() {
     let scene = Scene::default();
     scene.record_shell(&["-o", "log"], "cat a > out");
-    fails_with(&scene, "$B import /bin/sh log", &["/bin/sh", "not a Backtrail log", "byte 0"]);
+    fails_with(&scene, "$B import /bin/sh log", &["/bin/sh", "no event in a known format"]);
     assert_eq!(scene.sources("out"), "a");
     fails_with(&scene, "$B stats /dev/null", &["empty"]);
     fails_with(&scene, "$B dump .", &["folder"]);

@@ -1,5 +1,6 @@
 //! One binary for all end-to-end tests, so that it is linked once.
 
+mod audit_dump;
 mod bad_input;
 mod channels;
 mod commands;
@@ -7,6 +8,7 @@ mod containers;
 mod coverage;
 mod crashes;
 mod doctor;
+mod imports;
 mod keeping;
 mod loss;
 mod names;

@@ -60,6 +60,7 @@ fn shape(kind: Kind) -> &'static str {
         Kind::Device => "box3d",
         Kind::Memory => "cylinder",
         Kind::Ipc => "ellipse",
+        Kind::Login => "invhouse",
         Kind::Kernel => "doubleoctagon",
         Kind::User => "octagon",
     }
@@ -86,7 +87,7 @@ fn arrows(edges: &[Edge]) -> BTreeMap<(String, String), Arrow> {
     for edge in edges {
         let arrow = arrows.entry((edge.cause.to_string(), edge.effect.to_string())).or_default();
         *arrow.counts.entry(edge.op).or_default() += 1;
-        arrow.is_verified |= !edge.unverified;
+        arrow.is_verified |= !edge.unverified && !edge.inferred;
     }
     arrows
 }

@@ -3,14 +3,15 @@
 //! Edges carry their own times and need no order. Names and mappings do. Events wait here until a
 //! checkpoint has passed them, by event time, so that importing a log again gives the same result.
 
-use backtrail_event::{BootNs, Event, What};
+use crate::{BootNs, Event, What};
 
 /// How long before its record a call may have begun, and still be put in its place.
 const SLACK_NS: u64 = 1_000_000_000;
 const MAX_WAITING: usize = 1 << 20;
 
+/// Takes events in the order of the log, and gives them back in that of time.
 #[derive(Default)]
-pub(crate) struct Sorter {
+pub struct Sorter {
     waiting: Vec<Event>,
     /// No event from before this waits.
     pub horizon: BootNs,

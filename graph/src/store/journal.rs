@@ -1,0 +1,72 @@
+//! A source's *journal*: what its slices are made from, kept so that they can be made again when more
+//! comes. It is a set of chunks, whose bytes mean nothing to the store.
+//!
+//! Such a source counts in `frames` the chunks that its slices have. While there are more, answers
+//! show a gap. Retention deletes the journal with the first slice that it drops.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::backend::{Row, Table};
+use super::{Change, Graph, keys, lock};
+use crate::{Error, ObjectId, Result, Source, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Chunk {
+    pub span: Span,
+    /// The lowest and the highest of whatever else its writer looks chunks up by.
+    pub numbers: (u64, u64),
+    hash: u64,
+}
+
+impl Chunk {
+    pub(super) fn key(&self) -> Vec<u8> {
+        let name = [self.span.start.0, self.hash].map(u64::to_be_bytes);
+        keys::manifest(keys::CHUNK, name.as_flattened())
+    }
+}
+
+impl Graph {
+    /// Stores `source` too, unless the store has one with its id.
+    pub fn add_chunk(
+        &self,
+        source: &Source,
+        span: Span,
+        numbers: (u64, u64),
+        bytes: Vec<u8>,
+    ) -> Result<()> {
+        let chunk = Chunk {
+            span,
+            numbers,
+            hash: xxh3_64_with_seed(&bytes, ObjectId::scope(&[&source.id])),
+        };
+        let writing = lock(&self.0.writing);
+        if self.manifest().journal_of(&source.id).contains(&chunk) {
+            return Ok(());
+        }
+        let is_new = !self.manifest().sources.contains_key(&source.id);
+        let mut changes = vec![Change::AddChunk(source.id.clone(), chunk)];
+        changes.extend(is_new.then(|| Change::Source(source.clone())));
+        let row = Row { table: Table::Pages, key: chunk.key(), value: Some(bytes) };
+        self.commit(&writing, vec![row], changes)
+    }
+
+    /// Earliest first.
+    pub fn journal(&self, source: &str) -> Vec<Chunk> {
+        let mut chunks = self.manifest().journal_of(source).to_vec();
+        chunks.sort_unstable();
+        chunks
+    }
+
+    pub fn chunk_bytes(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+        let found = self.0.backend.get(Table::Pages, &[chunk.key()])?.pop().flatten();
+        found.ok_or(Error::Corrupt("a journal, unless retention has just dropped it"))
+    }
+
+    /// The sources whose journals have chunks that their slices lack.
+    pub fn sources_behind(&self) -> Vec<Source> {
+        let manifest = self.manifest();
+        let behind = manifest.sources.values().filter(|source| manifest.is_behind(source));
+        behind.map(|source| Source::clone(source)).collect()
+    }
+}

@@ -1,0 +1,156 @@
+//! Imports the logs of other sensors, in two steps. `read` adds a log's new reports to the journal of
+//! their host and sensor, and `replay` makes the slices from all of a journal.
+//!
+//! What a call means depends on all the calls before it, which may be in a log that comes later. This
+//! way the graph depends only on which events the store has been given.
+
+mod chunk;
+mod journal;
+mod merged;
+mod replay;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::BufRead;
+use std::panic::resume_unwind;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use backtrail_graph::{Graph, Span, Time};
+use backtrail_sensors::{Format, Found, Reader, Report, Sensor, Tally};
+
+pub use self::replay::{Replayed, replay};
+use crate::{Error, Import};
+
+/// For a log that names no host.
+const DEFAULT_HOST: &str = "localhost";
+const MAX_HOSTS: usize = 10_000;
+/// Of one host, and of all.
+const CHUNK_REPORTS: usize = 16_384;
+const MAX_WAITING_REPORTS: usize = 4 * CHUNK_REPORTS;
+const MAX_WAITING_BYTES: usize = 32 << 20;
+
+/// What one log held.
+#[derive(Default)]
+pub struct Sensed {
+    pub formats: BTreeSet<Format>,
+    pub hosts: BTreeSet<String>,
+    pub span: Option<Span>,
+    pub events: u64,
+    /// Those that the store lacked, or had only in part.
+    pub new_events: u64,
+    pub tally: Tally,
+    /// Why the rest of it could not be read.
+    pub fault: Option<String>,
+}
+
+/// They are sorted and sent on, and too large to move.
+type Reports = Vec<Box<Report>>;
+type Origin = (Sensor, Option<Arc<str>>);
+
+struct Sorter<'a> {
+    given_host: Option<&'a str>,
+    waiting: HashMap<Origin, Reports, foldhash::fast::RandomState>,
+    /// How many reports wait, and their bytes.
+    load: (usize, usize),
+    /// The last host that Tracee has named. It names none for what happens in containers.
+    tracee_host: Option<Arc<str>>,
+    first_host: Option<Arc<str>>,
+    sender: mpsc::SyncSender<(Sensor, String, Reports)>,
+    sensed: Sensed,
+}
+
+pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Result<Sensed, Error> {
+    let mut reader = Reader::new(input, how.options.clone());
+    let (sender, receiver) = mpsc::sync_channel(1);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let mut journals = journal::Writer::new(graph, &how.redaction);
+            receiver.into_iter().try_fold(0, |new, (sensor, host, reports): (_, String, _)| {
+                journals.add(sensor, &host, reports).map(|more| new + more)
+            })
+        });
+        let (waiting, load, tracee_host, first_host, sensed) = Default::default();
+        let mut sorter =
+            Sorter { given_host: how.host, waiting, load, tracee_host, first_host, sender, sensed };
+        let outcome = sorter.take_all(&mut reader);
+        let mut sensed = sorter.finish();
+        sensed.new_events = writer.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        sensed.tally = reader.tally().clone();
+        match outcome {
+            Err(Error::Sensor(error)) if error.is_damage() && sensed.events > 0 => {
+                sensed.fault = Some(error.to_string());
+            }
+            other => other?,
+        }
+        Ok(sensed)
+    })
+}
+
+impl Sorter<'_> {
+    fn take_all(&mut self, reader: &mut Reader<impl BufRead>) -> Result<(), Error> {
+        while let Some(Found { format, host, report, is_event }) = reader.next_report()? {
+            if is_event {
+                let (now, span) = (Span::instant(Time(report.time_ns)), self.sensed.span);
+                self.sensed.span = Some(span.map_or(now, |span| span.hull(now)));
+                self.sensed.events += 1;
+                self.sensed.formats.insert(format);
+            }
+            let origin = self.origin(format.sensor(), host)?;
+            self.load = (self.load.0 + 1, self.load.1 + report.text_bytes());
+            let reports = self.waiting.entry(origin).or_default();
+            reports.push(report);
+            let is_full = reports.len() >= CHUNK_REPORTS
+                || self.load.0 >= MAX_WAITING_REPORTS
+                || self.load.1 >= MAX_WAITING_BYTES;
+            // The writer stops only for an error, which it returns.
+            if is_full && !self.send_most() {
+                break;
+            }
+            if self.waiting.len() > MAX_HOSTS {
+                return Err(Error::Hosts(format!("more than {MAX_HOSTS} hosts; split it")));
+            }
+        }
+        Ok(())
+    }
+
+    fn origin(&mut self, sensor: Sensor, mut host: Option<Arc<str>>) -> Result<Origin, Error> {
+        if self.given_host.is_some() {
+            if let Some(host) =
+                host.filter(|host| self.first_host.get_or_insert(host.clone()) != host)
+            {
+                let first = self.first_host.as_deref().unwrap_or_default();
+                let both = format!("several hosts ({first:?}, {host:?}); leave out --host");
+                return Err(Error::Hosts(both));
+            }
+            return Ok((sensor, None));
+        }
+        if sensor == Sensor::Tracee {
+            if self.tracee_host.is_none() && host.is_some() {
+                let unnamed = self.waiting.remove(&(sensor, None));
+                self.waiting.extend(unnamed.map(|reports| ((sensor, host.clone()), reports)));
+            }
+            host = host.or(self.tracee_host.take());
+            self.tracee_host.clone_from(&host);
+        }
+        Ok((sensor, host))
+    }
+
+    /// Sends the reports of the host that has most. Returns false if there are none, or no writer.
+    fn send_most(&mut self) -> bool {
+        let most = self.waiting.iter_mut().max_by_key(|(_, reports)| reports.len());
+        let Some(((sensor, host), reports)) = most.filter(|(_, reports)| !reports.is_empty())
+        else {
+            return false;
+        };
+        let bytes: usize = reports.iter().map(|report| report.text_bytes()).sum();
+        self.load = (self.load.0 - reports.len(), self.load.1 - bytes);
+        let host = self.given_host.or(host.as_deref()).unwrap_or(DEFAULT_HOST).to_owned();
+        self.sensed.hosts.insert(host.clone());
+        self.sender.send((*sensor, host, std::mem::take(reports))).is_ok()
+    }
+
+    fn finish(mut self) -> Sensed {
+        while self.send_most() {}
+        self.sensed
+    }
+}

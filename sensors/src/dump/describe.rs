@@ -1,0 +1,70 @@
+//! Events that make no call, but say what a key stands for.
+
+use backtrail_event::{Event, Key, What};
+
+use super::files::rooted;
+use super::process::{Host, Identity, Process};
+use super::sockets::{Socket, Style};
+
+impl Host {
+    /// Takes note of an event before its turn. One CPU may use a key just before another describes it.
+    pub fn preview(&mut self, Event { producer, what, .. }: &Event) {
+        let Host { files, sockets, processes, .. } = self;
+        match what {
+            What::Image(image) => {
+                files.foresee(image.exe, image.inode, &image.path);
+                processes.get_or(*producer, || {
+                    let mut identity = Identity::new(image.owner, &image.path);
+                    identity.cwd = rooted(&image.cwd);
+                    identity.set_title(&image.argv);
+                    Process::new(identity)
+                });
+            }
+            What::Arguments { key, argv, .. } => {
+                processes.get(*key).into_iter().for_each(|it| it.identity.set_title(argv));
+            }
+            What::File { key, inode, path } => files.foresee(*key, *inode, path),
+            what => {
+                if let Some((key, socket)) = socket_in(what) {
+                    sockets.get_or(key, || socket);
+                }
+            }
+        }
+    }
+
+    /// Takes what an event in its turn says about a key, or about losses.
+    pub fn learn(&mut self, Event { producer, what, .. }: &Event) {
+        let Host { records, files, sockets, processes } = self;
+        let mut update = |change: &dyn Fn(&mut Identity)| {
+            processes.get(*producer).into_iter().for_each(|process| change(&mut process.identity));
+        };
+        match what {
+            What::Image(image) => {
+                files.describe(image.exe, image.inode, &image.path);
+                update(&|identity| identity.cwd = rooted(&image.cwd));
+            }
+            What::Context(context) => update(&|it| it.context = Some((&**context).into())),
+            What::Outsider { key, owner, exe } => {
+                processes.get_or(*key, || Process::new(Identity::new(*owner, exe)));
+            }
+            What::File { key, inode, path } => files.describe(*key, *inode, path),
+            What::Birth { key } => files.renew(*key),
+            What::Loss { cause, count, .. } => records.skip(Some(*count), cause.explain()),
+            what => {
+                if let Some((key, socket)) = socket_in(what) {
+                    let is_opened = sockets.peek(key).is_some_and(|known| known.is_opened);
+                    sockets.insert(key, socket.opened_if(is_opened));
+                }
+            }
+        }
+    }
+}
+
+fn socket_in(what: &What) -> Option<(Key, Socket)> {
+    match what {
+        What::Tcp { key, ends } => Some((*key, Socket::ip(Style::Stream, ends))),
+        What::Udp { key, ends, .. } => Some((*key, Socket::ip(Style::Datagrams, ends))),
+        What::Unix { key, name } => Some((*key, Socket::unix(name))),
+        _ => None,
+    }
+}

@@ -1,0 +1,73 @@
+//! The kinds of calls that a log has. No log says what its rules were, so this is the evidence.
+
+use std::ops::{BitOr, BitOrAssign};
+
+use crate::{Report, Syscall, UNTOLD};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Kinds(u16);
+
+impl Kinds {
+    pub const READ: Self = Self(1);
+    pub const WRITE: Self = Self(1 << 1);
+    pub const MESSAGE: Self = Self(1 << 2);
+    pub const COPY: Self = Self(1 << 3);
+    pub const OPEN: Self = Self(1 << 4);
+    pub const CLOSE: Self = Self(1 << 5);
+    pub const DUP: Self = Self(1 << 6);
+    pub const PIPE: Self = Self(1 << 7);
+    pub const MAP: Self = Self(1 << 8);
+    pub const CONNECT: Self = Self(1 << 9);
+    pub const ACCEPT: Self = Self(1 << 10);
+    pub const FORK: Self = Self(1 << 11);
+    pub const EXEC: Self = Self(1 << 12);
+    pub const EXIT: Self = Self(1 << 13);
+    pub const RENAME: Self = Self(1 << 14);
+    pub const SIGNAL: Self = Self(1 << 15);
+
+    pub fn of(report: &Report) -> Self {
+        use Syscall::*;
+        let Some(call) = report.call else { return Self::default() };
+        // A notice's call is logged whatever the rules are. A sensor that names a descriptor's file
+        // does so only for the files of its policy.
+        let is_exception = call.args[0] == UNTOLD as u64 || report.notice.is_some();
+        match call.syscall {
+            Read | Write | Send | Receive if is_exception => Self::default(),
+            Read => Self::READ,
+            Write => Self::WRITE,
+            Send | Receive => Self::MESSAGE,
+            Sendfile | Splice | Tee => Self::COPY,
+            Open | Openat | Openat2 | Creat => Self::OPEN,
+            Close => Self::CLOSE,
+            Dup | Dup2 | Dup3 => Self::DUP,
+            Pipe | Pipe2 | Socketpair => Self::PIPE,
+            Mmap => Self::MAP,
+            Connect => Self::CONNECT,
+            Accept | Accept4 => Self::ACCEPT,
+            Fork | Vfork | Clone | Clone3 => Self::FORK,
+            Execve | Execveat => Self::EXEC,
+            ExitGroup => Self::EXIT,
+            Rename | Renameat | Link | Linkat | Unlink | Unlinkat => Self::RENAME,
+            Kill | Tgkill | Ptrace => Self::SIGNAL,
+            _ => Self::default(),
+        }
+    }
+
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+impl BitOr for Kinds {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Kinds {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}

@@ -1,0 +1,138 @@
+//! What a log lacks: its holes, and what its rules never saw.
+
+use backtrail_event::{BootNs, Hole, Holes, Loss};
+
+use crate::kinds::Kinds;
+use crate::order::{Seam, Step};
+use crate::{Notice, Sensor, Syscall};
+
+const MISSING: &str =
+    "audit events are missing: they were lost, filtered out, or are in a log that was not imported";
+const LOST: &str = "the sensor reported that it lost events";
+const STOPPED: &str = "the sensor was stopped";
+const REBOOTED: &str = "the host started again, and the log does not show it shutting down";
+
+const UNSEEN: [(Kinds, &str); 14] = [
+    (Kinds::EXEC, "execs"),
+    (Kinds::FORK, "forks"),
+    (Kinds::EXIT, "exits"),
+    (Kinds::OPEN, "opens"),
+    (Kinds::READ, "reads"),
+    (Kinds::WRITE, "writes"),
+    (Kinds::COPY, "copies in the kernel (which cp and cat use)"),
+    (Kinds::MAP, "mappings"),
+    (Kinds::RENAME, "renames, links or deletions"),
+    (Kinds::PIPE, "pipes"),
+    (Kinds::CONNECT, "connects"),
+    (Kinds::ACCEPT, "accepts"),
+    (Kinds::MESSAGE, "sends or receives"),
+    (Kinds::SIGNAL, "signals or ptrace"),
+];
+
+const AUDIT: &str = "audit shows only the users, files and calls that its rules name. It does not show \
+    descriptors sent over sockets, what is typed into a terminal, or which of two calls on one file in \
+    the same few milliseconds took effect first. Its files are other nodes than the same files in \
+    later recordings";
+const OTHER_SENSOR: &str = "shows only the events that its policies name, and as a rule knows a \
+    file only by its path";
+const INFERRED: &str = "where reads or writes were not logged, an open, pipe or connection stands for \
+    all that it allowed, and is marked as inferred. If closes were not logged either, it lasts as long \
+    as its process, or without exits until a minute after that was last seen; a child inherits the last 64";
+const UNKNOWN_DESCRIPTORS: &str = "some descriptors were opened before the log began or by calls that \
+    it lacks, and are not joined to their files or peers";
+const RULES_CHANGED: &str = "the audit rules changed while the log was written";
+const UNDATED: &str = "some events have no time, and are placed at the start of 1970";
+const FORGOTTEN: &str =
+    "too many files were created to remember them all, so one may have two nodes";
+
+pub struct Coverage {
+    sensor: Sensor,
+    /// Of the first and the last event.
+    pub span: Option<(BootNs, BootNs)>,
+    pub holes: Holes,
+    kinds: Kinds,
+    is_shutting_down: bool,
+    stopped: Option<BootNs>,
+    have_rules_changed: bool,
+    has_undated: bool,
+    pub(super) has_inferred: bool,
+    pub(super) has_unknown_descriptors: bool,
+    pub(super) has_forgotten_files: bool,
+}
+
+impl Coverage {
+    pub(super) fn new(sensor: Sensor) -> Self {
+        Self {
+            sensor,
+            span: None,
+            holes: Holes::default(),
+            kinds: Kinds::default(),
+            is_shutting_down: false,
+            stopped: None,
+            have_rules_changed: false,
+            has_undated: false,
+            has_inferred: false,
+            has_unknown_descriptors: false,
+            has_forgotten_files: false,
+        }
+    }
+
+    /// `before` is the instant of the report before this one.
+    pub(super) fn note(&mut self, step: &Step, before: BootNs, now: BootNs) {
+        let report = &step.report;
+        if report.notice == Some(Notice::Running) {
+            return;
+        }
+        let (start, before) = self.span.map_or((now, now), |(start, _)| (start, before));
+        self.span = Some((start, now));
+        // Rules are loaded before anything is logged by them.
+        let has_calls = self.kinds != Kinds::default();
+        self.kinds |= Kinds::of(report);
+        self.has_undated |= report.time_ns == 0;
+        let mut add =
+            |from, lost, cause| self.holes.add(Hole { from, until: Some(now), lost, cause });
+        match step.seam {
+            Some(Seam::Missing(count)) => add(before, Some(count), MISSING),
+            Some(Seam::Reboot) if std::mem::take(&mut self.is_shutting_down) => self.stopped = None,
+            Some(Seam::Reboot) => add(before, None, REBOOTED),
+            None => {}
+        }
+        let is_ring = report.call.is_some_and(|call| call.syscall == Syscall::IoUringEnter);
+        match report.notice {
+            Some(Notice::Lost(count)) => add(before, count, LOST),
+            Some(Notice::Started) => self.stopped.take().into_iter().for_each(|from| {
+                add(from, None, STOPPED);
+            }),
+            Some(Notice::Stopped) if !self.is_shutting_down => self.stopped = Some(now),
+            Some(Notice::Shutdown) => self.is_shutting_down = true,
+            Some(Notice::RulesChanged) => self.have_rules_changed |= has_calls,
+            Some(Notice::Ring) => add(now, None, Loss::Unfollowed.explain()),
+            _ if is_ring => add(now, None, Loss::Unfollowed.explain()),
+            _ => {}
+        }
+    }
+
+    pub fn blind_spots(&self) -> Vec<String> {
+        let mut spots = vec![match self.sensor {
+            Sensor::Audit => AUDIT.to_owned(),
+            other => format!("{other} {OTHER_SENSOR}"),
+        }];
+        let unseen = UNSEEN.iter().filter(|(kind, _)| !self.kinds.has(*kind));
+        let unseen = Vec::from_iter(unseen.map(|(_, name)| *name)).join("; ");
+        spots.extend((!unseen.is_empty()).then(|| {
+            format!(
+                "the {} log has no record of these, which its rules may not see: {unseen}",
+                self.sensor
+            )
+        }));
+        let others = [
+            (self.has_inferred, INFERRED),
+            (self.has_unknown_descriptors, UNKNOWN_DESCRIPTORS),
+            (self.have_rules_changed, RULES_CHANGED),
+            (self.has_undated, UNDATED),
+            (self.has_forgotten_files, FORGOTTEN),
+        ];
+        spots.extend(others.iter().filter(|(applies, _)| *applies).map(|&(_, spot)| spot.into()));
+        spots
+    }
+}

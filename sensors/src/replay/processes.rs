@@ -1,0 +1,198 @@
+//! Which process a report is of, and how processes begin and end.
+
+use backtrail_event::{BootNs, Hint, Inference, Key, Kind, Owner, Path, What};
+
+use super::images::NO_ID;
+use super::roster::{Process, Standing, Unclaimed};
+use super::{Host, Turn};
+use crate::kinds::Kinds;
+use crate::{Actor, Call, Notice, Report, Syscall};
+
+const CLONE_THREAD: u64 = 0x10000;
+const MAX_UNCLAIMED: usize = 16;
+const MAX_ANCESTORS: usize = 8;
+const SECOND_NS: u64 = 1_000_000_000;
+/// A pid is not given to another process this soon.
+const SURELY_SAME_NS: u64 = 10 * SECOND_NS;
+/// Where exits are not logged, a process is taken to run this long after it was last seen.
+const GRACE_NS: u64 = 60 * SECOND_NS;
+
+pub(super) fn is_exec(report: &Report) -> bool {
+    let is_call =
+        Kinds::of(report) == Kinds::EXEC && report.call.is_some_and(|c| c.result == Some(0));
+    is_call || report.notice == Some(Notice::Running)
+}
+
+impl Host {
+    /// Takes the actor out of the roster. `None` for a thread that the end of its process has woken.
+    pub(super) fn identify(&mut self, report: &Report, actor: &Actor) -> Option<Box<Process>> {
+        let now = self.clock.now;
+        match self.roster.take(actor.pid) {
+            Some(mut known) if self.is_same(&known, report, actor) => {
+                // Without its fork, it may be another child that has been given the pid.
+                let is_in_doubt = !known.was_forked
+                    && is_exec(report)
+                    && known.last.0.saturating_add(SURELY_SAME_NS) < now.0;
+                if is_in_doubt || (known.ppid.is_none() && actor.ppid.is_some()) {
+                    self.adopt(&mut known, actor);
+                }
+                known.ppid = actor.ppid.or(known.ppid);
+                return Some(known);
+            }
+            Some(mut other) => self.leave(&mut other),
+            None => {}
+        }
+        let is_woken = |call: Call| call.result.is_none() && call.syscall != Syscall::ExitGroup;
+        if report.call.is_some_and(is_woken) {
+            return None;
+        }
+        let mut process = Process::new(self.new_key(Kind::Process), actor.pid, Standing::New, now);
+        process.ppid = actor.ppid;
+        self.inherit(&mut process, actor);
+        self.adopt(&mut process, actor);
+        Some(process)
+    }
+
+    fn is_same(&self, known: &Process, report: &Report, actor: &Actor) -> bool {
+        let has_same_exe = known.exe == actor.exe || actor.exe.is_empty();
+        if known.has_ended {
+            return has_same_exe && !is_exec(report);
+        }
+        let Some((old, new)) = known.ppid.zip(actor.ppid).filter(|(old, new)| old != new) else {
+            return true;
+        };
+        // An orphan goes to one of its ancestors.
+        let ancestors = std::iter::successors(Some(old), |&pid| self.roster.find(pid)?.ppid);
+        let is_adopted = new == 1 || ancestors.take(MAX_ANCESTORS).any(|pid| pid == new);
+        let is_recent = self.clock.now.0 < known.last.0.saturating_add(SURELY_SAME_NS);
+        match is_exec(report) {
+            true => is_adopted && (is_recent || known.was_forked),
+            false => has_same_exe || (is_adopted && is_recent),
+        }
+    }
+
+    /// Gives a process whose fork was not followed the descriptors that it may have had from its parent.
+    fn inherit(&mut self, child: &mut Process, actor: &Actor) {
+        let Some(parent) = actor.ppid.and_then(|ppid| self.roster.find(ppid)) else { return };
+        let now = self.clock.now;
+        let own = parent.unclaimed.iter().rfind(|fork| fork.pid == child.pid);
+        // In a pid namespace, a fork returns another pid than the child has in the log.
+        let is_recent = |fork: &&Unclaimed| now.0 < fork.time.0.saturating_add(SURELY_SAME_NS);
+        let mut others = parent.unclaimed.iter().rev().filter(is_recent).peekable();
+        let is_older = parent.kinds.has(Kinds::FORK) && others.peek().is_none();
+        match own {
+            Some(fork) => child.table = fork.table.clone(),
+            None if is_older => return,
+            None => {
+                child.table = parent.table.clone();
+                others.for_each(|fork| child.table.fill_from(&fork.table));
+            }
+        }
+        child.inherit_holdings(&parent.holdings, self.all_kinds, now);
+    }
+
+    /// Notes that `child` may have been forked by its present parent, at any time until now.
+    fn adopt(&mut self, child: &mut Process, actor: &Actor) {
+        let now = self.clock.now;
+        let mut session = None;
+        if let Some(ppid) = actor.ppid.filter(|&ppid| ppid != 0 && ppid != child.pid) {
+            let parent = self.mention(ppid);
+            let own = parent.unclaimed.iter().rfind(|fork| fork.pid == child.pid);
+            let (cause, time) = own.map_or((parent.key, now), |fork| (fork.parent, fork.time));
+            child.forks.push((cause, time));
+            session = parent.session();
+            self.roster.put(parent);
+        }
+        child.is_session_root |= session != actor.session;
+    }
+
+    /// Takes the running process that has this pid out of the roster, and makes one if need be.
+    pub(super) fn mention(&mut self, pid: u32) -> Box<Process> {
+        let now = self.clock.now;
+        let mut process = match self.roster.take(pid) {
+            Some(process) => process,
+            None => Process::new(self.new_key(Kind::Process), pid, Standing::Mentioned, now),
+        };
+        process.last = now;
+        process
+    }
+
+    /// Says what has waited on an image, of which no more may be heard.
+    pub(super) fn retire(&mut self, process: &mut Process) {
+        self.release_all(process, self.presumed_end(process));
+        if process.standing == Standing::Mentioned {
+            let owner = Owner { pid: process.pid, inner_pid: None, uid: NO_ID };
+            let what = What::Outsider { key: process.key, owner, exe: Path::default() };
+            self.emit_at(process.born, Key(0), what);
+        }
+    }
+
+    fn presumed_end(&self, process: &Process) -> BootNs {
+        let quiet = BootNs(process.last.0.saturating_add(GRACE_NS));
+        if self.all_kinds.has(Kinds::EXIT) { self.clock.now } else { quiet.min(self.clock.now) }
+    }
+
+    /// Another process has its pid, or its host has stopped.
+    pub(super) fn leave(&mut self, process: &mut Process) {
+        if !process.has_ended {
+            self.retire(process);
+            self.emit(process.key, What::Hint(Hint::Gone.into()));
+        }
+    }
+
+    pub(super) fn tidy(&mut self) {
+        for mut process in self.roster.trim(self.clock.now) {
+            self.retire(&mut process);
+        }
+    }
+
+    /// At the end of the log. Returns false if none is left.
+    pub(super) fn retire_some(&mut self) -> bool {
+        self.roster.take_any().map(|mut process| self.retire(&mut process)).is_some()
+    }
+}
+
+impl Turn<'_> {
+    /// `parent_of_child` is what the reports of the pid that it returned say.
+    pub(super) fn fork(&mut self, call: Call, child: u32, parent_of_child: Option<u32>) {
+        if (call.syscall == Syscall::Clone && call.args[0] & CLONE_THREAD != 0)
+            || child == self.me.pid
+        {
+            return;
+        }
+        let (now, roster) = (self.now(), &self.host.roster);
+        let is_free = || roster.find(child).is_none_or(|other| other.has_ended);
+        // The number may be a thread's, or one in a namespace that is another process's in the log.
+        if !parent_of_child.is_some_and(|ppid| ppid == self.me.pid || is_free()) {
+            let (parent, table) = (self.me.key, self.me.table.clone());
+            self.me.unclaimed.push_back(Unclaimed { pid: child, parent, time: now, table });
+            self.me.unclaimed.drain(..self.me.unclaimed.len().saturating_sub(MAX_UNCLAIMED));
+            return;
+        }
+        if let Some(mut other) = self.host.roster.take(child) {
+            self.host.leave(&mut other);
+        }
+        let mut process = self.me.child(self.host.new_key(Kind::Process), child, now);
+        process.was_forked = true;
+        process.inherit_holdings(&self.me.holdings, self.host.all_kinds, now);
+        let owner = Owner { pid: child, inner_pid: None, ..self.owner() };
+        let entered = self.host.clock.begun_by(self.report.time_ns);
+        self.emit(What::Fork { child: process.key, entered, owner });
+        self.host.roster.put(process);
+    }
+
+    /// Ties the present image to the parents that `adopt` found.
+    pub(super) fn tell_forks(&mut self) {
+        for (parent, time) in std::mem::take(&mut self.me.forks) {
+            self.host.infer([parent, self.me.key], Inference::Fork, [time, time]);
+        }
+    }
+
+    /// The status is as `wait` reports it.
+    pub(super) fn exit(&mut self, status: u32) {
+        if !std::mem::replace(&mut self.me.has_ended, true) {
+            self.host.release_all(self.me, self.host.clock.now);
+            self.emit(What::Exit { status });
+        }
+    }
+}
