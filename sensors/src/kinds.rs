@@ -5,7 +5,7 @@ use std::ops::{BitOr, BitOrAssign};
 use crate::{Report, Syscall, UNTOLD};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Kinds(u16);
+pub(crate) struct Kinds(u32);
 
 impl Kinds {
     pub const READ: Self = Self(1);
@@ -24,6 +24,8 @@ impl Kinds {
     pub const EXIT: Self = Self(1 << 13);
     pub const RENAME: Self = Self(1 << 14);
     pub const SIGNAL: Self = Self(1 << 15);
+    /// Rules may name these without the plain calls, or the other way round.
+    pub const OTHER_TRANSFER: Self = Self(1 << 16);
 
     pub fn of(report: &Report) -> Self {
         use Syscall::*;
@@ -32,9 +34,12 @@ impl Kinds {
         // does so only for the files of its policy.
         let is_exception = call.args[0] == UNTOLD as u64 || report.notice.is_some();
         match call.syscall {
-            Read | Write | Send | Receive if is_exception => Self::default(),
+            Read | Write | OtherRead | OtherWrite | Send | Receive if is_exception => {
+                Self::default()
+            }
             Read => Self::READ,
             Write => Self::WRITE,
+            OtherRead | OtherWrite => Self::OTHER_TRANSFER,
             Send | Receive => Self::MESSAGE,
             Sendfile | Splice | Tee => Self::COPY,
             Open | Openat | Openat2 | Creat => Self::OPEN,

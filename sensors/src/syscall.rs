@@ -24,8 +24,10 @@ macro_rules! syscalls {
 }
 
 syscalls! {
-    Read: "read" | "pread64" | "pread" | "readv" | "preadv" | "preadv2" | "mq_timedreceive" | "mq_timedreceive_time64",
-    Write: "write" | "pwrite64" | "pwrite" | "writev" | "pwritev" | "pwritev2" | "mq_timedsend" | "mq_timedsend_time64",
+    Read: "read",
+    Write: "write",
+    OtherRead: "pread64" | "pread" | "readv" | "preadv" | "preadv2" | "mq_timedreceive" | "mq_timedreceive_time64",
+    OtherWrite: "pwrite64" | "pwrite" | "writev" | "pwritev" | "pwritev2" | "mq_timedsend" | "mq_timedsend_time64",
     Send: "send" | "sendto" | "sendmsg" | "sendmmsg",
     Receive: "recv" | "recvfrom" | "recvmsg" | "recvmmsg" | "recvmmsg_time64",
     Sendfile: "sendfile" | "sendfile64",

@@ -77,7 +77,14 @@ pub fn run(options: &Options) -> Result<Report> {
         if peer.is_none() {
             eprintln!("waiting for ausearch");
             let (mut search, start) = (Command::new("/usr/sbin/ausearch"), Instant::now());
-            search.arg("-if").arg(&log).args(["-f", target]).stdout(Stdio::null());
+            // It matches the name as a call gave it, which may be relative.
+            let name = target.rsplit('/').next().unwrap_or(target);
+            search
+                .arg("-if")
+                .arg(&log)
+                .args(["-f", name])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             let has_ended = ends_within(&mut search, Duration::from_secs(options.patience))?;
             peer = Some((start.elapsed().as_secs_f64(), has_ended));
         }

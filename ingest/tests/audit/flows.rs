@@ -61,7 +61,7 @@ fn a_slow_write_reaches_those_who_read_meanwhile() {
 fn inode_numbers_and_pids_are_used_again() {
     let script =
         "5 read 0; 5 open b < 9; 5 fork 6; 6 open a < 3; 6 read 3; 6 open old > 4; 6 write 4
-        6 unlink old; 6 exit; 5 fork 6; 6 open new > 4; 6 read 9; 6 write 4";
+        6 unlink old; 6 exit; wait 50; 5 fork 6; 6 open new > 4; 6 read 9; 6 write 4";
     let store = check(script, &[("old", "a"), ("new", "b")]);
     let roots = ["old", "new"].map(|name| {
         let answer = store.back(name);

@@ -137,7 +137,7 @@ fn probe(report: &mut Report, body: &Value) {
             call(Openat, args, returned.unwrap_or(UNTOLD.into()))
         }
         (_, Some(_), _) => match Syscall::named(function.trim_start_matches("vfs_")) {
-            syscall @ (Read | Write) => moved(syscall),
+            syscall @ (Read | Write | OtherRead | OtherWrite) => moved(syscall),
             _ => None,
         },
         (_, None, Some(socket)) => {

@@ -147,7 +147,10 @@ fn raw_call(report: &mut Report, syscall: Syscall, args: &Args<'_>, result: i64)
     report.items.extend(paths.map(|arg| item(string(arg.1))));
     // With `parse-arguments-fds`, as in `3=/etc/passwd`.
     match string(args.get(&["fd"])).split_once('=') {
-        Some((_, path)) if matches!(syscall, Read | Write) && path.starts_with('/') => {
+        Some((_, path))
+            if matches!(syscall, Read | Write | OtherRead | OtherWrite)
+                && path.starts_with('/') =>
+        {
             (numbers[0], report.items) = (UNTOLD as u64, vec![item(path)]);
         }
         Some((descriptor, _)) => numbers[0] = descriptor.parse().unwrap_or(UNTOLD as u64),

@@ -127,7 +127,8 @@ impl Turn<'_> {
     fn on_data(&mut self, Call { syscall, args, .. }: Call, result: u64) {
         let ([first, second, third, _], now) = (args.map(|arg| arg as i32), self.now());
         match syscall {
-            Read | Write if result > 0 => self.transfer_at(first, syscall == Write),
+            Read | OtherRead if result > 0 => self.transfer_at(first, false),
+            Write | OtherWrite if result > 0 => self.transfer_at(first, true),
             Send | Receive if result > 0 => self.message(first, syscall == Send),
             Sendfile if result > 0 => self.copy(second, first),
             Splice if result > 0 => self.copy(first, third),

@@ -12,13 +12,14 @@ const LOST: &str = "the sensor reported that it lost events";
 const STOPPED: &str = "the sensor was stopped";
 const REBOOTED: &str = "the host started again, and the log does not show it shutting down";
 
-const UNSEEN: [(Kinds, &str); 14] = [
+const UNSEEN: [(Kinds, &str); 15] = [
     (Kinds::EXEC, "execs"),
     (Kinds::FORK, "forks"),
     (Kinds::EXIT, "exits"),
     (Kinds::OPEN, "opens"),
     (Kinds::READ, "reads"),
     (Kinds::WRITE, "writes"),
+    (Kinds::OTHER_TRANSFER, "pread, writev and their kind"),
     (Kinds::COPY, "copies in the kernel (which cp and cat use)"),
     (Kinds::MAP, "mappings"),
     (Kinds::RENAME, "renames, links or deletions"),

@@ -55,11 +55,12 @@ fn real_audit_logs_give_the_flows_that_happened() {
 
 #[test]
 fn without_their_reads_and_writes_they_lose_no_flow() {
-    let moves = "read|pread64|write|sendto|recvfrom|copy_file_range|mmap";
+    // The loader's `pread` stays, and is no sign that other reads are logged.
+    let moves = "read|write|sendto|recvfrom|copy_file_range|mmap";
     for dropped in [moves.to_owned(), format!("{moves}|close|dup2|fcntl|clone|vfork|exit_group")] {
         for name in ["download_and_upload", "renames_and_links", "shell_pipeline", "unix_socket"] {
             let scene = with_log(name);
-            let filter = format!("/^type=SYSCALL/ {{ drop = /SYSCALL=({dropped}) / }} !drop");
+            let filter = format!("/SYSCALL=({dropped}) / {{ drop[$2] }} !($2 in drop)");
             run(&scene, &format!("awk '{filter}' log | $B import -"));
             for (answer, found, flowed) in traced(&scene, name) {
                 assert!(found.is_superset(&flowed), "{name} without {dropped}: {found:?}");
@@ -81,8 +82,7 @@ fn every_way_of_saving_a_log_gives_its_graph() {
         "iconv -t UTF-16 log | $B import --host web1 -",
         "sed 's/^/node=web1 /' log | $B import -",
         "sed 's/^/<14>Apr 10 11:49:33 web1 audispd: /' log | $B import -",
-        "ausearch -if log | $B import --host web1 -",
-        "mkdir -p d/e; split -l 900 log d/x; gzip d/xab; mv d/xaa d/e/z; touch d/new; $B import --host web1 d",
+        "mkdir -p f/e; split -l 900 log f/x; gzip f/xab; mv f/xaa f/e/z; touch f/new; $B import --host web1 f",
         "tail -n +800 log | $B import --host web1 -; head -n 1500 log | $B import --host web1 -",
     ] {
         assert!(
@@ -90,6 +90,10 @@ fn every_way_of_saving_a_log_gives_its_graph() {
             "{import}"
         );
     }
+    // ausearch leaves out the names that the ENRICHED format adds.
+    let [searched, raw] = ["ausearch -if log", r"sed 's/\x1d.*//' log"]
+        .map(|print| run(&scene, &format!("rm -r store; {print} | $B import - >&2; {trace}")));
+    assert!(searched == raw);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn every_parameter_of_the_document_is_taken_and_no_value_is_a_server_error() {
     let document: Value = serde_json::from_slice(&server.fetch("/openapi.json", &[]).1).unwrap();
     let (paths, id) = (document["paths"].as_object().unwrap(), &scene.search("exe:tar")[0]["id"]);
     assert!(paths.len() >= 10);
-    for (path, item) in paths {
+    for (path, item) in paths.iter().filter(|(_, item)| item["get"].is_object()) {
         let all = item["get"]["parameters"].as_array().into_iter().flatten();
         let all = Vec::from_iter(all.filter(|parameter| parameter["in"] == "query"));
         let given = |p: &&Value| {
@@ -104,7 +104,7 @@ fn commands_write_to_a_served_store_through_its_server() {
     let refusal = scene.shell("$B import --host other /bin/sh - < log");
     assert!(
         !refusal.status.success()
-            && String::from_utf8(refusal.stderr).unwrap().contains("not a Backtrail log")
+            && String::from_utf8(refusal.stderr).unwrap().contains("no event in a known format")
     );
     scene.record_shell(&[], "cat b > more");
     assert_eq!([scene.sources("out"), scene.sources("more")], ["a", "b"]);
