@@ -14,6 +14,8 @@ use super::merged::Merged;
 use crate::Redaction;
 use crate::resolve::{Origin, Resolver};
 
+/// Most of an import's memory is the two batches that are being filled and written.
+const SLICE_SIZE: usize = Batch::FULL_SIZE / 4;
 const PARCEL_EVENTS: usize = 2048;
 const WAITING_PARCELS: usize = 8;
 
@@ -142,7 +144,7 @@ impl Sink<'_> {
         let mut events = events.into_iter();
         for (now, count) in steps {
             let age_ns = now.0 - self.batch_start.get_or_insert(now).0;
-            if age_ns >= Batch::FULL_NS || self.resolver.batch().size() >= Batch::FULL_SIZE {
+            if age_ns >= Batch::FULL_NS || self.resolver.batch().size() >= SLICE_SIZE {
                 self.resolver.publish()?;
                 self.write()?;
             }
