@@ -16,8 +16,8 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::orders::Order;
-use crate::routes::Given;
+use crate::extract::Given;
+use crate::orders::{self, Order};
 use crate::{Problem, Service};
 
 /// Of a log that is refused.
@@ -212,13 +212,16 @@ pub(crate) async fn of_owner(
 ) -> Result<Json<Imported>, Problem> {
     let mut log =
         SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let (graph, turn) = (service.desk.graph.clone(), service.imports.clone().acquire_owned().await);
     let work = move || {
-        let done = order.run(&service.graph, &mut log);
+        let (_turn, done) = (turn, order.run(&graph, &mut log));
         // A client that is cut off while it sends would not learn why.
         let _ = io::copy(&mut log.take(MAX_UNREAD_BYTES), &mut io::sink());
         done
     };
-    Ok(Json(spawn_blocking(work).await??))
+    let done = spawn_blocking(work).await;
+    service.desk.hasten().await;
+    Ok(Json(done??))
 }
 
 /// Import a log of any known format, compressed or not.
@@ -243,5 +246,5 @@ pub(crate) async fn import(
 pub(crate) async fn finish(
     State(service): State<Arc<Service>>,
 ) -> Result<Json<Vec<Rebuilt>>, Problem> {
-    Ok(Json(spawn_blocking(move || Finish.run(&service.graph)).await??))
+    orders::obey(State(service), Json(Finish)).await
 }

@@ -66,11 +66,14 @@ impl Order for Restore {
     }
 }
 
-async fn obey<O: Order>(
+pub(crate) async fn obey<O: Order>(
     State(service): State<Arc<Service>>,
     Json(order): Json<O>,
 ) -> std::result::Result<Json<O::Reply>, Problem> {
-    Ok(Json(spawn_blocking(move || order.run(&service.graph)).await??))
+    let graph = service.desk.graph.clone();
+    let reply = spawn_blocking(move || order.run(&graph)).await??;
+    service.desk.hasten().await;
+    Ok(Json(reply))
 }
 
 pub(crate) fn router() -> Router<Arc<Service>> {

@@ -17,6 +17,9 @@ pub struct Problem {
     pub status: u16,
     /// The cause and the remedy.
     pub detail: String,
+    /// Of an alert, the one that is wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
 }
 
 impl Problem {
@@ -26,6 +29,7 @@ impl Problem {
             title: status.canonical_reason().unwrap_or_default().to_owned(),
             status: status.as_u16(),
             detail: detail.to_string(),
+            field: None,
         }
     }
 }
@@ -38,6 +42,19 @@ impl From<Error> for Problem {
             Error::Ambiguous(_) | Error::Busy => StatusCode::CONFLICT,
             Error::Full(_) => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<backtrail_catalog::Error> for Problem {
+    fn from(error: backtrail_catalog::Error) -> Self {
+        use backtrail_catalog::Error::*;
+        let status = match error {
+            Invalid(_) => StatusCode::BAD_REQUEST,
+            Missing(_) => StatusCode::NOT_FOUND,
+            Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Open(..) | Database(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }

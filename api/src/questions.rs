@@ -6,7 +6,7 @@ use backtrail_graph::query::{
     self, Answer, Budget, Found, Granularity, Limit, Shown, Target, View,
 };
 use backtrail_graph::text::parse_bytes;
-use backtrail_graph::{Direction, Graph, Result, Time, export, parse_duration};
+use backtrail_graph::{Direction, Error, Graph, Result, Time, export, parse_duration};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -35,12 +35,18 @@ pub enum Format {
     Prov,
     Dot,
     Csv,
+    Markdown,
+    Text,
 }
 
 impl Format {
+    pub const ALL: [Self; 7] =
+        [Self::Json, Self::Opm, Self::Prov, Self::Dot, Self::Csv, Self::Markdown, Self::Text];
+
     pub fn export(self) -> Option<export::Format> {
         use export::Format::*;
-        [None, Some(Opm), Some(Prov), Some(Dot), Some(Csv)][self as usize]
+        [None, Some(Opm), Some(Prov), Some(Dot), Some(Csv), Some(Markdown), Some(Text)]
+            [self as usize]
     }
 }
 
@@ -83,6 +89,9 @@ macro_rules! trace_parameters {
             /// Enter no node that matches: a folder, a glob, a last name, or any target.
             #[serde(default)]
             pub exclude: Vec<String>,
+            /// The id of one of the story's folds, to show its nodes too.
+            #[serde(default)]
+            pub open: Vec<String>,
             #[param(inline)]
             pub format: Option<Format>,
         });
@@ -90,15 +99,18 @@ macro_rules! trace_parameters {
         impl $name {
             fn trace(&self, direction: Direction, start: &str, bound: &Option<String>, budget: Budget) -> Result<query::Trace> {
                 let defaults = query::Trace::new(direction, target(start)?);
+                let is_in_words = matches!(self.format, Some(Format::Markdown | Format::Text));
+                let usual_view = if is_in_words || !self.open.is_empty() { View::Story } else { View::Full };
                 Ok(query::Trace {
                     host: self.host.clone(),
                     container: self.container.clone(),
                     time: time(bound)?,
-                    view: self.view.unwrap_or(defaults.view),
+                    view: self.view.unwrap_or(usual_view),
                     granularity: self.granularity.unwrap_or(defaults.granularity),
                     depth: self.depth,
                     max_nodes: self.max_nodes.unwrap_or(defaults.max_nodes),
                     exclude: patterns(&self.exclude)?,
+                    open: self.open.clone(),
                     budget,
                     ..defaults
                 })
@@ -135,6 +147,14 @@ trace_parameters!(Path {
     /// They start from this time.
     pub since: Option<String>,
     /// They end by this time.
+    pub at: Option<String>,
+});
+
+trace_parameters!(Story {
+    /// Such as `file:PATH`, `proc:PID`, `net:IP` or `id:ID`.
+    #[param(example = "net:127.0.0.3")]
+    pub target: String,
+    /// The time of what is asked about.
     pub at: Option<String>,
 });
 
@@ -210,15 +230,6 @@ impl Node {
 #[serde(deny_unknown_fields)]
 pub struct Status {}
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Hosts {}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct HostList {
-    pub hosts: Vec<query::Host>,
-}
-
 fn target(text: &str) -> Result<Target> {
     Target::parse(text.as_bytes()).map(|target| target.under(b"/"))
 }
@@ -268,7 +279,7 @@ macro_rules! question {
 }
 
 fn cut(answer: &Answer) -> Option<Limit> {
-    answer.truncated.as_ref().map(|truncated| truncated.limit)
+    answer.truncated.iter().chain(&answer.also_truncated).map(|truncated| truncated.limit).max()
 }
 
 question!(Back, "trace/back", Answer, cut, |self, graph, budget| {
@@ -283,6 +294,15 @@ question!(Forward, "trace/forward", Answer, cut, |self, graph, budget| {
 question!(Path, "trace/path", Answer, cut, |self, graph, budget| {
     let trace = self.trace(Direction::Forward, &self.from, &self.since, budget)?;
     query::path(graph, &trace, &target(&self.to)?, time(&self.at)?)
+});
+
+question!(Story, "trace/story", Answer, cut, |self, graph, budget| {
+    if self.view == Some(View::Full) {
+        return Err(Error::Invalid("a story has no full view; use back and forward".into()));
+    }
+    let trace = self.trace(Direction::Back, &self.target, &self.at, budget)?;
+    let max_nodes = self.max_nodes.unwrap_or(query::STORY_MAX_NODES);
+    query::story(graph, &query::Trace { max_nodes, ..trace }, &[])
 });
 
 question!(Search, "search", Found, |found: &Found| found.limit, |self, graph, budget| {
@@ -325,14 +345,5 @@ impl Question for Status {
 
     fn ask(&self, graph: &Graph, _: Budget) -> Result<query::Status> {
         query::status(graph)
-    }
-}
-
-impl Question for Hosts {
-    type Reply = HostList;
-    const ROUTE: &str = "hosts";
-
-    fn ask(&self, graph: &Graph, _: Budget) -> Result<HostList> {
-        query::hosts(graph).map(|hosts| HostList { hosts })
     }
 }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::Problem;
 use backtrail_api::orders::{Import, Imported, Order};
 use backtrail_api::questions::Question;
-use reqwest::Url;
 use reqwest::blocking::{self, Body, RequestBuilder};
 use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 
 use crate::socket::Socket;
@@ -29,8 +29,8 @@ type Outcome<T> = Result<Result<T, Problem>>;
 
 impl Client {
     pub fn remote(url: &str) -> Result<Self> {
-        let is_http =
-            Url::parse(url).is_ok_and(|url| url.scheme() == "http" && url.query().is_none());
+        let is_http = Url::parse(url)
+            .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
         ensure!(is_http, "{url:?} is not a server's address; give such as http://127.0.0.1:7447");
         let token = std::env::var("BACKTRAIL_TOKEN").ok();
         Self::new(url.trim_end_matches('/'), token, None)
@@ -41,9 +41,14 @@ impl Client {
     }
 
     fn new(url: &str, token: Option<String>, socket: Option<Socket>) -> Result<Self> {
+        backtrail_api::choose_cryptography();
         // A query has a budget of its own, and an import takes as long as its log does.
         let mut http =
             blocking::Client::builder().timeout(None).connect_timeout(CONNECT_TIMEOUT).no_proxy();
+        // This spares it reading the system's certificates.
+        if url.starts_with("http:") {
+            http = http.tls_certs_only([]);
+        }
         if let Some(socket) = &socket {
             http = http.unix_socket(socket.path());
         }
@@ -56,8 +61,22 @@ impl Client {
     }
 
     pub fn order<O: Order>(&self, order: &O) -> Outcome<O::Reply> {
-        let request = self.http.post(format!("{}{}", self.url, O::ROUTE));
-        self.send(request.header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(order)?))
+        self.call(Method::POST, O::ROUTE, None, serde_json::to_vec(order)?)
+    }
+
+    /// `item` is the last part of the path.
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        item: Option<&str>,
+        body: Vec<u8>,
+    ) -> Outcome<T> {
+        let mut url = Url::parse(&format!("{}{route}", self.url))?;
+        url.path_segments_mut().map_err(|()| anyhow!("{:?} has no path", self.url))?.extend(item);
+        self.send(
+            self.http.request(method, url).header(CONTENT_TYPE, "application/json").body(body),
+        )
     }
 
     pub fn import(&self, how: &Import, log: impl Read + Send + 'static) -> Outcome<Imported> {

@@ -3,19 +3,22 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
-use backtrail_api::Problem;
+use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::orders::{Import, Imported, Order};
 use backtrail_api::questions::Question;
+use backtrail_api::{Config, Problem};
+use backtrail_catalog::Catalog;
 use backtrail_graph::Graph;
 
 use crate::client::Client;
 use crate::socket::Socket;
 
-/// What `--data` and `--server` say.
+/// What the global flags say.
 pub struct Location {
     pub data: PathBuf,
     pub server: Option<String>,
+    pub database_url: Option<String>,
+    pub config: Option<PathBuf>,
 }
 
 pub enum Store {
@@ -24,6 +27,29 @@ pub enum Store {
 }
 
 impl Location {
+    /// `None` if no server has the store.
+    pub fn client(&self) -> Result<Option<Client>> {
+        match &self.server {
+            Some(url) => Client::remote(url).map(Some),
+            None => Socket::find(&self.data).map(Client::owner).transpose(),
+        }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let Some(file) = &self.config else { return Ok(Config::default()) };
+        let text =
+            std::fs::read_to_string(file).with_context(|| format!("cannot read {file:?}"))?;
+        Config::parse(&text).map_err(|error| anyhow!("{file:?}: {error}"))
+    }
+
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn with_catalog<T>(&self, work: impl AsyncFnOnce(Catalog) -> Result<T>) -> Result<T> {
+        let catalog = Catalog::open(&self.data, self.database_url.as_deref()).await?;
+        let done = work(catalog.clone()).await;
+        catalog.close().await;
+        done
+    }
+
     /// A server has limits of its own, so a question that `has_budget` is answered by this process.
     pub fn read(&self, has_budget: bool) -> Result<Store> {
         Ok(match (&self.server, Socket::find(&self.data).filter(|_| !has_budget)) {
@@ -37,7 +63,7 @@ impl Location {
     pub fn folder(&self) -> Result<&std::path::Path> {
         ensure!(
             self.server.is_none(),
-            "--server only answers questions and takes imports; run this on the server's machine, with --data"
+            "--server does not change what is kept; run this on the server's machine, with --data"
         );
         Ok(&self.data)
     }

@@ -15,6 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use backtrail_event::{BootNs, Key, LogWriter, Path, decode_path};
+use digest_io::IoWrapper;
 use nix::libc::{O_NOATIME, O_NONBLOCK, O_PATH};
 use sha2::{Digest, Sha256};
 
@@ -168,11 +169,11 @@ impl Request {
 
 /// Deleting a file changes its ctime too, and is told from a write by its links.
 fn hash((file, before): (File, Metadata)) -> Option<[u8; 32]> {
-    let mut hasher = Sha256::new();
+    let mut hasher = IoWrapper(Sha256::new());
     let len = io::copy(&mut (&file).take(MAX_FILE_BYTES), &mut hasher).ok()?;
     let after = file.metadata().ok()?;
     let is_only_deleted =
         after.nlink() < before.nlink() && after.modified().ok() == before.modified().ok();
     let is_unchanged = changed_ns(&after) == changed_ns(&before) || is_only_deleted;
-    (is_unchanged && len == before.len()).then(|| hasher.finalize().into())
+    (is_unchanged && len == before.len()).then(|| hasher.0.finalize().into())
 }

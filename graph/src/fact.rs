@@ -68,6 +68,10 @@ impl Detail {
         matches!(self, Self::Emptied | Self::Connected | Self::Accepted | Self::Lingered { .. })
     }
 
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Did(deed) if deed.error.is_some())
+    }
+
     /// All that a search for text looks at.
     pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
         match self {

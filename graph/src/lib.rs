@@ -16,6 +16,7 @@ mod source;
 mod store;
 pub mod text;
 mod time;
+pub mod words;
 
 pub use appender::Appender;
 pub use error::{Error, Result};

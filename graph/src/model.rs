@@ -162,15 +162,17 @@ pub enum Op {
     Same,
     /// From a login to the first processes of its session.
     Login,
+    /// Only in a story: from a process to the one that read its pipe.
+    Pipe,
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 31] = {
+    pub(crate) const ALL: [Self; 32] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
             Rename, Link, Symlink, Unlink, Chmod, Chown, Run, Unit, Store, Load, Depend, Signal,
-            Ptrace, Attribute, Install, CopyUp, Deliver, Same, Login,
+            Ptrace, Attribute, Install, CopyUp, Deliver, Same, Login, Pipe,
         ]
     };
 }

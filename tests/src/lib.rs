@@ -4,6 +4,7 @@
 mod cgroup;
 mod history;
 mod lanes;
+mod postgres;
 mod scene;
 mod server;
 

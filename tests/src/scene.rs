@@ -9,6 +9,8 @@ use std::{env, fs};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::postgres::Postgres;
+
 /// A program of this workspace, built with the same profile as the test.
 pub fn binary(name: &str) -> String {
     let test = env::current_exe().unwrap();
@@ -44,6 +46,7 @@ pub fn scenario<'a>(function: &'a str, args: &[&'a str]) -> Vec<&'a str> {
 pub struct Scene {
     _folder: TempDir,
     pub root: PathBuf,
+    pub(crate) postgres: Option<Postgres>,
 }
 
 impl Default for Scene {
@@ -53,7 +56,7 @@ impl Default for Scene {
         for source in ["a", "b", "c", "d"] {
             fs::write(root.join(source), source).unwrap();
         }
-        Self { _folder: folder, root }
+        Self { _folder: folder, root, postgres: None }
     }
 }
 
@@ -67,6 +70,8 @@ impl Scene {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("BACKTRAIL_DATA", self.path("store"));
         command.env("B", binary("backtrail")).env("LC_ALL", "C").env_remove("LD_LIBRARY_PATH");
+        command
+            .env("BACKTRAIL_DATABASE_URL", self.postgres.as_ref().map_or("", |server| &server.url));
         command
     }
 
@@ -150,6 +155,10 @@ def await_(step):
         let (bench, edges) = (binary("backtrail-bench"), edges.to_string());
         let output = self.output(&[&bench, "generate", "--edges", &edges, "-o", log]);
         serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    pub fn token(&self, name: &str, role: &str) -> String {
+        self.run(&["token", "create", name, "--role", role]).trim().to_owned()
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -1,5 +1,6 @@
 //! Measures the store on generated logs of several sizes, beside PostgreSQL with the same edges.
 
+mod alerts;
 mod answer;
 mod baseline;
 pub mod import;
@@ -73,14 +74,15 @@ pub fn run(options: &Options) -> Result<Report> {
     let jobs = Vec::from_iter(stores.iter().map(|store| &store.contents.jobs[..]));
     let (traces, baseline_traces) = race::run(&servers, &jobs, &mut baseline)?;
     let mut sizes = Vec::new();
-    for ((store, server), traces) in stores.into_iter().zip(&servers).zip(traces) {
-        let Prepared { contents, generate_seconds, import, .. } = store;
+    for ((store, server), traces) in stores.into_iter().zip(servers).zip(traces) {
+        let Prepared { contents, generate_seconds, import, data } = store;
         let rss_after_traces = server.peak_rss();
         sizes.push(Size {
-            forward: probes::forward(server, &contents)?,
-            searches: probes::searches(server, &contents)?,
+            forward: probes::forward(&server, &contents)?,
+            searches: probes::searches(&server, &contents)?,
             rss_after_traces,
             rss_at_end: server.peak_rss(),
+            alerts: alerts::run(server, &options.backtrail, &data, &contents.jobs)?,
             contents: Contents { jobs: Vec::new(), ..contents },
             generate_seconds,
             import,

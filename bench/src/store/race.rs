@@ -24,10 +24,10 @@ pub struct Traces {
     pub mean_edges: usize,
 }
 
-struct Lap {
-    time: Duration,
-    nodes: usize,
-    edges: usize,
+pub struct Lap {
+    pub time: Duration,
+    pub nodes: usize,
+    pub edges: usize,
 }
 
 /// `jobs` has each server's. The baseline holds the same graph as the first.
@@ -78,13 +78,13 @@ fn back(server: &Server, path: &str) -> Result<(Answer, Duration)> {
 }
 
 /// Picks `count` of `total` evenly, in an order in which no job's neighbour warms a cache for it.
-fn spread(total: usize, count: usize) -> Vec<usize> {
+pub fn spread(total: usize, count: usize) -> Vec<usize> {
     let mut picked = Vec::from_iter((0..count).map(|n| (2 * n + 1) * total / (2 * count)));
     Rng::with_seed(0).shuffle(&mut picked);
     picked
 }
 
-fn summarize(laps: &[Lap]) -> Traces {
+pub fn summarize(laps: &[Lap]) -> Traces {
     let mut times = Vec::from_iter(laps.iter().map(|lap| lap.time));
     times.sort_unstable();
     let ms = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3;

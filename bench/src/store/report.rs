@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+pub use super::alerts::Alerts;
 pub use super::baseline::Load;
 pub use super::import::Import;
 pub use super::probes::{Outcome, Probe};
@@ -27,6 +28,7 @@ pub struct Size {
     pub generate_seconds: f64,
     pub import: Import,
     pub traces: Traces,
+    pub alerts: Alerts,
     pub forward: Probe,
     pub searches: Vec<Probe>,
     pub rss_after_traces: Option<u64>,

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use serde_json::Value;
 use tempfile::NamedTempFile;
-use ureq::Agent;
+use ureq::http::Response;
+use ureq::{Agent, Body};
 
 use super::import::backtrail;
-use crate::child::Group;
+use crate::child::{self, Group};
 use crate::{host, interrupt};
 
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -20,6 +22,7 @@ pub struct Server {
     // Dropped first, since the server waits for its connections when it stops.
     agent: Agent,
     url: String,
+    authorization: String,
     group: Group,
 }
 
@@ -30,6 +33,10 @@ struct Announcement {
 
 impl Server {
     pub fn start(binary: &Path, data: &Path) -> Result<Self> {
+        let mut create = backtrail(binary, data, "token");
+        let issued: Value =
+            child::output(create.args(["create", "bench", "--role", "analyst"]))?.parse()?;
+        let authorization = format!("Bearer {}", issued["token"].as_str().context("no token")?);
         let (stdout, mut command) = (NamedTempFile::new()?, backtrail(binary, data, "serve"));
         command.args(["--listen", "127.0.0.1:0"]).stdout(stdout.reopen()?);
         let (mut group, mut url) = (Group::spawn(&mut command)?, String::new());
@@ -47,22 +54,33 @@ impl Server {
             .http_status_as_error(false)
             .timeout_recv_response(Some(REQUEST_LIMIT))
             .timeout_recv_body(Some(REQUEST_LIMIT));
-        Ok(Self { agent: config.build().into(), url, group })
+        Ok(Self { agent: config.build().into(), url, authorization, group })
     }
 
     /// The body, and the time until its last byte.
     pub fn get(&self, route: &str, (name, value): (&str, &str)) -> Result<(Vec<u8>, Duration)> {
         let request = self.agent.get(format!("{}/api/v1/{route}", self.url)).query(name, value);
-        let start = Instant::now();
-        let mut response = request.call().context("no answer")?;
-        let body = response.body_mut().with_config().read_to_vec().context("no whole answer")?;
-        let elapsed = start.elapsed();
-        ensure!(response.status() == 200, "HTTP {}", response.status());
-        Ok((body, elapsed))
+        timed(|| request.header("authorization", &self.authorization).call())
+    }
+
+    pub fn post(&self, route: &str, body: &str) -> Result<(Vec<u8>, Duration)> {
+        let request = self.agent.post(format!("{}/api/v1/{route}", self.url));
+        timed(|| request.header("authorization", &self.authorization).send(body))
     }
 
     /// `None` if it has died.
     pub fn peak_rss(&self) -> Option<u64> {
         host::peak_rss(self.group.pid())
     }
+}
+
+fn timed(
+    send: impl FnOnce() -> Result<Response<Body>, ureq::Error>,
+) -> Result<(Vec<u8>, Duration)> {
+    let start = Instant::now();
+    let mut response = send().context("no answer")?;
+    let body = response.body_mut().with_config().read_to_vec().context("no whole answer")?;
+    let elapsed = start.elapsed();
+    ensure!(response.status() == 200, "HTTP {}", response.status());
+    Ok((body, elapsed))
 }

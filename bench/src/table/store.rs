@@ -35,6 +35,13 @@ fn figures(report: &Report) -> String {
         traced("  p50", |it| format!("{:.1} ms", it.p50_ms)),
         traced("  p95", |it| format!("{:.1} ms", it.p95_ms)),
         own("  peak memory", &|size| mebibytes(size.rss_after_traces)),
+        own("alert to story: nodes traced", &|size| size.alerts.times.mean_nodes.to_string()),
+        own("  p50", &|size| format!("{:.1} ms", size.alerts.times.p50_ms)),
+        own("  p95", &|size| format!("{:.1} ms", size.alerts.times.p95_ms)),
+        own("  p95 over PostgreSQL's back", &|size| {
+            format!("{:.1}x", size.alerts.times.p95_ms / traces.p95_ms)
+        }),
+        own("  cut short", &|size| size.alerts.truncated.to_string()),
         own(sizes[0].forward.name, &|size| outcome(&size.forward)),
     ];
     for (index, search) in sizes[0].searches.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod access;
 mod keeping;
 mod questions;
 
@@ -13,8 +14,9 @@ use backtrail_collector::Feature;
 use backtrail_graph::export;
 use clap::{Parser, Subcommand, ValueEnum};
 
+pub use self::access::Token;
 pub use self::keeping::{Hold, Keep};
-pub use self::questions::{Back, Common, Forward, Path, Search, Show};
+pub use self::questions::{Back, Common, Forward, Path, Search, Show, Story};
 use crate::capture::Capture;
 use crate::store::Location;
 
@@ -29,6 +31,18 @@ pub struct Args {
     /// Ask this server, with $BACKTRAIL_TOKEN, and not a store on this machine
     #[arg(long, global = true, value_name = "URL")]
     server: Option<String>,
+    /// Keep the catalog in this PostgreSQL database, and not in the store's folder
+    #[arg(
+        long,
+        global = true,
+        env = "BACKTRAIL_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    database_url: Option<String>,
+    /// The server's settings and webhooks, as TOML
+    #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value = "text")]
     pub format: Format,
@@ -43,7 +57,8 @@ impl Args {
         let own =
             shared.filter(|_| !nix::unistd::geteuid().is_root()).map(|dir| dir.join("backtrail"));
         let data = self.data.clone().or(own).unwrap_or_else(|| SYSTEM_DATA.into());
-        Location { data, server: self.server.clone() }
+        let database_url = self.database_url.clone().filter(|url| !url.is_empty());
+        Location { data, server: self.server.clone(), database_url, config: self.config.clone() }
     }
 }
 
@@ -60,6 +75,9 @@ pub enum Format {
     /// Graphviz
     Dot,
     Csv,
+    /// A story in words; for back, forward, path, story and enrich
+    #[value(alias = "md")]
+    Markdown,
     /// Audit records, as ausearch reads them; for dump
     Audit,
 }
@@ -67,7 +85,8 @@ pub enum Format {
 impl Format {
     pub fn export(self) -> Option<export::Format> {
         use export::Format::*;
-        [None, None, Some(Opm), Some(Prov), Some(Dot), Some(Csv), None][self as usize]
+        [None, None, Some(Opm), Some(Prov), Some(Dot), Some(Csv), Some(Markdown), None]
+            [self as usize]
     }
 }
 
@@ -98,6 +117,16 @@ pub enum Command {
     Forward(Forward),
     /// How did one thing reach another?
     Path(Path),
+    /// What led to this, and what came of it, in words
+    Story(Story),
+    /// Find what alerts are about, and tell their stories
+    Enrich {
+        #[command(flatten)]
+        secrets: Secrets,
+        /// Alerts of Falco, Wazuh, Suricata, Zeek, ECS, OCSF, Splunk or Alertmanager, or - for standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// List every node that has ever matched
     Search(Search),
     /// Print one node, with its names, timeline and neighbours
@@ -129,6 +158,9 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Manage who may use the server
+    #[command(subcommand)]
+    Token(Token),
     /// Answer questions over HTTP
     Serve(Serve),
     /// Say what this kernel lets Backtrail record, and test that
@@ -162,7 +194,7 @@ pub struct Record {
 #[derive(clap::Args)]
 #[command(mut_arg("cgroup", |arg| arg.requires("collect")))]
 pub struct Serve {
-    /// A loopback address and port; port 0 picks a free one
+    /// An address and port; port 0 picks a free one
     #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDRESS")]
     pub listen: SocketAddr,
     /// Also record the whole host, or --cgroup, into the store (needs root)

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use backtrail_graph::query::{DEFAULT_MAX_NODES, DEFAULT_PAGE, Granularity, View};
+use backtrail_graph::query::{DEFAULT_PAGE, Granularity, View};
 use backtrail_graph::text::parse_bytes;
 use backtrail_graph::{Error, Time, parse_duration};
 
@@ -26,7 +26,7 @@ pub struct Common {
 
 #[derive(clap::Args)]
 pub struct Trace {
-    /// story leaves out what is routine; full does not [default: story for text, else full]
+    /// story has the 50 nodes that matter most; full has all [default: story for text, else full]
     #[arg(long)]
     pub view: Option<View>,
     /// process, or unit to follow the units that programs marked or that were guessed
@@ -35,9 +35,12 @@ pub struct Trace {
     /// Follow at most this many edges from the target
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
-    /// Stop at this many nodes
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_NODES)]
-    pub max_nodes: usize,
+    /// Stop at this many nodes [default: 100000, or for `story` 5000 each way]
+    #[arg(long, value_name = "N")]
+    pub max_nodes: Option<usize>,
+    /// Show the nodes of one of the story's folds too; may be repeated
+    #[arg(long, value_name = "FOLD")]
+    pub open: Vec<String>,
     /// Enter no node that matches: a folder, a glob, a last name or any target; may be repeated
     #[arg(long, value_name = "PATTERN")]
     pub exclude: Vec<OsString>,
@@ -80,6 +83,17 @@ pub struct Path {
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub since: Option<Time>,
     /// Paths end by this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub at: Option<Time>,
+    #[command(flatten)]
+    pub trace: Trace,
+}
+
+#[derive(clap::Args)]
+pub struct Story {
+    #[arg(help = TARGET)]
+    pub target: OsString,
+    /// The time of what is asked about: RFC 3339, Unix seconds, or "2h ago"
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub at: Option<Time>,
     #[command(flatten)]

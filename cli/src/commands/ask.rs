@@ -94,7 +94,8 @@ fn ask<Q: Question, const N: usize>(
 
 fn print_answer(format: Format, (mut answer, notes): (Answer, Vec<String>)) -> Result<()> {
     answer.notes.extend(notes);
-    Ok(match format.export() {
+    let words = (answer.both_ways && format == Format::Text).then_some(export::Format::Text);
+    Ok(match format.export().or(words) {
         Some(format) => export::write(format, &answer, &mut std::io::stdout().lock()),
         None => output::print(format, &answer, show::answer),
     }?)
@@ -115,13 +116,14 @@ macro_rules! question {
 macro_rules! trace {
     ($name:ident, $at:expr, $format:expr, $trace:expr, $targets:expr, |$spelt:pat_param| { $($fields:tt)* }) => {{
         let (trace, exclude) = (&$trace, patterns(&$trace.exclude)?);
-        let view = trace.view.unwrap_or(if $format == Format::Text { View::Story } else { View::Full });
+        let view = trace.view.or(matches!($format, Format::Text | Format::Markdown).then_some(View::Story));
         let answer = ask($at, &trace.common, $targets, |$spelt| question!($name, trace.common, {
             $($fields)*,
-            view: Some(view),
+            view,
             granularity: Some(trace.granularity),
             depth: trace.depth,
-            max_nodes: Some(trace.max_nodes),
+            max_nodes: trace.max_nodes,
+            open: trace.open.clone(),
             exclude: exclude.clone(),
             format: None
         }))?;
@@ -141,6 +143,10 @@ pub fn path(at: &Location, format: Format, args: args::Path) -> Result<()> {
     trace!(Path, at, format, args.trace, [&args.from, &args.to], |[from, to]| {
         from, to, since: text(args.since), at: text(args.at)
     })
+}
+
+pub fn story(at: &Location, format: Format, args: args::Story) -> Result<()> {
+    trace!(Story, at, format, args.trace, [&args.target], |[target]| { target, at: text(args.at) })
 }
 
 pub fn search(at: &Location, format: Format, args: args::Search) -> Result<()> {

@@ -19,6 +19,7 @@ use super::{import, serve};
 use crate::args::{Format, Serve};
 use crate::logs;
 use crate::output::warn;
+use crate::store::Location;
 
 /// Stops the recorder when a thread ends, so that a failure there is not silent.
 struct StopOnDrop;
@@ -29,17 +30,20 @@ impl Drop for StopOnDrop {
     }
 }
 
-pub fn run(data: &Path, format: Format, args: Serve) -> Result<()> {
+pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
+    let data = at.folder()?;
     // For good, so that a second signal cannot cut the end of the import short.
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_block()?;
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &args.capture.options(Scope::Host))?;
-    let (server, how) = (serve::Server::open(data, &args)?, args.secrets.import());
-    let (graph, address, folder) = (server.graph.clone(), server.address, logs::folder(data)?);
+    let (runtime, how) = (Runtime::new()?, args.secrets.import());
+    let server = runtime.block_on(serve::Server::open(at, &args))?;
+    let (graph, greeting, folder) =
+        (server.graph.clone(), server.greeting.clone(), logs::folder(data)?);
     let path = folder.join(format!("{}.btl", recorder.header().session));
     let (leader, follower) =
         logs::create_followed(&path).with_context(|| format!("cannot create {path:?}"))?;
-    let (runtime, (stop, stopped)) = (Runtime::new()?, oneshot::channel::<()>());
+    let (stop, stopped) = oneshot::channel::<()>();
     let server = runtime.spawn(server.answer(async { drop(stopped.await) }));
 
     let (recorded, imported) = thread::scope(|threads| {
@@ -50,7 +54,7 @@ pub fn run(data: &Path, format: Format, args: Serve) -> Result<()> {
         });
         let recorded = recorder.watch(leader, |progress| {
             if let Progress::Ready = progress {
-                let _ = serve::announce(format, address);
+                let _ = greeting.print(format);
             }
         });
         (

@@ -6,6 +6,7 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use backtrail_api::orders::{Release, Restore};
+use backtrail_catalog::Catalog;
 use backtrail_graph::Graph;
 use backtrail_graph::keep::{self, Copied, Hold, Retention};
 use serde_json::json;
@@ -75,6 +76,7 @@ pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
         .with_context(|| format!("cannot write in {parent:?}"))?;
     let copied = progress::while_waiting("copying", || {
         let copied = keep::copy(&from, &Graph::open(unfinished.path())?)?;
+        copy_catalog(&at.data, unfinished.path())?;
         logs::copy(&at.data, unfinished.path()).map(|()| copied)
     })?;
     fs::rename(unfinished.path(), &folder)
@@ -88,9 +90,22 @@ pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
     let (store, folder) = (at.write()?, fs::canonicalize(folder)?);
     let copied = progress::while_waiting("copying", || {
         logs::copy(&folder, &at.data)?;
+        copy_catalog(&folder, &at.data)?;
         store.order(Restore(folder.clone()))
     })?;
     report(format, &copied)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn copy_catalog(from: &Path, to: &Path) -> Result<()> {
+    if Catalog::is_in(from) && Catalog::is_in(to) {
+        output::warn(
+            "the store has a catalog already, so the backup's tokens, alerts and notes are left out",
+        );
+    } else if Catalog::is_in(from) {
+        Catalog::copy(from, to).await?;
+    }
+    Ok(())
 }
 
 fn report(format: Format, copied: &Copied) -> Result<()> {

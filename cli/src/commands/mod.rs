@@ -1,11 +1,13 @@
 mod ask;
 mod collect;
 mod doctor;
+mod enrich;
 mod import;
 mod inspect;
 mod keep;
 mod record;
 mod serve;
+mod tokens;
 
 use std::process::ExitCode;
 
@@ -16,14 +18,20 @@ use crate::args::{Args, Command, Format};
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (at, format) = (&args.location(), args.format);
-    let has_nodes = matches!(
+    let is_trace = matches!(
         args.command,
-        Command::Back(_) | Command::Forward(_) | Command::Path(_) | Command::Search(_)
+        Command::Back(_) | Command::Forward(_) | Command::Path(_) | Command::Story(_)
     );
-    ensure!(
-        has_nodes || format.export().is_none(),
-        "that format is for back, forward, path and search; use text or json"
-    );
+    match format {
+        Format::Markdown => ensure!(
+            is_trace || matches!(args.command, Command::Enrich { .. }),
+            "that format is for back, forward, path, story and enrich; use text or json"
+        ),
+        _ => ensure!(
+            is_trace || matches!(args.command, Command::Search(_)) || format.export().is_none(),
+            "that format is for back, forward, path, story and search; use text or json"
+        ),
+    }
     ensure!(
         format != Format::Audit || matches!(args.command, Command::Dump { .. }),
         "--format audit is only for dump, which writes a recording as audit records"
@@ -44,6 +52,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Back(back) => ask::back(at, format, back)?,
         Command::Forward(forward) => ask::forward(at, format, forward)?,
         Command::Path(path) => ask::path(at, format, path)?,
+        Command::Story(story) => ask::story(at, format, story)?,
+        Command::Enrich { secrets, files } => return enrich::run(at, format, &secrets, files),
+        Command::Token(token) => tokens::run(at, format, token)?,
         Command::Search(search) => ask::search(at, format, search)?,
         Command::Show(show) => ask::show(at, format, show)?,
         Command::Status => ask::status(at, format)?,
@@ -54,8 +65,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Dump { log } if format == Format::Audit => inspect::dump_as_audit(&log)?,
         Command::Dump { log } => inspect::dump(format, &log)?,
         Command::Stats { log } => inspect::stats(format, &log)?,
-        Command::Serve(serve) if serve.collect => collect::run(at.folder()?, format, serve)?,
-        Command::Serve(serve) => serve::run(at.folder()?, format, serve)?,
+        Command::Serve(serve) if serve.collect => collect::run(at, format, serve)?,
+        Command::Serve(serve) => serve::run(at, format, serve)?,
         Command::Doctor { without } => return doctor::run(format, without),
     }
     Ok(ExitCode::SUCCESS)

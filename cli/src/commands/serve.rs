@@ -1,58 +1,119 @@
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
+use backtrail_api::Desk;
+use backtrail_catalog::{Catalog, NewToken, Role};
 use backtrail_graph::keep::{self, Retention};
 use backtrail_graph::{Graph, Time};
+use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::keep::TOO_LARGE;
 use crate::args::{Format, Serve};
 use crate::socket::Socket;
+use crate::store::Location;
 use crate::{output, spent};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
+const SIGN_IN_NAME: &str = "first-start";
+/// The link may end up in a service's log.
+const SIGN_IN_LASTS: &str = "24h";
 
 /// One that has its store and its ports, and has yet to answer.
 pub struct Server {
     pub graph: Graph,
-    pub address: SocketAddr,
+    pub greeting: Greeting,
+    desk: Arc<Desk>,
     data: PathBuf,
     listener: TcpListener,
     owner: UnixListener,
     retention: Retention,
 }
 
+#[derive(Clone, Serialize)]
+pub struct Greeting {
+    url: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sign_in: Option<String>,
+}
+
+impl Greeting {
+    pub fn print(&self, format: Format) -> std::io::Result<()> {
+        let sign_in = self
+            .sign_in
+            .iter()
+            .map(|link| format!("sign in as admin within {SIGN_IN_LASTS}: {link}"));
+        output::print(format, self, |_| {
+            [format!("serving on {}", self.url)].into_iter().chain(sign_in).collect()
+        })
+    }
+}
+
+/// Only the first start with a catalog makes one.
+async fn first_token(catalog: &Catalog) -> Result<Option<String>> {
+    if catalog.tokens().await?.iter().any(|token| token.name == SIGN_IN_NAME) {
+        return Ok(None);
+    }
+    let new = NewToken {
+        name: SIGN_IN_NAME.into(),
+        role: Role::Admin,
+        expires: Some(SIGN_IN_LASTS.into()),
+    };
+    Ok(Some(catalog.issue(new).await?.token))
+}
+
 impl Server {
-    pub fn open(data: &Path, args: &Serve) -> Result<Self> {
-        let listen = args.listen;
-        if !listen.ip().is_loopback() {
-            bail!(
-                "cannot listen on {listen}: the API has no access control; use a loopback address, and ssh -L from elsewhere"
-            );
-        }
+    pub async fn open(at: &Location, args: &Serve) -> Result<Self> {
+        let (data, listen, mut config) = (at.folder()?, args.listen, at.config()?);
         let listener = TcpListener::bind(listen).map_err(|error| {
-            anyhow!("cannot listen on {listen}: {error}; choose another port with --listen")
+            anyhow!("cannot listen on {listen}: {error}; choose another address with --listen")
         })?;
-        let graph = Graph::open(data)?;
+        if !listen.ip().is_loopback() {
+            output::warn("tokens and answers travel as plain HTTP; put a proxy with TLS in front");
+        }
+        let (graph, catalog) =
+            (Graph::open(data)?, Catalog::open(data, at.database_url.as_deref()).await?);
         let owner =
             Socket::listen(data).with_context(|| format!("cannot make a socket in {data:?}"))?;
-        let (address, retention) = (listener.local_addr()?, args.keep.retention());
-        Ok(Self { graph, address, data: data.to_owned(), listener, owner, retention })
+        let address = listener.local_addr()?;
+        let own = if address.ip().is_unspecified() {
+            SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
+        } else {
+            address
+        };
+        config.public_url = config.public_url.or_else(|| format!("http://{own}").parse().ok());
+        let sign_in =
+            first_token(&catalog).await?.and_then(|token| config.link(&format!("#token={token}")));
+        Ok(Self {
+            desk: Desk::new(
+                graph.clone(),
+                catalog,
+                config,
+                args.secrets.import().settings().redaction,
+            ),
+            graph,
+            greeting: Greeting { url: format!("http://{address}"), sign_in },
+            data: data.to_owned(),
+            listener,
+            owner,
+            retention: args.keep.retention(),
+        })
     }
 
     pub async fn answer(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        let Self { graph, data, listener, owner, retention, .. } = self;
-        let ((running, stopped), pruned) = (mpsc::channel(), graph.clone());
-        let pruner = thread::spawn(move || keep_pruning(&pruned, &data, &retention, &stopped));
+        let Self { graph, desk, data, listener, owner, retention, .. } = self;
+        let (running, stopped) = mpsc::channel();
+        let pruner = thread::spawn(move || keep_pruning(&graph, &data, &retention, &stopped));
         listener.set_nonblocking(true)?;
         owner.set_nonblocking(true)?;
-        let (listener, owner) = (listener.try_into()?, Some(owner.try_into()?));
-        let served = backtrail_api::serve_with_owner(graph, listener, owner, stop).await;
+        let served =
+            backtrail_api::serve(desk, listener.try_into()?, owner.try_into()?, stop).await;
         drop(running);
         pruner.join().map_err(|_| anyhow!("retention has failed"))?;
         Ok(served?)
@@ -76,17 +137,12 @@ fn keep_pruning(graph: &Graph, data: &Path, retention: &Retention, stopped: &Rec
     }
 }
 
-pub fn announce(format: Format, address: SocketAddr) -> std::io::Result<()> {
-    let url = format!("http://{address}");
-    output::print(format, &serde_json::json!({ "url": url }), |_| vec![format!("serving on {url}")])
-}
-
 #[tokio::main]
-pub async fn run(data: &Path, format: Format, args: Serve) -> Result<()> {
-    let server = Server::open(data, &args)?;
+pub async fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
+    let server = Server::open(at, &args).await?;
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    announce(format, server.address)?;
+    server.greeting.print(format)?;
     let stop = async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };

@@ -7,6 +7,7 @@ mod record;
 mod tree;
 
 pub use self::import::{imported, rebuilt};
+use backtrail_graph::export::Style;
 use backtrail_graph::query::{Answer, BlindSpot, Found, Gap, Limit, Moment, Status, Truncated};
 use backtrail_graph::{Direction, Hold};
 pub use detail::shown;
@@ -20,11 +21,14 @@ pub fn answer(answer: &Answer) -> Vec<String> {
     let mut lines = tree::lines(answer);
     let has_repeats = lines.iter().any(|line| line.contains(" ^"));
     lines.extend(timeline(answer));
+    if answer.words.is_some() {
+        lines.extend(Style::Text.summary(answer, false));
+        lines.extend(Style::Text.folds(answer));
+    }
     lines.push(String::new());
     let mut count = format!("{} nodes, {} edges.", answer.nodes.len(), answer.edges.len());
     if answer.folded > 0 {
-        count +=
-            &format!(" {} routine nodes are folded (+N); --view full shows them.", answer.folded);
+        count += &format!(" {} more are folded (+N); --view full shows them.", answer.folded);
     }
     lines.push(count);
     if has_repeats {

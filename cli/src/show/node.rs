@@ -1,7 +1,7 @@
 //! A node in a few words.
 
-use backtrail_graph::Kind;
 use backtrail_graph::query::{Attributes, Node};
+use backtrail_graph::{Kind, words};
 
 const MAX_COMMAND_CHARS: usize = 80;
 const MAX_OTHER_NAMES: usize = 3;
@@ -37,15 +37,10 @@ pub fn brief(node: &Node) -> String {
     }
 }
 
-/// A process chooses its own first argument, so the name comes from the kernel.
 fn process(node: &Node, pid: u32) -> String {
-    let Attributes { argv, user, uid, .. } = &node.attributes;
+    let Attributes { user, uid, .. } = &node.attributes;
     let user = user.clone().or(uid.map(|uid| uid.to_string())).unwrap_or_default();
-    let arguments = argv.iter().flatten().skip(1).map(|argument| format!(" {}", quoted(argument)));
-    let mut command = node.label.clone() + &arguments.collect::<String>();
-    if let Some((cut, _)) = command.char_indices().nth(MAX_COMMAND_CHARS) {
-        command.replace_range(cut.., "...");
-    }
+    let command = words::command(node, MAX_COMMAND_CHARS);
     let Attributes { login_user, container, older, .. } = &node.attributes;
     let mut remarks = Vec::from_iter(container.as_deref().map(in_container));
     remarks.extend(
@@ -65,11 +60,6 @@ fn in_container(id: &str) -> String {
 
 fn with_remarks(text: &str, remarks: &[String]) -> String {
     if remarks.is_empty() { text.to_owned() } else { format!("{text} ({})", remarks.join("; ")) }
-}
-
-fn quoted(argument: &str) -> String {
-    let is_plain = !argument.is_empty() && !argument.contains([' ', '\'', '*']);
-    if is_plain { argument.to_owned() } else { format!("'{}'", argument.replace('\'', "'\\''")) }
 }
 
 fn file(attributes: &Attributes, path: &str) -> String {

@@ -1,5 +1,5 @@
 //! A trace as a tree. Each node is opened once, at the end of a causal path from a root.
-//! `^` marks one that is opened elsewhere, and `+N` counts its folded causes.
+//! `^` marks one that is opened elsewhere, and `+N` counts its folded neighbours.
 
 use std::collections::{HashMap, HashSet};
 
@@ -55,6 +55,7 @@ pub(super) fn verb(op: Op, direction: Direction, is_process: bool) -> &'static s
         Op::Install => ("loaded by", "loaded"),
         Op::CopyUp => ("copied up from", "copied up to"),
         Op::Deliver => ("delivered from", "delivered to"),
+        Op::Pipe => ("piped from", "piped into"),
         Op::Same => ("taken to be", "taken to be"),
     };
     if direction == Direction::Back { back } else { forward }

@@ -20,7 +20,7 @@ pub struct Caveat {
 impl Caveat {
     pub fn all(answer: &Answer) -> io::Result<Vec<Self>> {
         let mut caveats = Vec::new();
-        if let Some(truncated) = &answer.truncated {
+        for truncated in answer.truncated.iter().chain(&answer.also_truncated) {
             let reason = format!("the {} limit was hit", truncated.limit);
             let mut caveat = Self::new("truncated", truncated, &format!("Truncated: {reason}"))?;
             caveat.fields.entry("reason").or_insert(inert(&reason).into());

@@ -7,11 +7,13 @@ mod dot;
 mod fields;
 mod opm;
 mod prov;
+mod report;
 
 use std::io::{self, BufWriter, Write};
 
 use crate::query::{Answer, Node};
 use document::Document;
+pub use report::Style;
 
 /// Starts the URIs of Backtrail's own terms in OPM and PROV.
 const NAMESPACE: &str = "urn:backtrail:";
@@ -24,6 +26,9 @@ pub enum Format {
     Prov,
     Dot,
     Csv,
+    /// These two are a trace in words. They take no search.
+    Markdown,
+    Text,
 }
 
 impl Format {
@@ -33,13 +38,26 @@ impl Format {
             Self::Prov => "application/json",
             Self::Dot => "text/vnd.graphviz; charset=utf-8",
             Self::Csv => "text/csv; charset=utf-8",
+            Self::Markdown => "text/markdown; charset=utf-8",
+            Self::Text => "text/plain; charset=utf-8",
+        }
+    }
+
+    pub fn style(self) -> Option<Style> {
+        match self {
+            Self::Markdown => Some(Style::Markdown),
+            Self::Text => Some(Style::Text),
+            _ => None,
         }
     }
 }
 
 /// Writes a trace, with what it does not know. The output is safe to print to a terminal.
 pub fn write(format: Format, answer: &Answer, out: &mut dyn Write) -> io::Result<()> {
-    write_document(format, &Document::of_trace(answer)?, out)
+    match format.style() {
+        Some(style) => writeln!(out, "{}", style.report(answer)?.join("\n")),
+        None => write_document(format, &Document::of_trace(answer)?, out),
+    }
 }
 
 /// Writes the result of a search.
@@ -54,6 +72,9 @@ fn write_document(format: Format, document: &Document, out: &mut dyn Write) -> i
         Format::Prov => prov::write(document, &mut out),
         Format::Dot => dot::write(document, &mut out),
         Format::Csv => csv::write(document, &mut out),
+        Format::Markdown | Format::Text => {
+            Err(io::Error::other("only a trace can be put in words"))
+        }
     }?;
     out.flush()
 }

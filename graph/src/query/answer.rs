@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Limit;
+use crate::words::Words;
 use crate::{Direction, Hold, Kind, NodeId, Op, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -31,6 +32,66 @@ pub struct Answer {
     pub repeats: usize,
     /// Such as that other nodes have had the target's name.
     pub notes: Vec<String>,
+    /// The answer has the effects of its roots too. If both walks were cut short, this is the second.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub both_ways: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub also_truncated: Option<Truncated>,
+    /// This and the rest are only in a story.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folds: Vec<Fold>,
+    /// The ids of the nodes at which it began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub root_causes: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub words: Option<Words>,
+}
+
+/// Nodes that a story leaves out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Fold {
+    /// Pass this as `open` to see them.
+    pub id: String,
+    /// The shown node that they are next to. Further targets have none.
+    pub node: Option<String>,
+    pub reason: Reason,
+    pub nodes: usize,
+    /// How many more lie beyond them, and were not counted for another fold.
+    pub behind: usize,
+    pub example: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    /// They ranked too low.
+    Minor,
+    Repeated,
+    Routine,
+    Pipes,
+    Forks,
+    Targets,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        ["minor", "repeated", "routine", "pipes", "forks", "targets"][self as usize]
+    }
+
+    /// Its nodes are in the `through` of edges.
+    pub fn is_passage(self) -> bool {
+        matches!(self, Self::Pipes | Self::Forks)
+    }
+}
+
+/// A way into a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Entry {
+    Remote,
+    Login,
+    /// A program, script or library that was changed during the recording.
+    Executable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -52,9 +113,14 @@ pub struct Node {
     /// The position in `edges` of the last edge on a causal path from a root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub via: Option<usize>,
-    /// How many of its routine causes the story leaves out.
+    /// How many of its neighbours the story leaves out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub folded: usize,
+    /// In a story, whether it is a way into the host, and a connection that leads out of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub entry: Option<Entry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit: bool,
     #[serde(flatten)]
     pub attributes: Attributes,
 }
@@ -175,6 +241,10 @@ pub struct Edge {
     /// The interval stands for a busy flow's events, whether or not they came.
     #[serde(default, skip_serializing_if = "is_default")]
     pub busy: bool,
+    /// In a story, the folded pipes or forks that lie between its ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(value_type = Vec<String>)]
+    pub through: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -261,6 +331,7 @@ pub struct Name {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = StoreStatus)]
 pub struct Status {
     pub nodes: u64,
     /// In a large store, a node that several slices describe is counted in each.

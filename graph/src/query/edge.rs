@@ -4,16 +4,20 @@ use super::answer::{Edge, Relation};
 use crate::object::Object;
 use crate::{Kind, NodeId, Span, Time};
 
+/// The part of an edge's span that concerns the lives at its ends.
+pub(super) fn span(edge: &crate::Edge, ends: [(&Object, NodeId); 2]) -> Span {
+    ends.into_iter().fold(edge.span, |span, (object, node)| {
+        object.clip(span).overlap(object.life(node)).unwrap_or(span)
+    })
+}
+
 /// `ends` are the cause and the effect. An edge without an end is shown to last until `latest`.
 pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Time) -> Edge {
-    let within = |span: Span, (object, node): (&Object, NodeId)| {
-        object.clip(span).overlap(object.life(node)).unwrap_or(span)
-    };
     let kinds = ends.map(|(_, node)| match node.object.kind() {
         Kind::Unit => Kind::Process,
         kind => kind,
     });
-    let Span { start, end } = ends.into_iter().fold(edge.span, within);
+    let Span { start, end } = span(edge, ends);
     Edge {
         cause: ends[0].1,
         effect: ends[1].1,
@@ -30,5 +34,6 @@ pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Tim
         unverified: edge.is_unverified,
         inferred: edge.is_inferred,
         busy: edge.is_busy,
+        through: Vec::new(),
     }
 }

@@ -7,6 +7,9 @@ use crate::Op;
 
 impl Answer {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.words.is_some() {
+            return Ok(serde_json::to_writer(out, self)?);
+        }
         let rest = serde_json::to_string(&Self {
             roots: self.roots.clone(),
             nodes: Vec::new(),
@@ -15,6 +18,10 @@ impl Answer {
             gaps: self.gaps.clone(),
             blind_spots: self.blind_spots.clone(),
             notes: self.notes.clone(),
+            also_truncated: self.also_truncated.clone(),
+            folds: self.folds.clone(),
+            root_causes: self.root_causes.clone(),
+            words: None,
             ..*self
         })?;
         // A quote inside a string has a backslash before it, so this is in no string.

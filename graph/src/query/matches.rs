@@ -126,6 +126,12 @@ impl<'a> Matches<'a> {
         self
     }
 
+    /// Only objects that were described in about that time, which as a rule those are that began then.
+    pub fn described_during(mut self, span: Span) -> Self {
+        self.slices.retain(|&id| self.reader.slice(id).span.overlap(span).is_some());
+        self
+    }
+
     /// `Break` leaves the node for the next time.
     pub fn visit(
         mut self,

@@ -96,6 +96,8 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
         label,
         via: None,
         folded: 0,
+        entry: None,
+        exit: false,
         attributes,
     }
 }

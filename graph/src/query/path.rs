@@ -42,7 +42,7 @@ pub fn path(graph: &Graph, question: &Trace, to: &Target, until: Option<Time>) -
         let how = if limit.is_some() { " was found within the limits" } else { "" };
         tracer.notes.push(format!("no causal path from {} to {to}{how}", question.target));
     }
-    let mut answer = tracer.answer(found, &first.roots.nodes)?;
+    let mut answer = tracer.answer(vec![found], &first.roots.nodes, None)?;
     if limit >= ahead {
         answer.truncated =
             limit.map(|limit| Truncated::new(limit, Direction::Back, &outer.frontier));

@@ -1,12 +1,15 @@
 //! `search`: every node that has ever matched.
 
 use std::ops::ControlFlow::{Break, Continue};
+use std::rc::Rc;
 
-use super::answer::Found;
+use super::answer::{Found, Node};
 use super::budget::{Budget, Meter};
-use super::matches::{Matches, Position};
+use super::condition::Condition;
+use super::matches::{Matches, Position, Stop};
 use super::site::Site;
 use super::{Target, condition, coverage, related};
+use crate::store::Reader;
 use crate::{Error, Graph, Result, Span, Time};
 
 pub const DEFAULT_PAGE: usize = 1000;
@@ -64,30 +67,68 @@ pub fn search(graph: &Graph, question: &Search) -> Result<Found> {
     let (reader, meter, host) =
         (graph.reader(), Meter::start(&question.budget), question.host.as_deref());
     let site = Site::new(&reader, host, question.container.as_deref())?;
-    let readings =
-        question.targets.iter().map(|t| condition::readings(&reader, t, &site, Time::MAX));
-    let conditions = readings.collect::<Result<Vec<_>>>()?;
-
-    let mut found = Vec::new();
-    let stop =
-        Matches::new(&reader, &site, &conditions, during)?.visit(from, &meter, |at, node| {
-            if found.len() == question.limit {
-                return Break(());
-            }
-            meter.spend_on_node(&at.object);
-            meter.spend(if found.last().is_some_and(|(last, _)| std::rc::Rc::ptr_eq(last, at)) {
-                0
-            } else {
-                at.object.bytes
-            });
-            found.push((at.clone(), node));
-            Continue(())
-        })?;
-    let pairs = Vec::from_iter(found.iter().map(|(at, node)| (&at.object, *node)));
+    let conditions = conditions(&reader, &question.targets, &site, Time::MAX)?;
+    let matches = Matches::new(&reader, &site, &conditions, during)?;
+    let (nodes, stop) = page(&reader, matches, (from, question.limit), host, &meter)?;
     Ok(Found {
-        nodes: related::show_all(&reader, &pairs, host.unwrap_or_default(), &meter)?,
+        nodes,
         cursor: stop.map(|(position, _)| position.to_string()),
         limit: stop.and_then(|(_, limit)| limit),
         gaps: coverage::gaps_during(&reader.manifest, host, during.unwrap_or(Span::ALWAYS)),
     })
+}
+
+/// A quick look for likely nodes.
+pub struct Sighting<'a> {
+    pub targets: &'a [Target],
+    pub host: Option<&'a str>,
+    pub during: Option<Span>,
+    pub limit: usize,
+}
+
+/// The latest matches. Unlike a search, it may miss a node that began long before `during` if its
+/// targets are text or programs, which very many nodes can match.
+pub fn sightings(graph: &Graph, question: &Sighting<'_>, budget: &Budget) -> Result<Vec<Node>> {
+    let Sighting { targets, host, during, limit } = *question;
+    let (reader, meter, end) =
+        (graph.reader(), Meter::start(budget), during.map_or(Time::MAX, |it| it.end));
+    let site = Site::new(&reader, host, None)?;
+    let conditions = conditions(&reader, targets, &site, end)?;
+    let mut matches = Matches::new(&reader, &site, &conditions, during)?;
+    let is_broad = |target: &Target| matches!(target, Target::Argument(_) | Target::Exe(_));
+    if let Some(span) = during.filter(|_| targets.iter().all(is_broad)) {
+        matches = matches.described_during(span);
+    }
+    Ok(page(&reader, matches.latest_first(end), (Position::default(), limit), host, &meter)?.0)
+}
+
+fn conditions(
+    reader: &Reader<'_>,
+    targets: &[Target],
+    site: &Site<'_>,
+    time: Time,
+) -> Result<Vec<Vec<Condition>>> {
+    targets.iter().map(|target| condition::readings(reader, target, site, time)).collect()
+}
+
+fn page(
+    reader: &Reader<'_>,
+    matches: Matches<'_>,
+    (from, limit): (Position, usize),
+    host: Option<&str>,
+    meter: &Meter<'_>,
+) -> Result<(Vec<Node>, Option<Stop>)> {
+    let mut found = Vec::new();
+    let stop = matches.visit(from, meter, |at, node| {
+        if found.len() == limit {
+            return Break(());
+        }
+        let is_counted = found.last().is_some_and(|(last, _)| Rc::ptr_eq(last, at));
+        meter.spend_on_node(&at.object);
+        meter.spend(if is_counted { 0 } else { at.object.bytes });
+        found.push((at.clone(), node));
+        Continue(())
+    })?;
+    let pairs = Vec::from_iter(found.iter().map(|(at, node)| (&at.object, *node)));
+    Ok((related::show_all(reader, &pairs, host.unwrap_or_default(), meter)?, stop))
 }

@@ -23,8 +23,6 @@ pub(super) struct Reached {
     pub reach: Span,
     /// The link that gave the reach. Following these leads to a root, along a causal path.
     pub via: Option<Link>,
-    /// How many routine neighbours the story has taken out.
-    pub folded: usize,
 }
 
 pub(super) struct Subgraph {

@@ -69,6 +69,8 @@ pub struct Trace {
     pub max_nodes: usize,
     /// The trace enters no node that matches one of these.
     pub exclude: Vec<Target>,
+    /// The ids of the story's folds to open, in this order.
+    pub open: Vec<String>,
     pub budget: Budget,
 }
 
@@ -87,6 +89,7 @@ impl Trace {
             depth: None,
             max_nodes: DEFAULT_MAX_NODES,
             exclude: Vec::new(),
+            open: Vec::new(),
             budget: Budget::default(),
         }
     }
@@ -96,9 +99,6 @@ pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
     let (reader, meter) = (graph.reader(), Meter::start(&question.budget));
     let mut tracer = Tracer::new(&reader, question, &meter)?;
     let start = tracer.start(question.direction, &question.target, question.time)?;
-    let mut found = tracer.walk(&start, None, &meter)?;
-    found.limit = found.limit.max(start.roots.limit);
-    found.drop_unused_ports();
-    tracer.expose(&found);
-    tracer.answer(found, &start.roots.nodes)
+    let found = tracer.walk_all(&start, &meter)?;
+    tracer.answer(vec![found], &start.roots.nodes, None)
 }

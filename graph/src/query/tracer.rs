@@ -3,22 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::answer::{Answer, Truncated};
-use super::budget::Meter;
+use super::budget::{Limit, Meter};
 use super::condition::{self, Condition};
 use super::coverage::{self, Exposure};
 use super::roots::{Finder, Roots};
 use super::site::Site;
+use super::story::{self, Told, Wishes};
 use super::subgraph::Subgraph;
 use super::walk::{MAX_PARALLEL, Rules, walk};
-use super::{Granularity, Target, Trace, View, edge, related, story};
+use super::{Granularity, Target, Trace, View, edge, related};
 use crate::object::Object;
 use crate::store::{Edges, Reader, Sides};
+use crate::words::Words;
 use crate::{Direction, Kind, Layer, NodeId, Op, Result, Span, Time};
+
+const THIN_BRANCHES: usize = 256;
 
 /// Where a walk starts.
 pub(super) struct Start {
-    direction: Direction,
-    bound: Time,
+    pub direction: Direction,
+    pub bound: Time,
     pub roots: Roots,
 }
 
@@ -110,7 +114,7 @@ impl<'a> Tracer<'a> {
             if edge.op != Op::Unit {
                 continue;
             }
-            let is_full = (units.len() >= room).then_some(super::Limit::MaxNodes);
+            let is_full = (units.len() >= room).then_some(Limit::MaxNodes);
             if let Some(limit) = self.meter.check()?.or(is_full) {
                 roots.limit = roots.limit.max(Some(limit));
                 self.notes.push(format!(
@@ -131,6 +135,38 @@ impl<'a> Tracer<'a> {
         within: Option<&Subgraph>,
         meter: &Meter<'_>,
     ) -> Result<Subgraph> {
+        self.walk_with(start, within, usize::MAX, meter)
+    }
+
+    /// A story is better told from a thin walk that gets past the hubs than from all of the first hub.
+    pub fn walk_all(&mut self, start: &Start, meter: &Meter<'_>) -> Result<Subgraph> {
+        let mut found = self.walk(start, None, meter)?;
+        let limit = found.limit;
+        if self.question.view == View::Story
+            && matches!(limit, Some(Limit::MaxNodes | Limit::MaxMemory))
+            && found.nodes.len() > THIN_BRANCHES
+        {
+            drop(found);
+            found = self.walk_with(start, None, THIN_BRANCHES, &meter.afresh())?;
+        }
+        found.limit = found.limit.max(limit).max(start.roots.limit);
+        found.drop_unused_ports();
+        self.expose(&found);
+        Ok(found)
+    }
+
+    /// A story is to show these too.
+    pub fn prefer(&mut self, nodes: &[NodeId]) {
+        self.roots.extend(nodes);
+    }
+
+    fn walk_with(
+        &self,
+        start: &Start,
+        within: Option<&Subgraph>,
+        max_branches: usize,
+        meter: &Meter<'_>,
+    ) -> Result<Subgraph> {
         let anywhere = Site::default();
         let is_excluded = |object: &Object, node| {
             self.excluded.iter().any(|condition| condition.accepts(object, node, &anywhere))
@@ -141,6 +177,7 @@ impl<'a> Tracer<'a> {
             bound: start.bound,
             depth: self.question.depth.unwrap_or(usize::MAX),
             max_nodes: self.question.max_nodes,
+            max_branches,
             hidden: if self.is_by_unit { Layer::Processes } else { Layer::Units },
             is_excluded: &is_excluded,
             within,
@@ -161,47 +198,76 @@ impl<'a> Tracer<'a> {
         coverage::expose(&mut self.exposure, found, &host);
     }
 
-    pub fn answer(mut self, mut found: Subgraph, roots: &[NodeId]) -> Result<Answer> {
-        let (manifest, host) = (&self.reader.manifest, self.host(&found));
+    /// `sides` is one walk, or for a story one back and one forward.
+    pub fn answer(
+        mut self,
+        sides: Vec<Subgraph>,
+        roots: &[NodeId],
+        focus: Option<Time>,
+    ) -> Result<Answer> {
+        let (found, is_story) = (&sides[0], self.question.view == View::Story);
+        let (manifest, host) = (&self.reader.manifest, self.host(found));
         let gaps = coverage::gaps(manifest, &self.exposure);
         let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
-        blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(&found, &host)));
-        let folded = match self.question.view {
-            View::Story => story::fold(&mut found, &self.roots),
-            View::Full => 0,
+        blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(found, &host)));
+        let wishes = Wishes { targets: &self.roots, focus, open: &self.question.open, host: &host };
+        let told = match is_story {
+            true => story::tell(self.reader, &sides, &wishes, self.meter)?,
+            false => self.show_all(found, &host)?,
         };
-        let Subgraph { direction, excluded, repeats, .. } = found;
+        let excluded = sides.iter().map(|found| found.excluded).sum();
+        let repeats = told.repeats + sides.iter().map(|found| found.repeats).sum::<usize>();
         self.notes.extend((excluded > 0).then(|| {
             format!("{excluded} node(s) were excluded, and with them all that only they lead to")
         }));
-        self.notes.extend((repeats > 0).then(|| {
+        self.notes.extend((repeats > 0 && !is_story).then(|| {
             format!("{repeats} edge(s) are left out where {MAX_PARALLEL} like them are shown; `show` lists all")
         }));
+        self.notes.extend(told.notes);
 
-        let pairs = Vec::from_iter(found.nodes.keys().map(|&id| (found.object(id), id)));
-        let mut nodes = related::show_all(self.reader, &pairs, &host, self.meter)?;
-        for (node, reached) in nodes.iter_mut().zip(found.nodes.values()) {
-            node.via = reached.via.and_then(|via| found.links.binary_search(&via).ok());
-            node.folded = reached.folded;
-        }
-        let latest = coverage::latest(manifest);
-        let edges = found.links.iter().map(|link| {
-            let (cause, effect) = direction.order(link.near, link.far);
-            edge::show(&link.edge, [cause, effect].map(|id| (found.object(id), id)), latest)
+        let shown = is_story.then(|| BTreeSet::from_iter(told.nodes.iter().map(|node| &node.id)));
+        let roots =
+            roots.iter().filter(|root| found.nodes.contains_key(root)).map(ToString::to_string);
+        let roots =
+            roots.filter(|root| shown.as_ref().is_none_or(|shown| shown.contains(root))).collect();
+        let mut cuts = sides.iter().filter_map(|found| {
+            Some(Truncated::new(found.limit?, found.direction, &found.frontier))
         });
-        let roots = roots.iter().filter(|root| found.nodes.contains_key(root));
-        Ok(Answer {
-            direction,
-            roots: roots.map(ToString::to_string).collect(),
-            nodes,
-            edges: edges.collect(),
-            truncated: found.limit.map(|limit| Truncated::new(limit, direction, &found.frontier)),
+        let mut answer = Answer {
+            direction: found.direction,
+            roots,
+            nodes: told.nodes,
+            edges: told.edges,
+            truncated: cuts.next(),
             gaps,
             blind_spots,
-            folded,
+            folded: told.folded,
             excluded,
             repeats,
             notes: self.notes,
-        })
+            both_ways: sides.len() > 1,
+            also_truncated: cuts.next(),
+            folds: told.folds,
+            root_causes: told.root_causes,
+            words: None,
+        };
+        answer.words = is_story.then(|| Words::of(&answer, str::to_owned));
+        Ok(answer)
+    }
+
+    fn show_all(&self, found: &Subgraph, host: &str) -> Result<Told> {
+        let pairs = Vec::from_iter(found.nodes.keys().map(|&id| (found.object(id), id)));
+        let mut nodes = related::show_all(self.reader, &pairs, host, self.meter)?;
+        for (node, reached) in nodes.iter_mut().zip(found.nodes.values()) {
+            node.via = reached.via.and_then(|via| found.links.binary_search(&via).ok());
+        }
+        let latest = coverage::latest(&self.reader.manifest);
+        let edges = found.links.iter().map(|link| {
+            let (cause, effect) = found.direction.order(link.near, link.far);
+            edge::show(&link.edge, [cause, effect].map(|id| (found.object(id), id)), latest)
+        });
+        let notes = (!self.question.open.is_empty())
+            .then(|| "the full view has no folds to open".to_owned());
+        Ok(Told { nodes, edges: edges.collect(), notes: Vec::from_iter(notes), ..Told::default() })
     }
 }

@@ -19,6 +19,9 @@ use crate::{Direction, Edge, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 const EDGES_AT_ONCE: usize = 2048;
 /// Of one op between two nodes. More are kept only where they lengthen a reach.
 pub(super) const MAX_PARALLEL: u32 = 32;
+/// How often a thin walk comes back to a hub, for what is close to another of its flows.
+const MAX_VISITS: usize = 16;
+const START_NS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Rules<'a> {
@@ -27,6 +30,8 @@ pub(super) struct Rules<'a> {
     pub bound: Time,
     pub depth: usize,
     pub max_nodes: usize,
+    /// A thin walk follows only this many of a node's edges at a time, so that a hub cannot use it up.
+    pub max_branches: usize,
     /// The layer of the other granularity.
     pub hidden: Layer,
     pub is_excluded: &'a dyn Fn(&Object, NodeId) -> bool,
@@ -64,6 +69,11 @@ struct Found {
     /// What this round has added to each reach, and the node whose edges it last gave up on.
     added: HashMap<NodeId, Span>,
     stopped: Option<NodeId>,
+    /// In a thin walk, the times that have been looked at of each hub, and those that are to be.
+    visits: HashMap<NodeId, Vec<Span>>,
+    again: Vec<(NodeId, Span)>,
+    /// The reaches with which it has come to nodes that may turn out to be hubs.
+    met: Vec<(NodeId, Span)>,
 }
 
 /// A far end and an op.
@@ -103,24 +113,21 @@ pub(super) fn walk(
         let object = &walk.objects[&root.object].object;
         let reach = rules.reach(object, root, Span::instant(rules.bound));
         if reach.is_some() || rules.within.is_none() {
-            let reached = Reached {
-                reach: reach.unwrap_or(Span::instant(rules.bound)),
-                via: None,
-                folded: 0,
-            };
+            let reached = Reached { reach: reach.unwrap_or(Span::instant(rules.bound)), via: None };
             meter.spend_on_node(object);
             walk.found.nodes.insert(root, reached);
             walk.found.added.extend(reach.map(|reach| (root, reach)));
         }
     }
     for depth in 1.. {
-        let mut added = Vec::from_iter(walk.found.added.drain());
+        let mut added = Vec::from_iter(walk.found.added.drain().chain(walk.found.again.drain(..)));
         if added.is_empty() {
             break;
         }
         added.sort_unstable();
         (walk.found.is_too_deep, walk.found.stopped) = (depth > rules.depth, None);
         walk.round(&added)?;
+        walk.found.plan_visits(rules.direction);
     }
     let Walk {
         objects,
@@ -181,10 +188,17 @@ impl Walk<'_> {
                 {
                     self.take_all(&mut steps)?;
                     let rest = [(near, left)].into_iter().chain(added[index + 1..].iter().copied());
+                    self.found.again.clear();
+                    self.found.met.clear();
                     for (node, span) in Vec::from_iter(rest.chain(self.found.added.drain())) {
                         self.found.stop(node, span, direction, limit);
                     }
                     return Ok(());
+                }
+                if count > self.rules.max_branches {
+                    self.take_all(&mut steps)?;
+                    self.leave_hub(near, span, left);
+                    break;
                 }
                 let Some(edge) = edge.filter(|edge| edge.layer != hidden) else { continue };
                 let peer = edge.ends(direction).1;
@@ -203,6 +217,27 @@ impl Walk<'_> {
             }
         }
         self.take_all(&mut steps)
+    }
+
+    /// The edges of `span` have been followed as far as one in `left`. How a process began is never left.
+    fn leave_hub(&mut self, hub: NodeId, span: Span, left: Span) {
+        let (direction, found) = (self.rules.direction, &mut self.found);
+        found.stop(hub, left, direction, Limit::MaxNodes);
+        // This round may have other visits to it.
+        found.stopped = None;
+        let visits = found.visits.entry(hub).or_default();
+        let started = self.objects[&hub.object].object.started();
+        if let Some(start) = started.filter(|_| visits.is_empty() && direction == Direction::Back) {
+            let parts = [start, Time(start.0.saturating_add(START_NS))]
+                .map(|end| Span::new(Time::MIN, end));
+            found
+                .again
+                .extend(parts.into_iter().filter_map(|part| Some((hub, part.overlap(span)?))));
+        }
+        visits.push(match direction {
+            Direction::Back => Span::new(left.end, span.end),
+            Direction::Forward => Span::new(span.start, left.start),
+        });
     }
 
     fn take_all(&mut self, steps: &mut Vec<Step>) -> Result<()> {
@@ -260,6 +295,22 @@ impl Found {
         self.is_too_deep.then_some(Limit::Depth).or(is_full.then_some(Limit::MaxNodes))
     }
 
+    /// A node whose edges the next round follows is not yet known to be a hub.
+    fn plan_visits(&mut self, direction: Direction) {
+        for (node, reach) in std::mem::take(&mut self.met) {
+            let moment = direction.order(reach.start, reach.end).0;
+            if self.added.contains_key(&node) {
+                self.met.push((node, reach));
+            } else if let Some(visits) = self.visits.get_mut(&node)
+                && visits.len() < 2 * MAX_VISITS
+                && !visits.iter().any(|visit| visit.contains(moment))
+            {
+                visits.push(Span::instant(moment));
+                self.again.push((node, reach));
+            }
+        }
+    }
+
     /// The node's edges that come after one in `left` have not been followed.
     fn stop(&mut self, node: NodeId, left: Span, direction: Direction, limit: Limit) {
         let time = direction.order(left.start, left.end).0;
@@ -301,11 +352,14 @@ impl Found {
             if known.is_none() {
                 meter.spend_on_node(peer);
             }
-            self.nodes.insert(link.far, Reached { reach, via: Some(link), folded: 0 });
+            self.nodes.insert(link.far, Reached { reach, via: Some(link) });
             self.added
                 .entry(link.far)
                 .and_modify(|span| *span = span.hull(growth))
                 .or_insert(growth);
+        }
+        if rules.max_branches != usize::MAX {
+            self.met.push((link.far, reach));
         }
         if growth.is_none() && is_known {
             return Ok(());

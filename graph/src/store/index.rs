@@ -1,12 +1,16 @@
 //! Reads the indexes.
 
-use std::ops::ControlFlow::{self, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use foldhash::HashMap;
 
 use super::backend::Table;
 use super::keys::{self, Part};
 use super::terms::{Index, Postings};
 use super::{Reader, SliceId, grams, page};
 use crate::Result;
+
+const MAX_COUNTED_ROWS: usize = 256;
 
 impl Reader<'_> {
     pub fn find(&self, index: Index, term: &[u8]) -> Result<Postings> {
@@ -22,6 +26,24 @@ impl Reader<'_> {
             Ok(Continue(()))
         })?;
         Ok(postings)
+    }
+
+    /// About how many objects of each host have the term. `None` if it is in too many slices to count.
+    pub fn counts_by_host(
+        &self,
+        index: Index,
+        term: &[u8],
+    ) -> Result<Option<HashMap<&str, usize>>> {
+        let (mut counts, mut rows) = (HashMap::default(), 0);
+        self.scan(Table::Terms, &[keys::terms(index, term, term)], &mut |_, key, row| {
+            let slice = keys::slice_of(key).filter(|_| keys::term_of(key) == Some(term));
+            if let Some(host) = slice.and_then(|slice| self.manifest.host_of(self.slice(slice))) {
+                *counts.entry(host).or_default() += row.len();
+            }
+            rows += 1;
+            Ok(if rows < MAX_COUNTED_ROWS { Continue(()) } else { Break(()) })
+        })?;
+        Ok((rows < MAX_COUNTED_ROWS).then_some(counts))
     }
 
     /// Visits the terms that begin with `start`, each once for each slice that has it.

@@ -155,12 +155,9 @@ fn each_json_sensor_leads_from_a_file_to_its_source() {
 }
 
 #[test]
-fn a_server_takes_logs_but_not_from_other_sites() {
+fn a_server_takes_logs() {
     let scene = with_log("unix_socket");
     let server = Server::start(&scene);
-    let (head, _) =
-        server.get("imports", &["--data-binary", "@log", "-H", "Origin: http://example.com"]);
-    assert!(head.starts_with("403"), "{head}");
     let (head, problem) = server.get("imports", &["--data-binary", "@a"]);
     assert!(
         head.starts_with("415") && problem["detail"].as_str().unwrap().contains("auditd"),
@@ -171,7 +168,11 @@ fn a_server_takes_logs_but_not_from_other_sites() {
     for (_, found, flowed) in traced(&scene, "unix_socket") {
         assert_eq!(found, flowed);
     }
-    scene.run(&["--server", &server.url, "import", "--host", "web2", "log"]);
+    let sensor = scene.token("shipper", "sensor");
+    run(
+        &scene,
+        &format!("BACKTRAIL_TOKEN={sensor} $B --server {} import --host web2 log", server.url),
+    );
     let status = scene.json(&["status"]);
     assert_eq!(
         (status["hosts"][1]["edges"].clone(), &status["gaps"]),

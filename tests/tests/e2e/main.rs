@@ -1,5 +1,7 @@
 //! One binary for all end-to-end tests, so that it is linked once.
 
+mod access;
+mod alerts;
 mod audit_dump;
 mod bad_input;
 mod channels;
@@ -9,6 +11,7 @@ mod coverage;
 mod crashes;
 mod doctor;
 mod imports;
+mod incidents;
 mod keeping;
 mod loss;
 mod names;
@@ -21,3 +24,4 @@ mod serve;
 mod temporary;
 mod tokens;
 mod units;
+mod webhooks;

@@ -16,6 +16,7 @@ fn the_routes_answer_as_the_commands_do() {
             format!("trace/back?target={out}&exclude=x&exclude=/usr"),
             "back out --exclude x --exclude /usr",
         ),
+        (format!("trace/story?target=id:{id}"), "story x"),
         (format!("trace/path?from={a}&to={out}"), "path a out"),
         ("search?query=exe:cat&query=arg:b&limit=1".to_owned(), "search exe:cat arg:b --limit 1"),
         (format!("nodes/{id}?limit=2"), "show x --limit 2"),
@@ -24,7 +25,7 @@ fn the_routes_answer_as_the_commands_do() {
         scene.json(&[&Vec::from_iter(command.split(' ')), flags].concat())
     };
     let alone = Vec::from_iter(cases.iter().map(|(_, command)| ask(command, &[])));
-    assert_eq!(scene.names(&alone[3]), ["a", "out", "x"].map(str::to_owned).into());
+    assert_eq!(scene.names(&alone[4]), ["a", "out", "x"].map(str::to_owned).into());
 
     let server = Server::start(&scene);
     for ((route, command), expected) in cases.iter().zip(alone) {
@@ -33,11 +34,18 @@ fn the_routes_answer_as_the_commands_do() {
             ("200 application/json".to_owned(), expected.clone())
         );
         assert_eq!(ask(command, &[]), expected);
-        assert_eq!(ask(command, &["--server", &server.url, "--data", "nowhere"]), expected);
+        let (token, url) = (&server.token, &server.url);
+        let remote = format!(
+            "BACKTRAIL_TOKEN={token} $B {command} --server {url} --data nowhere --format json"
+        );
+        assert_eq!(
+            serde_json::from_slice::<Value>(&scene.shell(&remote).stdout).unwrap(),
+            expected
+        );
     }
     let zipped = server.fetch(&format!("/api/v1/{}", cases[0].0), &["-H", "Accept-Encoding: gzip"]);
     assert!(zipped.1.starts_with(b"\x1f\x8b"));
-    for format in ["opm", "prov", "dot", "csv"] {
+    for format in ["opm", "prov", "dot", "csv", "markdown"] {
         let (_, body) =
             server.fetch(&format!("/api/v1/trace/back?target={out}&format={format}"), &[]);
         assert_eq!(
@@ -63,7 +71,11 @@ fn every_parameter_of_the_document_is_taken_and_no_value_is_a_server_error() {
         };
         let required = String::from_iter(all.iter().filter(|p| p["required"] == true).map(given));
         let url = format!("{}?{required}", path.replace("{id}", id.as_str().unwrap()));
-        assert!(server.fetch(&url, &[]).0.starts_with("200"), "{url}");
+        let is_of_catalog = path.contains("{id}") && !path.contains("nodes");
+        assert!(
+            server.fetch(&url, &[]).0.starts_with(if is_of_catalog { "404" } else { "200" }),
+            "{url}"
+        );
         for name in all.iter().map(|parameter| parameter["name"].as_str().unwrap()) {
             for value in ["0", "18446744073709551615", "%ff%00*"] {
                 let (head, body) = server.fetch(&format!("{url}{name}={value}"), &[]);
@@ -88,7 +100,6 @@ fn errors_are_problems() {
         ("../../owner/prune", &["-X", "POST"], 404),
         ("elsewhere", &[], 404),
         ("trace/back?target=/x", &["-X", "POST"], 405),
-        ("trace/back?target=/x", &["-H", "Host: rebound.example"], 421),
     ] {
         let (head, body) = server.get(route, flags);
         assert_eq!(head, format!("{status} application/problem+json"), "{route}");
@@ -115,5 +126,5 @@ fn commands_write_to_a_served_store_through_its_server() {
     drop(server);
     scene.run(&["import", "log"]);
     let error = String::from_utf8(scene.shell("$B serve --listen 192.0.2.1:7447").stderr).unwrap();
-    assert!(error.contains("use a loopback address"));
+    assert!(error.contains("choose another address"));
 }

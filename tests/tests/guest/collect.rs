@@ -11,9 +11,14 @@ use serde_json::Value;
 use crate::host::Host;
 
 /// None until the target is in the store.
-fn back_over_rest(host: &Host, url: &str, name: &str) -> Option<Value> {
+fn back_over_rest(host: &Host, (url, token): (&str, &str), name: &str) -> Option<Value> {
     let url = format!("{url}/api/v1/trace/back?target=file:{}", host.scene.path(name));
-    let output = host.scene.command("curl").args(["-sf", "--noproxy", "*", &url]).output().unwrap();
+    let output = host
+        .scene
+        .command("curl")
+        .args(["-sf", "--noproxy", "*", "--oauth2-bearer", token, &url])
+        .output()
+        .unwrap();
     output.status.success().then(|| serde_json::from_slice(&output.stdout).unwrap())
 }
 
@@ -21,13 +26,15 @@ fn back_over_rest(host: &Host, url: &str, name: &str) -> Option<Value> {
 fn a_flow_between_other_processes_is_served_while_the_recording_goes_on() {
     let host = Host::guest();
     let (server, url) = host.collect();
+    let token = host.scene.token("tester", "analyst");
     host.run("cat a | tr a x > out; cat b > other");
     assert_eq!(host.read("out"), "x");
 
     wait_until("the flow is served", || {
         // Each request is recorded too.
         sleep(Duration::from_millis(500));
-        back_over_rest(&host, &url, "out").is_some_and(|answer| host.sources(&answer) == "a")
+        back_over_rest(&host, (&url, &token), "out")
+            .is_some_and(|answer| host.sources(&answer) == "a")
     });
     assert_eq!(host.sources(&host.scene.json(&["back", "out"])), "a");
     server.stop();

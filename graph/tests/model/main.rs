@@ -1,5 +1,7 @@
 //! Holds the store and the traversal against a naive model, on random graphs.
 
+mod story;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

@@ -1,0 +1,179 @@
+//! Lets a request in by its token, its role and its rate, and logs it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use backtrail_catalog::{self as catalog, Role, Token};
+use backtrail_graph::Time;
+use governor::{DefaultKeyedRateLimiter, Quota};
+
+use crate::{Problem, Service, alerts};
+
+const GUARDED: &str = "/api/";
+/// A token may use this many seconds' requests at once.
+const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
+const FAILURES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
+const MAX_REMEMBERED_ADDRESSES: usize = 10_000;
+const MAX_LOGGED_BYTES: usize = 4096;
+
+pub(crate) struct Rates {
+    by_token: DefaultKeyedRateLimiter<String>,
+    failures: DefaultKeyedRateLimiter<Option<IpAddr>>,
+}
+
+impl Rates {
+    pub fn new(per_second: NonZeroU32) -> Self {
+        let quota = |rate: NonZeroU32| {
+            Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS))
+        };
+        let by_token = DefaultKeyedRateLimiter::keyed(quota(per_second));
+        Self { by_token, failures: DefaultKeyedRateLimiter::keyed(quota(FAILURES_PER_SECOND)) }
+    }
+}
+
+/// Who may use a route. `None` if it needs no token. Any that is not named here is closed to sensors.
+pub(crate) fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
+    let mut names = path.strip_prefix(GUARDED)?.split('/').skip(1);
+    Some(match (names.next().unwrap_or_default(), names.next()) {
+        ("alerts", None) if method == Method::POST => &Role::ALL,
+        ("imports", _) if method == Method::POST => &[Role::Sensor, Role::Admin],
+        ("tokens" | "log" | "outbox", _) | ("hosts", Some(_)) => &[Role::Admin],
+        _ => &[Role::Analyst, Role::Admin],
+    })
+}
+
+/// Splunk and Falco can set no header, so an alert's sensor may have its token in the address.
+fn secret(request: &Request) -> Option<(String, &'static [Role])> {
+    if let Some(header) = request.headers().get(header::AUTHORIZATION) {
+        let (scheme, secret) = header.to_str().ok()?.split_once(' ')?;
+        return scheme
+            .eq_ignore_ascii_case("bearer")
+            .then(|| (secret.trim().to_owned(), &Role::ALL[..]));
+    }
+    let is_alert = request.method() == Method::POST && request.uri().path() == alerts::ROUTE;
+    let mut pairs = form_urlencoded::parse(request.uri().query().filter(|_| is_alert)?.as_bytes());
+    pairs
+        .find(|(name, _)| name == "token")
+        .map(|(_, secret)| (secret.into_owned(), &[Role::Sensor][..]))
+}
+
+fn too_many(whose: &str) -> Problem {
+    Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests {whose}; wait a second"))
+}
+
+async fn identify(
+    service: &Service,
+    secret: Option<&str>,
+    address: Option<IpAddr>,
+) -> Result<Token, Problem> {
+    let token = match secret {
+        Some(secret) => service.desk.catalog.token(secret).await?,
+        None => None,
+    };
+    let why = match token {
+        Some(token) if token.is_live() => {
+            let is_free = service.rates.by_token.check_key(&token.id).is_ok();
+            return if is_free { Ok(token) } else { Err(too_many("with this token")) };
+        }
+        Some(Token { revoked: Some(_), .. }) => "this token has been revoked",
+        Some(_) => "this token has expired",
+        None if secret.is_some() => "this server knows no such token",
+        None => {
+            "send a token as `Authorization: Bearer TOKEN`, or set BACKTRAIL_TOKEN for the command"
+        }
+    };
+    let failures = &service.rates.failures;
+    if failures.len() > MAX_REMEMBERED_ADDRESSES {
+        failures.retain_recent();
+    }
+    failures.check_key(&address).map_err(|_| too_many("without a good token"))?;
+    Err(Problem::new(
+        StatusCode::UNAUTHORIZED,
+        format!("{why}; `backtrail token create` makes one"),
+    ))
+}
+
+/// It is logged before it runs, so a client cannot stay out of the log by hanging up.
+async fn admit(service: &Service, mut request: Request, token: Token, is_allowed: bool) -> Request {
+    let address =
+        request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
+    let pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
+    let query =
+        Vec::from_iter(pairs.filter(|pair| !pair.contains("=bt_") && !pair.starts_with("token=")))
+            .join("&");
+    let mut path =
+        format!("{}{}{query}", request.uri().path(), if query.is_empty() { "" } else { "?" });
+    path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
+    // What sensors send is in the store.
+    if !is_allowed || token.role != Role::Sensor {
+        let (time, name, method) =
+            (catalog::now(), token.name.clone(), request.method().to_string());
+        let entry = catalog::Request {
+            time,
+            name,
+            token: token.id.clone(),
+            address,
+            method,
+            path,
+            allowed: is_allowed,
+        };
+        service.log.add(entry).await;
+    }
+    request.extensions_mut().insert(token);
+    request
+}
+
+async fn check(service: &Service, request: Request) -> Result<Request, Problem> {
+    let Some(allowed) = roles(request.method(), request.uri().path()) else { return Ok(request) };
+    let address = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
+    let (secret, may_be) = secret(&request).unzip();
+    let token = identify(service, secret.as_deref(), address).await?;
+    let refusal = if may_be.is_some_and(|roles| !roles.contains(&token.role)) {
+        Some("only a sensor's token may be in the address".to_owned())
+    } else {
+        let names = Vec::from_iter(allowed.iter().map(|role| role.name())).join(" or ");
+        (!allowed.contains(&token.role)).then(|| {
+            format!("this needs the role {names}, and the token has {}", token.role.name())
+        })
+    };
+    let request = admit(service, request, token, refusal.is_none()).await;
+    refusal.map_or(Ok(request), |why| Err(Problem::new(StatusCode::FORBIDDEN, why)))
+}
+
+pub(crate) async fn by_token(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match check(&service, request).await {
+        Ok(request) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+    let hint = match response.status() {
+        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let always = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")];
+    for (name, value) in always.into_iter().chain(hint) {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Whoever can reach the private socket can read the store's files too.
+pub(crate) async fn as_owner(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (id, name) = (String::new(), "(owner)".to_owned());
+    let owner =
+        Token { id, name, role: Role::Admin, created: Time::MIN, expires: None, revoked: None };
+    next.run(admit(&service, request, owner, true).await).await
+}

@@ -1,0 +1,19 @@
+//! What Backtrail keeps beside the graph, in PostgreSQL or SQLite. Both get the same statements.
+
+mod alerts;
+mod database;
+mod hosts;
+mod incidents;
+mod investigations;
+mod outbox;
+mod requests;
+mod tokens;
+
+pub use alerts::{AlertFilter, Attempt};
+pub use database::{Catalog, Error, Page, Result, now};
+pub use hosts::HostNotes;
+pub use incidents::Incident;
+pub use investigations::{Draft, Investigation, Note, Remark};
+pub use outbox::Delivery;
+pub use requests::Request;
+pub use tokens::{Issued, NewToken, Role, Token};

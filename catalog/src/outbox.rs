@@ -1,0 +1,81 @@
+//! The messages that webhooks have yet to take.
+
+use backtrail_graph::Time;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::database::{Statement, random_hex, sql, time};
+use crate::{Catalog, Page, Result, now};
+
+#[derive(Serialize, ToSchema)]
+pub struct Delivery {
+    pub id: String,
+    pub destination: String,
+    pub alert: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub created: Time,
+    pub attempts: i64,
+    #[schema(value_type = String, format = DateTime)]
+    pub next_try: Time,
+    /// Of the last try.
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub body: String,
+}
+
+type Row = (String, String, String, i64, i64, i64, Option<String>, String);
+
+fn delivery((id, destination, alert, created, attempts, next_try, error, body): Row) -> Delivery {
+    Delivery {
+        id,
+        destination,
+        alert,
+        created: time(created),
+        attempts,
+        next_try: time(next_try),
+        error,
+        body,
+    }
+}
+
+pub(crate) fn insert(destination: String, alert: &str, body: String) -> Statement {
+    let text = "INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, 0, $5, NULL)";
+    sql!(text, format!("msg_{}", random_hex::<12>()), destination, alert, body, now())
+}
+
+impl Catalog {
+    /// It may not be due yet.
+    pub async fn next_delivery(&self, destination: &str) -> Result<Option<Delivery>> {
+        let text =
+            "SELECT id, destination, alert, created, attempts, next_try, error, body FROM outbox
+            WHERE destination = $1 ORDER BY next_try, created LIMIT 1";
+        Ok(self.rows(sql!(text, destination)).await?.pop().map(delivery))
+    }
+
+    pub async fn outbox(&self, page: Page) -> Result<Vec<Delivery>> {
+        let text =
+            "SELECT id, destination, alert, created, attempts, next_try, error, '' FROM outbox
+            WHERE created < $1 ORDER BY created DESC LIMIT $2";
+        Ok(self
+            .rows(sql!(text, page.before, page.limit))
+            .await?
+            .into_iter()
+            .map(delivery)
+            .collect())
+    }
+
+    pub async fn drop_delivery(&self, id: &str) -> Result<()> {
+        self.change_one("message", sql!("DELETE FROM outbox WHERE id = $1", id)).await
+    }
+
+    pub async fn put_off_delivery(&self, id: &str, until: Time, error: &str) -> Result<()> {
+        let text =
+            "UPDATE outbox SET attempts = attempts + 1, next_try = $2, error = $3 WHERE id = $1";
+        self.change(vec![sql!(text, id, until, error)]).await.map(drop)
+    }
+
+    pub async fn hasten_deliveries(&self, destination: &str) -> Result<()> {
+        let text = "UPDATE outbox SET next_try = $2 WHERE destination = $1 AND next_try > $2";
+        self.change(vec![sql!(text, destination, now())]).await.map(drop)
+    }
+}

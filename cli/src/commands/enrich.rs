@@ -1,0 +1,118 @@
+//! `enrich`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use backtrail_alerts::{Enriched, MAX_BYTES, Status};
+use backtrail_api::{Desk, Receipt, alerts};
+use backtrail_graph::export::Style;
+use backtrail_graph::{Error, Graph};
+use reqwest::Method;
+
+use crate::args::{Format, Secrets};
+use crate::output::{self, Output};
+use crate::progress;
+use crate::store::{Location, fail};
+
+fn read(file: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut body = Vec::new();
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut body)?;
+    ensure!(body.len() <= MAX_BYTES, "it has over {} MiB; split it", MAX_BYTES >> 20);
+    Ok(body)
+}
+
+fn send(at: &Location, secrets: &Secrets, body: Vec<u8>) -> Result<Receipt> {
+    if let Some(client) = at.client()? {
+        return client.call(Method::POST, alerts::ROUTE, None, body)?.map_err(fail);
+    }
+    // An alert can come before any recording.
+    let graph = match Graph::open_read_only(&at.data) {
+        Err(Error::NoStore(_)) => Graph::open(&at.data),
+        opened => opened,
+    }?;
+    let (config, redaction) = (at.config()?, secrets.import().settings().redaction);
+    at.with_catalog(async |catalog| {
+        Desk::new(graph, catalog, config, redaction).receive(body, true).await.map_err(fail)
+    })
+}
+
+fn lines(
+    style: Style,
+    Enriched { id, status, incident, alert, finding, link, duplicate, .. }: &Enriched,
+) -> io::Result<Vec<String>> {
+    let (quote, mark) = (style.quote(), if style == Style::Markdown { "# " } else { "" });
+    let mut about = vec![format!("{} from {}, of {} severity", id, alert.format, alert.severity)];
+    about.extend(alert.time.map(|time| format!("raised {time}")));
+    about.extend(incident.as_ref().map(|incident| format!("part of incident {incident}")));
+    about.extend(duplicate.then(|| "sent before".to_owned()));
+    about.extend(link.clone());
+    let matches = finding.matches.iter().map(|found| {
+        let [label, host, reason] =
+            [&found.label, &found.host, &found.reason].map(|text| quote(text));
+        format!("{:.2}  {label} on {host}, id:{}: {reason}", found.confidence, found.id)
+    });
+    let again =
+        (*status == Status::Waiting).then(|| "A server on this store tries it again.".to_owned());
+    let none = finding.reason.iter().map(|reason| quote(reason)).chain(again);
+    let story = finding.story.as_ref().map(|story| style.report(story)).transpose()?;
+    let story = story.map(|lines| [vec![String::new()], lines].concat()).unwrap_or_default();
+    let title = vec![format!("{mark}{}", quote(&alert.title))];
+    Ok([
+        title,
+        style.section("Alert", about),
+        style.section("Matches", matches),
+        style.section("No match", none),
+        story,
+    ]
+    .concat())
+}
+
+/// Fails if any alert was malformed, after it has taken the others.
+pub fn run(
+    at: &Location,
+    format: Format,
+    secrets: &Secrets,
+    files: Vec<PathBuf>,
+) -> Result<ExitCode> {
+    let (mut output, mut code, mut is_first) = (Output::new(), ExitCode::SUCCESS, true);
+    for file in files {
+        let sent = read(&file)
+            .and_then(|body| progress::while_waiting("asking", || send(at, secrets, body)));
+        let mut complain = |text: String| {
+            output::warn(text);
+            code = ExitCode::FAILURE;
+        };
+        let Ok(receipt) = sent
+            .with_context(|| format!("{file:?}"))
+            .map_err(|error| complain(format!("{error:#}")))
+        else {
+            continue;
+        };
+        receipt
+            .rejected
+            .iter()
+            .for_each(|problem| complain(format!("{file:?}: {}", problem.detail)));
+        if format == Format::Json {
+            output.json(&receipt)?;
+            continue;
+        }
+        if receipt.skipped > 0 {
+            output::warn(format_args!(
+                "{file:?}: skipped {} event(s) that are no alerts",
+                receipt.skipped
+            ));
+        }
+        let style = if format == Format::Markdown { Style::Markdown } else { Style::Text };
+        for alert in receipt.alerts.as_deref().unwrap_or(receipt.only.as_slice()) {
+            let gap = (!std::mem::take(&mut is_first)).then(String::new);
+            gap.into_iter().chain(lines(style, alert)?).try_for_each(|line| output.line(line))?;
+        }
+    }
+    output.finish()?;
+    Ok(code)
+}

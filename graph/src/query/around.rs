@@ -1,0 +1,52 @@
+//! `story`: what led to a node and what came of it, as one story.
+
+use super::answer::Answer;
+use super::budget::Meter;
+use super::tracer::Tracer;
+use super::{Trace, View};
+use crate::store::{Edges, Reader, Sides};
+use crate::{Direction, Graph, Kind, NodeId, Result, Span, Time};
+
+/// In each direction. An alert is answered in a moment, and a trace with more is taken up again thinly.
+pub const STORY_MAX_NODES: usize = 5000;
+const MARGIN_NS: u64 = 300 * 1_000_000_000;
+
+/// `question.time` is that of what is asked about. `also` are shown if the trace meets them.
+pub fn story(graph: &Graph, question: &Trace, also: &[NodeId]) -> Result<Answer> {
+    let question = &Trace { view: View::Story, ..question.clone() };
+    let (reader, meter) = (graph.reader(), Meter::start(&question.budget));
+    let mut tracer = Tracer::new(&reader, question, &meter)?;
+    let mut start = tracer.start(Direction::Back, &question.target, question.time)?;
+    let times = question.time.map(|time| times(&reader, &start.roots.nodes, time)).transpose()?;
+    let Span { start: since, end: until } = times.unwrap_or(Span::ALWAYS);
+    tracer.notes.extend((until != Time::MAX).then(|| format!("causes are followed up to {until}")));
+    tracer.notes.extend((since != Time::MIN).then(|| format!("effects are followed from {since}")));
+    let mut sides = Vec::new();
+    for (direction, bound) in [(Direction::Back, until), (Direction::Forward, since)] {
+        (start.direction, start.bound) = (direction, bound);
+        sides.push(tracer.walk_all(&start, &meter.afresh())?);
+    }
+    tracer.prefer(also);
+    tracer.answer(sides, &start.roots.nodes, question.time)
+}
+
+/// A connection or a new process is taken whole. Of what has been there longer, only the time around
+/// counts, but a file's effects do since its last change.
+fn times(reader: &Reader<'_>, roots: &[NodeId], time: Time) -> Result<Span> {
+    let mut around =
+        Span::new(Time(time.0.saturating_sub(MARGIN_NS)), Time(time.0.saturating_add(MARGIN_NS)));
+    let &[root] = roots else { return Ok(around) };
+    for found in reader.locate(&[root.object], Sides::One(Direction::Back))? {
+        let start = found.object.activity(root).start;
+        if root.object.kind() == Kind::File {
+            let (from, back) = ((root.object, &found.places[..]), Direction::Back);
+            let before = Span::new(root.born.min(around.end), around.end);
+            let last = Edges::new(reader, from, (back, back), before).next().transpose()?;
+            let changed = last.map_or(around.start, |edge| edge.span.start.min(around.start));
+            around.start = if changed <= start { Time::MIN } else { changed };
+        } else if start >= around.start {
+            return Ok(Span::ALWAYS);
+        }
+    }
+    Ok(around)
+}

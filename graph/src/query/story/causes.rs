@@ -1,0 +1,40 @@
+//! A story's root causes: what it would share with the story of another step of the same incident.
+
+use petgraph::graph::NodeIndex;
+
+use super::choose::Cast;
+use crate::query::answer::Entry;
+use crate::{Detail, Direction};
+
+/// Past this, the login that started a daemon or an upgrade of a library would tie all stories together.
+const MAX_WAIT_NS: u64 = 3600 * 1_000_000_000;
+const MAX_ANCESTOR_NS: u64 = 600 * 1_000_000_000;
+
+/// The entry points that led straight to the roots, or else the first process of the same burst.
+pub(super) fn of(cast: &Cast<'_>) -> Vec<String> {
+    let (plot, paths) = (cast.plot, cast.paths);
+    let is_direct = |at: NodeIndex| {
+        paths.cheapest(at).map(|number| &paths.arrivals[number]).any(|arrival| {
+            arrival.side == Direction::Back
+                && !arrival.is_doubtful
+                && arrival.longest_wait_ns <= MAX_WAIT_NS
+        })
+    };
+    let direct = Vec::from_iter(cast.kept().into_iter().filter(|&at| is_direct(at)));
+    let is_cause = |at: &NodeIndex| match plot[*at].entry {
+        Some(Entry::Executable) => plot.onward(*at, Direction::Back).any(|(_, far)| is_direct(far)),
+        entry => entry.is_some(),
+    };
+    let mut causes = Vec::from_iter(direct.iter().copied().filter(is_cause));
+    if causes.is_empty() {
+        let starts = direct.iter().filter_map(|&at| {
+            let object = plot[at].object;
+            let is_older = object.process_facts().any(|fact| fact.detail == Detail::Older);
+            Some((object.started().filter(|_| !is_older)?, at))
+        });
+        let last = starts.clone().max().map_or(0, |(start, _)| start.0);
+        let recent = starts.filter(|(start, _)| last - start.0 <= MAX_ANCESTOR_NS);
+        causes.extend(recent.min().map(|(_, at)| at));
+    }
+    causes.into_iter().map(|at| plot[at].id.to_string()).collect()
+}

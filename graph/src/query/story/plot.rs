@@ -1,0 +1,158 @@
+//! The walks of a story as one graph.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+
+use foldhash::HashMap;
+use petgraph::Direction::{Incoming, Outgoing};
+use petgraph::graph::{DiGraph, EdgeIndex, EdgeReference, NodeIndex};
+use petgraph::visit::EdgeRef;
+
+use crate::object::Object;
+use crate::query::answer::Entry;
+use crate::query::edge;
+use crate::query::subgraph::Subgraph;
+use crate::store::Place;
+use crate::text::split_name;
+use crate::{Description, Direction, Edge, Kind, NodeId, Span};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Plain,
+    /// Nothing is reached through it.
+    Routine,
+    /// These two have one cause, and become part of an edge from it.
+    Pipe,
+    Fork,
+}
+
+pub(super) struct Actor<'a> {
+    pub id: NodeId,
+    pub object: &'a Object,
+    /// They have its causes if a walk back has met it.
+    pub places: &'a [Place],
+    pub is_target: bool,
+    pub role: Role,
+    /// A file into which something has flowed, in this trace or at any other time.
+    pub is_changed: bool,
+    pub entry: Option<Entry>,
+    pub is_exit: bool,
+    /// Those that are alike, and those that are only of the same program or type of file.
+    pub class: Group,
+    pub family: Group,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Group {
+    pub hash: u64,
+    pub size: usize,
+}
+
+pub(super) struct Flow {
+    pub edge: Edge,
+    /// The part of the edge's that concerns these two nodes.
+    pub span: Span,
+    /// Of the walk that found it.
+    pub side: Direction,
+}
+
+pub(super) type FlowRef<'a> = EdgeReference<'a, Flow>;
+
+pub(super) struct Root {
+    pub at: NodeIndex,
+    pub side: Direction,
+    pub reach: Span,
+}
+
+/// Edges run from cause to effect.
+pub(super) struct Plot<'a> {
+    pub graph: DiGraph<Actor<'a>, Flow>,
+    pub roots: Vec<Root>,
+}
+
+impl Actor<'_> {
+    pub fn kind(&self) -> Kind {
+        self.id.object.kind()
+    }
+
+    pub fn description(&self) -> Option<&Description> {
+        self.object.description(self.id).map(|(.., description)| description)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.object.names(self.id).map(|name| split_name(&name.path).1)
+    }
+
+    pub fn is_passage(&self) -> bool {
+        matches!(self.role, Role::Pipe | Role::Fork)
+    }
+}
+
+impl<'a> Index<NodeIndex> for Plot<'a> {
+    type Output = Actor<'a>;
+
+    fn index(&self, at: NodeIndex) -> &Actor<'a> {
+        &self.graph[at]
+    }
+}
+
+impl<'a> Plot<'a> {
+    pub fn new(sides: &'a [Subgraph], targets: &BTreeSet<NodeId>) -> Self {
+        let (mut graph, mut roots, mut places) = (DiGraph::new(), Vec::new(), HashMap::default());
+        for found in sides {
+            let side = found.direction;
+            for (&id, reached) in &found.nodes {
+                let located = &found.objects[&id.object];
+                let at = *places.entry(id).or_insert_with(|| {
+                    graph.add_node(Actor {
+                        id,
+                        object: &located.object,
+                        places: &located.places,
+                        is_target: targets.contains(&id),
+                        role: Role::Plain,
+                        is_changed: false,
+                        entry: None,
+                        is_exit: false,
+                        class: Group::default(),
+                        family: Group::default(),
+                    })
+                });
+                roots.extend(reached.via.is_none().then_some(Root {
+                    at,
+                    side,
+                    reach: reached.reach,
+                }));
+            }
+            for link in &found.links {
+                let (cause, effect) = side.order(places[&link.near], places[&link.far]);
+                let ends = [cause, effect].map(|at| (graph[at].object, graph[at].id));
+                let flow = Flow { edge: link.edge, span: edge::span(&link.edge, ends), side };
+                graph.add_edge(cause, effect, flow);
+            }
+        }
+        Self { graph, roots }
+    }
+
+    pub fn causes(&self, at: NodeIndex) -> impl Iterator<Item = FlowRef<'_>> + Clone {
+        self.graph.edges_directed(at, Incoming)
+    }
+
+    pub fn effects(&self, at: NodeIndex) -> impl Iterator<Item = FlowRef<'_>> + Clone {
+        self.graph.edges_directed(at, Outgoing)
+    }
+
+    /// The flows that one walk followed from a node, each with its far end.
+    pub fn onward(
+        &self,
+        at: NodeIndex,
+        side: Direction,
+    ) -> impl Iterator<Item = (EdgeIndex, NodeIndex)> {
+        let flows = self.graph.edges_directed(at, side.order(Outgoing, Incoming).0);
+        let flows = flows.filter(move |flow| flow.weight().side == side);
+        flows.map(move |flow| (flow.id(), side.order(flow.source(), flow.target()).1))
+    }
+
+    pub fn all_onward(&self, at: NodeIndex) -> impl Iterator<Item = (EdgeIndex, NodeIndex)> {
+        self.onward(at, Direction::Back).chain(self.onward(at, Direction::Forward))
+    }
+}

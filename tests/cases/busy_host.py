@@ -1,0 +1,93 @@
+"""What runs on a busy host: a build, a web server that takes uploads, and a cron daemon."""
+
+import glob
+import http.server
+import os
+import subprocess
+import time
+
+SOURCES = 40
+MAKEFILE = """app: $(patsubst %.c,%.o,$(wildcard *.c))
+\tcc -o app.new $^ && mv app.new app
+%.o: %.c config.h
+\tcc -c $< -o $@
+config.h: configure.sh
+\tsh configure.sh > $@
+"""
+MAIN = """#include <stdio.h>
+#include "config.h"
+int main(void) {
+#ifdef EXTRA
+    fputs("token", fopen(EXTRA, "w"));
+#endif
+}
+"""
+
+
+def put(path, text):
+    os.makedirs(os.path.dirname(path) or '.', exist_ok=True)
+    with open(path, 'w') as file:
+        file.write(text)
+
+
+def install():
+    put('project/Makefile', MAKEFILE)
+    put('project/configure.sh', 'echo "#define VERSION 1"\n')
+    put('project/main.c', MAIN)
+    for number in range(SOURCES):
+        name = ''.join(chr(ord('a') + digit) for digit in divmod(number, 26))
+        put(f'project/{name}.c', f'#include <stdio.h>\n#include "config.h"\nint {name}_;\n')
+    for number in range(30):
+        put(f'www/page{number}.html', 'hello')
+    put('www/status.cgi', 'date\n')
+    put('cron.d/rotate', 'date >> cron.log\n')
+    put('cron.d/report', '/usr/local/bin/report >> report.log\n')
+
+
+def is_running():
+    return not os.path.exists('stop')
+
+
+def build():
+    while is_running():
+        subprocess.run('rm -f *.o; make -s -j2 && ./app', shell=True, cwd='project', check=True)
+
+
+def cron():
+    while is_running():
+        for table in sorted(glob.glob('cron.d/*')):
+            with open(table) as jobs:
+                for job in jobs.read().splitlines():
+                    subprocess.run(job, shell=True)
+        time.sleep(0.1)
+
+
+class Site(http.server.BaseHTTPRequestHandler):
+    def answer(self, body):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        name, _, query = self.path.partition('?')
+        with open('www' + name, 'rb') as file:
+            body = file.read()
+        if name.endswith('.cgi'):
+            body = subprocess.run(['sh', 'www' + name, query], capture_output=True).stdout
+        self.answer(body)
+
+    def do_PUT(self):
+        put('www' + self.path, self.rfile.read(int(self.headers['Content-Length'])).decode())
+        self.answer(b'')
+
+    def log_message(self, text, *values):
+        with open('access.log', 'a') as log:
+            print(text % values, file=log)
+
+
+def web():
+    server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), Site)
+    server.timeout = 0.1
+    os.mkdir(f'port={server.server_port}')
+    while is_running():
+        server.handle_request()
