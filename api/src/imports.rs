@@ -73,6 +73,7 @@ pub struct Imported {
     /// The byte offsets of what could not be read in a `.btl`, and what is wrong with any log.
     pub damage: Vec<u64>,
     pub faults: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -151,6 +152,7 @@ impl Imported {
         let events = [done.events, done.new_events.min(done.events)];
         Self {
             skipped: skipped.collect(),
+            warnings: done.warning.into_iter().collect(),
             faults: Vec::from_iter(done.fault),
             ..Self::new(format, Vec::from_iter(done.hosts), done.span, events)
         }

@@ -39,6 +39,7 @@ pub fn one(
     match import(input)? {
         Ok(imported) => {
             warn_of_faults(file, &imported.faults, imported.lost);
+            imported.warnings.iter().for_each(|it| output::warn(format_args!("{file:?}: {it}")));
             Ok(Ok(imported))
         }
         Err(problem) if problem.status >= SERVER_ERROR => Err(fail(problem)),

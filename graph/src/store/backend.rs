@@ -37,6 +37,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Does that in the form that is smallest and quickest to open.
     fn settle(&self) -> Result<()>;
 
+    /// Whether to buffer few writes, at the cost of more housekeeping.
+    fn set_frugal(&self, is_frugal: bool) -> Result<()>;
+
     /// Gives back the space of the rows that were deleted in a range.
     fn reclaim(&self, table: Table, keys: Range<Vec<u8>>) -> Result<()>;
 

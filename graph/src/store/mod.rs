@@ -112,6 +112,14 @@ impl Graph {
         self.0.backend.settle()
     }
 
+    /// For work that writes slowly, so that large buffers would only make its memory grow.
+    pub fn frugally<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.backend.set_frugal(true)?;
+        let done = work();
+        let restored = self.0.backend.set_frugal(false);
+        done.and_then(|done| restored.map(|()| done))
+    }
+
     pub fn source(&self, id: &str) -> Result<Option<Source>> {
         Ok(self.manifest().sources.get(id).map(|source| Source::clone(source)))
     }

@@ -19,6 +19,8 @@ const TABLES: [Table; 5] =
     [Table::Manifest, Table::Pages, Table::Objects, Table::Terms, Table::Loose];
 const MIB: usize = 1 << 20;
 const CACHE_BYTES: usize = 96 * MIB;
+const BUFFER_BYTES: usize = 32 * MIB;
+const FRUGAL_BUFFER_BYTES: usize = 4 * MIB;
 const COMPACTION_POLL: Duration = Duration::from_millis(10);
 const READ_ONLY_ATTEMPTS: usize = 50;
 
@@ -47,10 +49,10 @@ fn families() -> impl Iterator<Item = ColumnFamilyDescriptor> {
     TABLES.into_iter().map(move |table| {
         let (mut options, mut blocks) = (Options::default(), BlockBasedOptions::default());
         let (compression, block_bytes, buffer_bytes) = match table {
-            Table::Pages => (DBCompressionType::Zstd, 8 << 10, 32 * MIB),
-            Table::Terms => (DBCompressionType::Zstd, 16 << 10, 32 * MIB),
+            Table::Pages => (DBCompressionType::Zstd, 8 << 10, BUFFER_BYTES),
+            Table::Terms => (DBCompressionType::Zstd, 16 << 10, BUFFER_BYTES),
             // A trace reads one row of a block, for each of its nodes.
-            Table::Objects => (DBCompressionType::Lz4, 2 << 10, 32 * MIB),
+            Table::Objects => (DBCompressionType::Lz4, 2 << 10, BUFFER_BYTES),
             Table::Manifest | Table::Loose => (DBCompressionType::Lz4, 4 << 10, 2 * MIB),
         };
         if table == Table::Objects {
@@ -147,6 +149,14 @@ impl Backend for Rocks {
             thread::sleep(COMPACTION_POLL);
         }
         Ok(())
+    }
+
+    fn set_frugal(&self, is_frugal: bool) -> Result<()> {
+        let bytes = if is_frugal { FRUGAL_BUFFER_BYTES } else { BUFFER_BYTES }.to_string();
+        let set =
+            |table| self.db.set_options_cf(self.family(table), &[("write_buffer_size", &bytes)]);
+        let large = [Table::Pages, Table::Objects, Table::Terms];
+        large.into_iter().try_for_each(set).map_err(|error| self.folder.explain(error))
     }
 
     fn reclaim(&self, table: Table, keys: Range<Vec<u8>>) -> Result<()> {

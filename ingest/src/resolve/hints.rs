@@ -65,6 +65,9 @@ impl Resolver<'_> {
             (Inference::Exec, ..) => add(cause, effect, Op::Exec, span),
             (Inference::Transfer, Kind::Socket, _) => add(cause, effect, Op::Receive, span),
             (Inference::Transfer, _, Kind::Socket) => add(cause, effect, Op::Send, span),
+            (Inference::Transfer, Kind::Process, Kind::Process) => {
+                add(cause, effect, Op::Ptrace, span)
+            }
             (Inference::Transfer, Kind::Process, _) => add(cause, effect, Op::Write, span),
             (Inference::Transfer, ..) => add(cause, effect, Op::Read, span),
             (Inference::Same, ..) => {

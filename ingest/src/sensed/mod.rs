@@ -41,6 +41,7 @@ pub struct Sensed {
     pub tally: Tally,
     /// Why the rest of it could not be read.
     pub fault: Option<String>,
+    pub warning: Option<String>,
 }
 
 /// They are sorted and sent on, and too large to move.
@@ -73,6 +74,9 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
         let mut sorter =
             Sorter { given_host: how.host, waiting, load, tracee_host, first_host, sender, sensed };
         let outcome = sorter.take_all(&mut reader);
+        if matches!(outcome, Err(Error::Hosts(_))) {
+            sorter.waiting.clear();
+        }
         let mut sensed = sorter.finish();
         sensed.new_events = writer.join().unwrap_or_else(|panic| resume_unwind(panic))?;
         sensed.tally = reader.tally().clone();
@@ -144,6 +148,11 @@ impl Sorter<'_> {
         };
         let bytes: usize = reports.iter().map(|report| report.text_bytes()).sum();
         self.load = (self.load.0 - reports.len(), self.load.1 - bytes);
+        if *sensor == Sensor::Tracee && host.is_none() && self.given_host.is_none() {
+            self.sensed.warning = Some(format!(
+                "Tracee names no host in containers, so its events are taken as {DEFAULT_HOST}'s; give --host"
+            ));
+        }
         let host = self.given_host.or(host.as_deref()).unwrap_or(DEFAULT_HOST).to_owned();
         self.sensed.hosts.insert(host.clone());
         self.sender.send((*sensor, host, std::mem::take(reports))).is_ok()

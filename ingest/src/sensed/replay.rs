@@ -36,10 +36,13 @@ pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let behind = graph.sources_behind().into_iter();
-    let known = behind.filter_map(|source| Some((sensor_of(&source)?, source)));
-    let done: Vec<_> =
-        known.map(|(sensor, source)| one(graph, sensor, source)).collect::<Result<_>>()?;
-    if done.is_empty() { Ok(done) } else { graph.settle().map(|()| done) }
+    let known = Vec::from_iter(behind.filter_map(|source| Some((sensor_of(&source)?, source))));
+    if known.is_empty() {
+        return Ok(Vec::new());
+    }
+    let each = known.into_iter().map(|(sensor, source)| one(graph, sensor, source));
+    let done = graph.frugally(|| each.collect())?;
+    graph.settle().map(|()| done)
 }
 
 fn one(graph: &Graph, sensor: Sensor, old: Source) -> Result<Replayed> {

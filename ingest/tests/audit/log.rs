@@ -86,6 +86,7 @@ impl Log {
                 }
                 (56, [0x11, 0, 0], words.get(1).map_or(number(0), |_| number(1)))
             }
+            "adopts" => return self.process(number(0) as u32).ppid = pid,
             "session" => return self.process(pid).session = number(0) as u32,
             "login" => {
                 let (session, address) = (self.process(pid).session, words[0]);
@@ -107,6 +108,7 @@ impl Log {
                 more.push(self.item(words[0], if is_new { "CREATE" } else { "NORMAL" }));
                 let flags = match words[1] {
                     "<" => 0,
+                    "<cloexec" => 0o2000000,
                     ">" => 0o1101,
                     ">>" => 0o2001,
                     _ => 0o2000001,
@@ -138,6 +140,7 @@ impl Log {
                 let syscall = syscall.iter().find(|(name, _)| *name == verb).unwrap().1;
                 (syscall, [number(0), 0, 0], words.get(2).map_or(0, |_| number(2)))
             }
+            "clone-range" => (16, [number(0), 0x4020_940d, 0], 0),
             "socket" => (41, [2, 1, 0], number(0)),
             "read" => (0, [number(0), 0, 9], 9),
             "write" => (1, [number(0), 0, 9], 9),

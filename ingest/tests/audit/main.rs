@@ -1,7 +1,9 @@
 //! Audit logs, from their text to the traces in them.
 
 mod again;
+mod damage;
 mod flows;
+mod inferred;
 mod log;
 mod thin;
 

@@ -6,6 +6,7 @@ mod pieces;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use crate::json::{self, Parsed};
 use crate::{Format, Report};
 
 const MAX_UNREADABLE_BYTES: u64 = 64 << 20;
+const ESCAPE: u8 = 0x1b;
 const MAX_SHOWN_LINES: usize = 5;
 const MAX_HOST_BYTES: usize = 255;
 const BAD_TIME: &str = "a time that cannot be";
@@ -128,7 +130,9 @@ impl<R: Read> Reader<R> {
         let line = self.pieces.line;
         self.parser.line = line;
         let is_used = match self.pieces.next().map_err(|cause| Error::Broken { line, cause })? {
-            Some(Piece::Line { text, is_ended }) => self.parser.text(text, is_ended, None)?,
+            Some(Piece::Line { text, is_ended }) => {
+                self.parser.text(&plain(text), is_ended, None)?
+            }
             Some(Piece::Object(object)) => self.parser.object(&object)?,
             Some(Piece::Bad(reason)) => self.parser.skip(reason),
             Some(Piece::Blank) => false,
@@ -236,6 +240,23 @@ impl Parser {
             }
         }
     }
+}
+
+/// Without the header that tar puts before a file's first line, and the colours of `grep`. Audit itself
+/// writes neither a zero byte nor an escape.
+fn plain(line: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr2(0, ESCAPE, line).is_none() {
+        return line.into();
+    }
+    let is_after_header = memchr::memmem::find(line, b"\0ustar").is_some();
+    let start = memchr::memrchr(0, line).filter(|_| is_after_header).map_or(0, |last| last + 1);
+    let mut parts = line[start..].split(|&byte| byte == ESCAPE);
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.flat_map(|part| {
+        let end = part.iter().position(|byte| !b"[;0123456789".contains(byte));
+        &part[end.filter(|&end| b"mK".contains(&part[end])).map_or(0, |end| end + 1)..]
+    });
+    first.iter().chain(rest).copied().collect()
 }
 
 /// Until the year 2200, which leaves room to add to it.

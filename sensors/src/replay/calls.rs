@@ -20,6 +20,7 @@ const F_DUPFD: u32 = 0;
 const F_SETFD: u32 = 2;
 const F_DUPFD_CLOEXEC: u32 = 1030;
 const FICLONE: u32 = 0x4004_9409;
+const FICLONERANGE: u32 = 0x4020_940d;
 const FIONCLEX: u32 = 0x5450;
 const FIOCLEX: u32 = 0x5451;
 const CLOSE_RANGE_CLOEXEC: u64 = 4;
@@ -134,6 +135,7 @@ impl Turn<'_> {
             Splice if result > 0 => self.copy(first, third),
             Tee if result > 0 => self.copy(first, second),
             Ioctl if second as u32 == FICLONE => self.copy(third, first),
+            Ioctl if second as u32 == FICLONERANGE => self.copy_from_any(first),
             Vmsplice if result > 0 => {
                 let is_written = self.slot(first).can_write;
                 self.transfer_at(first, is_written);

@@ -4,10 +4,11 @@ use backtrail_event::{BootNs, Hole, Holes, Loss};
 
 use crate::kinds::Kinds;
 use crate::order::{Seam, Step};
-use crate::{Notice, Sensor, Syscall};
+use crate::{Notice, Report, Sensor, Syscall};
 
 const MISSING: &str =
     "audit events are missing: they were lost, filtered out, or are in a log that was not imported";
+const TORN: &str = "an audit event lacks the record of its call or of its file";
 const LOST: &str = "the sensor reported that it lost events";
 const STOPPED: &str = "the sensor was stopped";
 const REBOOTED: &str = "the host started again, and the log does not show it shutting down";
@@ -31,7 +32,8 @@ const UNSEEN: [(Kinds, &str); 15] = [
 ];
 
 const AUDIT: &str = "audit shows only the users, files and calls that its rules name. It does not show \
-    descriptors sent over sockets, what is typed into a terminal, or which of two calls on one file in \
+    descriptors sent over sockets, what is typed into a terminal, the ends of a connection through NAT, \
+    which process a pid under a container's /proc means, or which of two calls on one file in \
     the same few milliseconds took effect first. Its files are other nodes than the same files in \
     later recordings";
 const OTHER_SENSOR: &str = "shows only the events that its policies name, and as a rule knows a \
@@ -59,6 +61,28 @@ pub struct Coverage {
     pub(super) has_inferred: bool,
     pub(super) has_unknown_descriptors: bool,
     pub(super) has_forgotten_files: bool,
+}
+
+/// Its other records keep its serial, so that leaves no hole.
+fn is_torn(report: &Report) -> bool {
+    use Syscall::*;
+    report.serial.is_some()
+        && match report.call {
+            None => {
+                report.actor.is_none()
+                    && (!report.items.is_empty()
+                        || report.arguments.is_some()
+                        || report.address.is_some()
+                        || report.extra.is_some())
+            }
+            Some(call) => {
+                matches!(
+                    call.syscall,
+                    Open | Openat | Openat2 | Creat | Rename | Renameat | Link | Linkat
+                ) && call.result >= Some(0)
+                    && report.items.is_empty()
+            }
+        }
 }
 
 impl Coverage {
@@ -97,6 +121,9 @@ impl Coverage {
             Some(Seam::Reboot) if std::mem::take(&mut self.is_shutting_down) => self.stopped = None,
             Some(Seam::Reboot) => add(before, None, REBOOTED),
             None => {}
+        }
+        if is_torn(report) {
+            add(before, None, TORN);
         }
         let is_ring = report.call.is_some_and(|call| call.syscall == Syscall::IoUringEnter);
         match report.notice {

@@ -21,6 +21,8 @@ struct Known {
 struct Named {
     key: Key,
     has_inode: bool,
+    /// With which it was last found.
+    inode: Option<Inode>,
     told: Option<BootNs>,
 }
 
@@ -56,7 +58,16 @@ impl Files {
             }
         };
         let has_inode = inode.is_some() || named.is_some_and(|named| named.has_inode);
-        (key, self.give(path, key, has_inode, now))
+        let last = inode.or(named.and_then(|named| named.inode));
+        let is_news = self.give(path, key, has_inode, now);
+        self.paths.entry(path).and_modify(|named| named.inode = last);
+        (key, is_news)
+    }
+
+    /// The file that `path` had with this number on another device. Disks can be renumbered at boot.
+    pub fn on_other_device(&self, path: Key, inode: Inode) -> Option<Key> {
+        let named = self.paths.get(&path)?;
+        named.inode.filter(|old| old.number == inode.number && *old != inode).map(|_| named.key)
     }
 
     /// The file that has been found at `path`, if its inode has not.
@@ -82,12 +93,13 @@ impl Files {
 
     /// Returns whether that is news.
     pub fn give(&mut self, path: Key, key: Key, has_inode: bool, now: BootNs) -> bool {
-        let named = self.paths.entry(path).or_insert(Named { key, has_inode, told: None });
+        let named =
+            self.paths.entry(path).or_insert(Named { key, has_inode, inode: None, told: None });
         let is_stale = |told: BootNs| now.0 - told.0 > TELL_EVERY_NS;
         let is_news =
             (named.key, named.has_inode) != (key, has_inode) || named.told.is_none_or(is_stale);
         if is_news {
-            *named = Named { key, has_inode, told: Some(now) };
+            *named = Named { key, has_inode, inode: None, told: Some(now) };
         }
         is_news
     }
@@ -96,7 +108,10 @@ impl Files {
     pub fn take_away(&mut self, path: Key, next: Key) {
         match self.paths.get(&path) {
             Some(Named { has_inode: true, .. }) => drop(self.paths.remove(&path)),
-            _ => drop(self.paths.insert(path, Named { key: next, has_inode: false, told: None })),
+            _ => drop(
+                self.paths
+                    .insert(path, Named { key: next, has_inode: false, inode: None, told: None }),
+            ),
         }
     }
 

@@ -4,6 +4,7 @@
 //! end with their descriptors only where both closes and dups are logged.
 
 use backtrail_event::{BootNs, Inference, Key};
+use foldhash::HashSet;
 
 use super::descriptors::{Object, Slot};
 use super::roster::Process;
@@ -23,18 +24,31 @@ pub(super) struct Holding {
     since: BootNs,
 }
 
+/// Puts those that only `other` has first, as the older ones.
+pub(super) fn fill(holdings: &mut Vec<Holding>, other: &[Holding]) {
+    let known = HashSet::from_iter(holdings.iter().map(|held| (held.key, held.is_written)));
+    let new = other.iter().filter(|held| !known.contains(&(held.key, held.is_written)));
+    holdings.splice(..0, new.copied());
+}
+
 impl Process {
     fn has_whole_table(&self, all_kinds: Kinds) -> bool {
         self.kinds.has(Kinds::CLOSE) && all_kinds.has(Kinds::DUP)
     }
 
     /// After a fork or an exec, once the table is its own.
-    pub(super) fn inherit_holdings(&mut self, from: &[Holding], all_kinds: Kinds, since: BootNs) {
+    pub(super) fn inherit_holdings(
+        &mut self,
+        from: &[Holding],
+        all_kinds: Kinds,
+        since: BootNs,
+        is_exec: bool,
+    ) {
         let is_whole = self.has_whole_table(all_kinds);
         // What the parent has read reaches the child in any case.
         let passes = |held: &&Holding| match is_whole {
             true => self.table.leads_to(held.key),
-            false => held.is_written || !held.is_cloexec,
+            false => held.is_written || !held.is_cloexec || !is_exec,
         };
         let limit = if is_whole { MAX_HELD } else { MAX_INHERITED };
         let latest = from.iter().rev().filter(passes).take(limit);

@@ -123,7 +123,7 @@ impl<'a> Turn<'a> {
         if is_told {
             self.me.table.close_on_exec();
         }
-        self.me.inherit_holdings(&holdings, self.host.all_kinds, now);
+        self.me.inherit_holdings(&holdings, self.host.all_kinds, now, true);
     }
 
     /// Each with the descriptor from which its name starts.

@@ -7,12 +7,14 @@ mod coverage;
 mod datagrams;
 mod descriptors;
 mod files;
+mod forks;
 mod holdings;
 mod images;
 mod logins;
 mod opens;
 mod pairing;
 mod processes;
+mod procfs;
 mod roster;
 mod sockets;
 mod transfers;
@@ -26,6 +28,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::clock::Clock;
 pub use self::coverage::Coverage;
 use self::files::Files;
+use self::forks::Forks;
 pub use self::images::UNNUMBERED;
 use self::logins::Logins;
 use self::pairing::Pairing;
@@ -45,6 +48,7 @@ pub struct Replay {
 struct Host {
     clock: Clock,
     roster: Roster,
+    unclaimed: Forks,
     files: Files,
     pairing: Pairing,
     logins: Logins,
@@ -82,6 +86,7 @@ impl Replay {
         let host = Host {
             clock,
             roster,
+            unclaimed: Forks::new(),
             files,
             pairing,
             logins,
@@ -146,7 +151,7 @@ impl Host {
         while let Some(mut process) = self.roster.take_any() {
             self.leave(&mut process);
         }
-        (self.roster, self.pairing, self.logins) = Default::default();
+        (self.roster, self.unclaimed, self.pairing, self.logins) = Default::default();
     }
 
     fn new_key(&mut self, kind: Kind) -> Key {

@@ -60,18 +60,6 @@ fn name_in(folder: &[u8], text: &[u8], root: Path) -> Name {
     Name { folder: Path { bytes, is_cut, ..root }, text: text.to_vec() }
 }
 
-/// The descriptor that a name such as `/dev/stdout` stands for.
-fn descriptor_named(name: &[u8]) -> Option<i32> {
-    let streams = [&b"/dev/stdin"[..], b"/dev/stdout", b"/dev/stderr"];
-    let folders = [&b"/dev/fd/"[..], b"/proc/self/fd/", b"/proc/thread-self/fd/"];
-    match streams.iter().position(|&stream| stream == name) {
-        Some(descriptor) => Some(descriptor as i32),
-        None => {
-            str::from_utf8(folders.iter().find_map(|&at| name.strip_prefix(at))?).ok()?.parse().ok()
-        }
-    }
-}
-
 impl Host {
     /// A report that has lost its call still shows that these were there.
     pub(super) fn take_orphan(&mut self, report: &Report) {
@@ -114,7 +102,12 @@ impl Turn<'_> {
 
     /// The file that a name led to, which is told if it is news.
     pub(super) fn file(&mut self, name: Name, inode: Option<Inode>, follows_symlink: bool) -> Key {
-        let (key, is_news) = self.host.files.find(self.path_key(&name), inode, self.host.clock.now);
+        let (path, now) = (self.path_key(&name), self.now());
+        let before = inode.and_then(|inode| self.host.files.on_other_device(path, inode));
+        let (key, is_news) = self.host.files.find(path, inode, now);
+        if let Some(before) = before.filter(|&before| before != key) {
+            self.host.infer([before, key], Inference::Same, [now; 2]);
+        }
         self.host.coverage.has_forgotten_files = self.host.files.has_forgotten;
         if is_news && !name.text.is_empty() {
             let inode = inode.map(|inode| inode.number);
@@ -161,13 +154,8 @@ impl Turn<'_> {
     }
 
     pub(super) fn object(&mut self, from: i32, item: &Item) -> Object {
-        if let Some(descriptor) = descriptor_named(&item.name) {
-            match self.me.table.get(descriptor) {
-                Some(slot) if !matches!(slot.object, Object::Unknown(_)) => {
-                    return slot.object.clone();
-                }
-                _ => {}
-            }
+        if let Some(object) = self.behind_proc(&item.name) {
+            return object;
         }
         let (name, (major, minor)) = (self.name(from, &item.name), item.rdev);
         let keys = match (item.mode & TYPE_MASK, item.inode) {

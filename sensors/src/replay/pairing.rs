@@ -64,6 +64,8 @@ struct Queues {
 pub(super) struct Pairing {
     sides: HashMap<Side, Queues>,
     doors: HashSet<Door>,
+    /// The latest connects and accepts that found no other end on their own side.
+    strays: [VecDeque<(Option<Side>, End)>; 2],
 }
 
 fn push<T>(queue: &mut VecDeque<T>, item: T) {
@@ -75,7 +77,42 @@ fn is_within(end: &End, now: BootNs, ns: u64) -> bool {
     now.0.saturating_sub(end.time.0) <= ns
 }
 
+/// As a container and its bridge are.
+fn are_neighbours(one: IpAddr, other: IpAddr) -> bool {
+    one != other
+        && match (one, other) {
+            (IpAddr::V4(a), IpAddr::V4(b)) => a.is_private() && a.octets()[..2] == b.octets()[..2],
+            (IpAddr::V6(a), IpAddr::V6(b)) => {
+                a.is_unique_local() && a.segments()[..4] == b.segments()[..4]
+            }
+            _ => false,
+        }
+}
+
 impl Pairing {
+    /// The ends on other sides that may be of the same connection. An accept may not ask for its side.
+    pub fn across(&mut self, side: Option<Side>, own: End, is_accepted: bool) -> Vec<Key> {
+        let fits = |&&other: &&(Option<Side>, End)| {
+            let [(to, connect), (from, accept)] =
+                if is_accepted { [other, (side, own)] } else { [(side, own), other] };
+            let is_unheard = connect.door.is_none_or(|door| !self.doors.contains(&door));
+            (accept.door == connect.door || (accept.door.is_none() && is_unheard))
+                && match (to, from) {
+                    (Some(Side::Unix), None) => true,
+                    (Some(Side::Address(_)), None) => accept.door.is_some(),
+                    (Some(Side::Address(to)), Some(Side::Address(from))) => {
+                        are_neighbours(to, from)
+                    }
+                    _ => false,
+                }
+        };
+        let others = self.strays[usize::from(!is_accepted)].iter().rev();
+        let recent = others.take_while(|(_, end)| is_within(end, own.time, USUAL_WAIT_NS));
+        let keys = recent.filter(fits).take(MAX_DOUBTED).map(|(_, end)| end.key).collect();
+        push(&mut self.strays[usize::from(is_accepted)], (side, own));
+        keys
+    }
+
     fn queues(&mut self, side: Side, now: BootNs) -> &mut Queues {
         if self.sides.len() > MAX_SIDES {
             self.sides.retain(|side, _| !matches!(side, Side::Address(_)));

@@ -2,15 +2,14 @@
 
 use backtrail_event::{BootNs, Hint, Inference, Key, Kind, Owner, Path, What};
 
+use super::forks::{self, Unclaimed};
 use super::images::NO_ID;
-use super::roster::{Process, Standing, Unclaimed};
-use super::{Host, Turn};
+use super::roster::{Process, Standing};
+use super::{Host, Turn, holdings};
 use crate::kinds::Kinds;
 use crate::{Actor, Call, Notice, Report, Syscall};
 
 const CLONE_THREAD: u64 = 0x10000;
-const MAX_UNCLAIMED: usize = 16;
-const MAX_ANCESTORS: usize = 8;
 const SECOND_NS: u64 = 1_000_000_000;
 /// A pid is not given to another process this soon.
 const SURELY_SAME_NS: u64 = 10 * SECOND_NS;
@@ -48,7 +47,7 @@ impl Host {
         }
         let mut process = Process::new(self.new_key(Kind::Process), actor.pid, Standing::New, now);
         process.ppid = actor.ppid;
-        self.inherit(&mut process, actor);
+        self.inherit(&mut process, actor, is_exec(report));
         self.adopt(&mut process, actor);
         Some(process)
     }
@@ -62,8 +61,7 @@ impl Host {
             return true;
         };
         // An orphan goes to one of its ancestors.
-        let ancestors = std::iter::successors(Some(old), |&pid| self.roster.find(pid)?.ppid);
-        let is_adopted = new == 1 || ancestors.take(MAX_ANCESTORS).any(|pid| pid == new);
+        let is_adopted = new == 1 || self.roster.ancestors(Some(old)).any(|pid| pid == new);
         let is_recent = self.clock.now.0 < known.last.0.saturating_add(SURELY_SAME_NS);
         match is_exec(report) {
             true => is_adopted && (is_recent || known.was_forked),
@@ -72,23 +70,34 @@ impl Host {
     }
 
     /// Gives a process whose fork was not followed the descriptors that it may have had from its parent.
-    fn inherit(&mut self, child: &mut Process, actor: &Actor) {
-        let Some(parent) = actor.ppid.and_then(|ppid| self.roster.find(ppid)) else { return };
-        let now = self.clock.now;
-        let own = parent.unclaimed.iter().rfind(|fork| fork.pid == child.pid);
-        // In a pid namespace, a fork returns another pid than the child has in the log.
-        let is_recent = |fork: &&Unclaimed| now.0 < fork.time.0.saturating_add(SURELY_SAME_NS);
-        let mut others = parent.unclaimed.iter().rev().filter(is_recent).peekable();
-        let is_older = parent.kinds.has(Kinds::FORK) && others.peek().is_none();
-        match own {
-            Some(fork) => child.table = fork.table.clone(),
-            None if is_older => return,
-            None => {
-                child.table = parent.table.clone();
-                others.for_each(|fork| child.table.fill_from(&fork.table));
+    fn inherit(&mut self, child: &mut Process, actor: &Actor, is_exec: bool) {
+        let (now, mut holdings) = (self.clock.now, Vec::new());
+        let parent = actor.ppid.and_then(|ppid| self.roster.find(ppid));
+        let (mut sources, mut is_explained) = (Vec::new(), false);
+        if let Some(parent) = parent {
+            let all = parent.unclaimed.iter().rev();
+            is_explained = forks::explain(&parent.unclaimed, child.pid, now);
+            if let Some(own) = all.clone().find(|fork| fork.pid == child.pid) {
+                (child.table, holdings) = (own.table.clone(), own.holdings.clone());
+            } else {
+                sources.extend(all.filter(|fork| fork.is_recent(now)).cloned());
+                // Otherwise it is older than the parent's part of the log.
+                if !sources.is_empty() || !parent.kinds.has(Kinds::FORK) {
+                    (child.table, holdings) = (parent.table.clone(), parent.holdings.clone());
+                }
             }
         }
-        child.inherit_holdings(&parent.holdings, self.all_kinds, now);
+        let is_unlike = !is_exec && parent.is_some_and(|parent| parent.exe != actor.exe);
+        if !is_explained || is_unlike {
+            let others = forks::of_orphan(&self.unclaimed, actor, is_exec, now);
+            child.forks.extend(others.iter().map(|fork| (fork.parent, fork.time)));
+            sources.splice(..0, others);
+        }
+        for fork in sources {
+            child.table.fill_from(&fork.table);
+            holdings::fill(&mut holdings, &fork.holdings);
+        }
+        child.inherit_holdings(&holdings, self.all_kinds, now, is_exec);
     }
 
     /// Notes that `child` may have been forked by its present parent, at any time until now.
@@ -164,9 +173,17 @@ impl Turn<'_> {
         let is_free = || roster.find(child).is_none_or(|other| other.has_ended);
         // The number may be a thread's, or one in a namespace that is another process's in the log.
         if !parent_of_child.is_some_and(|ppid| ppid == self.me.pid || is_free()) {
-            let (parent, table) = (self.me.key, self.me.table.clone());
-            self.me.unclaimed.push_back(Unclaimed { pid: child, parent, time: now, table });
-            self.me.unclaimed.drain(..self.me.unclaimed.len().saturating_sub(MAX_UNCLAIMED));
+            let fork = Unclaimed {
+                pid: child,
+                parent: self.me.key,
+                time: now,
+                exe: self.me.exe.clone(),
+                ancestors: roster.ancestors(self.me.ppid).collect(),
+                table: self.me.table.clone(),
+                holdings: self.me.holdings.clone(),
+                is_explained: false.into(),
+            };
+            fork.add_to(&mut self.me.unclaimed, &mut self.host.unclaimed);
             return;
         }
         if let Some(mut other) = self.host.roster.take(child) {
@@ -174,7 +191,7 @@ impl Turn<'_> {
         }
         let mut process = self.me.child(self.host.new_key(Kind::Process), child, now);
         process.was_forked = true;
-        process.inherit_holdings(&self.me.holdings, self.host.all_kinds, now);
+        process.inherit_holdings(&self.me.holdings, self.host.all_kinds, now, false);
         let owner = Owner { pid: child, inner_pid: None, ..self.owner() };
         let entered = self.host.clock.begun_by(self.report.time_ns);
         self.emit(What::Fork { child: process.key, entered, owner });

@@ -8,10 +8,12 @@ use backtrail_event::{BootNs, Context, Key};
 use foldhash::HashMap;
 
 use super::descriptors::Table;
+use super::forks::Forks;
 use super::holdings::Holding;
 use crate::kinds::Kinds;
 use crate::{Actor, Text};
 
+const MAX_ANCESTORS: usize = 8;
 const MAX_LIVE: usize = 20_000;
 /// Up to twice as many are remembered.
 const MAX_RETIRED: usize = 100_000;
@@ -27,14 +29,6 @@ pub(super) enum Standing {
     /// It has a node, and what its image is has been forgotten.
     Retired,
     Described,
-}
-
-/// A child that has not been heard of since its fork.
-pub(super) struct Unclaimed {
-    pub pid: u32,
-    pub parent: Key,
-    pub time: BootNs,
-    pub table: Table,
 }
 
 pub(super) struct Process {
@@ -62,7 +56,7 @@ pub(super) struct Process {
     pub is_session_root: bool,
     pub table: Table,
     pub holdings: Vec<Holding>,
-    pub unclaimed: VecDeque<Unclaimed>,
+    pub unclaimed: Forks,
     /// The calls that are known to be logged for it, and for which rules and users that is known.
     pub kinds: Kinds,
     kinds_for: (u64, Option<u32>, Option<u32>),
@@ -89,7 +83,7 @@ impl Process {
             is_session_root: false,
             table: Table::new(key),
             holdings: Vec::new(),
-            unclaimed: VecDeque::new(),
+            unclaimed: Forks::new(),
             kinds: Kinds::default(),
             kinds_for: Default::default(),
         })
@@ -137,6 +131,11 @@ pub(super) struct Roster {
 impl Roster {
     pub fn find(&self, pid: u32) -> Option<&Process> {
         self.live.get(&pid).map(|process| &**process)
+    }
+
+    /// From `parent` up.
+    pub fn ancestors(&self, parent: Option<u32>) -> impl Iterator<Item = u32> {
+        std::iter::successors(parent, |&pid| self.find(pid)?.ppid).take(MAX_ANCESTORS)
     }
 
     pub fn take(&mut self, pid: u32) -> Option<Box<Process>> {

@@ -201,11 +201,15 @@ impl Turn<'_> {
         let own = End { key: by_ends.unwrap_or(key(kind, [socket.id.0])), door, time: now };
         let side = ip(&socket.peer).map_or(Side::Loopback, |peer| peer.ip().into());
         let side = if socket.is_unix { Side::Unix } else { side };
-        let pairs = match is_accepted {
+        let mut pairs = match is_accepted {
             _ if by_ends.is_some() => Default::default(),
             true => self.host.pairing.accept(side, own),
             false => self.host.pairing.connect(side, own, BootNs(self.report.time_ns)),
         };
+        if pairs.sure.is_none() && by_ends.is_none() {
+            let side = (socket.is_unix || socket.peer.is_some()).then_some(side);
+            pairs.doubted.extend(self.host.pairing.across(side, own, is_accepted));
+        }
         let End { key, time, .. } = pairs.sure.unwrap_or(own);
         // A connection begins with its connect, which had begun before an accept that ended first.
         socket.since = if pairs.sure.is_some() && !is_accepted { BootNs(time.0 - 1) } else { time };

@@ -1,6 +1,6 @@
 //! Data on the move: reads, writes, copies, mappings, and reaching into other processes.
 
-use backtrail_event::{BootNs, Hint, Key, Kind, Range, What};
+use backtrail_event::{BootNs, Hint, Inference, Key, Kind, Range, What};
 
 use super::descriptors::{Object, Slot};
 use super::sockets::Shared;
@@ -100,6 +100,18 @@ impl Turn<'_> {
             (Some(_), None) => self.transfer(&source, false),
             (None, _) => self.transfer(&destination, true),
         }
+    }
+
+    /// The source is in the caller's memory, and may be any file that it has open for reading.
+    pub(super) fn copy_from_any(&mut self, to: i32) {
+        let start = self.host.clock.begun_by(self.report.time_ns);
+        let slots =
+            self.me.table.open_in(0..=i32::MAX).into_iter().filter_map(|it| self.me.table.get(it));
+        let keys = slots.filter(|slot| slot.can_read).filter_map(|slot| slot.object.keys());
+        for [key, _] in keys.filter(|[key, _]| key.kind() == Some(Kind::File)) {
+            self.host.infer([key, self.me.key], Inference::Transfer, [start, self.host.clock.now]);
+        }
+        self.transfer_at(to, true);
     }
 
     pub(super) fn pipe(&mut self, [read, written]: [i32; 2], is_cloexec: bool) {

@@ -155,6 +155,13 @@ fn each_json_sensor_leads_from_a_file_to_its_source() {
 }
 
 #[test]
+fn tracee_events_without_a_host_get_a_warning() {
+    let scene = Scene::default();
+    let output = scene.shell(&format!("sed s/web1// {SEEDS}/tracee/copy.jsonl | $B import -"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("give --host"), "{output:?}");
+}
+
+#[test]
 fn a_server_takes_logs() {
     let scene = with_log("unix_socket");
     let server = Server::start(&scene);
