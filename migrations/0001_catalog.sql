@@ -44,7 +44,8 @@ CREATE INDEX alerts_by_time ON alerts (received);
 CREATE INDEX alerts_by_incident ON alerts (incident);
 CREATE INDEX alerts_to_try ON alerts (next_try) WHERE next_try IS NOT NULL;
 
--- The nodes of each story. A weight is 2 for its subject, 1 for a root cause, and else 0.
+-- The nodes of each story. A weight is 2 for its subject, 1 for a root cause or an unchanged file
+-- that is its subject, and else 0.
 CREATE TABLE story_nodes (
     node TEXT NOT NULL,
     weight BIGINT NOT NULL,

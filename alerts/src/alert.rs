@@ -70,7 +70,7 @@ impl Severity {
 
     /// By the words of syslog, and those of most other tools.
     pub(crate) fn named(word: Option<String>) -> Self {
-        match word.unwrap_or_default().to_lowercase().as_str() {
+        match word.unwrap_or_default().trim().to_lowercase().as_str() {
             "emergency" | "alert" | "critical" | "fatal" | "page" => Self::Critical,
             "error" | "high" | "major" => Self::High,
             "warning" | "warn" | "medium" => Self::Medium,

@@ -19,6 +19,7 @@ const GUARDED: &str = "/api/";
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const FAILURES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const MAX_REMEMBERED_ADDRESSES: usize = 10_000;
+const SECRET_DIGITS: usize = 64;
 const MAX_LOGGED_BYTES: usize = 4096;
 
 pub(crate) struct Rates {
@@ -98,16 +99,24 @@ async fn identify(
     ))
 }
 
+/// Without any token that is in it.
+fn masked(address: &str) -> String {
+    let mut parts = address.split("bt_");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| {
+        let rest = part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit());
+        match part.len() - rest.len() {
+            SECRET_DIGITS.. => format!("{text}bt_...{rest}"),
+            _ => format!("{text}bt_{part}"),
+        }
+    })
+}
+
 /// It is logged before it runs, so a client cannot stay out of the log by hanging up.
 async fn admit(service: &Service, mut request: Request, token: Token, is_allowed: bool) -> Request {
     let address =
         request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
-    let pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
-    let query =
-        Vec::from_iter(pairs.filter(|pair| !pair.contains("=bt_") && !pair.starts_with("token=")))
-            .join("&");
-    let mut path =
-        format!("{}{}{query}", request.uri().path(), if query.is_empty() { "" } else { "?" });
+    let mut path = masked(request.uri().path_and_query().map_or("", |both| both.as_str()));
     path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
     // What sensors send is in the store.
     if !is_allowed || token.role != Role::Sensor {

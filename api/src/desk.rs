@@ -95,8 +95,11 @@ impl Desk {
         self.has_work.notify_one();
         let mut all = Vec::new();
         for (received, is_new) in alerts.into_iter().zip(are_new) {
+            let is_settled = !is_new && self.catalog.is_settled(&received.id).await?;
             let enriched = match may_read {
-                true if start.elapsed() < PATIENCE => self.attempt(&received.id).await?,
+                true if !is_settled && start.elapsed() < PATIENCE => {
+                    self.attempt(&received.id).await?
+                }
                 true => self.linked(self.catalog.alert(&received.id).await?),
                 false => Enriched::unseen(received, now),
             };

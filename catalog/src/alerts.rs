@@ -98,6 +98,13 @@ impl Catalog {
         Ok(rows.into_iter().map(|(id, next)| (id, time(next))).collect())
     }
 
+    /// Whether it has a match that is not to be tried again.
+    pub async fn is_settled(&self, id: &str) -> Result<bool> {
+        let text =
+            "SELECT id FROM alerts WHERE id = $1 AND status = 'matched' AND next_try IS NULL";
+        Ok(!self.rows::<(String,)>(sql!(text, id)).await?.is_empty())
+    }
+
     /// For when there is more to find.
     pub async fn hasten_alerts(&self) -> Result<()> {
         self.change(vec![sql!("UPDATE alerts SET next_try = $1 WHERE next_try > $1", now())])
@@ -116,8 +123,10 @@ impl Catalog {
         let _turn = self.grouping.lock().await;
         let (mut alert, mut changes) = (self.alert(id).await?, Vec::new());
         if !finding.matches.is_empty() {
+            let is_new =
+                alert.finding.matches.first().is_none_or(|old| old.id != finding.matches[0].id);
             (alert.status, alert.finding) = (Status::Matched, finding);
-            alert.incident = Some(self.group(&alert, &mut changes).await?);
+            alert.incident = Some(self.group(&alert, is_new, &mut changes).await?);
         } else if alert.status != Status::Matched {
             (alert.status, alert.finding) =
                 (next_try.map_or(Status::Unmatched, |_| Status::Waiting), finding);

@@ -1,11 +1,12 @@
-//! Groups alerts. Two belong together if their stories share a root cause, or one's subject is in the
-//! other's story.
+//! Groups alerts. Two belong together if their stories share a root cause, or each has the other's
+//! subject. A subject that was written or sent to ties them by itself: unlike a daemon or a setting, it is
+//! no part of every story. An unchanged file ties only the alerts that are about it.
 
 use std::collections::BTreeSet;
 
 use backtrail_alerts::{Alert, Enriched};
-use backtrail_graph::Time;
 use backtrail_graph::query::Node;
+use backtrail_graph::{Kind, NodeId, Time};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -74,28 +75,42 @@ impl Catalog {
         incident(self.rows(sql!(text, id)).await?.pop().ok_or(Error::Missing("incident"))?)
     }
 
-    /// Returns the alert's incident. All that its story ties together become the oldest of them.
+    /// Returns the alert's incident. All that its story ties together become the oldest of them. With a new
+    /// subject, it leaves the others that it was with.
     pub(crate) async fn group(
         &self,
         alert: &Enriched,
+        has_new_subject: bool,
         changes: &mut Vec<Statement>,
     ) -> Result<String> {
         let (id, story) = (&*alert.id, alert.finding.story.as_ref());
-        let own =
-            sql!("SELECT created, id FROM incidents WHERE id = $1", alert.incident.as_deref());
+        let text = "SELECT created, id FROM incidents i WHERE id = $1
+            AND ($2 = 0 OR (SELECT COUNT(*) FROM alerts WHERE incident = i.id) = 1)";
+        let own = sql!(text, alert.incident.as_deref(), usize::from(has_new_subject));
         let mut tied = BTreeSet::<(i64, String)>::from_iter(self.rows(own).await?);
         changes.push(sql!("DELETE FROM story_nodes WHERE alert = $1", id));
         let weighed = story.into_iter().flat_map(|story| {
-            story.nodes.iter().map(|Node { id, .. }| match story.roots.contains(id) {
-                true => (id, SUBJECT),
-                false => (id, usize::from(story.root_causes.contains(id))),
+            story.nodes.iter().map(|Node { id, kind, .. }| {
+                let is_fed = story.edges.iter().any(|edge| Some(edge.effect) == NodeId::parse(id));
+                let weight = match story.roots.contains(id) {
+                    true if is_fed || *kind != Kind::File => SUBJECT,
+                    is_root => usize::from(is_root || story.root_causes.contains(id)),
+                };
+                (id, weight, usize::from(is_fed && *kind != Kind::Process))
             })
         });
-        for (node, weight) in Vec::from_iter(weighed) {
+        let weighed = Vec::from_iter(weighed);
+        let subject = weighed.iter().find(|it| it.1 == SUBJECT).map(|it| it.0.as_str());
+        for (node, weight, is_telling) in weighed {
             let text =
                 "SELECT DISTINCT i.created, i.id FROM story_nodes n JOIN alerts a ON a.id = n.alert
-                JOIN incidents i ON i.id = a.incident WHERE n.node = $1 AND n.weight >= $2";
-            tied.extend(self.rows::<(i64, String)>(sql!(text, &**node, SUBJECT - weight)).await?);
+                JOIN incidents i ON i.id = a.incident WHERE n.node = $1 AND n.weight > 0 AND a.id <> $2
+                AND ($3 > 0 OR (n.weight = 2 AND $4 IS NOT NULL
+                    AND ($5 = 1 OR EXISTS (SELECT 1 FROM story_nodes WHERE alert = a.id AND node = $4))))";
+            tied.extend(
+                self.rows::<(i64, String)>(sql!(text, &**node, id, weight, subject, is_telling))
+                    .await?,
+            );
             changes.push(sql!("INSERT INTO story_nodes VALUES ($1, $2, $3)", &**node, weight, id));
         }
         let kept = tied.pop_first().map_or_else(random_hex::<6>, |(_, oldest)| oldest);

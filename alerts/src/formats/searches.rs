@@ -55,5 +55,5 @@ pub(super) fn alertmanager(alert: &Fields<'_>) -> Parsed<(Alert, Value)> {
         host: labels.text(&["host", "hostname", "nodename", "node"])?.or(instance),
         ..clues(&Fields::new(&both.into(), String::new()))?
     };
-    Ok((read, json!([labels.value, time])))
+    Ok((read, json!([labels.value, time, alert.value["fingerprint"]])))
 }

@@ -21,6 +21,8 @@ const NEAR_NS: [u64; 2] = [2 * SECOND_NS, 30 * SECOND_NS];
 const CANDIDATES: usize = 500;
 const LIKELY: f64 = 0.4;
 const SURE: f64 = 0.6;
+/// Many processes use one file.
+const WITHOUT_PROCESS: f64 = 0.5;
 const MATCHES_OF_KIND: usize = 3;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 const STORY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +41,7 @@ pub struct Outcome {
     pub finding: Finding,
     /// More events are unlikely to change it.
     pub is_final: bool,
-    /// Its host is being recorded, and the store has yet to reach the alert's time.
+    /// The store has yet to reach the alert's time, and its host is being recorded or its match is weak.
     pub is_early: bool,
 }
 
@@ -83,6 +85,15 @@ impl Matcher<'_> {
             _ => found[0].confidence,
         };
         likely.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        let has_process = likely.iter().any(|found| found[0].node.kind == Kind::Process);
+        if (alert.pid.is_some() || alert.command.is_some()) && !has_process && !alert.is_about_file
+        {
+            for found in likely.iter_mut().flatten() {
+                found.reason += "; no recorded process fits the alert's";
+                found.confidence *=
+                    if found.node.kind == Kind::File { WITHOUT_PROCESS } else { 1.0 };
+            }
+        }
         let Some(subject) = likely.first().map(|found| &found[0]) else {
             return unmatched(self.why_not(alert, &site, &misses), false);
         };
@@ -103,7 +114,9 @@ impl Matcher<'_> {
             .is_none_or(|time| own().any(|it| it.span.end >= around(time, NEAR_NS[0]).end));
         Ok(Outcome {
             is_final: is_covered && subject.confidence >= SURE,
-            is_early: !is_covered && own().any(|source| source.followed_bytes.is_some()),
+            is_early: !is_covered
+                && (subject.confidence < SURE
+                    || own().any(|source| source.followed_bytes.is_some())),
             finding: Finding {
                 matches: likely.iter().flatten().map(show).collect(),
                 story: Some(story),

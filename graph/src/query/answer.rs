@@ -58,6 +58,8 @@ pub struct Fold {
     pub nodes: usize,
     /// How many more lie beyond them, and were not counted for another fold.
     pub behind: usize,
+    /// How many of all these are connections that led out of the host.
+    pub exits: usize,
     pub example: String,
 }
 

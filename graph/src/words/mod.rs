@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use self::names::{Quote, list};
 pub use self::names::{command, name};
-use crate::query::{Answer, Edge, Entry, Node};
+use crate::query::{Answer, Edge, Entry, Fold, Node};
 use crate::{Kind, NodeId, Op, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -78,13 +78,14 @@ impl Words {
             sentences.sort_by_key(|sentence| sentence.time);
             sentences
         };
+        let folded_exits = each(&|node| teller.folded_exits(node, &answer.folds));
         let mut indicators = Indicators::default();
         answer.nodes.iter().for_each(|node| teller.indicate(node, &mut indicators));
         Self {
             entry_points: each(&|node| teller.entry_point(node)),
             ran: each(&|node| teller.run(node)),
             changed: each(&|node| teller.change(node)),
-            left_host: each(&|node| teller.departure(node)),
+            left_host: [each(&|node| teller.departure(node)), folded_exits].concat(),
             timeline: teller.timeline(&answer.nodes),
             indicators,
         }
@@ -153,7 +154,7 @@ impl<'a> Teller<'a> {
         let how =
             list(self.changes(node).map(|(edge, ..)| timeline::participle(edge.op).to_owned()));
         let by = || self.changes(node).map(|(_, cause, _)| cause);
-        let text = format!("{}: {how} by {}.", self.name(node), self.names(by()));
+        let text = format!("{}: {how} by {}.", self.all_names(node), self.names(by()));
         Some(sentence(first.start, text, [node].into_iter().chain(by())))
     }
 
@@ -174,6 +175,16 @@ impl<'a> Teller<'a> {
         Some(sentence(first.start, text, [node, sender].into_iter().chain(inputs)))
     }
 
+    fn folded_exits(&self, node: &Node, folds: &[Fold]) -> Option<Sentence> {
+        let own = folds.iter().filter(|fold| fold.node.as_ref() == Some(&node.id));
+        let count = Some(own.map(|fold| fold.exits).sum::<usize>()).filter(|&count| count > 0)?;
+        let start = node.attributes.start.as_ref().and_then(|it| Time::parse(it, Time::MIN).ok());
+        let time = self.steps_of(node).last().map(|(edge, ..)| edge.start).or(start)?;
+        let text =
+            format!("{count} more connection(s) that led out are folded at {}.", self.name(node));
+        Some(sentence(time, text, [node]))
+    }
+
     fn indicate(&self, node: &Node, indicators: &mut Indicators) {
         let Indicators { addresses, hashes, paths } = indicators;
         if let Some(remote) =
@@ -187,7 +198,7 @@ impl<'a> Teller<'a> {
             hashes.extend(node.attributes.sha256.clone());
         }
         if self.changes(node).next().is_some() {
-            paths.extend(node.attributes.paths.iter().rev().take(3).cloned());
+            paths.extend(node.attributes.paths.iter().cloned());
         }
     }
 }

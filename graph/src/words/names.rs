@@ -62,6 +62,16 @@ impl Teller<'_> {
         quoted_name(node, self.quote)
     }
 
+    /// For a file, with the other names that it has had.
+    pub(super) fn all_names(&self, node: &Node) -> String {
+        let Attributes { path, paths, .. } = &node.attributes;
+        let others = paths.iter().filter(|other| Some(*other) != path.as_ref());
+        match list(others.map(|other| (self.quote)(other))) {
+            others if others.is_empty() => self.name(node),
+            others => format!("{} (once {others})", self.name(node)),
+        }
+    }
+
     pub(super) fn peer(&self, node: &Node) -> String {
         (self.quote)(node.attributes.remote.as_ref().unwrap_or(&node.label))
     }
@@ -72,7 +82,10 @@ impl Teller<'_> {
             return self.name(node);
         };
         let user = user.clone().or(uid.map(|uid| format!("user {uid}")));
-        let user = user.map(|user| format!(", as {}", (self.quote)(&user))).unwrap_or_default();
+        let has_changed = node.attributes.timeline.iter().any(|moment| moment.event == "user");
+        let when = if has_changed { "in the end " } else { "" };
+        let user =
+            user.map(|user| format!(", {when}as {}", (self.quote)(&user))).unwrap_or_default();
         format!("{} (pid {pid}{user})", (self.quote)(&command(node, MAX_COMMAND_CHARS)))
     }
 }

@@ -7,7 +7,7 @@ use super::{Sentence, Step, Teller, sentence};
 use crate::query::{Node, NodeType};
 use crate::{Kind, Op, Time};
 
-/// Of what processes did or were refused beside their flows, the latest.
+/// Of what processes did beside their flows, and again of what they were refused, the latest.
 const MAX_DEEDS: usize = 20;
 
 /// Who did what to which.
@@ -93,8 +93,12 @@ impl<'a> Teller<'a> {
         }
         let mut sentences = Vec::from_iter(acts.into_iter().map(|act| {
             let verbs = list(act.verbs.iter().map(|&verb| verb.to_owned()));
+            let is_naming = [Op::Create, Op::Rename, Op::Link]
+                .iter()
+                .any(|&op| act.verbs.contains(&participle(op)));
             let objects = match act.is_start {
                 true => self.command(act.objects[0]),
+                false if is_naming => list(act.objects.iter().map(|file| self.all_names(file))),
                 false => self.names(act.objects.iter().copied()),
             };
             let doubt = if act.is_inferred { " (inferred)" } else { "" };
@@ -117,6 +121,21 @@ impl<'a> Teller<'a> {
             let text = format!("{name}: {} {detail}{}.", moment.event, refusal.unwrap_or_default());
             Some(sentence(Time::parse(&moment.time, Time::MIN).ok()?, text, [node]))
         };
-        moments[moments.len().saturating_sub(MAX_DEEDS)..].iter().filter_map(tell).collect()
+        let mut sentences = Vec::new();
+        for (is_refused, what) in [(false, "act"), (true, "refusal")] {
+            let all =
+                Vec::from_iter(moments.iter().filter(|it| it.0.error.is_some() == is_refused));
+            let (earlier, latest) = all.split_at(all.len().saturating_sub(MAX_DEEDS));
+            sentences.extend(earlier.first().copied().and_then(tell).map(|first| Sentence {
+                text: format!(
+                    "{} That is the first of {} earlier {what}(s), which `show` lists.",
+                    first.text,
+                    earlier.len()
+                ),
+                ..first
+            }));
+            sentences.extend(latest.iter().copied().filter_map(tell));
+        }
+        sentences
     }
 }

@@ -75,7 +75,7 @@ fn tokens_expire_and_are_revoked_and_their_requests_are_logged(scene: &Scene) {
     assert!(session(&brief).1["detail"].as_str().unwrap().contains("expired"));
 
     let alice = scene.token("al/ice", "analyst");
-    server.call(&alice, "GET", "/api/v1/search?query=exe:curl", None);
+    server.call(&alice, "GET", "/api/v1/search?query=bt_agent", None);
     server.call(&alice, "GET", "/api/v1/tokens", None);
     let remote = format!("BACKTRAIL_TOKEN={first} $B --server {} token revoke al/ice", server.url);
     assert!(scene.shell(&remote).status.success());
@@ -88,7 +88,7 @@ fn tokens_expire_and_are_revoked_and_their_requests_are_logged(scene: &Scene) {
         .map(|it| json!([it["path"], it["allowed"], it["address"]]));
     let expected = json!([
         ["/api/v1/tokens", false, "127.0.0.1"],
-        ["/api/v1/search?query=exe:curl", true, "127.0.0.1"]
+        ["/api/v1/search?query=bt_agent", true, "127.0.0.1"]
     ]);
     assert_eq!(Value::from_iter(asked), expected);
 

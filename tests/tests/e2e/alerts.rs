@@ -248,6 +248,45 @@ fn alerts_with_one_root_cause_become_one_incident(scene: &Scene) {
 }
 
 #[test]
+fn a_file_that_all_read_ties_no_incidents_and_a_resent_alert_keeps_its_story() {
+    let scene = Scene::default();
+    let [one, two] = ["one", "two"].map(|name| {
+        scene.record_shell(&[], &format!("cat a > {name}"));
+        json!({"path": scene.path(name)})
+    });
+    let [first, second] = [&one, &two].map(|alert| enrich(&scene, alert));
+    let weak = enrich(&scene, &json!({"path": scene.path("a"), "command": "nc 192.0.2.1 9"}));
+    let found = &weak["matches"][0];
+    assert!(found["confidence"].as_f64() < Some(0.6), "{found}");
+    assert!(found["reason"].as_str().unwrap().contains("no recorded process"));
+
+    scene.record_shell(&[], "rm one; cat b > one");
+    let [again, other] = [&one, &two].map(|alert| enrich(&scene, alert));
+    assert_eq!((&again["story"], &other["story"]), (&first["story"], &second["story"]));
+    assert_ne!(again["incident"], other["incident"]);
+
+    let firing = |print| json!({"labels": {"alertname": "x"}, "fingerprint": print});
+    let both = enrich(&scene, &json!({"alerts": [firing("1"), firing("2")]}));
+    assert_eq!(both["alerts"][1]["duplicate"], false);
+}
+
+#[test]
+fn words_say_what_they_leave_out() {
+    let scene = Scene::default();
+    let script = "import os, socket
+for _ in range(13): socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.9', 9))
+open('old', 'w').close(); os.rename('old', 'new'); os.seteuid(65534)
+for _ in range(26): socket.socket().connect_ex(('127.0.0.9', 9))";
+    scene.run(&["record", "--", "/usr/bin/python3", "-ISc", script]);
+    let text = scene.run(&["story", "arg:seteuid"]);
+    for words in
+        ["in the end as nobody", "earlier refusal(s)", "/new (once ", "that led out are folded"]
+    {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+}
+
+#[test]
 fn hostile_names_stay_text_in_a_story() {
     let scene = Scene::default();
     scene.record_shell(

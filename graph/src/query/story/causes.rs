@@ -13,9 +13,21 @@ const MAX_ANCESTOR_NS: u64 = 600 * 1_000_000_000;
 /// The entry points that led straight to the roots, or else the first process of the same burst.
 pub(super) fn of(cast: &Cast<'_>) -> Vec<String> {
     let (plot, paths) = (cast.plot, cast.paths);
+    // From a server to one of its usual helpers and back to the server, which leads to another request.
+    let is_detour = |last: usize| {
+        let chain = Vec::from_iter(paths.chain(last).map(|(_, arrival)| arrival.at));
+        chain.iter().enumerate().any(|(place, at)| {
+            let back = chain[..place].iter().position(|earlier| earlier == at);
+            back.is_some_and(|back| {
+                chain[back + 1..place].iter().any(|&it| plot[it].class.is_repeated())
+            })
+        })
+    };
     let is_direct = |at: NodeIndex| {
-        paths.cheapest(at).map(|number| &paths.arrivals[number]).any(|arrival| {
+        paths.cheapest(at).any(|number| {
+            let arrival = &paths.arrivals[number];
             arrival.side == Direction::Back
+                && !is_detour(number)
                 && !arrival.is_doubtful
                 && arrival.longest_wait_ns <= MAX_WAIT_NS
         })

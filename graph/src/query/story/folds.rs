@@ -141,32 +141,37 @@ pub(super) fn all(cast: &Cast<'_>, kept: &[NodeIndex], host: &str) -> Vec<Fold> 
             members.iter().filter(|(at, _)| !std::mem::replace(&mut is_counted[at.index()], true));
         queue.extend(new.map(|&(at, _)| (at, number)));
     }
-    let mut behind = vec![0; found.len()];
+    // For each fold, the nodes behind it and the ways out.
+    let mut counts = vec![[0; 2]; found.len()];
     while let Some((at, number)) = queue.pop_front() {
+        counts[number][1] += usize::from(plot[at].is_exit);
         let before = plot.graph.neighbors_undirected(at).filter(|&it| plot[it].is_passage());
         for far in plot.all_onward(at).map(|(_, far)| far).chain(before) {
             if !std::mem::replace(&mut is_counted[far.index()], true) {
-                behind[number] += 1;
+                counts[number][0] += 1;
                 queue.push_back((far, number));
             }
         }
     }
-    let show =
-        |((near, (id, reason, members)), behind): ((Option<NodeIndex>, (_, _, Members)), _)| {
-            let first = members
-                .iter()
-                .map(|&(at, _)| &plot[at])
-                .max_by_key(|it| (it.paths().next().is_some(), it.id));
-            let example = first.map(|first| words::name(&node::show(first.object, first.id, host)));
-            let node = near.map(|near| plot[near].id.to_string());
-            Fold {
-                id,
-                node,
-                reason,
-                nodes: members.len(),
-                behind,
-                example: example.unwrap_or_default(),
-            }
-        };
-    found.into_iter().zip(behind).map(show).collect()
+    let show = |((near, (id, reason, members)), [behind, exits]): (
+        (Option<NodeIndex>, (_, _, Members)),
+        [usize; 2],
+    )| {
+        let first = members
+            .iter()
+            .map(|&(at, _)| &plot[at])
+            .max_by_key(|it| (it.paths().next().is_some(), it.id));
+        let example = first.map(|first| words::name(&node::show(first.object, first.id, host)));
+        let node = near.map(|near| plot[near].id.to_string());
+        Fold {
+            id,
+            node,
+            reason,
+            nodes: members.len(),
+            behind,
+            exits,
+            example: example.unwrap_or_default(),
+        }
+    };
+    found.into_iter().zip(counts).map(show).collect()
 }

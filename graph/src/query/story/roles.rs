@@ -174,7 +174,9 @@ fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<Entry> {
             || program.is_some_and(|program| actor.paths().any(|path| interprets(program, path)))
     };
     // Going forward, what comes back from a connection is an answer.
-    let is_cause = |flow: FlowRef<'_>| actor.is_target || flow.weight().side == Direction::Back;
+    let is_cause = |flow: FlowRef<'_>| {
+        (actor.is_target || flow.weight().side == Direction::Back) && !is_last_word(plot, &flow)
+    };
     match actor.kind() {
         Kind::Login => Some(Entry::Login),
         Kind::File if actor.is_changed && plot.effects(at).any(is_run) => Some(Entry::Executable),
@@ -183,6 +185,17 @@ fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<Entry> {
         }
         _ => None,
     }
+}
+
+/// The answer to a connection that a process opened, after which it affects nothing else.
+fn is_last_word(plot: &Plot<'_>, answer: &FlowRef<'_>) -> bool {
+    let (socket, process) = (answer.source(), answer.target());
+    let has_effects =
+        !plot[process].is_target || plot.roots.iter().any(|root| root.side == Direction::Forward);
+    let is_before = |flow: FlowRef<'_>| flow.weight().span.end < answer.weight().span.start;
+    has_effects
+        && plot.causes(socket).any(|flow| op(&flow) == Op::Connect && flow.source() == process)
+        && plot.effects(process).all(|flow| flow.target() == socket || is_before(flow))
 }
 
 fn interprets(program: &Program, path: &[u8]) -> bool {
