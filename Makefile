@@ -7,6 +7,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One profile and one set of features for every target, so that each crate is compiled once.
 CARGO_FLAGS := --release --workspace --locked
 CARGO := scripts/cargo
+NPM := npm --prefix web run --silent
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
 .PHONY: run build test test-api test-kernels arm64 lint format fuzz bench deps
@@ -24,6 +25,7 @@ deps:
 test: build
 	@scripts/deps test
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
+	$(NPM) test
 
 test-api: build
 	@scripts/deps api
@@ -41,31 +43,35 @@ arm64: deps
 	clang -target bpf -D__TARGET_ARCH_arm64 -mcpu=v3 -g -O2 -Wall -Werror \
 		-I/usr/include/$$(uname -m)-linux-gnu -c collector/bpf/collector.bpf.c -o /dev/null
 
-lint: deps arm64
+lint: build arm64
 	@scripts/deps lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	$(CARGO) clippy $(CARGO_FLAGS) --test guest -- -D warnings
 	clang-format --dry-run --Werror $(C_FILES)
 	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases
-	shellcheck .ci/run $(filter-out %.btl,$(wildcard scripts/*))
+	shellcheck .ci/run $(filter-out %.btl %.json,$(wildcard scripts/*))
+	$(NPM) lint
 
 format:
 	@scripts/deps lint
 	$(CARGO) fmt --all
 	clang-format -i $(C_FILES)
+	$(NPM) format
 
 # FUZZ names the formats; all take an hour.
 fuzz: deps
 	scripts/fuzz $(FUZZ)
 
-# Without BENCH, all benchmarks run. Its first word may be `store` or `audit`, which need no root.
-PARTS := store audit
+# Without BENCH, all benchmarks run. Its first word may be `store`, `audit` or `explorer`, which need no root.
+PARTS := store audit explorer
 bench: build
 	@scripts/deps bench
 ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
 	$(SUDO) target/release/backtrail-bench --backtrail target/release/backtrail $(BENCH)
 	$(if $(BENCH),,$(foreach part,$(PARTS),$(MAKE) bench BENCH=$(part) &&) true)
+else ifeq ($(BENCH),explorer)
+	$(NPM) bench
 else
 	target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 endif

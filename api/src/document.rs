@@ -97,6 +97,10 @@ fn routes() -> (Router<Arc<Service>>, OpenApi) {
     (router, document)
 }
 
+pub fn openapi() -> OpenApi {
+    routes().1
+}
+
 pub(crate) fn router() -> Router<Arc<Service>> {
     let (router, document) = routes();
     router.route("/openapi.json", get(async || Json(document)))

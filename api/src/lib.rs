@@ -5,6 +5,7 @@ pub mod alerts;
 mod config;
 mod desk;
 mod document;
+mod explorer;
 mod extract;
 mod gate;
 pub mod imports;
@@ -36,6 +37,7 @@ use tower_http::compression::CompressionLayer;
 use crate::access::Rates;
 pub use crate::config::Config;
 pub use crate::desk::{Desk, Receipt};
+pub use crate::document::openapi;
 use crate::gate::Gate;
 use crate::log::Log;
 pub use crate::problem::Problem;
@@ -86,7 +88,7 @@ pub async fn serve(
         log: Log::start(desk.catalog.clone()),
         desk,
     });
-    let public = with_fallbacks(document::router(), service.clone())
+    let public = with_fallbacks(document::router().merge(explorer::router()), service.clone())
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .layer(middleware::from_fn_with_state(service.clone(), access::by_token))
         .into_make_service_with_connect_info::<SocketAddr>();

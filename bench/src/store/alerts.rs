@@ -35,7 +35,10 @@ fn alert(server: &Server, job: &Job, turn: usize) -> Result<(Value, Value)> {
     };
     let subject = match turn % 4 {
         0 => latest(&|node| node["label"] == "curl")?,
-        1 => latest(&|node| node["argv"].to_string().contains(&job.revision))?,
+        // A fork has its parent's command line until its exec, and no sensor reports it by that.
+        1 => latest(&|node| {
+            node["argv"].to_string().contains(&job.revision) && node["exit_code"].is_number()
+        })?,
         2 => latest(&|node| node["path"] == *job.product)?,
         _ => latest(&|node| node["protocol"] == "tcp")?,
     };

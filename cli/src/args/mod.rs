@@ -158,6 +158,8 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Print the OpenAPI document of the REST API
+    Openapi,
     /// Manage who may use the server
     #[command(subcommand)]
     Token(Token),

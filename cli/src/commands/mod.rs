@@ -15,6 +15,7 @@ use anyhow::{Result, ensure};
 use backtrail_api::orders::Import;
 
 use crate::args::{Args, Command, Format};
+use crate::output;
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (at, format) = (&args.location(), args.format);
@@ -67,6 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Stats { log } => inspect::stats(format, &log)?,
         Command::Serve(serve) if serve.collect => collect::run(at, format, serve)?,
         Command::Serve(serve) => serve::run(at, format, serve)?,
+        Command::Openapi => output::print(Format::Json, &backtrail_api::openapi(), |_| Vec::new())?,
         Command::Doctor { without } => return doctor::run(format, without),
     }
     Ok(ExitCode::SUCCESS)

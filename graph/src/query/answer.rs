@@ -344,6 +344,7 @@ pub struct Status {
     pub slices: usize,
     pub hosts: Vec<Host>,
     pub gaps: Vec<Gap>,
+    pub blind_spots: Vec<BlindSpot>,
     pub holds: Vec<Hold>,
 }
 

@@ -16,6 +16,7 @@ pub fn status(graph: &Graph) -> Result<Status> {
     let (manifest, slices) = (&reader.manifest, reader.manifest.slices.values());
     let objects: u64 = slices.clone().map(|slice| u64::from(slice.objects)).sum();
     let nodes_estimated = objects > MAX_COUNTED_OBJECTS;
+    let hosts = BTreeSet::from_iter(manifest.sources.values().map(|source| &source.host));
     Ok(Status {
         nodes: match nodes_estimated {
             true => slices.clone().map(|slice| slice.nodes).sum(),
@@ -27,6 +28,7 @@ pub fn status(graph: &Graph) -> Result<Status> {
         slices: manifest.slices.len(),
         hosts: hosts_in(manifest, bytes),
         gaps: coverage::gaps_during(manifest, None, Span::ALWAYS),
+        blind_spots: coverage::blind_spots(manifest, hosts.into_iter()),
         holds: manifest.holds.clone(),
     })
 }

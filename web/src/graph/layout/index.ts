@@ -1,0 +1,26 @@
+// Where nodes go: causes above their effects, and earlier ones to the left.
+import type { Graph } from "../../trace/scene";
+import type { Layout, Point } from "./geometry";
+import { layered } from "./layered";
+import { orderOf } from "./order";
+import { rows } from "./rows";
+
+export * from "./geometry";
+export { grow } from "./grow";
+
+/** Past these, dagre takes seconds, and its rows are many screens wide. */
+const MAX_LAYERED = { nodes: 80, links: 250 };
+
+export function arrange(graph: Graph): Layout {
+  const isSmall = graph.nodes.size <= MAX_LAYERED.nodes && graph.links.size <= MAX_LAYERED.links;
+  return (isSmall ? layered : rows)(orderOf(graph));
+}
+
+export function moved(layout: Layout, id: string, { x, y }: Point): Layout {
+  const box = layout.boxes.get(id);
+  if (!box || Math.hypot(box.x - x, box.y - y) < 1) return layout;
+  return {
+    boxes: new Map(layout.boxes).set(id, { ...box, x, y }),
+    routes: new Map([...layout.routes].filter(([key]) => !key.split("~").includes(id))),
+  };
+}

@@ -1,0 +1,81 @@
+import type { ReactNode } from "react";
+import type { Gap, Host, Status } from "../api/types";
+import { zone } from "../preferences";
+import { count } from "../text";
+import { duration, instant } from "../time/format";
+import { Time } from "../time/Time";
+import { BlindSpots, Gaps } from "../trace/Caveats";
+import { blindSpotText, gapText } from "../trace/unknown";
+import { Paged } from "../ui/Paged";
+
+/** The host's recorded time, with its gaps cut out. */
+function Coverage({ host: { start, end }, gaps }: { host: Host; gaps: Gap[] }): ReactNode {
+  const length = instant(end) - instant(start);
+  const share = (time: string): number =>
+    Math.min(Math.max((instant(time) - instant(start)) / (length || 1), 0), 1);
+  return (
+    <div className="row">
+      <svg className="coverage" aria-hidden>
+        <rect y={4} width="100%" height={6} />
+        {gaps.map((gap, at) => {
+          const [from, to] = [share(gap.start), share(gap.end ?? end)];
+          return (
+            <rect
+              key={at}
+              className="gap"
+              x={`${98 * from}%`}
+              y={1}
+              width={`${2 + 98 * (to - from)}%`}
+              height={12}
+            />
+          );
+        })}
+      </svg>
+      <span className="brief">{duration(length)}</span>
+    </div>
+  );
+}
+
+export function Hosts({ status }: { status: Status }): ReactNode {
+  const times = zone.use();
+  const row = (host: Host): ReactNode => {
+    const isOwn = (item: { host: string }): boolean => item.host === host.host;
+    return (
+      <tr key={host.host}>
+        <td className="recorded">{host.host}</td>
+        <td>
+          <Time of={host.horizon ?? host.start} /> to <Time of={host.end} />
+        </td>
+        <td>
+          <Coverage host={host} gaps={status.gaps.filter(isOwn)} />
+        </td>
+        <td className="brief">{count(host.edges, "flow")}</td>
+        <td>
+          <div className="row ends">
+            <Gaps texts={status.gaps.filter(isOwn).map((gap) => gapText(gap, times))} />
+            <BlindSpots texts={status.blind_spots.filter(isOwn).map(blindSpotText)} />
+          </div>
+        </td>
+      </tr>
+    );
+  };
+  return (
+    <section className="card" aria-label="Hosts">
+      <h2>Hosts</h2>
+      <Paged items={status.hosts} size={20}>
+        {(some) => (
+          <table className="hosts">
+            <thead>
+              <tr>
+                {["Host", "Recorded", "Coverage", "Size", "Not known"].map((name) => (
+                  <th key={name}>{name}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>{some.map(row)}</tbody>
+          </table>
+        )}
+      </Paged>
+    </section>
+  );
+}

@@ -1,0 +1,44 @@
+import type { Node } from "../api/types";
+import type { Zone } from "../preferences";
+import { formatTime } from "../time/format";
+import { commandLine } from "../trace/names";
+
+/** What is known of a node, by name. */
+export function fieldsOf(node: Node, zone: Zone): [string, string][] {
+  const time = (text?: string | null): unknown => text && formatTime(text, zone, "exact");
+  const user = (name?: string | null, id?: number | null): unknown =>
+    name && id != null ? `${name} (${id})` : (name ?? id);
+  const all = {
+    Command: node.argv && commandLine(node.argv) + (node.argv_cut ? " …" : ""),
+    Path: node.path,
+    "Points to": node.target,
+    Executable: node.exe,
+    Script: node.script,
+    Remote: node.remote,
+    Local: node.local,
+    Protocol: node.protocol,
+    "SHA-256": node.sha256,
+    User: user(node.user, node.uid),
+    "Logged in as": user(node.login_user, node.login_uid),
+    Session: node.session,
+    Pid: node.pid,
+    Unit: node.unit,
+    "Working folder": node.cwd,
+    Host: node.host,
+    Container: node.container,
+    "Pid in container": node.container_pid,
+    Pod: node.pod,
+    Service: node.systemd_unit,
+    Cgroup: node.cgroup,
+    Capabilities: node.capabilities,
+    Inode: node.inode,
+    [node.older ? "Running before" : "Start"]: time(node.start),
+    End: time(node.end),
+    "Exit code": node.exit_code,
+    "Killed by signal": node.signal,
+    Id: node.id,
+  };
+  return Object.entries(all).flatMap(([name, value]) =>
+    (typeof value === "string" && value) || typeof value === "number" ? [[name, `${value}`]] : [],
+  );
+}
