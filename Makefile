@@ -10,7 +10,7 @@ CARGO := scripts/cargo
 NPM := npm --prefix web run --silent
 C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
 
-.PHONY: run build test test-api test-kernels arm64 lint format fuzz bench deps
+.PHONY: run build test test-api test-kernels package test-packages arm64 lint format fuzz bench deps
 
 run: build
 	@scripts/demo "$(LISTEN)"
@@ -36,6 +36,14 @@ test-kernels: build arm64
 	@scripts/deps test
 	@scripts/deps kernels
 	scripts/test-kernels
+
+package: build
+	@scripts/deps package
+	scripts/package
+
+# Installs the packages on this machine, and removes them again.
+test-packages: package
+	scripts/test-packages
 
 # Only compiles the BPF programs; nothing here runs them on arm64.
 arm64: deps
@@ -63,8 +71,8 @@ format:
 fuzz: deps
 	scripts/fuzz $(FUZZ)
 
-# Without BENCH, all benchmarks run. Its first word may be `store`, `audit` or `explorer`, which need no root.
-PARTS := store audit explorer
+# Without BENCH, all benchmarks run. Its first word may be `store`, `audit`, `fleet` or `explorer`.
+PARTS := store audit fleet explorer
 bench: build
 	@scripts/deps bench
 ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
@@ -73,5 +81,5 @@ ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
 else ifeq ($(BENCH),explorer)
 	$(NPM) bench
 else
-	target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
+	$(if $(filter fleet,$(BENCH)),$(SUDO)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 endif

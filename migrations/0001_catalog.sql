@@ -14,7 +14,14 @@ CREATE TABLE tokens (
     sha256 TEXT NOT NULL UNIQUE,
     created BIGINT NOT NULL,
     expires BIGINT,
-    revoked BIGINT
+    revoked BIGINT,
+    -- How many more agents an enrolment token may enrol.
+    uses BIGINT
+);
+
+CREATE TABLE agents (
+    id TEXT PRIMARY KEY REFERENCES tokens (id),
+    document TEXT NOT NULL
 );
 
 CREATE TABLE incidents (

@@ -40,7 +40,7 @@ impl Malformed {
 }
 
 impl Received {
-    pub(crate) fn new(alert: Alert, identity: &Value) -> Self {
+    pub fn new(alert: Alert, identity: &Value) -> Self {
         let mut identity = identity.clone();
         identity.sort_all_objects();
         let digest = Sha256::digest(format!("{}\0{identity}", alert.format));

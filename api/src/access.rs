@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
@@ -11,20 +12,27 @@ use axum::response::{IntoResponse, Response};
 use backtrail_catalog::{self as catalog, Role, Token};
 use backtrail_graph::Time;
 use governor::{DefaultKeyedRateLimiter, Quota};
+use quick_cache::sync::Cache;
 
 use crate::{Problem, Service, alerts};
 
+const USERS: [Role; 3] = [Role::Sensor, Role::Analyst, Role::Admin];
 const GUARDED: &str = "/api/";
 /// A token may use this many seconds' requests at once.
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const FAILURES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const MAX_REMEMBERED_ADDRESSES: usize = 10_000;
+const MAX_REMEMBERED_AGENTS: usize = 100_000;
+/// A token that another process revokes in the catalog works for so long.
+const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 const SECRET_DIGITS: usize = 64;
 const MAX_LOGGED_BYTES: usize = 4096;
 
 pub(crate) struct Rates {
     by_token: DefaultKeyedRateLimiter<String>,
     failures: DefaultKeyedRateLimiter<Option<IpAddr>>,
+    /// Agents' tokens by their secrets, with when they were looked up. Each calls twice a second.
+    pub agents: Cache<String, (Token, Instant)>,
 }
 
 impl Rates {
@@ -33,7 +41,11 @@ impl Rates {
             Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS))
         };
         let by_token = DefaultKeyedRateLimiter::keyed(quota(per_second));
-        Self { by_token, failures: DefaultKeyedRateLimiter::keyed(quota(FAILURES_PER_SECOND)) }
+        Self {
+            by_token,
+            agents: Cache::new(MAX_REMEMBERED_AGENTS),
+            failures: DefaultKeyedRateLimiter::keyed(quota(FAILURES_PER_SECOND)),
+        }
     }
 }
 
@@ -41,7 +53,9 @@ impl Rates {
 pub(crate) fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
     let mut names = path.strip_prefix(GUARDED)?.split('/').skip(1);
     Some(match (names.next().unwrap_or_default(), names.next()) {
-        ("alerts", None) if method == Method::POST => &Role::ALL,
+        ("alerts", None) if method == Method::POST => &USERS,
+        ("agents", None) if method == Method::POST => &[Role::Enrol, Role::Agent, Role::Admin],
+        ("agent", _) => &[Role::Agent],
         ("imports", _) if method == Method::POST => &[Role::Sensor, Role::Admin],
         ("tokens" | "log" | "outbox", _) | ("hosts", Some(_)) => &[Role::Admin],
         _ => &[Role::Analyst, Role::Admin],
@@ -49,22 +63,33 @@ pub(crate) fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
 }
 
 /// Splunk and Falco can set no header, so an alert's sensor may have its token in the address.
-fn secret(request: &Request) -> Option<(String, &'static [Role])> {
+/// Also returns whether it was there.
+fn secret(request: &Request) -> Option<(String, bool)> {
     if let Some(header) = request.headers().get(header::AUTHORIZATION) {
         let (scheme, secret) = header.to_str().ok()?.split_once(' ')?;
-        return scheme
-            .eq_ignore_ascii_case("bearer")
-            .then(|| (secret.trim().to_owned(), &Role::ALL[..]));
+        return scheme.eq_ignore_ascii_case("bearer").then(|| (secret.trim().to_owned(), false));
     }
     let is_alert = request.method() == Method::POST && request.uri().path() == alerts::ROUTE;
     let mut pairs = form_urlencoded::parse(request.uri().query().filter(|_| is_alert)?.as_bytes());
-    pairs
-        .find(|(name, _)| name == "token")
-        .map(|(_, secret)| (secret.into_owned(), &[Role::Sensor][..]))
+    pairs.find(|(name, _)| name == "token").map(|(_, secret)| (secret.into_owned(), true))
 }
 
 fn too_many(whose: &str) -> Problem {
     Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests {whose}; wait a second"))
+}
+
+async fn look_up(service: &Service, secret: &str) -> Result<Option<Token>, Problem> {
+    let agents = &service.rates.agents;
+    if let Some((token, _)) =
+        agents.get(secret).filter(|(_, since)| since.elapsed() < REMEMBERED_FOR)
+    {
+        return Ok(Some(token));
+    }
+    let token = service.desk.catalog.token(secret).await?;
+    if let Some(token) = token.clone().filter(|token| token.role == Role::Agent) {
+        agents.insert(secret.to_owned(), (token, Instant::now()));
+    }
+    Ok(token)
 }
 
 async fn identify(
@@ -73,7 +98,7 @@ async fn identify(
     address: Option<IpAddr>,
 ) -> Result<Token, Problem> {
     let token = match secret {
-        Some(secret) => service.desk.catalog.token(secret).await?,
+        Some(secret) => look_up(service, secret).await?,
         None => None,
     };
     let why = match token {
@@ -82,6 +107,7 @@ async fn identify(
             return if is_free { Ok(token) } else { Err(too_many("with this token")) };
         }
         Some(Token { revoked: Some(_), .. }) => "this token has been revoked",
+        Some(Token { uses: Some(0), .. }) => "this token has been used",
         Some(_) => "this token has expired",
         None if secret.is_some() => "this server knows no such token",
         None => {
@@ -114,12 +140,13 @@ fn masked(address: &str) -> String {
 
 /// It is logged before it runs, so a client cannot stay out of the log by hanging up.
 async fn admit(service: &Service, mut request: Request, token: Token, is_allowed: bool) -> Request {
-    let address =
-        request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
-    let mut path = masked(request.uri().path_and_query().map_or("", |both| both.as_str()));
-    path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
-    // What sensors send is in the store.
-    if !is_allowed || token.role != Role::Sensor {
+    // What sensors and agents send is in the store.
+    let is_sent = token.role == Role::Sensor || request.uri().path().starts_with("/api/v1/agent/");
+    if !is_allowed || !is_sent {
+        let address =
+            request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
+        let mut path = masked(request.uri().path_and_query().map_or("", |both| both.as_str()));
+        path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
         let (time, name, method) =
             (catalog::now(), token.name.clone(), request.method().to_string());
         let entry = catalog::Request {
@@ -140,9 +167,9 @@ async fn admit(service: &Service, mut request: Request, token: Token, is_allowed
 async fn check(service: &Service, request: Request) -> Result<Request, Problem> {
     let Some(allowed) = roles(request.method(), request.uri().path()) else { return Ok(request) };
     let address = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
-    let (secret, may_be) = secret(&request).unzip();
+    let (secret, is_in_address) = secret(&request).unzip();
     let token = identify(service, secret.as_deref(), address).await?;
-    let refusal = if may_be.is_some_and(|roles| !roles.contains(&token.role)) {
+    let refusal = if is_in_address == Some(true) && token.role != Role::Sensor {
         Some("only a sensor's token may be in the address".to_owned())
     } else {
         let names = Vec::from_iter(allowed.iter().map(|role| role.name())).join(" or ");
@@ -166,6 +193,7 @@ pub(crate) async fn by_token(
     let hint = match response.status() {
         StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
         StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
+        StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "3")),
         _ => None,
     };
     let always = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")];
@@ -182,7 +210,14 @@ pub(crate) async fn as_owner(
     next: Next,
 ) -> Response {
     let (id, name) = (String::new(), "(owner)".to_owned());
-    let owner =
-        Token { id, name, role: Role::Admin, created: Time::MIN, expires: None, revoked: None };
+    let owner = Token {
+        id,
+        name,
+        role: Role::Admin,
+        created: Time::MIN,
+        expires: None,
+        revoked: None,
+        uses: None,
+    };
     next.run(admit(&service, request, owner, true).await).await
 }

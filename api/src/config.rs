@@ -1,11 +1,11 @@
-//! The server's configuration file. `docs/alerts.md` has an example.
+//! The server's settings. `packaging/backtrail.toml` has an example.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use backtrail_alerts::outgoing::Format;
-use backtrail_graph::parse_duration;
+use backtrail_link::settings;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::Url;
@@ -13,18 +13,22 @@ use serde::{Deserialize, Deserializer, de};
 
 const MIN_SECRET_BYTES: usize = 16;
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone)]
 pub struct Config {
     /// Where analysts reach the server, for links.
-    #[serde(deserialize_with = "optional_url")]
     pub public_url: Option<Url>,
-    #[serde(deserialize_with = "duration")]
     pub clock_skew: Duration,
     /// For each token.
     pub requests_per_second: NonZeroU32,
-    #[serde(rename = "webhook")]
+    pub silent_after: Duration,
     pub webhooks: Vec<Webhook>,
+}
+
+/// The part of the file that has no flags.
+#[derive(Deserialize)]
+struct Tables {
+    #[serde(default)]
+    webhook: Vec<Webhook>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -40,18 +44,13 @@ pub struct Webhook {
     pub secret: Option<Vec<u8>>,
 }
 
+pub fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("give an address that starts with https:// or http://")
+}
+
 fn url<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
-    let url = Url::parse(&String::deserialize(from)?).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or(de::Error::custom("give an address that starts with https:// or http://"))
-}
-
-fn optional_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
-    url(from).map(Some)
-}
-
-fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    parse_duration(&String::deserialize(from)?).map_err(de::Error::custom)
+    parse_url(&String::deserialize(from)?).map_err(de::Error::custom)
 }
 
 fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<u8>>, D::Error> {
@@ -72,19 +71,17 @@ impl Default for Config {
             public_url: None,
             clock_skew: Duration::from_secs(300),
             requests_per_second: const { NonZeroU32::new(200).unwrap() },
+            silent_after: Duration::from_secs(60),
             webhooks: Vec::new(),
         }
     }
 }
 
 impl Config {
-    /// An error gives the line, and not its text, which may be a secret.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let config: Self = toml::from_str(text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start);
-            let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
-            format!("line {line}: {}", error.message())
-        })?;
+    pub fn with_webhooks(file: &settings::File) -> Result<Self, String> {
+        let Tables { webhook } =
+            toml::from_str(&file.text).map_err(|error| file.explain(&error))?;
+        let config = Self { webhooks: webhook, ..Self::default() };
         let mut names = BTreeSet::new();
         for Webhook { name, format, secret, .. } in &config.webhooks {
             if !names.insert(name) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use backtrail_alerts::{Alert, Batch, Enriched, Finding, Matcher, Outcome};
+use backtrail_alerts::{Alert, Batch, Enriched, Finding, Matcher, Outcome, Received};
 use backtrail_catalog::{Attempt, Catalog};
 use backtrail_graph::{Graph, Time};
 use backtrail_ingest::Redaction;
@@ -31,7 +31,7 @@ pub struct Desk {
     pub(crate) graph: Graph,
     pub(crate) catalog: Catalog,
     pub(crate) config: Config,
-    redaction: Redaction,
+    pub(crate) redaction: Redaction,
     turns: Semaphore,
     has_work: Notify,
     /// Changes when the outbox has.
@@ -112,6 +112,14 @@ impl Desk {
             rejected: rejected.into_iter().map(Problem::from).collect(),
             skipped,
         })
+    }
+
+    /// For the server's own alerts. One that is raised again is the same.
+    pub(crate) async fn raise(&self, alert: Alert) -> Result<(), Problem> {
+        let identity = serde_json::json!([alert.title, alert.time]);
+        self.catalog.accept(&[Received::new(alert, &identity)], Time::now()).await?;
+        self.has_work.notify_one();
+        Ok(())
     }
 
     pub(crate) fn linked(&self, mut alert: Enriched) -> Enriched {

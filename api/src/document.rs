@@ -11,6 +11,7 @@ use utoipa::openapi::{Content, Info, OpenApi, Paths, Ref, RefOr, ResponseBuilder
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::fleet::routes as fleet;
 use crate::questions::Format;
 use crate::records::{admin, investigations};
 use crate::{Problem, Service, access, alerts, imports, problem, routes};
@@ -69,6 +70,9 @@ fn routes() -> (Router<Arc<Service>>, OpenApi) {
             investigations::discard
         ))
         .routes(routes!(investigations::annotate))
+        .routes(routes!(fleet::agents, fleet::enrol))
+        .routes(routes!(fleet::hello))
+        .routes(routes!(fleet::upload))
         .routes(routes!(admin::session))
         .routes(routes!(admin::tokens, admin::create_token))
         .routes(routes!(admin::revoke_token))
@@ -79,6 +83,7 @@ fn routes() -> (Router<Arc<Service>>, OpenApi) {
         .routes(routes!(admin::drop_message))
         .routes(routes!(routes::health))
         .routes(routes!(routes::ready))
+        .routes(routes!(routes::metrics))
         .split_for_parts();
     for (route, item) in &mut document.paths.paths {
         let all = [

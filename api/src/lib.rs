@@ -7,8 +7,10 @@ mod desk;
 mod document;
 mod explorer;
 mod extract;
+pub mod fleet;
 mod gate;
 pub mod imports;
+mod listener;
 mod log;
 pub mod orders;
 mod problem;
@@ -16,18 +18,18 @@ pub mod questions;
 pub mod records;
 mod reply;
 mod routes;
+mod telemetry;
 mod webhooks;
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::{Router, middleware};
 use backtrail_graph::text::for_terminal;
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -35,16 +37,20 @@ use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 
 use crate::access::Rates;
-pub use crate::config::Config;
+pub use crate::config::{Config, parse_url};
 pub use crate::desk::{Desk, Receipt};
 pub use crate::document::openapi;
+use crate::fleet::Fleet;
 use crate::gate::Gate;
+pub use crate::listener::Listener;
 use crate::log::Log;
 pub use crate::problem::Problem;
-pub use crate::webhooks::choose_cryptography;
+pub use crate::telemetry::Telemetry;
 
 const ROUTES: &str = "GET /openapi.json lists the routes";
 const IMPORTS_AT_ONCE: usize = 8;
+/// What has not been stored from memory by then is read again at the next start.
+const LAST_SLICES: Duration = Duration::from_secs(20);
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
 struct Service {
@@ -53,6 +59,8 @@ struct Service {
     imports: Arc<Semaphore>,
     rates: Rates,
     log: Log,
+    fleet: Arc<Fleet>,
+    telemetry: Arc<Telemetry>,
 }
 
 /// For trouble that no request is there to hear of.
@@ -71,7 +79,8 @@ fn with_fallbacks(router: Router<Arc<Service>>, service: Arc<Service>) -> Router
 /// must be as private as the store is.
 pub async fn serve(
     desk: Arc<Desk>,
-    listener: TcpListener,
+    telemetry: Arc<Telemetry>,
+    listener: Listener,
     owner: UnixListener,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
@@ -81,7 +90,14 @@ pub async fn serve(
         let client = webhooks::client(hook).map_err(io::Error::other)?;
         workers.spawn(webhooks::work(desk.clone(), hook.clone(), client));
     }
+    let fleet = Fleet::open(desk.clone(), telemetry.clone()).await;
+    let fleet = fleet.map_err(|problem| io::Error::other(problem.detail))?;
+    workers.spawn(fleet.clone().watch());
+    telemetry.observe(&fleet, desk.graph.clone());
+    telemetry.event("server.started", None);
     let service = Arc::new(Service {
+        fleet,
+        telemetry,
         gate: Gate::default(),
         imports: Arc::new(Semaphore::new(IMPORTS_AT_ONCE)),
         rates: Rates::new(desk.config.requests_per_second),
@@ -91,16 +107,14 @@ pub async fn serve(
     let public = with_fallbacks(document::router().merge(explorer::router()), service.clone())
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .layer(middleware::from_fn_with_state(service.clone(), access::by_token))
-        .into_make_service_with_connect_info::<SocketAddr>();
+        .layer(middleware::from_fn_with_state(service.clone(), telemetry::requests::observe));
     let private = with_fallbacks(document::router().merge(orders::router()), service.clone())
-        .layer(middleware::from_fn_with_state(service.clone(), access::as_owner));
+        .layer(middleware::from_fn_with_state(service.clone(), access::as_owner))
+        .layer(middleware::from_fn_with_state(service.clone(), telemetry::requests::observe));
     let stopped = CancellationToken::new();
     let until_stopped = || stopped.clone().cancelled_owned();
-    // An answer goes out in pieces, and the last must not wait for the others to be acknowledged.
-    let listener =
-        axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     let served = tokio::try_join!(
-        axum::serve(listener, public).with_graceful_shutdown(until_stopped()).into_future(),
+        listener.serve(public, until_stopped()),
         axum::serve(owner, private).with_graceful_shutdown(until_stopped()).into_future(),
         async {
             stop.await;
@@ -109,10 +123,20 @@ pub async fn serve(
         },
     );
     workers.shutdown().await;
+    let last = service.clone();
+    let kept = tokio::task::spawn_blocking(move || {
+        last.fleet.intake.stop();
+        let kept = last.fleet.intake.keep_all(LAST_SLICES);
+        last.telemetry.event("server.stopped", None);
+        last.telemetry.shut_down();
+        kept
+    });
+    let kept = kept.await?;
     let last_writes = async {
+        let _ = service.fleet.save().await;
         service.log.flush().await;
         service.desk.catalog.close().await;
     };
     let _ = tokio::time::timeout(LAST_WRITES, last_writes).await;
-    served.map(drop)
+    served.and(kept.map_err(io::Error::other))
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::routing::post;
@@ -76,8 +77,16 @@ pub(crate) async fn obey<O: Order>(
     Ok(Json(reply))
 }
 
+/// Has the server store what it has only in memory, for a command that reads the store's files.
+pub const KEEP_ROUTE: &str = "/owner/keep";
+
+async fn keep_all(State(service): State<Arc<Service>>) -> std::result::Result<Json<()>, Problem> {
+    Ok(Json(spawn_blocking(move || service.fleet.intake.keep_all(Duration::MAX)).await??))
+}
+
 pub(crate) fn router() -> Router<Arc<Service>> {
     Router::new()
+        .route(KEEP_ROUTE, post(keep_all))
         .route(Hold::ROUTE, post(obey::<Hold>))
         .route(Release::ROUTE, post(obey::<Release>))
         .route(Retention::ROUTE, post(obey::<Retention>))

@@ -120,3 +120,13 @@ pub async fn ready(State(service): Served) -> Result<&'static str, Problem> {
     let failure = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the catalog does not answer");
     service.desk.catalog.check().await.map(|()| "ok\n").map_err(failure)
 }
+
+/// For Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "In its text format", body = String)))]
+pub async fn metrics(State(service): Served) -> Result<Response, Problem> {
+    let text = tokio::task::spawn_blocking(move || service.telemetry.scrape()).await?;
+    Ok(axum::response::IntoResponse::into_response((
+        [(CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+        text,
+    )))
+}

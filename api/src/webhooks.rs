@@ -20,14 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-/// Must come before any HTTP client is made.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
-pub fn choose_cryptography() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 pub(crate) fn client(hook: &Webhook) -> reqwest::Result<Client> {
-    choose_cryptography();
+    backtrail_link::trust::choose_cryptography();
     let host = hook.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     // A redirect would let a receiver name another destination.
     let mut client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none());

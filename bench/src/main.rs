@@ -3,6 +3,7 @@
 mod audit;
 mod backtrail;
 mod child;
+mod fleet;
 mod floor;
 mod generate;
 mod host;
@@ -101,6 +102,15 @@ enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Measures a server under many simulated agents, beside an import. A real agent's part needs root
+    Fleet {
+        #[command(flatten)]
+        options: fleet::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
@@ -111,6 +121,7 @@ fn main() -> ExitCode {
         Some(Command::Generate { recipe, output }) => write_log(recipe, output),
         Some(Command::Store { options, format }) => measure_store(options, *format),
         Some(Command::Audit { options, format }) => measure_audit(options, *format),
+        Some(Command::Fleet { options, format }) => measure_fleet(options, *format),
         Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
@@ -136,6 +147,11 @@ fn measure_store(options: &store::Options, format: Format) -> Result<()> {
 fn measure_audit(options: &sensed::Options, format: Format) -> Result<()> {
     interrupt::install()?;
     print(format, &sensed::run(options)?, table::sensed::render)
+}
+
+fn measure_fleet(options: &fleet::Options, format: Format) -> Result<()> {
+    interrupt::install()?;
+    print(format, &fleet::run(options)?, table::fleet::render)
 }
 
 fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What Backtrail keeps beside the graph, in PostgreSQL or SQLite. Both get the same statements.
 
+mod agents;
 mod alerts;
 mod database;
 mod hosts;
@@ -9,6 +10,7 @@ mod outbox;
 mod requests;
 mod tokens;
 
+pub use agents::Agent;
 pub use alerts::{AlertFilter, Attempt};
 pub use database::{Catalog, Error, Page, Result, now};
 pub use hosts::HostNotes;

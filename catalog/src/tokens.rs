@@ -17,6 +17,10 @@ pub enum Role {
     Sensor,
     Analyst,
     Admin,
+    /// Only enrols agents.
+    Enrol,
+    /// An agent gets it by enrolling. It sends for its own host.
+    Agent,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -27,6 +31,10 @@ pub struct NewToken {
     /// After this long.
     #[schema(example = "30d")]
     pub expires: Option<String>,
+    /// How many agents an enrolment token may enrol, if not one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub uses: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -40,6 +48,9 @@ pub struct Token {
     pub expires: Option<Time>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub revoked: Option<Time>,
+    /// How many more agents an enrolment token may enrol.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -50,33 +61,51 @@ pub struct Issued {
     pub about: Token,
 }
 
-type Row = (String, String, String, i64, Option<i64>, Option<i64>);
+type Row = (String, String, String, i64, Option<i64>, Option<i64>, Option<i64>);
 
-fn token((id, name, role, created, expires, revoked): Row) -> Result<Token> {
+fn token((id, name, role, created, expires, revoked, uses): Row) -> Result<Token> {
     let (created, expires, revoked) = (time(created), expires.map(time), revoked.map(time));
-    Ok(Token { id, name, role: from_word(role)?, created, expires, revoked })
+    Ok(Token {
+        id,
+        name,
+        role: from_word(role)?,
+        created,
+        expires,
+        revoked,
+        uses: uses.map(|uses| uses.try_into().unwrap_or(0)),
+    })
 }
 
-fn digest(secret: &str) -> String {
+pub(crate) fn digest(secret: &str) -> String {
     hex(&Sha256::digest(secret))
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Sensor, Self::Analyst, Self::Admin];
+    /// Those that a token can be made with.
+    pub const ISSUED: [Self; 4] = [Self::Sensor, Self::Analyst, Self::Admin, Self::Enrol];
 
     pub fn name(self) -> &'static str {
-        ["sensor", "analyst", "admin"][self as usize]
+        ["sensor", "analyst", "admin", "enrol", "agent"][self as usize]
     }
 }
 
 impl Token {
     pub fn is_live(&self) -> bool {
-        self.revoked.is_none() && self.expires.is_none_or(|expires| Time::now() < expires)
+        self.revoked.is_none()
+            && self.uses != Some(0)
+            && self.expires.is_none_or(|expires| Time::now() < expires)
     }
 }
 
 impl Catalog {
-    pub async fn issue(&self, NewToken { name, role, expires }: NewToken) -> Result<Issued> {
+    pub async fn issue(&self, NewToken { name, role, expires, uses }: NewToken) -> Result<Issued> {
+        let uses = match (role, uses) {
+            (Role::Agent, _) => Err("an agent gets its token by enrolling; give the role enrol"),
+            (Role::Enrol, None | Some(1..)) => Ok(uses.or(Some(1))),
+            (_, None) => Ok(None),
+            _ => Err("`uses` is for the role enrol, and at least 1"),
+        };
+        let uses = uses.map_err(|why| Error::Invalid(why.into()))?;
         check_length("name", &name, MAX_NAME_BYTES)?;
         if name.starts_with('(') || name.contains(char::is_control) {
             return Err(Error::Invalid(
@@ -90,7 +119,7 @@ impl Catalog {
         let expires = length.map(|length| {
             time((length.as_nanos() + u128::from(created.0)).try_into().unwrap_or(i64::MAX))
         });
-        let text = "INSERT INTO tokens (id, name, role, sha256, created, expires) VALUES ($1, $2, $3, $4, $5, $6)";
+        let text = "INSERT INTO tokens (id, name, role, sha256, created, expires, uses) VALUES ($1, $2, $3, $4, $5, $6, $7)";
         self.change(vec![sql!(
             text,
             &*id,
@@ -98,23 +127,34 @@ impl Catalog {
             to_word(role),
             digest(&secret),
             created,
-            expires
+            expires,
+            uses.map(|uses| uses as usize)
         )])
         .await?;
         Ok(Issued {
             token: secret,
-            about: Token { id, name, role, created, expires, revoked: None },
+            about: Token { id, name, role, created, expires, revoked: None, uses },
         })
     }
 
     /// It may have expired or been revoked.
     pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
-        let text = "SELECT id, name, role, created, expires, revoked FROM tokens WHERE sha256 = $1";
+        let text =
+            "SELECT id, name, role, created, expires, revoked, uses FROM tokens WHERE sha256 = $1";
         self.rows(sql!(text, digest(secret))).await?.pop().map(token).transpose()
     }
 
+    pub async fn uses_left(&self, id: &str) -> Result<i64> {
+        let found = self
+            .rows::<(Option<i64>,)>(sql!("SELECT uses FROM tokens WHERE id = $1", id))
+            .await?
+            .pop();
+        Ok(found.and_then(|(uses,)| uses).unwrap_or(0))
+    }
+
     pub async fn tokens(&self) -> Result<Vec<Token>> {
-        let text = "SELECT id, name, role, created, expires, revoked FROM tokens ORDER BY created";
+        let text =
+            "SELECT id, name, role, created, expires, revoked, uses FROM tokens ORDER BY created";
         self.rows(sql!(text)).await?.into_iter().map(token).collect()
     }
 

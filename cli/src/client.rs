@@ -1,6 +1,7 @@
 //! Talks to a server.
 
 use std::io::{BufReader, Read};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -28,27 +29,27 @@ pub struct Client {
 type Outcome<T> = Result<Result<T, Problem>>;
 
 impl Client {
-    pub fn remote(url: &str) -> Result<Self> {
+    pub fn remote(url: &str, ca_file: Option<&Path>) -> Result<Self> {
         let is_http = Url::parse(url)
             .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
         ensure!(is_http, "{url:?} is not a server's address; give such as http://127.0.0.1:7447");
         let token = std::env::var("BACKTRAIL_TOKEN").ok();
-        Self::new(url.trim_end_matches('/'), token, None)
+        Self::new(url.trim_end_matches('/'), ca_file, token, None)
     }
 
     pub fn owner(socket: Socket) -> Result<Self> {
-        Self::new("http://localhost", None, Some(socket))
+        Self::new("http://localhost", None, None, Some(socket))
     }
 
-    fn new(url: &str, token: Option<String>, socket: Option<Socket>) -> Result<Self> {
-        backtrail_api::choose_cryptography();
+    fn new(
+        url: &str,
+        ca_file: Option<&Path>,
+        token: Option<String>,
+        socket: Option<Socket>,
+    ) -> Result<Self> {
+        let http = backtrail_link::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
         // A query has a budget of its own, and an import takes as long as its log does.
-        let mut http =
-            blocking::Client::builder().timeout(None).connect_timeout(CONNECT_TIMEOUT).no_proxy();
-        // This spares it reading the system's certificates.
-        if url.starts_with("http:") {
-            http = http.tls_certs_only([]);
-        }
+        let mut http = http.timeout(None).connect_timeout(CONNECT_TIMEOUT);
         if let Some(socket) = &socket {
             http = http.unix_socket(socket.path());
         }

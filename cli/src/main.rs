@@ -1,7 +1,6 @@
 //! The `backtrail` command.
 
 mod args;
-mod capture;
 mod client;
 mod commands;
 mod logs;
@@ -15,8 +14,6 @@ mod store;
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::args::Args;
 
 /// Imports and traces make millions of small allocations.
@@ -24,7 +21,7 @@ use crate::args::Args;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match commands::run(Args::parse()) {
+    match Args::gather().and_then(commands::run) {
         Ok(code) => code,
         // Whoever read our output has seen enough, as `head` does.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,

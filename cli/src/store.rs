@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use backtrail_api::orders::{Import, Imported, Order};
+use anyhow::{Result, anyhow, ensure};
+use backtrail_api::orders::{Import, Imported, KEEP_ROUTE, Order};
 use backtrail_api::questions::Question;
 use backtrail_api::{Config, Problem};
 use backtrail_catalog::Catalog;
@@ -18,7 +18,8 @@ pub struct Location {
     pub data: PathBuf,
     pub server: Option<String>,
     pub database_url: Option<String>,
-    pub config: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub settings: Config,
 }
 
 pub enum Store {
@@ -30,16 +31,9 @@ impl Location {
     /// `None` if no server has the store.
     pub fn client(&self) -> Result<Option<Client>> {
         match &self.server {
-            Some(url) => Client::remote(url).map(Some),
+            Some(url) => Client::remote(url, self.ca_file.as_deref()).map(Some),
             None => Socket::find(&self.data).map(Client::owner).transpose(),
         }
-    }
-
-    pub fn config(&self) -> Result<Config> {
-        let Some(file) = &self.config else { return Ok(Config::default()) };
-        let text =
-            std::fs::read_to_string(file).with_context(|| format!("cannot read {file:?}"))?;
-        Config::parse(&text).map_err(|error| anyhow!("{file:?}: {error}"))
     }
 
     #[tokio::main(flavor = "current_thread")]
@@ -53,10 +47,20 @@ impl Location {
     /// A server has limits of its own, so a question that `has_budget` is answered by this process.
     pub fn read(&self, has_budget: bool) -> Result<Store> {
         Ok(match (&self.server, Socket::find(&self.data).filter(|_| !has_budget)) {
-            (Some(url), _) => Store::Served(Client::remote(url)?),
+            (Some(url), _) => Store::Served(Client::remote(url, self.ca_file.as_deref())?),
             (None, Some(socket)) => Store::Served(Client::owner(socket)?),
-            (None, None) => Store::Own(Graph::open_read_only(&self.data)?),
+            (None, None) => Store::Own(self.open_read_only()?),
         })
+    }
+
+    /// Also beside a server, which first stores what it has only in memory.
+    pub fn open_read_only(&self) -> Result<Graph> {
+        if let Some(socket) = Socket::find(self.folder()?) {
+            Client::owner(socket)?
+                .call::<()>(reqwest::Method::POST, KEEP_ROUTE, None, Vec::new())?
+                .map_err(fail)?;
+        }
+        Ok(Graph::open_read_only(&self.data)?)
     }
 
     /// For a command that cannot work from afar.
@@ -78,9 +82,10 @@ impl Location {
 
     /// The same, but it may be another machine's.
     pub fn fill(&self) -> Result<Store> {
-        self.server
-            .as_deref()
-            .map_or_else(|| self.write(), |url| Client::remote(url).map(Store::Served))
+        self.server.as_deref().map_or_else(
+            || self.write(),
+            |url| Client::remote(url, self.ca_file.as_deref()).map(Store::Served),
+        )
     }
 
     pub fn change(&self) -> Result<Store> {

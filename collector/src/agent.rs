@@ -23,6 +23,8 @@ pub enum Progress<'a> {
     Ready,
     /// The command has ended, and this many threads of its descendants have not.
     WaitingFor(u64),
+    /// Only the last records are still to be written.
+    Ending,
     /// The recording has failed. The command is left to finish.
     Failed(&'a Error),
 }

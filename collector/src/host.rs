@@ -132,12 +132,21 @@ pub fn cgroup_id(folder: &Path) -> Result<u64, Error> {
     Ok(found.ino())
 }
 
+fn setting(name: &str) -> io::Result<String> {
+    fs::read(format!("/proc/sys/kernel/{name}"))
+        .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+        .map_err(|error| io::Error::other(format!("cannot read /proc ({error}); mount it")))
+}
+
+pub fn host_name() -> io::Result<String> {
+    setting("hostname")
+}
+
+pub fn boot_id() -> io::Result<String> {
+    setting("random/boot_id")
+}
+
 pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
-    let setting = |name: &str| {
-        fs::read(format!("/proc/sys/kernel/{name}"))
-            .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
-            .map_err(|error| io::Error::other(format!("cannot read /proc ({error}); mount it")))
-    };
     let (scope, watched) = match &options.scope {
         Scope::Command => (
             String::new(),
@@ -156,8 +165,8 @@ pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
             .push("a rule of reduction was taken out, so any flow may be missing".to_owned());
     }
     Ok(Header {
-        host: setting("hostname")?,
-        boot: setting("random/boot_id")?,
+        host: host_name()?,
+        boot: boot_id()?,
         session: format!("{:032x}", random()?),
         kernel: setting("osrelease")?,
         scope,

@@ -1,6 +1,7 @@
 //! Records a command, a cgroup or the whole host into a log.
 
 mod agent;
+mod capture;
 mod digests;
 mod error;
 mod host;
@@ -18,6 +19,7 @@ mod skeleton {
 }
 
 pub use agent::{Outcome, Progress, Recorder};
+pub use capture::Capture;
 pub use error::Error;
-pub use host::Kernel;
+pub use host::{Kernel, boot_id, host_name, now};
 pub use options::{Feature, Options, Rule, Scope};

@@ -97,6 +97,7 @@ impl<W: Write> Pump<'_, W> {
             if let Some(status) = supervisor.status() {
                 let live_threads = self.probes.live_threads();
                 if live_threads == 0 || is_due(supervisor.deadline()) {
+                    report(Progress::Ending);
                     return self.finish().map(|()| (status, live_threads));
                 }
                 if is_due(tell_at) {

@@ -41,7 +41,7 @@ impl Header {
         !bytes.is_empty() && SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())])
     }
 
-    pub(crate) fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
+    pub fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
         let json = serde_json::to_vec(self)?;
         let len = (json.len() as u32).to_le_bytes();
         let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, &json].concat();
@@ -50,7 +50,7 @@ impl Header {
     }
 
     /// Also returns the header's length.
-    pub(crate) fn read(input: &mut impl Read) -> Result<(Self, usize), Error> {
+    pub fn read(input: &mut impl Read) -> Result<(Self, usize), Error> {
         let mut bytes = Vec::new();
         input.by_ref().take(FIXED_LEN as u64).read_to_end(&mut bytes)?;
         if bytes.is_empty() {

@@ -9,6 +9,7 @@ mod hint;
 mod model;
 mod order;
 mod reader;
+mod scanner;
 mod summary;
 pub mod wire;
 mod writer;
@@ -19,6 +20,7 @@ pub use hint::{Hint, Inference};
 pub use model::*;
 pub use order::Sorter;
 pub use reader::LogReader;
+pub use scanner::Scanner;
 pub use summary::{Damage, Hole, Holes, Summary};
 pub use writer::LogWriter;
 

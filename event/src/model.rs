@@ -4,16 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Hint;
 pub use crate::wire::{Act, Change, Kind, Loss, Mark, Reason};
 use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
 /// Nanoseconds on the host's boot clock, which never steps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct BootNs(pub u64);
 
 /// A hash of the kernel's identity for a process, or for anything that data flows through.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Key(pub u64);
 
 impl Key {
@@ -30,7 +36,7 @@ impl fmt::Display for Key {
 }
 
 /// One of a process's units.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Unit(pub u64);
 
 impl Unit {
@@ -44,7 +50,7 @@ impl Unit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     pub time: BootNs,
     /// The process that acted; the key 0 in the agent's own records.
@@ -53,7 +59,7 @@ pub struct Event {
     pub what: What,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum What {
     /// Describes the producer.
     Image(Box<Image>),
@@ -233,7 +239,7 @@ pub enum What {
     },
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     pub owner: Owner,
     pub exe: Key,
@@ -246,7 +252,7 @@ pub struct Image {
     pub is_argv_cut: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owner {
     pub pid: u32,
     /// In its own pid namespace, if that is not the recorder's.
@@ -254,7 +260,7 @@ pub struct Owner {
     pub uid: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Context {
     /// The effective user, group and capabilities.
     pub uid: u32,
@@ -275,7 +281,7 @@ pub struct Context {
 }
 
 /// Something that a process did, or was refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deed {
     pub act: Act,
     /// 0 if it worked.
@@ -283,7 +289,7 @@ pub struct Deed {
     pub subject: Subject,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Subject {
     /// The text is a mount's source, or the name of a module or program. Either may be empty.
     Named {
@@ -300,7 +306,7 @@ pub enum Subject {
 }
 
 /// A path as the kernel has it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Path {
     /// Starts with `/` unless its beginning was cut, or it is in no folder (a pipe, a memfd).
     pub bytes: Vec<u8>,
@@ -311,21 +317,21 @@ pub struct Path {
     pub is_from_own_root: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ends {
     pub local: SocketAddr,
     pub remote: SocketAddr,
 }
 
 /// Addresses in a process's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Range {
     pub start: u64,
     pub len: u64,
 }
 
 /// A call that named its file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByName {
     pub change: Change,
     pub returned: BootNs,
@@ -343,13 +349,13 @@ pub struct ByName {
 }
 
 /// Text from the caller's memory, and the folder that it starts from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Name {
     pub folder: Path,
     pub text: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Witness {
     pub key: Key,
     /// Whether the file had any name left after the call.
@@ -359,7 +365,7 @@ pub struct Witness {
 }
 
 /// Counts since the recording began.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub syscalls: u64,
     pub agent_cpu_ns: u64,

@@ -3,6 +3,8 @@
 //! Edges carry their own times and need no order. Names and mappings do. Events wait here until a
 //! checkpoint has passed them, by event time, so that importing a log again gives the same result.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{BootNs, Event, What};
 
 /// How long before its record a call may have begun, and still be put in its place.
@@ -10,7 +12,7 @@ const SLACK_NS: u64 = 1_000_000_000;
 const MAX_WAITING: usize = 1 << 20;
 
 /// Takes events in the order of the log, and gives them back in that of time.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sorter {
     waiting: Vec<Event>,
     /// No event from before this waits.
@@ -45,13 +47,14 @@ impl Sorter {
         self.waiting.drain(..ready)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+    /// Gives up waiting.
+    pub fn release_all(&mut self) -> impl Iterator<Item = Event> {
+        self.sort();
+        self.waiting.drain(..)
     }
 
-    pub fn finish(mut self) -> Vec<Event> {
-        self.sort();
-        self.waiting
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
     }
 
     /// Stable, because the records of one event share a time. It is also quick on sorted runs.

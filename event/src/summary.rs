@@ -2,17 +2,29 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use crate::{BootNs, Event, Header, Loss, Totals, What};
 
 /// Past this many, further damage or holes are merged into the last.
 const MAX_LISTED: usize = 100;
 
+type Why = &'static str;
+
+/// A summary that is read back keeps the causes of its holes, and of damage only where it was.
+fn known<'de, D: Deserializer<'de>>(from: D) -> Result<Why, D::Error> {
+    let (text, losses) = (String::deserialize(from)?, (1..).map_while(Loss::from_number));
+    let mut all = losses.map(Loss::explain).chain([CUT, STOPPED]);
+    Ok(all.find(|&why| why == text).unwrap_or(DAMAGED))
+}
+
 /// Bytes that could not be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Damage {
     pub offset: u64,
     pub len: u64,
-    pub reason: &'static str,
+    #[serde(deserialize_with = "known")]
+    pub reason: Why,
 }
 
 impl fmt::Display for Damage {
@@ -25,18 +37,19 @@ impl fmt::Display for Damage {
 }
 
 /// A time in which events may have happened that the log does not hold.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hole {
     pub from: BootNs,
     /// `None` if nothing says when it ended.
     pub until: Option<BootNs>,
     /// How many events, if that is known.
     pub lost: Option<u64>,
-    pub cause: &'static str,
+    #[serde(deserialize_with = "known")]
+    pub cause: Why,
 }
 
 /// Those that touch are one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holes(Vec<Hole>);
 
 impl Holes {
@@ -65,10 +78,12 @@ const DAMAGED: &str = "part of the log is damaged or missing";
 const CUT: &str = "the log is cut short, or its recorder was killed";
 const STOPPED: &str = "recording stopped while processes were still running";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub bytes: u64,
     pub frames: u64,
+    /// Of their records, decompressed.
+    pub record_bytes: u64,
     /// The kernel's records, those that only describe a key included.
     pub records: u64,
     pub lost: u64,

@@ -3,7 +3,7 @@
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $number:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum $name {
             $($(#[$item_doc])* $item = $number,)*
@@ -188,7 +188,9 @@ impl Reason {
 impl Loss {
     pub fn explain(self) -> &'static str {
         match self {
-            Self::RingFull => "records were lost because the recorder fell behind",
+            Self::RingFull => {
+                "records were lost because the recorder fell behind, or its spool was full"
+            }
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
             Self::Skipped => "the kernel skipped probes that were already running on their CPU",

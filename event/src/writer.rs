@@ -20,6 +20,7 @@ pub struct LogWriter<W> {
     own_records: Encoder,
     own_sequence: u64,
     frames: u64,
+    has_checkpoint: bool,
 }
 
 impl<W: Write> LogWriter<W> {
@@ -33,6 +34,7 @@ impl<W: Write> LogWriter<W> {
             own_records: Encoder::default(),
             own_sequence: 0,
             frames: 0,
+            has_checkpoint: false,
         })
     }
 
@@ -87,13 +89,19 @@ impl<W: Write> LogWriter<W> {
     /// States that every record which the kernel wrote or held before `time` has been added.
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
         self.own_records.checkpoint(time, wall_ns, totals);
+        self.has_checkpoint = true;
         self.own_frame()
     }
 
+    /// The output is itself flushed after each checkpoint, which is when a reader has most use for it.
     pub fn flush(&mut self) -> io::Result<()> {
         let written = self.output.write_all(&self.unwritten);
         self.unwritten.clear();
-        written
+        if std::mem::take(&mut self.has_checkpoint) {
+            written.and(self.output.flush())
+        } else {
+            written
+        }
     }
 
     pub fn end(mut self, time: BootNs, live_threads: u64) -> io::Result<W> {

@@ -7,14 +7,10 @@ use std::thread::{self, JoinHandle};
 use crate::query::holders;
 use crate::store::terms::Index;
 use crate::store::{Change, Level, Purge, Reader, Slice, SliceId};
-use crate::{Batch, Detail, Edge, Error, Graph, ObjectId, Op, Result, Span, Time};
+use crate::{Batch, Detail, Edge, Error, Graph, Mail, ObjectId, Op, Result, Source, Span, Time};
 
-/// How many slices of one level make one of the next.
-const MERGED: usize = 16;
-const LEVELS: [Level; 4] = [Level::Tail, Level::MergedOnce, Level::MergedTwice, Level::Full];
-
-pub struct Appender<'a> {
-    graph: &'a Graph,
+pub struct Appender {
+    graph: Graph,
     source: String,
     host: String,
     /// What earlier imports of the source have left, and this one has not made again. It is out of
@@ -23,31 +19,37 @@ pub struct Appender<'a> {
     /// What it has added or taken over, and the times that retention had dropped before it began.
     made: Vec<SliceId>,
     dropped: Vec<Span>,
+    /// Its slices that are only in memory.
+    tails: Vec<Arc<Slice>>,
+    unkept: (usize, usize),
     /// A batch is packed and written while the next is being filled.
     writer: Option<JoinHandle<Result<Option<Slice>>>>,
 }
 
-impl Drop for Appender<'_> {
+impl Drop for Appender {
     fn drop(&mut self) {
         self.writer.take().map(JoinHandle::join);
+        self.graph.show(&[], self.tails.drain(..).map(Change::Retire).collect());
         self.graph.importing().remove(&self.source);
     }
 }
 
-impl<'a> Appender<'a> {
+impl Appender {
     /// A source has one at a time.
-    pub fn new(graph: &'a Graph, source: &str, host: &str) -> Result<Self> {
+    pub fn new(graph: &Graph, source: &str, host: &str) -> Result<Self> {
         if !graph.importing().insert(source.to_owned()) {
             return Err(Error::Busy);
         }
         let manifest = graph.manifest();
         Ok(Self {
-            graph,
+            graph: graph.clone(),
             source: source.to_owned(),
             host: host.to_owned(),
             earlier: manifest.slices_of(source).map(|slice| slice.id).collect(),
             dropped: manifest.dropped_of(source).to_vec(),
             made: Vec::new(),
+            tails: Vec::new(),
+            unkept: (0, 0),
             writer: None,
         })
     }
@@ -86,30 +88,36 @@ impl<'a> Appender<'a> {
     /// For the small batches of a log that is followed. They are merged as they pile up.
     pub fn add_tail(&mut self, batch: &Batch) -> Result<()> {
         self.graph.add(&self.source, Level::Tail, batch)?;
-        for (&level, &next) in LEVELS.iter().zip(&LEVELS[1..]) {
-            let run = self.slices(|other| other == level);
-            let span = run.iter().map(|slice| slice.span).reduce(Span::hull);
-            let is_full = run.iter().map(|slice| slice.size).sum::<usize>() >= Batch::FULL_SIZE / 2
-                || span.is_some_and(|span| span.length_ns() >= Batch::FULL_NS);
-            if is_full || run.len() >= MERGED {
-                self.merge(run, if is_full { Level::Full } else { next })?;
-            }
-        }
-        self.graph.purge(Purge::SmallSlices).map(drop)
+        self.graph.merge_small(&self.source)
     }
 
-    fn slices(&self, has_level: impl Fn(Level) -> bool) -> Vec<Arc<Slice>> {
-        let manifest = self.graph.manifest();
-        manifest.slices_of(&self.source).filter(|slice| has_level(slice.level)).cloned().collect()
+    /// Shows a batch to readers, with the source as it is by then. Only `keep` stores them.
+    pub fn show(&mut self, batch: &Batch, source: Source) {
+        if let Some(slice) = self.graph.add_in_memory(source, batch) {
+            self.unkept.0 += slice.tail.as_ref().map_or(0, |tail| tail.bytes_in_memory());
+            self.unkept.1 += slice.size;
+            self.tails.push(slice);
+        }
     }
 
-    /// Retention may have taken one of them meanwhile. The rest then wait for the next time.
-    fn merge(&self, slices: Vec<Arc<Slice>>, level: Level) -> Result<()> {
-        let (mut batch, reader) = (Batch::default(), self.graph.reader());
-        for slice in slices.iter().filter(|slice| reader.manifest.slices.contains_key(&slice.id)) {
-            reader.unpack(slice.id, &mut batch)?;
-        }
-        self.graph.replace(slices, (level, &batch), Vec::new()).map(drop)
+    /// Of what has been shown and not kept: its bytes in memory, and its size as a batch.
+    pub fn unkept(&self) -> (usize, usize) {
+        self.unkept
+    }
+
+    /// Stores what has been shown as one slice, together with `source` and `mail`. Readers go on
+    /// seeing `shown`. `Graph::merge_small` should follow.
+    pub fn keep(&mut self, source: &Source, shown: Source, mail: Vec<Mail<'_>>) -> Result<()> {
+        let batch = self.graph.unpacked(&self.tails)?;
+        let changes = vec![Change::Source(source.clone()), Change::ShownSource(shown)];
+        self.graph.replace_with_mail(
+            self.tails.clone(),
+            (Level::MergedTwice, &batch),
+            changes,
+            mail,
+        )?;
+        (self.tails, self.unkept) = Default::default();
+        Ok(())
     }
 
     /// `is_whole` if all of the log was added, which leaves no use for what earlier imports left.
@@ -120,7 +128,8 @@ impl<'a> Appender<'a> {
         if is_whole {
             self.retire_earlier()?;
         }
-        self.merge(self.slices(|level| level < Level::Full), Level::Full)?;
+        self.graph
+            .merge(self.graph.slices_at(&self.source, |level| level < Level::Full), Level::Full)?;
         self.graph.purge(Purge::AllSlices).map(drop)
     }
 
@@ -138,7 +147,8 @@ impl<'a> Appender<'a> {
 
     /// Later logs that were imported first may have taken a name for another file than this one shows.
     fn join_guesses(&mut self, start: Time) -> Result<Batch> {
-        let (reader, mut batch) = (self.reader()?, Batch::default());
+        self.wait()?;
+        let (reader, mut batch) = (self.reader(), Batch::default());
         let guesses = reader.find(Index::Guess, self.host.as_bytes())?;
         let is_later = |slice: &Slice| slice.source != self.source && slice.span.end >= start;
         for slice in guesses.slices().filter(|&slice| is_later(reader.slice(slice))) {
@@ -159,17 +169,19 @@ impl<'a> Appender<'a> {
         Ok(batch)
     }
 
-    fn reader(&mut self) -> Result<Reader<'a>> {
-        self.wait().map(|()| self.graph.reader().without(&self.earlier))
+    fn reader(&self) -> Reader<'_> {
+        self.graph.reader().without(&self.earlier)
     }
 
     /// The object that a stored name led to on this host at `time`.
     pub fn holder(&mut self, name: &[u8], time: Time) -> Result<Option<ObjectId>> {
-        holders::holder(&self.reader()?, &self.host, name, time)
+        self.wait()?;
+        holders::holder(&self.reader(), &self.host, name, time)
     }
 
     /// The same for every path below `folder`.
     pub fn holders_under(&mut self, folder: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-        holders::holders_under(&self.reader()?, &self.host, folder, time)
+        self.wait()?;
+        holders::holders_under(&self.reader(), &self.host, folder, time)
     }
 }

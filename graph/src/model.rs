@@ -156,7 +156,7 @@ pub enum Op {
     Install,
     /// From a file in an overlay's lower layer to the first life of its copy.
     CopyUp,
-    /// To or from a port.
+    /// To or from a port, or between the ends of a connection on two hosts.
     Deliver,
     /// Both ways between the file that a name was taken for and the one that a late log shows there.
     Same,
@@ -178,7 +178,7 @@ impl Op {
 }
 
 /// The granularities at which an edge exists. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Layer {
     Both = 0,
     Processes = 1,
@@ -186,7 +186,7 @@ pub enum Layer {
 }
 
 /// The cause may have influenced the effect, at any instant of the span.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Edge {
     pub span: Span,
     pub cause: ObjectId,
@@ -216,6 +216,11 @@ impl Edge {
             layer: Layer::Both,
             closes: false,
         }
+    }
+
+    /// Whether it joins two hosts. A trace finds these, and none is stored.
+    pub(crate) fn crosses(&self) -> bool {
+        self.op == Op::Deliver && [self.cause, self.effect].map(ObjectId::kind) == [Kind::Socket; 2]
     }
 
     /// When it was complete, or began if it has no end.

@@ -1,5 +1,7 @@
 //! What each imported log covers, and what it lacks. Stored as JSON.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Span, Time};
@@ -23,6 +25,27 @@ pub struct Source {
     pub is_collected: bool,
     /// While its log is followed: how many of its bytes had been read when `span` was stored.
     pub followed_bytes: Option<u64>,
+    /// These two are known only of an agent's host.
+    #[serde(default)]
+    pub skew: Option<Skew>,
+    #[serde(default)]
+    pub addresses: Vec<IpAddr>,
+}
+
+/// How far a source's times have been ahead of the server's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skew {
+    pub least_ns: i64,
+    pub most_ns: i64,
+}
+
+impl Skew {
+    pub fn hull(self, other: Self) -> Self {
+        Self {
+            least_ns: self.least_ns.min(other.least_ns),
+            most_ns: self.most_ns.max(other.most_ns),
+        }
+    }
 }
 
 /// Data that should be there and may not be.

@@ -7,7 +7,7 @@ use backtrail_graph::{Appender, Gap, Graph, Source, Span, Time};
 
 use crate::resolve::{Origin, Resolver};
 use crate::run::Run;
-use crate::{Options, Redaction, Sensed, sensed};
+use crate::{Observer, Options, Redaction, Sensed, sensed};
 
 const UNFINISHED: &str = "an import did not finish; run it again";
 
@@ -54,6 +54,8 @@ pub struct Import<'a> {
     pub is_live: bool,
     /// Backtrail recorded it into this store, so retention may drop it unasked.
     pub is_collected: bool,
+    /// Hears how a live log goes.
+    pub observer: Option<&'a dyn Observer>,
 }
 
 impl Import<'_> {
@@ -111,7 +113,7 @@ impl Import<'_> {
         }
         let resolver = Resolver::new(origin.clone(), store, start, self.redaction.clone());
         let mut run = Run::new(graph, origin, source, resolver, followed);
-        run.read(&mut reader, self.is_live)?;
+        run.read(&mut reader, self.is_live, self.observer)?;
         let summary = reader.finish()?;
         let source = run.finish(&summary)?;
 
@@ -137,18 +139,15 @@ impl Import<'_> {
     }
 }
 
-fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
+pub(crate) fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
     Source {
         id,
         host: host.to_owned(),
         scope: header.scope.clone(),
         span: Span::instant(start),
         window_ns: header.window_ns,
-        frames: 0,
-        is_whole: false,
         gaps: vec![Gap::open(start, UNFINISHED)],
         blind_spots: header.blind_spots.clone(),
-        is_collected: false,
-        followed_bytes: None,
+        ..Source::default()
     }
 }

@@ -2,6 +2,8 @@
 
 mod cgroup;
 mod import;
+pub mod intake;
+mod progress;
 mod redact;
 mod resolve;
 mod run;
@@ -9,5 +11,6 @@ mod sensed;
 
 pub use backtrail_sensors::Options;
 pub use import::{Error, Import, Imported, Taken, import};
+pub use progress::{Observer, Progress};
 pub use redact::Redaction;
 pub use sensed::{Replayed, Sensed, replay};

@@ -5,8 +5,8 @@ use std::io::Read;
 use backtrail_event::{BootNs, Event, LogReader, Sorter, Summary, What};
 use backtrail_graph::{Batch, Gap, Graph, Result, Source, Time};
 
-use crate::Error;
 use crate::resolve::{Origin, Resolver};
+use crate::{Error, Observer, Progress};
 
 const PUBLISH_EVERY_NS: u64 = 1_000_000_000;
 
@@ -14,7 +14,7 @@ pub(crate) struct Run<'a> {
     graph: &'a Graph,
     origin: Origin,
     source: Source,
-    pub resolver: Resolver<'a>,
+    pub resolver: Resolver,
     sorter: Sorter,
     is_live: bool,
     /// The time of the first event of the batch in hand.
@@ -29,7 +29,7 @@ impl<'a> Run<'a> {
         graph: &'a Graph,
         origin: Origin,
         source: Source,
-        resolver: Resolver<'a>,
+        resolver: Resolver,
         followed: Option<(u64, Time)>,
     ) -> Self {
         let sorter = Sorter::default();
@@ -49,12 +49,14 @@ impl<'a> Run<'a> {
         &mut self,
         reader: &mut LogReader<impl Read>,
         is_live: bool,
+        observer: Option<&dyn Observer>,
     ) -> std::result::Result<(), Error> {
         self.is_live = is_live;
         if is_live {
             self.publish(reader.summary(), reader.summary().start)?;
         }
         let (mut sorter, mut events, mut published) = (Sorter::default(), Vec::new(), BootNs(0));
+        let mut counted = Progress::default();
         while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
             let has_checkpoint =
                 matches!(events.last(), Some(Event { what: What::Checkpoint { .. }, .. }));
@@ -74,6 +76,9 @@ impl<'a> Run<'a> {
                 self.take_batch()?;
             } else if is_live {
                 self.publish(reader.summary(), published)?;
+                let lag_ns = Time::now().0.saturating_sub(self.origin.time(published).0);
+                let progress = Progress::since(&mut counted, reader.summary(), Some(lag_ns));
+                observer.into_iter().for_each(|observer| observer.progress(&progress));
             }
         }
         self.sorter = sorter;
@@ -82,10 +87,7 @@ impl<'a> Run<'a> {
 
     /// Returns the source as the whole log has it.
     pub fn finish(&mut self, summary: &Summary) -> Result<Source> {
-        std::mem::take(&mut self.sorter)
-            .finish()
-            .into_iter()
-            .try_for_each(|event| self.apply(event))?;
+        std::mem::take(&mut self.sorter).release_all().try_for_each(|event| self.apply(event))?;
         self.resolver.finish(self.origin.time(summary.end))?;
         self.write()?;
         let (frames, is_whole) = (summary.frames.max(1), summary.is_whole());
@@ -122,15 +124,26 @@ impl<'a> Run<'a> {
     }
 
     fn source_until(&self, summary: &Summary, end: BootNs) -> Source {
-        let gaps = summary.holes.iter().map(|hole| Gap {
-            start: self.origin.time(hole.from),
-            end: hole.until.map(|until| self.origin.time(until)),
-            lost: hole.lost,
-            cause: hole.cause.to_owned(),
-        });
-        let mut source = Source { gaps: gaps.collect(), ..self.source.clone() };
-        source.span.end = self.origin.time(end).max(source.span.start);
-        source.blind_spots.extend(self.resolver.blind_spots());
-        source
+        source_until(&self.source, &self.origin, &self.resolver, summary, end)
     }
+}
+
+/// What a log has shown of itself up to `end`.
+pub(crate) fn source_until(
+    first: &Source,
+    origin: &Origin,
+    resolver: &Resolver,
+    summary: &Summary,
+    end: BootNs,
+) -> Source {
+    let gaps = summary.holes.iter().map(|hole| Gap {
+        start: origin.time(hole.from),
+        end: hole.until.map(|until| origin.time(until)),
+        lost: hole.lost,
+        cause: hole.cause.to_owned(),
+    });
+    let mut source = Source { gaps: gaps.collect(), ..first.clone() };
+    source.span.end = origin.time(end).max(source.span.start);
+    source.blind_spots.extend(resolver.blind_spots());
+    source
 }

@@ -2,6 +2,7 @@
 //! need root; without it they fail.
 
 mod cgroup;
+mod fleet;
 mod history;
 mod lanes;
 mod postgres;
@@ -9,6 +10,7 @@ mod scene;
 mod server;
 
 pub use cgroup::Cgroup;
+pub use fleet::{Agent, Network};
 pub use history::{History, Replay};
 pub use lanes::check_lanes;
 pub use scene::{Scene, binary, record_args, scenario, wait_until};

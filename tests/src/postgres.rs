@@ -16,9 +16,22 @@ impl Postgres {
         // Each takes the first port that is free.
         static STARTING: Mutex<()> = Mutex::new(());
         let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
-        let tell = "echo postgres://$PGUSER:$PGPASSWORD@127.0.0.1:$PGPORT/$PGDATABASE; cat";
+        // By its socket, which can be reached from other network namespaces.
+        let tell = "echo postgres://$PGUSER:$PGPASSWORD@%2Ftmp:$PGPORT/$PGDATABASE; cat";
         let mut command = Command::new("pg_virtualenv");
-        command.args(["-t", "sh", "-c", tell]).env("LC_ALL", "C.UTF-8").current_dir("/");
+        command
+            .args([
+                "-t",
+                "-o",
+                "unix_socket_directories=/tmp",
+                "-i",
+                "--auth-local=md5",
+                "sh",
+                "-c",
+                tell,
+            ])
+            .env("LC_ALL", "C.UTF-8")
+            .current_dir("/");
         let mut process =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("run `make test`");
         let mut lines =

@@ -24,7 +24,13 @@ impl<'a> Server<'a> {
 
     /// `command` is, or becomes, `backtrail serve`.
     pub fn from_command(scene: &'a Scene, mut command: Command) -> Self {
-        command.args(["--listen", "127.0.0.1:0", "--format", "json"]);
+        command.args(["--listen", "127.0.0.1:0"]);
+        Self::as_configured(scene, command)
+    }
+
+    /// It listens where `command` or its settings say. With TLS, the certificate is the scene's `cert.pem`.
+    pub fn as_configured(scene: &'a Scene, mut command: Command) -> Self {
+        command.args(["--format", "json"]);
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let greeting: Value = serde_json::from_str(&line).unwrap();
@@ -33,6 +39,11 @@ impl<'a> Server<'a> {
         let mut server = Self { scene, process, url: url.unwrap(), sign_in, token: String::new() };
         server.token = scene.token("tester", "admin");
         server
+    }
+
+    /// With SIGTERM. Returns whether it ended well.
+    pub fn stop(mut self) -> bool {
+        crate::fleet::terminate(&mut self.process)
     }
 
     pub fn pid(&self) -> u32 {
@@ -72,10 +83,13 @@ impl<'a> Server<'a> {
         reply
     }
 
-    fn fetch_as(&self, token: &str, path: &str, flags: &[&str]) -> (String, Vec<u8>) {
+    pub fn fetch_as(&self, token: &str, path: &str, flags: &[&str]) -> (String, Vec<u8>) {
         let mut curl = self.scene.command("curl");
         curl.args(["-s", "--noproxy", "*", "-w", "%{stderr}%{http_code} %{content_type}"])
             .args(flags);
+        if self.url.starts_with("https:") {
+            curl.args(["--cacert", "cert.pem"]);
+        }
         if !token.is_empty() {
             curl.args(["--oauth2-bearer", token]);
         }

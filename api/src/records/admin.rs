@@ -1,5 +1,7 @@
 //! Tokens, hosts, the log and the outbox.
 
+use std::collections::HashMap;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -13,6 +15,7 @@ use utoipa::ToSchema;
 use super::{Latest, Reply, listing};
 use crate::Problem;
 use crate::extract::{Given, Id, Sent};
+use crate::fleet::AgentStatus;
 use crate::questions::Status;
 use crate::routes::Served;
 
@@ -29,6 +32,8 @@ pub(crate) struct DescribedHost {
     recorded: query::Host,
     aliases: Vec<String>,
     note: String,
+    /// The latest, if any has enrolled.
+    agent: Option<AgentStatus>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -75,17 +80,22 @@ pub(crate) async fn tokens(State(service): Served) -> Reply<Tokens> {
 /// Revoke the token with this id, or all with this name.
 #[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 200, description = "Those revoked", body = Tokens)))]
 pub(crate) async fn revoke_token(State(service): Served, Id(id): Id) -> Reply<Tokens> {
-    Ok(Json(Tokens { tokens: service.desk.catalog.revoke(&id).await? }))
+    let tokens = service.desk.catalog.revoke(&id).await?;
+    service.rates.agents.retain(|_, (known, _)| tokens.iter().all(|token| token.id != known.id));
+    service.fleet.note_revocations().await?;
+    Ok(Json(Tokens { tokens }))
 }
 
 /// The hosts that the store has data of.
 #[utoipa::path(get, path = "/api/v1/hosts", responses((status = 200, description = "By name", body = HostList)))]
 pub(crate) async fn hosts(State(service): Served, _: Given<Status>) -> Reply<HostList> {
     let notes = service.desk.catalog.hosts().await?;
+    let agents = service.fleet.statuses().into_iter();
+    let mut agents = HashMap::<_, _>::from_iter(agents.map(|agent| (agent.host.clone(), agent)));
     let describe = |recorded: query::Host| {
         let own = notes.iter().find(|(name, _)| escape(name.as_bytes()) == recorded.host);
         let HostNotes { aliases, note } = own.map(|(_, notes)| notes.clone()).unwrap_or_default();
-        DescribedHost { recorded, aliases, note }
+        DescribedHost { agent: agents.remove(&recorded.host), recorded, aliases, note }
     };
     let recorded = spawn_blocking(move || query::hosts(&service.desk.graph)).await??;
     Ok(Json(HostList { hosts: recorded.into_iter().map(describe).collect() }))

@@ -57,6 +57,10 @@ pub struct Recipe {
     /// When the log begins
     #[arg(long, value_name = "UNIX_SECONDS", default_value_t = DEFAULT_START)]
     pub start: u32,
+
+    /// How often things happen by chance, in percent of the usual
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
+    pub load: u64,
 }
 
 /// What a log holds.
@@ -76,7 +80,7 @@ pub struct Contents {
 
 impl Recipe {
     pub fn new(edges: u64) -> Self {
-        Self { edges, seed: 0, host: DEFAULT_HOST.to_owned(), start: DEFAULT_START }
+        Self { edges, seed: 0, host: DEFAULT_HOST.to_owned(), start: DEFAULT_START, load: 100 }
     }
 
     /// The size is no part of it, so that a longer log begins as a shorter one does.
@@ -122,7 +126,7 @@ fn generate(
     let recorder = Recorder::new(Lanes::start(log, &header));
     let mut kernel = Kernel::new(recorder, Model::new(sink, &header));
     let mut script = Script::new(xxh3_64(recipe.history().as_bytes()), BOOT_NS);
-    let mut workload = Workload::boot(&mut script);
+    let mut workload = Workload::boot(&mut script, recipe.load);
 
     // A step makes about one edge.
     while kernel.model.edges + script.waiting() < recipe.edges {

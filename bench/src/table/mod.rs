@@ -2,6 +2,7 @@
 
 mod columns;
 mod cost;
+pub mod fleet;
 mod reduction;
 pub mod sensed;
 pub mod store;

@@ -9,12 +9,15 @@ pub enum Token {
     Create {
         /// Of its owner; the log of requests shows it
         name: String,
-        /// A sensor only sends, an analyst reads and annotates, an admin manages
+        /// A sensor only sends, an analyst reads and annotates, an admin manages; enrol is for new agents
         #[arg(long, value_parser = role())]
         role: Role,
         /// After this long, such as 30d
         #[arg(long, value_name = "LENGTH")]
         expires: Option<String>,
+        /// How many agents an enrolment token may enrol [default: 1]
+        #[arg(long, value_name = "N")]
+        uses: Option<u32>,
     },
     /// List the tokens, without their secrets
     List,
@@ -26,7 +29,7 @@ pub enum Token {
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {
-    PossibleValuesParser::new(Role::ALL.map(Role::name)).try_map(|name| {
-        Role::ALL.into_iter().find(|role| role.name() == name).ok_or("no such role")
+    PossibleValuesParser::new(Role::ISSUED.map(Role::name)).try_map(|name| {
+        Role::ISSUED.into_iter().find(|role| role.name() == name).ok_or("no such role")
     })
 }

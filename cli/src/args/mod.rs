@@ -2,22 +2,24 @@
 
 mod access;
 mod keeping;
+mod layers;
 mod questions;
+mod serving;
 
 use std::env;
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use backtrail_api::Config;
 use backtrail_api::orders::Import;
-use backtrail_collector::Feature;
+use backtrail_collector::{Capture, Feature};
 use backtrail_graph::export;
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub use self::access::Token;
 pub use self::keeping::{Hold, Keep};
 pub use self::questions::{Back, Common, Forward, Path, Search, Show, Story};
-use crate::capture::Capture;
+pub use self::serving::{Alerting, Serve};
 use crate::store::Location;
 
 const SYSTEM_DATA: &str = "/var/lib/backtrail";
@@ -31,16 +33,20 @@ pub struct Args {
     /// Ask this server, with $BACKTRAIL_TOKEN, and not a store on this machine
     #[arg(long, global = true, value_name = "URL")]
     server: Option<String>,
+    /// Believe only a server whose certificate is in this PEM file, or was issued by one that is
+    #[arg(long, global = true, env = "BACKTRAIL_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
     /// Keep the catalog in this PostgreSQL database, and not in the store's folder
     #[arg(
         long,
         global = true,
         env = "BACKTRAIL_DATABASE_URL",
         hide_env_values = true,
+        hide_default_value = true,
         value_name = "URL"
     )]
     database_url: Option<String>,
-    /// The server's settings and webhooks, as TOML
+    /// The server's settings and webhooks, as TOML [default: /etc/backtrail/backtrail.toml]
     #[arg(long, global = true, env = "BACKTRAIL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// How to print results
@@ -48,6 +54,9 @@ pub struct Args {
     pub format: Format,
     #[command(subcommand)]
     pub command: Command,
+    /// Those that have no flags.
+    #[arg(skip)]
+    settings: Config,
 }
 
 impl Args {
@@ -58,7 +67,13 @@ impl Args {
             shared.filter(|_| !nix::unistd::geteuid().is_root()).map(|dir| dir.join("backtrail"));
         let data = self.data.clone().or(own).unwrap_or_else(|| SYSTEM_DATA.into());
         let database_url = self.database_url.clone().filter(|url| !url.is_empty());
-        Location { data, server: self.server.clone(), database_url, config: self.config.clone() }
+        Location {
+            data,
+            server: self.server.clone(),
+            ca_file: self.ca_file.clone(),
+            database_url,
+            settings: self.settings.clone(),
+        }
     }
 }
 
@@ -122,6 +137,8 @@ pub enum Command {
     /// Find what alerts are about, and tell their stories
     Enrich {
         #[command(flatten)]
+        alerting: Alerting,
+        #[command(flatten)]
         secrets: Secrets,
         /// Alerts of Falco, Wazuh, Suricata, Zeek, ECS, OCSF, Splunk or Alertmanager, or - for standard input
         #[arg(required = true, value_name = "FILE")]
@@ -143,6 +160,8 @@ pub enum Command {
     },
     /// Say what the store holds
     Status,
+    /// List the agents, and how their hosts are doing
+    Agents,
     /// Drop old data
     Prune(Keep),
     /// Keep a host's data past retention
@@ -160,10 +179,13 @@ pub enum Command {
     },
     /// Print the OpenAPI document of the REST API
     Openapi,
+    /// Write man pages and completions
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// Manage who may use the server
     #[command(subcommand)]
     Token(Token),
-    /// Answer questions over HTTP
+    /// Answer questions over HTTP, and take what agents send
     Serve(Serve),
     /// Say what this kernel lets Backtrail record, and test that
     Doctor {
@@ -191,23 +213,6 @@ pub struct Record {
     /// The command and its arguments
     #[arg(required_unless_present_any = ["all", "cgroup"], trailing_var_arg = true, value_name = "CMD", help_heading = None)]
     pub command: Vec<OsString>,
-}
-
-#[derive(clap::Args)]
-#[command(mut_arg("cgroup", |arg| arg.requires("collect")))]
-pub struct Serve {
-    /// An address and port; port 0 picks a free one
-    #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDRESS")]
-    pub listen: SocketAddr,
-    /// Also record the whole host, or --cgroup, into the store (needs root)
-    #[arg(long)]
-    pub collect: bool,
-    #[command(flatten)]
-    pub keep: Keep,
-    #[command(flatten)]
-    pub secrets: Secrets,
-    #[command(flatten)]
-    pub capture: Capture,
 }
 
 #[derive(clap::Args)]

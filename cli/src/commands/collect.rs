@@ -43,6 +43,7 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     let path = folder.join(format!("{}.btl", recorder.header().session));
     let (leader, follower) =
         logs::create_followed(&path).with_context(|| format!("cannot create {path:?}"))?;
+    let telemetry = server.telemetry.clone();
     let (stop, stopped) = oneshot::channel::<()>();
     let server = runtime.spawn(server.answer(async { drop(stopped.await) }));
 
@@ -50,7 +51,10 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
         let importer = threads.spawn(|| {
             let _stop = StopOnDrop;
             recover(&graph, &how, &folder, &path)?;
-            anyhow::Ok(Import { is_live: true, ..how.settings() }.run(&graph, follower)?)
+            anyhow::Ok(
+                Import { is_live: true, observer: Some(&*telemetry), ..how.settings() }
+                    .run(&graph, follower)?,
+            )
         });
         let recorded = recorder.watch(leader, |progress| {
             if let Progress::Ready = progress {

@@ -12,7 +12,7 @@ use backtrail_graph::export::Style;
 use backtrail_graph::{Error, Graph};
 use reqwest::Method;
 
-use crate::args::{Format, Secrets};
+use crate::args::{Alerting, Format, Secrets};
 use crate::output::{self, Output};
 use crate::progress;
 use crate::store::{Location, fail};
@@ -26,7 +26,11 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-fn send(at: &Location, secrets: &Secrets, body: Vec<u8>) -> Result<Receipt> {
+fn send(
+    at: &Location,
+    (alerting, secrets): (&Alerting, &Secrets),
+    body: Vec<u8>,
+) -> Result<Receipt> {
     if let Some(client) = at.client()? {
         return client.call(Method::POST, alerts::ROUTE, None, body)?.map_err(fail);
     }
@@ -35,7 +39,8 @@ fn send(at: &Location, secrets: &Secrets, body: Vec<u8>) -> Result<Receipt> {
         Err(Error::NoStore(_)) => Graph::open(&at.data),
         opened => opened,
     }?;
-    let (config, redaction) = (at.config()?, secrets.import().settings().redaction);
+    let (config, redaction) =
+        (alerting.config(at.settings.clone()), secrets.import().settings().redaction);
     at.with_catalog(async |catalog| {
         Desk::new(graph, catalog, config, redaction).receive(body, true).await.map_err(fail)
     })
@@ -76,13 +81,13 @@ fn lines(
 pub fn run(
     at: &Location,
     format: Format,
-    secrets: &Secrets,
+    how: (&Alerting, &Secrets),
     files: Vec<PathBuf>,
 ) -> Result<ExitCode> {
     let (mut output, mut code, mut is_first) = (Output::new(), ExitCode::SUCCESS, true);
     for file in files {
-        let sent = read(&file)
-            .and_then(|body| progress::while_waiting("asking", || send(at, secrets, body)));
+        let sent =
+            read(&file).and_then(|body| progress::while_waiting("asking", || send(at, how, body)));
         let mut complain = |text: String| {
             output::warn(text);
             code = ExitCode::FAILURE;

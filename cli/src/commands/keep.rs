@@ -63,7 +63,7 @@ pub fn hold(at: &Location, format: Format, args: args::Hold) -> Result<()> {
 
 /// The folder gets its name only once it is whole.
 pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
-    let from = Graph::open_read_only(at.folder()?)?;
+    let from = at.open_read_only()?;
     match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
         Ok(true) => {}
         Err(error) if error.kind() == ErrorKind::NotFound => {}

@@ -1,3 +1,4 @@
+mod agents;
 mod ask;
 mod collect;
 mod doctor;
@@ -54,11 +55,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Forward(forward) => ask::forward(at, format, forward)?,
         Command::Path(path) => ask::path(at, format, path)?,
         Command::Story(story) => ask::story(at, format, story)?,
-        Command::Enrich { secrets, files } => return enrich::run(at, format, &secrets, files),
+        Command::Enrich { alerting, secrets, files } => {
+            return enrich::run(at, format, (&alerting, &secrets), files);
+        }
         Command::Token(token) => tokens::run(at, format, token)?,
         Command::Search(search) => ask::search(at, format, search)?,
         Command::Show(show) => ask::show(at, format, show)?,
         Command::Status => ask::status(at, format)?,
+        Command::Agents => agents::run(at, format)?,
+        Command::Manual { folder } => backtrail_link::manual::write(Args::flags(), &folder)?,
         Command::Prune(limits) => keep::prune(at, format, limits.retention())?,
         Command::Hold(hold) => keep::hold(at, format, hold)?,
         Command::Backup { folder } => keep::backup(at, format, &folder)?,

@@ -33,7 +33,7 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     let mut has_told = false;
     let report = |progress: Progress<'_>| match progress {
         Progress::Ready if args.command.is_empty() => warn("recording until Ctrl-C"),
-        Progress::Ready => {}
+        Progress::Ready | Progress::Ending => {}
         Progress::WaitingFor(threads) => warn(format_args!(
             "the command has ended; recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
         )),

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use backtrail_api::Desk;
+use anyhow::{Context, Result, anyhow, bail};
+use backtrail_api::{Desk, Listener, Telemetry};
 use backtrail_catalog::{Catalog, NewToken, Role};
 use backtrail_graph::keep::{self, Retention};
 use backtrail_graph::{Graph, Time};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -31,7 +32,8 @@ pub struct Server {
     pub greeting: Greeting,
     desk: Arc<Desk>,
     data: PathBuf,
-    listener: TcpListener,
+    pub telemetry: Arc<Telemetry>,
+    listener: Listener,
     owner: UnixListener,
     retention: Retention,
 }
@@ -57,37 +59,50 @@ impl Greeting {
 
 /// Only the first start with a catalog makes one.
 async fn first_token(catalog: &Catalog) -> Result<Option<String>> {
-    if catalog.tokens().await?.iter().any(|token| token.name == SIGN_IN_NAME) {
+    if catalog
+        .tokens()
+        .await?
+        .iter()
+        .any(|token| token.name == SIGN_IN_NAME && token.role == Role::Admin)
+    {
         return Ok(None);
     }
     let new = NewToken {
         name: SIGN_IN_NAME.into(),
         role: Role::Admin,
         expires: Some(SIGN_IN_LASTS.into()),
+        uses: None,
     };
     Ok(Some(catalog.issue(new).await?.token))
 }
 
 impl Server {
     pub async fn open(at: &Location, args: &Serve) -> Result<Self> {
-        let (data, listen, mut config) = (at.folder()?, args.listen, at.config()?);
-        let listener = TcpListener::bind(listen).map_err(|error| {
-            anyhow!("cannot listen on {listen}: {error}; choose another address with --listen")
-        })?;
-        if !listen.ip().is_loopback() {
-            output::warn("tokens and answers travel as plain HTTP; put a proxy with TLS in front");
+        let (data, mut config) = (at.folder()?, args.config(at.settings.clone()));
+        let tls = match (&args.tls_cert, &args.tls_key) {
+            (Some(certificate), Some(key)) => Some([certificate, key].map(PathBuf::clone)),
+            (None, None) => None,
+            _ => bail!("give both --tls-cert and --tls-key"),
+        };
+        if tls.is_none() && !args.listen.ip().is_loopback() {
+            output::warn("tokens and answers travel as plain HTTP; give --tls-cert and --tls-key");
         }
+        let listener = Listener::bind(args.listen, tls).map_err(|error| anyhow!(error))?;
+        let telemetry = Telemetry::from_environment().map_err(|error| anyhow!(error))?;
+        // Each agent keeps a connection.
+        let _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let (graph, catalog) =
             (Graph::open(data)?, Catalog::open(data, at.database_url.as_deref()).await?);
         let owner =
             Socket::listen(data).with_context(|| format!("cannot make a socket in {data:?}"))?;
-        let address = listener.local_addr()?;
+        let (scheme, address) = (listener.scheme(), listener.address()?);
         let own = if address.ip().is_unspecified() {
             SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
         } else {
             address
         };
-        config.public_url = config.public_url.or_else(|| format!("http://{own}").parse().ok());
+        config.public_url = config.public_url.or_else(|| format!("{scheme}://{own}").parse().ok());
         let sign_in =
             first_token(&catalog).await?.and_then(|token| config.link(&format!("#token={token}")));
         Ok(Self {
@@ -98,8 +113,9 @@ impl Server {
                 args.secrets.import().settings().redaction,
             ),
             graph,
-            greeting: Greeting { url: format!("http://{address}"), sign_in },
+            greeting: Greeting { url: format!("{scheme}://{address}"), sign_in },
             data: data.to_owned(),
+            telemetry,
             listener,
             owner,
             retention: args.keep.retention(),
@@ -107,13 +123,11 @@ impl Server {
     }
 
     pub async fn answer(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        let Self { graph, desk, data, listener, owner, retention, .. } = self;
+        let Self { graph, desk, data, telemetry, listener, owner, retention, .. } = self;
         let (running, stopped) = mpsc::channel();
         let pruner = thread::spawn(move || keep_pruning(&graph, &data, &retention, &stopped));
-        listener.set_nonblocking(true)?;
         owner.set_nonblocking(true)?;
-        let served =
-            backtrail_api::serve(desk, listener.try_into()?, owner.try_into()?, stop).await;
+        let served = backtrail_api::serve(desk, telemetry, listener, owner.try_into()?, stop).await;
         drop(running);
         pruner.join().map_err(|_| anyhow!("retention has failed"))?;
         Ok(served?)

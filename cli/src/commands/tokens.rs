@@ -14,6 +14,7 @@ fn lines(Tokens { tokens }: &Tokens) -> Vec<String> {
         let day = |time: backtrail_graph::Time| time.to_string()[..16].replace('T', " ");
         let state = match (token.revoked, token.expires) {
             (Some(time), _) => format!("revoked {}", day(time)),
+            _ if token.uses == Some(0) => "used".to_owned(),
             (_, Some(time)) if token.is_live() => format!("expires {}", day(time)),
             (_, Some(time)) => format!("expired {}", day(time)),
             _ => "does not expire".to_owned(),
@@ -25,8 +26,8 @@ fn lines(Tokens { tokens }: &Tokens) -> Vec<String> {
 
 pub fn run(at: &Location, format: Format, args: args::Token) -> Result<()> {
     let tokens = match (args, at.client()?) {
-        (args::Token::Create { name, role, expires }, client) => {
-            let new = NewToken { name, role, expires };
+        (args::Token::Create { name, role, expires, uses }, client) => {
+            let new = NewToken { name, role, expires, uses };
             let issued: Issued = match client {
                 Some(client) => client
                     .call(Method::POST, TOKENS, None, serde_json::to_vec(&new)?)?

@@ -95,10 +95,17 @@ pub fn lines(answer: &Answer) -> Vec<String> {
         let folded = if node.folded > 0 { format!("  +{}", node.folded) } else { String::new() };
         describe(node) + &folded + if frontier.contains(&node.id) { "  [more]" } else { "" }
     };
+    let hosts: HashMap<_, _> = answer.nodes.iter().map(|node| (&node.id, &node.host)).collect();
+    let has_several = answer.nodes.iter().any(|node| node.host != answer.nodes[0].host);
+    // A host is named where the tree comes to it.
+    let host = |node: &Node, parent: Option<&String>| match parent.map(|id| hosts[id]) {
+        other if has_several && other != Some(&node.host) => format!("  ON {}", node.host),
+        _ => String::new(),
+    };
     let mut lines = Vec::new();
     let mut day = None;
     for root in answer.nodes.iter().filter(|node| roots.contains(&node.id)) {
-        lines.push(format!("{:12}  {}", "", opened(root)));
+        lines.push(format!("{:12}  {}{}", "", opened(root), host(root, None)));
         // Without recursion, since a trace can be deeper than the stack.
         let mut stack = Vec::new();
         let push_children =
@@ -130,8 +137,9 @@ pub fn lines(answer: &Answer) -> Vec<String> {
             let (fork, below) = if is_last { ("└─", "   ") } else { ("├─", "│  ") };
             let level = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
             lines.push(format!(
-                "{time:12}  {indent}{fork} {level}{} {what}{mark}{date}",
-                join(&verbs)
+                "{time:12}  {indent}{fork} {level}{} {what}{}{mark}{date}",
+                join(&verbs),
+                host(branch.node, Some(&parent))
             ));
             if branch.is_home {
                 let indent = if depth < MAX_INDENT { indent + below } else { indent };

@@ -56,7 +56,8 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
             continue;
         }
         // Slices share files, so the room that each takes is reckoned from its size before that.
-        let listed: u64 = manifest.slices.values().map(|slice| slice.bytes).sum();
+        let listed: u64 =
+            manifest.slices.values().filter(|s| s.tail.is_none()).map(|slice| slice.bytes).sum();
         let allowed = u128::from(max_bytes) * u128::from(listed + pinned) / u128::from(disk.max(1));
         let excess = u128::from(listed).saturating_sub(allowed) as u64;
         let doomed = choose(&manifest, retention, now, excess);
@@ -114,6 +115,7 @@ fn choose(
         manifest.sources.get(&slice.source).is_some_and(|source| {
             let mut holds = manifest.holds.iter().filter(|hold| hold.host == source.host);
             slice.level != Level::Remnant
+                && slice.tail.is_none()
                 && !manifest.is_behind(source)
                 && (source.is_collected || retention.drops_imports)
                 && !holds.any(|hold| hold.span().overlap(slice.span).is_some())

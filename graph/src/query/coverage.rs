@@ -9,6 +9,8 @@ use crate::text::escape;
 use crate::{Description, Kind, NodeId, Source, Span, Time};
 
 const DROPPED: &str = "retention has dropped this time";
+const BETWEEN_HOSTS: &str = "between hosts only TCP is followed, and not through a proxy that is not \
+    recorded, or where both the server's address and the client's port are translated";
 const BEHIND: &str = "an import is under way, or did not finish; run it again";
 
 /// The hosts that some nodes are on. Each has the times in which one more edge of one of its nodes
@@ -32,7 +34,7 @@ pub(super) fn expose(exposure: &mut Exposure, found: &Subgraph, default_host: &s
 pub(super) fn sources_of<'a>(
     manifest: &'a Manifest,
     host: &'a str,
-) -> impl Iterator<Item = &'a Source> + Clone {
+) -> impl Iterator<Item = &'a Source> {
     manifest.sources.values().map(|source| &**source).filter(move |source| source.host == host)
 }
 
@@ -70,6 +72,16 @@ fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec
         let all = gaps_of(manifest, source).into_iter();
         gaps.extend(all.filter(|(reach, _)| matters(&source.host, *reach)).map(|(_, gap)| gap));
     }
+    for (host, gap) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS)) {
+        let start = sources_of(manifest, host).map(|it| it.span.end).max().unwrap_or(gap.start);
+        gaps.extend(matters(host, Span::new(start, Time::MAX)).then(|| Gap {
+            host: escape(host.as_bytes()),
+            start: start.to_string(),
+            end: None,
+            lost: None,
+            reason: gap.cause.clone(),
+        }));
+    }
     gaps.sort_by(|a, b| a.start.cmp(&b.start));
     gaps
 }
@@ -95,7 +107,7 @@ pub(super) fn blind_spots<'a>(
 ) -> Vec<BlindSpot> {
     let mut spots = Vec::new();
     for name in hosts {
-        let sources = sources_of(manifest, name);
+        let sources = Vec::from_iter(sources_of(manifest, name)).into_iter();
         let span = sources.clone().map(|source| source.span).reduce(Span::hull);
         let mut reasons = vec![match (span, sources.clone().count()) {
             (None, _) => "nothing says when this host was recorded".to_owned(),
@@ -115,6 +127,23 @@ pub(super) fn blind_spots<'a>(
         spots.extend(reasons.into_iter().map(|reason| BlindSpot { host: host.clone(), reason }));
     }
     spots
+}
+
+/// For an answer with a socket that may lead to another of the store's hosts.
+pub(super) fn network_blind_spot(
+    manifest: &Manifest,
+    sides: &[Subgraph],
+    host: &str,
+) -> Option<BlindSpot> {
+    let leaves = |found: &Subgraph, node| match found.object(node).description(node) {
+        Some((.., Description::Tcp { remote, .. } | Description::Udp { remote, .. })) => {
+            !remote.ip().is_loopback()
+        }
+        _ => false,
+    };
+    let applies = manifest.has_several_hosts()
+        && sides.iter().any(|found| found.nodes.keys().any(|&node| leaves(found, node)));
+    applies.then(|| BlindSpot { host: escape(host.as_bytes()), reason: BETWEEN_HOSTS.to_owned() })
 }
 
 /// An answer by units holds only as far as they do, also when it has met none.

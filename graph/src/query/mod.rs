@@ -1,5 +1,6 @@
 //! The questions. The CLI and the REST API both ask them through these functions.
 
+mod across;
 mod answer;
 mod around;
 mod budget;

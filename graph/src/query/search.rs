@@ -64,8 +64,8 @@ pub fn search(graph: &Graph, question: &Search) -> Result<Found> {
     check_page(question.limit)?;
     let during = between(question.since, question.until)?;
     let from = question.cursor.as_deref().map(Position::parse).transpose()?.unwrap_or_default();
-    let (reader, meter, host) =
-        (graph.reader(), Meter::start(&question.budget), question.host.as_deref());
+    let (meter, host) = (Meter::start(&question.budget), question.host.as_deref());
+    let reader = graph.reader().only_for(host);
     let site = Site::new(&reader, host, question.container.as_deref())?;
     let conditions = conditions(&reader, &question.targets, &site, Time::MAX)?;
     let matches = Matches::new(&reader, &site, &conditions, during)?;
@@ -90,8 +90,11 @@ pub struct Sighting<'a> {
 /// targets are text or programs, which very many nodes can match.
 pub fn sightings(graph: &Graph, question: &Sighting<'_>, budget: &Budget) -> Result<Vec<Node>> {
     let Sighting { targets, host, during, limit } = *question;
-    let (reader, meter, end) =
-        (graph.reader(), Meter::start(budget), during.map_or(Time::MAX, |it| it.end));
+    let (reader, meter, end) = (
+        graph.reader().only_for(host),
+        Meter::start(budget),
+        during.map_or(Time::MAX, |it| it.end),
+    );
     let site = Site::new(&reader, host, None)?;
     let conditions = conditions(&reader, targets, &site, end)?;
     let mut matches = Matches::new(&reader, &site, &conditions, during)?;

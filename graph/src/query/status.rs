@@ -1,19 +1,21 @@
 //! `status`: what the store holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::answer::{Host, Status};
 use super::coverage;
 use crate::store::{Manifest, Reader};
 use crate::text::escape;
-use crate::{Graph, Result, Span};
+use crate::{Graph, Result, Source, Span};
 
 /// Past this, nodes are not counted one by one.
 const MAX_COUNTED_OBJECTS: u64 = 100_000;
 
 pub fn status(graph: &Graph) -> Result<Status> {
     let (reader, bytes) = (graph.reader(), graph.bytes_on_disk()?);
-    let (manifest, slices) = (&reader.manifest, reader.manifest.slices.values());
+    let (manifest, slices) =
+        (&reader.manifest, Vec::from_iter(reader.manifest.slices.values()).into_iter());
     let objects: u64 = slices.clone().map(|slice| u64::from(slice.objects)).sum();
     let nodes_estimated = objects > MAX_COUNTED_OBJECTS;
     let hosts = BTreeSet::from_iter(manifest.sources.values().map(|source| &source.host));
@@ -55,9 +57,13 @@ fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
         let (edges, bytes) = sizes.entry(manifest.host_of(slice)).or_default();
         (*edges, *bytes, total) = (*edges + slice.edges, *bytes + slice.bytes, total + slice.bytes);
     }
-    let names = BTreeSet::from_iter(manifest.sources.values().map(|source| source.host.as_str()));
-    let show = |name| {
-        let sources = coverage::sources_of(manifest, name);
+    let mut names = BTreeMap::<_, Vec<_>>::new();
+    manifest
+        .sources
+        .values()
+        .for_each(|source| names.entry(source.host.as_str()).or_default().push(source));
+    let show = |(name, sources): (&str, Vec<&Arc<Source>>)| {
+        let sources = sources.into_iter();
         let span = sources.clone().map(|source| source.span).reduce(Span::hull)?;
         let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.id));
         let (edges, bytes) = sizes.get(&Some(name)).copied().unwrap_or_default();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::across::Clock;
 use super::budget::Limit;
 use crate::object::Object;
 use crate::store::Located;
@@ -31,6 +32,10 @@ pub(super) struct Subgraph {
     /// In order.
     pub links: Vec<Link>,
     pub objects: HashMap<ObjectId, Arc<Located>>,
+    /// For each link between hosts, by its near and its far end.
+    pub clocks: HashMap<(NodeId, NodeId), Clock>,
+    /// Some connection may have further far ends than those that were followed.
+    pub has_more_peers: bool,
     pub limit: Option<Limit>,
     /// The nodes at which a limit stopped the walk, each with the time to go on from.
     pub frontier: BTreeMap<NodeId, Time>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::across::{self, MAX_LOOSE};
 use super::answer::{Answer, Truncated};
 use super::budget::{Limit, Meter};
 use super::condition::{self, Condition};
@@ -196,6 +197,9 @@ impl<'a> Tracer<'a> {
     pub fn expose(&mut self, found: &Subgraph) {
         let host = self.host(found);
         coverage::expose(&mut self.exposure, found, &host);
+        if self.reader.manifest.has_several_hosts() {
+            across::expose(&mut self.exposure, &self.reader.manifest, found);
+        }
     }
 
     /// `sides` is one walk, or for a story one back and one forward.
@@ -210,6 +214,10 @@ impl<'a> Tracer<'a> {
         let gaps = coverage::gaps(manifest, &self.exposure);
         let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
         blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(found, &host)));
+        blind_spots.extend(coverage::network_blind_spot(manifest, &sides, &host));
+        self.notes.extend(sides.iter().any(|found| found.has_more_peers).then(|| {
+            format!("a connection could be any of many on another host; only the {MAX_LOOSE} closest in time were followed")
+        }));
         let wishes = Wishes { targets: &self.roots, focus, open: &self.question.open, host: &host };
         let told = match is_story {
             true => story::tell(self.reader, &sides, &wishes, self.meter)?,

@@ -3,17 +3,21 @@
 //! Each node that is found has a *reach*. That starts at one end of the node's life, and can only
 //! grow. Each round follows the edges in what was added to each reach, so rounds count hops. A node's
 //! edges are taken closest in time first, and the first that a limit refuses puts it in the frontier.
+//!
+//! A connection's reach passes to its end on another host, longer by as much as their clocks may differ.
+//! Only what came by its own host's edges is passed on, or the two would lengthen each other for ever.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::across::{Clock, Peers};
 use super::budget::{EDGE_BYTES, Limit, Meter};
 use super::subgraph::{Link, Reached, Subgraph};
 use crate::object::Object;
 use crate::store::{Edges, Located, Reader};
-use crate::{Direction, Edge, Layer, NodeId, ObjectId, Op, Result, Span, Time};
+use crate::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 
 /// The far ends of this many edges are fetched at once.
 const EDGES_AT_ONCE: usize = 2048;
@@ -53,6 +57,7 @@ struct Walk<'a> {
     rules: Rules<'a>,
     meter: &'a Meter<'a>,
     objects: HashMap<ObjectId, Arc<Located>>,
+    peers: Option<Peers<'a>>,
     found: Found,
 }
 
@@ -74,6 +79,10 @@ struct Found {
     again: Vec<(NodeId, Span)>,
     /// The reaches with which it has come to nodes that may turn out to be hubs.
     met: Vec<(NodeId, Span)>,
+    /// Each connection's reach by its own host's edges, and those whose has grown in this round.
+    own_reaches: HashMap<NodeId, Span>,
+    to_cross: BTreeSet<NodeId>,
+    clocks: HashMap<(NodeId, NodeId), Clock>,
 }
 
 /// A far end and an op.
@@ -100,14 +109,14 @@ impl Parallel {
     }
 }
 
-pub(super) fn walk(
-    reader: &Reader<'_>,
+pub(super) fn walk<'a>(
+    reader: &'a Reader<'a>,
     roots: &[NodeId],
     rules: Rules<'_>,
     meter: &Meter<'_>,
 ) -> Result<Subgraph> {
-    let mut walk =
-        Walk { reader, rules, meter, objects: HashMap::default(), found: Found::default() };
+    let (objects, peers, found) = (HashMap::default(), Peers::new(reader), Found::default());
+    let mut walk = Walk { reader, rules, meter, objects, peers, found };
     walk.load(roots.iter().map(|root| root.object))?;
     for &root in roots {
         let object = &walk.objects[&root.object].object;
@@ -117,28 +126,44 @@ pub(super) fn walk(
             meter.spend_on_node(object);
             walk.found.nodes.insert(root, reached);
             walk.found.added.extend(reach.map(|reach| (root, reach)));
+            reach.into_iter().for_each(|reach| walk.found.note_own_reach(root, reach));
         }
     }
     for depth in 1.. {
         let mut added = Vec::from_iter(walk.found.added.drain().chain(walk.found.again.drain(..)));
-        if added.is_empty() {
+        let to_cross = std::mem::take(&mut walk.found.to_cross);
+        if added.is_empty() && to_cross.is_empty() {
             break;
         }
         added.sort_unstable();
         (walk.found.is_too_deep, walk.found.stopped) = (depth > rules.depth, None);
         walk.round(&added)?;
+        walk.cross(to_cross)?;
         walk.found.plan_visits(rules.direction);
     }
     let Walk {
         objects,
-        found: Found { nodes, mut links, limit, frontier, excluded, repeats, .. },
+        peers,
+        found: Found { nodes, mut links, clocks, limit, frontier, excluded, repeats, .. },
         ..
     } = walk;
     links.sort_unstable();
     links.dedup();
     let nodes = nodes.into_iter().collect();
     let (direction, excluded) = (rules.direction, excluded.len());
-    Ok(Subgraph { direction, nodes, links, objects, limit, frontier, excluded, repeats })
+    let has_more_peers = peers.is_some_and(|peers| peers.has_left_out);
+    Ok(Subgraph {
+        direction,
+        nodes,
+        links,
+        objects,
+        clocks,
+        has_more_peers,
+        limit,
+        frontier,
+        excluded,
+        repeats,
+    })
 }
 
 impl Rules<'_> {
@@ -219,6 +244,41 @@ impl Walk<'_> {
         self.take_all(&mut steps)
     }
 
+    fn cross(&mut self, connections: BTreeSet<NodeId>) -> Result<()> {
+        let (rules, direction) = (self.rules, self.rules.direction);
+        for near in connections {
+            let (Some(peers), own) = (&mut self.peers, self.found.own_reaches[&near]) else {
+                break;
+            };
+            if let Some(limit) = self.meter.check()? {
+                self.found.stop(near, own, direction, limit);
+                continue;
+            }
+            for peer in peers.of(near)? {
+                self.load([peer.node.object].into_iter())?;
+                let (far, object) = (peer.node, &self.objects[&peer.node.object].object);
+                // What was sent waits until the connection is accepted, so that much is always reached.
+                let instants = peer.clock.convert(own).hull(match direction {
+                    Direction::Back => Span::instant(peer.seen[1].start),
+                    Direction::Forward => Span::instant(object.life(far).end),
+                });
+                let Some(reach) = rules.reach(object, far, instants) else { continue };
+                let (cause, effect) = direction.order(near.object, far.object);
+                let span = direction.order(peer.seen[0], peer.seen[1]).0;
+                let edge = Edge {
+                    is_inferred: peer.is_inferred,
+                    ..Edge::new(cause, effect, Op::Deliver, span)
+                };
+                let is_known = self.found.clocks.insert((near, far), peer.clock).is_some();
+                let link = (Link { edge, near, far }, is_known);
+                if let Err(limit) = self.found.take(link, reach, object, &rules, self.meter) {
+                    self.found.stop(near, own, direction, limit);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The edges of `span` have been followed as far as one in `left`. How a process began is never left.
     fn leave_hub(&mut self, hub: NodeId, span: Span, left: Span) {
         let (direction, found) = (self.rules.direction, &mut self.found);
@@ -295,6 +355,15 @@ impl Found {
         self.is_too_deep.then_some(Limit::Depth).or(is_full.then_some(Limit::MaxNodes))
     }
 
+    fn note_own_reach(&mut self, node: NodeId, reach: Span) {
+        if node.object.kind() == Kind::Socket {
+            let known = self.own_reaches.get(&node).copied();
+            let longer = known.map_or(reach, |known| known.hull(reach));
+            self.own_reaches.insert(node, longer);
+            self.to_cross.extend((known != Some(longer)).then_some(node));
+        }
+    }
+
     /// A node whose edges the next round follows is not yet known to be a hub.
     fn plan_visits(&mut self, direction: Direction) {
         for (node, reach) in std::mem::take(&mut self.met) {
@@ -357,6 +426,9 @@ impl Found {
                 .entry(link.far)
                 .and_modify(|span| *span = span.hull(growth))
                 .or_insert(growth);
+        }
+        if !link.edge.crosses() {
+            self.note_own_reach(link.far, reach);
         }
         if rules.max_branches != usize::MAX {
             self.met.push((link.far, reach));

@@ -13,6 +13,7 @@ pub(crate) enum Table {
     Terms,
     /// All rows of the slices that will soon be merged, so that deleting them slows no other table.
     Loose,
+    Inbox,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 use super::backend::Row;
 use super::keys::{self, Class};
 use super::page::Page;
-use super::{Located, Manifest, SliceId};
+use super::{Located, Manifest, SliceId, tails};
 use crate::{Direction, Kind, ObjectId};
 
 const PAGE_BYTES: u64 = 48 << 20;
@@ -60,8 +60,9 @@ impl Caches {
 
     /// `manifest` is the one that it was read from, and is locked as the current one.
     pub fn remember(&self, found: &Arc<Located>, direction: Direction, manifest: &Manifest) {
-        // Few traces meet the same short process.
-        if found.object.id.kind() != Kind::Process || found.places.len() > 1 {
+        // Few traces meet the same short process, and what is in memory is about to change.
+        let is_settled = found.places.iter().all(|place| place.slice < tails::FIRST_ID);
+        if is_settled && (found.object.id.kind() != Kind::Process || found.places.len() > 1) {
             let key = (found.object.id, direction == Direction::Back);
             self.objects.insert(key, (manifest.generation, found.clone()));
         }
@@ -69,7 +70,8 @@ impl Caches {
 
     /// Under the same lock, before any reader can see the rows.
     pub fn forget(&self, rows: &[Row]) {
-        let added = rows.iter().filter(|row| row.value.is_some() && !self.objects.is_empty());
+        let is_needed = !self.objects.is_empty();
+        let added = rows.iter().filter(|row| is_needed && row.value.is_some());
         for (id, class) in added.filter_map(|row| keys::object_of(&row.key)) {
             for (other, is_back) in [(Class::Effects, true), (Class::Causes, false)] {
                 if class != other as u8 {

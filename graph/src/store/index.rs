@@ -19,10 +19,22 @@ impl Reader<'_> {
 
     /// For the terms that are as long as the two are.
     pub fn find_between(&self, index: Index, first: &[u8], last: &[u8]) -> Result<Postings> {
+        self.find_where(index, [first, last], |_| true)
+    }
+
+    pub fn find_where(
+        &self,
+        index: Index,
+        [first, last]: [&[u8]; 2],
+        keeps: impl Fn(SliceId) -> bool,
+    ) -> Result<Postings> {
         let mut postings = Postings::default();
         self.scan(Table::Terms, &[keys::terms(index, first, last)], &mut |_, key, row| {
             let fits = keys::term_of(key).is_some_and(|term| term.len() == first.len());
-            keys::slice_of(key).filter(|_| fits).into_iter().for_each(|at| postings.add(at, row));
+            keys::slice_of(key)
+                .filter(|&at| fits && keeps(at))
+                .into_iter()
+                .for_each(|at| postings.add(at, row));
             Ok(Continue(()))
         })?;
         Ok(postings)

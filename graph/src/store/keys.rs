@@ -13,6 +13,8 @@
 //! |            | `J` time, hash             | the chunk's bytes                           |
 //! | `Objects`  | `O` object, `Class`, slice | a `Place`                                   |
 //! | `Terms`    | `Index`, term, 0, slice    | the ordinals of the objects that have it    |
+//! | `Inbox`    | `U` stream 0 offset        | a piece of what an agent has sent           |
+//! |            | `L` stream, `K` stream     | its label; its bookmark                     |
 
 use std::ops::Range;
 
@@ -28,6 +30,8 @@ pub(super) const GARBAGE: u8 = b'G';
 pub(super) const CHUNK: u8 = b'J';
 pub(super) const NEXT_SLICE: u8 = b'N';
 pub(super) const HOLDS: u8 = b'H';
+pub(super) const LABEL: u8 = b'L';
+pub(super) const BOOKMARK: u8 = b'K';
 
 /// All of an object's keys share this many bytes.
 pub(super) const OBJECT_PREFIX_LEN: usize = 9;
@@ -91,6 +95,25 @@ pub(super) fn term_of(key: &[u8]) -> Option<&[u8]> {
 /// Of a key in `Objects` or `Terms`.
 pub(super) fn slice_of(key: &[u8]) -> Option<SliceId> {
     key.last_chunk().map(|&bytes| SliceId(u32::from_be_bytes(bytes)))
+}
+
+pub(super) fn piece(stream: &str, offset: u64) -> Vec<u8> {
+    [b"U", stream.as_bytes(), &[0], &offset.to_be_bytes()].concat()
+}
+
+/// The part of a slice's key that names an object or a term, unless it is that of a page.
+pub(super) fn subject(key: &[u8]) -> Option<&[u8]> {
+    match key.first()? {
+        b'P' => None,
+        b'O' => key.get(..OBJECT_PREFIX_LEN),
+        _ => key.get(..key.len().checked_sub(SLICE_LEN)?),
+    }
+}
+
+/// If the range is that of one object, or of one term.
+pub(super) fn only_subject(range: &Range<Vec<u8>>) -> Option<&[u8]> {
+    let is_whole = slice_of(&range.end) == Some(SliceId(u32::MAX));
+    subject(&range.start).filter(|&first| is_whole && subject(&range.end) == Some(first))
 }
 
 /// `prefix` has some byte other than 0xff.

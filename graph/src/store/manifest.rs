@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
+use imbl::{OrdMap, OrdSet};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Backend, Row, Table};
+use super::tails::Tail;
 use super::{Chunk, keys, page};
-use crate::{Error, Hold, Result, Source, Span};
+use crate::{Error, Gap, Hold, ObjectId, Result, Source, Span};
 
-/// Never used twice.
+/// That of a slice on disk is never used twice.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -46,6 +48,9 @@ pub(crate) struct Slice {
     pub bytes: u64,
     /// Of its contents.
     pub hash: u64,
+    /// Its rows, if it is only in memory.
+    #[serde(skip)]
+    pub tail: Option<Arc<Tail>>,
 }
 
 impl Slice {
@@ -63,16 +68,23 @@ impl Slice {
     }
 }
 
+/// It changes thousands of times a second while queries keep theirs, so its large maps share what they can.
 #[derive(Clone, Default)]
 pub(crate) struct Manifest {
-    pub slices: BTreeMap<SliceId, Arc<Slice>>,
-    pub sources: BTreeMap<String, Arc<Source>>,
+    pub slices: OrdMap<SliceId, Arc<Slice>>,
+    /// Those on disk, by the hash of their source.
+    by_source: OrdSet<(u64, SliceId)>,
+    /// How many have their rows in the loose table.
+    pub(super) loose: usize,
+    pub sources: OrdMap<String, Arc<Source>>,
+    /// By host: why its latest records have not come, and since when if it has no source. Never stored.
+    pub absences: OrdMap<String, Gap>,
     /// By source, the times that retention has dropped, in order.
-    pub dropped: BTreeMap<String, Vec<Span>>,
+    pub dropped: OrdMap<String, Vec<Span>>,
     /// By source, in no order.
-    pub journals: BTreeMap<String, Arc<Vec<Chunk>>>,
+    pub journals: OrdMap<String, Arc<Vec<Chunk>>>,
     /// By host, a zero byte and boot.
-    pub(super) clock_offsets: BTreeMap<String, i128>,
+    pub(super) clock_offsets: OrdMap<String, i128>,
     pub holds: Vec<Hold>,
     /// Counts the changes since the store was opened.
     pub(super) generation: u64,
@@ -84,9 +96,12 @@ pub(crate) struct Manifest {
 /// A change to the manifest.
 pub(crate) enum Change {
     Source(Source),
+    /// Only in memory.
+    ShownSource(Source),
     Dropped(String, Vec<Span>),
     ClockOffset(String, i128),
     Holds(Vec<Hold>),
+    Absence(String, Option<Gap>),
     Add(Slice),
     Retire(Arc<Slice>),
     Purged(SliceId),
@@ -113,6 +128,10 @@ impl Change {
             Self::Dropped(id, spans) => vec![row(keys::DROPPED, id.as_bytes(), Some(spans))],
             Self::ClockOffset(boot, ns) => vec![row(keys::BOOT, boot.as_bytes(), Some(ns))],
             Self::Holds(holds) => vec![row(keys::HOLDS, b"", Some(holds))],
+            Self::Add(Slice { tail: Some(_), .. }) | Self::ShownSource(_) | Self::Absence(..) => {
+                Vec::new()
+            }
+            Self::Retire(old) if old.tail.is_some() => Vec::new(),
             Self::Add(new) => vec![
                 slice(keys::SLICE, new.id, Some(new)),
                 row(keys::NEXT_SLICE, b"", Some(&(new.id.0 + 1))),
@@ -166,17 +185,29 @@ impl Manifest {
     pub(super) fn apply(&mut self, change: Change) {
         self.generation += 1;
         match change {
-            Change::Source(new) => drop(self.sources.insert(new.id.clone(), Arc::new(new))),
+            Change::Source(new) | Change::ShownSource(new) => {
+                drop(self.sources.insert(new.id.clone(), Arc::new(new)))
+            }
             Change::Dropped(source, spans) => drop(self.dropped.insert(source, spans)),
             Change::ClockOffset(boot, ns) => drop(self.clock_offsets.insert(boot, ns)),
             Change::Holds(holds) => self.holds = holds,
+            Change::Absence(host, Some(gap)) => drop(self.absences.insert(host, gap)),
+            Change::Absence(host, None) => drop(self.absences.remove(&host)),
             Change::Add(new) => {
-                self.next_slice = SliceId(new.id.0 + 1);
+                if new.tail.is_none() {
+                    self.next_slice = SliceId(new.id.0 + 1);
+                    self.loose += usize::from(new.is_loose());
+                    self.by_source.insert((ObjectId::scope(&[&new.source]), new.id));
+                }
                 self.slices.insert(new.id, Arc::new(new));
             }
             Change::Retire(old) => {
-                self.slices.remove(&old.id);
-                self.garbage.insert(old.id, old);
+                let was_listed = self.slices.remove(&old.id).is_some();
+                if old.tail.is_none() {
+                    self.loose -= usize::from(was_listed && old.is_loose());
+                    self.by_source.remove(&(ObjectId::scope(&[&old.source]), old.id));
+                    self.garbage.insert(old.id, old);
+                }
             }
             Change::Purged(id) => drop(self.garbage.remove(&id)),
             Change::AddChunk(source, chunk) => {
@@ -186,8 +217,16 @@ impl Manifest {
         }
     }
 
+    /// Those on disk.
     pub fn slices_of<'a>(&'a self, source: &'a str) -> impl Iterator<Item = &'a Arc<Slice>> {
-        self.slices.values().filter(move |slice| slice.source == source)
+        let hash = ObjectId::scope(&[source]);
+        let listed = self.by_source.range((hash, SliceId(0))..=(hash, SliceId(u32::MAX)));
+        listed.filter_map(|(_, id)| self.slices.get(id)).filter(move |slice| slice.source == source)
+    }
+
+    pub fn has_several_hosts(&self) -> bool {
+        let mut hosts = self.sources.values().map(|source| &source.host);
+        hosts.next().is_some_and(|first| hosts.any(|other| other != first))
     }
 
     pub fn host_of(&self, slice: &Slice) -> Option<&str> {

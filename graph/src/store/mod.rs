@@ -14,15 +14,18 @@ mod cache;
 mod edges;
 mod folder;
 mod grams;
+mod inbox;
 mod index;
 mod journal;
 mod keys;
 mod manifest;
+mod merge;
 mod pack;
 mod page;
 mod place;
 mod reader;
 mod rocks;
+mod tails;
 pub(crate) mod terms;
 mod varint;
 mod write;
@@ -33,6 +36,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use batch::Batch;
 pub(crate) use edges::Edges;
+pub use inbox::Mail;
 pub use journal::Chunk;
 pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
 pub(crate) use place::Place;
@@ -42,7 +46,8 @@ pub(crate) use write::Purge;
 use self::backend::Backend;
 use self::cache::Caches;
 use self::rocks::Rocks;
-use crate::{Result, Source};
+use self::tails::Tails;
+use crate::{Gap, Result, Source};
 
 /// Its clones are the same store.
 #[derive(Clone)]
@@ -51,6 +56,7 @@ pub struct Graph(Arc<Shared>);
 struct Shared {
     backend: Box<dyn Backend>,
     caches: Caches,
+    tails: Tails,
     manifest: Mutex<Arc<Manifest>>,
     /// Held from reading the manifest until a change to it is made.
     writing: Mutex<()>,
@@ -78,8 +84,8 @@ impl Graph {
 
     fn on(backend: Box<dyn Backend>) -> Result<Self> {
         let manifest = Mutex::new(Arc::new(Manifest::load(&*backend)?));
-        let (caches, writing, keeping, importing) = Default::default();
-        Ok(Self(Arc::new(Shared { backend, caches, manifest, writing, keeping, importing })))
+        let (caches, tails, writing, keeping, importing) = Default::default();
+        Ok(Self(Arc::new(Shared { backend, caches, tails, manifest, writing, keeping, importing })))
     }
 
     pub(crate) fn manifest(&self) -> Arc<Manifest> {
@@ -100,6 +106,11 @@ impl Graph {
 
     pub fn put_source(&self, source: &Source) -> Result<()> {
         self.change(vec![Change::Source(source.clone())])
+    }
+
+    /// Has answers show a gap from the last that is known of a host, until this is called with `None`.
+    pub fn set_absence(&self, host: &str, gap: Option<Gap>) {
+        self.show(&[], vec![Change::Absence(host.to_owned(), gap)]);
     }
 
     /// Makes all writes so far durable.
@@ -139,7 +150,7 @@ impl Graph {
         offers.try_for_each(|(boot, &ns)| self.offer_clock_offset(boot.clone(), ns).map(drop))
     }
 
-    pub(crate) fn bytes_on_disk(&self) -> Result<u64> {
+    pub fn bytes_on_disk(&self) -> Result<u64> {
         self.0.backend.bytes_on_disk()
     }
 }

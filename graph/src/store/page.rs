@@ -115,6 +115,10 @@ impl Page {
         self.heads.get((ordinal % OBJECTS) as usize).map(|head| head.id)
     }
 
+    pub fn first(&self, ordinal: u32) -> Option<Time> {
+        self.heads.get((ordinal % OBJECTS) as usize).map(|head| head.first)
+    }
+
     /// Also returns the time from which a field that has not spilled counts.
     pub fn field(&self, ordinal: u32, field: Field) -> Option<(Time, Content<'_>)> {
         let head = self.heads.get((ordinal % OBJECTS) as usize)?;

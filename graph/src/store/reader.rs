@@ -12,9 +12,9 @@ use super::backend::{Table, Visitor};
 use super::block::{self, Half};
 use super::keys::{self, Class, Part};
 use super::page::{self, Content, Field, Page, Spill};
-use super::{Batch, Manifest, Place, Shared, Slice, SliceId, lock};
+use super::{Batch, Manifest, Place, Shared, Slice, SliceId, lock, tails};
 use crate::object::{Facts, Object};
-use crate::{Direction, Error, Fact, ObjectId, Result};
+use crate::{Direction, Error, Fact, ObjectId, Result, Span};
 
 const MAX_CACHED_BYTES: usize = 8 << 20;
 pub(super) const BAD_PAGE: Error = Error::Corrupt("a page");
@@ -45,15 +45,19 @@ impl Located {
 pub(crate) struct Reader<'a> {
     store: &'a Shared,
     pub manifest: Arc<Manifest>,
-    has_loose: bool,
     pages: RefCell<HashMap<(SliceId, u32), Arc<Page>>>,
     cached_bytes: Cell<usize>,
+    host: Option<u32>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(store: &'a Shared, manifest: Arc<Manifest>) -> Self {
-        let has_loose = manifest.slices.values().rev().any(|slice| slice.is_loose());
-        Self { store, manifest, has_loose, pages: RefCell::default(), cached_bytes: Cell::new(0) }
+        Self { store, manifest, pages: RefCell::default(), cached_bytes: Cell::new(0), host: None }
+    }
+
+    /// For a question about one host. It may then miss what others have, and is quicker in a fleet.
+    pub fn only_for(self, host: Option<&str>) -> Self {
+        Self { host: host.map(tails::host_hash), ..self }
     }
 
     pub fn without(mut self, slices: &[SliceId]) -> Self {
@@ -69,7 +73,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Visits the rows of `Objects` or `Terms` that belong to listed slices. A range is visited once
-    /// for the loose slices, and once for the others.
+    /// for the loose slices, once for those in memory, and once for the others.
     pub(super) fn scan(
         &self,
         table: Table,
@@ -79,7 +83,7 @@ impl<'a> Reader<'a> {
         let is_listed = |key: &[u8]| {
             keys::slice_of(key).is_some_and(|slice| self.manifest.slices.contains_key(&slice))
         };
-        for table in [table].into_iter().chain(self.has_loose.then_some(Table::Loose)) {
+        for table in [table].into_iter().chain((self.manifest.loose > 0).then_some(Table::Loose)) {
             self.store.backend.scan(
                 table,
                 ranges,
@@ -89,15 +93,18 @@ impl<'a> Reader<'a> {
                 },
             )?;
         }
-        Ok(())
+        self.store.tails.scan((&self.manifest, self.host), ranges, visit)
     }
 
     pub(super) fn parts(&self, part: Part, wanted: &[(SliceId, u32)]) -> Result<Vec<Vec<u8>>> {
-        let table = |&(slice, _): &(SliceId, u32)| self.slice(slice).table(Table::Pages);
         let mut found = Vec::with_capacity(wanted.len());
-        for run in wanted.chunk_by(|a, b| table(a) == table(b)) {
+        for run in wanted.chunk_by(|a, b| a.0 == b.0) {
             let keys = Vec::from_iter(run.iter().map(|&(id, number)| keys::part(id, part, number)));
-            for value in self.store.backend.get(table(&run[0]), &keys)? {
+            let values = match self.slice(run[0].0) {
+                Slice { tail: Some(tail), .. } => keys.iter().map(|key| tail.get(key)).collect(),
+                slice => self.store.backend.get(slice.table(Table::Pages), &keys)?,
+            };
+            for value in values {
                 found.push(value.ok_or(Error::Corrupt("a page is missing"))?);
             }
         }
@@ -111,13 +118,14 @@ impl<'a> Reader<'a> {
         if let Some(page) = held() {
             return Ok(page);
         }
-        let page = self.store.caches.pages.get_or_insert_with(&key, || {
-            self.parts(Part::Page, &[key])?
-                .pop()
-                .and_then(Page::parse)
-                .map(Arc::new)
-                .ok_or(BAD_PAGE)
-        })?;
+        let read = || {
+            let page = self.parts(Part::Page, &[key])?.pop().and_then(Page::parse);
+            page.map(Arc::new).ok_or(BAD_PAGE)
+        };
+        let page = match slice < tails::FIRST_ID {
+            true => self.store.caches.pages.get_or_insert_with(&key, read)?,
+            false => read()?,
+        };
         if self.cached_bytes.get() > MAX_CACHED_BYTES {
             self.pages.borrow_mut().clear();
             self.cached_bytes.set(0);
@@ -133,6 +141,24 @@ impl<'a> Reader<'a> {
 
     pub fn ids(&self, slice: SliceId, ordinals: &[u32]) -> Result<Vec<ObjectId>> {
         ordinals.iter().map(|&ordinal| self.id(slice, ordinal)).collect()
+    }
+
+    /// Those of some rising ordinals whose objects first appear in the slice during `span`.
+    pub fn first_met_in<'b>(
+        &self,
+        slice: SliceId,
+        ordinals: &'b [u32],
+        span: Span,
+    ) -> Result<&'b [u32]> {
+        let mut failure = None;
+        let mut first = |&ordinal: &u32| {
+            let time =
+                self.page(slice, ordinal).and_then(|page| page.first(ordinal).ok_or(BAD_PAGE));
+            time.map_err(|error| failure = Some(error)).unwrap_or_default()
+        };
+        let later = &ordinals[ordinals.partition_point(|it| first(it) < span.start)..];
+        let within = &later[..later.partition_point(|it| first(it) <= span.end)];
+        failure.map_or(Ok(within), Err)
     }
 
     /// Visits the facts that one slice has of an object. Returns how many bytes they took.

@@ -4,8 +4,8 @@ use std::sync::{Arc, MutexGuard};
 
 use super::backend::{Row, Table};
 use super::pack::pack;
-use super::{Batch, Change, Graph, Level, Manifest, Reader, Slice, keys, lock};
-use crate::Result;
+use super::{Batch, Change, Graph, Level, Mail, Manifest, Reader, Slice, keys, lock};
+use crate::{Result, Source};
 
 /// How far to go in deleting retired slices.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,10 +26,29 @@ impl Graph {
     ) -> Result<()> {
         rows.extend(changes.iter().flat_map(Change::rows));
         self.0.backend.write(&rows)?;
-        let mut manifest = lock(&self.0.manifest);
-        self.0.caches.forget(&rows);
-        changes.into_iter().for_each(|change| Arc::make_mut(&mut manifest).apply(change));
+        self.show(&rows, changes);
         Ok(())
+    }
+
+    /// Makes changes in memory. `rows` are those that they add.
+    pub(crate) fn show(&self, rows: &[Row], changes: Vec<Change>) {
+        let mut manifest = lock(&self.0.manifest);
+        self.0.caches.forget(rows);
+        changes.into_iter().for_each(|change| Arc::make_mut(&mut manifest).apply(change));
+    }
+
+    /// Shows a batch and its source to readers, and stores neither. It waits for no writer.
+    pub(crate) fn add_in_memory(&self, source: Source, batch: &Batch) -> Option<Arc<Slice>> {
+        if batch.size() == 0 {
+            self.show(&[], vec![Change::ShownSource(source)]);
+            return None;
+        }
+        let (id, level) = (self.0.tails.next_id(), Level::Tail);
+        let mut slice = Slice { id, source: source.id.clone(), level, ..Slice::default() };
+        let rows = pack(batch, &mut slice);
+        slice.tail = Some(Arc::new(self.0.tails.add(id, &source.host, &rows)));
+        self.show(&rows, vec![Change::Add(slice.clone()), Change::ShownSource(source)]);
+        Some(Arc::new(slice))
     }
 
     pub(crate) fn change(&self, changes: Vec<Change>) -> Result<()> {
@@ -67,7 +86,17 @@ impl Graph {
         &self,
         old: Vec<Arc<Slice>>,
         (level, batch): (Level, &Batch),
+        changes: Vec<Change>,
+    ) -> Result<bool> {
+        self.replace_with_mail(old, (level, batch), changes, Vec::new())
+    }
+
+    pub(crate) fn replace_with_mail(
+        &self,
+        old: Vec<Arc<Slice>>,
+        (level, batch): (Level, &Batch),
         mut changes: Vec<Change>,
+        mail: Vec<Mail<'_>>,
     ) -> Result<bool> {
         let (writing, mut rows) = (lock(&self.0.writing), Vec::new());
         if old.iter().any(|slice| !self.manifest().slices.contains_key(&slice.id)) {
@@ -79,6 +108,7 @@ impl Graph {
             changes.push(Change::Add(slice));
         }
         changes.extend(old.into_iter().map(Change::Retire));
+        rows.extend(mail.into_iter().map(Row::from));
         self.commit(&writing, rows, changes).map(|()| true)
     }
 
@@ -110,7 +140,7 @@ impl Graph {
             self.0.backend.settle()?;
             self.0.backend.reclaim(Table::Pages, keys::parts(first, last))?;
             self.0.backend.reclaim(Table::Pages, keys::starting_with(vec![keys::CHUNK]))?;
-            for table in [Table::Objects, Table::Terms, Table::Loose] {
+            for table in [Table::Objects, Table::Terms, Table::Loose, Table::Inbox] {
                 self.0.backend.reclaim(table, keys::everything())?;
             }
         }

@@ -53,6 +53,8 @@ struct Teller<'a> {
     /// By node, the places of its steps.
     touching: HashMap<&'a str, Vec<usize>>,
     quote: Quote,
+    /// The story is on several.
+    names_hosts: bool,
 }
 
 impl Words {
@@ -72,7 +74,8 @@ impl Words {
                 .iter()
                 .for_each(|node| touching.entry(&*node.id).or_default().push(place));
         }
-        let teller = Teller { steps, touching, quote };
+        let names_hosts = answer.nodes.iter().any(|node| node.host != answer.nodes[0].host);
+        let teller = Teller { steps, touching, quote, names_hosts };
         let each = |tell: &dyn Fn(&Node) -> Option<Sentence>| {
             let mut sentences = Vec::from_iter(answer.nodes.iter().filter_map(tell));
             sentences.sort_by_key(|sentence| sentence.time);
@@ -116,7 +119,7 @@ impl<'a> Teller<'a> {
     }
 
     fn entry_point(&self, node: &Node) -> Option<Sentence> {
-        let (edge, _, taker) = self.effects(node).next()?;
+        let (edge, _, taker) = self.effects(node).find(|(.., it)| it.host == node.host)?;
         let (name, by) = (self.name(node), self.name(taker));
         let text = match node.entry? {
             Entry::Remote if edge.op == Op::Accept => {
@@ -159,7 +162,11 @@ impl<'a> Teller<'a> {
     }
 
     fn departure(&self, node: &Node) -> Option<Sentence> {
-        let sends = || self.causes(node).filter(|(edge, ..)| node.exit && edge.op != Op::Connect);
+        let sends = || {
+            self.causes(node).filter(|(edge, cause, _)| {
+                node.exit && edge.op != Op::Connect && cause.host == node.host
+            })
+        };
         let ((first, sender, _), (last, ..)) = (sends().next()?, sends().last()?);
         let inputs = self.causes(sender).filter(|(edge, cause, _)| {
             edge.start <= last.end

@@ -59,7 +59,16 @@ pub(super) fn list(items: impl Iterator<Item = String>) -> String {
 
 impl Teller<'_> {
     pub(super) fn name(&self, node: &Node) -> String {
-        quoted_name(node, self.quote)
+        quoted_name(node, self.quote) + &self.place(node)
+    }
+
+    fn place(&self, node: &Node) -> String {
+        match node.kind {
+            Kind::Process | Kind::File if self.names_hosts => {
+                format!(" on {}", (self.quote)(&node.host))
+            }
+            _ => String::new(),
+        }
     }
 
     /// For a file, with the other names that it has had.
@@ -86,6 +95,7 @@ impl Teller<'_> {
         let when = if has_changed { "in the end " } else { "" };
         let user =
             user.map(|user| format!(", {when}as {}", (self.quote)(&user))).unwrap_or_default();
-        format!("{} (pid {pid}{user})", (self.quote)(&command(node, MAX_COMMAND_CHARS)))
+        let command = (self.quote)(&command(node, MAX_COMMAND_CHARS));
+        format!("{command} (pid {pid}{user}){}", self.place(node))
     }
 }

@@ -102,7 +102,15 @@ impl<'a> Teller<'a> {
                 false => self.names(act.objects.iter().copied()),
             };
             let doubt = if act.is_inferred { " (inferred)" } else { "" };
-            let text = format!("{} {verbs} {objects}{doubt}.", self.name(act.doer));
+            let text = match [act.doer, act.objects[0]].map(|node| (self.quote)(&node.host)) {
+                [from, to] if from == to => {
+                    format!("{} {verbs} {objects}{doubt}.", self.name(act.doer))
+                }
+                [from, to] => format!(
+                    "The connection with {} led from {from} to {to}{doubt}.",
+                    self.peer(act.doer)
+                ),
+            };
             sentence(act.time, text, [act.doer].into_iter().chain(act.objects))
         }));
         sentences.extend(self.deeds(nodes));

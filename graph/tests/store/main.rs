@@ -1,5 +1,6 @@
 //! The store through its public functions, on graphs that are made by hand.
 
+mod across;
 mod hubs;
 mod keeping;
 mod search;
@@ -18,7 +19,7 @@ fn open() -> (Graph, TempDir) {
     (Graph::open(folder.path()).unwrap(), folder)
 }
 
-fn source<'a>(graph: &'a Graph, id: &str, is_collected: bool) -> Appender<'a> {
+fn source(graph: &Graph, id: &str, is_collected: bool) -> Appender {
     let source = Source {
         id: id.to_owned(),
         host: "h".to_owned(),
@@ -30,7 +31,7 @@ fn source<'a>(graph: &'a Graph, id: &str, is_collected: bool) -> Appender<'a> {
         gaps: Vec::new(),
         blind_spots: Vec::new(),
         is_collected,
-        followed_bytes: None,
+        ..Source::default()
     };
     graph.put_source(&source).unwrap();
     Appender::new(graph, id, "h").unwrap()

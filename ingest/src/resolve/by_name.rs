@@ -30,14 +30,14 @@ fn is_respelling(one: &[u8], other: &[u8]) -> bool {
 }
 
 /// One call. An old name is known to hold at its start, and a new one at its end.
-pub(super) struct Call<'a, 'b> {
-    pub names: &'a mut Names<'b>,
+pub(super) struct Call<'a> {
+    pub names: &'a mut Names,
     pub actor: Actor,
     pub span: Span,
     pub record: &'a ByName,
 }
 
-impl Call<'_, '_> {
+impl Call<'_> {
     pub fn apply(mut self) -> Result<()> {
         let ByName { change, ref name, ref other, follows_symlink, .. } = *self.record;
         let path = self.names.resolve(name, follows_symlink);

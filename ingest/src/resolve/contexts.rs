@@ -1,6 +1,6 @@
 //! A process's credentials, login, namespaces and cgroup, and how they change.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use backtrail_event::Context;
 use backtrail_graph::{Deed, ObjectId};
@@ -81,9 +81,9 @@ fn changes(old: &Context, new: &Context) -> impl Iterator<Item = Deed> {
     .flatten()
 }
 
-impl Resolver<'_> {
+impl Resolver {
     /// A context is recorded again in each window.
-    pub(super) fn set_context(&mut self, id: ObjectId, context: Rc<Context>) {
+    pub(super) fn set_context(&mut self, id: ObjectId, context: Arc<Context>) {
         let process = self.processes.get(id);
         if process.context.as_ref() == Some(&context) {
             return;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use backtrail_event::{BootNs, Key, What};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
+use serde::{Deserialize, Serialize};
 
 use super::Resolver;
 use super::units::{Actor, among_units};
 
 /// What a later record may still change.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Pending {
     /// Those of the current instant, which an undo takes back.
     writes: Vec<(Actor, Edge)>,
@@ -22,6 +23,7 @@ pub(super) struct Pending {
 const MAX_COPIES: usize = 100_000;
 
 /// An asynchronous read or write has one half.
+#[derive(Serialize, Deserialize)]
 struct Copy {
     actor: Actor,
     halves: [Option<Edge>; 2],
@@ -29,7 +31,7 @@ struct Copy {
     is_published: bool,
 }
 
-impl Resolver<'_> {
+impl Resolver {
     /// Stores an edge that has the actor's process at one end.
     pub(super) fn flow(&mut self, actor: Actor, edge: Edge) {
         actor.edges(edge).for_each(|edge| self.names.out.edge(edge));

@@ -5,7 +5,7 @@ use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Spa
 
 use super::Resolver;
 
-impl Resolver<'_> {
+impl Resolver {
     pub(super) fn hint(&mut self, process: ObjectId, hint: Hint) {
         let (origin, time) = (&self.names.origin, self.instant);
         match hint {

@@ -14,7 +14,7 @@ pub(super) struct NewExe {
     path: Path,
 }
 
-impl Resolver<'_> {
+impl Resolver {
     /// An image is described again in each window. Only the first time counts.
     pub(super) fn image(&mut self, id: ObjectId, key: Key, image: Image) {
         let Image { owner: Owner { pid, inner_pid, uid }, stamp, inode, path, cwd, .. } = image;

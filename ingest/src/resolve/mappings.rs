@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 
 use backtrail_event::Range;
 use backtrail_graph::{Batch, Edge, ObjectId, Op, Span, Time};
+use serde::{Deserialize, Serialize};
 
 const PAGE: u64 = 4096;
 const SEGMENT_ADDRESSES: u64 = 1 << 60;
 const MAX_RECENTLY_ENDED: usize = 256;
 
 /// Those that carry units sort last.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Mapped {
     /// It is writable, and not anonymous memory, through which units are not followed.
     pub carries_units: bool,
@@ -18,7 +19,7 @@ pub(super) struct Mapped {
     pub file: ObjectId,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Piece {
     end: u64,
     mapped: Mapped,
@@ -26,7 +27,7 @@ struct Piece {
     since: Time,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Flow {
     start: Time,
     pieces: usize,
@@ -34,12 +35,15 @@ struct Flow {
     is_published: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Mappings {
     process: ObjectId,
     /// By start address. They do not overlap.
     pieces: BTreeMap<u64, Piece>,
     flows: BTreeMap<Mapped, Flow>,
     recently_ended: VecDeque<(Mapped, Time)>,
+    /// Some flow may be one that the store lacks.
+    has_news: bool,
 }
 
 fn end_of(range: Range) -> u64 {
@@ -53,6 +57,7 @@ impl Mappings {
             pieces: BTreeMap::new(),
             flows: BTreeMap::new(),
             recently_ended: VecDeque::new(),
+            has_news: true,
         }
     }
 
@@ -71,10 +76,16 @@ impl Mappings {
 
     /// Starts a flow whose addresses are not known, and which so lasts as long as the process.
     pub fn pin(&mut self, mapped: Mapped, start: Time) {
+        self.has_news = true;
         self.flows
             .entry(mapped)
             .or_insert(Flow { start, pieces: 0, is_published: false })
             .pieces += 1;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pieces.len() * size_of::<(u64, Piece)>()
+            + self.flows.len() * size_of::<(Mapped, Flow)>()
     }
 
     pub fn carries_units(&self) -> bool {
@@ -123,6 +134,9 @@ impl Mappings {
 
     /// Stores the flows that are going on as ones without an end.
     pub fn publish(&mut self, out: &mut Batch) {
+        if !std::mem::take(&mut self.has_news) {
+            return;
+        }
         for (&mapped, flow) in self.flows.iter_mut().filter(|(_, flow)| !flow.is_published) {
             emit(self.process, mapped, *flow, Time::MAX, out);
             flow.is_published = true;

@@ -21,6 +21,7 @@ use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind,
 use backtrail_graph::{
     Appender, Batch, Description, Detail, Edge, ObjectId, Op, Result, Span, Time,
 };
+use serde::Serialize;
 
 use self::mappings::Mapped;
 use self::names::Names;
@@ -37,8 +38,8 @@ const STALE_NAMES: &str =
 const OTHER_ROOTS: &str = "what was done to a file in another mount namespace is found by its path \
     there, and a path on the host may lead to another file or an older one";
 
-pub(crate) struct Resolver<'a> {
-    names: Names<'a>,
+pub(crate) struct Resolver {
+    names: Names,
     processes: Processes,
     redaction: Redaction,
     /// Those of older processes, which come after their images, and whether they are cut.
@@ -57,8 +58,8 @@ pub(crate) struct Resolver<'a> {
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
 
-impl<'a> Resolver<'a> {
-    pub fn new(origin: Origin, store: Appender<'a>, start: Time, redaction: Redaction) -> Self {
+impl Resolver {
+    pub fn new(origin: Origin, store: Appender, start: Time, redaction: Redaction) -> Self {
         Self {
             names: Names::new(origin, store),
             processes: Processes::default(),
@@ -86,7 +87,7 @@ impl<'a> Resolver<'a> {
         &mut self.names.out
     }
 
-    pub fn store(&mut self) -> &mut Appender<'a> {
+    pub fn store(&mut self) -> &mut Appender {
         &mut self.names.store
     }
 
@@ -224,6 +225,32 @@ impl<'a> Resolver<'a> {
         self.trim_copies();
         self.processes.trim(&mut self.names.out);
         self.names.trim()
+    }
+
+    pub fn copied_bytes(&self) -> u64 {
+        self.processes.copied_bytes
+    }
+
+    /// Makes `saved` small. All must have been published, and shown to readers.
+    pub fn shed(&mut self) {
+        self.names.shed();
+    }
+
+    /// All that outlasts `publish`. With postcard, it is what `restore` takes.
+    pub fn saved(&self) -> impl Serialize {
+        (self.names.saved(), (&self.processes, &self.arguments, self.instant, &self.pending))
+    }
+
+    pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        let rest = self.names.restore(bytes)?;
+        (self.processes, self.arguments, self.instant, self.pending) = postcard::from_bytes(rest)?;
+        Ok(())
+    }
+
+    /// Goes on as if the log began here. Flows that have been published without an end keep none.
+    pub fn forget_all(&mut self) {
+        (self.processes, self.arguments, self.pending) = Default::default();
+        self.names.shed();
     }
 
     /// Whatever is still going on lasts until `end`.

@@ -10,6 +10,7 @@ use backtrail_event::{Name, Path};
 use backtrail_graph::text::{CUT_PATH, follow_links, name_in};
 use backtrail_graph::{Appender, Batch, Description, Detail, Edge, Kind, ObjectId, Result, Time};
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::Origin;
 
@@ -19,11 +20,15 @@ const MAX_MOVES: usize = 2_000_000;
 const MAX_REMEMBERED_RENAMES: usize = 4096;
 /// With more, all are forgotten. The store still has them, but not which are symlinks.
 const MAX_NAMES: usize = 250_000;
+/// A server has these tables for each of its hosts, and sheds all names but so many.
+const RECENT_NAMES: usize = 256;
+const MAX_LASTING_NAMES: usize = 8192;
 /// How much a stand-in keeps for its file, once that has gone to the store.
 const MAX_WAITING: usize = 256;
 /// A log names a file again in each window, which would pile up on the files that all processes use.
 const DESCRIBE_EVERY_NS: u64 = 24 * 3600 * 1_000_000_000;
 
+#[derive(Serialize, Deserialize)]
 struct StandIn {
     first_path: Vec<u8>,
     first_time: Time,
@@ -33,11 +38,11 @@ struct StandIn {
     published: (usize, usize, Option<ObjectId>),
 }
 
-pub(super) struct Names<'a> {
+pub(super) struct Names {
     pub origin: Origin,
     pub out: Batch,
     /// Takes the batches, and knows what was imported before.
-    pub store: Appender<'a>,
+    pub store: Appender,
     holders: BTreeMap<Vec<u8>, ObjectId>,
     /// The path by which each file was last seen.
     pub paths: HashMap<ObjectId, Vec<u8>>,
@@ -54,14 +59,16 @@ pub(super) struct Names<'a> {
     pub has_other_roots: bool,
     /// The latest folder renames, oldest first: when, from and to.
     moved_folders: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
+    /// The last files to get a name.
+    recent: VecDeque<ObjectId>,
 }
 
 pub(super) fn plain(path: &Path) -> Vec<u8> {
     [if path.is_cut { CUT_PATH } else { b"" }, &path.bytes].concat()
 }
 
-impl<'a> Names<'a> {
-    pub fn new(origin: Origin, store: Appender<'a>) -> Self {
+impl Names {
+    pub fn new(origin: Origin, store: Appender) -> Self {
         Self {
             origin,
             out: Batch::default(),
@@ -77,6 +84,7 @@ impl<'a> Names<'a> {
             has_stale_names: false,
             has_other_roots: false,
             moved_folders: VecDeque::new(),
+            recent: VecDeque::new(),
         }
     }
 
@@ -177,6 +185,8 @@ impl<'a> Names<'a> {
     pub fn give(&mut self, file: ObjectId, path: &[u8], time: Time) {
         self.fact(file, time, Detail::Named(path.to_vec()));
         self.holders.insert(path.to_vec(), file);
+        self.recent.truncate(RECENT_NAMES - 1);
+        self.recent.push_front(file);
         self.paths.insert(file, path.to_vec());
     }
 
@@ -281,10 +291,49 @@ impl<'a> Names<'a> {
     pub fn trim(&mut self) -> Result<()> {
         if self.holders.len().max(self.paths.len()) > MAX_NAMES {
             self.publish()?;
-            (self.holders, self.paths, self.link_targets, self.stand_ins) = Default::default();
-            self.described.clear();
+            self.forget();
         }
         Ok(())
+    }
+
+    fn forget(&mut self) {
+        (self.holders, self.paths, self.link_targets, self.stand_ins) = Default::default();
+        self.described.clear();
+    }
+
+    /// Forgets those that are unlikely to be used again. The store must have them all.
+    pub fn shed(&mut self) {
+        let recent = HashSet::from_iter(self.recent.iter().copied());
+        let is_kept = |file: &ObjectId| {
+            recent.contains(file)
+                || self.described.contains_key(file)
+                || self.link_targets.contains_key(file)
+        };
+        self.holders.retain(|_, file| is_kept(file));
+        self.paths.retain(|file, _| is_kept(file));
+        self.stand_ins.retain(|file, _| is_kept(file));
+        self.paths.shrink_to_fit();
+        if self.paths.len() > MAX_LASTING_NAMES {
+            self.forget();
+        }
+    }
+
+    /// All that outlasts an event, for `restore`.
+    pub fn saved(&self) -> impl Serialize {
+        let Self { holders, paths, described, link_targets, stand_ins, moved_folders, .. } = self;
+        (
+            (holders, paths, described, link_targets),
+            (stand_ins, moved_folders),
+            (self.has_stale_names, self.has_other_roots),
+        )
+    }
+
+    pub fn restore<'b>(&mut self, bytes: &'b [u8]) -> postcard::Result<&'b [u8]> {
+        let ((tables, waiting, flags), rest) = postcard::take_from_bytes(bytes)?;
+        (self.holders, self.paths, self.described, self.link_targets) = tables;
+        (self.stand_ins, self.moved_folders) = waiting;
+        (self.has_stale_names, self.has_other_roots) = flags;
+        Ok(rest)
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn ports(
     }
 }
 
-impl Resolver<'_> {
+impl Resolver {
     pub(super) fn describe(&mut self, key: Key, description: Description) -> ObjectId {
         let object = self.names.origin.object(key);
         self.names.out.fact(object, self.instant, self.names.origin.described(description));

@@ -1,13 +1,14 @@
 //! The live process images.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use backtrail_event::{Context, Owner, Range, Unit};
 use backtrail_graph::{
     Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time, UNNUMBERED,
 };
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::mappings::{Mapped, Mappings};
 use super::units::Memory;
@@ -20,11 +21,12 @@ const MAX_REMEMBERED_UNITS: usize = 4096;
 const MAX_LIVE: usize = 100_000;
 const MAX_USERS: usize = 65_536;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Process {
     /// `None` until a record describes it.
     pub program: Option<Program>,
     pub exe: Option<ObjectId>,
-    pub context: Option<Rc<Context>>,
+    pub context: Option<Arc<Context>>,
     /// That of `context`, or empty.
     pub container: Vec<u8>,
     /// When it was last described, which an active process is in each window.
@@ -55,11 +57,13 @@ impl Process {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Processes {
     live: HashMap<ObjectId, Process>,
     pub user_names: HashMap<u32, Vec<u8>>,
     described_users: HashSet<(u32, bool)>,
+    /// About how much forks have copied in all, which a few bytes of a log can ask for.
+    pub copied_bytes: u64,
 }
 
 impl Processes {
@@ -97,6 +101,9 @@ impl Processes {
             memory: parent.memory.fork(id, call.end, origin, out),
             ..Process::new(parent.mappings.fork(child, call))
         };
+        let argv = copy.program.iter().flat_map(|program| &program.argv);
+        let argv_bytes: usize = argv.map(|word| size_of_val(word) + word.len()).sum();
+        self.copied_bytes += (size_of::<Process>() + argv_bytes + copy.mappings.bytes()) as u64;
         self.live.insert(child, copy);
         out.fact(child, call.end, Detail::Started);
         self.describe(child, call.end, origin, out);

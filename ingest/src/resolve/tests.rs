@@ -28,7 +28,7 @@ fn map(number: u64, at: u64) -> What {
 
 struct Stage<'a> {
     graph: &'a Graph,
-    resolver: Resolver<'a>,
+    resolver: Resolver,
     time: u64,
 }
 

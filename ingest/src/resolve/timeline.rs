@@ -29,7 +29,7 @@ fn event_of(act: Act) -> &'static str {
     }
 }
 
-impl Resolver<'_> {
+impl Resolver {
     pub(super) fn note(&mut self, id: ObjectId, mut deed: Deed) {
         let count = self.processes.get(id).deeds.entry(deed.event.clone()).or_default();
         *count += 1;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use backtrail_event::Mark;
 use backtrail_graph::{Batch, Description, Edge, Kind, Layer, ObjectId, Op, Span, Time};
+use serde::{Deserialize, Serialize};
 
 use super::Origin;
 
@@ -13,7 +14,7 @@ const MAX_PLACES: usize = 1 << 16;
 const MAX_INHERITED_PLACES: usize = 256;
 
 /// A process, and the unit that its thread was in.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Actor {
     pub process: ObjectId,
     pub unit: Option<ObjectId>,
@@ -44,14 +45,14 @@ impl Actor {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Place {
     Address(u64),
     Name(u64),
 }
 
 /// What one process's markers have left for later ones.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Memory {
     latest: HashMap<Place, (ObjectId, Time)>,
     /// Stands for all places that there was no room to tell apart.

@@ -5,7 +5,7 @@ use backtrail_sensors::{Notice, Report, Sensor, Stamp, Text};
 use foldhash::HashMap;
 
 use super::{Reports, chunk};
-use crate::Redaction;
+use crate::Import;
 
 const MAX_REMEMBERED_TITLES: usize = 4096;
 /// Of the first reports to arrive, whose middle time stands for the time of all.
@@ -14,7 +14,7 @@ const STRAGGLER_NS: u64 = 1_000_000_000;
 
 pub(super) struct Writer<'a> {
     graph: &'a Graph,
-    redaction: &'a Redaction,
+    how: &'a Import<'a>,
     /// Before and after redaction, by where the first is in memory.
     titles: HashMap<usize, (Text, Text)>,
 }
@@ -25,8 +25,8 @@ pub(super) fn sensor_of(source: &Source) -> Option<Sensor> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(graph: &'a Graph, redaction: &'a Redaction) -> Self {
-        Self { graph, redaction, titles: HashMap::default() }
+    pub fn new(graph: &'a Graph, how: &'a Import<'a>) -> Self {
+        Self { graph, how, titles: HashMap::default() }
     }
 
     /// Returns how many events were new.
@@ -60,7 +60,8 @@ impl<'a> Writer<'a> {
             let id = format!("{sensor} {generation} {host}");
             let chunks = self.graph.source(&id)?.map_or(0, |source| source.frames);
             if self.graph.journal(&id).len() as u64 >= chunks {
-                return Ok(Source { id, host: host.to_owned(), ..Source::default() });
+                let is_collected = self.how.is_collected;
+                return Ok(Source { id, host: host.to_owned(), is_collected, ..Source::default() });
             }
             generation += 1;
         }
@@ -100,7 +101,7 @@ impl<'a> Writer<'a> {
     fn redact(&mut self, report: &mut Report) {
         let redacted = |bytes: &[u8]| {
             let mut argv = Vec::from_iter(bytes.split(|&byte| byte == 0).map(<[u8]>::to_vec));
-            self.redaction.apply(&mut argv);
+            self.how.redaction.apply(&mut argv);
             argv.join(&0)
         };
         if let Some(arguments) = &mut report.arguments {

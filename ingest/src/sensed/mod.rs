@@ -18,6 +18,7 @@ use std::thread;
 use backtrail_graph::{Graph, Span, Time};
 use backtrail_sensors::{Format, Found, Reader, Report, Sensor, Tally};
 
+pub(crate) use self::replay::replay_host;
 pub use self::replay::{Replayed, replay};
 use crate::{Error, Import};
 
@@ -65,7 +66,7 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
     let (sender, receiver) = mpsc::sync_channel(1);
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
-            let mut journals = journal::Writer::new(graph, &how.redaction);
+            let mut journals = journal::Writer::new(graph, how);
             receiver.into_iter().try_fold(0, |new, (sensor, host, reports): (_, String, _)| {
                 journals.add(sensor, &host, reports).map(|more| new + more)
             })

@@ -24,6 +24,8 @@ const _: () = assert!(
         && *backtrail_graph::UNNUMBERED.end() == *backtrail_sensors::UNNUMBERED.end()
 );
 
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 pub struct Replayed {
     pub host: String,
     pub sensor: Sensor,
@@ -33,7 +35,6 @@ pub struct Replayed {
 
 /// Brings every source up to date with its journal, also one whose import was cut short.
 pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let behind = graph.sources_behind().into_iter();
     let known = Vec::from_iter(behind.filter_map(|source| Some((sensor_of(&source)?, source))));
@@ -43,6 +44,15 @@ pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
     let each = known.into_iter().map(|(sensor, source)| one(graph, sensor, source));
     let done = graph.frugally(|| each.collect())?;
     graph.settle().map(|()| done)
+}
+
+/// The same for one host, beside other writers.
+pub(crate) fn replay_host(graph: &Graph, host: &str) -> Result<()> {
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    for source in graph.sources_behind().into_iter().filter(|source| source.host == host) {
+        sensor_of(&source).map(|sensor| one(graph, sensor, source)).transpose()?;
+    }
+    Ok(())
 }
 
 fn one(graph: &Graph, sensor: Sensor, old: Source) -> Result<Replayed> {
@@ -137,12 +147,12 @@ fn send_events(
     }
 }
 
-struct Sink<'a> {
-    resolver: Resolver<'a>,
+struct Sink {
+    resolver: Resolver,
     batch_start: Option<BootNs>,
 }
 
-impl Sink<'_> {
+impl Sink {
     fn take(&mut self, Parcel { events, steps }: Parcel) -> Result<()> {
         let mut events = events.into_iter();
         for (now, count) in steps {

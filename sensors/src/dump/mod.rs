@@ -38,7 +38,7 @@ pub fn dump_as_audit(log: impl Read, mut output: impl Write) -> Result<Summary, 
     }
     let summary = reader.finish()?;
     translator.expect_holes(&summary.holes);
-    sorter.finish().into_iter().try_for_each(|event| translator.push(event))?;
+    sorter.release_all().try_for_each(|event| translator.push(event))?;
     translator.finish(summary.end)?;
     Ok(summary)
 }

@@ -14,6 +14,8 @@ on_both_catalogs!(
 fn roles_for(method: &str, path: &str) -> &'static str {
     match (method, path.strip_prefix("/api/v1/").unwrap()) {
         ("post", "alerts") => "sensor analyst admin",
+        ("post", "agents") => "enrol admin",
+        ("post", "agent/hello" | "agent/upload") => "",
         ("post", "imports" | "imports/finish") => "sensor admin",
         (_, "tokens" | "tokens/{id}" | "log" | "outbox" | "outbox/{id}" | "hosts/{name}") => {
             "admin"
@@ -23,7 +25,8 @@ fn roles_for(method: &str, path: &str) -> &'static str {
 }
 
 fn every_route_is_closed_to_all_but_its_roles(scene: &Scene) {
-    let tokens = ["sensor", "analyst", "admin"].map(|role| (role, scene.token(role, role)));
+    let tokens =
+        ["sensor", "analyst", "admin", "enrol"].map(|role| (role, scene.token(role, role)));
     let server = Server::start(scene);
     let (status, document) = server.call("", "GET", "/openapi.json", None);
     assert_eq!(status, 200);
@@ -33,7 +36,7 @@ fn every_route_is_closed_to_all_but_its_roles(scene: &Scene) {
             let url = path.replace("{id}", "none").replace("{name}", "none");
             let status =
                 |token: &str| server.call(token, &method.to_uppercase(), &url, Some(&json!({}))).0;
-            if matches!(&**path, "/healthz" | "/readyz") {
+            if matches!(&**path, "/healthz" | "/readyz" | "/metrics") {
                 assert_eq!(status(""), 200);
                 continue;
             }
@@ -58,7 +61,10 @@ fn every_route_is_closed_to_all_but_its_roles(scene: &Scene) {
             .call("", "POST", &format!("/api/v1/{route}?token={token}"), Some(&json!({"pid": 1})))
             .0
     };
-    assert_eq!(tokens.each_ref().map(|(_, token)| in_address("alerts", token)), [200, 403, 403]);
+    assert_eq!(
+        tokens.each_ref().map(|(_, token)| in_address("alerts", token)),
+        [200, 403, 403, 403]
+    );
     assert_eq!(in_address("imports", &tokens[0].1), 401);
     assert!(!server.get("log?limit=1000", &[]).1.to_string().contains(&tokens[1].1));
 }
@@ -163,7 +169,10 @@ fn a_bad_configuration_or_database_is_named_without_its_secrets() {
     let scene = Scene::default();
     let hook = "[[webhook]]\nname = 'a'\nurl = 'http://127.0.0.1:1/hidden'\n";
     for (text, expected) in [
-        ("publik_url = 'x'".to_owned(), "line 1: unknown field `publik_url`"),
+        (
+            "publik_url = 'x'".to_owned(),
+            "line 1: unknown key `publik_url`; did you mean `public_url`?",
+        ),
         (hook.to_owned(), "needs a `secret`"),
         (format!("{hook}secret = 'hidden'"), "line 4: a secret has at least"),
     ] {

@@ -1,4 +1,6 @@
+import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { api, body } from "../api/client";
 import type { Gap, Host, Status } from "../api/types";
 import { zone } from "../preferences";
 import { count } from "../text";
@@ -38,11 +40,22 @@ function Coverage({ host: { start, end }, gaps }: { host: Host; gaps: Gap[] }): 
 
 export function Hosts({ status }: { status: Status }): ReactNode {
   const times = zone.use();
+  const query = useQuery({ queryKey: ["agents"], queryFn: () => body(api.GET("/api/v1/agents")) });
+  const agents = new Map(query.data?.agents.map((agent) => [agent.host, agent]));
+  const columns = [
+    "Host",
+    ...(agents.size ? ["Agent"] : []),
+    "Recorded",
+    "Coverage",
+    "Size",
+    "Not known",
+  ];
   const row = (host: Host): ReactNode => {
     const isOwn = (item: { host: string }): boolean => item.host === host.host;
     return (
       <tr key={host.host}>
         <td className="recorded">{host.host}</td>
+        {agents.size > 0 && <td className="brief">{agents.get(host.host)?.state ?? "none"}</td>}
         <td>
           <Time of={host.horizon ?? host.start} /> to <Time of={host.end} />
         </td>
@@ -67,7 +80,7 @@ export function Hosts({ status }: { status: Status }): ReactNode {
           <table className="hosts">
             <thead>
               <tr>
-                {["Host", "Recorded", "Coverage", "Size", "Not known"].map((name) => (
+                {columns.map((name) => (
                   <th key={name}>{name}</th>
                 ))}
               </tr>

@@ -108,6 +108,8 @@ const SOURCES: [Source; 7] = [
 pub struct Workload {
     system: System,
     syslog: Syslog,
+    /// In percent.
+    load: u64,
     web: Web,
     database: Database,
     logins: Logins,
@@ -138,7 +140,7 @@ fn root() -> Rc<str> {
 }
 
 impl Workload {
-    pub fn boot(s: &mut Script) -> Self {
+    pub fn boot(s: &mut Script, load: u64) -> Self {
         let mut system = System::install();
         let process = system.exec(s, None, system.tool("systemd"), &root(), "/sbin/init");
         let init = &mut Init { system: &mut system, process };
@@ -147,10 +149,10 @@ impl Workload {
         let (logins, runner) = (Logins::start(s, init), Runner::start(s, init));
         syslog.attach(s, web.workers.iter().chain(&database.backends).chain([&process]));
         let due = SOURCES.map(|source| match source.pace {
-            Pace::Random(mean_ns) => s.now + s.random.arrival(mean_ns),
+            Pace::Random(mean_ns) => s.now + s.random.arrival(mean_ns * 100 / load),
             Pace::Every(period_ns) => s.now + period_ns / 16,
         });
-        Self { system, syslog, web, database, logins, runner, due, jobs: Vec::new() }
+        Self { system, syslog, web, database, logins, runner, due, load, jobs: Vec::new() }
     }
 
     /// Writes all steps of the next thing that begins. Returns when the one after it does.
@@ -159,7 +161,7 @@ impl Workload {
         let Source { activity, pace, write } = &SOURCES[index];
         (s.now, s.activity) = (self.due[index], *activity);
         self.due[index] += match *pace {
-            Pace::Random(mean_ns) => s.random.arrival(mean_ns),
+            Pace::Random(mean_ns) => s.random.arrival(mean_ns * 100 / self.load),
             Pace::Every(period_ns) => period_ns,
         };
         write(self, s);

@@ -135,7 +135,8 @@ impl Exits {
     fn of(plot: &Plot<'_>, at: NodeIndex, side: Direction) -> Self {
         let onward = plot.onward(at, side).filter(|&(_, far)| plot[far].role != Role::Routine);
         let mut all = Vec::from_iter(onward.map(|(flow, far)| {
-            let (start, end) = mirrored(plot.graph[flow].span, side);
+            let Flow { span, crossing, .. } = plot.graph[flow];
+            let (start, end) = mirrored(crossing.map_or(span, |_| Span::ALWAYS), side);
             Exit { start, end, flow, far }
         }));
         all.sort_unstable_by_key(|exit| (exit.start, exit.flow));
@@ -188,7 +189,7 @@ impl Search<'_> {
     }
 
     fn offer(&mut self, number: usize, exit: Exit, moment: u64, between: usize) -> Result<()> {
-        let (near, Flow { edge, side, .. }) =
+        let (near, Flow { edge, side, crossing, .. }) =
             (self.paths.arrivals[number], &self.plot.graph[exit.flow]);
         let is_back = *side == Direction::Back;
         let is_origin = is_back && matches!(edge.op, Op::Fork | Op::Exec | Op::Login | Op::Unit);
@@ -202,7 +203,12 @@ impl Search<'_> {
             + if is_origin { 0.0 } else { FLOWS_BETWEEN * doublings(between as f32) }
             + SECONDS_BETWEEN * doublings(wait_ns as f32 / 1e9)
             + if is_served { SERVED_BEFORE } else { 0.0 };
-        let (time, offer) = (near.time.min(exit.end), &mut self.offers[exit.flow.index()]);
+        let time = crossing.map_or(near.time.min(exit.end), |(clock, reach)| {
+            let now = Time(mirrored(Span::instant(Time(near.time)), *side).0);
+            let (first, last) = mirrored(reach, *side);
+            mirrored(clock.convert(Span::instant(now)), *side).1.clamp(first, last)
+        });
+        let offer = &mut self.offers[exit.flow.index()];
         if offer.is_some_and(|(least, latest)| least <= cost && latest >= time) {
             return Ok(());
         }

@@ -9,6 +9,7 @@ use petgraph::graph::{DiGraph, EdgeIndex, EdgeReference, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use crate::object::Object;
+use crate::query::across::Clock;
 use crate::query::answer::Entry;
 use crate::query::edge;
 use crate::query::subgraph::Subgraph;
@@ -54,6 +55,8 @@ pub(super) struct Flow {
     pub span: Span,
     /// Of the walk that found it.
     pub side: Direction,
+    /// Between hosts: to the far one's times, and the reach that the walk gave its end.
+    pub crossing: Option<(Clock, Span)>,
 }
 
 pub(super) type FlowRef<'a> = EdgeReference<'a, Flow>;
@@ -126,7 +129,10 @@ impl<'a> Plot<'a> {
             for link in &found.links {
                 let (cause, effect) = side.order(places[&link.near], places[&link.far]);
                 let ends = [cause, effect].map(|at| (graph[at].object, graph[at].id));
-                let flow = Flow { edge: link.edge, span: edge::span(&link.edge, ends), side };
+                let clock = link.edge.crosses().then(|| found.clocks[&(link.near, link.far)]);
+                let crossing = clock.map(|clock| (clock, found.nodes[&link.far].reach));
+                let flow =
+                    Flow { edge: link.edge, span: edge::span(&link.edge, ends), side, crossing };
                 graph.add_edge(cause, effect, flow);
             }
         }

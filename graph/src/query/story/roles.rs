@@ -35,13 +35,17 @@ pub(super) fn assign(plot: &mut Plot<'_>, reader: &Reader<'_>) -> Result<()> {
             plot.graph[at].role = passage(plot, at).unwrap_or(Role::Plain);
         }
         plot.graph[at].entry = entry(plot, at);
-        plot.graph[at].is_exit = is_remote(plot, at) && plot.causes(at).next().is_some();
+        plot.graph[at].is_exit = is_remote(plot, at) && plot.causes(at).any(|flow| !crosses(&flow));
     }
     Ok(())
 }
 
 fn op(flow: &FlowRef<'_>) -> Op {
     flow.weight().edge.op
+}
+
+fn crosses(flow: &FlowRef<'_>) -> bool {
+    flow.weight().edge.crosses()
 }
 
 /// A file that is taken to be another has changed only if that one has.
@@ -175,7 +179,9 @@ fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<Entry> {
     };
     // Going forward, what comes back from a connection is an answer.
     let is_cause = |flow: FlowRef<'_>| {
-        (actor.is_target || flow.weight().side == Direction::Back) && !is_last_word(plot, &flow)
+        (actor.is_target || flow.weight().side == Direction::Back)
+            && !crosses(&flow)
+            && !is_last_word(plot, &flow)
     };
     match actor.kind() {
         Kind::Login => Some(Entry::Login),

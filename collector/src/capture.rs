@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use backtrail_collector::{Feature, Options, Rule, Scope};
 use clap::value_parser;
+
+use crate::{Feature, Options, Rule, Scope};
 
 #[derive(clap::Args)]
 pub struct Capture {

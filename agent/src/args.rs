@@ -1,0 +1,122 @@
+//! The command line, and the file and variables behind it.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use backtrail_collector::{Capture, host_name};
+use backtrail_link::protocol::{MAX_HOST_BYTES, fits_name};
+use backtrail_link::settings;
+use clap::{Command, CommandFactory, FromArgMatches, Parser};
+use reqwest::Url;
+
+const USUAL_CONFIG: &str = "/etc/backtrail/agent.toml";
+const MIN_SPOOL_BYTES: u64 = 64 << 10;
+
+#[derive(Parser)]
+#[command(name = "backtrail-agent", version, about)]
+pub struct Args {
+    /// The server's address, such as https://backtrail.example.org:7447
+    #[arg(long, value_name = "URL")]
+    server: Option<Url>,
+    /// Believe only a server whose certificate is in this PEM file, or was issued by one that is
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// Send without TLS, also beyond loopback
+    #[arg(long)]
+    allow_plain_http: bool,
+    /// A file with the enrolment token, if that is not in $BACKTRAIL_TOKEN
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The name to enrol under [default: the machine's]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    host: Option<String>,
+    /// The folder of its credential and its spool
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/backtrail-agent")]
+    pub state: PathBuf,
+    /// How much may wait on disk for the server
+    #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = size)]
+    pub spool_size: u64,
+    /// Follow this log of auditd, and load no BPF programs
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+    /// Its settings, as TOML [default: /etc/backtrail/agent.toml]
+    #[arg(long, env = "BACKTRAIL_AGENT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Write man pages and completions here
+    #[arg(long, value_name = "DIR", hide = true)]
+    pub manual: Option<PathBuf>,
+    #[command(flatten)]
+    pub capture: Capture,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes = parse_size::parse_size(text).ok().filter(|&bytes| bytes >= MIN_SPOOL_BYTES);
+    bytes.ok_or("give a size of at least 64KiB, such as 500MB")
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let fits = (1..=MAX_HOST_BYTES).contains(&text.len()) && text.chars().all(fits_name);
+    fits.then(|| text.to_owned())
+        .ok_or(format!("give up to {MAX_HOST_BYTES} letters, digits, dots, dashes and underscores"))
+}
+
+impl Args {
+    pub fn flags() -> Command {
+        settings::with_variables(Self::command())
+    }
+
+    pub fn gather() -> Result<Self> {
+        let given = Self::from_arg_matches(&Self::flags().get_matches())?;
+        let file = settings::File::find(given.config.as_deref(), USUAL_CONFIG);
+        let Some(file) = file.map_err(|error| anyhow!(error))? else { return Ok(given) };
+        file.check(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
+        Ok(Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?)
+    }
+
+    /// Without a slash at its end.
+    pub fn server(&self) -> Result<String> {
+        let url = self
+            .server
+            .as_ref()
+            .context("name the server with --server URL, or in the settings")?;
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        match url.scheme() {
+            "https" => {}
+            "http" => ensure!(
+                is_local || self.allow_plain_http,
+                "records would travel in the clear; use https://, or give --allow-plain-http"
+            ),
+            _ => bail!("the server's address must start with https://"),
+        }
+        ensure!(
+            url.query().is_none() && url.username().is_empty(),
+            "the server's address takes no user and no parameters"
+        );
+        Ok(url.as_str().trim_end_matches('/').to_owned())
+    }
+
+    pub fn host(&self) -> Result<String> {
+        let own = host_name()?.replace(|character| !fits_name(character), "_");
+        Ok(self.host.clone().or(name(&own).ok()).unwrap_or("localhost".to_owned()))
+    }
+
+    /// The file may be gone once it has been used.
+    pub fn token(&self) -> Result<Option<String>> {
+        let text = match self.token_file.as_ref().map(|file| (file, fs::read_to_string(file))) {
+            Some((file, Err(error))) if error.kind() != io::ErrorKind::NotFound => {
+                bail!("cannot read {file:?}: {error}")
+            }
+            Some((_, Ok(text))) => Some(text),
+            _ => env::var("BACKTRAIL_TOKEN").ok(),
+        };
+        let token = text.map(|text| text.trim().to_owned()).filter(|token| !token.is_empty());
+        ensure!(
+            token.iter().all(|token| token.chars().all(fits_name)),
+            "that is no token; `backtrail token create NAME --role enrol` prints one"
+        );
+        Ok(token)
+    }
+}

@@ -1,0 +1,28 @@
+//! Gives up what the agent does not need. Capabilities belong to a thread, and pass to those that it starts.
+
+use std::io;
+
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+/// To flush the kernel's buffers and take snapshots, and to hash the programs of other users.
+pub const RECORDING: CapabilitySet = CapabilitySet::BPF
+    .union(CapabilitySet::PERFMON)
+    .union(READING)
+    .union(CapabilitySet::SYS_PTRACE);
+pub const READING: CapabilitySet = CapabilitySet::DAC_READ_SEARCH;
+pub const NONE: CapabilitySet = CapabilitySet::empty();
+
+pub fn keep_only(mut needed: CapabilitySet) -> io::Result<()> {
+    let held = thread::capabilities(None)?.permitted;
+    // Some containers are given only this, which stands for the first two.
+    if needed.contains(RECORDING) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
+        needed |= CapabilitySet::SYS_ADMIN;
+    }
+    thread::set_no_new_privs(true)?;
+    thread::clear_ambient_capability_set()?;
+    let (kept, inheritable) = (held & needed, NONE);
+    Ok(thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable },
+    )?)
+}

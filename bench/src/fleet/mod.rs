@@ -1,0 +1,146 @@
+//! A server under many simulated agents, which send generated logs as fast as those happened.
+
+mod agents;
+mod real;
+mod tape;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
+use serde::Serialize;
+use serde_json::Value;
+
+use self::agents::Link;
+use self::tape::Tape;
+use crate::child::{self, Group};
+use crate::host::{self, Host};
+use crate::interrupt;
+use crate::store::import::backtrail;
+
+/// Of different logs. Agents that share one start at different times.
+const TAPES: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
+    agents: u16,
+
+    /// How long they send
+    #[arg(long, value_name = "N", default_value_t = 240, value_parser = clap::value_parser!(u64).range(20..))]
+    seconds: u64,
+
+    /// Of each host, in percent of the generator's usual
+    #[arg(long, value_name = "N", default_value_t = 175)]
+    load: u64,
+
+    /// The binary to measure; the agent's is beside it
+    #[arg(long, value_name = "PATH", default_value = "backtrail")]
+    backtrail: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub host: Host,
+    pub agents: u16,
+    pub seconds: u64,
+    pub records: u64,
+    pub uploads: u64,
+    /// Uploads that were told to come again.
+    pub deferred: u64,
+    /// From a fork until a search finds the child, in order.
+    pub delays_seconds: Vec<f64>,
+    pub server_cpu_seconds: f64,
+    pub server_peak_rss: u64,
+    /// The peer: `backtrail import` of one such log.
+    pub import_cpu_per_record: f64,
+    /// Without its ring.
+    pub agent_rss: real::Memory,
+}
+
+fn cpu_seconds(pid: Pid) -> Result<f64> {
+    let clock = nix::time::ClockId::pid_cpu_clock_id(pid)?;
+    Ok(Duration::from(clock.now()?).as_secs_f64())
+}
+
+fn import_cpu_per_record(options: &Options, folder: &Path) -> Result<f64> {
+    let used = || {
+        getrusage(UsageWho::RUSAGE_CHILDREN)
+            .map(|it| (it.user_time() + it.system_time()).num_microseconds())
+    };
+    let (log, recipe) = (folder.join("peer.btl"), crate::generate::Recipe::new(3_000_000));
+    let contents = crate::generate::to_file(&recipe, &log, &mut crate::generate::graph::Discard)?;
+    let before = used()?;
+    child::output(backtrail(&options.backtrail, &folder.join("peer"), "import").arg(log))?;
+    Ok((used()? - before) as f64 / 1e6 / contents.records as f64)
+}
+
+fn start_server(options: &Options, folder: &Path) -> Result<(Group, Link)> {
+    let [data, certificate, key, greeting] =
+        ["store", "cert.pem", "key.pem", "greeting"].map(|name| folder.join(name));
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+    fs::write(&certificate, made.cert.pem())?;
+    fs::write(&key, made.signing_key.serialize_pem())?;
+    let mut create = backtrail(&options.backtrail, &data, "token");
+    let issued: Value =
+        child::output(create.args(["create", "bench", "--role", "admin"]))?.parse()?;
+    let mut command = backtrail(&options.backtrail, &data, "serve");
+    command.args(["--listen", "127.0.0.1:0", "--requests-per-second", "100000"]);
+    command.arg("--tls-cert").arg(&certificate).arg("--tls-key").arg(key);
+    let (server, mut said) =
+        (Group::spawn(command.stdout(Stdio::from(fs::File::create(&greeting)?)))?, Value::Null);
+    interrupt::wait_for("the server to start", Duration::from_secs(60), || {
+        said = serde_json::from_slice(&fs::read(&greeting)?).unwrap_or_default();
+        Ok(!said.is_null())
+    })?;
+    let text = |value: &Value| {
+        value.as_str().map(str::to_owned).context("the server's answer lacks a field")
+    };
+    Ok((server, Link { url: text(&said["url"])?, token: text(&issued["token"])?, certificate }))
+}
+
+pub fn run(options: &Options) -> Result<Report> {
+    ensure!(nix::unistd::geteuid().is_root(), "the real agent needs root; run with sudo");
+    let most = getrlimit(Resource::RLIMIT_NOFILE)?.1;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    let folder = tempfile::tempdir()?;
+    let import_cpu_per_record = import_cpu_per_record(options, folder.path())?;
+    let tapes = (0..TAPES.min(options.agents.into()))
+        .map(|seed| Tape::make(seed as u64, options, folder.path()).map(Arc::new));
+    let tapes = tapes.collect::<Result<Vec<_>>>()?;
+
+    let (server, link) = start_server(options, folder.path())?;
+    let agent_rss =
+        real::measure(&options.backtrail.with_file_name("backtrail-agent"), &link, folder.path())?;
+    eprintln!(
+        "{} agents send for {} s to the server with pid {}",
+        options.agents,
+        options.seconds,
+        server.pid()
+    );
+    let before = cpu_seconds(server.pid())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let agents::Outcome { records, uploads, deferred, mut delays_seconds } =
+        runtime.block_on(agents::run(link, &tapes, options))?;
+    ensure!(!delays_seconds.is_empty(), "no process was looked for; give more --seconds");
+    delays_seconds.sort_by(f64::total_cmp);
+    Ok(Report {
+        host: Host::detect()?,
+        agents: options.agents,
+        seconds: options.seconds,
+        records,
+        uploads,
+        deferred,
+        delays_seconds,
+        server_cpu_seconds: cpu_seconds(server.pid())? - before,
+        server_peak_rss: host::peak_rss(server.pid()).context("the server has died")?,
+        import_cpu_per_record,
+        agent_rss,
+    })
+}

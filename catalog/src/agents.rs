@@ -1,0 +1,85 @@
+//! The agents that have enrolled. Each has a token of its own, with the same id.
+
+use std::net::IpAddr;
+
+use backtrail_graph::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::database::{from_json, random_hex, sql, time, to_json, to_word};
+use crate::tokens::digest;
+use crate::{Catalog, Error, Result, Role, now};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub id: String,
+    pub host: String,
+    pub enrolled: Time,
+    /// The host whose credential it came with.
+    pub cloned_from: Option<String>,
+    /// As its last hello had them.
+    pub version: String,
+    pub boot: String,
+    pub instance: String,
+    pub run: String,
+    pub addresses: Vec<IpAddr>,
+    pub last_contact: Time,
+    /// Of the kernel's records, in all its runs.
+    pub lost: u64,
+    /// It has said goodbye.
+    pub is_stopped: bool,
+    /// An alert has been raised since its last contact.
+    pub is_missed: bool,
+    #[serde(skip)]
+    pub revoked: Option<Time>,
+}
+
+impl Catalog {
+    /// Takes one use of the token `by`, if that has a number of them. One enrolment may run at a time.
+    pub async fn enrol(&self, by: &str, secret: &str, agent: Agent) -> Result<Agent> {
+        if self.token(secret).await?.is_some() {
+            return Err(Error::Invalid("`secret` is in use; choose a random one".into()));
+        }
+        let agent = Agent { id: random_hex::<6>(), enrolled: now(), last_contact: now(), ..agent };
+        let token =
+            "INSERT INTO tokens (id, name, role, sha256, created) VALUES ($1, $2, $3, $4, $5)";
+        self.change(vec![
+            sql!("UPDATE tokens SET uses = uses - 1 WHERE id = $1", by),
+            sql!(
+                token,
+                &*agent.id,
+                &*agent.host,
+                to_word(Role::Agent),
+                digest(secret),
+                agent.enrolled
+            ),
+            sql!("INSERT INTO agents VALUES ($1, $2)", &*agent.id, to_json(&agent)),
+        ])
+        .await?;
+        Ok(agent)
+    }
+
+    pub async fn agents(&self) -> Result<Vec<Agent>> {
+        let text = "SELECT document, revoked FROM agents JOIN tokens USING (id) ORDER BY created";
+        let rows = self.rows::<(String, Option<i64>)>(sql!(text)).await?.into_iter();
+        rows.map(|(document, revoked)| {
+            Ok(Agent { revoked: revoked.map(time), ..from_json(&document)? })
+        })
+        .collect()
+    }
+
+    /// Their ids, and when.
+    pub async fn revoked_agents(&self) -> Result<Vec<(String, Time)>> {
+        let text =
+            "SELECT id, revoked FROM agents JOIN tokens USING (id) WHERE revoked IS NOT NULL";
+        let rows = self.rows::<(String, i64)>(sql!(text)).await?;
+        Ok(rows.into_iter().map(|(id, revoked)| (id, time(revoked))).collect())
+    }
+
+    pub async fn update_agents(&self, agents: &[Agent]) -> Result<()> {
+        let text = "UPDATE agents SET document = $2 WHERE id = $1";
+        self.change(agents.iter().map(|agent| sql!(text, &*agent.id, to_json(agent))).collect())
+            .await
+            .map(drop)
+    }
+}

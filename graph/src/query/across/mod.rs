@@ -1,0 +1,290 @@
+//! Finds the other end of a connection, on another host. This is done when a trace asks, so it makes no
+//! difference which host's log came first, or how late.
+
+mod ends;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+pub(super) use self::ends::Clock;
+use self::ends::{BACKLOG_NS, End, Fit, PROMPT_NS, Role, are_in_step, widened};
+use super::coverage::Exposure;
+use super::subgraph::Subgraph;
+use crate::store::terms::{Index, Postings, address_term};
+use crate::store::{Located, Manifest, Reader, Sides};
+use crate::{Description, Detail, NodeId, ObjectId, Result, Source, Span};
+
+/// For a pair that has no rival: as far as two time zones can be apart.
+const WRONG_ZONE_NS: u64 = 26 * 3600 * 1_000_000_000;
+/// Of the ends that fit only loosely, the closest in time.
+pub(super) const MAX_LOOSE: usize = 16;
+const MAX_LOOKED_AT: usize = 512;
+const MAX_LIVES_IN_STEP: usize = 256;
+/// An address that more hosts have is that of a private bridge on each.
+const MAX_OWNERS: usize = 4;
+
+#[derive(Clone)]
+pub(super) struct Peer {
+    pub node: NodeId,
+    /// From the near host's times to this one's.
+    pub clock: Clock,
+    pub is_inferred: bool,
+    /// When each was in use, by its own clock: the near end, and this.
+    pub seen: [Span; 2],
+}
+
+/// All lives of one host's connection.
+struct Ends<'a> {
+    source: &'a Source,
+    all: Vec<End>,
+}
+
+pub(super) struct Peers<'a> {
+    reader: &'a Reader<'a>,
+    objects: HashMap<ObjectId, Option<Rc<Ends<'a>>>>,
+    /// By term, and the host whose own slices are left out.
+    postings: HashMap<(Vec<u8>, &'a str), Rc<Postings>>,
+    candidates: HashMap<(NodeId, Fit), Rc<[Peer]>>,
+    /// Some end had more than `MAX_LOOSE` candidates.
+    pub has_left_out: bool,
+}
+
+impl<'a> Peers<'a> {
+    /// `None` if the store has only one host.
+    pub fn new(reader: &'a Reader<'a>) -> Option<Self> {
+        let (objects, postings, candidates) = Default::default();
+        let peers = Self { reader, objects, postings, candidates, has_left_out: false };
+        reader.manifest.has_several_hosts().then_some(peers)
+    }
+
+    pub fn of(&mut self, node: NodeId) -> Result<Vec<Peer>> {
+        self.best(node, &[Fit::Exact, Fit::Translated, Fit::Loose])
+    }
+
+    /// By the first of `fits` that gives any which have no partner by an earlier one.
+    fn best(&mut self, node: NodeId, fits: &[Fit]) -> Result<Vec<Peer>> {
+        for (rank, &fit) in fits.iter().enumerate() {
+            let mut peers = Vec::new();
+            for peer in self.candidates(node, fit)?.iter() {
+                if !self.best(peer.node, &fits[..rank])?.is_empty() {
+                    continue;
+                }
+                if fit == Fit::Loose && peers.len() == MAX_LOOSE {
+                    self.has_left_out = true;
+                    break;
+                }
+                peers.push(peer.clone());
+            }
+            let has_rivals = peers.len() > 1;
+            peers.iter_mut().for_each(|peer| peer.is_inferred |= has_rivals);
+            if !peers.is_empty() {
+                return Ok(peers);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn ends(&mut self, id: ObjectId) -> Result<Option<Rc<Ends<'a>>>> {
+        if let Some(known) = self.objects.get(&id) {
+            return Ok(known.clone());
+        }
+        let reader = self.reader;
+        let ends = reader.locate(&[id], Sides::Neither)?.pop().and_then(|found| {
+            let all = found
+                .object
+                .nodes()
+                .filter_map(|it| end_of(&reader.manifest, &found, it))
+                .collect();
+            Some(Rc::new(Ends { source: source_of(&reader.manifest, &found)?, all }))
+        });
+        Ok(self.objects.entry(id).or_insert(ends).clone())
+    }
+
+    /// The closest in time first.
+    fn candidates(&mut self, node: NodeId, fit: Fit) -> Result<Rc<[Peer]>> {
+        if let Some(known) = self.candidates.get(&(node, fit)) {
+            return Ok(known.clone());
+        }
+        let (mut peers, mut far_off) = (Vec::new(), Vec::new());
+        if let Some(ours) = self.ends(node.object)?
+            && let Some(end) = ours.all.iter().find(|end| end.node == node)
+        {
+            for id in self.look_up(end, ours.source, fit)? {
+                let Some(theirs) = self.ends(id)? else { continue };
+                peers.extend(pair(end, &ours, &theirs, fit));
+                far_off.extend(lone_pair(&ours, &theirs).filter(|_| fit == Fit::Exact));
+            }
+        }
+        if peers.is_empty() && far_off.len() == 1 {
+            peers = far_off;
+        }
+        peers.sort_by_key(|Peer { node, clock, seen: [near, far], .. }| {
+            ((i128::from(near.start.0) + clock.shift_ns).abs_diff(far.start.0.into()), *node)
+        });
+        Ok(self.candidates.entry((node, fit)).or_insert(peers.into()).clone())
+    }
+
+    /// The connections of other hosts that have the right port or address, at about the right time.
+    fn look_up(&mut self, end: &End, source: &'a Source, fit: Fit) -> Result<BTreeSet<ObjectId>> {
+        let (client, server) = match end.role {
+            Role::Client => (end.local, end.remote),
+            Role::Server => (end.remote, end.local),
+            _ if fit != Fit::Exact => return Ok(BTreeSet::new()),
+            _ if end.local.port() > end.remote.port() => (end.local, end.remote),
+            _ => (end.remote, end.local),
+        };
+        let (index, terms) = match fit {
+            Fit::Loose => {
+                let own = Some(end.local.ip()).filter(|ip| !ip.is_unspecified());
+                let own = own.map_or(source.addresses.clone(), |ip| vec![ip]);
+                let all = BTreeSet::from_iter(own.into_iter().chain([server.ip()]));
+                let all = all.into_iter().filter(|ip| !ip.is_unspecified());
+                (Index::Address, Vec::from_iter(all.map(|ip| address_term(ip).to_vec())))
+            }
+            _ if client.port() == 0 => return Ok(BTreeSet::new()),
+            _ => (Index::Port, vec![client.port().to_be_bytes().to_vec()]),
+        };
+        let (reader, mut ids) = (self.reader, BTreeSet::new());
+        for term in terms {
+            let postings = self.postings(index, term, &source.host)?;
+            for slice in postings.slices().map(|id| reader.slice(id)) {
+                let other = reader.manifest.sources.get(&slice.source).and_then(|it| it.skew);
+                let clock = Clock::between(source.skew, other);
+                let window = match fit {
+                    Fit::Loose => widened(Span::instant(end.seen.start), PROMPT_NS),
+                    Fit::Exact if !clock.is_measured => widened(end.seen, WRONG_ZONE_NS),
+                    _ => widened(end.seen, BACKLOG_NS),
+                };
+                let Some(window) = clock.convert(window).overlap(slice.span) else { continue };
+                let mut ordinals = postings.ordinals(slice.id);
+                if fit == Fit::Loose {
+                    ordinals = reader.first_met_in(slice.id, &ordinals, window)?.to_vec();
+                    let extra = ordinals.len().saturating_sub(MAX_LOOKED_AT);
+                    ordinals = ordinals[extra / 2..ordinals.len() - extra / 2].to_vec();
+                    self.has_left_out |= extra > 1;
+                }
+                for ordinal in ordinals {
+                    let mut may_fit = false;
+                    reader
+                        .facts(slice.id, ordinal, |fact| may_fit |= mirrors(&fact.detail, end))?;
+                    ids.extend(may_fit.then(|| reader.id(slice.id, ordinal)).transpose()?);
+                }
+            }
+        }
+        Ok(ids)
+    }
+
+    fn postings(&mut self, index: Index, term: Vec<u8>, host: &'a str) -> Result<Rc<Postings>> {
+        let (reader, key) = (self.reader, (term, host));
+        if let Some(known) = self.postings.get(&key) {
+            return Ok(known.clone());
+        }
+        let is_elsewhere = |slice| reader.manifest.host_of(reader.slice(slice)) != Some(host);
+        let found =
+            Rc::new(reader.find_where(index, [&key.0; 2].map(|it| &it[..]), is_elsewhere)?);
+        Ok(self.postings.entry(key).or_insert(found).clone())
+    }
+}
+
+/// A slice keeps only the first of equal descriptions, so an end may be in use until its last slice ends.
+fn end_of(manifest: &Manifest, found: &Located, node: NodeId) -> Option<End> {
+    let mut end = End::of(&found.object, node)?;
+    let spans =
+        found.places.iter().filter_map(|place| Some(manifest.slices.get(&place.slice)?.span));
+    let last = spans.filter(|span| span.contains(end.seen.end)).map(|span| span.end).max();
+    end.seen.end = last.map_or(end.seen.end, |last| last.min(found.object.life(node).end));
+    Some(end)
+}
+
+fn source_of<'a>(manifest: &'a Manifest, found: &Located) -> Option<&'a Source> {
+    let sources = found.places.iter().filter_map(|place| {
+        manifest.sources.get(&manifest.slices.get(&place.slice)?.source).map(|source| &**source)
+    });
+    sources.max_by_key(|source| source.skew.is_some())
+}
+
+/// Every fit has one of its ports the other way round.
+fn mirrors(detail: &Detail, end: &End) -> bool {
+    matches!(detail, Detail::Described { description: Description::Tcp { local, remote }, .. }
+        if local.port() == end.remote.port() || remote.port() == end.local.port())
+}
+
+/// Those of `theirs` that may be the other end of `end`, which is one of `ours`.
+fn pair(end: &End, ours: &Ends<'_>, theirs: &Ends<'_>, fit: Fit) -> Vec<Peer> {
+    let clock = Clock::between(ours.source.skew, theirs.source.skew);
+    let addresses = [ours, theirs].map(|ends| &ends.source.addresses[..]);
+    let wait_ns = if fit == Fit::Loose { PROMPT_NS } else { BACKLOG_NS };
+    let goes_with =
+        |a: &End, b: &End| a.meets(b, clock, wait_ns) && a.fit(b, clock, addresses) == Some(fit);
+    // A pair is no pair if each has another, with which it is within a moment.
+    let is_prompt =
+        |a: &End, b: &End| clock.is_measured && goes_with(a, b) && a.meets(b, clock, PROMPT_NS);
+    let may_pair = |a: &End, b: &End| {
+        let are_taken = || {
+            theirs.all.iter().any(|it| is_prompt(a, it))
+                && ours.all.iter().any(|it| is_prompt(it, b))
+        };
+        goes_with(a, b) && (is_prompt(a, b) || !are_taken())
+    };
+    let mut found = Vec::from_iter(theirs.all.iter().filter(|other| may_pair(end, other)));
+    let has_rival =
+        |other: &&End| ours.all.iter().any(|it| it.node != end.node && may_pair(it, other));
+    let is_inferred = fit != Fit::Exact || found.len() > 1 || found.iter().any(has_rival);
+    if found.len() > 1 && ours.all.len().max(theirs.all.len()) <= MAX_LIVES_IN_STEP {
+        let (a, b) = (&ours.all, &theirs.all);
+        let near = Vec::from_iter(a.iter().filter(|a| b.iter().any(|b| goes_with(a, b))));
+        let far = Vec::from_iter(b.iter().filter(|b| a.iter().any(|a| goes_with(a, b))));
+        if are_in_step(&near, &far) {
+            found =
+                near.iter().zip(far).filter(|(a, _)| a.node == end.node).map(|(_, b)| b).collect();
+        }
+    }
+    let peer =
+        |other: &End| Peer { node: other.node, clock, is_inferred, seen: [end.seen, other.seen] };
+    found.into_iter().map(peer).collect()
+}
+
+/// Addresses that each host used only once, by clocks that are further apart than they are taken to be.
+fn lone_pair(ours: &Ends<'_>, theirs: &Ends<'_>) -> Option<Peer> {
+    let ([near], [far]) = (&ours.all[..], &theirs.all[..]) else { return None };
+    let usual = Clock::between(ours.source.skew, theirs.source.skew);
+    let shift_ns = i128::from(far.seen.start.0) - i128::from(near.seen.start.0);
+    let fits = !usual.is_measured
+        && near.fit(far, usual, [&[], &[]]) == Some(Fit::Exact)
+        && shift_ns.unsigned_abs() <= WRONG_ZONE_NS.into();
+    let (clock, seen) = (Clock { shift_ns, ..usual }, [near.seen, far.seen]);
+    fits.then_some(Peer { node: far.node, clock, is_inferred: true, seen })
+}
+
+/// A connection to a host of the fleet has no other end while that host's records are missing.
+pub(super) fn expose(exposure: &mut Exposure, manifest: &Manifest, found: &Subgraph) {
+    let mut owners = None::<HashMap<IpAddr, Vec<&Source>>>;
+    for &node in found.nodes.keys() {
+        let located = &found.objects[&node.object];
+        let Some(end) = end_of(manifest, located, node) else { continue };
+        let owners = owners.get_or_insert_with(|| {
+            let mut owners = HashMap::<_, Vec<_>>::default();
+            for source in manifest.sources.values() {
+                source
+                    .addresses
+                    .iter()
+                    .for_each(|&ip| owners.entry(ip).or_default().push(&**source));
+            }
+            owners
+        });
+        let (Some(sources), Some(own)) =
+            (owners.get(&end.remote.ip()), source_of(manifest, located))
+        else {
+            continue;
+        };
+        let hosts = BTreeSet::from_iter(sources.iter().map(|source| &source.host));
+        let is_theirs = hosts.len() <= MAX_OWNERS && !hosts.contains(&own.host);
+        for source in sources.iter().filter(|_| is_theirs) {
+            let span = Clock::between(own.skew, source.skew).convert(end.seen);
+            exposure.entry(source.host.clone()).or_default().push(span);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Takes uploads in, and makes many durable with one write.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::Receiver;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use backtrail_event::Header;
+use backtrail_graph::Mail;
+
+use super::stream::{Kind, Label, Stream};
+use super::{Intake, lock};
+
+/// At most one write in so long.
+const GATHER: Duration = Duration::from_millis(15);
+const MAX_GATHERED_BYTES: usize = 16 << 20;
+/// Each answer about its host repeats part of it.
+const MAX_HEADER_BYTES: usize = 16 << 10;
+/// Of what has come and not been read. A host may always have its part of the total, and a little.
+const BACKLOG_BYTES: u64 = 256 << 20;
+const HOST_BACKLOG_BYTES: std::ops::RangeInclusive<u64> = (64 << 10)..=(16 << 20);
+const MAX_STREAMS_OF_HOST: usize = 4;
+
+pub struct Upload {
+    pub host: String,
+    /// The host can get another, once this one is revoked.
+    pub sender: String,
+    pub name: String,
+    pub kind: Kind,
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+    pub is_last: bool,
+}
+
+pub enum Verdict {
+    /// So many bytes of the stream are durable. If the upload did not start there, it was not taken.
+    Has(u64),
+    /// The stream takes no more.
+    Closed,
+    Busy,
+    Invalid(String),
+    Failed(Arc<backtrail_graph::Error>),
+}
+
+pub(super) type Offer = (Upload, Box<dyn FnOnce(Verdict) + Send>);
+
+/// An upload that is to be written, and the streams that it closes.
+struct Accepted {
+    stream: Arc<Stream>,
+    len: u64,
+    closed: Vec<Arc<Stream>>,
+}
+
+pub(super) fn run(intake: &Intake, offers: &Receiver<Option<Offer>>) {
+    while let Ok(Some(first)) = offers.recv() {
+        let (start, mut bytes, mut is_over) = (Instant::now(), 0, false);
+        let more = offers.try_iter().map_while(|offer| {
+            is_over = offer.is_none();
+            offer
+        });
+        let mut batch = vec![first];
+        for offer in more {
+            bytes += offer.0.bytes.len();
+            batch.push(offer);
+            if bytes > MAX_GATHERED_BYTES {
+                break;
+            }
+        }
+        commit(intake, batch);
+        if is_over {
+            return;
+        }
+        thread::sleep(GATHER.saturating_sub(start.elapsed()));
+    }
+}
+
+fn commit(intake: &Intake, batch: Vec<Offer>) {
+    let (mut hosts, mut accepted, mut pieces) = (HashSet::new(), Vec::new(), Vec::new());
+    for (upload, reply) in batch {
+        match if hosts.insert(upload.host.clone()) {
+            judge(intake, &upload)
+        } else {
+            Err(Verdict::Busy)
+        } {
+            Ok(found) => {
+                accepted.push((found, reply));
+                pieces.push((upload.offset, upload.bytes));
+            }
+            Err(verdict) => reply(verdict),
+        }
+    }
+    let mut mail = Vec::new();
+    for ((Accepted { stream, len, closed }, _), (offset, bytes)) in accepted.iter().zip(pieces) {
+        mail.extend((offset == 0).then(|| stream.label.mail(&stream.id)));
+        mail.extend((*len > 0).then_some(Mail::Piece(&stream.id, offset, Some(bytes))));
+        mail.extend(
+            closed.iter().map(|it| Label { is_closed: true, ..it.label.clone() }.mail(&it.id)),
+        );
+    }
+    let failure =
+        (!mail.is_empty()).then(|| intake.graph.receive(mail).err().map(Arc::new)).flatten();
+    for (Accepted { stream, len, closed }, reply) in accepted {
+        if let Some(error) = &failure {
+            reply(Verdict::Failed(error.clone()));
+            continue;
+        }
+        let received = stream.received.load(SeqCst) + len;
+        lock(&stream.arrivals).extend((len > 0).then(|| (received, Instant::now())));
+        if stream.received.swap(received, SeqCst) == 0 {
+            lock(&intake.host(&stream.label.host).streams).push(stream.clone());
+        }
+        closed.iter().for_each(|stream| stream.is_closed.store(true, SeqCst));
+        intake.enqueue(&stream);
+        reply(Verdict::Has(received));
+    }
+}
+
+fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
+    let Upload { host, sender, name, kind, offset, bytes, is_last } = upload;
+    let streams = lock(&intake.host(host).streams).clone();
+    let (known, len) = (streams.iter().find(|it| it.label.name == *name), bytes.len() as u64);
+    let mut closed = Vec::new();
+    let stream = match known {
+        Some(stream) if stream.is_closed.load(SeqCst) || stream.label.kind != *kind => {
+            return Err(Verdict::Closed);
+        }
+        Some(stream) => stream.clone(),
+        None => {
+            let label = Label {
+                host: host.clone(),
+                sender: sender.clone(),
+                name: name.clone(),
+                kind: *kind,
+                is_closed: false,
+            };
+            if intake.graph.source(&label.id()).is_ok_and(|source| source.is_some()) {
+                return Err(Verdict::Closed);
+            }
+            // An agent sends its logs in order, so the one before has all that it will get.
+            closed.extend(
+                streams
+                    .iter()
+                    .filter(|it| it.label.kind == *kind && !it.is_closed.load(SeqCst))
+                    .cloned(),
+            );
+            Arc::new(Stream::new(label))
+        }
+    };
+    let received = stream.received.load(SeqCst);
+    // It has all come before, but not as the last.
+    if *is_last && received > 0 && offset.checked_add(len) == Some(received) {
+        return Ok(Accepted { closed: vec![stream.clone()], stream, len: 0 });
+    }
+    if *offset != received || (len == 0 && received == 0) {
+        return Err(Verdict::Has(received));
+    }
+    if (received, *kind) == (0, Kind::Recording) {
+        match Header::read(&mut &bytes[..bytes.len().min(MAX_HEADER_BYTES)]) {
+            Err(backtrail_event::Error::HeaderCut(_)) => {
+                return Err(Verdict::Invalid(format!(
+                    "the first upload must have the log's whole header, of at most {MAX_HEADER_BYTES} bytes"
+                )));
+            }
+            read => drop(read.map_err(|error| Verdict::Invalid(error.to_string()))?),
+        }
+    }
+    let share = BACKLOG_BYTES / intake.busy_hosts.load(SeqCst).max(1) as u64;
+    let share = share.clamp(*HOST_BACKLOG_BYTES.start(), *HOST_BACKLOG_BYTES.end());
+    let is_crowded = known.is_none() && streams.len() >= MAX_STREAMS_OF_HOST;
+    if is_crowded || streams.iter().map(|stream| stream.backlog()).sum::<u64>() > share {
+        return Err(Verdict::Busy);
+    }
+    closed.extend(is_last.then(|| stream.clone()));
+    Ok(Accepted { stream, len, closed })
+}

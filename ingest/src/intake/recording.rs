@@ -1,0 +1,226 @@
+//! Reads a `.btl` log as its pieces come, and can be put aside and taken up again.
+//!
+//! The log is hostile. A few bytes of it can ask for much memory, so that is measured as it goes, and
+//! what the log has built up is forgotten, with a gap, when that is more than a real host's.
+
+use std::time::Instant;
+
+use backtrail_event::{BootNs, Event, Header, Scanner, Sorter, What};
+use backtrail_graph::{Appender, Batch, Gap, Graph, Mail, Result, Source, Time};
+
+use super::Site;
+use crate::import::unfinished_source;
+use crate::resolve::{Origin, Resolver};
+use crate::run::source_until;
+use crate::{Progress, Redaction};
+
+/// Of what `saved` gives. Raise it with any change to the events, the scanner or the resolver's tables.
+const STATE_VERSION: u8 = 1;
+const MAX_STATE_BYTES: usize = 32 << 20;
+const MEASURE_EVERY_BYTES: u64 = 16 << 20;
+const SHOWN_SIZE: usize = Batch::FULL_SIZE / 16;
+
+const OPEN: &str = "later uploads were still to come when the server last saved this host";
+const FORGOTTEN: &str = "the server forgot the host's processes, so their mappings may be missing";
+
+pub(super) struct Recording {
+    pub header: Header,
+    first: Source,
+    origin: Origin,
+    scanner: Scanner,
+    sorter: Sorter,
+    resolver: Resolver,
+    /// The first time at which it forgot all.
+    forgot: Option<Time>,
+    counted: Progress,
+    measured_at_bytes: u64,
+}
+
+impl Recording {
+    /// Its source has the id `id`, and is `host`'s whatever its header says.
+    pub fn new(
+        graph: &Graph,
+        (id, host): (&str, &str),
+        (header, len): (Header, usize),
+        redaction: &Redaction,
+    ) -> Result<Self> {
+        let offset_ns = graph.clock_offset(host, &header.boot, header.clock_offset_ns())?;
+        let origin = Origin::new(host, &header.boot, offset_ns);
+        let (start, store) = (origin.time(BootNs(header.boot_ns)), Appender::new(graph, id, host)?);
+        let mut resolver = Resolver::new(origin.clone(), store, start, redaction.clone());
+        resolver.store().resume();
+        let (skew, addresses) =
+            graph.source(id)?.map(|old| (old.skew, old.addresses)).unwrap_or_default();
+        let first = unfinished_source(id.to_owned(), host, &header, start);
+        let first = Source { is_collected: true, skew, addresses, ..first };
+        let (scanner, (sorter, forgot, counted, measured_at_bytes)) =
+            (Scanner::new(&header, len), Default::default());
+        Ok(Self {
+            header,
+            first,
+            origin,
+            scanner,
+            sorter,
+            resolver,
+            forgot,
+            counted,
+            measured_at_bytes,
+        })
+    }
+
+    /// Takes what `saved` gave. What another release has saved costs a gap.
+    pub fn restore(&mut self, bytes: &[u8]) {
+        let mut read = || {
+            let (own, rest) =
+                postcard::take_from_bytes(bytes.strip_prefix(&[STATE_VERSION])?).ok()?;
+            self.resolver.restore(rest).ok()?;
+            (self.scanner, self.sorter, self.forgot) = own;
+            Some(())
+        };
+        if read().is_none() {
+            self.forget_all();
+        }
+        (self.counted, self.measured_at_bytes) =
+            (Progress::of(self.scanner.summary()), self.asked_bytes());
+    }
+
+    pub fn saved(&mut self) -> Vec<u8> {
+        self.resolver.shed();
+        let state = ((&self.scanner, &self.sorter, self.forgot), self.resolver.saved());
+        postcard::to_extend(&state, vec![STATE_VERSION]).expect("it is plain data")
+    }
+
+    /// No bytes are the end of the log.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.scanner.feed(bytes);
+    }
+
+    /// Returns false if there was more than could be read by `deadline`.
+    pub fn read(&mut self, deadline: Instant) -> Result<bool> {
+        let (mut events, mut ready) = (Vec::new(), Vec::new());
+        while self.scanner.next_frame(&mut events) {
+            for event in events.drain(..) {
+                self.resolver.preview(&event);
+                ready.extend(self.sorter.push(event));
+            }
+            ready.drain(..).try_for_each(|event| self.apply(event))?;
+            self.bound_memory()?;
+            if Instant::now() > deadline {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn apply(&mut self, event: Event) -> Result<()> {
+        let is_fork = matches!(event.what, What::Fork { .. });
+        self.resolver.apply(event)?;
+        if self.resolver.batch().size() >= SHOWN_SIZE {
+            self.resolver.publish_flows();
+            self.show_batch()?;
+        }
+        if is_fork { self.bound_memory() } else { Ok(()) }
+    }
+
+    fn asked_bytes(&self) -> u64 {
+        self.scanner.summary().record_bytes + self.resolver.copied_bytes()
+    }
+
+    fn bound_memory(&mut self) -> Result<()> {
+        if self.asked_bytes() < self.measured_at_bytes + MEASURE_EVERY_BYTES {
+            return Ok(());
+        }
+        self.measured_at_bytes = self.asked_bytes();
+        if is_too_large(&self.sorter) {
+            self.release_all()?;
+        }
+        if is_too_large(&self.resolver.saved()) {
+            self.resolver.publish()?;
+            self.show_batch()?;
+            self.resolver.shed();
+            if is_too_large(&self.resolver.saved()) {
+                self.forget_all();
+            }
+        }
+        Ok(())
+    }
+
+    fn release_all(&mut self) -> Result<()> {
+        Vec::from_iter(self.sorter.release_all())
+            .into_iter()
+            .try_for_each(|event| self.apply(event))
+    }
+
+    fn forget_all(&mut self) {
+        self.resolver.forget_all();
+        self.forgot.get_or_insert(self.origin.time(self.sorter.horizon).max(self.first.span.start));
+        self.measured_at_bytes = self.asked_bytes();
+    }
+
+    /// Shows readers all that has been put in order, flows that are still going on included.
+    pub fn show(&mut self, site: &Site) -> Result<Progress> {
+        if site.boot == self.header.boot {
+            self.first.skew = site.skew_of(self.origin.time(BootNs(0)), self.first.skew);
+            let new = Vec::from_iter(
+                site.addresses.iter().filter(|it| !self.first.addresses.contains(it)),
+            );
+            self.first.addresses.extend(new);
+            self.first.addresses.truncate(super::MAX_ADDRESSES);
+        }
+        self.resolver.publish()?;
+        self.show_batch()?;
+        let until = i128::from(self.origin.time(self.sorter.horizon).max(self.first.span.start).0);
+        let lag = |skew: backtrail_graph::Skew| {
+            i128::from(Time::now().0) + i128::from(skew.most_ns) - until
+        };
+        let lag_ns = self.first.skew.map(|skew| Time::clamped(lag(skew)).0);
+        Ok(Progress::since(&mut self.counted, self.scanner.summary(), lag_ns))
+    }
+
+    fn show_batch(&mut self) -> Result<()> {
+        self.resolver.trim()?;
+        let (batch, source) = (std::mem::take(self.resolver.batch()), self.source());
+        self.resolver.store().show(&batch, source);
+        Ok(())
+    }
+
+    fn source(&self) -> Source {
+        let summary = self.scanner.summary();
+        Source { followed_bytes: Some(summary.bytes), ..self.source_until(self.sorter.horizon) }
+    }
+
+    fn source_until(&self, end: BootNs) -> Source {
+        let mut source =
+            source_until(&self.first, &self.origin, &self.resolver, self.scanner.summary(), end);
+        source.gaps.extend(self.forgot.map(|time| Gap::open(time, FORGOTTEN)));
+        source
+    }
+
+    /// Of what is only in memory: its bytes, and its size as a batch.
+    pub fn unkept(&mut self) -> (usize, usize) {
+        self.resolver.store().unkept()
+    }
+
+    /// Stores all that has been shown, together with `mail`.
+    pub fn keep(&mut self, mail: Vec<Mail<'_>>) -> Result<()> {
+        let (shown, mut stored) = (self.source(), self.source());
+        stored.gaps.push(Gap::open(stored.span.end, OPEN));
+        self.resolver.store().keep(&stored, shown, mail)
+    }
+
+    /// The same, once the log has no more.
+    pub fn finish(mut self, mail: Vec<Mail<'_>>) -> Result<()> {
+        self.release_all()?;
+        let summary = self.scanner.close().clone();
+        self.resolver.finish(self.origin.time(summary.end))?;
+        self.show_batch()?;
+        let (frames, is_whole) = (summary.frames.max(1), summary.is_whole());
+        let source = Source { frames, is_whole, ..self.source_until(summary.end) };
+        self.resolver.store().keep(&source, source.clone(), mail)?;
+        self.resolver.store().finish(source.span.start, false)
+    }
+}
+
+fn is_too_large(state: &impl serde::Serialize) -> bool {
+    postcard::experimental::serialized_size(state).is_ok_and(|len| len > MAX_STATE_BYTES)
+}

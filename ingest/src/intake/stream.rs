@@ -1,0 +1,305 @@
+//! One log of one host, from its pieces in the inbox to its slices on disk.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
+
+use backtrail_event::Header;
+use backtrail_graph::{Error, Gap, Graph, Mail, Result, Source, Span, Time};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::recording::Recording;
+use super::{Intake, Site, lock};
+use crate::{Import, sensed};
+
+const MAX_AUDIT_BATCH_BYTES: usize = 16 << 20;
+const UNREADABLE: &str = "the server could not read what the agent sent";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    /// A `.btl` log, whose first piece has its whole header.
+    Recording,
+    /// Whole lines of an audit log.
+    Audit,
+}
+
+/// Stored as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Label {
+    pub host: String,
+    pub sender: String,
+    pub name: String,
+    pub kind: Kind,
+    pub is_closed: bool,
+}
+
+/// Stored with postcard.
+#[derive(Default, Serialize, Deserialize)]
+struct Bookmark {
+    offset: u64,
+    header: ByteBuf,
+    state: ByteBuf,
+}
+
+pub(super) struct Stream {
+    /// That of its source too.
+    pub id: String,
+    pub label: Label,
+    /// No more will come.
+    pub is_closed: AtomicBool,
+    pub is_queued: AtomicBool,
+    /// How many bytes are durable, and how many of those readers have been shown.
+    pub received: AtomicU64,
+    pub read: AtomicU64,
+    /// The end of each piece that has yet to be read, and when it came.
+    pub arrivals: Mutex<VecDeque<(u64, Instant)>>,
+    /// Of its slices in memory: their bytes, their size as a batch, and when the first was made.
+    pub unkept: (AtomicUsize, AtomicUsize, Mutex<Option<Instant>>),
+    work: Mutex<Work>,
+}
+
+/// All of it is lost in a crash or an error, and is made again from the bookmark.
+#[derive(Default)]
+struct Work {
+    is_open: bool,
+    is_gone: bool,
+    recording: Option<Recording>,
+    /// The end of the last piece that was taken, and the starts of those since the bookmark.
+    offset: u64,
+    taken: Vec<u64>,
+    /// The recording has not read all that it was fed.
+    is_midway: bool,
+}
+
+impl Label {
+    pub fn id(&self) -> String {
+        format!("{} {}", self.name, self.host)
+    }
+
+    pub fn mail<'a>(&self, id: &'a str) -> Mail<'a> {
+        Mail::Label(id, Some(serde_json::to_vec(self).expect("it is plain data")))
+    }
+}
+
+fn bookmark(graph: &Graph, id: &str) -> Result<Bookmark> {
+    let parse =
+        |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(|_| Error::Corrupt("a bookmark"));
+    graph.bookmark(id)?.map_or(Ok(Bookmark::default()), parse)
+}
+
+impl Stream {
+    pub fn new(label: Label) -> Self {
+        let (is_queued, received, read, arrivals, unkept, work) = Default::default();
+        let (id, is_closed) = (label.id(), label.is_closed.into());
+        Self { id, label, is_closed, is_queued, received, read, arrivals, unkept, work }
+    }
+
+    /// One that an earlier server left.
+    pub fn recover(graph: &Graph, label: Label) -> Result<Self> {
+        let stream = Self::new(label);
+        let mut offset = bookmark(graph, &stream.id)?.offset;
+        stream.read.store(offset, SeqCst);
+        while let Some(piece) = graph.piece(&stream.id, offset)? {
+            offset += piece.len() as u64;
+        }
+        stream.received.store(offset, SeqCst);
+        lock(&stream.arrivals).push_back((offset, Instant::now()));
+        Ok(stream)
+    }
+
+    pub fn backlog(&self) -> u64 {
+        self.received.load(SeqCst).saturating_sub(self.read.load(SeqCst))
+    }
+
+    /// Runs `step`, and if that fails goes back to the bookmark.
+    fn with_work<T: Default>(
+        &self,
+        intake: &Intake,
+        step: impl FnOnce(&mut Work) -> Result<T>,
+    ) -> Result<T> {
+        let work = &mut *lock(&self.work);
+        if work.is_gone {
+            return Ok(T::default());
+        }
+        let done = self.open(intake, work).and_then(|()| step(work));
+        if done.is_err() {
+            *work = Work::default();
+            self.read.store(0, SeqCst);
+            lock(&self.arrivals).push_front((self.received.load(SeqCst), intake.started));
+        }
+        let (bytes, size) = work.recording.as_mut().map(Recording::unkept).unwrap_or_default();
+        self.unkept.0.store(bytes, SeqCst);
+        self.unkept.1.store(size, SeqCst);
+        let since = &mut *lock(&self.unkept.2);
+        *since = since.or(Some(Instant::now())).filter(|_| !work.taken.is_empty());
+        done
+    }
+
+    fn open(&self, intake: &Intake, work: &mut Work) -> Result<()> {
+        if !work.is_open {
+            let Bookmark { offset, header, state } = bookmark(&intake.graph, &self.id)?;
+            *work = Work { is_open: true, offset, ..Work::default() };
+            if !header.is_empty() {
+                self.begin(intake, work, &header)?.restore(&state);
+            }
+        }
+        Ok(())
+    }
+
+    fn begin<'a>(
+        &self,
+        intake: &Intake,
+        work: &'a mut Work,
+        bytes: &[u8],
+    ) -> Result<&'a mut Recording> {
+        let header =
+            Header::read(&mut &*bytes).map_err(|_| Error::Corrupt("an upload's header"))?;
+        let (names, rest) = ((&*self.id, &*self.label.host), &bytes[header.1..]);
+        let mut recording = Recording::new(&intake.graph, names, header, &intake.redaction)?;
+        if !rest.is_empty() {
+            recording.feed(rest);
+        }
+        Ok(work.recording.insert(recording))
+    }
+
+    fn next_piece(&self, graph: &Graph, work: &mut Work) -> Result<Option<Vec<u8>>> {
+        if work.offset >= self.received.load(SeqCst) {
+            return Ok(None);
+        }
+        let piece =
+            graph.piece(&self.id, work.offset)?.ok_or(Error::Corrupt("an upload is missing"))?;
+        work.taken.push(work.offset);
+        work.offset += piece.len() as u64;
+        Ok(Some(piece))
+    }
+
+    fn note_read(&self, offset: u64) {
+        self.read.store(offset, SeqCst);
+        lock(&self.arrivals).retain(|&(end, _)| end > offset);
+    }
+
+    /// Reads a recording until `deadline`, and shows that. Returns whether more is waiting.
+    pub fn take_turn(&self, intake: &Intake, site: &Site, deadline: Instant) -> Result<bool> {
+        self.with_work(intake, |work| {
+            loop {
+                if let Some(recording) = &mut work.recording {
+                    work.is_midway = !recording.read(deadline)?;
+                }
+                if work.is_midway {
+                    break;
+                }
+                match (self.next_piece(&intake.graph, work)?, &mut work.recording) {
+                    (Some(piece), Some(recording)) => recording.feed(&piece),
+                    (Some(piece), None) => drop(self.begin(intake, work, &piece)?),
+                    (None, _) => break,
+                }
+            }
+            if let Some(recording) = &mut work.recording {
+                intake.note_progress(&self.label.host, &recording.show(site)?);
+            }
+            let read = work.taken.last().filter(|_| work.is_midway);
+            self.note_read(read.copied().unwrap_or(work.offset));
+            Ok(work.is_midway)
+        })
+    }
+
+    /// The pieces that have been taken go, and with `None` the stream does.
+    fn mail(&self, work: &mut Work, bookmark: Option<Bookmark>) -> Vec<Mail<'_>> {
+        let bookmark = bookmark.map(|it| postcard::to_stdvec(&it).expect("it is plain data"));
+        let mut mail =
+            Vec::from_iter(work.taken.drain(..).map(|at| Mail::Piece(&self.id, at, None)));
+        mail.extend(bookmark.is_none().then_some(Mail::Label(&self.id, None)));
+        mail.push(Mail::Bookmark(&self.id, bookmark));
+        mail
+    }
+
+    /// Whether all has come, and been read.
+    pub fn is_over(&self) -> bool {
+        self.is_closed.load(SeqCst) && self.backlog() == 0
+    }
+
+    /// Stores what has been shown of a recording. Returns whether that was all of it.
+    pub fn keep(&self, intake: &Intake) -> Result<bool> {
+        self.with_work(intake, |work| {
+            let is_over = self.is_over();
+            let Some(mut recording) = work.recording.take() else { return Ok(false) };
+            if is_over {
+                recording.feed(&[]);
+                while !recording.read(Instant::now() + super::TURN)? {}
+                recording.finish(self.mail(work, None))?;
+                work.is_gone = true;
+                return Ok(true);
+            }
+            let (header, state) = (recording.header.to_bytes(), recording.saved().into());
+            let header = header.expect("it is plain data").into();
+            recording
+                .keep(self.mail(work, Some(Bookmark { offset: work.offset, header, state })))?;
+            work.recording = Some(recording);
+            Ok(false)
+        })
+    }
+
+    /// Adds some of an audit log to its host's journal. Returns whether that was the last of it.
+    pub fn import_audit(&self, intake: &Intake) -> Result<bool> {
+        self.with_work(intake, |work| {
+            let (graph, host, mut text) = (&intake.graph, &*self.label.host, Vec::new());
+            let is_closed = self.is_closed.load(SeqCst);
+            while text.len() < MAX_AUDIT_BATCH_BYTES
+                && let Some(piece) = self.next_piece(graph, work)?
+            {
+                text.extend(piece);
+            }
+            let redaction = intake.redaction.clone();
+            let how =
+                Import { host: Some(host), redaction, is_collected: true, ..Import::default() };
+            match sensed::read(graph, &how, &text[..]) {
+                Err(crate::Error::Store(error)) => return Err(error),
+                Err(crate::Error::Sensor(error)) if error.is_no_log() && text.is_empty() => {}
+                Err(crate::Error::Sensor(error)) if error.is_no_log() => {
+                    intake
+                        .observer
+                        .trouble(&format_args!("{host} has sent lines that are no audit records"));
+                }
+                Err(error) => {
+                    intake
+                        .observer
+                        .trouble(&format_args!("cannot read the audit log of {host}: {error}"));
+                    self.note_unreadable(graph)?;
+                }
+                Ok(read) => intake.note_progress(
+                    host,
+                    &crate::Progress { records: read.new_events, ..Default::default() },
+                ),
+            }
+            sensed::replay_host(graph, host)?;
+            work.is_gone = is_closed && work.offset == self.received.load(SeqCst);
+            let bookmark = Some(Bookmark { offset: work.offset, ..Bookmark::default() })
+                .filter(|_| !work.is_gone);
+            graph.receive(self.mail(work, bookmark))?;
+            self.note_read(work.offset);
+            Ok(work.is_gone)
+        })
+    }
+
+    /// Gives up on a stream that would fail the same way again. Its agent goes on under another name.
+    pub fn abandon(&self, graph: &Graph) -> Result<()> {
+        let work = &mut *lock(&self.work);
+        *work =
+            Work { is_gone: true, offset: bookmark(graph, &self.id)?.offset, ..Work::default() };
+        self.note_unreadable(graph)?;
+        while self.next_piece(graph, work)?.is_some() {}
+        graph.receive(self.mail(work, None))
+    }
+
+    fn note_unreadable(&self, graph: &Graph) -> Result<()> {
+        let (id, host, span) =
+            (self.id.clone(), self.label.host.clone(), Span::instant(Time::now()));
+        let mut source =
+            graph.source(&id)?.unwrap_or(Source { id, host, span, ..Source::default() });
+        source.gaps.retain(|gap| gap.cause != UNREADABLE);
+        source.gaps.push(Gap::open(source.span.start, UNREADABLE));
+        graph.put_source(&Source { frames: 1, followed_bytes: None, ..source })
+    }
+}

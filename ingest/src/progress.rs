@@ -1,0 +1,50 @@
+//! How the reading of live logs goes, for whoever keeps metrics.
+
+use std::fmt::Display;
+
+use backtrail_event::{Reason, Summary};
+
+pub trait Observer: Send + Sync {
+    fn progress(&self, more: &Progress);
+
+    /// What no request is there to hear of.
+    fn trouble(&self, what: &dyn Display);
+}
+
+/// Counts, of a log or of a part of one.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub records: u64,
+    pub lost: u64,
+    pub syscalls: u64,
+    /// Only by the reasons that this release knows, whatever the log names.
+    pub suppressed: Vec<(&'static str, u64)>,
+    /// From the latest time that can now be asked about until now.
+    pub lag_ns: Option<u64>,
+}
+
+impl Progress {
+    pub(crate) fn of(summary: &Summary) -> Self {
+        let (Summary { records, lost, totals, .. }, reasons) =
+            (summary, (0..).map_while(Reason::from_number));
+        let count = |name| (name, totals.suppressed.get(name).copied().unwrap_or(0));
+        let suppressed = reasons.map(Reason::name).map(count).collect();
+        Self { records: *records, lost: *lost, syscalls: totals.syscalls, suppressed, lag_ns: None }
+    }
+
+    /// What has come since `counted`, which it brings up to date.
+    pub(crate) fn since(counted: &mut Self, summary: &Summary, lag_ns: Option<u64>) -> Self {
+        let (old, new) = (std::mem::replace(counted, Self::of(summary)), counted);
+        let before = old.suppressed.iter().map(|(_, count)| *count).chain(std::iter::repeat(0));
+        let suppressed = new.suppressed.iter().zip(before);
+        Self {
+            records: new.records.saturating_sub(old.records),
+            lost: new.lost.saturating_sub(old.lost),
+            syscalls: new.syscalls.saturating_sub(old.syscalls),
+            suppressed: suppressed
+                .map(|(&(name, new), old)| (name, new.saturating_sub(old)))
+                .collect(),
+            lag_ns,
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The server's side of uploads, with made-up agents.
+
+use std::fmt::Display;
+use std::fs;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use backtrail_graph::Graph;
+use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
+use backtrail_ingest::{Observer, Progress, Redaction};
+use backtrail_tests::{Scene, Server, wait_until};
+use serde_json::{Value, json};
+
+struct Strict;
+
+impl Observer for Strict {
+    fn progress(&self, _: &Progress) {}
+
+    fn trouble(&self, what: &dyn Display) {
+        panic!("{what}");
+    }
+}
+
+/// What a stop leaves on disk is what a crash does, unless `keep_all` has come first.
+#[test]
+fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
+    let (scene, mut random) = (Scene::default(), fastrand::Rng::with_seed(9));
+    let contents = scene.generate("host.btl", 60_000);
+    scene.run(&["import", "host.btl", "--data", "imported"]);
+    let (log, mut offset) = (fs::read(scene.path("host.btl")).unwrap(), 0);
+    while offset < log.len() {
+        let graph = Graph::open(&scene.root.join("store")).unwrap();
+        let intake = Intake::start(graph.clone(), Redaction::default(), Arc::new(Strict)).unwrap();
+        for _ in 0..random.usize(1..20) {
+            // Some are sent again, as after a lost reply.
+            let start = if random.u8(..5) == 0 { offset / 2 } else { offset };
+            let (end, (reply, verdict)) =
+                (log.len().min(start + random.usize(1000..30_000)), mpsc::channel());
+            let (host, sender, name) = ("busy".to_owned(), String::new(), "log".to_owned());
+            let (bytes, is_last) = (log[start..end].to_vec(), end == log.len());
+            let upload = Upload {
+                host,
+                sender,
+                name,
+                kind: Kind::Recording,
+                offset: start as u64,
+                bytes,
+                is_last,
+            };
+            intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
+            if let Verdict::Has(received) = verdict.recv().unwrap() {
+                offset = received as usize;
+            }
+            if random.u8(..8) == 0 {
+                intake.keep_all(Duration::MAX).unwrap();
+            }
+        }
+        wait_until("it is stored", || {
+            offset < log.len() || graph.sources().unwrap().iter().any(|it| it.is_whole)
+        });
+        intake.stop();
+    }
+    let job = contents["jobs"][1]["product"].as_str().unwrap();
+    let status = scene.json(&["status"]);
+    assert_eq!((&status["edges"], &status["gaps"]), (&contents["edges"], &json!([])));
+    for question in [["back", job], ["forward", contents["hub"].as_str().unwrap()]] {
+        let ask = |data| {
+            ["nodes", "edges"]
+                .map(|part| scene.json(&[&question[..], &["--data", data]].concat())[part].take())
+        };
+        assert!(ask("store") == ask("imported"), "{question:?}");
+    }
+}
+
+#[test]
+fn an_upload_is_its_own_hosts_whatever_it_says_and_bad_ones_are_refused() {
+    let scene = Scene::default();
+    let (server, secret) = (Server::start(&scene), format!("bt_{}", "7".repeat(64)));
+    let post = |token: &str, route, body: Value| {
+        server.call(token, "POST", &format!("/api/v1/{route}"), Some(&body)).0
+    };
+    let enrol =
+        |host, secret: &str| post(&server.token, "agents", json!({"host": host, "secret": secret}));
+    assert_eq!(
+        [
+            enrol("a\nb", &secret),
+            enrol("mine", "bt_1"),
+            enrol("mine", &secret),
+            enrol("other", &secret)
+        ],
+        [400, 400, 200, 400]
+    );
+    let upload = |parameters: &str, file: &str| {
+        let (head, body) = server.fetch_as(
+            &secret,
+            &format!("/api/v1/agent/upload?{parameters}"),
+            &["--data-binary", file],
+        );
+        (
+            head[..3].parse::<u16>().unwrap(),
+            serde_json::from_slice::<Value>(&body).unwrap()["received"].take(),
+        )
+    };
+    assert_eq!(upload("run=1", "").0, 409);
+    let hello = json!({"version": "1", "boot": "b", "instance": "i", "run": "1", "earlier_runs": [], "addresses": []});
+    assert_eq!(post(&secret, "agent/hello", hello), 200);
+    for route in ["alerts", "imports", "tokens"] {
+        assert_eq!(post(&secret, route, json!({})), 403);
+    }
+    assert_eq!(server.call(&secret, "GET", "/api/v1/status", None).0, 403);
+
+    scene.generate("host.btl", 3000);
+    let made = scene.shell("head -c 2000000 /dev/zero > large; zstd -q large; head -c 5000 /dev/urandom > noise; head -c 20 host.btl > cut");
+    assert!(made.status.success());
+    for (parameters, file, status) in [
+        ("log=x", "@noise", 422),
+        ("log=x", "@cut", 422),
+        ("log=x", "@large", 413),
+        ("log=..%2Fx", "@host.btl", 400),
+        ("log=x&kind=audit", "@large.zst", 400),
+    ] {
+        assert_eq!(upload(&format!("run=1&{parameters}"), file).0, status, "{parameters} {file}");
+    }
+    let len = fs::metadata(scene.path("host.btl")).unwrap().len();
+    assert_eq!(upload(&format!("run=1&log=x&offset={}", u64::MAX), "@noise"), (200, json!(0)));
+    assert_eq!(
+        [(); 2].map(|()| upload("run=1&log=x&host=victim", "@host.btl")),
+        [(200, json!(len)), (200, json!(len))]
+    );
+    assert_eq!(
+        upload(&format!("run=1&log=x&offset={len}&last=true"), "@noise"),
+        (200, json!(len + 5000))
+    );
+    assert_eq!(upload(&format!("run=1&log=x&offset={}", len + 5000), "@noise"), (200, Value::Null));
+    wait_until("it is read", || scene.json(&["status"])["edges"].as_u64() > Some(2500));
+    let hosts = server.get("hosts", &[]).1["hosts"].take();
+    assert_eq!(
+        (hosts.as_array().unwrap().len(), &hosts[0]["host"], &hosts[0]["agent"]["version"]),
+        (1, &json!("mine"), &json!("1"))
+    );
+}
