@@ -38,6 +38,9 @@ pub struct Args {
     /// How much may wait on disk for the server
     #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = size)]
     pub spool_size: u64,
+    /// Do not seal the log for the server
+    #[arg(long, conflicts_with = "seal_to")]
+    pub no_seal: bool,
     /// Follow this log of auditd, and load no BPF programs
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A whole piece gets through in this on a link of 200 kbit/s.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(50);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(50);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
 
 pub struct Client {
@@ -34,9 +34,12 @@ impl Setback {
 
 impl Client {
     /// It starts a thread, which has the caller's privileges.
-    pub fn new(builder: blocking::ClientBuilder, url: String) -> reqwest::Result<Self> {
-        let http =
-            builder.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).no_gzip().build()?;
+    pub fn new(
+        builder: blocking::ClientBuilder,
+        url: String,
+        patience: Duration,
+    ) -> reqwest::Result<Self> {
+        let http = builder.connect_timeout(CONNECT_TIMEOUT).timeout(patience).no_gzip().build()?;
         Ok(Self { http, url })
     }
 

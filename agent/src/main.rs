@@ -18,19 +18,22 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use backtrail_collector::{Progress, Recorder, Scope};
+use backtrail_collector::{Options, Overload, Progress, Recorder, Scope};
 use backtrail_link::protocol::LogKind;
 use backtrail_link::{manual, trust};
+use reqwest::blocking::ClientBuilder;
 
 use crate::args::Args;
 use crate::audit::Follower;
-use crate::client::Client;
+use crate::client::{Client, REQUEST_TIMEOUT};
 use crate::spool::Spool;
 use crate::state::State;
 use crate::uploader::{Member, Uploader};
 
 /// What is not sent by then stays in the spool for the next run.
 const LAST_UPLOADS: Duration = Duration::from_secs(8);
+/// For each request that comes before the recording.
+const FIRST_MEETING: Duration = Duration::from_secs(3);
 
 /// One line on standard error. It may hold what a server has said.
 fn tell(text: impl Display) {
@@ -54,8 +57,9 @@ fn run(args: &Args) -> Result<()> {
         return Ok(manual::write(Args::flags(), folder)?);
     }
     let url = args.server()?;
-    let builder = trust::client(&url, args.ca_file.as_deref()).map_err(|error| anyhow!(error))?;
-    let member = Member::new(State::open(&args.state)?, args.host()?, args.token()?)?;
+    let trust = || trust::client(&url, args.ca_file.as_deref()).map_err(|error| anyhow!(error));
+    let builder = trust()?;
+    let mut member = Member::new(State::open(&args.state)?, args.host()?, args.token()?)?;
     let spool = Arc::new(
         Spool::open(&args.state.join("spool"), args.spool_size).context("cannot read the spool")?,
     );
@@ -71,8 +75,27 @@ fn run(args: &Args) -> Result<()> {
             )
         }
         None => {
-            let recorder = Recorder::load(&mut storage, &args.capture.options(Scope::Host))?;
-            (Input::Kernel(recorder.into()), privileges::RECORDING)
+            let mut options = args.capture.options(Scope::Host);
+            if !args.no_seal && options.seal_to.is_none() {
+                member = meet(member, &spool, trust()?, &url)?;
+                options = Options { seal_to: member.seal_to(), ..options };
+                if options.seal_to.is_none() {
+                    tell(
+                        "this run has no seal, since the server has yet to give its key; restart the agent once it has enrolled",
+                    );
+                }
+            }
+            let recorder = Recorder::load(&mut storage, &options)?;
+            recorder
+                .header()
+                .fingerprint()
+                .into_iter()
+                .for_each(|it| tell(format_args!("sealed, with the session fingerprint {it}")));
+            let throttles = options.on_overload == Overload::Throttle;
+            (
+                Input::Kernel(recorder.into()),
+                if throttles { privileges::THROTTLING } else { privileges::RECORDING },
+            )
         }
     };
     privileges::keep_only(needed).context("cannot drop privileges")?;
@@ -84,7 +107,7 @@ fn run(args: &Args) -> Result<()> {
         let _stop = signals::StopOnDrop;
         let upload = || {
             privileges::keep_only(privileges::NONE)?;
-            Uploader::new(member, Client::new(builder, url)?, &shared).run()
+            Uploader::new(member, Client::new(builder, url, REQUEST_TIMEOUT)?, &shared).run()
         };
         let _ = done.send(upload());
     })?;
@@ -99,6 +122,20 @@ fn run(args: &Args) -> Result<()> {
     }
 }
 
+/// Asks the server for its key, unless that is known. Its threads have no privileges, and end with it.
+fn meet(member: Member, spool: &Spool, builder: ClientBuilder, url: &str) -> Result<Member> {
+    if member.seal_to().is_some() {
+        return Ok(member);
+    }
+    let meeting = || {
+        privileges::keep_only(privileges::NONE)?;
+        Ok(Uploader::new(member, Client::new(builder, url.to_owned(), FIRST_MEETING)?, spool)
+            .meet())
+    };
+    thread::scope(|threads| threads.spawn(meeting).join())
+        .map_err(|_| anyhow!("enrolling has failed"))?
+}
+
 /// Until a signal comes.
 fn record(input: Input<'_>, spool: &Spool) -> Result<()> {
     match input {
@@ -109,6 +146,8 @@ fn record(input: Input<'_>, spool: &Spool) -> Result<()> {
         Input::Kernel(recorder) => {
             let report = |progress: Progress<'_>| match progress {
                 Progress::Ready => tell("recording"),
+                Progress::Urgent => spool.press(),
+                Progress::Warning(text) => tell(text),
                 Progress::Ending => spool.hurry(),
                 _ => {}
             };

@@ -9,6 +9,8 @@ pub const RECORDING: CapabilitySet = CapabilitySet::BPF
     .union(CapabilitySet::PERFMON)
     .union(READING)
     .union(CapabilitySet::SYS_PTRACE);
+/// To wake the flooders that the kernel has paused.
+pub const THROTTLING: CapabilitySet = RECORDING.union(CapabilitySet::KILL);
 pub const READING: CapabilitySet = CapabilitySet::DAC_READ_SEARCH;
 pub const NONE: CapabilitySet = CapabilitySet::empty();
 

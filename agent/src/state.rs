@@ -25,6 +25,8 @@ pub struct Identity {
     pub parent: Option<String>,
     /// The hash of the token that it enrolled with. It enrols again only with another.
     pub token: Option<String>,
+    /// The server's public key for seals.
+    pub seal_to: Option<String>,
     /// The latest last.
     pub runs: Vec<String>,
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use backtrail_event::seal::PublicKey;
 use backtrail_link::protocol::{
     self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, Stored, Welcome,
 };
@@ -89,6 +90,10 @@ impl Member {
         Ok(Self { state, identity, name, token, hello })
     }
 
+    pub fn seal_to(&self) -> Option<PublicKey> {
+        self.identity.seal_to.as_ref()?.parse().ok()
+    }
+
     fn token_hash(&self) -> Option<String> {
         self.token.as_ref().map(|token| hex(&Sha256::digest(token)))
     }
@@ -114,6 +119,12 @@ impl<'a> Uploader<'a> {
             last: Instant::now(),
             heartbeat: HEARTBEATS[0],
         }
+    }
+
+    /// Tries once to enrol. What goes wrong will do so again, and be told then.
+    pub fn meet(mut self) -> Member {
+        let _ = self.greet();
+        self.member
     }
 
     /// Until the spool is closed, and empty or the server away. It fails only if it can never enrol.
@@ -199,7 +210,10 @@ impl<'a> Uploader<'a> {
     }
 
     fn greet(&mut self) -> Result<(), Setback> {
-        let Welcome { host } = self.hello().or_else(|setback| self.enrol(setback))?;
+        let Welcome { host, seal_to } = self.hello().or_else(|setback| self.enrol(setback))?;
+        if self.member.identity.seal_to.replace(seal_to.clone()) != Some(seal_to) {
+            let _ = self.member.state.save(&self.member.identity);
+        }
         let old = self.member.identity.clone();
         if old.host.as_ref() != Some(&host) {
             tell(format_args!("enrolled as {host}"));

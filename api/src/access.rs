@@ -57,7 +57,7 @@ pub(crate) fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
         ("agents", None) if method == Method::POST => &[Role::Enrol, Role::Agent, Role::Admin],
         ("agent", _) => &[Role::Agent],
         ("imports", _) if method == Method::POST => &[Role::Sensor, Role::Admin],
-        ("tokens" | "log" | "outbox", _) | ("hosts", Some(_)) => &[Role::Admin],
+        ("tokens" | "log" | "outbox" | "originals", _) | ("hosts", Some(_)) => &[Role::Admin],
         _ => &[Role::Analyst, Role::Admin],
     })
 }

@@ -116,7 +116,7 @@ impl Desk {
 
     /// For the server's own alerts. One that is raised again is the same.
     pub(crate) async fn raise(&self, alert: Alert) -> Result<(), Problem> {
-        let identity = serde_json::json!([alert.title, alert.time]);
+        let identity = serde_json::json!([alert.title, alert.time, alert.host]);
         self.catalog.accept(&[Received::new(alert, &identity)], Time::now()).await?;
         self.has_work.notify_one();
         Ok(())

@@ -71,6 +71,8 @@ fn routes() -> (Router<Arc<Service>>, OpenApi) {
         ))
         .routes(routes!(investigations::annotate))
         .routes(routes!(fleet::agents, fleet::enrol))
+        .routes(routes!(routes::sessions))
+        .routes(routes!(crate::fleet::originals::original))
         .routes(routes!(fleet::hello))
         .routes(routes!(fleet::upload))
         .routes(routes!(admin::session))

@@ -12,6 +12,7 @@ mod gate;
 pub mod imports;
 mod listener;
 mod log;
+mod notices;
 pub mod orders;
 mod problem;
 pub mod questions;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::{Router, middleware};
 use backtrail_graph::text::for_terminal;
+use backtrail_ingest::intake::Sealing;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -79,18 +81,19 @@ fn with_fallbacks(router: Router<Arc<Service>>, service: Arc<Service>) -> Router
 /// must be as private as the store is.
 pub async fn serve(
     desk: Arc<Desk>,
-    telemetry: Arc<Telemetry>,
+    (telemetry, sealing): (Arc<Telemetry>, Sealing),
     listener: Listener,
     owner: UnixListener,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let mut workers = JoinSet::new();
     workers.spawn(desk.clone().work());
+    workers.spawn(notices::work(desk.clone()));
     for hook in &desk.config.webhooks {
         let client = webhooks::client(hook).map_err(io::Error::other)?;
         workers.spawn(webhooks::work(desk.clone(), hook.clone(), client));
     }
-    let fleet = Fleet::open(desk.clone(), telemetry.clone()).await;
+    let fleet = Fleet::open(desk.clone(), telemetry.clone(), sealing).await;
     let fleet = fleet.map_err(|problem| io::Error::other(problem.detail))?;
     workers.spawn(fleet.clone().watch());
     telemetry.observe(&fleet, desk.graph.clone());

@@ -230,6 +230,13 @@ impl Node {
 #[serde(deny_unknown_fields)]
 pub struct Status {}
 
+#[derive(Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Sessions {
+    pub host: Option<String>,
+}
+
 fn target(text: &str) -> Result<Target> {
     Target::parse(text.as_bytes()).map(|target| target.under(b"/"))
 }
@@ -345,5 +352,14 @@ impl Question for Status {
 
     fn ask(&self, graph: &Graph, _: Budget) -> Result<query::Status> {
         query::status(graph)
+    }
+}
+
+impl Question for Sessions {
+    type Reply = query::Sessions;
+    const ROUTE: &str = "sessions";
+
+    fn ask(&self, graph: &Graph, _: Budget) -> Result<query::Sessions> {
+        query::sessions(graph, self.host.as_deref())
     }
 }

@@ -11,7 +11,9 @@ use backtrail_graph::query::{self, Answer, Found, Shown};
 use serde::Serialize;
 
 use crate::extract::{Given, Id};
-use crate::questions::{Back, Format, Forward, Node, Path, Question, Search, Show, Status, Story};
+use crate::questions::{
+    Back, Format, Forward, Node, Path, Question, Search, Sessions, Show, Status, Story,
+};
 use crate::reply::Responder;
 use crate::{Problem, Service};
 
@@ -105,6 +107,12 @@ pub async fn node(State(service): Served, Id(id): Id, Given(question): Given<Nod
 /// What the store holds.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = 200, description = "Sizes, hosts, gaps and holds", body = query::Status)))]
 pub async fn status(State(service): Served, Given(question): Given<Status>) -> Outcome {
+    plain(&service, question).await
+}
+
+/// Each recording, with its seal and fingerprint.
+#[utoipa::path(get, path = "/api/v1/sessions", params(Sessions), responses((status = 200, description = "The latest", body = query::Sessions)))]
+pub async fn sessions(State(service): Served, Given(question): Given<Sessions>) -> Outcome {
     plain(&service, question).await
 }
 

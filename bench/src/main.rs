@@ -6,6 +6,7 @@ mod child;
 mod fleet;
 mod floor;
 mod generate;
+mod guards;
 mod host;
 mod interrupt;
 mod reduction;
@@ -111,6 +112,15 @@ enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Measures the seal, the tamper window and a flood's neighbour. Needs root
+    Guards {
+        #[command(flatten)]
+        options: guards::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
@@ -122,6 +132,9 @@ fn main() -> ExitCode {
         Some(Command::Store { options, format }) => measure_store(options, *format),
         Some(Command::Audit { options, format }) => measure_audit(options, *format),
         Some(Command::Fleet { options, format }) => measure_fleet(options, *format),
+        Some(Command::Guards { options, format }) => {
+            as_root().and_then(|()| print(*format, &guards::run(options)?, table::guards::render))
+        }
         Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };
@@ -162,13 +175,16 @@ fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> 
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-fn benchmark(cli: &Cli) -> Result<()> {
+fn as_root() -> Result<()> {
     ensure!(
         Uid::effective().is_root(),
         "loading BPF programs and audit rules needs root; run with sudo"
     );
-    interrupt::install()?;
+    interrupt::install()
+}
 
+fn benchmark(cli: &Cli) -> Result<()> {
+    as_root()?;
     let host = Host::detect()?;
     let schedule = Schedule::new(cli.rounds.get(), cli.auditd_rounds.get());
     let mut bench = Bench::prepare(&cli.modes, &cli.backtrail)?;

@@ -144,7 +144,28 @@ impl Bench {
         Ok(times)
     }
 
+    /// Runs one workload in each of some modes with its flags, round after round.
+    pub fn interleave<const N: usize>(
+        &self,
+        workload: &Workload,
+        kinds: [(Mode, &[&str]); N],
+        rounds: usize,
+    ) -> Result<[Vec<Sample>; N]> {
+        eprintln!("{rounds} rounds of {}", workload.name);
+        let mut samples = [const { Vec::new() }; N];
+        for index in (0..rounds).flat_map(|round| (0..N).map(move |turn| (round + turn) % N)) {
+            samples[index].push(
+                self.run_with(workload, kinds[index].0, kinds[index].1).context(workload.name)?,
+            );
+        }
+        Ok(samples)
+    }
+
     fn run_once(&self, workload: &Workload, mode: Mode) -> Result<Sample> {
+        self.run_with(workload, mode, workload.record_flags)
+    }
+
+    fn run_with(&self, workload: &Workload, mode: Mode, flags: &[&str]) -> Result<Sample> {
         interrupt::check()?;
         let scratch = scratch_dir(&env::temp_dir())?;
         let memory = workload.in_memory.then(|| scratch_dir(Path::new("/dev/shm"))).transpose()?;
@@ -168,9 +189,7 @@ impl Bench {
             Mode::Bare => Sample { timing: job.time()?, recording: None, served: None },
             Mode::Floor => floor::run(&job)?,
             Mode::Auditd => audit::run(&job, scratch.path())?,
-            Mode::Backtrail => {
-                backtrail::run(&self.backtrail, workload.record_flags, &job, scratch.path())?
-            }
+            Mode::Backtrail => backtrail::run(&self.backtrail, flags, &job, scratch.path())?,
         };
         let served = workload.served.map(|read| read(&job.dir)).transpose()?;
         Ok(Sample { served, ..sample })

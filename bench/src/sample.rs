@@ -44,6 +44,16 @@ pub struct Recording {
     pub bytes: u64,
     pub agent_cpu_ns: u64,
     pub suppressed: BTreeMap<String, u64>,
+    pub window: Option<Waiting>,
+    pub critical_window: Option<Waiting>,
+}
+
+/// How long events were in the kernel.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Waiting {
+    pub mean_records: f64,
+    pub mean_us: u64,
+    pub longest_us: u64,
 }
 
 /// What a workload that runs for a fixed time got done.

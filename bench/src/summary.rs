@@ -125,6 +125,7 @@ pub mod tests {
                     lost: if ms == fastest_ms { 0 } else { 3 },
                     agent_cpu_ns: 10_000_000,
                     suppressed: BTreeMap::from([("repeat".into(), 180)]),
+                    ..Recording::default()
                 }),
                 served: None,
             }))

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::Problem;
 use backtrail_api::orders::{Import, Imported, Order};
 use backtrail_api::questions::Question;
-use reqwest::blocking::{self, Body, RequestBuilder};
+use reqwest::blocking::{self, Body, RequestBuilder, Response};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
@@ -86,8 +86,27 @@ impl Client {
         self.send(self.http.post(url).body(Body::new(log)))
     }
 
-    fn send<T: DeserializeOwned>(&self, mut request: RequestBuilder) -> Outcome<T> {
-        let server = if self.socket.is_some() { "the store's server" } else { &self.url };
+    pub fn download(&self, route: &str) -> Outcome<impl Read + use<>> {
+        self.respond(self.http.get(format!("{}{route}", self.url)))
+    }
+
+    fn server(&self) -> &str {
+        if self.socket.is_some() { "the store's server" } else { &self.url }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let status = response.status();
+        serde_json::from_reader(BufReader::new(response))
+            .with_context(|| format!("cannot read the answer of {} ({status})", self.server()))
+    }
+
+    fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Outcome<T> {
+        self.respond(request)?
+            .map_or_else(|problem| Ok(Err(problem)), |response| self.parse(response).map(Ok))
+    }
+
+    fn respond(&self, mut request: RequestBuilder) -> Outcome<Response> {
+        let server = self.server();
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
@@ -95,11 +114,10 @@ impl Client {
             let cause = anyhow::Error::from(error).root_cause().to_string();
             anyhow!("no answer from {server}: {cause}; check that `backtrail serve` runs")
         })?;
-        let (status, body) = (response.status(), BufReader::new(response));
-        let outcome = match status.is_success() {
-            true => serde_json::from_reader(body).map(Ok),
-            false => serde_json::from_reader(body).map(Err),
-        };
-        outcome.with_context(|| format!("cannot read the answer of {server} ({status})"))
+        if response.status().is_success() {
+            Ok(Ok(response))
+        } else {
+            self.parse(response).map(Err)
+        }
     }
 }

@@ -6,6 +6,7 @@ mod commands;
 mod logs;
 mod output;
 mod progress;
+mod seal_key;
 mod show;
 mod socket;
 mod spent;

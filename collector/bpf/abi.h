@@ -81,3 +81,5 @@
 #define IPPROTO_MPTCP 262
 #define TCP_CLOSE 7
 #define TCP_ZEROCOPY_RECEIVE 35
+
+#define SIGSTOP 19

@@ -1,6 +1,7 @@
 /* The collector: hands each system call in scope to the handler of its family. */
 
 #include "aio.h"
+#include "flush.h"
 #include "ipc.h"
 #include "process.h"
 #include "snapshot.h"
@@ -16,7 +17,9 @@ static __always_inline enum family enter(struct thread *thread, struct task_stru
 {
     thread->call.family = CALL_NONE;
     load_args(&thread->args, task, regs, entry);
-    return entry >> 8 == CALL_VARIES ? settle_family(&thread->args) : entry >> 8;
+    enum family family = entry >> 8 == CALL_VARIES ? settle_family(&thread->args) : entry >> 8;
+    thread->share.class = family_classes[family & (sizeof(family_classes) - 1)];
+    return family;
 }
 
 static __always_inline void enter_transfer(struct thread *thread, struct process *process,
@@ -96,6 +99,7 @@ int on_sys_enter(u64 *context)
         enter_aio(thread, process, args);
         break;
     case CALL_RING:
+        settle_share(thread, process);
         if (!has_io_uring)
             note_unfollowed(process->key, clock(thread));
         break;
@@ -106,6 +110,8 @@ int on_sys_enter(u64 *context)
     case CALL_SIGNAL:
         if (args->number == SYS_PRCTL || args->number == SYS_KILL)
             take_marker(thread, process, args);
+        if (family == CALL_MARKER)
+            settle_share(thread, process);
         thread->call.family = family == CALL_SIGNAL ? family : CALL_NONE;
         break;
     case CALL_EXEC:
@@ -215,5 +221,6 @@ int on_sys_exit(u64 *context)
         exit_listen(thread, process, result);
     else if (family && !is_error(result))
         exit_success(thread, process, family, result);
+    settle_share(thread, process);
     return 0;
 }

@@ -110,7 +110,7 @@ SUBPROGRAM int enter_copy(struct thread *thread, struct process *process, kptr s
     struct flow *whole = &thread->flow;
     *whole = whole_copy(copy);
     call->busy_until_ns =
-        thread->unit.waiting_reads ? 0 : busy_until(TOPIC_COPY, whole, call->start_ns);
+        thread->unit.waiting_reads ? 0 : busy_until(thread, TOPIC_COPY, whole, call->start_ns);
     call->outcome = OUTCOME_LOST;
     if (call->is_repeat)
         return 0;
@@ -156,7 +156,7 @@ SUBPROGRAM int exit_copy(struct thread *thread, struct process *process, bool ha
     bool is_recorded = end_ns < call->busy_until_ns;
     if (is_recorded)
         count_suppressed(REASON_BUSY, 1);
-    else if (!turns_busy(TOPIC_COPY, whole, end_ns))
+    else if (!turns_busy(thread, TOPIC_COPY, whole, end_ns))
         is_recorded = record_copy(thread, process, TAG_COPY_END, end_ns);
     else if ((is_recorded = record_copy(thread, process, TAG_BUSY_COPY, end_ns + BUSY_NS)))
         publish_busy(TOPIC_COPY, whole, end_ns);

@@ -10,7 +10,9 @@ SUBPROGRAM int request_digest(kptr file, kptr task)
     u64 key = file_key(inode), stamp = content_stamp(inode);
     /* Asked again in each window, in case the agent came too late. */
     struct fact asked = fact_on(TOPIC_HASHED, 0, key, current_window(), stamp);
-    struct lane *lane = type_of(inode) != S_IFREG || is_known(asked) ? NULL : lane_for(0, 0);
+    if (type_of(inode) != S_IFREG || is_known(asked))
+        return 0;
+    struct lane *lane = lane_for(thread_of(bpf_get_current_task_btf()), 0, 0);
     if (!lane)
         return 0;
     lane->viewer = task;
@@ -39,7 +41,7 @@ SUBPROGRAM int request_digest(kptr file, kptr task)
  * starts, so the script is known by the interpreter's opening an executable file of that name. */
 SUBPROGRAM u64 script_print(u64 name, bool is_in_kernel)
 {
-    struct lane *lane = lane_for(0, 0);
+    struct lane *lane = lane_for(NULL, 0, 0);
     if (!lane)
         return 0;
     u32 start = lane->head.len;

@@ -47,7 +47,8 @@ SUBPROGRAM int take_emptying(struct thread *thread, struct process *process, u32
     if (change == CHANGE_CREATE) {
         /* Where inodes have no generation, an earlier file may still be held under this key. */
         release(object->key);
-        slot = claim_slot(object->key);
+        /* A flooder's would all be released at once, as nobody's share. */
+        slot = is_flooding(thread) ? -1 : claim_slot(object->key);
     }
     u64 emptied_ns = start_new_life(thread, state, object->inode);
     if (slot < 0 || !hold_creation(thread, process, slot, emptied_ns))

@@ -68,13 +68,13 @@ static __always_inline enum outcome take_flow(struct thread *thread, struct proc
 {
     enum topic topic = is_read ? TOPIC_READ : TOPIC_WRITE;
     enum tag tag = is_read ? TAG_READ : TAG_WRITE;
-    if ((is_read || !thread->unit.waiting_reads) && busy_until(topic, flow, time_ns)) {
+    if ((is_read || !thread->unit.waiting_reads) && busy_until(thread, topic, flow, time_ns)) {
         count_suppressed(REASON_BUSY, 1);
         return OUTCOME_BUSY;
     }
     if (hold(thread, process, flow->object, tag, time_ns))
         return OUTCOME_HELD;
-    if (!turns_busy(topic, flow, time_ns))
+    if (!turns_busy(thread, topic, flow, time_ns))
         return emit(thread, process, tag, time_ns);
     if (!emit_span(thread, process, is_read ? TAG_BUSY_READ : TAG_BUSY_WRITE, time_ns, BUSY_NS))
         return OUTCOME_LOST;

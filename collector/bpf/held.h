@@ -87,7 +87,7 @@ SUBPROGRAM int release_slot(u32 slot)
         return 0;
     u64 key = LOAD(*word) & ~(LOCKED | WANTED), created_ns = file->created_ns;
     struct state *state = state_of(key);
-    struct lane *lane = lane_for(file->events, created_ns);
+    struct lane *lane = lane_for(NULL, file->events, created_ns);
     if (lane) {
         put_producer(lane, file->owner, file->unit, created_ns);
         put_head(lane, TAG_FILE, created_ns);
@@ -233,7 +233,7 @@ SUBPROGRAM int claim_slot(u64 key)
 /* Keeps the path, since the file may be closed or deleted when it is released. */
 static __always_inline bool keep_path(struct held_file *file, kptr open_file)
 {
-    struct lane *lane = lane_for(0, 0);
+    struct lane *lane = lane_for(NULL, 0, 0);
     if (!lane)
         return false;
     u32 before = lane->head.len;

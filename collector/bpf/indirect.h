@@ -10,22 +10,23 @@
 #define MAX_MESSAGES 1024
 
 /* Null if it is known already. The flow's own event, which follows, introduces the process. */
-static __always_inline struct lane *begin_description(struct process *process, struct fact named,
-                                                      u64 time_ns)
+static __always_inline struct lane *
+begin_description(struct thread *thread, struct process *process, struct fact named, u64 time_ns)
 {
-    struct lane *lane = is_known(named) ? NULL : lane_for(1, time_ns);
+    struct lane *lane = is_known(named) ? NULL : lane_for(thread, 1, time_ns);
     if (lane)
         put_producer(lane, process->key, 0, time_ns);
     return lane;
 }
 
 /* Names the process in `object`, which may be out of scope. */
-SUBPROGRAM int describe_outsider(struct process *process, const struct object *object, u64 time_ns)
+SUBPROGRAM int describe_outsider(struct thread *thread, struct process *process,
+                                 const struct object *object, u64 time_ns)
 {
     if (!process || !object || !object->file)
         return 0;
     struct fact named = named_fact(object->key, 0);
-    struct lane *lane = begin_description(process, named, time_ns);
+    struct lane *lane = begin_description(thread, process, named, time_ns);
     if (!lane)
         return 0;
     lane->viewer = object->file;
@@ -56,7 +57,7 @@ SUBPROGRAM int describe_datagrams(struct thread *thread, struct process *process
     u64 ends = mix(mix(mix(mix(local->high, local->low), peer->high), peer->low), peer->port);
     object->key = inode_key(KIND_UDP, object->inode, mix(ends, local->port << 1 | is_sent));
     struct fact named = named_fact(object->key, 0);
-    struct lane *lane = begin_description(process, named, time_ns);
+    struct lane *lane = begin_description(thread, process, named, time_ns);
     if (!lane)
         return 0;
     put_head(lane, TAG_UDP, time_ns);
@@ -77,7 +78,7 @@ static __always_inline void describe_indirect(struct thread *thread, struct proc
     if (kind_of(object->key) == KIND_UDP)
         describe_datagrams(thread, process, object, is_sent, time_ns);
     else if (kind_of(object->key) == KIND_PROCESS)
-        describe_outsider(process, object, time_ns);
+        describe_outsider(thread, process, object, time_ns);
 }
 
 /* Another process's version is out of reach, so a flow into one raises them all. */
@@ -119,10 +120,10 @@ SUBPROGRAM int take_output(struct thread *thread, struct process *process, u32 t
     *flow = (struct flow){actor_key(thread, process), call->object.key, 0, LOAD(state->life)};
     if (topic == TOPIC_WRITE) {
         take_flow(thread, process, flow, false, time_ns);
-    } else if (!thread->unit.waiting_reads && busy_until(topic, flow, time_ns)) {
+    } else if (!thread->unit.waiting_reads && busy_until(thread, topic, flow, time_ns)) {
         count_suppressed(REASON_BUSY, 1);
     } else {
-        u64 length_ns = turns_busy(topic, flow, time_ns) ? BUSY_NS : 0;
+        u64 length_ns = turns_busy(thread, topic, flow, time_ns) ? BUSY_NS : 0;
         enum tag tag = topic == TOPIC_SIGNAL ? TAG_SIGNAL : TAG_PTRACE;
         if (emit_span(thread, process, tag, time_ns, length_ns) && length_ns)
             publish_busy(topic, flow, time_ns);

@@ -176,8 +176,10 @@ static __always_inline void enter_delivery(struct thread *thread, enum family fa
     thread->call.family = family;
     thread->call.corked_family = corked_family(&thread->call.object);
     thread->call.start_ns = clock(thread);
-    if (kind_of(thread->call.object.key) == KIND_PROCESS)
+    if (kind_of(thread->call.object.key) == KIND_PROCESS) {
+        thread->share.class = CLASS_PTRACE;
         RAISE(standing_version);
+    }
 }
 
 static __always_inline bool enter_write(struct thread *thread, struct process *process, kptr file)

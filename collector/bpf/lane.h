@@ -6,7 +6,8 @@
  * so their writer knows, and caches nothing. */
 #pragma once
 
-#include "cache.h"
+#include "seal.h"
+#include "share.h"
 
 #define LANES_PER_CPU 4
 #define MAX_LANES (LANES_PER_CPU * 1024)
@@ -15,7 +16,6 @@
 #define LANE_BYTES (64 * 1024)
 
 const volatile u32 cpus = 1;
-const volatile u64 ring_bytes;
 
 struct path_walk {
     kptr mount, dentry;
@@ -24,35 +24,43 @@ struct path_walk {
     u32 room, flags;
 };
 
+/* Events that a lane has refused, and has yet to write a record for. */
+struct refusals {
+    u64 events, from_ns, until_ns;
+};
+
 struct lane {
     u64 busy;
     u64 last_ns;
     u64 producer, unit;
     /* The task from whose root paths are written, if that is not the calling one. */
     kptr viewer;
-    u64 lost, lost_from_ns, lost_until_ns;
+    struct refusals lost, shed;
     struct path_walk walk;
+    /* Where the event in hand starts, and how much it weighs, and those before it. */
+    u32 event_at;
+    u16 event_weight, weight;
+    struct chain chain;
     struct frame_head head;
+    struct tally tally;
     /* The slack lets the verifier see that a masked offset and one field always fit. */
     u8 data[LANE_BYTES + MAX_PATH + 64];
 };
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
+    /* So that the first keys pass through no other memory on their way in. */
+    __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __type(key, u32);
     __type(value, struct lane);
 } lanes SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4096);
-} ring SEC(".maps");
-
 /* Set while the agent's flush timer runs. The agent clears it when it finds nothing to flush. */
 u32 flush_is_armed;
 /* For the agent to tell its user. */
 u64 lost_to_full_ring;
+u64 critical_events;
 /* Losses that could not be noted in a lane. */
 u64 lost_to_busy_lanes;
 u64 untracked_threads;
@@ -127,27 +135,100 @@ static __always_inline void put_loss(struct lane *lane, u64 from_ns, u64 until_n
     put_int(lane, events);
 }
 
+static __always_inline struct block *event_block(struct lane *lane)
+{
+    return (void *)&lane->data[LOAD(lane->event_at) & (LANE_BYTES - 1)];
+}
+
+/* Two loops in two functions, so that the verifier need not walk their product. */
+#define BLOCKS_AT_ONCE 64
+
+SUBPROGRAM int absorb(struct lane *lane)
+{
+    for (int turn = 0; lane && turn < BLOCKS_AT_ONCE; turn++) {
+        if (LOAD(lane->head.len) - LOAD(lane->event_at) <= BLOCK_BYTES)
+            return false;
+        add_block(&lane->chain.work, *event_block(lane));
+        permute(&lane->chain.work);
+        lane->event_at += BLOCK_BYTES;
+    }
+    return true;
+}
+
+/* Leaves the tag of the event in hand in `chain.work`. */
+static __always_inline void authenticate(struct lane *lane)
+{
+    struct chain *chain = &lane->chain;
+    chain->work = chain->key;
+    for (int turn = 0; turn < LANE_BYTES / BLOCK_BYTES / BLOCKS_AT_ONCE && absorb(lane); turn++)
+        ;
+    *(struct block *)cursor(lane) = (struct block){1, 0};
+    add_block(&chain->work, *event_block(lane));
+    conclude_mac(&chain->work, &chain->key, lane->head.len - lane->event_at != BLOCK_BYTES);
+}
+
+/* Weighs the event in hand, and seals it. Returns whether the lane should go to the ring now. */
+SUBPROGRAM int close_event(struct lane *lane)
+{
+    if (!lane || lane->head.len == lane->event_at)
+        return false;
+    u32 len = lane->head.len - lane->event_at;
+    struct thread *thread =
+        len > 2 * USUAL_EVENT_BYTES ? thread_of(bpf_get_current_task_btf()) : NULL;
+    if (thread)
+        thread->share.credit -= len - USUAL_EVENT_BYTES;
+    if (!lane->tally.events++)
+        lane->tally.first_ns = bpf_ktime_get_boot_ns();
+    if (lane->event_weight >= CRITICAL_WEIGHT) {
+        RAISE(critical_events);
+        if (!lane->tally.critical_events++)
+            lane->tally.first_critical_ns = bpf_ktime_get_boot_ns();
+    }
+    if (seals) {
+        event_block(lane)->low |= STARTS_EVENT;
+        authenticate(lane);
+        add_block(&lane->chain.sum, lane->chain.work);
+        advance(&lane->chain);
+    }
+    lane->event_at = lane->head.len;
+    if (lane->weight < CRITICAL_WEIGHT)
+        lane->weight += lane->event_weight;
+    return lane->weight >= CRITICAL_WEIGHT;
+}
+
+static __always_inline bool send(struct lane *lane, u16 flags, bool wakes)
+{
+    u64 len = sizeof(lane->head) + sizeof(lane->tally) + (LOAD(lane->head.len) & (LANE_BYTES - 1));
+    lane->head.flags = flags;
+    return !bpf_ringbuf_output(&ring, &lane->head, len + (seals ? BLOCK_BYTES : 0),
+                               wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
 /* Sends the lane's records to the ring. False if it has no room. */
 SUBPROGRAM int push(struct lane *lane)
 {
     if (!lane)
         return false;
-    u64 len = LOAD(lane->head.len) & (LANE_BYTES - 1);
-    if (!len)
+    if (!lane->head.len)
         return true;
+    if (seals) {
+        derive(&lane->chain, LABEL_MASK, 0);
+        add_block(&lane->chain.work, lane->chain.sum);
+        *(struct block *)cursor(lane) = lane->chain.work;
+    }
     /* The agent drains the ring on its flush timer. It is woken early only if that is too slow. */
-    bool is_urgent = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + len > ring_bytes / 4;
-    if (bpf_ringbuf_output(&ring, &lane->head, sizeof(lane->head) + len,
-                           is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+    bool is_urgent = lane->weight >= CRITICAL_WEIGHT;
+    bool wakes =
+        is_urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + lane->head.len > ring_bytes / 16;
+    if (!send(lane, is_urgent ? ENTRY_URGENT : 0, wakes))
         return false;
+    if (seals)
+        advance(&lane->chain);
     lane->head.sequence++;
-    lane->head.len = 0;
+    lane->head.len = lane->event_at = lane->weight = 0;
+    lane->tally.events = lane->tally.critical_events = 0;
     lane->last_ns = 0;
     lane->producer = 0;
-    if (lane->lost) {
-        put_loss(lane, lane->lost_from_ns, lane->lost_until_ns, LOSS_RING_FULL, lane->lost);
-        lane->lost = 0;
-    }
     return true;
 }
 
@@ -158,6 +239,7 @@ static __always_inline struct lane *try_lane(u32 index)
         return NULL;
     lane->head.lane = index;
     lane->viewer = 0;
+    lane->event_weight = 0;
     return lane;
 }
 
@@ -166,64 +248,56 @@ static __always_inline void unlock(struct lane *lane)
     __sync_lock_test_and_set(&lane->busy, 0);
 }
 
-/* Locks a lane with room for one event and returns its index, or counts `events` as lost. */
-SUBPROGRAM int claim_lane(u64 events, u64 time_ns)
+static __always_inline void refuse(struct refusals *refusals, u64 events, u64 time_ns)
 {
+    if (!events)
+        return;
+    __sync_fetch_and_add(&lost_to_full_ring, events);
+    if (!refusals->events || time_ns < refusals->from_ns)
+        refusals->from_ns = time_ns;
+    refusals->events += events;
+    refusals->until_ns = bpf_ktime_get_boot_ns();
+}
+
+/* Locks a lane with room for one event and returns its index, or counts `events` as lost. Without
+ * a thread, the event is nobody's share. */
+SUBPROGRAM int claim_lane(struct thread *thread, u64 events, u64 time_ns)
+{
+    struct lane *lane = NULL;
     u32 index = bpf_get_smp_processor_id();
-    for (int attempt = 0; attempt < LANES_PER_CPU; attempt++, index += cpus) {
-        struct lane *lane = try_lane(index);
-        if (!lane)
-            continue;
-        if (lane->head.len < LANE_FULL || push(lane))
-            return index;
-        __sync_fetch_and_add(&lost_to_full_ring, events);
-        if (events && (!lane->lost || time_ns < lane->lost_from_ns))
-            lane->lost_from_ns = time_ns;
-        lane->lost += events;
-        lane->lost_until_ns = bpf_ktime_get_boot_ns();
-        unlock(lane);
+    for (int attempt = 0; attempt < LANES_PER_CPU && !(lane = try_lane(index)); attempt++)
+        index += cpus;
+    if (!lane) {
+        __sync_fetch_and_add(&lost_to_busy_lanes, events);
         arm_flush();
         return -1;
     }
-    __sync_fetch_and_add(&lost_to_busy_lanes, events);
+    bool is_shed = false;
+    if (thread) {
+        thread->share.credit -= USUAL_EVENT_BYTES;
+        lane->event_weight = weight_of(thread);
+        is_shed = must_shed(thread);
+    }
+    if (!is_shed &&
+        (lane->head.len < LANE_FULL ||
+         ((lane->event_weight >= CRITICAL_WEIGHT || !is_ring_past(RESERVE_FROM)) && push(lane))))
+        return index;
+    refuse(is_shed ? &lane->shed : &lane->lost, events, time_ns);
+    unlock(lane);
     arm_flush();
     return -1;
 }
 
-static __always_inline struct lane *lane_for(u64 events, u64 time_ns)
+static __always_inline struct lane *lane_for(struct thread *thread, u64 events, u64 time_ns)
 {
-    u32 index = claim_lane(events, time_ns);
+    u32 index = claim_lane(thread, events, time_ns);
     return bpf_map_lookup_elem(&lanes, &index);
 }
 
 static __always_inline void finish(struct lane *lane)
 {
+    if (close_event(lane))
+        push(lane);
     unlock(lane);
     arm_flush();
-}
-
-#define FLUSH_FOUND_RECORDS 1
-#define FLUSH_LEFT_RECORDS 2
-
-SUBPROGRAM int flush_lane(u32 index)
-{
-    struct lane *lane = try_lane(index);
-    if (!lane)
-        return FLUSH_LEFT_RECORDS;
-    int outcome = lane->head.len ? FLUSH_FOUND_RECORDS : 0;
-    push(lane);
-    if (lane->head.len)
-        outcome |= FLUSH_LEFT_RECORDS;
-    unlock(lane);
-    return outcome;
-}
-
-/* Run by the agent. Returns the FLUSH_ bits. */
-SEC("raw_tp")
-int flush(void *context)
-{
-    int outcome = 0;
-    for (u32 index = 0; index < MAX_LANES && index < cpus * LANES_PER_CPU; index++)
-        outcome |= flush_lane(index);
-    return outcome;
 }

@@ -37,11 +37,12 @@ int on_fork(u64 *context)
         RAISE(live_threads);
     u64 entered_ns = thread->last_ns, time_ns = child->last_ns = clock(thread);
     child->guesses_units = thread->guesses_units;
+    kptr address = address_of(child_task);
+    inherit_share(&child->share, &thread->share, is_thread ? 0 : image_key(address, 0));
     child->role = thread->role == ROLE_RECORDED ? ROLE_RECORDED : ROLE_LAUNCHED;
     if (is_thread || child->role != ROLE_RECORDED || !parent)
         return 0;
 
-    kptr address = address_of(child_task);
     if (PEEK(task_struct, address, mm) == PEEK(task_struct, bpf_get_current_task(), mm)) {
         if (is_vfork(&thread->args)) {
             child->process.lender = parent->key;
@@ -63,8 +64,10 @@ int on_fork(u64 *context)
     }
     child->process.writable_mappings = parent->writable_mappings;
     struct lane *lane = begin(thread, parent, EVENT_OUTPUT, time_ns);
-    if (!lane)
+    if (!lane) {
+        settle_share(thread, parent);
         return 0;
+    }
     /* The fork record describes the child: it is a copy of its parent. */
     child->process.described_in_window = parent->described_in_window;
     child->process.context_print = parent->context_print;
@@ -73,6 +76,7 @@ int on_fork(u64 *context)
     put_int(lane, time_ns - entered_ns);
     put_owner(lane, address);
     finish(lane);
+    settle_share(thread, parent);
     return 0;
 }
 
@@ -121,7 +125,9 @@ int on_exec(u64 *context)
         identify(&thread->call.object, entry.file, 0) && thread->call.object.key != exe_key;
 
     u64 time_ns = clock(thread);
+    thread->share.class = CLASS_EXEC;
     struct lane *lane = begin(thread, &thread->process, EVENT_EXEC, time_ns);
+    thread->share.class = CLASS_DATA;
     if (!lane)
         return 0;
     put_head(lane, TAG_EXEC, time_ns);
@@ -149,6 +155,7 @@ int on_exit(u64 *context)
         return 0;
     struct process *process = process_of(task, thread);
     bool is_last = !PEEK(signal_struct, PEEK(task_struct, task, signal), live.counter);
+    thread->share.class = CLASS_PROCESS;
     if (process)
         switch_unit(thread, process, 0);
     if (process && is_last && thread->role == ROLE_RECORDED) {

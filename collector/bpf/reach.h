@@ -77,6 +77,7 @@ int on_signal(u64 *context)
         !identify_process(&thread->call.object, address_of((void *)context[2])))
         return 0;
     thread->call.start_ns = clock(thread);
+    thread->share.class = CLASS_SIGNAL;
     take_output(thread, process_of(task, thread), TOPIC_SIGNAL);
     return 0;
 }

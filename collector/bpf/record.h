@@ -73,7 +73,7 @@ SUBPROGRAM int introduce(struct lane *lane, struct thread *thread, struct proces
 static __always_inline struct lane *begin(struct thread *thread, struct process *process,
                                           enum event_kind kind, u64 time_ns)
 {
-    struct lane *lane = lane_for(1, time_ns);
+    struct lane *lane = lane_for(thread, 1, time_ns);
     if (lane)
         introduce(lane, thread, process, time_ns, kind);
     return lane;

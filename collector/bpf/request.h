@@ -24,7 +24,7 @@ SUBPROGRAM int note_unfollowed(u64 process, u64 start_ns)
     struct fact told = fact_on(TOPIC_UNFOLLOWED, process, 0, current_window(), 0);
     u64 told_ns = value_with(told), now_ns = bpf_ktime_get_boot_ns();
     /* A gap reaches to the end of its recording, so the earliest stands for later ones. */
-    struct lane *lane = told_ns <= start_ns ? NULL : lane_for(1, start_ns);
+    struct lane *lane = told_ns <= start_ns ? NULL : lane_for(NULL, 1, start_ns);
     if (lane) {
         put_loss(lane, start_ns, now_ns, LOSS_UNFOLLOWED, 1);
         finish(lane);
@@ -85,7 +85,7 @@ SUBPROGRAM int end_request(struct thread *thread, struct process *process, u64 i
             emit(thread, process, TAG_UNDO, request->start_ns);
     } else if (!request->is_recorded && end_ns < request->busy_until_ns) {
         count_suppressed(REASON_BUSY, 1);
-    } else if (!turns_busy(TOPIC_COPY, whole, end_ns)) {
+    } else if (!turns_busy(thread, TOPIC_COPY, whole, end_ns)) {
         record_copy(thread, process, TAG_COPY_END, end_ns);
     } else if (record_copy(thread, process, TAG_BUSY_COPY, end_ns + BUSY_NS)) {
         publish_busy(TOPIC_COPY, whole, end_ns);
@@ -142,7 +142,7 @@ SUBPROGRAM int begin_request(struct thread *thread, struct process *process, u64
     request->object = call->object;
     request->busy_until_ns = 0;
     if (is_kept && will_end && !thread->unit.id)
-        request->busy_until_ns = busy_until(TOPIC_COPY, whole, call->start_ns);
+        request->busy_until_ns = busy_until(thread, TOPIC_COPY, whole, call->start_ns);
     if ((call->source.key | call->object.key) && !request->busy_until_ns)
         request->is_recorded = record_copy(thread, process, TAG_COPY, 0);
     count_request(request, process, 1);

@@ -2,6 +2,7 @@
  * adopted when they are first seen, and then stay in scope wherever they move. */
 #pragma once
 
+#include "flood.h"
 #include "guess.h"
 
 enum scope {
@@ -101,6 +102,7 @@ SUBPROGRAM int adopt(struct thread *thread, struct thread *leader, kptr task)
         return 0;
     }
     thread->is_new = true;
+    thread->share.line[0] = account_id(image_key(task, 0));
     thread->last_ns = LOAD(first_snapshot_ns) ?: bpf_ktime_get_boot_ns();
     thread->guesses_units = has_guessed_units(exe_of(task));
     if (LOAD(leader->process.key))

@@ -46,7 +46,7 @@ SUBPROGRAM int announce(struct thread *thread, struct process *process)
 
 static __always_inline struct lane *begin_for(struct process *process, kptr task)
 {
-    struct lane *lane = lane_for(1, process->adopted_ns);
+    struct lane *lane = lane_for(NULL, 1, process->adopted_ns);
     if (lane) {
         lane->viewer = task;
         put_producer(lane, process->key, 0, process->adopted_ns);

@@ -47,6 +47,15 @@ enum family {
     CALL_FORK,
 };
 
+/* An exec and a signal get theirs only once they happen. */
+static const volatile u8 family_classes[32] = {
+    [CALL_OPEN] = CLASS_FILE,       [CALL_CHANGE] = CLASS_FILE,       [CALL_BY_NAME] = CLASS_FILE,
+    [CALL_CONNECT] = CLASS_NETWORK, [CALL_ACCEPT] = CLASS_NETWORK,    [CALL_LISTEN] = CLASS_NETWORK,
+    [CALL_REACH] = CLASS_PTRACE,    [CALL_CONTEXT] = CLASS_PRIVILEGE, [CALL_ACT] = CLASS_KERNEL,
+    [CALL_FORK] = CLASS_PROCESS,    [CALL_EXEC] = CLASS_PROCESS,
+};
+_Static_assert(CALL_FORK < sizeof(family_classes), "each family has a class");
+
 /* The number of a call that an architecture does not have. It is above all others. */
 #define NO 511
 #pragma clang diagnostic ignored "-Winitializer-overrides"

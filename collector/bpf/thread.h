@@ -164,6 +164,27 @@ struct unit {
     struct unit_read read[MAX_UNIT_READS];
 };
 
+#define MAX_ANCESTORS 12
+
+/* How far a flooder is over its share of the ring. */
+enum level {
+    LEVEL_WITHIN,
+    LEVEL_OVER,
+    LEVEL_HEAVY,
+};
+
+struct share {
+    /* Bytes that it has paid for and not used. */
+    int credit;
+    /* That of its next event. */
+    u8 class;
+    u8 level;
+    bool cannot_pause;
+    u64 until_ns, coarse_until_ns;
+    /* The accounts of its process and of that one's ancestors, nearest first. */
+    u32 line[MAX_ANCESTORS];
+};
+
 struct thread {
     u32 role;
     bool guesses_units;
@@ -175,6 +196,7 @@ struct thread {
     bool chain_opens;
     /* The last clock reading: a bound on the entry time of calls that took none. */
     u64 last_ns;
+    struct share share;
     struct process process;
     struct args args;
     struct call call;

@@ -43,6 +43,7 @@ enum tag {
     TAG_COPY_UP = 38,
     TAG_OLDER = 39,
     TAG_HAD_OPEN = 40,
+    TAG_FLOOD = 41,
 };
 
 /* The low four bits of a key. */
@@ -124,7 +125,35 @@ enum reason {
 enum loss {
     LOSS_RING_FULL = 1,
     LOSS_UNFOLLOWED = 5,
+    LOSS_SHED = 6,
 };
+
+/* Each has a weight, which says how soon its events must leave the kernel. */
+enum class {
+    CLASS_DATA = 0,
+    CLASS_FILE = 1,
+    CLASS_PROCESS = 2,
+    CLASS_NETWORK = 3,
+    CLASS_EXEC = 4,
+    CLASS_PRIVILEGE = 5,
+    CLASS_PTRACE = 6,
+    CLASS_SIGNAL = 7,
+    CLASS_KERNEL = 8,
+    CLASS_NOTICE = 9,
+};
+#define CLASSES 10
+
+/* What is derived from a chain's state. */
+enum label {
+    LABEL_STATE = 0,
+    LABEL_KEY = 1,
+    LABEL_MASK = 2,
+    LABEL_PRESENT = 3,
+    LABEL_FINAL = 4,
+};
+
+/* In a sealed log, set in the first byte of each event. */
+#define STARTS_EVENT 128
 
 #define PATH_CUT 1
 #define PATH_UNLINKED 2
@@ -142,13 +171,30 @@ enum loss {
 #define MAX_ARGS 32768
 #define MAX_PROGRAM_NAME 64
 
-/* Starts each ring entry; `len` bytes of records follow. A shorter entry only wakes the agent. */
+/* The agent is to pass the frame on at once. */
+#define ENTRY_URGENT 1
+/* It is no frame, and has only the lane's answer to a roll call. */
+#define ENTRY_ANSWER 2
+
+/* Starts each ring entry. A frame then has its tally, `len` bytes of records, and with a seal its
+ * masked tag. An entry that is shorter than this only wakes the agent. */
 struct frame_head {
     u64 sequence;
-    u32 lane;
+    u16 lane, flags;
     u32 len;
 };
 _Static_assert(sizeof(struct frame_head) == 16, "the agent reads 16 bytes");
+
+/* For measuring how long records stay in the kernel. The times are when they were written. */
+struct tally {
+    u32 events, critical_events;
+    u64 first_ns, first_critical_ns;
+};
+_Static_assert(sizeof(struct tally) == 24, "the agent reads 24 bytes");
+
+/* Of the table of paused processes. A slot with PAUSING is about to get its pid. */
+#define MAX_PAUSED 4096
+#define PAUSING 0xffffffff
 
 /* An entry with this lane is no frame. It asks the agent for a file's hash, and a path follows.
  * The head's sequence number is the time. */

@@ -5,17 +5,20 @@ use std::io::Write;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use backtrail_event::seal::Sealer;
 use backtrail_event::{BootNs, Header, LogWriter};
 use libbpf_rs::RingBufferBuilder;
 
 use crate::digests::Digests;
 use crate::ledger::Ledger;
 use crate::probes::{Probes, Storage};
-use crate::pump::{Pump, Sink};
+use crate::pump::Pump;
+use crate::sink::Sink;
 use crate::snapshot::Snapshots;
 use crate::supervisor::{Signals, Supervisor};
 use crate::sweeper::Sweeper;
-use crate::{Error, Kernel, Options, Scope, host};
+use crate::throttle::Throttle;
+use crate::{Error, Kernel, Options, Overload, Scope, host, priority};
 
 /// News for the user while the recording runs.
 pub enum Progress<'a> {
@@ -23,6 +26,9 @@ pub enum Progress<'a> {
     Ready,
     /// The command has ended, and this many threads of its descendants have not.
     WaitingFor(u64),
+    /// What has just been written must be passed on at once.
+    Urgent,
+    Warning(&'a str),
     /// Only the last records are still to be written.
     Ending,
     /// The recording has failed. The command is left to finish.
@@ -38,7 +44,10 @@ pub struct Outcome<W> {
 
 /// Probes that are loaded, and have nothing in scope yet.
 pub struct Recorder<'a> {
+    /// It must go before the probes do.
+    throttle: Option<Throttle>,
     probes: Probes<'a>,
+    sealer: Option<Sealer>,
     header: Header,
     signals: Signals,
     hold: Duration,
@@ -50,10 +59,21 @@ impl<'a> Recorder<'a> {
     /// Call this before any other thread starts, so that signals come to the recorder.
     pub fn load(storage: &'a mut Storage, options: &Options) -> Result<Self, Error> {
         let kernel = Kernel::probe(options)?;
+        let (probes, signals) = (Probes::load(storage, options, &kernel)?, Signals::block()?);
+        let throttle = match options.on_overload {
+            Overload::Throttle if !host::may_signal_anyone() => return Err(Error::CannotWake),
+            Overload::Throttle => Some(Throttle::start(probes.paused)?),
+            Overload::Shed => None,
+        };
+        let (seal, sealer) =
+            options.seal_to.as_ref().map(|key| probes.seal(key)).transpose()?.unzip();
+        priority::go_first();
         Ok(Self {
-            probes: Probes::load(storage, options, &kernel)?,
-            header: host::header(options, &kernel)?,
-            signals: Signals::block()?,
+            throttle,
+            probes,
+            sealer,
+            header: Header { seal, ..host::header(options, &kernel)? }.with_digest()?,
+            signals,
             hold: options.hold,
             waits_for_descendants: options.wait_for_descendants,
             adopts: options.scope != Scope::Command,
@@ -84,19 +104,33 @@ impl<'a> Recorder<'a> {
     }
 
     fn run<W: Write>(
-        self,
+        mut self,
         command: Option<&mut Command>,
         output: W,
         mut report: impl FnMut(Progress<'_>),
     ) -> Result<Outcome<W>, Error> {
-        let log = LogWriter::new(output, &self.header).map_err(Error::Write)?;
-        let sink = RefCell::new(Sink { log, digests: Digests::start()?, error: None });
+        let log =
+            LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
+        let sink = RefCell::new(Sink::new(log, Digests::start()?));
         let mut builder = RingBufferBuilder::new();
-        builder.add(self.probes.ring(), |entry| sink.borrow_mut().take(entry))?;
+        builder.add(self.probes.ring(), |entry| {
+            sink.borrow_mut().take(entry);
+            0
+        })?;
         let start = BootNs(self.header.boot_ns);
         let (ledger, sweeper) = (Ledger::new(start), Sweeper::new(start, self.hold));
         let (ring, snapshots) = (builder.build()?, Snapshots::default());
-        let mut pump = Pump { probes: &self.probes, ring, sink: &sink, ledger, sweeper, snapshots };
+        let (probes, throttle) = (&self.probes, self.throttle.take());
+        let mut pump = Pump {
+            probes,
+            ring,
+            sink: &sink,
+            ledger,
+            sweeper,
+            snapshots,
+            throttle,
+            report: &mut report,
+        };
 
         self.probes.backdate_adoptions(Some(start));
         self.probes.become_launcher()?;
@@ -104,13 +138,14 @@ impl<'a> Recorder<'a> {
             pump.snapshot()?;
         }
         self.probes.backdate_adoptions(None);
-        report(Progress::Ready);
+        (pump.report)(Progress::Ready);
         // What is watched without a command goes on after the recording.
         let outlasts = u64::from(command.is_none());
         let mut supervisor = Supervisor::spawn(command, &self.signals, self.waits_for_descendants)?;
-        let (status, live_threads) = match pump.run(&mut supervisor, &mut report) {
+        let (status, live_threads) = match pump.run(&mut supervisor) {
             Ok(ending) => ending,
             Err(error) => {
+                drop(pump);
                 if supervisor.status().is_none() {
                     report(Progress::Failed(&error));
                 }

@@ -5,9 +5,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use backtrail_event::seal::PublicKey;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::value_parser;
 
-use crate::{Feature, Options, Rule, Scope};
+use crate::{Feature, Options, Overload, Rule, Scope, Weight};
 
 #[derive(clap::Args)]
 pub struct Capture {
@@ -17,6 +19,15 @@ pub struct Capture {
     /// Record repeats too
     #[arg(long)]
     no_reduce: bool,
+    /// Seal the log, for whoever has the secret key of this public one
+    #[arg(long, value_name = "KEY.pub", value_parser = PathBufValueParser::new().try_map(|path| PublicKey::load(&path)))]
+    pub seal_to: Option<PublicKey>,
+    /// What to do with processes that flood the recorder
+    #[arg(long, value_name = "POLICY", value_enum, default_value = "shed")]
+    pub on_overload: Overload,
+    /// How soon a class of events leaves the kernel, from 0 to 100 for at once, such as network=10
+    #[arg(long, value_name = "CLASS=N", help_heading = "Tuning", value_delimiter = ',')]
+    weights: Vec<Weight>,
     /// Guess units from connections in these executables, such as nginx
     #[arg(long, env = "BACKTRAIL_AUTO_UNITS", value_name = "EXE", value_delimiter = ',')]
     auto_units: Vec<PathBuf>,
@@ -47,9 +58,8 @@ pub struct Capture {
         value_parser = value_parser!(u32).range(1..=i64::from(Options::MAX_CACHE_ENTRIES)))]
     cache_entries: u32,
     /// The size of the buffer between the kernel and the recorder
-    #[arg(long, value_name = "N", help_heading = "Tuning", default_value_t = Options::default().ring_bytes,
-        value_parser = value_parser!(u32).range(i64::from(Options::MIN_RING_BYTES)..=i64::from(Options::MAX_RING_BYTES)))]
-    ring_bytes: u32,
+    #[arg(long, value_name = "SIZE", help_heading = "Tuning", default_value = "16MiB", value_parser = ring_size)]
+    ring_size: u32,
     /// Work as on a kernel that lacks these: casts, find-vma, io-uring, witnesses
     #[arg(long, value_name = "FEATURES", help_heading = "Tuning", value_delimiter = ',')]
     without: Vec<Feature>,
@@ -63,7 +73,10 @@ impl Capture {
             reduce: !self.no_reduce,
             window: Duration::from_millis(self.window_ms),
             cache_entries: self.cache_entries,
-            ring_bytes: self.ring_bytes,
+            ring_bytes: self.ring_size,
+            on_overload: self.on_overload,
+            weights: self.weights.clone(),
+            seal_to: self.seal_to.clone(),
             wait_for_descendants: true,
             without: self.without.clone(),
             unit_reads: self.unit_reads,
@@ -74,6 +87,12 @@ impl Capture {
             broken_rules: self.break_rules.clone(),
         }
     }
+}
+
+fn ring_size(text: &str) -> Result<u32, &'static str> {
+    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| bytes.try_into().ok());
+    let fits = |bytes: &u32| (Options::MIN_RING_BYTES..=Options::MAX_RING_BYTES).contains(bytes);
+    bytes.filter(fits).ok_or("give a size from 128KiB to 1GiB")
 }
 
 /// The kernel knows an executable by its own name, not by that of a symlink to it.

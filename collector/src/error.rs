@@ -20,6 +20,10 @@ pub enum Error {
          and BACKTRAIL_BPF_LOG=1 shows the kernel's reasons"
     )]
     Load(libbpf_rs::Error),
+    #[error(
+        "cannot throttle: CAP_KILL is missing, so what is paused could not be woken; grant it, or shed"
+    )]
+    CannotWake,
     #[error("cannot run {program:?}: {cause}; check its name and permissions")]
     Spawn { program: String, cause: io::Error },
     #[error(

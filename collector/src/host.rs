@@ -15,6 +15,7 @@ use nix::time::ClockId;
 use crate::{Error, Feature, Options, Scope};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const CAP_KILL: u64 = 1 << 5;
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
@@ -48,13 +49,19 @@ pub fn random() -> io::Result<u128> {
     Ok(u128::from_le_bytes(bytes))
 }
 
+fn capabilities() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let parse = |line: &str| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok();
+    status.lines().find_map(parse).unwrap_or(0)
+}
+
+pub fn may_signal_anyone() -> bool {
+    capabilities() & CAP_KILL != 0
+}
+
 /// Explains why the kernel denied us.
 pub fn denial() -> Error {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let held = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok())
-        .unwrap_or(0);
+    let held = capabilities();
     let has = |capability: u64| held & (capability | CAP_SYS_ADMIN) != 0;
     match (has(CAP_BPF), has(CAP_PERFMON)) {
         (false, false) => Error::Privileges("CAP_BPF and CAP_PERFMON are"),
@@ -174,5 +181,6 @@ pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
         wall_ns: clock_ns(ClockId::CLOCK_REALTIME),
         window_ns: if options.reduce { options.window.as_nanos() as u64 } else { 0 },
         blind_spots,
+        ..Header::default()
     })
 }

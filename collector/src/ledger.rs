@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
-use backtrail_event::{BootNs, LogWriter, Loss, Totals};
+use backtrail_event::seal::RollCall;
+use backtrail_event::{BootNs, LogWriter, Loss, Totals, Window};
 use nix::time::ClockId;
 use nix::unistd::{Uid, User};
 
@@ -34,7 +35,8 @@ impl Ledger {
     /// The log must already hold every record that the kernel wrote or held before `time`.
     pub fn checkpoint(
         &mut self,
-        time: BootNs,
+        call @ RollCall { time, .. }: RollCall,
+        windows: [Window; 2],
         probes: &Probes<'_>,
         log: &mut LogWriter<impl Write>,
     ) -> Result<(), Error> {
@@ -52,9 +54,10 @@ impl Ledger {
         }
         (self.last, self.written, self.uids) = (time, host::now(), uids);
         let agent_cpu_ns = host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID) - self.cpu_at_start_ns;
-        let totals = Totals { agent_cpu_ns, ..probes.totals()? };
+        let totals = Totals { agent_cpu_ns, windows, ..probes.totals()? };
         let wall_ns =
             host::clock_ns(ClockId::CLOCK_REALTIME).saturating_sub(host::now().0 - time.0);
+        log.roll_call(call);
         log.checkpoint(time, wall_ns, &totals).map_err(Error::Write)
     }
 }

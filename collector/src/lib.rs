@@ -5,13 +5,17 @@ mod capture;
 mod digests;
 mod error;
 mod host;
+mod lanes;
 mod ledger;
 mod options;
+mod priority;
 mod probes;
 mod pump;
+mod sink;
 mod snapshot;
 mod supervisor;
 mod sweeper;
+mod throttle;
 
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 mod skeleton {
@@ -22,4 +26,5 @@ pub use agent::{Outcome, Progress, Recorder};
 pub use capture::Capture;
 pub use error::Error;
 pub use host::{Kernel, boot_id, host_name, now};
-pub use options::{Feature, Options, Rule, Scope};
+pub use options::{Feature, Options, Overload, Rule, Scope};
+pub use priority::Weight;

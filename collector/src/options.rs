@@ -3,6 +3,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use backtrail_event::seal::PublicKey;
+
+use crate::Weight;
+
 /// Something that newer kernels offer, and that the collector can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
@@ -96,6 +100,16 @@ impl FromStr for Rule {
     }
 }
 
+/// What happens to those who flood the ring.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Overload {
+    /// Record their flows as intervals, and then drop their records, with a gap
+    #[default]
+    Shed,
+    /// Pause them until the ring has room
+    Throttle,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub scope: Scope,
@@ -117,6 +131,10 @@ pub struct Options {
     pub auto_units: Vec<OsString>,
     /// Rounded up to a power of two.
     pub ring_bytes: u32,
+    pub on_overload: Overload,
+    /// Those that differ from the usual.
+    pub weights: Vec<Weight>,
+    pub seal_to: Option<PublicKey>,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
     /// Features to do without even if the kernel has them.
@@ -148,6 +166,9 @@ impl Default for Options {
             auto_units: Vec::new(),
             broken_rules: Vec::new(),
             ring_bytes: 16 << 20,
+            on_overload: Overload::default(),
+            weights: Vec::new(),
+            seal_to: None,
             wait_for_descendants: true,
             without: Vec::new(),
         }

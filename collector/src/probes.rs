@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, ptr};
 
+use backtrail_event::seal::{PublicKey, RollCall, Seal, Sealer};
 use backtrail_event::{BootNs, Loss, Reason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
@@ -13,12 +14,16 @@ use libbpf_rs::{
 };
 
 use crate::host::{self, Kernel};
+use crate::lanes::Lanes;
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
-use crate::{Error, Feature, Options, Scope};
+use crate::throttle::Paused;
+use crate::{Error, Feature, Options, Scope, Weight};
 
 const LANES_PER_CPU: u32 = 4;
 const FACTS_PER_STATE: u32 = 8;
 const HELD_REGIONS: u32 = 64;
+/// Held files can all be released at once, and then take less than a third of so much each.
+const RING_BYTES_PER_HELD_FILE: u32 = 2048;
 const MAX_PROGRAM_NAME: usize = 64;
 const FLUSH_FOUND_RECORDS: u32 = 1;
 const FLUSH_LEFT_RECORDS: u32 = 2;
@@ -29,6 +34,7 @@ pub type Storage = MaybeUninit<OpenObject>;
 pub struct Probes<'a> {
     skeleton: CollectorSkel<'a>,
     variables: *mut types::bss,
+    pub paused: Paused,
 }
 
 pub struct Flush {
@@ -68,11 +74,13 @@ impl<'a> Probes<'a> {
         let has_witnesses = kernel.has(Feature::Witnesses);
         // Without witnesses, no file would be seen to be deleted.
         let holds = options.reduce && has_witnesses && !options.hold.is_zero();
-        let held_files = options.held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
+        let held_files = options.held_files.min(ring_bytes / RING_BYTES_PER_HELD_FILE);
+        let held_files = held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
         let held_files = if holds { held_files.next_power_of_two() } else { 1 };
         open.maps.held_keys.set_max_entries(held_files)?;
         open.maps.held_files.set_max_entries(held_files)?;
         open.maps.guessed_programs.set_max_entries(options.auto_units.len().max(1) as u32)?;
+        open.progs.try_mac.set_autoload(false);
         open.progs.on_ctime_set.set_autoload(has_witnesses);
         open.progs.on_ctime_swapped.set_autoload(has_witnesses);
         open.progs.on_ctime_kept.set_autoload(has_witnesses);
@@ -121,6 +129,8 @@ impl<'a> Probes<'a> {
         settings.broken_rules =
             options.broken_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
         settings.cpus = cpus;
+        settings.seals = options.seal_to.is_some();
+        settings.weights = Weight::table(&options.weights);
         settings.ring_bytes = ring_bytes.into();
 
         let mut skeleton = open.load().map_err(explain)?;
@@ -133,7 +143,17 @@ impl<'a> Probes<'a> {
         }
         skeleton.attach().map_err(explain)?;
         let variables = skeleton.maps.bss_data.take().expect("the programs have variables");
-        Ok(Self { variables: ptr::from_mut(variables), skeleton })
+        let paused = Paused(
+            skeleton.maps.data_paused_data.take().expect("the programs have that table").into(),
+        );
+        Ok(Self { variables: ptr::from_mut(variables), paused, skeleton })
+    }
+
+    /// Gives the lanes their first keys. Nothing must be in scope yet.
+    pub fn seal(&self, to: &PublicKey) -> Result<(Seal, Sealer), Error> {
+        let count = self.skeleton.maps.lanes.max_entries() as u16;
+        let mut lanes = Lanes::map(&self.skeleton.maps.lanes, count)?;
+        Ok(Seal::begin(to, count, |index, chain| lanes.install(index, chain))?)
     }
 
     pub fn ring(&self) -> &dyn MapCore {
@@ -178,8 +198,14 @@ impl<'a> Probes<'a> {
     }
 
     /// Sends what the lanes hold to the ring.
-    pub fn flush(&self) -> Result<Flush, Error> {
-        let bits = self.skeleton.progs.flush.test_run(ProgramInput::default())?.return_value;
+    pub fn flush(&self, call: Option<RollCall>) -> Result<Flush, Error> {
+        let mut arguments =
+            call.map_or([0; 2], |call| [call.label() as u64, call.time.0]).map(u64::to_ne_bytes);
+        let input = ProgramInput {
+            context_in: Some(arguments.as_flattened_mut()),
+            ..ProgramInput::default()
+        };
+        let bits = self.skeleton.progs.flush.test_run(input)?.return_value;
         Ok(Flush {
             found_records: bits & FLUSH_FOUND_RECORDS != 0,
             left_records: bits & FLUSH_LEFT_RECORDS != 0,
@@ -205,6 +231,22 @@ impl<'a> Probes<'a> {
 
     pub fn disarm_flush(&self) {
         self.flush_is_armed().store(0, Ordering::SeqCst);
+    }
+
+    /// Clears the flooders' accounts. Returns whether any have been paused since the last time.
+    pub fn note_drain(&self) -> bool {
+        // SAFETY: as above.
+        let [drains, has_paused] = unsafe {
+            [&raw mut (*self.variables).drains, &raw mut (*self.variables).has_paused]
+                .map(|it| AtomicU32::from_ptr(it))
+        };
+        drains.fetch_add(1, Ordering::Relaxed);
+        has_paused.swap(0, Ordering::SeqCst) != 0
+    }
+
+    pub fn critical_events(&self) -> u64 {
+        // SAFETY: as above.
+        unsafe { (&raw const (*self.variables).critical_events).read_volatile() }
     }
 
     pub fn live_threads(&self) -> u64 {
@@ -251,7 +293,7 @@ impl<'a> Probes<'a> {
             (reason.name().to_owned(), sum(offset))
         });
         let syscalls = sum(offset_of!(types::counters, syscalls));
-        Ok(Totals { syscalls, agent_cpu_ns: 0, suppressed: suppressed.collect() })
+        Ok(Totals { syscalls, suppressed: suppressed.collect(), ..Totals::default() })
     }
 
     fn variables(&self) -> types::bss {

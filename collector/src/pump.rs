@@ -7,17 +7,19 @@ use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use backtrail_event::{BootNs, LogWriter};
+use backtrail_event::BootNs;
+use backtrail_event::seal::RollCall;
 use libbpf_rs::RingBuffer;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::digests::{DIGEST_LANE, Digests};
 use crate::ledger::Ledger;
-use crate::probes::Probes;
+use crate::probes::{Flush, Probes};
+use crate::sink::Sink;
 use crate::snapshot::Snapshots;
 use crate::supervisor::Supervisor;
 use crate::sweeper::Sweeper;
+use crate::throttle::Throttle;
 use crate::{Error, Progress, host};
 
 /// The longest that a record waits in a CPU's buffer.
@@ -29,33 +31,11 @@ const SETTLE_NS: u64 = 1_250_000_000;
 /// A flush can only be held up by a full ring, which we empty, or by an append in progress.
 const MAX_FLUSH_ATTEMPTS: u32 = 1000;
 /// Bounds one turn at the ring, so that a flood cannot keep us from signals and timers.
-const MAX_FRAMES_AT_ONCE: usize = 4096;
+const MAX_BATCHES_AT_ONCE: usize = 256;
+/// An urgent frame waits for no more than these.
+const FRAMES_IN_BATCH: usize = 16;
 /// How long descendants may outlive the command before the user is told why we wait.
 const PATIENCE: Duration = Duration::from_millis(500);
-
-pub struct Sink<W> {
-    pub log: LogWriter<W>,
-    pub digests: Digests,
-    pub error: Option<io::Error>,
-}
-
-impl<W: Write> Sink<W> {
-    /// Takes a `struct frame_head` and its records.
-    pub fn take(&mut self, entry: &[u8]) -> i32 {
-        let Some(([sequence @ .., lane_low, lane_high, _, _, _, _, _, _], records)) =
-            entry.split_first_chunk::<16>()
-        else {
-            return 0;
-        };
-        let lane = u16::from_le_bytes([*lane_low, *lane_high]);
-        if lane == DIGEST_LANE {
-            self.digests.request(entry);
-        } else if self.error.is_none() {
-            self.error = self.log.frame(lane, u64::from_le_bytes(*sequence), records).err();
-        }
-        0
-    }
-}
 
 pub struct Pump<'a, W> {
     pub probes: &'a Probes<'a>,
@@ -64,15 +44,13 @@ pub struct Pump<'a, W> {
     pub ledger: Ledger,
     pub sweeper: Sweeper,
     pub snapshots: Snapshots,
+    pub throttle: Option<Throttle>,
+    pub report: &'a mut dyn FnMut(Progress<'_>),
 }
 
 impl<W: Write> Pump<'_, W> {
     /// Returns the command's status, and how many threads outlive the recording.
-    pub fn run(
-        &mut self,
-        supervisor: &mut Supervisor<'_>,
-        report: &mut impl FnMut(Progress<'_>),
-    ) -> Result<(ExitStatus, u64), Error> {
+    pub fn run(&mut self, supervisor: &mut Supervisor<'_>) -> Result<(ExitStatus, u64), Error> {
         let (mut flush_at, mut tell_at, mut has_told) = (None::<Instant>, None, false);
         let mut last_active = host::now();
         loop {
@@ -91,17 +69,22 @@ impl<W: Write> Pump<'_, W> {
                 .min();
             if self.sleep(supervisor, wake_at)? {
                 supervisor.handle_signals()?;
+                if self.throttle.as_mut().is_some_and(Throttle::has_lost_warden) {
+                    (self.report)(Progress::Warning(
+                        "the flood warden has been killed, so floods are shed from now on",
+                    ));
+                }
             }
             let now = Instant::now();
             let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= now);
             if let Some(status) = supervisor.status() {
                 let live_threads = self.probes.live_threads();
                 if live_threads == 0 || is_due(supervisor.deadline()) {
-                    report(Progress::Ending);
+                    (self.report)(Progress::Ending);
                     return self.finish().map(|()| (status, live_threads));
                 }
                 if is_due(tell_at) {
-                    report(Progress::WaitingFor(live_threads));
+                    (self.report)(Progress::WaitingFor(live_threads));
                     (tell_at, has_told) = (None, true);
                 } else if !has_told {
                     tell_at.get_or_insert(now + PATIENCE);
@@ -123,7 +106,8 @@ impl<W: Write> Pump<'_, W> {
     /// Describes the processes that have come into scope since the last time.
     pub fn snapshot(&mut self) -> Result<(), Error> {
         let mut snapshots = std::mem::take(&mut self.snapshots);
-        let older = snapshots.take(self.probes, || self.drain().map(drop))?;
+        let probes = self.probes;
+        let older = snapshots.take(probes, || self.drain().map(drop))?;
         self.snapshots = snapshots;
         let log = &mut self.sink.borrow_mut().log;
         older.iter().try_for_each(|process| process.add_arguments(log)).map_err(Error::Write)
@@ -145,53 +129,94 @@ impl<W: Write> Pump<'_, W> {
     /// The timer stays armed while there are records, so a busy host rings no doorbell. Once it is
     /// disarmed, a record is either found by the second flush or rings.
     fn on_timer(&mut self) -> Result<(), Error> {
-        let (time, released_until) = (host::now(), self.sweeper.released_until);
-        let mut flush = self.probes.flush()?;
+        let is_due = host::now().0 - self.ledger.written.0 >= CHECKPOINT_EVERY_NS;
+        let call =
+            is_due.then_some(RollCall { time: self.sweeper.released_until, is_final: false });
+        let mut flush = self.flush(call)?;
         let is_idle = !flush.found_records && !flush.left_records;
         if is_idle {
             self.probes.disarm_flush();
-            flush = self.probes.flush()?;
+            flush = self.flush(call)?;
             if flush.left_records {
                 self.probes.flush_is_armed().store(1, Ordering::SeqCst);
             }
         }
         let is_all_logged = self.drain()? && !flush.left_records;
-        if is_all_logged && time.0 - self.ledger.written.0 >= CHECKPOINT_EVERY_NS {
-            self.checkpoint(released_until)?;
+        if let Some(call) = call.filter(|_| is_all_logged) {
+            self.checkpoint(call)?;
         }
-        self.sink.borrow_mut().log.flush().map_err(Error::Write)
+        self.write()
+    }
+
+    /// Answers to an earlier call may still be in the ring. Each lane's new one comes after those.
+    fn flush(&self, call: Option<RollCall>) -> Result<Flush, Error> {
+        self.sink.borrow_mut().roll_call = call;
+        self.probes.flush(call)
     }
 
     fn finish(&mut self) -> Result<(), Error> {
+        self.throttle = None;
         if self.snapshots.is_behind(self.probes) {
             self.snapshot()?;
         }
-        let time = host::now();
+        // A final answer is kept for good, so no earlier one may pass for it.
+        self.sink.borrow_mut().roll_call = None;
+        for _ in 0..MAX_FLUSH_ATTEMPTS {
+            if self.drain()? {
+                break;
+            }
+        }
+        let call = RollCall { time: host::now(), is_final: true };
         self.probes.sweep(BootNs(u64::MAX))?;
         for _ in 0..MAX_FLUSH_ATTEMPTS {
-            let flush = self.probes.flush()?;
+            let flush = self.flush(Some(call))?;
             if self.drain()? && !flush.left_records {
                 break;
             }
             std::thread::yield_now();
         }
+        self.write()?;
         self.sink.borrow_mut().digests.wait();
-        self.checkpoint(time)
+        self.checkpoint(call)
     }
 
-    fn checkpoint(&mut self, time: BootNs) -> Result<(), Error> {
-        let Sink { log, digests, .. } = &mut *self.sink.borrow_mut();
+    fn checkpoint(&mut self, call: RollCall) -> Result<(), Error> {
+        let Sink { log, digests, windows, .. } = &mut *self.sink.borrow_mut();
         digests.add_finished(log).map_err(Error::Write)?;
-        self.ledger.checkpoint(time, self.probes, log)
+        self.ledger.checkpoint(call, *windows, self.probes, log)
+    }
+
+    fn write(&mut self) -> Result<(), Error> {
+        let (sink, look) =
+            (&mut *self.sink.borrow_mut(), || (host::now(), self.probes.critical_events()));
+        let was_urgent = sink.is_urgent;
+        sink.write(look).map_err(Error::Write)?;
+        if was_urgent {
+            (self.report)(Progress::Urgent);
+        }
+        Ok(())
     }
 
     /// True if the ring was emptied.
-    fn drain(&self) -> Result<bool, Error> {
-        let taken = self.ring.consume_raw_n(MAX_FRAMES_AT_ONCE);
-        if let Some(error) = self.sink.borrow_mut().error.take() {
-            return Err(Error::Write(error));
+    fn drain(&mut self) -> Result<bool, Error> {
+        let mut is_empty = false;
+        for _ in 0..MAX_BATCHES_AT_ONCE {
+            let taken = self.ring.consume_raw_n(FRAMES_IN_BATCH);
+            if let Some(error) = self.sink.borrow_mut().error.take() {
+                return Err(Error::Write(error));
+            }
+            if self.sink.borrow().is_urgent {
+                self.write()?;
+            }
+            is_empty = usize::try_from(taken).map_err(|_| io::Error::from_raw_os_error(-taken))?
+                < FRAMES_IN_BATCH;
+            if is_empty {
+                break;
+            }
         }
-        let taken = usize::try_from(taken).map_err(|_| io::Error::from_raw_os_error(-taken))?;
-        Ok(taken < MAX_FRAMES_AT_ONCE)
+        if self.probes.note_drain() {
+            self.throttle.iter().for_each(Throttle::wake_all);
+        }
+        Ok(is_empty)
     }
 }

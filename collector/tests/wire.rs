@@ -30,10 +30,13 @@ fn both_sides_have_the_same_numbers() {
     check("KIND_", Kind::from_number);
     check("CHANGE_", Change::from_number);
     check("LOSS_", Loss::from_number);
+    check("CLASS_", Class::from_number);
+    check("LABEL_", Label::from_number);
     check("ACT_", Act::from_number);
     check("MARK_", Mark::from_number);
     check("REASON_", Reason::from_number);
     let numbers = |prefix| Vec::from_iter(constants(prefix).iter().map(|(_, number)| *number));
+    assert_eq!(numbers("STARTS_"), [STARTS_EVENT]);
     assert_eq!(numbers("WITNESS_"), [WITNESS_WITH_PATH]);
     assert_eq!(numbers("UNIT_"), [UNIT_GUESSED as u8, 2, UNIT_SHIFT as u8]);
     assert_eq!(numbers("PATH_"), [PATH_CUT, PATH_UNLINKED, PATH_DETACHED, PATH_OWN_ROOT]);

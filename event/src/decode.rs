@@ -1,26 +1,52 @@
 //! From a frame's records to events.
 
 use crate::cursor::Cursor;
+use crate::seal::RollCall;
 use crate::wire::{
-    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, TAG_MASK, Tag,
-    WITNESS_WITH_PATH,
+    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK,
+    Tag, WITNESS_WITH_PATH,
 };
 use crate::{
     Act, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark, Name,
-    Path, Subject, Totals, Unit, What, Witness,
+    Path, Subject, Totals, Unit, What, Window, Witness,
 };
 
 /// Appends the events in one frame. False if some record makes no sense; those before it are kept.
 pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
+    decode_marked(records, events, &mut Marks::default())
+}
+
+/// What a frame has for its seal.
+#[derive(Default)]
+pub(crate) struct Marks {
+    /// Of each event.
+    pub starts: Vec<usize>,
+    /// With a bit for each lane that has answered, and the sum of their answers.
+    pub roll: Option<(RollCall, Vec<u8>, u128)>,
+}
+
+pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut Marks) -> bool {
+    marks.starts.clear();
+    marks.roll = None;
     let mut cursor = Cursor(records);
     let (mut time, mut producer, mut unit) = (BootNs(0), Key(0), None);
     let mut next = |cursor: &mut Cursor<'_>| {
-        let tag = Tag::from_number(cursor.byte()? & TAG_MASK)?;
+        let (start, first) = (records.len() - cursor.0.len(), cursor.byte()?);
+        if first & STARTS_EVENT != 0 || start == 0 {
+            marks.starts.push(start);
+        }
+        let tag = Tag::from_number(first & TAG_MASK)?;
         let step = cursor.int()?;
         time.0 = time.0.checked_add_signed((step >> 1) as i64 ^ -((step & 1) as i64))?;
         match tag {
             Tag::Producer => (producer, unit) = (cursor.key()?, None),
             Tag::Unit => unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
+            Tag::RollCall => {
+                let (call, lanes) =
+                    (RollCall { time, is_final: cursor.flag()? }, cursor.counted()?.to_vec());
+                marks.roll =
+                    Some((call, lanes, u128::from_le_bytes(cursor.take(16)?.try_into().ok()?)));
+            }
             Tag::Loss | Tag::User | Tag::Arguments | Tag::Digest | Tag::Checkpoint | Tag::End => {
                 events.push(Event {
                     time,
@@ -60,7 +86,8 @@ fn earlier(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
 // Fields are read in the order in which they are written here.
 fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
     Some(match tag {
-        Tag::Producer | Tag::Unit => return None,
+        Tag::Producer | Tag::Unit | Tag::RollCall => return None,
+        Tag::Flood => What::Flood { is_paused: c.flag()? },
         Tag::Image => What::Image(Box::new(Image {
             owner: c.owner()?,
             exe: c.any_key()?,
@@ -222,6 +249,14 @@ fn totals(c: &mut Cursor<'_>) -> Option<Totals> {
     for _ in 0..c.int()? {
         let reason = String::from_utf8(c.counted()?.to_vec()).ok()?;
         totals.suppressed.insert(reason, c.int()?);
+    }
+    for window in &mut totals.windows {
+        *window = Window {
+            events: c.int()?,
+            waiting: c.int()?,
+            waited_us: c.int()?,
+            longest_us: c.int()?,
+        };
     }
     Some(totals)
 }

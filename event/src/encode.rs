@@ -1,7 +1,8 @@
 //! The records that the agent writes itself. The BPF programs write all others.
 
+use crate::seal::RollCall;
 use crate::wire::Tag;
-use crate::{BootNs, Key, Loss, Totals};
+use crate::{BootNs, Key, Loss, Totals, Window};
 
 #[derive(Default)]
 pub(crate) struct Encoder {
@@ -54,6 +55,16 @@ impl Encoder {
             self.counted(reason.as_bytes());
             self.int(count);
         }
+        for Window { events, waiting, waited_us, longest_us } in totals.windows {
+            [events, waiting, waited_us, longest_us].into_iter().for_each(|value| self.int(value));
+        }
+    }
+
+    pub fn roll_call(&mut self, call: RollCall, (lanes, sum): (Vec<u8>, u128)) {
+        self.head(Tag::RollCall, call.time);
+        self.bytes.push(call.is_final.into());
+        self.counted(&lanes);
+        self.bytes.extend(sum.to_le_bytes());
     }
 
     pub fn end(&mut self, time: BootNs, frames: u64, live_threads: u64) {

@@ -1,7 +1,9 @@
 //! A frame: marker (4 bytes), checksum (u32), payload length (u32), lane (u16), flags (u16),
-//! sequence number (u64), payload. The checksum covers all that follows it.
+//! sequence number (u64), payload. The checksum covers all that follows it. A sealed payload ends with
+//! its tag.
 
 use crate::cursor::Cursor;
+use crate::seal::{Chain, TAG_BYTES};
 
 pub(crate) const MARKER: [u8; 4] = [0xb7, 0x1f, 0xa3, 0x5e];
 pub(crate) const HEAD_LEN: usize = 24;
@@ -9,12 +11,17 @@ pub(crate) const HEAD_LEN: usize = 24;
 pub(crate) const MAX_PAYLOAD_LEN: usize = 1 << 17;
 pub(crate) const AGENT_LANE: u16 = u16::MAX;
 pub(crate) const COMPRESSED: u16 = 1;
+const SEALED: u16 = 2;
+/// Its payload is no records, but the state of the seal after frames that have been left out.
+pub(crate) const RESUMES: u16 = 4;
+const CHECKED_FROM: usize = 8;
 
 pub(crate) struct Frame<'a> {
     pub lane: u16,
     pub flags: u16,
     pub sequence: u64,
     pub payload: &'a [u8],
+    pub tag: Option<u128>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,17 +31,33 @@ pub(crate) enum NoFrame {
 }
 
 impl<'a> Frame<'a> {
-    pub fn append_to(&self, out: &mut Vec<u8>, seed: u32) {
-        let start = out.len();
+    pub fn len(&self) -> usize {
+        HEAD_LEN + self.payload.len() + self.tag.map_or(0, |_| TAG_BYTES)
+    }
+
+    /// What the agent's chain takes in of a frame's bytes. Its own frames get their tags from that.
+    pub fn covered(stored: &[u8], with_tag: bool) -> &[u8] {
+        &stored[CHECKED_FROM..stored.len() - if with_tag { 0 } else { TAG_BYTES }]
+    }
+
+    pub fn append_to(&self, out: &mut Vec<u8>, seed: u32, own: Option<&mut Chain>) {
+        let (start, flags) = (out.len(), self.flags | self.tag.map_or(0, |_| SEALED));
         out.extend(MARKER);
         out.extend([0; 4]);
-        out.extend((self.payload.len() as u32).to_le_bytes());
+        out.extend(((self.len() - HEAD_LEN) as u32).to_le_bytes());
         out.extend(self.lane.to_le_bytes());
-        out.extend(self.flags.to_le_bytes());
+        out.extend(flags.to_le_bytes());
         out.extend(self.sequence.to_le_bytes());
         out.extend(self.payload);
-        let checksum = crc32c::crc32c_append(seed, &out[start + 8..]);
-        out[start + 4..start + 8].copy_from_slice(&checksum.to_le_bytes());
+        out.extend(self.tag.iter().flat_map(|tag| tag.to_le_bytes()));
+        if let Some(own) = own {
+            own.sign(Self::covered(&out[start..], self.lane != AGENT_LANE));
+            if self.lane == AGENT_LANE {
+                *out.last_chunk_mut().expect("it has a tag") = own.close().to_le_bytes();
+            }
+        }
+        let checksum = crc32c::crc32c_append(seed, &out[start + CHECKED_FROM..]);
+        out[start + 4..start + CHECKED_FROM].copy_from_slice(&checksum.to_le_bytes());
     }
 
     /// The frame at the start of `bytes`.
@@ -50,9 +73,23 @@ impl<'a> Frame<'a> {
             return Err(NoFrame::Invalid);
         }
         let payload = cursor.take(len).ok_or(NoFrame::Incomplete)?;
-        if checksum != crc32c::crc32c_append(seed, &bytes[8..HEAD_LEN + len]) {
+        if checksum != crc32c::crc32c_append(seed, &bytes[CHECKED_FROM..HEAD_LEN + len]) {
             return Err(NoFrame::Invalid);
         }
-        Ok(Self { lane: (shape >> 32) as u16, flags: (shape >> 48) as u16, sequence, payload })
+        let (lane, flags) = ((shape >> 32) as u16, (shape >> 48) as u16);
+        let (payload, tag) = match payload.split_last_chunk() {
+            _ if flags & SEALED == 0 => (payload, None),
+            Some((payload, &tag)) => (payload, Some(u128::from_le_bytes(tag))),
+            None => return Err(NoFrame::Invalid),
+        };
+        Ok(Self { lane, flags: flags & !SEALED, sequence, payload, tag })
+    }
+
+    /// Whether `bytes`, which seem to be cut short, are a whole frame whose length has been changed.
+    pub fn has_wrong_length(bytes: &[u8], seed: u32) -> bool {
+        let Some(len) = bytes.len().checked_sub(HEAD_LEN) else { return false };
+        let mended =
+            [&bytes[..CHECKED_FROM], &(len as u32).to_le_bytes(), &bytes[CHECKED_FROM + 4..]];
+        Frame::parse(&mended.concat(), seed).is_ok()
     }
 }

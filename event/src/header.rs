@@ -3,11 +3,13 @@
 use std::io::Read;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::Error;
+use crate::seal::Seal;
 
 const SIGNATURE: &[u8; 8] = b"\x89BTL\r\n\x1a\n";
-const VERSION: u16 = 2;
+const VERSION: u16 = 3;
 const FIXED_LEN: usize = 14;
 const MAX_JSON_LEN: usize = 1 << 20;
 
@@ -29,12 +31,27 @@ pub struct Header {
     pub window_ns: u64,
     /// What this collector, on this kernel, does not see.
     pub blind_spots: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+    /// The SHA-256 of the bytes that it was read from.
+    #[serde(skip)]
+    pub digest: [u8; 32],
 }
 
 impl Header {
     /// What to add to the boot clock to get the wall clock.
     pub fn clock_offset_ns(&self) -> i128 {
         i128::from(self.wall_ns) - i128::from(self.boot_ns)
+    }
+
+    /// Of a sealed log that has been read. Nobody can seal another history that has the same.
+    pub fn fingerprint(&self) -> Option<String> {
+        self.seal.as_ref().map(|_| hex::encode(&self.digest[..16]))
+    }
+
+    /// As a reader will have it.
+    pub fn with_digest(self) -> std::io::Result<Self> {
+        Ok(Self { digest: Sha256::digest(self.to_bytes()?).into(), ..self })
     }
 
     pub fn may_start_with(bytes: &[u8]) -> bool {
@@ -80,7 +97,7 @@ impl Header {
         }
         let header =
             serde_json::from_slice(&covered[FIXED_LEN..]).map_err(|_| Error::HeaderCorrupt)?;
-        Ok((header, bytes.len()))
+        Ok((Self { digest: Sha256::digest(&bytes).into(), ..header }, bytes.len()))
     }
 
     /// Starts each frame's checksum, so that a frame fits no other log. Recorded text that looks

@@ -10,6 +10,7 @@ mod model;
 mod order;
 mod reader;
 mod scanner;
+pub mod seal;
 mod summary;
 pub mod wire;
 mod writer;

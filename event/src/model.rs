@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::Hint;
-pub use crate::wire::{Act, Change, Kind, Loss, Mark, Reason};
+pub use crate::wire::{Act, Change, Class, Kind, Loss, Mark, Reason};
 use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
 /// Nanoseconds on the host's boot clock, which never steps.
@@ -205,6 +205,10 @@ pub enum What {
     },
     Act(Box<Deed>),
     Hint(Box<Hint>),
+    /// The producer, or a tree that it is part of, is over its share of a ring that is filling up.
+    Flood {
+        is_paused: bool,
+    },
 
     Loss {
         until: BootNs,
@@ -371,4 +375,16 @@ pub struct Totals {
     pub agent_cpu_ns: u64,
     /// Events that were dropped on purpose, by reason.
     pub suppressed: BTreeMap<String, u64>,
+    /// That of all events, and that of the critical ones.
+    pub windows: [Window; 2],
+}
+
+/// How long events were out of the log's reach, where root could have stopped them. The sums are over the
+/// events, each with how many of its kind were waiting when it was written, itself included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub events: u64,
+    pub waiting: u64,
+    pub waited_us: u64,
+    pub longest_us: u64,
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use crate::seal::{SecretKey, Verdict};
 use crate::{Error, Event, Header, Scanner, Summary};
 
 const READ_LEN: usize = 1 << 16;
@@ -41,6 +42,14 @@ impl<R: Read> LogReader<R> {
             }
         }
         Ok(true)
+    }
+
+    /// Reads the whole log.
+    pub fn verify(mut self, key: &SecretKey) -> io::Result<(Verdict, Summary)> {
+        self.scanner.verify(&self.header, key, true);
+        let mut events = Vec::new();
+        while self.next_frame(&mut events)? {}
+        Ok((self.scanner.verdict().cloned().unwrap_or_default(), self.scanner.close().clone()))
     }
 
     /// Reads past whatever frames are left.

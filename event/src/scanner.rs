@@ -6,8 +6,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use zstd::bulk::Decompressor;
 
-use crate::frame::{COMPRESSED, Frame, HEAD_LEN, MARKER, MAX_PAYLOAD_LEN, NoFrame};
-use crate::{Event, Header, Summary, decode};
+use crate::decode::{Marks, decode_marked};
+use crate::frame::{AGENT_LANE, COMPRESSED, Frame, MARKER, MAX_PAYLOAD_LEN, NoFrame, RESUMES};
+use crate::seal::{SecretKey, Verdict, Verifier};
+use crate::{Event, Header, Summary};
+
+const UNFINISHED: &str = "an unfinished frame";
 
 thread_local! {
     /// A server has a scanner for each of its hosts, and this is many times the size of one.
@@ -24,14 +28,59 @@ pub struct Scanner {
     is_ended: bool,
     next_sequences: BTreeMap<u16, u64>,
     summary: Summary,
+    verifier: Option<Verifier>,
+    /// Only with this are resumptions followed.
+    #[serde(skip)]
+    key: Option<SecretKey>,
+    #[serde(skip)]
+    marks: Marks,
 }
 
 impl Scanner {
     /// For what follows a header of `len` bytes.
     pub fn new(header: &Header, len: usize) -> Self {
         let (seed, summary) = (header.checksum_seed(), Summary::new(header, len as u64));
-        let (buffer, used, is_ended, next_sequences) = Default::default();
-        Self { seed, buffer, used, is_ended, next_sequences, summary }
+        let (buffer, used, is_ended, next_sequences, verifier, key, marks) = Default::default();
+        Self { seed, buffer, used, is_ended, next_sequences, summary, verifier, key, marks }
+    }
+
+    /// Has it check the seal, from the first frame on. Frames that fail are read all the same.
+    pub fn verify(&mut self, header: &Header, key: &SecretKey, may_resume: bool) {
+        (self.verifier, self.key) =
+            (Some(Verifier::new(header, key)), may_resume.then(|| key.clone()));
+    }
+
+    /// On the frames so far.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.verifier.as_ref().map(|verifier| &verifier.verdict)
+    }
+
+    /// What it has been fed, and has yet to read.
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer[self.used..]
+    }
+
+    /// A frame that can stand for all that has been read, so that the rest can be verified without that.
+    pub fn resumption(&self, key: &SecretKey) -> Vec<u8> {
+        let (state, mut bytes) =
+            (self.verifier.as_ref().and_then(|it| it.resumption(key)), Vec::new());
+        if let Some(payload) = state.as_deref().filter(|state| state.len() <= MAX_PAYLOAD_LEN) {
+            Frame { lane: AGENT_LANE, flags: RESUMES, sequence: 0, payload, tag: None }
+                .append_to(&mut bytes, self.seed, None);
+        }
+        bytes
+    }
+
+    fn fail(&mut self, why: &'static str) {
+        self.verifier.iter_mut().for_each(|verifier| verifier.fail(self.summary.bytes, why));
+    }
+
+    fn skip(&mut self, len: usize, why: &'static str) {
+        if why != UNFINISHED || self.verdict().is_some_and(|verdict| verdict.has_end) {
+            self.fail(why);
+        }
+        self.summary.skip(len, why);
+        self.used += len;
     }
 
     /// No bytes are the end of the input.
@@ -63,33 +112,55 @@ impl Scanner {
                 Ok(frame) => frame,
                 Err(NoFrame::Incomplete) if !self.is_ended => return false,
                 Err(reason) => {
-                    let len = memchr::memchr(MARKER[0], &bytes[1..]).map_or(bytes.len(), |i| i + 1);
                     let is_cut = reason == NoFrame::Incomplete;
-                    self.summary
-                        .skip(len, if is_cut { "an unfinished frame" } else { "corrupt data" });
-                    self.used += len;
+                    let len = match is_cut {
+                        true => memchr::memmem::find(&bytes[1..], &MARKER),
+                        false => memchr::memchr(MARKER[0], &bytes[1..]),
+                    };
+                    let is_cut =
+                        is_cut && len.is_none() && !Frame::has_wrong_length(bytes, self.seed);
+                    let len = len.map_or(bytes.len(), |at| at + 1);
+                    self.skip(len, if is_cut { UNFINISHED } else { "corrupt data" });
                     continue;
                 }
             };
-            let len = HEAD_LEN + frame.payload.len();
-            self.used += len;
+            let (len, verifier) = (frame.len(), self.verifier.as_mut());
+            if frame.flags == RESUMES {
+                let resumed = verifier.map(|it| it.resume(frame.payload, self.key.as_ref()));
+                resumed.and_then(Result::err).into_iter().for_each(|why| self.fail(why));
+                self.summary.note_missing_frames();
+                self.summary.bytes += len as u64;
+                self.used += len;
+                continue;
+            }
             let expected = self.next_sequences.entry(frame.lane).or_default();
             if frame.sequence < *expected {
-                self.summary.skip(len, "a frame that is repeated or out of order");
+                self.skip(len, "a frame that is repeated or out of order");
                 continue;
             }
             if frame.sequence > *expected {
                 self.summary.note_missing_frames();
             }
             *expected = frame.sequence.saturating_add(1);
-            match records(&frame, events) {
-                Some(record_bytes) => {
-                    self.summary.record_bytes += record_bytes as u64;
-                    self.summary.add_frame(len, events);
-                    return true;
-                }
-                None => self.summary.skip(len, "a frame whose records this release cannot read"),
-            }
+            let marks = &mut self.marks;
+            let read = with_records(&frame, |records| {
+                decode_marked(records, events, marks).then(|| {
+                    (
+                        records.len(),
+                        verifier
+                            .map(|it| it.check(&frame, &bytes[..len], records, (marks, events))),
+                    )
+                })
+            });
+            let Some((record_bytes, checked)) = read else {
+                self.skip(len, "a frame whose records this release cannot read");
+                continue;
+            };
+            checked.and_then(Result::err).into_iter().for_each(|why| self.fail(why));
+            self.used += len;
+            self.summary.record_bytes += record_bytes as u64;
+            self.summary.add_frame(len, events);
+            return true;
         }
     }
 
@@ -100,13 +171,12 @@ impl Scanner {
     }
 }
 
-/// Returns how many bytes they took.
-fn records(frame: &Frame<'_>, events: &mut Vec<Event>) -> Option<usize> {
+fn with_records<T>(frame: &Frame<'_>, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     match frame.flags {
-        0 => decode(frame.payload, events).then_some(frame.payload.len()),
+        0 => read(frame.payload),
         COMPRESSED => INFLATER.with_borrow_mut(|(decompressor, out)| {
-            let len = decompressor.decompress_to_buffer(frame.payload, out).ok()?;
-            decode(out, events).then_some(len)
+            decompressor.decompress_to_buffer(frame.payload, out).ok()?;
+            read(out)
         }),
         _ => None,
     }

@@ -63,11 +63,13 @@ numbered! {
         CopyUp = 38,
         Older = 39,
         HadOpen = 40,
+        Flood = 41,
         User = 56,
         Checkpoint = 57,
         End = 58,
         Arguments = 59,
         Digest = 60,
+        RollCall = 61,
     }
 }
 
@@ -144,6 +146,38 @@ numbered! {
         Skipped = 4,
         /// A process made asynchronous requests whose files could not be told.
         Unfollowed = 5,
+        /// Only a flooder's.
+        Shed = 6,
+    }
+}
+
+numbered! {
+    /// Each has a weight, which says how soon its events must leave the kernel.
+    Class {
+        Data = 0,
+        File = 1,
+        Process = 2,
+        Network = 3,
+        Exec = 4,
+        Privilege = 5,
+        Ptrace = 6,
+        Signal = 7,
+        Kernel = 8,
+        /// What the collector itself has found.
+        Notice = 9,
+    }
+}
+
+numbered! {
+    /// What is derived from a state of the seal. The last two are derived from its root.
+    Label {
+        State = 0,
+        Key = 1,
+        Mask = 2,
+        Present = 3,
+        Final = 4,
+        Lane = 5,
+        Resumption = 6,
     }
 }
 
@@ -191,6 +225,9 @@ impl Loss {
             Self::RingFull => {
                 "records were lost because the recorder fell behind, or its spool was full"
             }
+            Self::Shed => {
+                "records of processes that flooded the recorder were dropped, and no others"
+            }
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
             Self::Skipped => "the kernel skipped probes that were already running on their CPU",
@@ -201,8 +238,9 @@ impl Loss {
     }
 }
 
-/// The upper two bits are the record's priority class.
 pub(crate) const TAG_MASK: u8 = 0x3f;
+/// In a sealed log, set in the first byte of each event.
+pub const STARTS_EVENT: u8 = 128;
 
 pub const PATH_CUT: u8 = 1;
 pub const PATH_UNLINKED: u8 = 2;

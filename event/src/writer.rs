@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use crate::encode::Encoder;
 use crate::frame::{AGENT_LANE, COMPRESSED, Frame};
+use crate::seal::{RollCall, Sealer, TAG_BYTES};
 use crate::{BootNs, Header, Key, Loss, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
@@ -21,11 +22,18 @@ pub struct LogWriter<W> {
     own_sequence: u64,
     frames: u64,
     has_checkpoint: bool,
+    sealer: Option<Sealer>,
 }
 
 impl<W: Write> LogWriter<W> {
-    pub fn new(mut output: W, header: &Header) -> io::Result<Self> {
+    pub fn new(output: W, header: &Header) -> io::Result<Self> {
+        Self::sealed(output, header, None)
+    }
+
+    /// With a sealer, the header must have its digest.
+    pub fn sealed(mut output: W, header: &Header, mut sealer: Option<Sealer>) -> io::Result<Self> {
         output.write_all(&header.to_bytes()?)?;
+        sealer.iter_mut().for_each(|sealer| sealer.chain.sign(&header.digest));
         Ok(Self {
             output,
             unwritten: Vec::new(),
@@ -35,11 +43,19 @@ impl<W: Write> LogWriter<W> {
             own_sequence: 0,
             frames: 0,
             has_checkpoint: false,
+            sealer,
         })
     }
 
-    /// Adds a frame of records that are already encoded.
-    pub fn frame(&mut self, lane: u16, sequence: u64, records: &[u8]) -> io::Result<()> {
+    /// Adds a frame of records that are already encoded. In a sealed log, their tag follows them.
+    pub fn frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) -> io::Result<()> {
+        if self.sealer.as_mut().is_some_and(|sealer| !sealer.admit(lane)) {
+            return Ok(());
+        }
+        let (records, tag) = match bytes.split_last_chunk().filter(|_| self.sealer.is_some()) {
+            Some((records, &tag)) => (records, Some(u128::from_le_bytes(tag))),
+            None => (bytes, None),
+        };
         let compressed = match records.len() {
             ..MIN_COMPRESSED_LEN => None,
             len => Some(self.compressor.compress(records)?).filter(|bytes| bytes.len() < len),
@@ -48,9 +64,24 @@ impl<W: Write> LogWriter<W> {
             Some(bytes) => (COMPRESSED, bytes.as_slice()),
             None => (0, records),
         };
-        Frame { lane, flags, sequence, payload }.append_to(&mut self.unwritten, self.seed);
+        let own = self.sealer.as_mut().map(|sealer| &mut *sealer.chain);
+        Frame { lane, flags, sequence, payload, tag }.append_to(
+            &mut self.unwritten,
+            self.seed,
+            own,
+        );
         self.frames += 1;
         if self.unwritten.len() > MAX_UNWRITTEN_LEN { self.flush() } else { Ok(()) }
+    }
+
+    /// Takes what a lane says to a roll call. After a final one, that lane's frames are left out.
+    pub fn answer(&mut self, lane: u16, call: RollCall, answer: u128) {
+        self.sealer.iter_mut().for_each(|sealer| sealer.answer(lane, call, answer));
+    }
+
+    /// Must come right before the checkpoint of the same time.
+    pub fn roll_call(&mut self, call: RollCall) {
+        self.sealer.iter().for_each(|sealer| self.own_records.roll_call(call, sealer.roll(call)));
     }
 
     /// Goes out with the next checkpoint.
@@ -116,7 +147,8 @@ impl<W: Write> LogWriter<W> {
     }
 
     fn own_frame(&mut self) -> io::Result<()> {
-        let records = self.own_records.take();
+        let mut records = self.own_records.take();
+        records.extend(self.sealer.iter().flat_map(|_| [0; TAG_BYTES]));
         self.own_sequence += 1;
         self.frame(AGENT_LANE, self.own_sequence - 1, &records)
     }

@@ -23,6 +23,6 @@ pub use error::{Error, Result};
 pub use fact::{Context, Deed, Description, Detail, Fact, Program, UNNUMBERED};
 pub use keep::Hold;
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
-pub use source::{Gap, Skew, Source};
-pub use store::{Batch, Chunk, Graph, Mail};
+pub use source::{Gap, Notice, NoticeKind, Seal, SealState, Skew, Source};
+pub use store::{Batch, Chunk, Graph, Mail, Original};
 pub use time::{Span, Time, parse_duration};

@@ -1,8 +1,10 @@
 //! What each imported log covers, and what it lacks. Stored as JSON.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Span, Time};
 
@@ -30,6 +32,55 @@ pub struct Source {
     pub skew: Option<Skew>,
     #[serde(default)]
     pub addresses: Vec<IpAddr>,
+    #[serde(default)]
+    pub seal: Option<Seal>,
+    #[serde(default)]
+    pub notices: Arc<Vec<Notice>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    pub fingerprint: String,
+    pub state: SealState,
+    pub verified_until: Option<Time>,
+    /// When a server first had it from an agent.
+    pub pinned: Option<Time>,
+}
+
+/// The best comes first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum SealState {
+    Verified,
+    /// It has a seal, and was read without the key.
+    Unchecked,
+    #[default]
+    Unsealed,
+    Failed,
+}
+
+impl SealState {
+    pub fn name(self) -> &'static str {
+        ["verified", "unchecked", "unsealed", "failed"][self as usize]
+    }
+}
+
+/// Something that a recording has found itself, and that someone should hear of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub time: Time,
+    pub text: String,
+    pub pid: Option<u32>,
+    pub exe: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NoticeKind {
+    Flood,
+    Breach,
 }
 
 /// How far a source's times have been ahead of the server's clock.

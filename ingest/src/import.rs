@@ -3,7 +3,7 @@
 use std::io::{BufRead, Read};
 
 use backtrail_event::{BootNs, Header, LogReader, Summary};
-use backtrail_graph::{Appender, Gap, Graph, Source, Span, Time};
+use backtrail_graph::{Appender, Gap, Graph, Seal, SealState, Source, Span, Time};
 
 use crate::resolve::{Origin, Resolver};
 use crate::run::Run;
@@ -148,6 +148,12 @@ pub(crate) fn unfinished_source(id: String, host: &str, header: &Header, start: 
         window_ns: header.window_ns,
         gaps: vec![Gap::open(start, UNFINISHED)],
         blind_spots: header.blind_spots.clone(),
+        seal: header.fingerprint().map(|fingerprint| Seal {
+            fingerprint,
+            state: SealState::Unchecked,
+            verified_until: None,
+            pinned: None,
+        }),
         ..Source::default()
     }
 }

@@ -1,9 +1,10 @@
 //! Takes one log's frames through the sorter and the resolver, and into slices.
 
 use std::io::Read;
+use std::sync::Arc;
 
-use backtrail_event::{BootNs, Event, LogReader, Sorter, Summary, What};
-use backtrail_graph::{Batch, Gap, Graph, Result, Source, Time};
+use backtrail_event::{BootNs, Event, LogReader, Loss, Sorter, Summary, What};
+use backtrail_graph::{Batch, Gap, Graph, Result, Source, Span, Time};
 
 use crate::resolve::{Origin, Resolver};
 use crate::{Error, Observer, Progress};
@@ -136,13 +137,26 @@ pub(crate) fn source_until(
     summary: &Summary,
     end: BootNs,
 ) -> Source {
-    let gaps = summary.holes.iter().map(|hole| Gap {
-        start: origin.time(hole.from),
-        end: hole.until.map(|until| origin.time(until)),
-        lost: hole.lost,
-        cause: hole.cause.to_owned(),
+    let gaps = summary.holes.iter().map(|hole| {
+        let (start, end, mut cause) = (
+            origin.time(hole.from),
+            hole.until.map(|until| origin.time(until)),
+            hole.cause.to_owned(),
+        );
+        if hole.cause == Loss::Shed.explain() {
+            let flooders = resolver.flooders(Span::new(start, end.unwrap_or(start)));
+            cause.extend(
+                (!flooders.is_empty())
+                    .then(|| format!("; those were such as {}", flooders.join(", "))),
+            );
+        }
+        Gap { start, end, lost: hole.lost, cause }
     });
-    let mut source = Source { gaps: gaps.collect(), ..first.clone() };
+    let mut source =
+        Source { gaps: gaps.collect(), notices: resolver.notices.clone(), ..first.clone() };
+    if !first.notices.is_empty() {
+        Arc::make_mut(&mut source.notices).extend(first.notices.iter().cloned());
+    }
     source.span.end = origin.time(end).max(source.span.start);
     source.blind_spots.extend(resolver.blind_spots());
     source

@@ -44,6 +44,8 @@ pub struct Hello {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Welcome {
     pub host: String,
+    /// The public key that the server verifies seals for.
+    pub seal_to: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

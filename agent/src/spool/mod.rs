@@ -26,6 +26,9 @@ const MAX_MEMORY_BYTES: u64 = 4 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// An upload goes with the first checkpoint after the first of these, and else after the second.
 const PACE: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(750)];
+/// Urgent records go at once, with up to so many uploads in a row. After those, one in so long.
+const URGENT_BURST: u32 = 20;
+const URGENT_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Spool {
     folder: PathBuf,
@@ -40,6 +43,9 @@ struct Inner {
     logs: VecDeque<Log>,
     next_number: u64,
     has_checkpoint: bool,
+    is_urgent: bool,
+    /// When a whole burst of urgent uploads is allowed again.
+    rested: Option<Instant>,
     is_ending: bool,
     is_closed: bool,
     /// These two have been told.
@@ -106,6 +112,12 @@ impl Spool {
         writer
     }
 
+    /// What has been written is to be sent at once.
+    pub fn press(&self) {
+        self.lock().is_urgent = true;
+        self.changed.notify_all();
+    }
+
     /// The writer waits for room no longer.
     pub fn hurry(&self) {
         self.lock().is_ending = true;
@@ -137,9 +149,19 @@ impl Spool {
                 || inner.unsent() >= (MAX_UPLOAD_BYTES as u64).min(self.capacity) / 2;
             let has_news = inner.logs.front().is_some_and(Log::has_news);
             let pace = if has_news { PACE[usize::from(!inner.has_checkpoint)] } else { patience };
-            match pace.checked_sub(last.elapsed()).filter(|_| !is_pressing && !inner.is_closed) {
-                Some(left) => inner = self.wait(inner, left),
-                None => {
+            let (now, mut left) = (Instant::now(), pace.saturating_sub(last.elapsed()));
+            let rested = inner.rested.unwrap_or(now).max(now);
+            if inner.is_urgent && has_news {
+                left = left.min((rested - now).saturating_sub(URGENT_BURST * URGENT_EVERY));
+            }
+            match left.is_zero() || is_pressing || inner.is_closed {
+                false => inner = self.wait(inner, left),
+                true => {
+                    if std::mem::take(&mut inner.is_urgent) {
+                        inner.rested = Some(
+                            (rested + URGENT_EVERY).min(now + (URGENT_BURST + 1) * URGENT_EVERY),
+                        );
+                    }
                     inner.has_checkpoint = false;
                     let piece = inner.logs.front_mut().filter(|_| has_news).map(Log::next_piece);
                     let later: u64 = inner.logs.iter().skip(1).map(|log| log.unsent().max(1)).sum();

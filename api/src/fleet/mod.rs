@@ -1,6 +1,7 @@
 //! The agents: who they are, and whether their hosts' records are coming.
 
 mod member;
+pub(crate) mod originals;
 pub(crate) mod routes;
 
 use std::collections::{BTreeMap, HashSet};
@@ -11,8 +12,8 @@ use axum::http::StatusCode;
 use backtrail_alerts::{Alert, Severity};
 use backtrail_catalog::{Agent, Role, Token};
 use backtrail_graph::Gap;
-use backtrail_ingest::intake::Intake;
-use backtrail_link::protocol::Enrolment;
+use backtrail_ingest::intake::{Intake, Sealing};
+use backtrail_link::protocol::{Enrolment, Welcome};
 use tokio::sync::Semaphore;
 
 use self::member::Member;
@@ -52,9 +53,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Fleet {
-    pub async fn open(desk: Arc<Desk>, telemetry: Arc<Telemetry>) -> Result<Arc<Self>, Problem> {
+    pub async fn open(
+        desk: Arc<Desk>,
+        telemetry: Arc<Telemetry>,
+        sealing: Sealing,
+    ) -> Result<Arc<Self>, Problem> {
         let agents = desk.catalog.agents().await?;
-        let intake = Intake::start(desk.graph.clone(), desk.redaction.clone(), telemetry.clone())?;
+        let intake =
+            Intake::start(desk.graph.clone(), desk.redaction.clone(), sealing, telemetry.clone())?;
         let (seats, enrolling, room) =
             (Mutex::default(), Default::default(), Semaphore::new(256 << 10));
         let fleet = Arc::new(Self { desk, intake, telemetry, seats, enrolling, room });
@@ -86,6 +92,10 @@ impl Fleet {
 
     fn show_site(&self, agent: &Agent) {
         self.intake.update_site(&agent.host, |site| site.describe(&agent.boot, &agent.addresses));
+    }
+
+    fn welcome(&self, host: String) -> Welcome {
+        Welcome { host, seal_to: self.intake.sealing.key.public().to_string() }
     }
 
     fn heartbeat(&self) -> Duration {

@@ -68,8 +68,9 @@ pub(crate) async fn enrol(
         return Err(invalid("`secret` is bt_ and 64 random hexadecimal digits"));
     }
     // A client that hangs up must not leave it half done.
-    let host = tokio::spawn(async move { service.fleet.enrol(&token, new).await }).await??;
-    Ok(Json(Welcome { host }))
+    let fleet = service.fleet.clone();
+    let host = tokio::spawn(async move { fleet.enrol(&token, new).await }).await??;
+    Ok(Json(service.fleet.welcome(host)))
 }
 
 /// Begin a run of an agent. 409 says that another machine has its token, and 429 that this is not known yet.
@@ -111,7 +112,7 @@ pub(crate) async fn hello(
     };
     fleet.show_site(&agent);
     service.desk.catalog.update_agents(std::slice::from_ref(&agent)).await?;
-    Ok(Json(Welcome { host: agent.host }))
+    Ok(Json(fleet.welcome(agent.host)))
 }
 
 /// Add a piece to a log of the agent's own host. It answers once that is durable.

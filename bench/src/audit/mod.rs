@@ -8,7 +8,6 @@ mod daemon;
 mod log;
 mod rule;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -97,7 +96,7 @@ pub fn run(job: &Job, scratch: &Path) -> Result<Sample> {
         lost: Status::read()?.lost.saturating_sub(before.lost),
         bytes: daemon.log().metadata()?.len(),
         agent_cpu_ns: agent_cpu.as_nanos().try_into()?,
-        suppressed: BTreeMap::new(),
+        ..Recording::default()
     };
     Ok(Sample { timing, recording: Some(recording), served: None })
 }

@@ -61,8 +61,8 @@ fn record(binary: &Path, link: &Link, folder: &Path, cgroup: &Path) -> Result<Me
         .arg("--cgroup")
         .arg(cgroup);
     let agent = Group::spawn(command.stderr(fs::File::create(&log)?))?;
-    interrupt::wait_for("the agent to enrol", Duration::from_secs(60), || {
-        Ok(fs::read_to_string(&log)?.contains("enrolled"))
+    interrupt::wait_for("the agent to record", Duration::from_secs(60), || {
+        Ok(fs::read_to_string(&log)?.contains("recording"))
     })?;
     let (mut work, mut peak) = (Command::new("sh"), Memory::default());
     work.args(["-c", &format!("echo $$ > \"$0\"; {WORK}")]).arg(cgroup.join("cgroup.procs"));

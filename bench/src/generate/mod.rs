@@ -104,6 +104,7 @@ impl Recipe {
             wall_ns: u64::from(self.start) * SECOND,
             window_ns: WINDOW_NS,
             blind_spots: vec!["this log was generated, not recorded".to_owned()],
+            ..Header::default()
         }
     }
 }

@@ -3,6 +3,7 @@
 mod columns;
 mod cost;
 pub mod fleet;
+pub mod guards;
 mod reduction;
 pub mod sensed;
 pub mod store;

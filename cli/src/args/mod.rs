@@ -4,6 +4,7 @@ mod access;
 mod keeping;
 mod layers;
 mod questions;
+mod sealing;
 mod serving;
 
 use std::env;
@@ -19,6 +20,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 pub use self::access::Token;
 pub use self::keeping::{Hold, Keep};
 pub use self::questions::{Back, Common, Forward, Path, Search, Show, Story};
+pub use self::sealing::Verify;
 pub use self::serving::{Alerting, Serve};
 use crate::store::Location;
 
@@ -108,7 +110,7 @@ impl Format {
 #[derive(Subcommand)]
 pub enum Command {
     /// Record a command and all its descendants, a cgroup or the whole host (needs root)
-    Record(Record),
+    Record(Box<Record>),
     /// Add logs to the store: Backtrail's, or those of auditd, LAUREL, Auditbeat, Tetragon or Tracee
     Import {
         /// Take the logs as recorded on this host
@@ -158,6 +160,25 @@ pub enum Command {
         /// A log, or - for standard input
         log: PathBuf,
     },
+    /// Make a pair of keys for sealing logs: KEY and KEY.pub
+    Keygen {
+        #[arg(short, long, value_name = "KEY")]
+        output: PathBuf,
+    },
+    /// Check a log's seal; exits with 0 for intact, 1 for tampered, 2 if it cannot check, 3 for no proven end
+    Verify(Verify),
+    /// List the recordings, with their seals and fingerprints
+    Sessions {
+        #[arg(long, value_name = "NAME")]
+        host: Option<String>,
+    },
+    /// Fetch a sealed log as its agent sent it (for admins)
+    Original {
+        #[arg(value_parser = sealing::fingerprint)]
+        fingerprint: String,
+        #[arg(short, long, value_name = "LOG")]
+        output: PathBuf,
+    },
     /// Say what the store holds
     Status,
     /// List the agents, and how their hosts are doing
@@ -186,7 +207,7 @@ pub enum Command {
     #[command(subcommand)]
     Token(Token),
     /// Answer questions over HTTP, and take what agents send
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Say what this kernel lets Backtrail record, and test that
     Doctor {
         /// Work as on a kernel that lacks these: casts, find-vma, io-uring, witnesses

@@ -27,6 +27,12 @@ pub struct Serve {
     /// Raise an alert for an agent that has not called for so long
     #[arg(long, value_name = "LENGTH", default_value = "1m", value_parser = parse_duration)]
     silent_after: Duration,
+    /// The secret key that agents seal their logs for [default: seal.key in the store, made on first use]
+    #[arg(long, value_name = "KEY")]
+    pub seal_key: Option<PathBuf>,
+    /// Keep agents' sealed logs as evidence for so long; 0s keeps none
+    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = parse_duration)]
+    pub keep_originals: Duration,
     /// For each token
     #[arg(long, value_name = "N", default_value_t = Config::default().requests_per_second)]
     requests_per_second: NonZeroU32,

@@ -36,6 +36,7 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_block()?;
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &args.capture.options(Scope::Host))?;
+    super::record::tell_fingerprint(&recorder);
     let (runtime, how) = (Runtime::new()?, args.secrets.import());
     let server = runtime.block_on(serve::Server::open(at, &args))?;
     let (graph, greeting, folder) =
@@ -56,10 +57,10 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
                     .run(&graph, follower)?,
             )
         });
-        let recorded = recorder.watch(leader, |progress| {
-            if let Progress::Ready = progress {
-                let _ = greeting.print(format);
-            }
+        let recorded = recorder.watch(leader, |progress| match progress {
+            Progress::Ready => drop(greeting.print(format)),
+            Progress::Warning(text) => warn(text),
+            _ => {}
         });
         (
             recorded.and_then(|outcome| outcome.output.file.sync_all().map_err(Error::Write)),

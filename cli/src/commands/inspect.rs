@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use backtrail_event::{Error, Header, LogReader, Summary};
+use backtrail_event::{Error, Header, LogReader, Summary, Window};
 use serde::Serialize;
 
 use crate::args::Format;
@@ -26,6 +26,30 @@ pub struct Stats {
     pub agent_cpu_ns: u64,
     /// The log is undamaged, and has its end record.
     pub whole: bool,
+    /// If it is sealed. Only `verify` checks that.
+    pub fingerprint: Option<String>,
+    /// How long events waited in the kernel: all, and the critical ones.
+    pub window: Option<Waiting>,
+    pub critical_window: Option<Waiting>,
+}
+
+#[derive(Serialize)]
+pub struct Waiting {
+    pub events: u64,
+    pub mean_records: f64,
+    pub mean_us: u64,
+    pub longest_us: u64,
+}
+
+impl Waiting {
+    fn of(Window { events, waiting, waited_us, longest_us }: Window) -> Option<Self> {
+        Some(Self {
+            events,
+            mean_us: waited_us.checked_div(events)?,
+            mean_records: waiting as f64 / events as f64,
+            longest_us,
+        })
+    }
 }
 
 pub fn warn_of_faults(file: &Path, faults: &[impl std::fmt::Display], lost: u64) {
@@ -36,7 +60,7 @@ pub fn warn_of_faults(file: &Path, faults: &[impl std::fmt::Display], lost: u64)
     }
     if lost > 0 {
         output::warn(format_args!(
-            "{file:?}: {lost} events were lost while recording, and answers show the gaps; try a larger --ring-bytes"
+            "{file:?}: {lost} events were lost while recording, and answers show the gaps; try a larger --ring-size"
         ));
     }
 }
@@ -51,6 +75,9 @@ pub fn stats(format: Format, file: &Path) -> Result<()> {
         summarize(&mut progress::reading(file)?).with_context(|| format!("{file:?}"))?;
     warn_of_faults(file, &summary.damage, summary.lost);
     let stats = Stats {
+        fingerprint: header.fingerprint(),
+        window: Waiting::of(summary.totals.windows[0]),
+        critical_window: Waiting::of(summary.totals.windows[1]),
         host: header.host,
         reduced: header.window_ns > 0,
         duration_ns: summary.end.0 - summary.start.0,
@@ -84,6 +111,21 @@ fn stats_lines(stats: &Stats) -> Vec<String> {
         ("bytes".to_owned(), stats.bytes.to_string()),
         ("recorder CPU".to_owned(), format!("{:.1} ms", stats.agent_cpu_ns as f64 / 1e6)),
     ]);
+    for (name, window) in
+        [("tamper window", &stats.window), ("  of critical events", &stats.critical_window)]
+    {
+        rows.extend(window.iter().map(|Waiting { mean_records, mean_us, longest_us, .. }| {
+            (
+                name.to_owned(),
+                format!(
+                    "{mean_records:.1} records and {mean_us} us on average, {longest_us} us at most"
+                ),
+            )
+        }));
+    }
+    rows.extend(
+        stats.fingerprint.clone().map(|fingerprint| ("sealed session".to_owned(), fingerprint)),
+    );
     let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     rows.iter().map(|(name, value)| format!("{name:width$}  {value}")).collect()
 }

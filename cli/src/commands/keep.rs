@@ -77,6 +77,7 @@ pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
     let copied = progress::while_waiting("copying", || {
         let copied = keep::copy(&from, &Graph::open(unfinished.path())?)?;
         copy_catalog(&at.data, unfinished.path())?;
+        crate::seal_key::copy(&at.data, unfinished.path())?;
         logs::copy(&at.data, unfinished.path()).map(|()| copied)
     })?;
     fs::rename(unfinished.path(), &folder)
@@ -90,6 +91,7 @@ pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
     let (store, folder) = (at.write()?, fs::canonicalize(folder)?);
     let copied = progress::while_waiting("copying", || {
         logs::copy(&folder, &at.data)?;
+        crate::seal_key::copy(&folder, &at.data)?;
         copy_catalog(&folder, &at.data)?;
         store.order(Restore(folder.clone()))
     })?;

@@ -7,6 +7,7 @@ mod import;
 mod inspect;
 mod keep;
 mod record;
+mod seal;
 mod serve;
 mod tokens;
 
@@ -39,7 +40,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "--format audit is only for dump, which writes a recording as audit records"
     );
     match args.command {
-        Command::Record(record) => return record::run(at, record),
+        Command::Record(record) => return record::run(at, *record),
         Command::Import { host, timezone, date_order, secrets, files } => {
             let how = Import {
                 host,
@@ -62,6 +63,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Search(search) => ask::search(at, format, search)?,
         Command::Show(show) => ask::show(at, format, show)?,
         Command::Status => ask::status(at, format)?,
+        Command::Keygen { output } => seal::keygen(format, &output)?,
+        Command::Verify(verify) => return Ok(seal::verify(format, &verify)),
+        Command::Sessions { host } => seal::sessions(at, format, host)?,
+        Command::Original { fingerprint, output } => {
+            seal::original(at, format, &fingerprint, &output)?
+        }
         Command::Agents => agents::run(at, format)?,
         Command::Manual { folder } => backtrail_link::manual::write(Args::flags(), &folder)?,
         Command::Prune(limits) => keep::prune(at, format, limits.retention())?,
@@ -71,8 +78,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Dump { log } if format == Format::Audit => inspect::dump_as_audit(&log)?,
         Command::Dump { log } => inspect::dump(format, &log)?,
         Command::Stats { log } => inspect::stats(format, &log)?,
-        Command::Serve(serve) if serve.collect => collect::run(at, format, serve)?,
-        Command::Serve(serve) => serve::run(at, format, serve)?,
+        Command::Serve(serve) if serve.collect => collect::run(at, format, *serve)?,
+        Command::Serve(serve) => serve::run(at, format, *serve)?,
         Command::Openapi => output::print(Format::Json, &backtrail_api::openapi(), |_| Vec::new())?,
         Command::Doctor { without } => return doctor::run(format, without),
     }

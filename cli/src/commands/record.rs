@@ -30,10 +30,12 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
         anyhow!("cannot create {path:?}: {error}; choose another place with -o")
     })?;
 
+    tell_fingerprint(&recorder);
     let mut has_told = false;
     let report = |progress: Progress<'_>| match progress {
         Progress::Ready if args.command.is_empty() => warn("recording until Ctrl-C"),
-        Progress::Ready | Progress::Ending => {}
+        Progress::Ready | Progress::Urgent | Progress::Ending => {}
+        Progress::Warning(text) => warn(text),
         Progress::WaitingFor(threads) => warn(format_args!(
             "the command has ended; recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
         )),
@@ -75,10 +77,18 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     } else if outcome.lost > 0 {
         let lost = outcome.lost;
         warn(format_args!(
-            "{lost} events were lost, and answers show the gaps; try a larger --ring-bytes"
+            "{lost} events were lost, and answers show the gaps; try a larger --ring-size"
         ));
     }
     Ok(exit_code(outcome.status))
+}
+
+pub fn tell_fingerprint(recorder: &Recorder<'_>) {
+    if let Some(fingerprint) = recorder.header().fingerprint() {
+        warn(format_args!(
+            "sealed, with the session fingerprint {fingerprint} (note it down off this host)"
+        ));
+    }
 }
 
 /// As a shell reports it.

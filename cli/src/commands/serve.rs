@@ -11,6 +11,7 @@ use backtrail_api::{Desk, Listener, Telemetry};
 use backtrail_catalog::{Catalog, NewToken, Role};
 use backtrail_graph::keep::{self, Retention};
 use backtrail_graph::{Graph, Time};
+use backtrail_ingest::intake::Sealing;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,7 +20,7 @@ use super::keep::TOO_LARGE;
 use crate::args::{Format, Serve};
 use crate::socket::Socket;
 use crate::store::Location;
-use crate::{output, spent};
+use crate::{output, seal_key, spent};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 const SIGN_IN_NAME: &str = "first-start";
@@ -36,6 +37,8 @@ pub struct Server {
     listener: Listener,
     owner: UnixListener,
     retention: Retention,
+    sealing: Sealing,
+    keep_originals: Duration,
 }
 
 #[derive(Clone, Serialize)]
@@ -119,28 +122,66 @@ impl Server {
             listener,
             owner,
             retention: args.keep.retention(),
+            sealing: Sealing {
+                key: seal_key::open(data, args.seal_key.as_deref())?,
+                keeps_originals: !args.keep_originals.is_zero(),
+            },
+            keep_originals: args.keep_originals,
         })
     }
 
     pub async fn answer(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        let Self { graph, desk, data, telemetry, listener, owner, retention, .. } = self;
+        let Self {
+            graph,
+            desk,
+            data,
+            telemetry,
+            listener,
+            owner,
+            retention,
+            sealing,
+            keep_originals,
+            ..
+        } = self;
         let (running, stopped) = mpsc::channel();
-        let pruner = thread::spawn(move || keep_pruning(&graph, &data, &retention, &stopped));
+        let pruner = thread::spawn(move || {
+            keep_pruning(&graph, &data, (&retention, keep_originals), &stopped)
+        });
         owner.set_nonblocking(true)?;
-        let served = backtrail_api::serve(desk, telemetry, listener, owner.try_into()?, stop).await;
+        let served =
+            backtrail_api::serve(desk, (telemetry, sealing), listener, owner.try_into()?, stop)
+                .await;
         drop(running);
         pruner.join().map_err(|_| anyhow!("retention has failed"))?;
         Ok(served?)
     }
 }
 
+/// Returns whether the store is still too large.
+fn prune(
+    graph: &Graph,
+    data: &Path,
+    (retention, keep_originals): (&Retention, Duration),
+) -> Result<bool> {
+    graph.expire_originals(keep::horizon(Some(keep_originals), Time::now()))?;
+    if *retention == Retention::default() {
+        return Ok(false);
+    }
+    let done = keep::prune(graph, retention, Time::now())?;
+    spent::free(data, &done.spent).map(|()| done.is_too_large)
+}
+
 /// Each trouble is told once, for as long as it lasts.
-fn keep_pruning(graph: &Graph, data: &Path, retention: &Retention, stopped: &Receiver<()>) {
+fn keep_pruning(
+    graph: &Graph,
+    data: &Path,
+    limits: (&Retention, Duration),
+    stopped: &Receiver<()>,
+) {
     let mut last = None;
-    while *retention != Retention::default() {
-        let pruned = keep::prune(graph, retention, Time::now()).map_err(anyhow::Error::from);
-        let trouble = match pruned.and_then(|done| spent::free(data, &done.spent).map(|()| done)) {
-            Ok(done) => done.is_too_large.then(|| TOO_LARGE.to_owned()),
+    loop {
+        let trouble = match prune(graph, data, limits) {
+            Ok(is_too_large) => is_too_large.then(|| TOO_LARGE.to_owned()),
             Err(error) => Some(format!("retention has failed, and will be tried again: {error:#}")),
         };
         trouble.iter().filter(|_| trouble != last).for_each(output::warn);

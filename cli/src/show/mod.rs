@@ -35,6 +35,7 @@ pub fn answer(answer: &Answer) -> Vec<String> {
         lines.push("^ marks a node that is opened elsewhere in the tree.".to_owned());
     }
     lines.extend(answer.truncated.iter().flat_map(truncation));
+    lines.extend(answer.seals.iter().filter(|seal| seal.is_news()).map(|seal| format!("{seal}.")));
     lines.extend(caveats(&answer.gaps, &answer.notes, &answer.blind_spots));
     lines
 }
@@ -146,6 +147,13 @@ pub fn status(name: &str, status: &Status) -> Vec<String> {
             host.host, host.recordings, host.start, host.end
         )
     }));
+    lines.extend(
+        status
+            .hosts
+            .iter()
+            .filter(|host| host.seal.is_news())
+            .map(|host| format!("{}.", host.seal)),
+    );
     lines.extend(status.gaps.iter().map(gap));
     lines.extend(status.holds.iter().map(hold));
     lines

@@ -161,6 +161,7 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
         What::Loss { until, cause, count } => {
             ("loss", json!({"until": time(*until), "cause": cause.explain(), "count": count}))
         }
+        What::Flood { is_paused } => ("flood", json!({"paused": is_paused})),
         What::Hint(_) => ("hint", json!({})),
         What::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),
         What::Checkpoint { wall_ns, totals } => {

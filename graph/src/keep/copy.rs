@@ -52,6 +52,7 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
         }
         to.change(changes)?;
     }
+    from.copy_originals(to)?;
     to.settle().map(|()| copied)
 }
 

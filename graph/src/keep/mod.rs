@@ -7,4 +7,4 @@ mod retention;
 
 pub use copy::{Copied, copy};
 pub use holds::{Hold, hold, release};
-pub use retention::{Pruned, Retention, Spent, prune};
+pub use retention::{Pruned, Retention, Spent, horizon, prune};

@@ -48,6 +48,7 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
     let (_keeping, mut pruned) = (graph.keeping(), Pruned::default());
     let max_bytes = retention.max_bytes.unwrap_or(u64::MAX);
     let mut is_settled = false;
+    graph.drop_originals(horizon(retention.max_age, now))?;
     loop {
         let (pinned, disk, manifest) = (purge(graph)?, graph.bytes_on_disk()?, graph.manifest());
         // What was written last takes less room once it has settled.
@@ -66,12 +67,19 @@ pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> 
             (pruned.bytes, pruned.is_too_large) = (disk, excess > 0);
             break;
         }
+        let last = doomed.iter().map(|slice| slice.span.end).max().filter(|_| excess > 0);
+        graph.drop_originals(last.unwrap_or(Time::MIN).min(now))?;
         drop_slices(graph, doomed, &mut pruned)?;
     }
     if pruned.slices > 0 {
         pruned.spent = spent(&graph.manifest());
     }
     graph.sync().map(|()| pruned)
+}
+
+/// What is from before this is too old.
+pub fn horizon(max_age: Option<Duration>, now: Time) -> Time {
+    max_age.map_or(Time::MIN, |age| Time::clamped(i128::from(now.0) - age.as_nanos() as i128))
 }
 
 /// Queries that began before a slice was dropped still read it, and as a rule soon end.
@@ -123,8 +131,7 @@ fn choose(
     };
     let mut slices = Vec::from_iter(manifest.slices.values().filter(may_go).cloned());
     slices.sort_by_key(|slice| slice.span.end);
-    let age_ns = retention.max_age.map(|age| age.as_nanos() as i128);
-    let horizon = age_ns.map_or(Time::MIN, |ns| Time::clamped(i128::from(now.0) - ns));
+    let horizon = horizon(retention.max_age, now);
     slices.retain(|slice| {
         // The last minutes of a followed log would free next to nothing, and are what people watch.
         let goes = slice.span.end < horizon || (excess > 0 && !slice.is_loose());

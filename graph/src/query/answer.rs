@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Limit;
+use super::{HostSeal, Limit};
 use crate::words::Words;
 use crate::{Direction, Hold, Kind, NodeId, Op, Time};
 
@@ -22,6 +22,9 @@ pub struct Answer {
     pub truncated: Option<Truncated>,
     pub gaps: Vec<Gap>,
     pub blind_spots: Vec<BlindSpot>,
+    /// For each of its hosts.
+    #[serde(default)]
+    pub seals: Vec<HostSeal>,
     /// How many nodes of the full view this one leaves out.
     pub folded: usize,
     /// How many nodes were not entered, since they match a pattern to exclude.
@@ -352,6 +355,7 @@ pub struct Status {
 pub struct Host {
     pub host: String,
     pub recordings: usize,
+    pub seal: HostSeal,
     pub start: String,
     pub end: String,
     /// Retention has dropped data up to this time.

@@ -17,6 +17,7 @@ impl Answer {
             truncated: self.truncated.clone(),
             gaps: self.gaps.clone(),
             blind_spots: self.blind_spots.clone(),
+            seals: self.seals.clone(),
             notes: self.notes.clone(),
             also_truncated: self.also_truncated.clone(),
             folds: self.folds.clone(),

@@ -1,10 +1,9 @@
 //! `status`: what the store holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::answer::{Host, Status};
-use super::coverage;
+use super::{HostSeal, coverage};
 use crate::store::{Manifest, Reader};
 use crate::text::escape;
 use crate::{Graph, Result, Source, Span};
@@ -61,15 +60,16 @@ fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
     manifest
         .sources
         .values()
-        .for_each(|source| names.entry(source.host.as_str()).or_default().push(source));
-    let show = |(name, sources): (&str, Vec<&Arc<Source>>)| {
-        let sources = sources.into_iter();
+        .for_each(|source| names.entry(source.host.as_str()).or_default().push(&**source));
+    let show = |(name, sources): (&str, Vec<&Source>)| {
+        let (seal, sources) = (HostSeal::new(name, &sources), sources.into_iter());
         let span = sources.clone().map(|source| source.span).reduce(Span::hull)?;
         let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.id));
         let (edges, bytes) = sizes.get(&Some(name)).copied().unwrap_or_default();
         Some(Host {
             host: escape(name.as_bytes()),
             recordings: sources.count(),
+            seal,
             start: span.start.to_string(),
             end: span.end.to_string(),
             horizon: dropped.map(|span| span.end).max().map(|end| end.to_string()),

@@ -249,6 +249,7 @@ impl<'a> Tracer<'a> {
             truncated: cuts.next(),
             gaps,
             blind_spots,
+            seals: super::seals::of_hosts(manifest, self.exposure.keys()),
             folded: told.folded,
             excluded,
             repeats,

@@ -14,6 +14,7 @@ pub(crate) enum Table {
     /// All rows of the slices that will soon be merged, so that deleting them slows no other table.
     Loose,
     Inbox,
+    Originals,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::{Error, Result};
 
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 /// A plain file, so that a release can read it whatever else a newer one has changed.
 const FORMAT_FILE: &str = "FORMAT";
 const SUBFOLDER: &str = "graph";

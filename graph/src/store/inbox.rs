@@ -6,7 +6,7 @@
 use std::ops::ControlFlow::Continue;
 
 use super::backend::{Row, Table};
-use super::{Graph, keys};
+use super::{Graph, Original, keys};
 use crate::Result;
 
 /// A row to write, or with `None` to delete. Each names its stream.
@@ -15,25 +15,28 @@ pub enum Mail<'a> {
     /// What the stream is.
     Label(&'a str, Option<Vec<u8>>),
     Bookmark(&'a str, Option<Vec<u8>>),
+    /// What stays of some pieces.
+    Original(Original<'a>),
 }
 
-impl From<Mail<'_>> for Row {
-    fn from(mail: Mail<'_>) -> Self {
-        let (key, value) = match mail {
+impl Mail<'_> {
+    pub(super) fn rows(self) -> Vec<Row> {
+        let (key, value) = match self {
+            Mail::Original(original) => return original.rows().into(),
             Mail::Piece(stream, offset, value) => (keys::piece(stream, offset), value),
             Mail::Label(stream, value) => (keys::manifest(keys::LABEL, stream.as_bytes()), value),
             Mail::Bookmark(stream, value) => {
                 (keys::manifest(keys::BOOKMARK, stream.as_bytes()), value)
             }
         };
-        Self { table: Table::Inbox, key, value }
+        vec![Row { table: Table::Inbox, key, value }]
     }
 }
 
 impl Graph {
     /// All or nothing, and durable.
     pub fn receive(&self, mail: Vec<Mail<'_>>) -> Result<()> {
-        self.0.backend.write(&Vec::from_iter(mail.into_iter().map(Row::from)))?;
+        self.0.backend.write(&Vec::from_iter(mail.into_iter().flat_map(Mail::rows)))?;
         self.sync()
     }
 
@@ -57,6 +60,6 @@ impl Graph {
     }
 
     fn mail(&self, which: Mail<'_>) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.backend.get(Table::Inbox, &[Row::from(which).key])?.pop().flatten())
+        Ok(self.0.backend.get(Table::Inbox, &[which.rows().remove(0).key])?.pop().flatten())
     }
 }

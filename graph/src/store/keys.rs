@@ -15,12 +15,14 @@
 //! | `Terms`    | `Index`, term, 0, slice    | the ordinals of the objects that have it    |
 //! | `Inbox`    | `U` stream 0 offset        | a piece of what an agent has sent           |
 //! |            | `L` stream, `K` stream     | its label; its bookmark                     |
+//! | `Originals`| `U` source 0 offset        | a part of a sealed log                      |
+//! |            | `A` time, that key         | its source and times, as JSON               |
 
 use std::ops::Range;
 
 use super::SliceId;
 use super::terms::Index;
-use crate::ObjectId;
+use crate::{ObjectId, Time};
 
 pub(super) const SOURCE: u8 = b'S';
 pub(super) const DROPPED: u8 = b'X';
@@ -99,6 +101,15 @@ pub(super) fn slice_of(key: &[u8]) -> Option<SliceId> {
 
 pub(super) fn piece(stream: &str, offset: u64) -> Vec<u8> {
     [b"U", stream.as_bytes(), &[0], &offset.to_be_bytes()].concat()
+}
+
+pub(super) fn arrival(time: Time, key: &[u8]) -> Vec<u8> {
+    [b"A", &time.0.to_be_bytes()[..], key].concat()
+}
+
+/// The key that an arrival was made from.
+pub(super) fn arrived(arrival: &[u8]) -> &[u8] {
+    arrival.get(1 + size_of::<u64>()..).unwrap_or_default()
 }
 
 /// The part of a slice's key that names an object or a term, unless it is that of a page.

@@ -20,6 +20,7 @@ mod journal;
 mod keys;
 mod manifest;
 mod merge;
+mod originals;
 mod pack;
 mod page;
 mod place;
@@ -39,6 +40,7 @@ pub(crate) use edges::Edges;
 pub use inbox::Mail;
 pub use journal::Chunk;
 pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
+pub use originals::Original;
 pub(crate) use place::Place;
 pub(crate) use reader::{Located, Reader, Sides};
 pub(crate) use write::Purge;
@@ -137,6 +139,10 @@ impl Graph {
 
     pub fn sources(&self) -> Result<Vec<Source>> {
         Ok(self.manifest().sources.values().map(|source| Source::clone(source)).collect())
+    }
+
+    pub fn sources_where(&self, is_wanted: impl Fn(&Source) -> bool) -> Vec<Arc<Source>> {
+        self.manifest().sources.values().filter(|source| is_wanted(source)).cloned().collect()
     }
 
     /// What to add to a boot's clock to get a `Time`. The first offer stands, so that a step of

@@ -15,8 +15,15 @@ use super::folder::Folder;
 use super::keys;
 use crate::{Error, Result};
 
-const TABLES: [Table; 6] =
-    [Table::Manifest, Table::Pages, Table::Objects, Table::Terms, Table::Loose, Table::Inbox];
+const TABLES: [Table; 7] = [
+    Table::Manifest,
+    Table::Pages,
+    Table::Objects,
+    Table::Terms,
+    Table::Loose,
+    Table::Inbox,
+    Table::Originals,
+];
 const MIB: usize = 1 << 20;
 const CACHE_BYTES: usize = 96 * MIB;
 const BUFFER_BYTES: usize = 32 * MIB;
@@ -30,7 +37,7 @@ pub(crate) struct Rocks {
 }
 
 fn name(table: Table) -> &'static str {
-    ["default", "pages", "objects", "terms", "loose", "inbox"][table as usize]
+    ["default", "pages", "objects", "terms", "loose", "inbox", "originals"][table as usize]
 }
 
 fn options() -> Options {
@@ -54,7 +61,7 @@ fn families() -> impl Iterator<Item = ColumnFamilyDescriptor> {
             // A trace reads one row of a block, for each of its nodes.
             Table::Objects => (DBCompressionType::Lz4, 2 << 10, BUFFER_BYTES),
             Table::Manifest | Table::Loose => (DBCompressionType::Lz4, 4 << 10, 2 * MIB),
-            Table::Inbox => (DBCompressionType::Lz4, 16 << 10, BUFFER_BYTES),
+            Table::Inbox | Table::Originals => (DBCompressionType::Lz4, 16 << 10, BUFFER_BYTES),
         };
         if table == Table::Objects {
             let prefix = SliceTransform::create_fixed_prefix(keys::OBJECT_PREFIX_LEN);

@@ -108,7 +108,7 @@ impl Graph {
             changes.push(Change::Add(slice));
         }
         changes.extend(old.into_iter().map(Change::Retire));
-        rows.extend(mail.into_iter().map(Row::from));
+        rows.extend(mail.into_iter().flat_map(Mail::rows));
         self.commit(&writing, rows, changes).map(|()| true)
     }
 
@@ -140,7 +140,9 @@ impl Graph {
             self.0.backend.settle()?;
             self.0.backend.reclaim(Table::Pages, keys::parts(first, last))?;
             self.0.backend.reclaim(Table::Pages, keys::starting_with(vec![keys::CHUNK]))?;
-            for table in [Table::Objects, Table::Terms, Table::Loose, Table::Inbox] {
+            for table in
+                [Table::Objects, Table::Terms, Table::Loose, Table::Inbox, Table::Originals]
+            {
                 self.0.backend.reclaim(table, keys::everything())?;
             }
         }

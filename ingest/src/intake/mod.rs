@@ -5,7 +5,9 @@
 //! remembers. So after a crash each stream goes on from its bookmark, and no record counts twice.
 
 mod counter;
+mod original;
 mod recording;
+mod sealed;
 mod site;
 mod stream;
 mod workers;
@@ -21,6 +23,8 @@ use backtrail_graph::{Error, Graph, Result};
 
 use self::counter::Offer;
 pub use self::counter::{Upload, Verdict};
+pub use self::original::Original;
+pub use self::sealed::Sealing;
 pub use self::site::Site;
 pub use self::stream::Kind;
 use self::stream::Stream;
@@ -59,6 +63,7 @@ pub struct Standing {
 pub struct Intake {
     graph: Graph,
     redaction: Redaction,
+    pub sealing: Sealing,
     observer: Arc<dyn Observer>,
     started: Instant,
     hosts: Mutex<HashMap<String, Arc<Host>>>,
@@ -76,6 +81,7 @@ impl Intake {
     pub fn start(
         graph: Graph,
         redaction: Redaction,
+        sealing: Sealing,
         observer: Arc<dyn Observer>,
     ) -> Result<Arc<Self>> {
         let ((offers, offered), started) = (mpsc::channel(), Instant::now());
@@ -83,6 +89,7 @@ impl Intake {
         let intake = Arc::new(Self {
             graph,
             redaction,
+            sealing,
             observer,
             started,
             hosts,
@@ -153,6 +160,15 @@ impl Intake {
             .filter(|it| lock(&it.unkept.2).is_some())
             .for_each(|it| workers::keep_one(self, &it));
         self.graph.sync()
+    }
+
+    /// The same for one host.
+    pub fn keep(&self, host: &str) {
+        let streams = lock(&self.host(host).streams).clone();
+        streams
+            .iter()
+            .filter(|it| it.label.kind == Kind::Recording)
+            .for_each(|it| workers::keep_one(self, it));
     }
 
     /// Nothing is lost by it, or by not calling it.

@@ -3,28 +3,36 @@
 //! The log is hostile. A few bytes of it can ask for much memory, so that is measured as it goes, and
 //! what the log has built up is forgotten, with a gap, when that is more than a real host's.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use backtrail_event::{BootNs, Event, Header, Scanner, Sorter, What};
-use backtrail_graph::{Appender, Batch, Gap, Graph, Mail, Result, Source, Time};
+use backtrail_graph::{Appender, Batch, Gap, Mail, Original, Result, Source, Span, Time};
 
-use super::Site;
+use super::original::Part;
+use super::{Intake, Site, sealed};
+use crate::Progress;
 use crate::import::unfinished_source;
 use crate::resolve::{Origin, Resolver};
 use crate::run::source_until;
-use crate::{Progress, Redaction};
 
 /// Of what `saved` gives. Raise it with any change to the events, the scanner or the resolver's tables.
 const STATE_VERSION: u8 = 1;
 const MAX_STATE_BYTES: usize = 32 << 20;
 const MEASURE_EVERY_BYTES: u64 = 16 << 20;
+/// So that a part of an original has some megabytes at most, however few edges it makes.
+const ORIGINAL_BYTES_IN_ONE: usize = 16;
 const SHOWN_SIZE: usize = Batch::FULL_SIZE / 16;
 
 const OPEN: &str = "later uploads were still to come when the server last saved this host";
 const FORGOTTEN: &str = "the server forgot the host's processes, so their mappings may be missing";
 
 pub(super) struct Recording {
-    pub header: Header,
+    header: Header,
+    /// As it came.
+    pub header_bytes: Vec<u8>,
+    /// The next part of the original as far as it has been fed, its offset and its first time.
+    original: Option<(Part, u64, Time)>,
     first: Source,
     origin: Origin,
     scanner: Scanner,
@@ -39,24 +47,43 @@ pub(super) struct Recording {
 impl Recording {
     /// Its source has the id `id`, and is `host`'s whatever its header says.
     pub fn new(
-        graph: &Graph,
+        intake: &Intake,
         (id, host): (&str, &str),
-        (header, len): (Header, usize),
-        redaction: &Redaction,
+        header: Header,
+        header_bytes: &[u8],
     ) -> Result<Self> {
+        let Intake { graph, redaction, sealing, .. } = intake;
         let offset_ns = graph.clock_offset(host, &header.boot, header.clock_offset_ns())?;
         let origin = Origin::new(host, &header.boot, offset_ns);
         let (start, store) = (origin.time(BootNs(header.boot_ns)), Appender::new(graph, id, host)?);
         let mut resolver = Resolver::new(origin.clone(), store, start, redaction.clone());
         resolver.store().resume();
-        let (skew, addresses) =
-            graph.source(id)?.map(|old| (old.skew, old.addresses)).unwrap_or_default();
-        let first = unfinished_source(id.to_owned(), host, &header, start);
-        let first = Source { is_collected: true, skew, addresses, ..first };
-        let (scanner, (sorter, forgot, counted, measured_at_bytes)) =
-            (Scanner::new(&header, len), Default::default());
+        let (known, first) =
+            (graph.source(id)?, unfinished_source(id.to_owned(), host, &header, start));
+        let pinned = known.as_ref().and_then(|old| old.seal.as_ref()?.pinned);
+        let (skew, addresses) = known.map(|old| (old.skew, old.addresses)).unwrap_or_default();
+        let mut first = Source { is_collected: true, skew, addresses, ..first };
+        let (mut scanner, (sorter, forgot, counted, measured_at_bytes)) =
+            (Scanner::new(&header, header_bytes.len()), Default::default());
+        let had_seal = |old: &Source| {
+            old.host == host && old.seal.as_ref().is_some_and(|it| it.pinned.is_some())
+        };
+        if let Some(seal) = &mut first.seal {
+            seal.pinned = pinned.or(Some(Time::now()));
+            scanner.verify(&header, &sealing.key, false);
+        } else if graph
+            .sources_where(|old| old.host == host)
+            .iter()
+            .max_by_key(|old| (old.id != id, old.span.start))
+            .is_some_and(|last| had_seal(last))
+        {
+            first.notices = Arc::new(vec![sealed::downgrade(&first)]);
+        }
+        let is_kept = sealing.keeps_originals && first.seal.is_some();
         Ok(Self {
             header,
+            header_bytes: header_bytes.to_vec(),
+            original: is_kept.then(|| (Part::default(), header_bytes.len() as u64, start)),
             first,
             origin,
             scanner,
@@ -69,7 +96,7 @@ impl Recording {
     }
 
     /// Takes what `saved` gave. What another release has saved costs a gap.
-    pub fn restore(&mut self, bytes: &[u8]) {
+    pub fn restore(&mut self, intake: &Intake, bytes: &[u8], offset: u64) {
         let mut read = || {
             let (own, rest) =
                 postcard::take_from_bytes(bytes.strip_prefix(&[STATE_VERSION])?).ok()?;
@@ -78,8 +105,10 @@ impl Recording {
             Some(())
         };
         if read().is_none() {
+            self.scanner = Scanner::new(&self.header, offset as usize);
             self.forget_all();
         }
+        self.begin_part(intake);
         (self.counted, self.measured_at_bytes) =
             (Progress::of(self.scanner.summary()), self.asked_bytes());
     }
@@ -92,7 +121,37 @@ impl Recording {
 
     /// No bytes are the end of the log.
     pub fn feed(&mut self, bytes: &[u8]) {
+        self.original.iter_mut().for_each(|(part, ..)| part.frames.extend_from_slice(bytes));
         self.scanner.feed(bytes);
+    }
+
+    fn begin_part(&mut self, intake: &Intake) {
+        if let Some(original) = &mut self.original {
+            let (frames, resumption) = (
+                self.scanner.unread().to_vec().into(),
+                self.scanner.resumption(&intake.sealing.key).into(),
+            );
+            *original = (
+                Part { frames, resumption, ..Part::default() },
+                self.scanner.summary().bytes,
+                self.origin.time(self.sorter.horizon),
+            );
+        }
+    }
+
+    /// What has been read since the last, if that is to be kept.
+    pub fn take_part<'a>(&mut self, intake: &Intake, source: &'a str) -> Option<Mail<'a>> {
+        let ((part, offset, start), summary) = (self.original.as_mut()?, self.scanner.summary());
+        let len = Some((summary.bytes - *offset) as usize).filter(|&len| len > 0)?;
+        part.frames.truncate(len);
+        part.header = self.header_bytes.clone().into();
+        let (bytes, span) = (
+            postcard::to_stdvec(part).expect("it is plain data"),
+            Span::new(*start, self.origin.time(summary.end).max(*start)),
+        );
+        let original = Original { source, offset: *offset, span, bytes };
+        self.begin_part(intake);
+        Some(Mail::Original(original))
     }
 
     /// Returns false if there was more than could be read by `deadline`.
@@ -193,12 +252,18 @@ impl Recording {
         let mut source =
             source_until(&self.first, &self.origin, &self.resolver, self.scanner.summary(), end);
         source.gaps.extend(self.forgot.map(|time| Gap::open(time, FORGOTTEN)));
+        self.scanner
+            .verdict()
+            .into_iter()
+            .for_each(|it| sealed::add_verdict(&mut source, it, &self.origin));
         source
     }
 
     /// Of what is only in memory: its bytes, and its size as a batch.
     pub fn unkept(&mut self) -> (usize, usize) {
-        self.resolver.store().unkept()
+        let (bytes, size) = self.resolver.store().unkept();
+        let original = self.original.as_ref().map_or(0, |(part, ..)| part.frames.len());
+        (bytes + original, size.max(original / ORIGINAL_BYTES_IN_ONE))
     }
 
     /// Stores all that has been shown, together with `mail`.
@@ -215,7 +280,8 @@ impl Recording {
         self.resolver.finish(self.origin.time(summary.end))?;
         self.show_batch()?;
         let (frames, is_whole) = (summary.frames.max(1), summary.is_whole());
-        let source = Source { frames, is_whole, ..self.source_until(summary.end) };
+        let mut source = Source { frames, is_whole, ..self.source_until(summary.end) };
+        sealed::add_end(&mut source);
         self.resolver.store().keep(&source, source.clone(), mail)?;
         self.resolver.store().finish(source.span.start, false)
     }

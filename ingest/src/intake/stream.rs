@@ -142,7 +142,7 @@ impl Stream {
             let Bookmark { offset, header, state } = bookmark(&intake.graph, &self.id)?;
             *work = Work { is_open: true, offset, ..Work::default() };
             if !header.is_empty() {
-                self.begin(intake, work, &header)?.restore(&state);
+                self.begin(intake, work, &header)?.restore(intake, &state, offset);
             }
         }
         Ok(())
@@ -154,10 +154,10 @@ impl Stream {
         work: &'a mut Work,
         bytes: &[u8],
     ) -> Result<&'a mut Recording> {
-        let header =
+        let (header, len) =
             Header::read(&mut &*bytes).map_err(|_| Error::Corrupt("an upload's header"))?;
-        let (names, rest) = ((&*self.id, &*self.label.host), &bytes[header.1..]);
-        let mut recording = Recording::new(&intake.graph, names, header, &intake.redaction)?;
+        let (names, rest) = ((&*self.id, &*self.label.host), &bytes[len..]);
+        let mut recording = Recording::new(intake, names, header, &bytes[..len])?;
         if !rest.is_empty() {
             recording.feed(rest);
         }
@@ -228,14 +228,16 @@ impl Stream {
             if is_over {
                 recording.feed(&[]);
                 while !recording.read(Instant::now() + super::TURN)? {}
-                recording.finish(self.mail(work, None))?;
+                let mut mail = self.mail(work, None);
+                mail.extend(recording.take_part(intake, &self.id));
+                recording.finish(mail)?;
                 work.is_gone = true;
                 return Ok(true);
             }
-            let (header, state) = (recording.header.to_bytes(), recording.saved().into());
-            let header = header.expect("it is plain data").into();
-            recording
-                .keep(self.mail(work, Some(Bookmark { offset: work.offset, header, state })))?;
+            let (header, state) = (recording.header_bytes.clone().into(), recording.saved().into());
+            let mut mail = self.mail(work, Some(Bookmark { offset: work.offset, header, state }));
+            mail.extend(recording.take_part(intake, &self.id));
+            recording.keep(mail)?;
             work.recording = Some(recording);
             Ok(false)
         })

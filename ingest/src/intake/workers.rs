@@ -52,10 +52,8 @@ fn guarded<T>(
 /// Streams take turns of the same length, which is each host's fair share.
 pub(super) fn read(intake: &Intake) {
     while let Some(stream) = intake.dequeue() {
-        let is_full = || {
-            intake.is_overfull.load(SeqCst)
-                || stream.unkept.1.load(SeqCst) > 2 * UNKEPT_SIZE
-        };
+        let is_full =
+            || intake.is_overfull.load(SeqCst) || stream.unkept.1.load(SeqCst) > 2 * UNKEPT_SIZE;
         if is_full() {
             intake.rest(TURN);
             intake.enqueue(&stream);

@@ -7,6 +7,7 @@ mod hints;
 mod images;
 mod mappings;
 mod names;
+mod notices;
 mod objects;
 mod origin;
 mod processes;
@@ -16,10 +17,11 @@ mod timeline;
 mod units;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind, What};
 use backtrail_graph::{
-    Appender, Batch, Description, Detail, Edge, ObjectId, Op, Result, Span, Time,
+    Appender, Batch, Description, Detail, Edge, Notice, ObjectId, Op, Result, Span, Time,
 };
 use serde::Serialize;
 
@@ -54,6 +56,7 @@ pub(crate) struct Resolver {
     /// Those of this instant that an undo takes back.
     submitted: Vec<(Actor, Box<ByName>)>,
     pending: flows::Pending,
+    pub notices: Arc<Vec<Notice>>,
     /// If they are to be joined: the files that were there when they were first found.
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
@@ -72,6 +75,7 @@ impl Resolver {
             new_exes: Vec::new(),
             submitted: Vec::new(),
             pending: flows::Pending::default(),
+            notices: Arc::default(),
             older_files: None,
         }
     }
@@ -142,6 +146,7 @@ impl Resolver {
             What::Outsider { key, owner, exe } => self.outsider(key, owner, &exe),
             What::Arguments { key, .. } => drop(self.arguments.remove(&key)),
             What::Act(deed) => self.act(actor, *deed),
+            What::Flood { is_paused } => self.flood(process, is_paused),
             What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;
@@ -238,12 +243,16 @@ impl Resolver {
 
     /// All that outlasts `publish`. With postcard, it is what `restore` takes.
     pub fn saved(&self) -> impl Serialize {
-        (self.names.saved(), (&self.processes, &self.arguments, self.instant, &self.pending))
+        (
+            self.names.saved(),
+            (&self.processes, &self.arguments, self.instant, &self.pending, &self.notices),
+        )
     }
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         let rest = self.names.restore(bytes)?;
-        (self.processes, self.arguments, self.instant, self.pending) = postcard::from_bytes(rest)?;
+        (self.processes, self.arguments, self.instant, self.pending, self.notices) =
+            postcard::from_bytes(rest)?;
         Ok(())
     }
 

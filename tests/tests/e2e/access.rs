@@ -17,9 +17,11 @@ fn roles_for(method: &str, path: &str) -> &'static str {
         ("post", "agents") => "enrol admin",
         ("post", "agent/hello" | "agent/upload") => "",
         ("post", "imports" | "imports/finish") => "sensor admin",
-        (_, "tokens" | "tokens/{id}" | "log" | "outbox" | "outbox/{id}" | "hosts/{name}") => {
-            "admin"
-        }
+        (
+            _,
+            "tokens" | "tokens/{id}" | "log" | "outbox" | "outbox/{id}" | "hosts/{name}"
+            | "originals/{id}",
+        ) => "admin",
         _ => "analyst admin",
     }
 }

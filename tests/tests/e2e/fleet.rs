@@ -156,7 +156,7 @@ fn what_a_killed_agent_or_a_full_spool_costs_is_a_gap() {
     let (scene, cgroup) = (Scene::default(), Cgroup::default());
     let network = Network::new(&scene);
     let flags =
-        format!("--host one --cgroup {} --spool-size 64KiB --ring-bytes 131072", cgroup.path());
+        format!("--host one --cgroup {} --spool-size 64KiB --ring-size 128KiB", cgroup.path());
     let (server, mut agent) = (network.server(&[]), network.agent("", "state", &flags));
     network.wait_for("one", "live");
     let work = network.start_in(&cgroup, "", &copies(1, 200, "sleep 0.02;"));

@@ -1,6 +1,5 @@
 //! When recording goes wrong, the log says so.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
@@ -50,9 +49,8 @@ fn an_idle_cpu_is_flushed_and_a_killed_recorder_leaves_a_gap() {
 #[test]
 fn every_lost_record_is_counted_and_is_a_gap_only_where_it_matters() {
     let scene = Scene::default();
-    fs::write(scene.path("big"), [0; 50_000]).unwrap();
-    let script = "cat a > out; read line; dd if=big of=copy bs=1 status=none; mkdir flooded; read line || :; cat b > late";
-    let (mut recorder, pid) = start(&scene, &["--no-reduce", "--ring-bytes", "131072"], script);
+    let script = "cat a > out; read line; yes d | head -n 100000 > names; xargs chmod 600 < names; mkdir flooded; read line || :; cat b > late";
+    let (mut recorder, pid) = start(&scene, &["--no-reduce", "--ring-size", "128KiB"], script);
     let before = backtrail_graph::Time::now().to_string();
     kill(pid, Signal::SIGSTOP).unwrap();
     std::io::Write::write_all(recorder.stdin.as_mut().unwrap(), b"\n").unwrap();
@@ -65,7 +63,7 @@ fn every_lost_record_is_counted_and_is_a_gap_only_where_it_matters() {
 
     let stats = scene.json(&["stats", "log"]);
     let (kept, lost) = (stats["records"].as_u64().unwrap(), stats["lost"].as_u64().unwrap());
-    assert!(lost > 50_000 && (100_000..101_000).contains(&(kept + lost)), "{stats}");
+    assert!(lost > 50_000 && (100_000..102_000).contains(&(kept + lost)), "{stats}");
     scene.run(&["import", "log"]);
     assert_eq!(scene.json(&["back", "out", "--at", &before])["gaps"], json!([]));
     let gaps = scene.json(&["back", "late"])["gaps"].clone();

@@ -87,7 +87,7 @@ os.write(out, os.pread(source, 1, 0))
 os.mkdir('flooded'); await_('drained')
 os.write(out, os.pread(source, 1, 0))";
         let args = [
-            &["record", "-o", "log", "--ring-bytes", "131072"],
+            &["record", "-o", "log", "--ring-size", "128KiB"],
             flags,
             &["--", "python3", "-ISc", script],
         ];

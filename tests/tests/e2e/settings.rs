@@ -35,7 +35,9 @@ fn a_flag_beats_a_variable_which_beats_the_example_file() {
 #[test]
 fn a_wrong_setting_is_named_with_its_line() {
     let (scene, agent) = (Scene::default(), binary("backtrail-agent"));
-    let example = uncommented(include_str!("../../../packaging/agent.toml"));
+    scene.run(&["keygen", "-o", "seal.key"]);
+    let example = uncommented(include_str!("../../../packaging/agent.toml"))
+        .replace("/etc/backtrail/seal", "seal");
     for (program, text, expected) in [
         (&*agent, &*example, "cannot use the certificates in \"/etc/backtrail/cert.pem\""),
         (

@@ -105,7 +105,7 @@ fn a_busy_flow_has_a_bounded_rate_and_says_so() {
 fn a_held_file_moves_with_its_folder_however_late_it_comes() {
     let scene = Scene::default();
     scene.record_python(
-        &["--hold-ms", "60000", "--ring-bytes", "67108864"],
+        &["--hold-ms", "60000", "--ring-size", "64MiB"],
         "
 os.mkdir('old'); put('old/out', get('a')); os.rename('old', 'new')
 for _ in range(1_200_000): libc.prctl(0x4254524c, 4, 0, 0, 0)

@@ -129,7 +129,7 @@ fn the_header_and_its_example_work() {
 fn hostile_markers_hide_nothing() {
     let script = "Q read s2; P leave; P leave; P load 9; P enter; P enter; P read s1; P store 1; P scatter 1000000;
         P enter; P load 1; P write f; P leave; P write out; Q write g";
-    let played = History::play(script, &["--ring-bytes", "67108864"]);
+    let played = History::play(script, &["--ring-size", "64MiB"]);
     assert_eq!(played.reduced.stats["lost"], 0);
     assert_eq!(
         ["out", "g"].map(|file| files(

@@ -5,8 +5,9 @@ use std::fs;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use backtrail_event::seal::SecretKey;
 use backtrail_graph::Graph;
-use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
+use backtrail_ingest::intake::{Intake, Kind, Sealing, Upload, Verdict};
 use backtrail_ingest::{Observer, Progress, Redaction};
 use backtrail_tests::{Scene, Server, wait_until};
 use serde_json::{Value, json};
@@ -30,7 +31,9 @@ fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
     let (log, mut offset) = (fs::read(scene.path("host.btl")).unwrap(), 0);
     while offset < log.len() {
         let graph = Graph::open(&scene.root.join("store")).unwrap();
-        let intake = Intake::start(graph.clone(), Redaction::default(), Arc::new(Strict)).unwrap();
+        let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
+        let intake =
+            Intake::start(graph.clone(), Redaction::default(), sealing, Arc::new(Strict)).unwrap();
         for _ in 0..random.usize(1..20) {
             // Some are sent again, as after a lost reply.
             let start = if random.u8(..5) == 0 { offset / 2 } else { offset };

@@ -10,6 +10,7 @@ export type Enriched = Schemas["Enriched"];
 export type Fold = Schemas["Fold"];
 export type Gap = Schemas["Gap"];
 export type Host = Schemas["Host"];
+export type HostSeal = Schemas["HostSeal"];
 export type Imported = Schemas["Imported"];
 export type Investigation = Schemas["Investigation"];
 export type Kind = Schemas["Kind"];

@@ -6,7 +6,7 @@ import { zone } from "../preferences";
 import { count } from "../text";
 import { duration, instant } from "../time/format";
 import { Time } from "../time/Time";
-import { BlindSpots, Gaps } from "../trace/Caveats";
+import { BlindSpots, Gaps, Seals } from "../trace/Caveats";
 import { blindSpotText, gapText } from "../trace/unknown";
 import { Paged } from "../ui/Paged";
 
@@ -66,6 +66,7 @@ export function Hosts({ status }: { status: Status }): ReactNode {
         <td>
           <div className="row ends">
             <Gaps texts={status.gaps.filter(isOwn).map((gap) => gapText(gap, times))} />
+            <Seals seals={[host.seal]} />
             <BlindSpots texts={status.blind_spots.filter(isOwn).map(blindSpotText)} />
           </div>
         </td>

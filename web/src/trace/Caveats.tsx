@@ -4,10 +4,14 @@ import {
   Info,
   type LucideIcon,
   Scissors,
+  ShieldAlert,
+  ShieldCheck,
+  ShieldOff,
   TriangleAlert,
   X,
 } from "lucide-react";
 import type { ReactNode } from "react";
+import type { HostSeal } from "../api/types";
 import { count, sentence } from "../text";
 import { zone } from "../preferences";
 import { formatTime } from "../time/format";
@@ -69,6 +73,23 @@ export function BlindSpots({ texts }: { texts: string[] }): ReactNode {
   return <Caveat icon={EyeOff} label={label} lead="What the recordings never saw" items={texts} />;
 }
 
+export function Seals({ seals }: { seals: HostSeal[] }): ReactNode {
+  const times = zone.use();
+  const has = (state: HostSeal["state"]): boolean => seals.some((seal) => seal.state === state);
+  const [icon, label] = has("failed")
+    ? [ShieldAlert, "Seal failed"]
+    : has("unsealed")
+      ? [ShieldOff, seals.some((seal) => seal.verified_sessions > 0) ? "Partly sealed" : "Unsealed"]
+      : has("unchecked")
+        ? [ShieldOff, "Seal unchecked"]
+        : [ShieldCheck, "Seal verified"];
+  const text = ({ host, state, sessions, verified_sessions, verified_until }: HostSeal): string =>
+    `${host}: ${state}; ${verified_sessions} of ${count(sessions, "session")} verified` +
+    (verified_until ? `, the latest up to ${formatTime(verified_until, times, "clock")}` : "");
+  const lead = "Whether the records are as the kernel wrote them";
+  return <Caveat icon={icon} label={label} lead={lead} items={seals.map(text)} isWarning={has("failed")} />;
+}
+
 /** The strip above the graph. */
 export function Caveats({ stage }: { stage: Stage }): ReactNode {
   const { scene, view, hidden } = stage;
@@ -93,6 +114,7 @@ export function Caveats({ stage }: { stage: Stage }): ReactNode {
       </Caveat>
       <Gaps texts={scene.gaps.map((gap) => gapText(gap, times))} />
       <BlindSpots texts={scene.blindSpots.map(blindSpotText)} />
+      <Seals seals={scene.seals} />
       <Caveat
         icon={Info}
         label={count(scene.notes.length, "note")}

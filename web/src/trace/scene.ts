@@ -1,5 +1,5 @@
 // Several answers as one graph.
-import type { Answer, BlindSpot, Edge, Fold, Gap, Node, Truncated, Words } from "../api/types";
+import type { Answer, BlindSpot, Edge, Fold, Gap, HostSeal, Node, Truncated, Words } from "../api/types";
 import { compare } from "../text";
 
 /** All the edges between two nodes, which are drawn as one line. */
@@ -23,6 +23,7 @@ export interface Scene extends Graph {
   folds: Fold[];
   gaps: Gap[];
   blindSpots: BlindSpot[];
+  seals: HostSeal[];
   cuts: Truncated[];
   notes: string[];
   folded: number;
@@ -81,6 +82,9 @@ export function merge(answers: Answer[]): Scene {
     rootCauses: new Set(answers[0]?.root_causes?.filter(isCause)),
     folds,
     gaps: distinct(all((it) => it.gaps)),
+    seals: distinct(
+ all((it) => it.seals),
+ (seal) => seal.host),
     blindSpots: distinct(all((it) => it.blind_spots)),
     cuts,
     notes: distinct(all((it) => it.notes)),

@@ -1,0 +1,26 @@
+//! The secret key that a server's agents seal their logs for.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use backtrail_event::seal::SecretKey;
+
+const NAME: &str = "seal.key";
+
+/// The store's own is made on first use.
+pub fn open(data: &Path, given: Option<&Path>) -> Result<SecretKey> {
+    let own = data.join(NAME);
+    if given.is_none() && !own.exists() {
+        SecretKey::generate().save(&own).with_context(|| format!("cannot create {own:?}"))?;
+    }
+    let path = given.unwrap_or(&own);
+    SecretKey::load(path).with_context(|| format!("cannot use the key {path:?}"))
+}
+
+/// Unless the other store has one.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    if from.join(NAME).exists() && !to.join(NAME).exists() {
+        open(from, None)?.save(&to.join(NAME)).context("cannot copy the seal's key")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! What the collector has found itself. Each goes into its process's timeline, and some become alerts.
+
+use std::sync::Arc;
+
+use backtrail_graph::text::{escape, file_name};
+use backtrail_graph::{Deed, Notice, NoticeKind, ObjectId, Span};
+
+use super::Resolver;
+
+/// The latest are kept. A server looks twice a second.
+const MAX_NOTICES: usize = 200;
+/// Of one kind and one program.
+const NOTICE_EVERY_NS: u64 = 60_000_000_000;
+const MAX_NAMED_FLOODERS: usize = 3;
+
+impl Resolver {
+    pub(super) fn flood(&mut self, process: ObjectId, is_paused: bool) {
+        let what = if is_paused {
+            "is paused until the recorder has room"
+        } else {
+            "its flows become intervals, or are dropped"
+        };
+        self.note(
+            process,
+            Deed { event: "flood".to_owned(), detail: what.into(), error: None, object: None },
+        );
+        self.notice(NoticeKind::Flood, process, "floods the recorder");
+    }
+
+    fn notice(&mut self, kind: NoticeKind, process: ObjectId, what: &str) {
+        let (time, program) =
+            (self.instant, self.processes.find(process).and_then(|it| it.program.as_ref()));
+        let exe = program.map(|program| escape(&program.exe));
+        let is_told = |old: &Notice| {
+            (old.kind, &old.exe) == (kind, &exe)
+                && time.0.saturating_sub(old.time.0) < NOTICE_EVERY_NS
+        };
+        if self.notices.iter().any(is_told) {
+            return;
+        }
+        let name = program.map_or("A process".to_owned(), |it| {
+            format!("{} (pid {})", escape(file_name(&it.exe)), it.pid)
+        });
+        let notices = Arc::make_mut(&mut self.notices);
+        notices.drain(..notices.len().saturating_sub(MAX_NOTICES - 1));
+        notices.push(Notice {
+            kind,
+            time,
+            text: format!("{name} {what}"),
+            pid: program.map(|it| it.pid),
+            exe,
+        });
+    }
+
+    /// The programs that were flooding at about that time.
+    pub fn flooders(&self, span: Span) -> Vec<&str> {
+        let is_then = |it: &&Notice| {
+            it.kind == NoticeKind::Flood
+                && it.time <= span.end
+                && span.start.0.saturating_sub(it.time.0) < NOTICE_EVERY_NS
+        };
+        let mut names =
+            Vec::from_iter(self.notices.iter().filter(is_then).filter_map(|it| it.exe.as_deref()));
+        names.sort_unstable();
+        names.dedup();
+        names.truncate(MAX_NAMED_FLOODERS);
+        names
+    }
+}
