@@ -72,7 +72,7 @@ fuzz: deps
 	scripts/fuzz $(FUZZ)
 
 # Without BENCH, all benchmarks run. Its first word may be `store`, `audit`, `fleet`, `guards` or `explorer`.
-PARTS := store audit fleet guards explorer
+PARTS := store audit fleet guards profiles explorer
 bench: build
 	@scripts/deps bench
 ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
@@ -81,5 +81,5 @@ ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
 else ifeq ($(BENCH),explorer)
 	$(NPM) bench
 else
-	$(if $(filter fleet guards,$(BENCH)),$(SUDO)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
+	$(if $(filter fleet guards profiles,$(BENCH)),$(SUDO)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 endif

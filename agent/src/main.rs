@@ -103,11 +103,14 @@ fn run(args: &Args) -> Result<()> {
     unsafe { nix::libc::malloc_trim(0) };
 
     let ((done, uploaded), shared) = (mpsc::channel(), spool.clone());
+    let profiles = args.capture.profiling.profiles.clone().filter(|_| args.audit_log.is_none());
     thread::Builder::new().name("upload".to_owned()).spawn(move || {
         let _stop = signals::StopOnDrop;
         let upload = || {
             privileges::keep_only(privileges::NONE)?;
-            Uploader::new(member, Client::new(builder, url, REQUEST_TIMEOUT)?, &shared).run()
+            Uploader::new(member, Client::new(builder, url, REQUEST_TIMEOUT)?, &shared)
+                .with_profiles(profiles)
+                .run()
         };
         let _ = done.send(upload());
     })?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,6 +10,7 @@ use backtrail_event::seal::PublicKey;
 use backtrail_link::protocol::{
     self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, Stored, Welcome,
 };
+use backtrail_profile::{Order, Reply};
 use reqwest::StatusCode;
 use sha2::{Digest, Sha256};
 
@@ -21,6 +23,8 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(300);
 const HEARTBEATS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(3600)];
+/// Each wait is twice the last, from the first of these to the second.
+const PROFILES_EVERY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
 const ADDRESSES_EVERY: Duration = Duration::from_secs(60);
 
 /// Who the agent is, or is to become.
@@ -40,6 +44,8 @@ pub struct Uploader<'a> {
     greeted: Option<Instant>,
     last: Instant,
     heartbeat: Duration,
+    /// Their folder, when their lists were last sent, and how long until the next.
+    profiles: Option<(PathBuf, Instant, Duration)>,
 }
 
 fn new_secret() -> String {
@@ -118,6 +124,26 @@ impl<'a> Uploader<'a> {
             greeted: None,
             last: Instant::now(),
             heartbeat: HEARTBEATS[0],
+            profiles: None,
+        }
+    }
+
+    pub fn with_profiles(self, folder: Option<PathBuf>) -> Self {
+        Self { profiles: folder.map(|folder| (folder, Instant::now(), PROFILES_EVERY[0])), ..self }
+    }
+
+    /// They are no evidence, so a failure holds nothing up.
+    fn send_profiles(&mut self) {
+        let Some((folder, last, wait)) =
+            self.profiles.as_mut().filter(|(_, last, wait)| last.elapsed() > *wait)
+        else {
+            return;
+        };
+        (*last, *wait) = (Instant::now(), PROFILES_EVERY[1].min(2 * *wait));
+        if let Ok((Reply::Listing(listing), _)) = backtrail_profile::ask(folder, &Order::List) {
+            let body = listing.to_json_within(protocol::MAX_JSON_BYTES);
+            let _ =
+                self.client.post::<bool>(protocol::PROFILES, &self.member.identity.secret, body);
         }
     }
 
@@ -201,6 +227,9 @@ impl<'a> Uploader<'a> {
             self.client.post(&route, &self.member.identity.secret, body)?;
         self.heartbeat = Duration::from_millis(heartbeat_ms).clamp(HEARTBEATS[0], HEARTBEATS[1]);
         piece.into_iter().for_each(|piece| self.spool.acknowledge(&piece, received));
+        if !was_closed {
+            self.send_profiles();
+        }
         Ok(stopping)
     }
 

@@ -22,6 +22,8 @@ pub struct Config {
     pub requests_per_second: NonZeroU32,
     pub silent_after: Duration,
     pub webhooks: Vec<Webhook>,
+    /// The name of the server's own host, and the folder of its behaviour profiles.
+    pub profiles: Option<(String, std::path::PathBuf)>,
 }
 
 /// The part of the file that has no flags.
@@ -73,6 +75,7 @@ impl Default for Config {
             requests_per_second: const { NonZeroU32::new(200).unwrap() },
             silent_after: Duration::from_secs(60),
             webhooks: Vec::new(),
+            profiles: None,
         }
     }
 }

@@ -73,6 +73,8 @@ fn routes() -> (Router<Arc<Service>>, OpenApi) {
         .routes(routes!(fleet::agents, fleet::enrol))
         .routes(routes!(routes::sessions))
         .routes(routes!(crate::fleet::originals::original))
+        .routes(routes!(crate::profiles::profiles))
+        .routes(routes!(crate::profiles::report))
         .routes(routes!(fleet::hello))
         .routes(routes!(fleet::upload))
         .routes(routes!(admin::session))

@@ -6,11 +6,11 @@ use axum::body::{HttpBody, to_bytes};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use backtrail_link::protocol::MAX_JSON_BYTES;
 use serde::de::DeserializeOwned;
 
 use crate::Problem;
 
-const MAX_JSON_BYTES: usize = 256 << 10;
 const MAX_SENDING: Duration = Duration::from_secs(60);
 
 /// The query string. A parameter that is a list is given once for each item.

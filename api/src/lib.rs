@@ -15,6 +15,7 @@ mod log;
 mod notices;
 pub mod orders;
 mod problem;
+pub mod profiles;
 pub mod questions;
 pub mod records;
 mod reply;

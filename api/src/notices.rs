@@ -13,7 +13,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 fn alert(host: &str, Notice { kind, time, text, pid, exe }: Notice) -> Alert {
     let severity = match kind {
-        NoticeKind::Flood => Severity::Medium,
+        NoticeKind::Flood | NoticeKind::Anomaly => Severity::Medium,
+        NoticeKind::Relapse => Severity::High,
         NoticeKind::Breach => Severity::Critical,
     };
     let (format, host) = ("backtrail".to_owned(), Some(host.to_owned()));

@@ -9,6 +9,7 @@ mod generate;
 mod guards;
 mod host;
 mod interrupt;
+mod profiles;
 mod reduction;
 mod rounds;
 mod sample;
@@ -121,6 +122,15 @@ enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Measures what behaviour profiles cost, and their false alarms. Needs root
+    Profiles {
+        #[command(flatten)]
+        options: guards::Options,
+
+        /// How to print the results
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     #[command(name = timer::SUBCOMMAND, hide = true)]
     Time(timer::Job),
 }
@@ -135,6 +145,8 @@ fn main() -> ExitCode {
         Some(Command::Guards { options, format }) => {
             as_root().and_then(|()| print(*format, &guards::run(options)?, table::guards::render))
         }
+        Some(Command::Profiles { options, format }) => as_root()
+            .and_then(|()| print(*format, &profiles::run(options)?, table::profiles::render)),
         Some(Command::Time(job)) => timer::run(job),
         None => benchmark(&cli),
     };

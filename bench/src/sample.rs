@@ -41,6 +41,7 @@ pub struct Recording {
     /// For auditd, events: each spans several lines of its log.
     pub records: u64,
     pub lost: u64,
+    pub anomalies: u64,
     pub bytes: u64,
     pub agent_cpu_ns: u64,
     pub suppressed: BTreeMap<String, u64>,

@@ -56,6 +56,8 @@ int on_sys_enter(u64 *context)
     struct counters *mine = own_counters();
     if (mine)
         mine->syscalls++;
+    if (profiles_calls)
+        follow_call(thread, process_of(task, thread), call_id(task, context[1]));
     u32 entry = entry_of(task, context[1]);
     struct process *process = entry ? process_of(task, thread) : NULL;
     if (!process)
@@ -184,6 +186,8 @@ int on_sys_exit(u64 *context)
 {
     struct pt_regs *regs = (void *)context[0];
     struct task_struct *task = bpf_get_current_task_btf();
+    if (profiles_calls)
+        note_restart(task, context[1]);
     u32 entry = entry_of(task, CALL_NUMBER(regs));
     if (!entry || entry >> 8 >= CALL_RING)
         return 0;

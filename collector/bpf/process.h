@@ -6,6 +6,7 @@
 #include "marker.h"
 #include "reach.h"
 #include "request.h"
+#include "sequence.h"
 
 /* Those that descend from the command. The agent stops when this falls to 0. */
 s64 live_threads;
@@ -39,6 +40,8 @@ int on_fork(u64 *context)
     child->guesses_units = thread->guesses_units;
     kptr address = address_of(child_task);
     inherit_share(&child->share, &thread->share, is_thread ? 0 : image_key(address, 0));
+    if (profiles_calls)
+        inherit_behaviour(&child->behaviour, &thread->behaviour);
     child->role = thread->role == ROLE_RECORDED ? ROLE_RECORDED : ROLE_LAUNCHED;
     if (is_thread || child->role != ROLE_RECORDED || !parent)
         return 0;
@@ -104,6 +107,8 @@ int on_exec(u64 *context)
     }
     thread->role = ROLE_RECORDED;
     thread->last_map.key = 0;
+    if (profiles_calls)
+        end_behaviour(&thread->behaviour);
     thread->is_new = false;
     u64 context_print = was_leader ? thread->process.context_print : 0;
     /* A script's interpreter may be `env`, which runs the real one. */
@@ -155,6 +160,8 @@ int on_exit(u64 *context)
         return 0;
     struct process *process = process_of(task, thread);
     bool is_last = !PEEK(signal_struct, PEEK(task_struct, task, signal), live.counter);
+    if (profiles_calls)
+        end_behaviour(&thread->behaviour);
     thread->share.class = CLASS_PROCESS;
     if (process)
         switch_unit(thread, process, 0);

@@ -39,6 +39,7 @@ struct process {
     u64 script_print;
     /* When it came into scope, if it was running before. */
     u64 adopted_ns;
+    u64 anomaly_told_ns;
 };
 
 /* Anything that data flows through. */
@@ -185,6 +186,30 @@ struct share {
     u32 line[MAX_ANCESTORS];
 };
 
+/* A window of nine calls: the one in hand, and these. */
+#define LOOKBACK 8
+#define MAX_HANDLERS 4
+
+struct sequence {
+    /* Sixteen bits each, the latest lowest. */
+    u64 calls[LOOKBACK / 4];
+    /* The latest was interrupted, and may be made again. */
+    bool restarts;
+};
+
+struct behaviour {
+    /* Of its profile, as they were when it was found. */
+    u32 slot, id;
+    struct sequence now;
+    u64 calls;
+    u32 uncounted, in_frame, frame_at, anomalies;
+    /* A bit for each of its last calls that was an anomaly. */
+    u64 frame[2];
+    struct content content;
+    /* By signal handlers, the latest first. */
+    struct sequence interrupted[MAX_HANDLERS];
+};
+
 struct thread {
     u32 role;
     bool guesses_units;
@@ -211,6 +236,7 @@ struct thread {
     };
     struct last_map last_map;
     struct unit unit;
+    struct behaviour behaviour;
 };
 
 struct {

@@ -44,6 +44,7 @@ enum tag {
     TAG_OLDER = 39,
     TAG_HAD_OPEN = 40,
     TAG_FLOOD = 41,
+    TAG_ANOMALY = 42,
 };
 
 /* The low four bits of a key. */
@@ -167,6 +168,11 @@ enum label {
 
 #define WITNESS_WITH_PATH 2
 
+#define ANOMALY_FOUND 1
+#define ANOMALY_DISCARDS 2
+#define ANOMALY_RELAPSES 4
+#define ANOMALY_ON_ARM 8
+
 #define MAX_PATH 4096
 #define MAX_ARGS 32768
 #define MAX_PROGRAM_NAME 64
@@ -211,6 +217,47 @@ _Static_assert(sizeof(struct digest_request) == 64, "the agent reads 64 bytes");
 /* What a snapshot tells the agent of each process, so that it can read the arguments. */
 struct older_process {
     u64 key, pid;
+};
+
+#define PROFILE_CALL_IDS 1024
+#define PROFILE_CALLS 120
+#define SEEN_IN_TRAINING 1
+#define SEEN_IN_TESTING 2
+
+enum profile_state {
+    STATE_TRAINING,
+    STATE_FROZEN,
+    STATE_NORMAL,
+};
+
+struct content {
+    u64 key, stamp;
+};
+
+/* `backtrail-profile` describes the fields. Those that each call reads have a cache line to
+ * themselves. */
+struct profile {
+    /* Set by the agent, and never the same for two. 0 while it is changing the profile. */
+    u32 id;
+    u32 state;
+    s64 frozen_ns;
+    u64 look_at_tick;
+    /* Of a provisional one. The time is written last. */
+    struct content content;
+    u64 first_process, first_ns;
+    u32 indexes, has_relapsed;
+    u64 calls, trained_calls, settled_calls;
+    u32 anomalies, unused[9];
+    u8 index[PROFILE_CALL_IDS], seen[PROFILE_CALL_IDS];
+    u8 train[PROFILE_CALLS * PROFILE_CALLS];
+    /* The slack lets the verifier see that two masked indexes always fit. */
+    u8 test[PROFILE_CALLS * PROFILE_CALLS + 1024];
+};
+_Static_assert(sizeof(struct profile) == 32000, "a profile takes 32 KB");
+
+struct profiled_thread {
+    u64 calls;
+    u32 id, pid, anomalies, in_frame;
 };
 
 /* One for each CPU. */

@@ -12,6 +12,7 @@ use libbpf_rs::RingBufferBuilder;
 use crate::digests::Digests;
 use crate::ledger::Ledger;
 use crate::probes::{Probes, Storage};
+use crate::profiles::Loaded;
 use crate::pump::Pump;
 use crate::sink::Sink;
 use crate::snapshot::Snapshots;
@@ -44,7 +45,8 @@ pub struct Outcome<W> {
 
 /// Probes that are loaded, and have nothing in scope yet.
 pub struct Recorder<'a> {
-    /// It must go before the probes do.
+    /// These two must go before the probes do.
+    profiles: Option<Loaded>,
     throttle: Option<Throttle>,
     probes: Probes<'a>,
     sealer: Option<Sealer>,
@@ -67,12 +69,16 @@ impl<'a> Recorder<'a> {
         };
         let (seal, sealer) =
             options.seal_to.as_ref().map(|key| probes.seal(key)).transpose()?.unzip();
+        let (profiles, mut header) =
+            (Loaded::new(&probes, options.profiling.as_ref())?, host::header(options, &kernel)?);
+        header.blind_spots.extend(profiles.iter().flat_map(Loaded::blind_spots));
         priority::go_first();
         Ok(Self {
+            profiles,
             throttle,
             probes,
             sealer,
-            header: Header { seal, ..host::header(options, &kernel)? }.with_digest()?,
+            header: Header { seal, ..header }.with_digest()?,
             signals,
             hold: options.hold,
             waits_for_descendants: options.wait_for_descendants,
@@ -121,7 +127,9 @@ impl<'a> Recorder<'a> {
         let (ledger, sweeper) = (Ledger::new(start), Sweeper::new(start, self.hold));
         let (ring, snapshots) = (builder.build()?, Snapshots::default());
         let (probes, throttle) = (&self.probes, self.throttle.take());
+        let profiles = self.profiles.take().map(Loaded::start).transpose()?;
         let mut pump = Pump {
+            profiles,
             probes,
             ring,
             sink: &sink,

@@ -9,7 +9,7 @@ use backtrail_event::seal::PublicKey;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::value_parser;
 
-use crate::{Feature, Options, Overload, Rule, Scope, Weight};
+use crate::{Feature, Options, Overload, Profiling, Rule, Scope, Weight};
 
 #[derive(clap::Args)]
 pub struct Capture {
@@ -63,6 +63,8 @@ pub struct Capture {
     /// Work as on a kernel that lacks these: casts, find-vma, io-uring, witnesses
     #[arg(long, value_name = "FEATURES", help_heading = "Tuning", value_delimiter = ',')]
     without: Vec<Feature>,
+    #[command(flatten)]
+    pub profiling: Profiling,
 }
 
 impl Capture {
@@ -77,6 +79,7 @@ impl Capture {
             on_overload: self.on_overload,
             weights: self.weights.clone(),
             seal_to: self.seal_to.clone(),
+            profiling: Some(self.profiling.clone()).filter(|it| it.profiles.is_some()),
             wait_for_descendants: true,
             without: self.without.clone(),
             unit_reads: self.unit_reads,

@@ -44,11 +44,11 @@ struct Request {
 
 pub struct Digests {
     requests: SyncSender<Request>,
-    results: Receiver<(BootNs, Content, Option<[u8; 32]>)>,
+    results: Receiver<(Request, Option<[u8; 32]>)>,
     pending: usize,
     /// Those that are hashed, or on their way.
     known: HashSet<Content>,
-    finished: Vec<(BootNs, Content, [u8; 32])>,
+    finished: Vec<(Request, [u8; 32])>,
 }
 
 impl Digests {
@@ -57,14 +57,12 @@ impl Digests {
         let (opened, to_hash) = mpsc::sync_channel(MAX_OPEN_FILES);
         let (hashed, results) = mpsc::channel();
         thread::Builder::new().name("open".to_owned()).spawn(move || {
-            to_open.iter().try_for_each(|request| {
-                opened.send((request.time, request.content, request.open())).ok()
-            })
+            to_open.iter().try_for_each(|request| opened.send((request.open(), request)).ok())
         })?;
         thread::Builder::new().name("hash".to_owned()).spawn(move || {
-            to_hash.iter().try_for_each(|(time, content, file)| {
-                hashed.send((time, content, file.and_then(hash)))
-            })
+            to_hash
+                .iter()
+                .try_for_each(|(file, request)| hashed.send((request, file.and_then(hash))).ok())
         })?;
         Ok(Self { requests, results, pending: 0, known: HashSet::new(), finished: Vec::new() })
     }
@@ -93,21 +91,28 @@ impl Digests {
         self.gather(Instant::now() + PATIENCE);
     }
 
-    pub fn add_finished(&mut self, log: &mut LogWriter<impl Write>) -> io::Result<()> {
+    /// `tell` hears of each too, with its path.
+    pub fn add_finished(
+        &mut self,
+        log: &mut LogWriter<impl Write>,
+        mut tell: impl FnMut(Content, [u8; 32], &[u8]),
+    ) -> io::Result<()> {
         self.gather(Instant::now());
-        let add = |(time, (key, stamp), sha256)| log.digest(time, key, stamp, &sha256);
-        self.finished.drain(..).try_for_each(add)
+        self.finished.drain(..).try_for_each(|(Request { time, content, path, .. }, sha256)| {
+            tell(content, sha256, &path.bytes);
+            log.digest(time, content.0, content.1, &sha256)
+        })
     }
 
     fn gather(&mut self, deadline: Instant) {
         let left = || deadline.saturating_duration_since(Instant::now());
         while self.is_busy()
-            && let Ok((time, content, sha256)) = self.results.recv_timeout(left())
+            && let Ok((request, sha256)) = self.results.recv_timeout(left())
         {
             self.pending -= 1;
             match sha256 {
-                Some(sha256) => self.finished.push((time, content, sha256)),
-                None => drop(self.known.remove(&content)),
+                Some(sha256) => self.finished.push((request, sha256)),
+                None => drop(self.known.remove(&request.content)),
             }
         }
     }

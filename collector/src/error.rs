@@ -30,6 +30,8 @@ pub enum Error {
         "cannot record the cgroup {folder:?}: {cause}; `findmnt -t cgroup2` shows where they are"
     )]
     Cgroup { folder: std::path::PathBuf, cause: String },
+    #[error("cannot keep profiles in {folder:?}: {cause}; give --profiles another folder")]
+    Profiles { folder: std::path::PathBuf, cause: io::Error },
     #[error("cannot write the log: {0}; free some space, or choose another disk with -o")]
     Write(io::Error),
     #[error("the recorder failed: {0}")]

@@ -1,52 +1,25 @@
-//! The lanes' memory, mapped into this process for a moment.
+//! Gives the lanes their first keys, through memory that is mapped for a moment.
 
-use std::mem::offset_of;
-use std::num::NonZeroUsize;
-use std::os::fd::AsFd;
-use std::ptr::NonNull;
+use backtrail_event::seal::{Chain, PublicKey, Seal, Sealer};
+use libbpf_rs::MapCore;
 
-use backtrail_event::seal::Chain;
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-
+use crate::Error;
+use crate::mapped::Mapped;
 use crate::skeleton::types::{block, lane};
-
-pub struct Lanes {
-    first: NonNull<lane>,
-    count: usize,
-}
 
 fn block(value: u128) -> block {
     block { low: value as u64, high: (value >> 64) as u64 }
 }
 
-impl Lanes {
-    /// No program may be using them.
-    pub fn map(map: impl AsFd, count: u16) -> nix::Result<Self> {
-        let (count, access) = (usize::from(count), ProtFlags::PROT_READ | ProtFlags::PROT_WRITE);
-        let len = NonZeroUsize::new(count * size_of::<lane>()).ok_or(nix::Error::EINVAL)?;
-        // SAFETY: a new mapping, at an address of the kernel's choosing.
-        let first = unsafe { mmap(None, len, access, MapFlags::MAP_SHARED, map, 0) }?;
-        Ok(Self { first: first.cast(), count })
-    }
-
-    fn lane(&mut self, index: u16) -> &mut lane {
-        const { assert!(size_of::<lane>().is_multiple_of(8) && offset_of!(lane, chain) > 0) };
-        assert!(usize::from(index) < self.count);
-        // SAFETY: it is within the mapping, where lanes follow one another, and any bytes are a lane.
-        unsafe { self.first.add(index.into()).as_mut() }
-    }
-
-    pub fn install(&mut self, index: u16, first: &Chain) {
-        let chain = &mut self.lane(index).chain;
+/// No program may be using them.
+pub fn seal(map: &impl MapCore, to: &PublicKey) -> Result<(Seal, Sealer), Error> {
+    let lanes = Mapped::<lane>::new(map)?;
+    let install = |index: u16, first: &Chain| {
+        // SAFETY: it is mapped, and nothing else uses it yet.
+        let chain = unsafe { &mut (*lanes.at(index.into())).chain };
         (chain.state, chain.key) = (block(first.state), block(first.key));
-    }
-}
-
-impl Drop for Lanes {
-    fn drop(&mut self) {
-        // SAFETY: it is the whole mapping, and nothing borrows from it any more.
-        let _ = unsafe { munmap(self.first.cast(), self.count * size_of::<lane>()) };
-    }
+    };
+    Ok(Seal::begin(to, lanes.len as u16, install)?)
 }
 
 #[cfg(test)]
@@ -69,14 +42,16 @@ mod tests {
             .progs_mut()
             .for_each(|mut program| program.set_autoload(program.name() == "try_mac"));
         let skeleton = open.load().unwrap();
-        let mut lanes = Lanes::map(&skeleton.maps.lanes, 1).unwrap();
+        let lanes = Mapped::<lane>::new(&skeleton.maps.lanes).unwrap();
+        // SAFETY: it is used only between the runs of the program.
+        let first = || unsafe { &mut *lanes.at(0) };
         for key in [0xffeeddccbbaa99887766554433221100, 0x417acf392398e64f009f389f833d3433] {
             for len in (0..64).chain([1023, 1024, 1025, 1040, 1041, 50_000, 65_535]) {
-                let (message, lane) = (Vec::from_iter((0..len).map(|at| at as u8)), lanes.lane(0));
+                let (message, lane) = (Vec::from_iter((0..len).map(|at| at as u8)), first());
                 lane.data[..len].copy_from_slice(&message);
                 (lane.chain.key, lane.event_at, lane.head.len) = (block(key), 0, len as u32);
                 skeleton.progs.try_mac.test_run(ProgramInput::default()).unwrap();
-                let (tag, expected) = (lanes.lane(0).chain.work, block(mac(key, &message)));
+                let (tag, expected) = (first().chain.work, block(mac(key, &message)));
                 assert_eq!((tag.low, tag.high), (expected.low, expected.high), "{len} bytes");
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backtrail_event::seal::PublicKey;
 
-use crate::Weight;
+use crate::{Profiling, Weight};
 
 /// Something that newer kernels offer, and that the collector can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +135,7 @@ pub struct Options {
     /// Those that differ from the usual.
     pub weights: Vec<Weight>,
     pub seal_to: Option<PublicKey>,
+    pub profiling: Option<Profiling>,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
     /// Features to do without even if the kernel has them.
@@ -169,6 +170,7 @@ impl Default for Options {
             on_overload: Overload::default(),
             weights: Vec::new(),
             seal_to: None,
+            profiling: None,
             wait_for_descendants: true,
             without: Vec::new(),
         }

@@ -10,11 +10,13 @@ use backtrail_event::seal::{PublicKey, RollCall, Seal, Sealer};
 use backtrail_event::{BootNs, Loss, Reason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
-    ErrorKind, Iter, MapCore, MapFlags, OpenObject, PrintLevel, Program, ProgramInput, libbpf_sys,
+    ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, OpenObject, PrintLevel, Program,
+    ProgramInput, libbpf_sys,
 };
 
 use crate::host::{self, Kernel};
-use crate::lanes::Lanes;
+use crate::mapped::Mapped;
+use crate::profiles::{MAX_CONTENTS, Table};
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
 use crate::throttle::Paused;
 use crate::{Error, Feature, Options, Scope, Weight};
@@ -81,6 +83,15 @@ impl<'a> Probes<'a> {
         open.maps.held_files.set_max_entries(held_files)?;
         open.maps.guessed_programs.set_max_entries(options.auto_units.len().max(1) as u32)?;
         open.progs.try_mac.set_autoload(false);
+        open.progs.try_behaviour.set_autoload(false);
+        let profiling = options.profiling.as_ref();
+        open.progs.on_signal_delivery.set_autoload(profiling.is_some());
+        open.progs.list_behaviours.set_autoload(profiling.is_some());
+        open.progs.list_behaviours.set_autoattach(false);
+        let profiles = profiling.map_or(1, |it| it.max_profiles);
+        open.maps.profiles.set_max_entries(profiles)?;
+        open.maps.free_profiles.set_max_entries(profiles)?;
+        open.maps.profile_slots.set_max_entries(profiles * MAX_CONTENTS as u32)?;
         open.progs.on_ctime_set.set_autoload(has_witnesses);
         open.progs.on_ctime_swapped.set_autoload(has_witnesses);
         open.progs.on_ctime_kept.set_autoload(has_witnesses);
@@ -129,6 +140,15 @@ impl<'a> Probes<'a> {
         settings.broken_rules =
             options.broken_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
         settings.cpus = cpus;
+        if let Some(profiling) = profiling {
+            settings.profiles_calls = true;
+            settings.normal_wait_ns = profiling.normal_wait.as_nanos() as u64;
+            settings.second_ticks = (1_000_000_000 / host::tick()?.as_nanos().max(1)) as u32;
+            settings.freeze_percent = profiling.freeze_after;
+            settings.locality_frame = profiling.locality_frame;
+            settings.discard_after = profiling.discard_after;
+            settings.relearn_after = profiling.relearn_after;
+        }
         settings.seals = options.seal_to.is_some();
         settings.weights = Weight::table(&options.weights);
         settings.ring_bytes = ring_bytes.into();
@@ -151,9 +171,26 @@ impl<'a> Probes<'a> {
 
     /// Gives the lanes their first keys. Nothing must be in scope yet.
     pub fn seal(&self, to: &PublicKey) -> Result<(Seal, Sealer), Error> {
-        let count = self.skeleton.maps.lanes.max_entries() as u16;
-        let mut lanes = Lanes::map(&self.skeleton.maps.lanes, count)?;
-        Ok(Seal::begin(to, count, |index, chain| lanes.install(index, chain))?)
+        crate::lanes::seal(&self.skeleton.maps.lanes, to)
+    }
+
+    /// Their table, what lists the threads, and the switch that pauses them. None may outlive the probes.
+    pub fn profiles(&self) -> Result<(Table, Link, &'static AtomicU32), Error> {
+        let maps = &self.skeleton.maps;
+        let (slots, free) =
+            (MapHandle::try_from(&maps.profile_slots)?, MapHandle::try_from(&maps.free_profiles)?);
+        // SAFETY: the variables stay mapped while the skeleton lives, and the kernel only reads this one.
+        let is_paused =
+            unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).profiles_are_paused) };
+        Ok((
+            Table { profiles: Mapped::new(&maps.profiles)?, slots, free },
+            self.skeleton.progs.list_behaviours.attach()?,
+            is_paused,
+        ))
+    }
+
+    pub fn has_unprofiled_calls(&self) -> bool {
+        self.variables().unprofiled_calls > 0
     }
 
     pub fn ring(&self) -> &dyn MapCore {

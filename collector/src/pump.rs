@@ -15,6 +15,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::ledger::Ledger;
 use crate::probes::{Flush, Probes};
+use crate::profiles::Profiles;
 use crate::sink::Sink;
 use crate::snapshot::Snapshots;
 use crate::supervisor::Supervisor;
@@ -44,6 +45,7 @@ pub struct Pump<'a, W> {
     pub ledger: Ledger,
     pub sweeper: Sweeper,
     pub snapshots: Snapshots,
+    pub profiles: Option<Profiles>,
     pub throttle: Option<Throttle>,
     pub report: &'a mut dyn FnMut(Progress<'_>),
 }
@@ -182,7 +184,16 @@ impl<W: Write> Pump<'_, W> {
 
     fn checkpoint(&mut self, call: RollCall) -> Result<(), Error> {
         let Sink { log, digests, windows, .. } = &mut *self.sink.borrow_mut();
-        digests.add_finished(log).map_err(Error::Write)?;
+        let tell = |content, sha256, path: &[u8]| {
+            self.profiles.iter().for_each(|it| it.note_hash(content, sha256, path))
+        };
+        digests.add_finished(log, tell).map_err(Error::Write)?;
+        if let Some(profiles) = &mut self.profiles {
+            if call.is_final {
+                profiles.stop();
+            }
+            profiles.tend(self.probes, log, self.report).map_err(Error::Write)?;
+        }
         self.ledger.checkpoint(call, *windows, self.probes, log)
     }
 

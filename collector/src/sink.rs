@@ -25,7 +25,7 @@ pub struct Sink<W> {
 }
 
 /// For structs that are only integers.
-fn take<T: Copy>(bytes: &mut &[u8]) -> Option<T> {
+pub fn take<T: Copy>(bytes: &mut &[u8]) -> Option<T> {
     // SAFETY: there are enough bytes, and any are a `T`.
     bytes
         .split_off(..size_of::<T>())

@@ -36,6 +36,10 @@ fn both_sides_have_the_same_numbers() {
     check("MARK_", Mark::from_number);
     check("REASON_", Reason::from_number);
     let numbers = |prefix| Vec::from_iter(constants(prefix).iter().map(|(_, number)| *number));
+    assert_eq!(
+        numbers("ANOMALY_"),
+        [ANOMALY_FOUND, ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM]
+    );
     assert_eq!(numbers("STARTS_"), [STARTS_EVENT]);
     assert_eq!(numbers("WITNESS_"), [WITNESS_WITH_PATH]);
     assert_eq!(numbers("UNIT_"), [UNIT_GUESSED as u8, 2, UNIT_SHIFT as u8]);

@@ -3,12 +3,12 @@
 use crate::cursor::Cursor;
 use crate::seal::RollCall;
 use crate::wire::{
-    BY_NAME_EMPTIED, BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK,
-    Tag, WITNESS_WITH_PATH,
+    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, BY_NAME_EMPTIED, BY_NAME_FOLDER,
+    BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK, Tag, WITNESS_WITH_PATH,
 };
 use crate::{
-    Act, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark, Name,
-    Path, Subject, Totals, Unit, What, Window, Witness,
+    Act, Anomaly, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark,
+    Name, Path, Subject, Totals, Unit, What, Window, Witness,
 };
 
 /// Appends the events in one frame. False if some record makes no sense; those before it are kept.
@@ -87,6 +87,7 @@ fn earlier(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
 fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
     Some(match tag {
         Tag::Producer | Tag::Unit | Tag::RollCall => return None,
+        Tag::Anomaly => What::Anomaly(Box::new(anomaly(c)?)),
         Tag::Flood => What::Flood { is_paused: c.flag()? },
         Tag::Image => What::Image(Box::new(Image {
             owner: c.owner()?,
@@ -183,6 +184,23 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
 fn arguments(bytes: &[u8]) -> Vec<Vec<u8>> {
     let unterminated = |argument: &[u8]| argument.strip_suffix(&[0]).unwrap_or(argument).to_vec();
     bytes.split_inclusive(|&byte| byte == 0).map(unterminated).collect()
+}
+
+fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
+    let (flags, missed, count, call) =
+        (c.byte()?, c.byte()?, c.int32()?, c.int()?.try_into().ok()?);
+    let (calls, _) = c.take(16)?.as_chunks();
+    let [discards, relapses, is_arm] =
+        [ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM].map(|flag| flags & flag != 0);
+    Some(Anomaly {
+        call,
+        before: std::array::from_fn(|at| u16::from_le_bytes(calls[at])),
+        missed,
+        count,
+        is_arm,
+        discards,
+        relapses,
+    })
 }
 
 fn context(c: &mut Cursor<'_>) -> Option<Context> {

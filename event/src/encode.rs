@@ -1,8 +1,8 @@
 //! The records that the agent writes itself. The BPF programs write all others.
 
 use crate::seal::RollCall;
-use crate::wire::Tag;
-use crate::{BootNs, Key, Loss, Totals, Window};
+use crate::wire::{ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, Tag};
+use crate::{Anomaly, BootNs, Key, Loss, Totals, Window};
 
 #[derive(Default)]
 pub(crate) struct Encoder {
@@ -43,6 +43,24 @@ impl Encoder {
         self.head(Tag::Digest, time);
         self.bytes.extend([key.0.to_le_bytes(), stamp.to_le_bytes()].as_flattened());
         self.bytes.extend(sha256);
+    }
+
+    pub fn anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) {
+        self.head(Tag::Producer, time);
+        self.bytes.extend(process.0.to_le_bytes());
+        self.head(Tag::Anomaly, time);
+        let flags = [
+            (found.discards, ANOMALY_DISCARDS),
+            (found.relapses, ANOMALY_RELAPSES),
+            (found.is_arm, ANOMALY_ON_ARM),
+        ];
+        self.bytes.extend([
+            flags.iter().filter(|it| it.0).fold(ANOMALY_FOUND, |all, it| all | it.1),
+            found.missed,
+        ]);
+        self.int(found.count.into());
+        self.int(found.call.into());
+        self.bytes.extend(found.before.map(u16::to_le_bytes).as_flattened());
     }
 
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) {

@@ -209,6 +209,7 @@ pub enum What {
     Flood {
         is_paused: bool,
     },
+    Anomaly(Box<Anomaly>),
 
     Loss {
         until: BootNs,
@@ -282,6 +283,22 @@ pub struct Context {
     /// As another sensor names them. The collector leaves them to be told from the cgroup.
     pub container: String,
     pub pod: String,
+}
+
+/// A call that its program's profile does not know at that place. Calls are numbered as profiles do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anomaly {
+    pub call: u16,
+    /// The latest first, with 0 for none.
+    pub before: [u16; 8],
+    /// A bit for each of those that it has never followed so.
+    pub missed: u8,
+    /// How many its thread has had, those without a record included.
+    pub count: u32,
+    pub is_arm: bool,
+    /// It has discarded the profile's training data, and it has returned the profile to training.
+    pub discards: bool,
+    pub relapses: bool,
 }
 
 /// Something that a process did, or was refused.

@@ -87,6 +87,8 @@ pub struct Summary {
     /// The kernel's records, those that only describe a key included.
     pub records: u64,
     pub lost: u64,
+    /// Of `records`.
+    pub anomalies: u64,
     /// As of the last checkpoint.
     pub totals: Totals,
     pub start: BootNs,
@@ -134,6 +136,9 @@ impl Summary {
                     }
                 }
                 What::User { .. } | What::Arguments { .. } | What::Digest { .. } => {}
+                What::Anomaly(_) => {
+                    (self.records, self.anomalies) = (self.records + 1, self.anomalies + 1)
+                }
                 _ => self.records += 1,
             }
         }

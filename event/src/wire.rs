@@ -64,6 +64,7 @@ numbered! {
         Older = 39,
         HadOpen = 40,
         Flood = 41,
+        Anomaly = 42,
         User = 56,
         Checkpoint = 57,
         End = 58,
@@ -226,7 +227,7 @@ impl Loss {
                 "records were lost because the recorder fell behind, or its spool was full"
             }
             Self::Shed => {
-                "records of processes that flooded the recorder were dropped, and no others"
+                "the recorder fell behind or its spool was full, so records of the processes that flooded it were dropped, and no others"
             }
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
@@ -251,6 +252,11 @@ pub const BY_NAME_EMPTIED: u8 = 1;
 pub const BY_NAME_FOLDER: u8 = 2;
 pub const BY_NAME_FOLLOWS: u8 = 4;
 pub const BY_NAME_SUBMITTED: u8 = 8;
+
+pub const ANOMALY_FOUND: u8 = 1;
+pub const ANOMALY_DISCARDS: u8 = 2;
+pub const ANOMALY_RELAPSES: u8 = 4;
+pub const ANOMALY_ON_ARM: u8 = 8;
 
 pub const WITNESS_WITH_PATH: u8 = 2;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::encode::Encoder;
 use crate::frame::{AGENT_LANE, COMPRESSED, Frame};
 use crate::seal::{RollCall, Sealer, TAG_BYTES};
-use crate::{BootNs, Header, Key, Loss, Totals};
+use crate::{Anomaly, BootNs, Header, Key, Loss, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
 const MIN_COMPRESSED_LEN: usize = 128;
@@ -114,6 +114,11 @@ impl<W: Write> LogWriter<W> {
         sha256: &[u8; 32],
     ) -> io::Result<()> {
         self.own_records.digest(time, key, stamp, sha256);
+        self.own_frame_if_full()
+    }
+
+    pub fn anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) -> io::Result<()> {
+        self.own_records.anomaly(time, process, found);
         self.own_frame_if_full()
     }
 

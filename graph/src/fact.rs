@@ -191,3 +191,7 @@ impl Program {
         self.argv.join(&b' ')
     }
 }
+
+impl Deed {
+    pub const ANOMALY: &str = "anomaly";
+}

@@ -165,6 +165,13 @@ impl Object {
         (if self.id.kind() == Kind::Process { &self.facts[..] } else { &[] }).iter()
     }
 
+    /// Whether the process has departed from its program's profile.
+    pub fn is_anomalous(&self) -> bool {
+        self.process_facts().any(
+            |fact| matches!(&fact.detail, Detail::Did(deed) if deed.event == crate::Deed::ANOMALY),
+        )
+    }
+
     /// The first description in the node's life, since a process can rewrite its own arguments.
     /// Failing that, one of another life.
     pub fn description(&self, node: NodeId) -> Option<(Time, &str, &Description)> {

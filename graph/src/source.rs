@@ -81,6 +81,9 @@ pub struct Notice {
 pub enum NoticeKind {
     Flood,
     Breach,
+    Anomaly,
+    /// A profile has returned to training.
+    Relapse,
 }
 
 /// How far a source's times have been ahead of the server's clock.

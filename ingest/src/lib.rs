@@ -13,4 +13,5 @@ pub use backtrail_sensors::Options;
 pub use import::{Error, Import, Imported, Taken, import};
 pub use progress::{Observer, Progress};
 pub use redact::Redaction;
+pub use resolve::sequence;
 pub use sensed::{Replayed, Sensed, replay};

@@ -8,7 +8,10 @@ use utoipa::{IntoParams, ToSchema};
 pub const ENROL: &str = "/api/v1/agents";
 pub const HELLO: &str = "/api/v1/agent/hello";
 pub const UPLOAD: &str = "/api/v1/agent/upload";
+pub const PROFILES: &str = "/api/v1/agent/profiles";
 
+/// Of any body but an upload.
+pub const MAX_JSON_BYTES: usize = 256 << 10;
 /// Before and after decompression.
 pub const MAX_UPLOAD_BYTES: usize = 1 << 20;
 pub const MAX_HOST_BYTES: usize = 200;

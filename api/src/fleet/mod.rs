@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use backtrail_alerts::{Alert, Severity};
 use backtrail_catalog::{Agent, Role, Token};
-use backtrail_graph::Gap;
+use backtrail_graph::{Gap, Time};
 use backtrail_ingest::intake::{Intake, Sealing};
 use backtrail_link::protocol::{Enrolment, Welcome};
+use backtrail_profile::Listing;
 use tokio::sync::Semaphore;
 
 use self::member::Member;
@@ -35,6 +36,8 @@ const UPLOADS_OF_AGENT: usize = 4;
 struct Seat {
     member: Mutex<Member>,
     uploads: Semaphore,
+    /// The last that it has sent, and when.
+    profiles: Mutex<Option<Arc<(Time, Listing)>>>,
 }
 
 pub(crate) struct Fleet {
@@ -76,7 +79,11 @@ impl Fleet {
         } else {
             self.intake.close(&member.agent.host, member.agent.id.as_str());
         }
-        let seat = Seat { member: member.into(), uploads: Semaphore::new(UPLOADS_OF_AGENT) };
+        let seat = Seat {
+            member: member.into(),
+            profiles: Mutex::default(),
+            uploads: Semaphore::new(UPLOADS_OF_AGENT),
+        };
         lock(&self.seats).insert(id, Arc::new(seat));
     }
 
@@ -92,6 +99,23 @@ impl Fleet {
 
     fn show_site(&self, agent: &Agent) {
         self.intake.update_site(&agent.host, |site| site.describe(&agent.boot, &agent.addresses));
+    }
+
+    pub fn set_profiles(&self, token: &Token, listing: Listing) -> Result<(), Problem> {
+        self.seat_of(token)
+            .map(|seat| *lock(&seat.profiles) = Some(Arc::new((Time::now(), listing))))
+    }
+
+    /// By host.
+    pub fn profiles(&self) -> BTreeMap<String, Arc<(Time, Listing)>> {
+        let of_seat = |seat: &Arc<Seat>| {
+            let agent = &lock(&seat.member).agent;
+            Some((
+                agent.host.clone(),
+                lock(&seat.profiles).clone().filter(|_| agent.revoked.is_none())?,
+            ))
+        };
+        self.seats().iter().filter_map(of_seat).collect()
     }
 
     fn welcome(&self, host: String) -> Welcome {

@@ -4,6 +4,7 @@ mod columns;
 mod cost;
 pub mod fleet;
 pub mod guards;
+pub mod profiles;
 mod reduction;
 pub mod sensed;
 pub mod store;

@@ -7,6 +7,7 @@
 mod c_project;
 mod nginx;
 mod sqlite;
+pub mod unseen;
 mod vim;
 
 use std::fs;
@@ -56,6 +57,16 @@ const NGINX: Workload = Workload {
     ..PROBE
 };
 
+const SQLITE: Workload = Workload {
+    name: "sqlite3",
+    prepare: sqlite::prepare,
+    argv: &["env", "HOME=.", "sqlite3", "-bail", "orders.db", ".read work.sql"],
+    ..PROBE
+};
+
+const BUILD: Workload =
+    Workload { name: "build", prepare: c_project::prepare, argv: &["make"], ..PROBE };
+
 const RDWR_BYTES: usize = 200_000;
 const SHBM_SCRIPT: &str = "i=0; while [ $i -lt 500 ]; do /bin/echo $i; i=$((i + 1)); done";
 const POSTMARK_CONFIG: &str = "set number 500\nset transactions 20000\nrun\nquit\n";
@@ -97,19 +108,14 @@ pub const ALL: &[Workload] = &[
         variant_of: Some(NGINX.name),
         ..NGINX
     },
-    Workload {
-        name: "sqlite3",
-        prepare: sqlite::prepare,
-        argv: &["env", "HOME=.", "sqlite3", "-bail", "orders.db", ".read work.sql"],
-        ..PROBE
-    },
+    SQLITE,
     Workload {
         name: "vim",
         prepare: vim::prepare,
         argv: &["env", "HOME=.", "vim", "-u", "DEFAULTS", "-es", "-S", "edit.vim"],
         ..PROBE
     },
-    Workload { name: "build", prepare: c_project::prepare, argv: &["make"], ..PROBE },
+    BUILD,
 ];
 
 pub fn names() -> PossibleValuesParser {

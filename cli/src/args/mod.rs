@@ -3,6 +3,7 @@
 mod access;
 mod keeping;
 mod layers;
+mod profiles;
 mod questions;
 mod sealing;
 mod serving;
@@ -19,6 +20,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 pub use self::access::Token;
 pub use self::keeping::{Hold, Keep};
+pub use self::profiles::{Action, Profiles, Program};
 pub use self::questions::{Back, Common, Forward, Path, Search, Show, Story};
 pub use self::sealing::Verify;
 pub use self::serving::{Alerting, Serve};
@@ -183,6 +185,9 @@ pub enum Command {
     Status,
     /// List the agents, and how their hosts are doing
     Agents,
+    /// List and change behaviour profiles
+    #[command(alias = "profiles")]
+    Profile(Profiles),
     /// Drop old data
     Prune(Keep),
     /// Keep a host's data past retention

@@ -31,7 +31,7 @@ pub struct Serve {
     #[arg(long, value_name = "KEY")]
     pub seal_key: Option<PathBuf>,
     /// Keep agents' sealed logs as evidence for so long; 0s keeps none
-    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = parse_duration)]
+    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = parse_duration_or_zero)]
     pub keep_originals: Duration,
     /// For each token
     #[arg(long, value_name = "N", default_value_t = Config::default().requests_per_second)]
@@ -69,6 +69,12 @@ impl Alerting {
 impl Serve {
     pub fn config(&self, rest: Config) -> Config {
         let Self { silent_after, requests_per_second, .. } = *self;
-        Config { silent_after, requests_per_second, ..self.alerting.config(rest) }
+        let host = || backtrail_collector::host_name().unwrap_or_default();
+        let profiles = self.capture.profiling.profiles.clone().map(|folder| (host(), folder));
+        Config { silent_after, requests_per_second, profiles, ..self.alerting.config(rest) }
     }
+}
+
+fn parse_duration_or_zero(text: &str) -> backtrail_graph::Result<Duration> {
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }

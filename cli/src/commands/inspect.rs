@@ -21,6 +21,8 @@ pub struct Stats {
     pub records: u64,
     pub suppressed: BTreeMap<String, u64>,
     pub lost: u64,
+    /// Their records.
+    pub anomalies: u64,
     pub bytes: u64,
     pub frames: u64,
     pub agent_cpu_ns: u64,
@@ -84,6 +86,7 @@ pub fn stats(format: Format, file: &Path) -> Result<()> {
         syscalls: summary.totals.syscalls,
         records: summary.records,
         lost: summary.lost,
+        anomalies: summary.anomalies,
         bytes: summary.bytes,
         frames: summary.frames,
         agent_cpu_ns: summary.totals.agent_cpu_ns,
@@ -108,6 +111,7 @@ fn stats_lines(stats: &Stats) -> Vec<String> {
     );
     rows.extend([
         ("lost".to_owned(), stats.lost.to_string()),
+        ("anomalies".to_owned(), stats.anomalies.to_string()),
         ("bytes".to_owned(), stats.bytes.to_string()),
         ("recorder CPU".to_owned(), format!("{:.1} ms", stats.agent_cpu_ns as f64 / 1e6)),
     ]);

@@ -6,6 +6,7 @@ mod enrich;
 mod import;
 mod inspect;
 mod keep;
+mod profiles;
 mod record;
 mod seal;
 mod serve;
@@ -69,6 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Original { fingerprint, output } => {
             seal::original(at, format, &fingerprint, &output)?
         }
+        Command::Profile(profiles) => profiles::run(at, format, profiles)?,
         Command::Agents => agents::run(at, format)?,
         Command::Manual { folder } => backtrail_link::manual::write(Args::flags(), &folder)?,
         Command::Prune(limits) => keep::prune(at, format, limits.retention())?,

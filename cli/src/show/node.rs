@@ -49,6 +49,7 @@ fn process(node: &Node, pid: u32) -> String {
             .filter(|&login| *login != user)
             .map(|login| format!("logged in as {login}")),
     );
+    remarks.extend(node.attributes.anomalous.then(|| "ANOMALOUS".to_owned()));
     remarks.extend(older.then(|| "older than the recording".to_owned()));
     with_remarks(&format!("[{}] {command}", format!("{pid} {user}").trim_end()), &remarks)
 }

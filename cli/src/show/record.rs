@@ -162,6 +162,10 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
             ("loss", json!({"until": time(*until), "cause": cause.explain(), "count": count}))
         }
         What::Flood { is_paused } => ("flood", json!({"paused": is_paused})),
+        What::Anomaly(found) => (
+            "anomaly",
+            json!({"sequence": backtrail_ingest::sequence(found), "count": found.count, "discards": found.discards, "relapses": found.relapses}),
+        ),
         What::Hint(_) => ("hint", json!({})),
         What::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),
         What::Checkpoint { wall_ns, totals } => {

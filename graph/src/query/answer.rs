@@ -180,6 +180,8 @@ optional_fields! {
         container_pid: Option<u32>,
         /// It began before the recording did.
         older: bool,
+        /// It has departed from its program's behaviour profile. Its timeline says how.
+        anomalous: bool,
         timeline: Vec<Moment>,
         /// How many earlier entries the timeline leaves out.
         timeline_omitted: usize,

@@ -79,6 +79,7 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
         add_context(&mut attributes, context);
     }
     attributes.older = object.process_facts().any(|fact| fact.detail == Detail::Older);
+    attributes.anomalous = object.is_anomalous();
     attributes.sha256 = object.digests(object.life(id)).last().map(|(_, sha256)| hex(sha256));
     let label = label.unwrap_or_else(|| match (kind, attributes.inode) {
         (Kind::Pipe, Some(inode)) => format!("pipe:[{inode}]"),

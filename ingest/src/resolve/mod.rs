@@ -16,7 +16,7 @@ mod tests;
 mod timeline;
 mod units;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind, What};
@@ -27,6 +27,7 @@ use serde::Serialize;
 
 use self::mappings::Mapped;
 use self::names::Names;
+pub use self::notices::sequence;
 pub(crate) use self::origin::Origin;
 use self::processes::Processes;
 use self::units::Actor;
@@ -57,6 +58,8 @@ pub(crate) struct Resolver {
     submitted: Vec<(Actor, Box<ByName>)>,
     pending: flows::Pending,
     pub notices: Arc<Vec<Notice>>,
+    /// The programs whose profiles have returned to training.
+    relapses: BTreeSet<String>,
     /// If they are to be joined: the files that were there when they were first found.
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
@@ -76,6 +79,7 @@ impl Resolver {
             submitted: Vec::new(),
             pending: flows::Pending::default(),
             notices: Arc::default(),
+            relapses: BTreeSet::new(),
             older_files: None,
         }
     }
@@ -84,7 +88,9 @@ impl Resolver {
     pub fn blind_spots(&self) -> impl Iterator<Item = String> {
         let spots =
             [(self.names.has_stale_names, STALE_NAMES), (self.names.has_other_roots, OTHER_ROOTS)];
-        spots.into_iter().filter(|(applies, _)| *applies).map(|(_, spot)| spot.to_owned())
+        let own =
+            spots.into_iter().filter(|(applies, _)| *applies).map(|(_, spot)| spot.to_owned());
+        own.chain(self.relapses.iter().map(|exe| backtrail_profile::blind_spot(exe)))
     }
 
     pub fn batch(&mut self) -> &mut Batch {
@@ -147,6 +153,7 @@ impl Resolver {
             What::Arguments { key, .. } => drop(self.arguments.remove(&key)),
             What::Act(deed) => self.act(actor, *deed),
             What::Flood { is_paused } => self.flood(process, is_paused),
+            What::Anomaly(found) => self.anomaly(process, &found),
             What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;
@@ -245,13 +252,20 @@ impl Resolver {
     pub fn saved(&self) -> impl Serialize {
         (
             self.names.saved(),
-            (&self.processes, &self.arguments, self.instant, &self.pending, &self.notices),
+            (
+                &self.processes,
+                &self.arguments,
+                self.instant,
+                &self.pending,
+                &self.notices,
+                &self.relapses,
+            ),
         )
     }
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         let rest = self.names.restore(bytes)?;
-        (self.processes, self.arguments, self.instant, self.pending, self.notices) =
+        (self.processes, self.arguments, self.instant, self.pending, self.notices, self.relapses) =
             postcard::from_bytes(rest)?;
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use backtrail_event::Anomaly;
 use backtrail_graph::text::{escape, file_name};
 use backtrail_graph::{Deed, Notice, NoticeKind, ObjectId, Span};
+use backtrail_profile::Call;
 
 use super::Resolver;
 
@@ -12,6 +14,17 @@ const MAX_NOTICES: usize = 200;
 /// Of one kind and one program.
 const NOTICE_EVERY_NS: u64 = 60_000_000_000;
 const MAX_NAMED_FLOODERS: usize = 3;
+const MAX_NAMED_RELAPSES: usize = 20;
+
+/// Its calls in order, with a star on each that the last has never followed so.
+pub fn sequence(found: &Anomaly) -> String {
+    let name = |id| Call { id, is_arm: found.is_arm };
+    let known = found.before.iter().rposition(|&id| id != 0).map_or(0, |last| last + 1);
+    let earlier = (0..known).rev().map(|at| {
+        format!("{}{} ", name(found.before[at]), if found.missed >> at & 1 == 1 { "*" } else { "" })
+    });
+    format!("{}{}", String::from_iter(earlier), name(found.call))
+}
 
 impl Resolver {
     pub(super) fn flood(&mut self, process: ObjectId, is_paused: bool) {
@@ -25,6 +38,30 @@ impl Resolver {
             Deed { event: "flood".to_owned(), detail: what.into(), error: None, object: None },
         );
         self.notice(NoticeKind::Flood, process, "floods the recorder");
+    }
+
+    pub(super) fn anomaly(&mut self, process: ObjectId, found: &Anomaly) {
+        let sequence = sequence(found);
+        self.note(
+            process,
+            Deed {
+                event: Deed::ANOMALY.to_owned(),
+                detail: sequence.clone().into(),
+                error: None,
+                object: None,
+            },
+        );
+        self.notice(NoticeKind::Anomaly, process, &format!("departs from its profile: {sequence}"));
+        if found.relapses {
+            self.notice(NoticeKind::Relapse, process, "has had so many anomalies that its profile is in training again, and finds no more");
+            let program = self
+                .processes
+                .find(process)
+                .and_then(|it| it.program.as_ref())
+                .filter(|_| self.relapses.len() < MAX_NAMED_RELAPSES);
+            self.relapses
+                .insert(program.map_or("further programs".to_owned(), |it| escape(&it.exe)));
+        }
     }
 
     fn notice(&mut self, kind: NoticeKind, process: ObjectId, what: &str) {

@@ -15,7 +15,7 @@ fn roles_for(method: &str, path: &str) -> &'static str {
     match (method, path.strip_prefix("/api/v1/").unwrap()) {
         ("post", "alerts") => "sensor analyst admin",
         ("post", "agents") => "enrol admin",
-        ("post", "agent/hello" | "agent/upload") => "",
+        ("post", "agent/hello" | "agent/upload" | "agent/profiles") => "",
         ("post", "imports" | "imports/finish") => "sensor admin",
         (
             _,

@@ -18,6 +18,7 @@ mod loss;
 mod names;
 mod overload;
 mod processes;
+mod profiles;
 mod reduction;
 mod responders;
 mod rules;

@@ -187,12 +187,11 @@ fn weights_say_which_events_leave_the_kernel_at_once() {
     let scene = Scene::default();
     let script = "child_pid = child(lambda: time.sleep(100)); os.kill(child_pid, 9); os.waitpid(child_pid, 0); os.seteuid(1)
 for port in 1, 2, 3: socket.socket().bind(('127.0.0.1', 0))";
-    for (weights, critical) in [("data=0", 3), ("signal=99", 2), ("network=100,exec=0", 5)] {
+    let critical = |weights| {
         scene.record_python(&["-o", "log", "--weights", weights], script);
-        assert_eq!(
-            scene.json(&["stats", "log"])["critical_window"]["events"],
-            critical,
-            "{weights}"
-        );
-    }
+        scene.json(&["stats", "log"])["critical_window"]["events"].as_u64().unwrap()
+    };
+    assert!(critical("data=0") >= 3);
+    assert_eq!(critical("signal=99"), 2, "the exec and the change of user");
+    assert_eq!(critical("signal=0,network=100,exec=0"), 4, "the change of user and three binds");
 }

@@ -65,7 +65,9 @@ fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
     }
     let job = contents["jobs"][1]["product"].as_str().unwrap();
     let status = scene.json(&["status"]);
-    assert_eq!((&status["edges"], &status["gaps"]), (&contents["edges"], &json!([])));
+    assert_eq!(status["edges"], contents["edges"]);
+    let reasons = Vec::from_iter(status["gaps"].as_array().unwrap().iter().map(|it| &it["reason"]));
+    assert_eq!(reasons, [&json!("the host's agent ended this recording")]);
     for question in [["back", job], ["forward", contents["hub"].as_str().unwrap()]] {
         let ask = |data| {
             ["nodes", "edges"]

@@ -8,6 +8,7 @@ import { Awaited } from "../ui/States";
 import { Hosts } from "./Hosts";
 import { Import } from "./Import";
 import { Alerts, Incidents, Investigations } from "./lists";
+import { Profiles } from "./Profiles";
 
 const WAYS_IN: [string, string][] = [
   ["Import logs", "backtrail import /var/log/audit"],
@@ -44,6 +45,7 @@ export function Home({ mayImport }: { mayImport: boolean }): ReactNode {
           <Awaited query={query}>{(status) => <Hosts status={status} />}</Awaited>
         </>
       )}
+      <Profiles />
       {mayImport && <Import />}
     </main>
   );

@@ -50,6 +50,7 @@ export function rolesOf(node: Node, roots: Set<string>, rootCauses: Set<string>)
     rootCauses.has(node.id) && "root cause",
     node.entry && (node.entry === "executable" || !rootCauses.has(node.id)) && ENTRIES[node.entry],
     node.exit && !node.entry && "way out",
+    node.anomalous && "anomalous",
   ];
   return roles.filter((role) => typeof role === "string");
 }

@@ -16,6 +16,7 @@ use crate::{Direction, Kind, Result};
 
 // What a node is worth, against the cost of its path. Those of likeness are for each doubling.
 const TARGET: f32 = 100.0;
+const ANOMALOUS: f32 = 8.0;
 const WAY_IN_OR_OUT: f32 = 3.0;
 const FROM_ENTRY: f32 = 1.5;
 const PROCESS: f32 = 1.5;
@@ -28,6 +29,7 @@ const MAX_LIKENESS_OF_CLIENT: f32 = 2.0;
 
 // How many are shown for their own sake. More come along as parts of paths.
 const TARGETS: usize = 10;
+const ANOMALIES: usize = 8;
 const OF_LARGE_FAMILY: usize = 12;
 const CLIENTS_FOR_EACH_ACT: usize = 2;
 /// Only these are looked up for their rarity.
@@ -48,6 +50,7 @@ pub(super) struct Cast<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Quota {
     Targets { is_root: bool },
+    Anomalies,
     Family(u64),
     Class(u64),
     Clients { class: u64, act: u64 },
@@ -116,6 +119,7 @@ impl<'a> Cast<'a> {
             plot.effects(at).take(8).filter_map(|it| plot[it.target()].object.program());
         let own = match actor.kind() {
             _ if actor.is_target => TARGET,
+            _ if actor.object.is_anomalous() => return ANOMALOUS,
             _ if actor.entry.is_some() || actor.is_exit => WAY_IN_OR_OUT,
             Kind::Kernel => WAY_IN_OR_OUT,
             Kind::Process | Kind::Unit => PROCESS,
@@ -133,6 +137,9 @@ impl<'a> Cast<'a> {
         let actor = &self.plot[at];
         if actor.is_target {
             return vec![(Quota::Targets { is_root: from.is_none() }, TARGETS)];
+        }
+        if actor.object.is_anomalous() {
+            return vec![(Quota::Anomalies, ANOMALIES)];
         }
         let (class, mut quotas) = (actor.class.hash, Vec::new());
         if actor.class.is_repeated() {

@@ -149,6 +149,7 @@ fn passage(plot: &Plot<'_>, at: NodeIndex) -> Option<Role> {
     // A thin log shows a new program as started by its parent, with no fork between.
     let command = |at: NodeIndex| plot[at].object.program().map(|it| (&it.exe, &it.argv));
     let is_fork = is_process(at)
+        && !plot[at].object.is_anomalous()
         && command(at) == command(cause)
         && causes.clone().all(|flow| op(&flow) == Op::Fork)
         && plot.effects(at).any(starts)

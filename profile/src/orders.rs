@@ -1,0 +1,120 @@
+//! What can be asked of some profiles: of the recorder that has them, in JSON on its socket, or else of their files.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Folder, Listing, Pair, Profile, ProfileStatus, Sha256, State};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_ORDER_BYTES: u64 = 16 << 10;
+const MIN_HASH_DIGITS: usize = 6;
+const MAX_CANDIDATES: usize = 10;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Change {
+    Normalize,
+    Reset,
+    Tolerate,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    List,
+    Pause(bool),
+    /// The text is the start of a hash, a path or a file's name.
+    One(String, Option<Change>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Listing(Listing),
+    One(ProfileStatus, Vec<Pair>),
+}
+
+/// Where profiles are.
+pub trait Shelf {
+    fn list(&mut self) -> io::Result<Listing>;
+
+    fn get(&mut self, sha256: &Sha256) -> Option<Profile>;
+
+    fn put(&mut self, profile: &Profile) -> io::Result<()>;
+
+    fn set_paused(&mut self, is_paused: bool) -> io::Result<()>;
+}
+
+fn find(shelf: &mut impl Shelf, text: &str) -> io::Result<Profile> {
+    let mut found = shelf.list()?.profiles;
+    found.retain(|it| {
+        it.exe == text
+            || it.exe.rsplit('/').next() == Some(text)
+            || (text.len() >= MIN_HASH_DIGITS && it.sha256.starts_with(text))
+    });
+    if found.len() > 1 {
+        let names = Vec::from_iter(
+            found.iter().take(MAX_CANDIDATES).map(|it| format!("{} {}", &it.sha256[..12], it.exe)),
+        );
+        return Err(io::Error::other(format!(
+            "several profiles fit ({}); give the start of a hash",
+            names.join(", ")
+        )));
+    }
+    let sha256 = found.first().and_then(|it| hex::decode(&it.sha256).ok()?.try_into().ok());
+    sha256.and_then(|sha256| shelf.get(&sha256)).ok_or_else(|| {
+        io::Error::other(format!("no profile is for {text:?}; `profile list` shows them"))
+    })
+}
+
+impl Order {
+    fn run(&self, shelf: &mut impl Shelf) -> io::Result<Reply> {
+        let Self::One(text, change) = self else {
+            if let Self::Pause(is_paused) = self {
+                shelf.set_paused(*is_paused)?;
+            }
+            let mut listing = shelf.list()?;
+            listing.sort();
+            return Ok(Reply::Listing(listing));
+        };
+        let mut profile = find(shelf, text)?;
+        match change {
+            Some(Change::Normalize) if profile.state == State::Normal => {}
+            Some(Change::Normalize) => profile.normalize(false),
+            Some(Change::Tolerate) if profile.state != State::Normal && !profile.has_relapsed => {
+                return Err(io::Error::other(
+                    "that profile has never been normal, so it has had no anomaly",
+                ));
+            }
+            Some(Change::Tolerate) => profile.normalize(true),
+            Some(Change::Reset) => profile = Profile { about: profile.about, ..Profile::default() },
+            None => {}
+        }
+        change.iter().try_for_each(|_| shelf.put(&profile))?;
+        Ok(Reply::One(profile.status(), profile.pairs()))
+    }
+}
+
+/// Also returns any warnings.
+pub fn ask(path: &Path, order: &Order) -> io::Result<(Reply, Vec<String>)> {
+    let Ok(mut recorder) = Folder::call(path) else {
+        let mut folder = Folder::open(path)?;
+        return Ok((order.run(&mut folder)?, folder.warnings));
+    };
+    recorder.set_read_timeout(Some(PATIENCE))?;
+    recorder.write_all(&serde_json::to_vec(order)?)?;
+    recorder.shutdown(Shutdown::Write)?;
+    let reply: Result<Reply, String> = serde_json::from_reader(io::BufReader::new(recorder))?;
+    Ok((reply.map_err(io::Error::other)?, Vec::new()))
+}
+
+/// The recorder's side of `ask`.
+pub fn answer(mut caller: UnixStream, shelf: &mut impl Shelf) -> io::Result<()> {
+    caller.set_read_timeout(Some(PATIENCE / 10))?;
+    caller.set_write_timeout(Some(PATIENCE / 10))?;
+    let order: Order =
+        serde_json::from_reader(io::BufReader::new((&caller).take(MAX_ORDER_BYTES)))?;
+    caller.write_all(&serde_json::to_vec(&order.run(shelf).map_err(|error| error.to_string()))?)
+}

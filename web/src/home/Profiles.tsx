@@ -1,0 +1,62 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { type ReactNode, useState } from "react";
+import { api, body } from "../api/client";
+import { Paged } from "../ui/Paged";
+import { REFRESH_MS } from "./lists";
+
+type Row = [name: string, ...cells: (string | number)[]];
+
+function Table({ columns, rows }: { columns: string[]; rows: Row[] }): ReactNode {
+  if (rows.length === 0) return null;
+  return (
+    <Paged items={rows} size={10}>
+      {(some) => (
+        <table className="hosts">
+          <thead>
+            <tr>{columns.map((name) => <th key={name}>{name}</th>)}</tr>
+          </thead>
+          <tbody>
+            {some.map(([name, ...cells], row) => (
+              <tr key={row}>
+                <td className="recorded">{name}</td>
+                {cells.map((cell, at) => <td key={at} className="brief">{cell.toLocaleString("en")}</td>)}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </Paged>
+  );
+}
+
+/** Nothing, unless some host has any. */
+export function Profiles(): ReactNode {
+  const [host, setHost] = useState<string>();
+  const { data } = useQuery({
+    queryKey: ["profiles", host],
+    queryFn: () => body(api.GET("/api/v1/profiles", { params: { query: { host } } })),
+    refetchInterval: REFRESH_MS,
+    placeholderData: keepPreviousData,
+  });
+  if (!data?.host) return null;
+  return (
+    <section className="card" aria-label="Behaviour profiles">
+      <div className="row">
+        <h2>Behaviour profiles</h2>
+        {data.paused && <span className="chip warning">Paused</span>}
+        <span className="grow" />
+        <select aria-label="Host" value={data.host} onChange={(event) => setHost(event.target.value)}>
+          {data.hosts.map((name) => <option key={name}>{name}</option>)}
+        </select>
+      </div>
+      <Table
+        columns={["Executable", "State", "Calls", "Since a new pair", "Anomalies"]}
+        rows={data.profiles.map((it) => [it.exe, it.relapsed ? "relapsed" : it.state, it.calls, it.calls_since_new_pair, it.anomalies])}
+      />
+      <Table
+        columns={["Process", "State", "Calls", "In its frame", "Anomalies"]}
+        rows={data.processes.map((it) => [`[${it.pid}] ${it.exe}`, it.state, it.calls, it.in_frame, it.anomalies])}
+      />
+    </section>
+  );
+}
