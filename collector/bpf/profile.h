@@ -138,7 +138,8 @@ SUBPROGRAM int ripen(struct profile *profile)
 /* Moves the thread's locality frame on by one call. */
 static __always_inline void frame_call(struct behaviour *behaviour, bool is_anomaly)
 {
-    u32 at = behaviour->frame_at = behaviour->frame_at + 1 < locality_frame ? behaviour->frame_at + 1 : 0;
+    u32 at = behaviour->frame_at =
+        behaviour->frame_at + 1 < locality_frame ? behaviour->frame_at + 1 : 0;
     u64 *word = &behaviour->frame[at >> 6 & 1], bit = 1ULL << (at & 63);
     behaviour->in_frame += is_anomaly - !!(*word & bit);
     *word = is_anomaly ? *word | bit : *word & ~bit;
@@ -157,7 +158,8 @@ SUBPROGRAM int take_anomaly(struct behaviour *behaviour, struct profile *profile
         flags |= ANOMALY_DISCARDS;
     }
     if (RAISE(profile->anomalies) >= relearn_after &&
-        __sync_val_compare_and_swap(&profile->state, STATE_NORMAL, STATE_TRAINING) == STATE_NORMAL) {
+        __sync_val_compare_and_swap(&profile->state, STATE_NORMAL, STATE_TRAINING) ==
+            STATE_NORMAL) {
         profile->has_relapsed = true;
         profile->settled_calls = 0;
         flags |= ANOMALY_RELAPSES;
@@ -165,9 +167,10 @@ SUBPROGRAM int take_anomaly(struct behaviour *behaviour, struct profile *profile
     return flags;
 }
 
-/* Takes a call that follows the thread's sequence. For an anomaly, returns its flags above a bit for
- * each distance at which its pair is not known. */
-static __always_inline int judge_call(struct behaviour *behaviour, struct profile *profile, u64 call)
+/* Takes a call that follows the thread's sequence. For an anomaly, returns its flags above a bit
+ * for each distance at which its pair is not known. */
+static __always_inline int judge_call(struct behaviour *behaviour, struct profile *profile,
+                                      u64 call)
 {
     if (profile->state == STATE_FROZEN && bpf_jiffies64() >= profile->look_at_tick)
         ripen(profile);

@@ -107,7 +107,8 @@ SUBPROGRAM int tell_of_anomaly(struct thread *thread, struct process *process, u
     return 0;
 }
 
-/* A handler that never returns, as with siglongjmp, leaves its sequence behind, so the oldest go. */
+/* A handler that never returns, as with siglongjmp, leaves its sequence behind, so the oldest go.
+ */
 static __always_inline void enter_handler(struct behaviour *behaviour)
 {
 #pragma unroll
@@ -206,7 +207,8 @@ int list_behaviours(struct bpf_iter__task *context)
     if (!thread || !thread->behaviour.id)
         return 0;
     struct behaviour *own = &thread->behaviour;
-    struct profiled_thread found = {own->calls, own->id, pid_of(address_of(task)), own->anomalies, own->in_frame};
+    struct profiled_thread found = {own->calls, own->id, pid_of(address_of(task)), own->anomalies,
+                                    own->in_frame};
     bpf_seq_write(context->meta->seq, &found, sizeof(found));
     return 0;
 }

@@ -13,13 +13,21 @@ function Table({ columns, rows }: { columns: string[]; rows: Row[] }): ReactNode
       {(some) => (
         <table className="hosts">
           <thead>
-            <tr>{columns.map((name) => <th key={name}>{name}</th>)}</tr>
+            <tr>
+              {columns.map((name) => (
+                <th key={name}>{name}</th>
+              ))}
+            </tr>
           </thead>
           <tbody>
             {some.map(([name, ...cells], row) => (
               <tr key={row}>
                 <td className="recorded">{name}</td>
-                {cells.map((cell, at) => <td key={at} className="brief">{cell.toLocaleString("en")}</td>)}
+                {cells.map((cell, at) => (
+                  <td key={at} className="brief">
+                    {cell.toLocaleString("en")}
+                  </td>
+                ))}
               </tr>
             ))}
           </tbody>
@@ -45,17 +53,35 @@ export function Profiles(): ReactNode {
         <h2>Behaviour profiles</h2>
         {data.paused && <span className="chip warning">Paused</span>}
         <span className="grow" />
-        <select aria-label="Host" value={data.host} onChange={(event) => setHost(event.target.value)}>
-          {data.hosts.map((name) => <option key={name}>{name}</option>)}
+        <select
+          aria-label="Host"
+          value={data.host}
+          onChange={(event) => setHost(event.target.value)}
+        >
+          {data.hosts.map((name) => (
+            <option key={name}>{name}</option>
+          ))}
         </select>
       </div>
       <Table
         columns={["Executable", "State", "Calls", "Since a new pair", "Anomalies"]}
-        rows={data.profiles.map((it) => [it.exe, it.relapsed ? "relapsed" : it.state, it.calls, it.calls_since_new_pair, it.anomalies])}
+        rows={data.profiles.map((it) => [
+          it.exe,
+          it.relapsed ? "relapsed" : it.state,
+          it.calls,
+          it.calls_since_new_pair,
+          it.anomalies,
+        ])}
       />
       <Table
         columns={["Process", "State", "Calls", "In its frame", "Anomalies"]}
-        rows={data.processes.map((it) => [`[${it.pid}] ${it.exe}`, it.state, it.calls, it.in_frame, it.anomalies])}
+        rows={data.processes.map((it) => [
+          `[${it.pid}] ${it.exe}`,
+          it.state,
+          it.calls,
+          it.in_frame,
+          it.anomalies,
+        ])}
       />
     </section>
   );

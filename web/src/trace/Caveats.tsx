@@ -87,7 +87,15 @@ export function Seals({ seals }: { seals: HostSeal[] }): ReactNode {
     `${host}: ${state}; ${verified_sessions} of ${count(sessions, "session")} verified` +
     (verified_until ? `, the latest up to ${formatTime(verified_until, times, "clock")}` : "");
   const lead = "Whether the records are as the kernel wrote them";
-  return <Caveat icon={icon} label={label} lead={lead} items={seals.map(text)} isWarning={has("failed")} />;
+  return (
+    <Caveat
+      icon={icon}
+      label={label}
+      lead={lead}
+      items={seals.map(text)}
+      isWarning={has("failed")}
+    />
+  );
 }
 
 /** The strip above the graph. */

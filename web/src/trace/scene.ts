@@ -1,5 +1,15 @@
 // Several answers as one graph.
-import type { Answer, BlindSpot, Edge, Fold, Gap, HostSeal, Node, Truncated, Words } from "../api/types";
+import type {
+  Answer,
+  BlindSpot,
+  Edge,
+  Fold,
+  Gap,
+  HostSeal,
+  Node,
+  Truncated,
+  Words,
+} from "../api/types";
 import { compare } from "../text";
 
 /** All the edges between two nodes, which are drawn as one line. */
@@ -83,8 +93,9 @@ export function merge(answers: Answer[]): Scene {
     folds,
     gaps: distinct(all((it) => it.gaps)),
     seals: distinct(
- all((it) => it.seals),
- (seal) => seal.host),
+      all((it) => it.seals),
+      (seal) => seal.host,
+    ),
     blindSpots: distinct(all((it) => it.blind_spots)),
     cuts,
     notes: distinct(all((it) => it.notes)),
