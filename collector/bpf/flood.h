@@ -151,6 +151,9 @@ SUBPROGRAM int pay_share(struct thread *thread, struct process *process)
         is_paid = pay(&payment, share->line[index]);
     if (!is_paid)
         pay(&payment, account_id(cgroup_of(bpf_get_current_task())));
+    /* It may be one of many forks, or a quiet sibling of several flooders. */
+    if (payment.level && payment.flooder != share->line[0])
+        payment.level--;
     share->level = payment.level;
     share->until_ns = payment.now_ns + FLOODS_FOR_NS;
 
@@ -183,6 +186,7 @@ static __always_inline void inherit_share(struct share *child, const struct shar
     child->credit = 0;
     if (!key)
         return;
+    child->cannot_pause = false;
     int last = parent->line[MAX_ANCESTORS - 1] ? MAX_ANCESTORS / 2 : MAX_ANCESTORS;
 #pragma unroll
     for (int index = 1; index < MAX_ANCESTORS; index++)

@@ -38,7 +38,7 @@ static __always_inline u32 weight_of(struct thread *thread)
 /* The heavier flooder gives way first. */
 static __always_inline u64 flood_limit(enum level level)
 {
-    return level == LEVEL_HEAVY ? 3 : 5;
+    return level == LEVEL_HEAVY ? 3 : level == LEVEL_OVER ? 5 : CRITICAL_FLOOD_UNTIL;
 }
 
 static __always_inline bool is_flooding(struct thread *thread)
@@ -59,5 +59,7 @@ static __always_inline bool must_shed(struct thread *thread)
     if (!is_flooding(thread) || (LOAD(throttles) && !share->cannot_pause))
         return false;
     u64 limit = flood_limit(share->level) + (share->class == CLASS_PROCESS);
-    return is_ring_past(weight_of(thread) >= CRITICAL_WEIGHT ? CRITICAL_FLOOD_UNTIL : limit);
+    if (limit > CRITICAL_FLOOD_UNTIL || weight_of(thread) >= CRITICAL_WEIGHT)
+        limit = CRITICAL_FLOOD_UNTIL;
+    return is_ring_past(limit);
 }

@@ -170,6 +170,8 @@ struct unit {
 /* How far a flooder is over its share of the ring. */
 enum level {
     LEVEL_WITHIN,
+    /* It has little in its own account, and one further up is over its share. */
+    LEVEL_KIN,
     LEVEL_OVER,
     LEVEL_HEAVY,
 };

@@ -227,7 +227,7 @@ impl Loss {
                 "records were lost because the recorder fell behind, or its spool was full"
             }
             Self::Shed => {
-                "the recorder fell behind or its spool was full, so records of the processes that flooded it were dropped, and no others"
+                "the recorder fell behind or its spool was full, so it dropped records of the process trees or cgroups that flooded it"
             }
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",

@@ -39,7 +39,10 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
     let horizon = reader.manifest.dropped.values().flatten().map(|span| span.end).max();
     let horizon = horizon.map(|end| format!(" (retention has dropped data up to {end})"));
     let (until, horizon) = (until.unwrap_or_default(), horizon.unwrap_or_default());
-    Ok(format!("nothing recorded{until} matches {target}{horizon}; {remedy}"))
+    let has_gaps = !reader.manifest.absences.is_empty()
+        || reader.manifest.sources.values().any(|source| !source.gaps.is_empty());
+    let doubt = if has_gaps { ", but it may be in a gap (`backtrail status` lists them)" } else { "" };
+    Ok(format!("nothing recorded{until} matches {target}{horizon}{doubt}; {remedy}"))
 }
 
 /// Terms with the same last name come first, then those that share the longest start. A large store

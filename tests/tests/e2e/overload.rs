@@ -124,6 +124,8 @@ fn only_the_flooding_subtree_is_shed_however_it_forks_and_that_is_an_alert() {
         "./flood names x",
         "./flood forks x",
         "(for n in 1 2 3 4 5 6 7 x; do ./flood names $n & done; wait)",
+        // These are siblings of the copies.
+        "for n in 1 2 3 4 5; do ./flood names $n & done; ./flood names x",
     ] {
         let scene = scene();
         let mut stalled = Stalled::start(&scene, "shed", flood);
@@ -142,6 +144,9 @@ fn only_the_flooding_subtree_is_shed_however_it_forks_and_that_is_an_alert() {
                 .all(|part| gap["reason"].as_str().unwrap().contains(part))),
             "{flood}: {gaps:?}"
         );
+
+        let unknown = String::from_utf8(scene.shell("$B back never-made").stderr).unwrap();
+        assert!(unknown.contains("may be in a gap"), "{unknown}");
 
         let server = Server::start(&scene);
         wait_until("the alert has its story", || {
