@@ -69,6 +69,9 @@ fn check(Verify { log, key, session }: &Verify) -> Result<Report> {
     let reader = match LogReader::new(progress::reading(log)?) {
         Ok(reader) => reader,
         Err(Error::Io(error)) => return Err(error).with_context(|| format!("cannot read {log:?}")),
+        Err(error @ (Error::Foreign | Error::Version(_))) => {
+            return Err(error).with_context(|| format!("cannot check {log:?}"));
+        }
         Err(error) => return Ok(Report { reason: Some(error.to_string()), ..Report::default() }),
     };
     let (fingerprint, offset_ns) =
@@ -77,7 +80,7 @@ fn check(Verify { log, key, session }: &Verify) -> Result<Report> {
     let time = |time: BootNs| Time::clamped(i128::from(time.0) + offset_ns);
     let is_other = session.is_some() && fingerprint.is_some() && *session != fingerprint;
     let (verdict, reason) = match (&found.breach, found.resumes_at) {
-        _ if is_other => (Verdict::Tampered, Some("it is another session's log, or its header has been changed".to_owned())),
+        _ if is_other => (Verdict::Tampered, Some(format!("it is not the session {}, or its header has been changed", session.as_deref().unwrap_or_default()))),
         (Some(breach), _) => (Verdict::Tampered, Some(breach.to_string())),
         (_, Some(start)) => (Verdict::Unfinished, Some(format!("the server has let parts from before {} expire", time(start)))),
         _ if !found.has_end => (Verdict::Unfinished, Some("it has no proven end: it is still being written, its recorder was killed, or it has been cut".to_owned())),
@@ -113,6 +116,7 @@ fn lines(report: &Report) -> Vec<String> {
     );
     lines.extend(report.fingerprint.iter().map(|fingerprint| match report.origin_proven {
         true => format!("session {fingerprint}, as expected"),
+        false if report.verdict == Verdict::Tampered => format!("it claims the session {fingerprint}"),
         false => format!("session {fingerprint}, of unproven origin: anyone can seal a log to a public key, so check it with --session"),
     }));
     lines

@@ -1,5 +1,5 @@
 //! The verifier's pair of keys, and what is encrypted to it: HPKE (RFC 9180) with X25519, SHA-256 and
-//! ChaCha20-Poly1305. As text, a key is a word for its kind, a space and hexadecimal digits.
+//! ChaCha20-Poly1305. As text, a key is a word for its kind, a space, and in hexadecimal its bytes and their CRC-32C.
 
 use std::fmt;
 use std::fs::{File, OpenOptions};
@@ -26,13 +26,22 @@ pub struct PublicKey(<Curve as Kem>::PublicKey);
 #[derive(Clone)]
 pub struct SecretKey(<Curve as Kem>::PrivateKey);
 
+fn checksum(key: &[u8]) -> [u8; 4] {
+    crc32c::crc32c(key).to_le_bytes()
+}
+
+fn text(kind: &str, key: &[u8]) -> String {
+    format!("{kind} {}{}", hex::encode(key), hex::encode(checksum(key)))
+}
+
 fn parse<K: Deserializable>(text: &str, kind: &str) -> Result<K, &'static str> {
     let (word, digits) =
         text.trim_start_matches('\u{feff}').trim().split_once(' ').unwrap_or_default();
     match word {
         _ if word == kind => {
             let bytes = Zeroizing::new(hex::decode(digits).unwrap_or_default());
-            K::from_bytes(&bytes).map_err(|_| "the key is damaged; copy it again")
+            let whole = bytes.split_last_chunk().filter(|(key, sum)| checksum(key) == **sum);
+            whole.and_then(|(key, _)| K::from_bytes(key).ok()).ok_or("the key is damaged; copy it again")
         }
         PUBLIC => Err("that is the public key; give the secret one, which has no .pub"),
         SECRET => {
@@ -69,7 +78,7 @@ impl FromStr for PublicKey {
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{PUBLIC} {}", hex::encode(self.0.to_bytes()))
+        f.write_str(&text(PUBLIC, &self.0.to_bytes()))
     }
 }
 
@@ -120,7 +129,7 @@ impl SecretKey {
 
     /// It never replaces a file.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        save(path, 0o600, &format!("{SECRET} {}", hex::encode(self.0.to_bytes())))
+        save(path, 0o600, &text(SECRET, &self.0.to_bytes()))
     }
 
     pub(super) fn decrypt(

@@ -235,3 +235,14 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
     let foreign = resumption(&Host::new(&key).header, &[], &mut events);
     assert!(verify(&log(foreign), &key).unwrap().breach.is_some());
 }
+
+#[test]
+fn a_mistyped_key_is_refused() {
+    let text = SecretKey::generate().public().to_string();
+    assert!(text.parse::<super::PublicKey>().is_ok());
+    for at in text.find(' ').unwrap() + 1..text.len() {
+        let mut wrong = text.clone();
+        wrong.replace_range(at..=at, if &text[at..=at] == "0" { "1" } else { "0" });
+        assert_eq!(wrong.parse::<super::PublicKey>(), Err("the key is damaged; copy it again"));
+    }
+}

@@ -59,6 +59,8 @@ pub(crate) struct Verifier {
     /// The agent's chain. `None` after a breach.
     own: Option<Chain>,
     lanes: Vec<Lane>,
+    /// The last roll call has been made, and every lane has answered it.
+    has_last_call: bool,
     is_closed: bool,
     /// Proves that a resumption is by someone who could open the header.
     shared: [u8; 32],
@@ -112,7 +114,7 @@ impl Verifier {
         let lane = self
             .lanes
             .get_mut(usize::from(frame.lane))
-            .filter(|_| !self.is_closed)
+            .filter(|_| !self.has_last_call)
             .ok_or(CHANGED)?;
         let ends = marks.starts.iter().copied().skip(1).chain([records.len()]);
         ends.fold(0, |start, end| {
@@ -129,6 +131,10 @@ impl Verifier {
 
     fn take_own(&mut self, marks: &Marks, events: &[Event]) -> Result<(), &'static str> {
         if let Some((call, present, sum)) = &marks.roll {
+            // The last excuses absent lanes, so there is only one.
+            if std::mem::replace(&mut self.has_last_call, call.is_final) {
+                return Err(WITHHELD);
+            }
             let (mut expected, mut is_complete) = (0, true);
             for (index, lane) in self.lanes.iter_mut().enumerate() {
                 let has_spoken = std::mem::take(&mut lane.has_spoken);

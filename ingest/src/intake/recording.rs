@@ -60,7 +60,7 @@ impl Recording {
         resolver.store().resume();
         let (known, first) =
             (graph.source(id)?, unfinished_source(id.to_owned(), host, &header, start));
-        let pinned = known.as_ref().and_then(|old| old.seal.as_ref()?.pinned);
+        let earlier = known.as_ref().and_then(|old| old.seal.clone());
         let (skew, addresses) = known.map(|old| (old.skew, old.addresses)).unwrap_or_default();
         let mut first = Source { is_collected: true, skew, addresses, ..first };
         let (mut scanner, (sorter, forgot, counted, measured_at_bytes)) =
@@ -69,7 +69,8 @@ impl Recording {
             old.host == host && old.seal.as_ref().is_some_and(|it| it.pinned.is_some())
         };
         if let Some(seal) = &mut first.seal {
-            seal.pinned = pinned.or(Some(Time::now()));
+            earlier.into_iter().for_each(|earlier| *seal = earlier);
+            seal.pinned.get_or_insert_with(Time::now);
             scanner.verify(&header, &sealing.key, false);
         } else if graph
             .sources_where(|old| old.host == host)
@@ -252,10 +253,10 @@ impl Recording {
         let mut source =
             source_until(&self.first, &self.origin, &self.resolver, self.scanner.summary(), end);
         source.gaps.extend(self.forgot.map(|time| Gap::open(time, FORGOTTEN)));
-        self.scanner
-            .verdict()
-            .into_iter()
-            .for_each(|it| sealed::add_verdict(&mut source, it, &self.origin));
+        match self.scanner.verdict() {
+            Some(verdict) => sealed::add_verdict(&mut source, verdict, &self.origin),
+            None => sealed::add_no_verdict(&mut source),
+        }
         source
     }
 

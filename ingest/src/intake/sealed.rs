@@ -34,6 +34,19 @@ pub(super) fn add_verdict(source: &mut Source, verdict: &Verdict, origin: &Origi
     }
 }
 
+/// For a log whose chains the server has lost. What was found before then stands.
+pub(super) fn add_no_verdict(source: &mut Source) {
+    let Some(seal) = &mut source.seal else { return };
+    let time = seal.verified_until.unwrap_or(source.span.start);
+    if seal.state == SealState::Failed {
+        return source.gaps.push(Gap::open(time, FAILED));
+    }
+    seal.state = SealState::Unchecked;
+    let text = format!("The log of {} can no longer be verified; restart its agent", source.host);
+    let notice = Notice { kind: NoticeKind::Breach, time, text, pid: None, exe: None };
+    Arc::make_mut(&mut source.notices).push(notice);
+}
+
 /// Root on the host can end a session in any way, and begin another. So every end is a gap, from the last
 /// time that is proved.
 pub(super) fn add_end(source: &mut Source) {
