@@ -68,6 +68,8 @@ SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
         profile->first_process = process;
         __sync_lock_test_and_set(&profile->first_ns, bpf_ktime_get_boot_ns());
         arm_flush();
+    } else if (profile->first_process != process) {
+        profile->is_shared = true;
     }
     behaviour->slot = slot;
     behaviour->id = LOAD(profile->id);

@@ -247,7 +247,9 @@ struct profile {
     u64 first_process, first_ns;
     u32 indexes, has_relapsed;
     u64 calls, trained_calls, settled_calls;
-    u32 anomalies, unused[9];
+    u32 anomalies;
+    /* Another process than the first has been in it. */
+    u32 is_shared, unused[8];
     u8 index[PROFILE_CALL_IDS], seen[PROFILE_CALL_IDS];
     u8 train[PROFILE_CALLS * PROFILE_CALLS];
     /* The slack lets the verifier see that two masked indexes always fit. */

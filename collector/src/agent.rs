@@ -117,7 +117,9 @@ impl<'a> Recorder<'a> {
     ) -> Result<Outcome<W>, Error> {
         let log =
             LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
-        let sink = RefCell::new(Sink::new(log, Digests::start()?));
+        let profiles = self.profiles.take().map(Loaded::start).transpose()?;
+        let digests = Digests::start(crate::profiles::hash_listener(profiles.as_ref()))?;
+        let sink = RefCell::new(Sink::new(log, digests));
         let mut builder = RingBufferBuilder::new();
         builder.add(self.probes.ring(), |entry| {
             sink.borrow_mut().take(entry);
@@ -127,7 +129,6 @@ impl<'a> Recorder<'a> {
         let (ledger, sweeper) = (Ledger::new(start), Sweeper::new(start, self.hold));
         let (ring, snapshots) = (builder.build()?, Snapshots::default());
         let (probes, throttle) = (&self.probes, self.throttle.take());
-        let profiles = self.profiles.take().map(Loaded::start).transpose()?;
         let mut pump = Pump {
             profiles,
             probes,

@@ -52,7 +52,8 @@ pub struct Digests {
 }
 
 impl Digests {
-    pub fn start() -> io::Result<Self> {
+    /// `tell` hears of each hash at once, with its file's path.
+    pub fn start(tell: impl Fn(Content, [u8; 32], &[u8]) + Send + 'static) -> io::Result<Self> {
         let (requests, to_open) = mpsc::sync_channel::<Request>(MAX_PENDING);
         let (opened, to_hash) = mpsc::sync_channel(MAX_OPEN_FILES);
         let (hashed, results) = mpsc::channel();
@@ -60,9 +61,11 @@ impl Digests {
             to_open.iter().try_for_each(|request| opened.send((request.open(), request)).ok())
         })?;
         thread::Builder::new().name("hash".to_owned()).spawn(move || {
-            to_hash
-                .iter()
-                .try_for_each(|(file, request)| hashed.send((request, file.and_then(hash))).ok())
+            to_hash.iter().try_for_each(|(file, request): (Option<_>, Request)| {
+                let sha256 = file.and_then(hash);
+                sha256.into_iter().for_each(|it| tell(request.content, it, &request.path.bytes));
+                hashed.send((request, sha256)).ok()
+            })
         })?;
         Ok(Self { requests, results, pending: 0, known: HashSet::new(), finished: Vec::new() })
     }
@@ -91,15 +94,12 @@ impl Digests {
         self.gather(Instant::now() + PATIENCE);
     }
 
-    /// `tell` hears of each too, with its path.
     pub fn add_finished(
         &mut self,
         log: &mut LogWriter<impl Write>,
-        mut tell: impl FnMut(Content, [u8; 32], &[u8]),
     ) -> io::Result<()> {
         self.gather(Instant::now());
-        self.finished.drain(..).try_for_each(|(Request { time, content, path, .. }, sha256)| {
-            tell(content, sha256, &path.bytes);
+        self.finished.drain(..).try_for_each(|(Request { time, content, .. }, sha256)| {
             log.digest(time, content.0, content.1, &sha256)
         })
     }

@@ -184,10 +184,7 @@ impl<W: Write> Pump<'_, W> {
 
     fn checkpoint(&mut self, call: RollCall) -> Result<(), Error> {
         let Sink { log, digests, windows, .. } = &mut *self.sink.borrow_mut();
-        let tell = |content, sha256, path: &[u8]| {
-            self.profiles.iter().for_each(|it| it.note_hash(content, sha256, path))
-        };
-        digests.add_finished(log, tell).map_err(Error::Write)?;
+        digests.add_finished(log).map_err(Error::Write)?;
         if let Some(profiles) = &mut self.profiles {
             if call.is_final {
                 profiles.stop();

@@ -3,7 +3,7 @@
 use crate::cursor::Cursor;
 use crate::seal::RollCall;
 use crate::wire::{
-    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, BY_NAME_EMPTIED, BY_NAME_FOLDER,
+    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED, BY_NAME_FOLDER,
     BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK, Tag, WITNESS_WITH_PATH,
 };
 use crate::{
@@ -47,7 +47,7 @@ pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut
                 marks.roll =
                     Some((call, lanes, u128::from_le_bytes(cursor.take(16)?.try_into().ok()?)));
             }
-            Tag::Loss | Tag::User | Tag::Arguments | Tag::Digest | Tag::Checkpoint | Tag::End => {
+            Tag::Loss | Tag::BlindSpot | Tag::User | Tag::Arguments | Tag::Digest | Tag::Checkpoint | Tag::End => {
                 events.push(Event {
                     time,
                     producer: Key(0),
@@ -167,6 +167,7 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             cause: Loss::from_number(c.byte()?)?,
             count: c.int()?,
         },
+        Tag::BlindSpot => What::BlindSpot(c.counted()?.to_vec()),
         Tag::User => What::User { uid: c.int32()?, name: c.counted()?.to_vec() },
         Tag::Arguments => {
             What::Arguments { key: c.key()?, argv: arguments(c.counted()?), is_cut: c.flag()? }
@@ -190,8 +191,8 @@ fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
     let (flags, missed, count, call) =
         (c.byte()?, c.byte()?, c.int32()?, c.int()?.try_into().ok()?);
     let (calls, _) = c.take(16)?.as_chunks();
-    let [discards, relapses, is_arm] =
-        [ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM].map(|flag| flags & flag != 0);
+    let [discards, relapses, is_arm, is_shared] =
+        [ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM, ANOMALY_SHARED].map(|flag| flags & flag != 0);
     Some(Anomaly {
         call,
         before: std::array::from_fn(|at| u16::from_le_bytes(calls[at])),
@@ -200,6 +201,7 @@ fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
         is_arm,
         discards,
         relapses,
+        is_shared,
     })
 }
 

@@ -1,7 +1,7 @@
 //! The records that the agent writes itself. The BPF programs write all others.
 
 use crate::seal::RollCall;
-use crate::wire::{ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, Tag};
+use crate::wire::{ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, Tag};
 use crate::{Anomaly, BootNs, Key, Loss, Totals, Window};
 
 #[derive(Default)]
@@ -32,6 +32,11 @@ impl Encoder {
         self.counted(name);
     }
 
+    pub fn blind_spot(&mut self, time: BootNs, text: &str) {
+        self.head(Tag::BlindSpot, time);
+        self.counted(text.as_bytes());
+    }
+
     pub fn arguments(&mut self, time: BootNs, key: Key, bytes: &[u8], is_cut: bool) {
         self.head(Tag::Arguments, time);
         self.bytes.extend(key.0.to_le_bytes());
@@ -53,6 +58,7 @@ impl Encoder {
             (found.discards, ANOMALY_DISCARDS),
             (found.relapses, ANOMALY_RELAPSES),
             (found.is_arm, ANOMALY_ON_ARM),
+            (found.is_shared, ANOMALY_SHARED),
         ];
         self.bytes.extend([
             flags.iter().filter(|it| it.0).fold(ANOMALY_FOUND, |all, it| all | it.1),

@@ -232,6 +232,8 @@ pub enum What {
         stamp: u64,
         sha256: Box<[u8; 32]>,
     },
+    /// One that the header could not foresee.
+    BlindSpot(Vec<u8>),
     /// Every record that the kernel wrote or held before this time is earlier in the log.
     Checkpoint {
         wall_ns: u64,
@@ -299,6 +301,8 @@ pub struct Anomaly {
     /// It has discarded the profile's training data, and it has returned the profile to training.
     pub discards: bool,
     pub relapses: bool,
+    /// It may be that of another process, which ran the same file before that was hashed.
+    pub is_shared: bool,
 }
 
 /// Something that a process did, or was refused.

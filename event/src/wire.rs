@@ -71,6 +71,7 @@ numbered! {
         Arguments = 59,
         Digest = 60,
         RollCall = 61,
+        BlindSpot = 62,
     }
 }
 
@@ -257,6 +258,7 @@ pub const ANOMALY_FOUND: u8 = 1;
 pub const ANOMALY_DISCARDS: u8 = 2;
 pub const ANOMALY_RELAPSES: u8 = 4;
 pub const ANOMALY_ON_ARM: u8 = 8;
+pub const ANOMALY_SHARED: u8 = 16;
 
 pub const WITNESS_WITH_PATH: u8 = 2;
 

@@ -117,6 +117,11 @@ impl<W: Write> LogWriter<W> {
         self.own_frame_if_full()
     }
 
+    pub fn blind_spot(&mut self, time: BootNs, text: &str) -> io::Result<()> {
+        self.own_records.blind_spot(time, text);
+        self.own_frame_if_full()
+    }
+
     pub fn anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) -> io::Result<()> {
         self.own_records.anomaly(time, process, found);
         self.own_frame_if_full()

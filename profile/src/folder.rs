@@ -3,10 +3,11 @@
 //! Each is `SHA256.profile`: a signature, a version (u16), 1 for arm64 or 0 for x86-64, the profile as postcard
 //! in zstd, and a CRC-32C of all that. A file is replaced whole, so a crash leaves the old one or the new.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -22,9 +23,14 @@ const SOCKET: &str = "control.sock";
 /// Before and after decompression.
 const MAX_BYTES: usize = 64 << 10;
 
+/// An inode and its time of change.
+type Stamp = (u64, i64, i64);
+
 pub struct Folder {
     path: PathBuf,
     lock: File,
+    /// Of each file, when it was last read or written.
+    stamps: HashMap<PathBuf, Stamp>,
     /// For its user to hear of, and clear.
     pub warnings: Vec<String>,
 }
@@ -59,6 +65,10 @@ fn decode(bytes: &[u8]) -> Result<Profile, String> {
     Ok(profile.filter(|profile| profile.tables.is_sound()).ok_or(CORRUPT)?)
 }
 
+fn stamp(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
+}
+
 /// Short, however long the folder's path is.
 fn socket_in(folder: &File) -> String {
     format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())
@@ -75,7 +85,7 @@ impl Folder {
         let lock = File::open(path)?;
         lock.try_lock()
             .map_err(|_| io::Error::new(io::ErrorKind::WouldBlock, "another recorder has it"))?;
-        Ok(Self { path: path.to_owned(), lock, warnings: Vec::new() })
+        Ok(Self { path: path.to_owned(), lock, stamps: HashMap::new(), warnings: Vec::new() })
     }
 
     /// To whoever has the folder.
@@ -99,9 +109,15 @@ impl Folder {
         self.path.join(hex::encode(sha256)).with_extension(EXTENSION)
     }
 
-    /// One that cannot be used is set aside.
+    /// Whether there is a file for it that is not the one which was last read or written.
+    pub fn has_changed(&self, sha256: &Sha256) -> bool {
+        let path = self.path_of(sha256);
+        stamp(&path).is_some_and(|now| self.stamps.get(&path) != Some(&now))
+    }
+
+    /// One that is no profile of this release is set aside.
     fn read(&mut self, path: &Path) -> Option<Profile> {
-        let mut bytes = Vec::new();
+        let (mut bytes, stamp) = (Vec::new(), stamp(path));
         let read = Some(path)
             .filter(|path| path.is_file())
             .map(|path| File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes));
@@ -109,13 +125,17 @@ impl Folder {
             None if path.symlink_metadata().is_err() => return None,
             None => "it is not a file".to_owned(),
             Some(Ok(Ok(profile))) if self.path_of(&profile.about.sha256) == path => {
+                self.stamps.extend(stamp.map(|stamp| (path.to_owned(), stamp)));
                 return Some(profile);
             }
             Some(Ok(Ok(profile))) => {
                 format!("its name should be {}.{EXTENSION}", hex::encode(profile.about.sha256))
             }
             Some(Ok(Err(why))) => why,
-            Some(Err(error)) => error.to_string(),
+            Some(Err(error)) => {
+                self.warnings.push(format!("the profile {path:?} is left out: {error}"));
+                return None;
+            }
         };
         let mut names =
             (1..).map(|number| path.with_added_extension(format!("{number}.{SET_ASIDE}")));
@@ -163,7 +183,9 @@ impl Shelf for Folder {
         let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&self.path)?;
         file.write_all(&encode(profile)?)?;
         file.as_file().sync_data()?;
-        file.persist(self.path_of(&profile.about.sha256))?;
+        let path = self.path_of(&profile.about.sha256);
+        file.persist(&path)?;
+        self.stamps.extend(stamp(&path).map(|stamp| (path, stamp)));
         Ok(())
     }
 

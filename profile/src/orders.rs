@@ -82,7 +82,11 @@ impl Order {
         let mut profile = find(shelf, text)?;
         match change {
             Some(Change::Normalize) if profile.state == State::Normal => {}
-            Some(Change::Normalize) => profile.normalize(false),
+            Some(Change::Normalize) if profile.calls == 0 => {
+                return Err(io::Error::other("that profile is empty; run its program first"));
+            }
+            // Its training data may have just been discarded.
+            Some(Change::Normalize) => profile.normalize(profile.has_relapsed),
             Some(Change::Tolerate) if profile.state != State::Normal && !profile.has_relapsed => {
                 return Err(io::Error::other(
                     "that profile has never been normal, so it has had no anomaly",

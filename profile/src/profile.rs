@@ -164,6 +164,14 @@ impl Profile {
         (self.trained_calls, self.settled_calls) = (0, 0);
     }
 
+    /// As the kernel does.
+    pub fn freeze_if_settled(&mut self, percent: u32, now_ns: u64) {
+        let [settled, trained] = [self.settled_calls, self.trained_calls].map(u128::from);
+        if self.state == State::Training && 100 * settled > u128::from(percent) * trained {
+            (self.state, self.frozen_ns) = (State::Frozen, now_ns);
+        }
+    }
+
     /// Takes in the calls that were made before their file was known to be this one's. Only their pairs are
     /// left, so each call that has any new ones is one anomaly. `limits` are how many of those discard the
     /// training data, and how many in all end detection.

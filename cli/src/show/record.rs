@@ -167,6 +167,7 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
             json!({"sequence": backtrail_ingest::sequence(found), "count": found.count, "discards": found.discards, "relapses": found.relapses}),
         ),
         What::Hint(_) => ("hint", json!({})),
+        What::BlindSpot(text) => ("blind-spot", json!({"text": escape(text)})),
         What::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),
         What::Checkpoint { wall_ns, totals } => {
             ("checkpoint", json!({"wall": Time(*wall_ns).to_string(), "syscalls": totals.syscalls}))

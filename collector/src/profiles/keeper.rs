@@ -3,7 +3,7 @@
 //! The kernel knows a file only by its inode and stamp. For one that is new to it, it trains a *provisional*
 //! profile. Once the file has been hashed, that becomes the profile of its content, or is absorbed into it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::Sender;
@@ -27,6 +27,10 @@ const MAX_HASHES: usize = 32768;
 /// One that has no name by then will get none.
 const PROVISIONAL_FOR_NS: u64 = 30_000_000_000;
 
+const UNHASHED: &str = "a program has no behaviour profile, since its file was too large to hash, or gone too soon";
+const PAUSED: &str = "behaviour profiles were paused during the recording";
+const RESET: &str = "a normal behaviour profile was returned to training by hand";
+
 enum Slot {
     /// A thread may still be in it. It is offered at the next look.
     Retired,
@@ -49,6 +53,7 @@ pub struct Keeper {
     /// Those that are only on disk.
     shelved: HashMap<Sha256, ProfileStatus>,
     hashes: HashMap<Content, (Sha256, String)>,
+    told_relapses: HashSet<Sha256>,
     last_id: u32,
     evictions: u64,
 }
@@ -60,7 +65,7 @@ impl Keeper {
         settings: Profiling,
         findings: Sender<Finding>,
     ) -> Self {
-        let (slots, loaded, shelved, hashes, last_id, evictions) = Default::default();
+        let (slots, loaded, shelved, hashes, told_relapses, last_id, evictions) = Default::default();
         Self {
             folder,
             table,
@@ -72,6 +77,7 @@ impl Keeper {
             loaded,
             shelved,
             hashes,
+            told_relapses,
             last_id,
             evictions,
         }
@@ -140,6 +146,23 @@ impl Keeper {
             self.hashes.clear();
         }
         self.hashes.insert(content, (sha256, exe));
+        for slot in 0..self.table.profiles.len {
+            if let Some(claim) = self.provisional(slot).filter(|claim| claim.content == content) {
+                self.name(slot, &claim);
+            }
+        }
+    }
+
+    fn provisional(&self, slot: u32) -> Option<Claim> {
+        matches!(self.slots[slot as usize], Slot::Offered).then(|| self.table.claim(slot))?
+    }
+
+    /// If any has waited so long for its hash.
+    pub fn tell_of_unnamed(&self, patience_ns: u64) {
+        let (now, all) = (host::now(), 0..self.table.profiles.len);
+        if all.filter_map(|slot| self.provisional(slot)).any(|it| it.time.0 + patience_ns < now.0) {
+            let _ = self.findings.send(Finding::BlindSpot(UNHASHED));
+        }
     }
 
     pub fn look(&mut self) {
@@ -155,12 +178,19 @@ impl Keeper {
                 (Slot::Offered, Some(claim)) => self.name(slot, &claim),
                 _ => {}
             }
+            if let Slot::Named(about, _) = &self.slots[slot as usize]
+                && self.table.has_relapsed(slot)
+                && self.told_relapses.insert(about.sha256)
+            {
+                self.warn(backtrail_profile::blind_spot(&format!("{:?}", about.exe)));
+            }
             empty += usize::from(match self.slots[slot as usize] {
                 Slot::Offered => self.table.claim(slot).is_none(),
                 Slot::Retired => true,
                 Slot::Named(..) => false,
             });
         }
+        self.tell_of_unnamed(PROVISIONAL_FOR_NS);
         (empty..self.reserve()).for_each(|_| self.evict());
         self.pass_warnings_on();
     }
@@ -189,6 +219,7 @@ impl Keeper {
         }
         let limits = [self.settings.discard_after, self.settings.relearn_after];
         let unknown = profile.absorb(&self.table.read(slot, About::default()), limits);
+        profile.freeze_if_settled(self.settings.freeze_after, host::clock_ns(ClockId::CLOCK_REALTIME));
         if let Some(&(call, before)) = unknown.first() {
             let (count, is_arm) = (unknown.len() as u32, Call::own(0).is_arm);
             let missed =
@@ -201,6 +232,7 @@ impl Keeper {
                 is_arm,
                 discards: count > limits[0],
                 relapses: profile.has_relapsed,
+                is_shared: claim.is_shared,
             };
             let _ = self.findings.send(Finding::Anomaly(claim.time, claim.process, anomaly));
         }
@@ -236,7 +268,19 @@ impl Keeper {
         self.retire(slot);
     }
 
+    /// A file that somebody else has put there is loaded instead, and is never written over.
     fn save(&mut self, slot: u32) {
+        if let Slot::Named(about, _) = &self.slots[slot as usize]
+            && self.folder.has_changed(&about.sha256)
+        {
+            let about = about.clone();
+            if let Some(theirs) = self.folder.get(&about.sha256) {
+                self.warn(format!("the profile of {:?} has been replaced, and is loaded", about.exe));
+                let calls = theirs.calls;
+                self.install(slot, &Profile { about, ..theirs }, calls);
+            }
+            return self.pass_warnings_on();
+        }
         if let Slot::Named(about, saved_calls) = &mut self.slots[slot as usize]
             && *saved_calls != self.table.calls(slot)
         {
@@ -315,7 +359,11 @@ impl Shelf for Keeper {
     }
 
     fn put(&mut self, profile: &Profile) -> io::Result<()> {
+        let was = self.get(&profile.about.sha256).map(|old| old.state);
         self.folder.put(profile)?;
+        if was == Some(State::Normal) && profile.state != State::Normal {
+            let _ = self.findings.send(Finding::BlindSpot(RESET));
+        }
         match self.loaded.get(&profile.about.sha256) {
             Some(&slot) => self.install(slot, profile, profile.calls),
             None => drop(self.shelved.insert(profile.about.sha256, profile.status())),
@@ -324,8 +372,11 @@ impl Shelf for Keeper {
     }
 
     fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
-        self.folder
-            .set_paused(is_paused)
-            .map(|()| self.is_paused.store(is_paused.into(), Ordering::SeqCst))
+        self.folder.set_paused(is_paused)?;
+        self.is_paused.store(is_paused.into(), Ordering::SeqCst);
+        if is_paused {
+            let _ = self.findings.send(Finding::BlindSpot(PAUSED));
+        }
+        Ok(())
     }
 }

@@ -27,6 +27,7 @@ pub(crate) const MAX_CONTENTS: usize = 8;
 /// Each is a blind spot in the log's header.
 const MAX_NAMED_RELAPSES: usize = 10;
 const MAX_NAME_CHARS: usize = 200;
+const NO_ROOM: &str = "the table of profiles was full, so some calls went unprofiled until room was made; raise --max-profiles";
 const SAVE_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 
 enum Message {
@@ -40,6 +41,7 @@ enum Finding {
     /// In calls that were made before their file was hashed.
     Anomaly(BootNs, Key, Anomaly),
     Warning(String),
+    BlindSpot(&'static str),
 }
 
 /// Loaded, and with no thread yet.
@@ -55,7 +57,7 @@ pub(crate) struct Profiles {
     findings: Receiver<Finding>,
     listener: UnixListener,
     keeper: Option<JoinHandle<()>>,
-    has_told_of_room: bool,
+    told_spots: Vec<&'static str>,
 }
 
 impl Loaded {
@@ -115,7 +117,7 @@ impl Loaded {
         let keeper = thread::Builder::new()
             .name("profiles".to_owned())
             .spawn(move || keep(keeper, &received, save_every))?;
-        Ok(Profiles { messages, findings, listener, keeper: Some(keeper), has_told_of_room: false })
+        Ok(Profiles { messages, findings, listener, keeper: Some(keeper), told_spots: Vec::new() })
     }
 }
 
@@ -135,19 +137,23 @@ fn keep(mut keeper: Keeper, messages: &Receiver<Message>, save_every: Duration) 
         }
     }
     keeper.look();
+    keeper.tell_of_unnamed(0);
     keeper.save_all();
     keeper.folder.hang_up();
 }
 
-impl Profiles {
-    pub fn note_hash(&self, (key, stamp): (Key, u64), sha256: Sha256, path: &[u8]) {
-        let _ = self.messages.send(Message::Hashed(
-            (key.0, stamp),
-            sha256,
-            String::from_utf8_lossy(path).into_owned(),
-        ));
+/// It does nothing without profiles.
+pub(crate) fn hash_listener(profiles: Option<&Profiles>) -> impl Fn((Key, u64), Sha256, &[u8]) + Send + use<> {
+    let messages = profiles.map(|profiles| profiles.messages.clone());
+    move |(key, stamp): (Key, u64), sha256, path: &[u8]| {
+        if let Some(messages) = &messages {
+            let exe = String::from_utf8_lossy(path).into_owned();
+            let _ = messages.send(Message::Hashed((key.0, stamp), sha256, exe));
+        }
     }
+}
 
+impl Profiles {
     /// Returns once all are saved.
     pub fn stop(&mut self) {
         let _ = self.messages.send(Message::Stop);
@@ -164,18 +170,20 @@ impl Profiles {
         report: &mut dyn FnMut(Progress<'_>),
     ) -> io::Result<()> {
         let _ = self.messages.send(Message::Look);
-        if probes.has_unprofiled_calls() && !std::mem::replace(&mut self.has_told_of_room, true) {
-            report(Progress::Warning(
-                "the table of profiles was full, so some calls went unprofiled until room was made; raise --max-profiles",
-            ));
-        }
-        self.findings.try_iter().try_for_each(|finding| match finding {
-            Finding::Anomaly(time, process, anomaly) => log.anomaly(time, process, &anomaly),
-            Finding::Warning(text) => {
-                report(Progress::Warning(&text));
-                Ok(())
+        let no_room = probes.has_unprofiled_calls().then_some(Finding::BlindSpot(NO_ROOM));
+        for finding in self.findings.try_iter().chain(no_room) {
+            match finding {
+                Finding::Anomaly(time, process, anomaly) => log.anomaly(time, process, &anomaly)?,
+                Finding::Warning(text) => report(Progress::Warning(&text)),
+                Finding::BlindSpot(text) if self.told_spots.contains(&text) => {}
+                Finding::BlindSpot(text) => {
+                    self.told_spots.push(text);
+                    report(Progress::Warning(text));
+                    log.blind_spot(crate::host::now(), text)?;
+                }
             }
-        })
+        }
+        Ok(())
     }
 }
 

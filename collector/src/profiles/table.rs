@@ -22,6 +22,7 @@ pub struct Claim {
     pub content: Content,
     pub process: Key,
     pub time: BootNs,
+    pub is_shared: bool,
 }
 
 fn key_of((key, stamp): Content) -> Vec<u8> {
@@ -57,6 +58,10 @@ impl Table {
         field!(self, slot, calls)
     }
 
+    pub fn has_relapsed(&self, slot: u32) -> bool {
+        field!(self, slot, has_relapsed) != 0
+    }
+
     pub fn state(&self, slot: u32) -> State {
         *[State::Training, State::Frozen]
             .get(field!(self, slot, state) as usize)
@@ -67,7 +72,7 @@ impl Table {
         let time = Some(BootNs(field!(self, slot, first_ns))).filter(|time| time.0 != 0)?;
         let (content, process) =
             (field!(self, slot, content), Key(field!(self, slot, first_process)));
-        Some(Claim { content: (content.key, content.stamp), process, time })
+        Some(Claim { content: (content.key, content.stamp), process, time, is_shared: field!(self, slot, is_shared) != 0 })
     }
 
     pub fn read(&self, slot: u32, about: About) -> Profile {

@@ -59,7 +59,7 @@ pub(crate) struct Resolver {
     pending: flows::Pending,
     pub notices: Arc<Vec<Notice>>,
     /// The programs whose profiles have returned to training.
-    relapses: BTreeSet<String>,
+    found_spots: BTreeSet<String>,
     /// If they are to be joined: the files that were there when they were first found.
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
@@ -79,7 +79,7 @@ impl Resolver {
             submitted: Vec::new(),
             pending: flows::Pending::default(),
             notices: Arc::default(),
-            relapses: BTreeSet::new(),
+            found_spots: BTreeSet::new(),
             older_files: None,
         }
     }
@@ -90,7 +90,7 @@ impl Resolver {
             [(self.names.has_stale_names, STALE_NAMES), (self.names.has_other_roots, OTHER_ROOTS)];
         let own =
             spots.into_iter().filter(|(applies, _)| *applies).map(|(_, spot)| spot.to_owned());
-        own.chain(self.relapses.iter().map(|exe| backtrail_profile::blind_spot(exe)))
+        own.chain(self.found_spots.iter().cloned())
     }
 
     pub fn batch(&mut self) -> &mut Batch {
@@ -154,6 +154,7 @@ impl Resolver {
             What::Act(deed) => self.act(actor, *deed),
             What::Flood { is_paused } => self.flood(process, is_paused),
             What::Anomaly(found) => self.anomaly(process, &found),
+            What::BlindSpot(text) => self.add_blind_spot(&text),
             What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;
@@ -258,14 +259,14 @@ impl Resolver {
                 self.instant,
                 &self.pending,
                 &self.notices,
-                &self.relapses,
+                &self.found_spots,
             ),
         )
     }
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         let rest = self.names.restore(bytes)?;
-        (self.processes, self.arguments, self.instant, self.pending, self.notices, self.relapses) =
+        (self.processes, self.arguments, self.instant, self.pending, self.notices, self.found_spots) =
             postcard::from_bytes(rest)?;
         Ok(())
     }

@@ -11,10 +11,13 @@ use super::Resolver;
 
 /// The latest are kept. A server looks twice a second.
 const MAX_NOTICES: usize = 200;
-/// Of one kind and one program.
+/// Of one kind and one program. Of anomalies, one for each of so many processes.
 const NOTICE_EVERY_NS: u64 = 60_000_000_000;
+const MAX_ANOMALOUS_AT_ONCE: usize = 10;
 const MAX_NAMED_FLOODERS: usize = 3;
-const MAX_NAMED_RELAPSES: usize = 20;
+const MAX_SPOTS: usize = 20;
+const MAX_SPOT_BYTES: usize = 400;
+const FURTHER_SPOTS: &str = "the recorder has told of further blind spots, which `backtrail dump` shows";
 
 /// Its calls in order, with a star on each that the last has never followed so.
 pub fn sequence(found: &Anomaly) -> String {
@@ -23,7 +26,8 @@ pub fn sequence(found: &Anomaly) -> String {
     let earlier = (0..known).rev().map(|at| {
         format!("{}{} ", name(found.before[at]), if found.missed >> at & 1 == 1 { "*" } else { "" })
     });
-    format!("{}{}", String::from_iter(earlier), name(found.call))
+    let doubt = if found.is_shared { " (or in another run of the file at that moment)" } else { "" };
+    format!("{}{}{doubt}", String::from_iter(earlier), name(found.call))
 }
 
 impl Resolver {
@@ -54,25 +58,29 @@ impl Resolver {
         self.notice(NoticeKind::Anomaly, process, &format!("departs from its profile: {sequence}"));
         if found.relapses {
             self.notice(NoticeKind::Relapse, process, "has had so many anomalies that its profile is in training again, and finds no more");
-            let program = self
-                .processes
-                .find(process)
-                .and_then(|it| it.program.as_ref())
-                .filter(|_| self.relapses.len() < MAX_NAMED_RELAPSES);
-            self.relapses
-                .insert(program.map_or("further programs".to_owned(), |it| escape(&it.exe)));
+            let program = self.processes.find(process).and_then(|it| it.program.as_ref());
+            let exe = program.map_or("a program".into(), |it| String::from_utf8_lossy(&it.exe));
+            self.add_blind_spot(backtrail_profile::blind_spot(&exe).as_bytes());
         }
+    }
+
+    pub(super) fn add_blind_spot(&mut self, text: &[u8]) {
+        let text = escape(&text[..text.len().min(MAX_SPOT_BYTES)]);
+        let has_room = self.found_spots.len() < MAX_SPOTS || self.found_spots.contains(&text);
+        self.found_spots.insert(if has_room { text } else { FURTHER_SPOTS.to_owned() });
     }
 
     fn notice(&mut self, kind: NoticeKind, process: ObjectId, what: &str) {
         let (time, program) =
             (self.instant, self.processes.find(process).and_then(|it| it.program.as_ref()));
         let exe = program.map(|program| escape(&program.exe));
-        let is_told = |old: &Notice| {
+        let is_alike = |old: &&Notice| {
             (old.kind, &old.exe) == (kind, &exe)
                 && time.0.saturating_sub(old.time.0) < NOTICE_EVERY_NS
         };
-        if self.notices.iter().any(is_told) {
+        let alike = Vec::from_iter(self.notices.iter().filter(is_alike).map(|old| old.pid));
+        let most = if kind == NoticeKind::Anomaly { MAX_ANOMALOUS_AT_ONCE } else { 1 };
+        if alike.len() >= most || alike.contains(&program.map(|it| it.pid)) {
             return;
         }
         let name = program.map_or("A process".to_owned(), |it| {

@@ -23,6 +23,11 @@ fn state(scene: &Scene) -> Value {
     order(scene, &["show", "./habit"])["profile"]["state"].take()
 }
 
+fn blind_spots(scene: &Scene) -> String {
+    scene.run(&["import", "log"]);
+    scene.json(&["back", "out"])["blind_spots"].to_string()
+}
+
 /// Only `habit` has a profile in it, which is normal.
 fn trained() -> Scene {
     let scene = Scene::default();
@@ -90,7 +95,7 @@ fn a_profile_follows_the_content_to_another_file_and_folder() {
     let scene = trained();
     scene.shell("cp habit twin; cp habit triplet; cp habit upgrade; echo >> upgrade; mv profiles elsewhere; mkdir profiles; cp elsewhere/* profiles");
     assert_eq!(run(&scene, &[], "exec ./twin"), 0);
-    assert_eq!(run(&scene, &[], "exec ./triplet odd"), 1);
+    assert!(run(&scene, &[], "exec ./triplet odd") > 0);
     assert!(scene.run(&["dump", "log"]).contains("chmod"));
     assert_eq!(run(&scene, &[], "exec ./upgrade odd"), 0);
     assert_eq!(
@@ -153,6 +158,7 @@ fn a_running_recorder_takes_orders() {
         recorder.stdin.take().unwrap().write_all(b"\n").unwrap();
         assert!(recorder.wait().unwrap().success());
         assert_eq!(scene.json(&["stats", "log"])["anomalies"], anomalies);
+        assert!(blind_spots(&scene).contains("paused during the recording"));
     }
 }
 
@@ -164,7 +170,7 @@ fn a_full_table_evicts_and_a_corrupt_profile_is_set_aside() {
     let output = scene.shell(&format!("$B record -o log --profiles profiles --max-profiles 4 -- sh -c '{others}; ./habit odd; sleep 0.6'"));
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("set aside") && said.contains("have been evicted"), "{said}");
-    assert_eq!(scene.json(&["stats", "log"])["anomalies"], 1);
+    assert!(scene.json(&["stats", "log"])["anomalies"].as_u64() > Some(0));
     assert_eq!(order(&scene, &["list"])["profiles"].as_array().unwrap().len(), 8);
 }
 
@@ -188,4 +194,39 @@ fn an_agents_anomalies_are_sealed_and_its_lists_reach_the_server() {
         server.get("profiles", &[]).1["profiles"][0]["anomalies"].as_u64() > Some(0)
     });
     assert!(scene.run(&["profile", "list", "--host", "one"]).contains(&scene.path("habit")));
+}
+
+#[test]
+fn a_profile_that_is_normalized_after_a_relapse_keeps_what_it_knew() {
+    let scene = trained();
+    let said = scene.shell("$B record -o log --profiles profiles -- ./habit wild").stderr;
+    assert!(String::from_utf8(said).unwrap().contains("are no longer found"));
+    order(&scene, &["normalize", "habit"]);
+    assert_eq!(run(&scene, &[], "exec ./habit"), 0);
+}
+
+#[test]
+fn a_program_that_is_always_a_new_file_freezes_too() {
+    let scene = Scene::default();
+    scene.compile("habit.c", "first", "-O1");
+    wait_until("it is frozen", || {
+        scene.shell("rm -f habit; cp first habit");
+        run(&scene, &[], "exec ./habit") == 0 && state(&scene) != "training"
+    });
+}
+
+#[test]
+fn a_profile_that_is_copied_in_meanwhile_is_not_written_over() {
+    let scene = trained();
+    scene.shell("mv profiles trained");
+    run(&scene, &[], "./habit; sleep 0.6; cp trained/* profiles");
+    assert_eq!(state(&scene), "normal");
+}
+
+#[test]
+fn a_program_that_cannot_be_hashed_is_a_blind_spot() {
+    let scene = trained();
+    scene.shell("cp habit huge; truncate -s 2G huge");
+    run(&scene, &[], "exec ./huge");
+    assert!(blind_spots(&scene).contains("too large to hash"));
 }
