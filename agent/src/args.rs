@@ -18,7 +18,7 @@ const MIN_SPOOL_BYTES: u64 = 64 << 10;
 #[command(name = "backtrail-agent", version, about)]
 pub struct Args {
     /// The server's address, such as https://backtrail.example.org:7447
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = url)]
     server: Option<Url>,
     /// Believe only a server whose certificate is in this PEM file, or was issued by one that is
     #[arg(long, value_name = "FILE")]
@@ -28,7 +28,7 @@ pub struct Args {
     allow_plain_http: bool,
     /// A file with the enrolment token, if that is not in $BACKTRAIL_TOKEN
     #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
     /// The name to enrol under [default: the machine's]
     #[arg(long, value_name = "NAME", value_parser = name)]
     host: Option<String>,
@@ -59,6 +59,10 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("give a size of at least 64KiB, such as 500MB")
 }
 
+fn url(text: &str) -> Result<Url, &'static str> {
+    text.parse().map_err(|_| "give an address such as https://backtrail.example.org:7447")
+}
+
 fn name(text: &str) -> Result<String, String> {
     let fits = (1..=MAX_HOST_BYTES).contains(&text.len()) && text.chars().all(fits_name);
     fits.then(|| text.to_owned())
@@ -75,7 +79,9 @@ impl Args {
         let file = settings::File::find(given.config.as_deref(), USUAL_CONFIG);
         let Some(file) = file.map_err(|error| anyhow!(error))? else { return Ok(given) };
         file.check(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
-        Ok(Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?)
+        let args = Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?;
+        ensure!(!args.no_seal || args.capture.seal_to.is_none(), "`no_seal` and `seal_to` contradict each other");
+        Ok(args)
     }
 
     /// Without a slash at its end.

@@ -29,6 +29,8 @@ pub struct Identity {
     pub seal_to: Option<String>,
     /// The latest last.
     pub runs: Vec<String>,
+    /// The last that the server has heard of. It stays among `runs`.
+    pub greeted_run: Option<String>,
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -69,15 +69,18 @@ fn addresses() -> Vec<IpAddr> {
 }
 
 impl Member {
-    pub fn new(state: State, name: String, token: Option<String>) -> Result<Self> {
+    pub fn new(state: State, name: String, token: Option<String>, token_file: Option<&Path>) -> Result<Self> {
         let mut identity =
             state.identity()?.unwrap_or(Identity { secret: new_secret(), ..Identity::default() });
         if identity.runs.is_empty() && token.is_none() {
+            let missing = token_file.map(|file| format!(", and there is no token in {file:?}")).unwrap_or_default();
             bail!(
-                "this agent has not enrolled; give it a token from `backtrail token create NAME --role enrol`, in $BACKTRAIL_TOKEN or --token-file"
+                "this agent has not enrolled{missing}; give it a token from `backtrail token create NAME --role enrol`, in $BACKTRAIL_TOKEN or --token-file"
             );
         }
-        identity.runs.drain(..identity.runs.len().saturating_sub(MAX_EARLIER_RUNS));
+        while identity.runs.len() > MAX_EARLIER_RUNS {
+            identity.runs.remove(usize::from(identity.runs.first() == identity.greeted_run.as_ref()));
+        }
         let (boot, version) =
             (backtrail_collector::boot_id()?, env!("CARGO_PKG_VERSION").to_owned());
         let (instance, earlier_runs) =
@@ -240,14 +243,18 @@ impl<'a> Uploader<'a> {
 
     fn greet(&mut self) -> Result<(), Setback> {
         let Welcome { host, seal_to } = self.hello().or_else(|setback| self.enrol(setback))?;
-        if self.member.identity.seal_to.replace(seal_to.clone()) != Some(seal_to) {
-            let _ = self.member.state.save(&self.member.identity);
+        let (identity, new) = (&mut self.member.identity, (Some(seal_to), Some(self.member.hello.run.clone())));
+        if (&identity.seal_to, &identity.greeted_run) != (&new.0, &new.1) {
+            (identity.seal_to, identity.greeted_run) = new;
+            let _ = self.member.state.save(identity);
         }
         let old = self.member.identity.clone();
         if old.host.as_ref() != Some(&host) {
             tell(format_args!("enrolled as {host}"));
             if old.parent.is_some() {
                 self.spool.drop_inherited();
+            } else {
+                self.spool.rename_begun();
             }
             self.member.identity =
                 Identity { host: Some(host), parent: None, token: self.member.token_hash(), ..old };

@@ -26,6 +26,8 @@ pub struct Agent {
     pub last_contact: Time,
     /// Of the kernel's records, in all its runs.
     pub lost: u64,
+    /// Its last log was one, and no audit log.
+    pub sends_recordings: bool,
     /// It has said goodbye.
     pub is_stopped: bool,
     /// An alert has been raised since its last contact.

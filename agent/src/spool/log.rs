@@ -244,10 +244,7 @@ impl Log {
             _ if is_all => return true,
             // An agent closes its logs in order, so the server has all of this one, or a gap for it.
             (None, _) | (_, None) if self.is_ended => return true,
-            (None, _) | (_, None) => {
-                (self.about.name, self.is_saved) = (random_hex::<16>(), false);
-                self.start_again();
-            }
+            (None, _) | (_, None) => self.begin_anew(),
             (Some(received), Some(at)) => {
                 self.needs_header = false;
                 if received > 0 && !std::mem::replace(&mut self.about.is_begun, true) {
@@ -260,6 +257,12 @@ impl Log {
             }
         }
         false
+    }
+
+    /// What is left of it becomes another log to the server.
+    pub fn begin_anew(&mut self) {
+        (self.about.name, self.is_saved) = (random_hex::<16>(), false);
+        self.start_again();
     }
 
     fn start_again(&mut self) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use backtrail_catalog::Agent;
 use backtrail_graph::Time;
 use backtrail_ingest::intake::Standing;
-use backtrail_link::protocol::{Hello, Piece};
+use backtrail_link::protocol::{Hello, LogKind, Piece};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -77,15 +77,6 @@ impl AgentState {
     pub fn name(self) -> &'static str {
         ["live", "behind", "silent", "stopped", "revoked"][self as usize]
     }
-
-    /// A stopped agent's log has its own gap.
-    pub(super) fn gap(self) -> Option<&'static str> {
-        match self {
-            Self::Behind => Some("the host's uploads are still behind"),
-            Self::Silent => Some("the host's agent has not been heard from"),
-            _ => None,
-        }
-    }
 }
 
 impl Member {
@@ -145,6 +136,9 @@ impl Member {
         if piece.unsent > 0 || now - self.heard > patience {
             self.caught_up = None;
         }
+        if piece.log.is_some() {
+            self.agent.sends_recordings = piece.kind == LogKind::Btl;
+        }
         self.spool = (piece.unsent, piece.capacity);
         self.hear(now);
     }
@@ -174,6 +168,16 @@ impl Member {
             _ if !self.was_heard || self.silence(now) > patience => AgentState::Silent,
             _ if allowed.is_none_or(|allowed| standing.waited > allowed) => AgentState::Behind,
             _ => AgentState::Live,
+        }
+    }
+
+    /// Why its host's latest records have not come. The end of a recording is a gap of its own.
+    pub fn gap(&self, standing: &Standing, now: Instant, patience: Duration) -> Option<&'static str> {
+        match self.state(standing, now, patience) {
+            AgentState::Behind => Some("the host's uploads are still behind"),
+            AgentState::Silent => Some("the host's agent has not been heard from"),
+            AgentState::Stopped if !self.agent.sends_recordings => Some("the host's agent has been stopped"),
+            _ => None,
         }
     }
 

@@ -135,10 +135,11 @@ impl Fleet {
     fn review(&self, member: &mut Member) {
         let standing = self.intake.standing(&member.agent.host);
         member.count_loss(&standing);
-        let absence = member.state(&standing, Instant::now(), self.patience()).gap();
+        let absence = member.gap(&standing, Instant::now(), self.patience());
         if std::mem::replace(&mut member.absence, absence) != absence {
-            let gap = absence.map(|why| Gap::open(member.agent.enrolled, why));
-            self.desk.graph.set_absence(&member.agent.host, gap);
+            let Agent { host, enrolled, addresses, .. } = &member.agent;
+            let absence = absence.map(|why| (Gap::open(*enrolled, why), addresses.clone()));
+            self.desk.graph.set_absence(host, absence);
         }
     }
 
@@ -180,13 +181,13 @@ impl Fleet {
                 format!("a host has at most {MAX_CLONES} clones; enrol with a token"),
             ));
         }
-        let (first, taken) = (
-            cloned_from.clone().unwrap_or(host),
-            HashSet::<_>::from_iter(live().map(|it| &it.host)),
-        );
-        let mut names =
-            [first.clone()].into_iter().chain((2..).map(|number| format!("{first}-{number}")));
-        let host = names.find(|name| !taken.contains(name)).expect("they are endless");
+        // Only an enrolment token can go on with a history, and only under the name that was asked for.
+        let sources = self.desk.graph.sources_where(|_| true);
+        let known = agents.iter().map(|it| &it.host).chain(sources.iter().map(|it| &it.host));
+        let (first, known) = (cloned_from.clone().unwrap_or(host), HashSet::<_>::from_iter(known));
+        let is_free = parent.is_none() && live().all(|it| it.host != first);
+        let mut numbered = (2..).map(|number| format!("{first}-{number}"));
+        let host = if is_free { first.clone() } else { numbered.find(|name| !known.contains(name)).expect("they are endless") };
         let agent =
             catalog.enrol(&by.id, &secret, Agent { host, cloned_from, ..Agent::default() }).await?;
         self.seat(agent.clone());

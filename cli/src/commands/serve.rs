@@ -82,6 +82,9 @@ async fn first_token(catalog: &Catalog) -> Result<Option<String>> {
 impl Server {
     pub async fn open(at: &Location, args: &Serve) -> Result<Self> {
         let (data, mut config) = (at.folder()?, args.config(at.settings.clone()));
+        if args.capture.cgroup.is_some() && !args.collect {
+            bail!("`cgroup` is set, but nothing is recorded without `collect`");
+        }
         let tls = match (&args.tls_cert, &args.tls_key) {
             (Some(certificate), Some(key)) => Some([certificate, key].map(PathBuf::clone)),
             (None, None) => None,

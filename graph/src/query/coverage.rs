@@ -10,7 +10,8 @@ use crate::{Description, Kind, NodeId, Source, Span, Time};
 
 const DROPPED: &str = "retention has dropped this time";
 const BETWEEN_HOSTS: &str = "between hosts only TCP is followed, and not through a proxy that is not \
-    recorded, or where both the server's address and the client's port are translated";
+    recorded, where both the server's address and the client's port are translated, or where a \
+    connection that is older than a recording is translated at all";
 const BEHIND: &str = "an import is under way, or did not finish; run it again";
 
 /// The hosts that some nodes are on. Each has the times in which one more edge of one of its nodes
@@ -72,7 +73,7 @@ fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec
         let all = gaps_of(manifest, source).into_iter();
         gaps.extend(all.filter(|(reach, _)| matters(&source.host, *reach)).map(|(_, gap)| gap));
     }
-    for (host, gap) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS)) {
+    for (host, (gap, _)) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS)) {
         let start = sources_of(manifest, host).map(|it| it.span.end).max().unwrap_or(gap.start);
         gaps.extend(matters(host, Span::new(start, Time::MAX)).then(|| Gap {
             host: escape(host.as_bytes()),

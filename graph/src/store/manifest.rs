@@ -1,6 +1,7 @@
 //! What the store holds at one moment. A slice counts only while the manifest lists it.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
@@ -77,8 +78,9 @@ pub(crate) struct Manifest {
     /// How many have their rows in the loose table.
     pub(super) loose: usize,
     pub sources: OrdMap<String, Arc<Source>>,
-    /// By host: why its latest records have not come, and since when if it has no source. Never stored.
-    pub absences: OrdMap<String, Gap>,
+    /// By host: why its latest records have not come, and since when if it has no source; and its
+    /// addresses. Never stored.
+    pub absences: OrdMap<String, (Gap, Vec<IpAddr>)>,
     /// By source, the times that retention has dropped, in order.
     pub dropped: OrdMap<String, Vec<Span>>,
     /// By source, in no order.
@@ -101,7 +103,7 @@ pub(crate) enum Change {
     Dropped(String, Vec<Span>),
     ClockOffset(String, i128),
     Holds(Vec<Hold>),
-    Absence(String, Option<Gap>),
+    Absence(String, Option<(Gap, Vec<IpAddr>)>),
     Add(Slice),
     Retire(Arc<Slice>),
     Purged(SliceId),

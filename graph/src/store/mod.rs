@@ -32,6 +32,7 @@ mod varint;
 mod write;
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -111,8 +112,9 @@ impl Graph {
     }
 
     /// Has answers show a gap from the last that is known of a host, until this is called with `None`.
-    pub fn set_absence(&self, host: &str, gap: Option<Gap>) {
-        self.show(&[], vec![Change::Absence(host.to_owned(), gap)]);
+    /// That goes for answers with a connection to one of its addresses too.
+    pub fn set_absence(&self, host: &str, absence: Option<(Gap, Vec<IpAddr>)>) {
+        self.show(&[], vec![Change::Absence(host.to_owned(), absence)]);
     }
 
     /// Makes all writes so far durable.

@@ -187,3 +187,32 @@ fn loopback_and_a_connection_with_both_ends_at_home_join_no_hosts() {
     b.act("server", Op::Accept, IN, 0);
     check(&[&a, &b], Direction::Back, (&b, "server"), "");
 }
+
+#[test]
+fn a_third_host_that_claims_an_end_hides_no_flow() {
+    let (mut a, mut b) = (Host::new("a", 0, true), Host::new("b", 0, true));
+    a.act("client", Op::Connect, OUT, 0);
+    b.act("server", Op::Accept, "10.0.0.2:80 192.0.2.9:40000", 0);
+    let (mut c, mut d) = (Host::new("c", 0, true), Host::new("d", 0, true));
+    c.act("third", Op::Accept, IN, 0);
+    check(&[&a, &b, &c], Direction::Forward, (&a, "client"), "server third ?");
+    check(&[&a, &b, &c], Direction::Back, (&b, "server"), "client ?");
+    d.act("third", Op::Connect, "192.0.2.9:40000 10.0.0.2:80", 0);
+    check(&[&a, &b, &d], Direction::Forward, (&a, "client"), "server ?");
+    check(&[&a, &b, &d], Direction::Back, (&b, "server"), "client third ?");
+}
+
+#[test]
+fn a_connection_to_a_host_that_has_sent_nothing_has_its_gap() {
+    let (folder, mut a) = (tempfile::tempdir().unwrap(), Host::new("a", 0, true));
+    let graph = Graph::open(folder.path()).unwrap();
+    a.act("client", Op::Connect, OUT, 0);
+    let source = Source { id: "a".into(), host: "a".into(), ..Source::default() };
+    let mut store = Appender::new(&graph, "a", "a").unwrap();
+    store.show(&a.batch, source);
+    let gap = backtrail_graph::Gap::open(a.time(-5), "silent");
+    graph.set_absence("b", Some((gap, vec!["10.0.0.2".parse().unwrap()])));
+    let target = Target::Id(NodeId { object: a.id(Kind::Process, "client"), born: Time::MIN });
+    let answer = query::trace(&graph, &Trace::new(Direction::Forward, target)).unwrap();
+    assert_eq!(Vec::from_iter(answer.gaps.iter().map(|gap| &*gap.host)), ["b"]);
+}

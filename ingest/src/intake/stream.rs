@@ -275,7 +275,8 @@ impl Stream {
                     &crate::Progress { records: read.new_events, ..Default::default() },
                 ),
             }
-            sensed::replay_host(graph, host)?;
+            let addresses = lock(&intake.host(host).site).addresses.clone();
+            sensed::replay_host(graph, host, &addresses)?;
             work.is_gone = is_closed && work.offset == self.received.load(SeqCst);
             let bookmark = Some(Bookmark { offset: work.offset, ..Bookmark::default() })
                 .filter(|_| !work.is_gone);
@@ -296,8 +297,9 @@ impl Stream {
     }
 
     fn note_unreadable(&self, graph: &Graph) -> Result<()> {
-        let (id, host, span) =
-            (self.id.clone(), self.label.host.clone(), Span::instant(Time::now()));
+        let (id, host) = (self.id.clone(), self.label.host.clone());
+        let known_until = graph.sources_where(|it| it.host == host).iter().map(|it| it.span.end).max();
+        let span = Span::instant(known_until.unwrap_or(Time::MIN));
         let mut source =
             graph.source(&id)?.unwrap_or(Source { id, host, span, ..Source::default() });
         source.gaps.retain(|gap| gap.cause != UNREADABLE);

@@ -56,7 +56,9 @@ struct Sorter<'a> {
     load: (usize, usize),
     /// The last host that Tracee has named. It names none for what happens in containers.
     tracee_host: Option<Arc<str>>,
-    first_host: Option<Arc<str>>,
+    /// With a given host: the names in the log so far, and whether one may follow another.
+    names: Vec<Arc<str>>,
+    may_rename: bool,
     sender: mpsc::SyncSender<(Sensor, String, Reports)>,
     sensed: Sensed,
 }
@@ -71,9 +73,9 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
                 journals.add(sensor, &host, reports).map(|more| new + more)
             })
         });
-        let (waiting, load, tracee_host, first_host, sensed) = Default::default();
+        let (waiting, load, tracee_host, names, sensed) = Default::default();
         let mut sorter =
-            Sorter { given_host: how.host, waiting, load, tracee_host, first_host, sender, sensed };
+            Sorter { given_host: how.host, waiting, load, tracee_host, names, may_rename: how.is_collected, sender, sensed };
         let outcome = sorter.take_all(&mut reader);
         if matches!(outcome, Err(Error::Hosts(_))) {
             sorter.waiting.clear();
@@ -120,12 +122,13 @@ impl Sorter<'_> {
 
     fn origin(&mut self, sensor: Sensor, mut host: Option<Arc<str>>) -> Result<Origin, Error> {
         if self.given_host.is_some() {
-            if let Some(host) =
-                host.filter(|host| self.first_host.get_or_insert(host.clone()) != host)
-            {
-                let first = self.first_host.as_deref().unwrap_or_default();
-                let both = format!("several hosts ({first:?}, {host:?}); leave out --host");
-                return Err(Error::Hosts(both));
+            if let Some(host) = host.filter(|host| self.names.last() != Some(host)) {
+                let is_renamed = self.may_rename && self.names.len() < MAX_HOSTS && !self.names.contains(&host);
+                if let Some(last) = self.names.last().filter(|_| !is_renamed) {
+                    let remedy = if self.may_rename { "import it by hand" } else { "leave out --host" };
+                    return Err(Error::Hosts(format!("several hosts ({last:?}, {host:?}); {remedy}")));
+                }
+                self.names.push(host);
             }
             return Ok((sensor, None));
         }

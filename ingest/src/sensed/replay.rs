@@ -1,5 +1,6 @@
 //! Makes a source's slices from its journal. Those that come out as before are kept.
 
+use std::net::IpAddr;
 use std::panic::resume_unwind;
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
@@ -47,9 +48,10 @@ pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
 }
 
 /// The same for one host, beside other writers.
-pub(crate) fn replay_host(graph: &Graph, host: &str) -> Result<()> {
+pub(crate) fn replay_host(graph: &Graph, host: &str, addresses: &[IpAddr]) -> Result<()> {
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    for source in graph.sources_behind().into_iter().filter(|source| source.host == host) {
+    for mut source in graph.sources_behind().into_iter().filter(|source| source.host == host) {
+        addresses.clone_into(&mut source.addresses);
         sensor_of(&source).map(|sensor| one(graph, sensor, source)).transpose()?;
     }
     Ok(())

@@ -246,6 +246,7 @@ fn an_audit_log_is_followed_through_rotations_and_restarts() {
     let agent = network.agent("", "state", "--host one --audit-log audit.log");
     wait_until("it has begun", || scene.json(&["status"])["edges"] != 0);
     assert!(agent.stop());
+    wait_until("the stop is a gap", || scene.json(&["status"])["gaps"].to_string().contains("has been stopped"));
     network.run("cat part01 part02 > rest; head -n 50 rest >> audit.log; mv audit.log audit.log.1; tail -n +51 rest > audit.log");
     let _agent = network.agent("", "state", "--audit-log audit.log");
     network.run("head -n 1 part03 >> audit.log; mv audit.log.1 audit.log.2; mv audit.log audit.log.1; tail -n +2 part03 > audit.log");
@@ -253,6 +254,37 @@ fn an_audit_log_is_followed_through_rotations_and_restarts() {
         ["edges", "nodes", "gaps"].map(|name| scene.json(&["status", "--data", data])[name].take())
     };
     wait_until("it equals an import", || contents("store") == contents("other"));
+}
+
+#[test]
+fn an_audit_log_may_change_its_hosts_name() {
+    let scene = Scene::default();
+    let network = Network::new(&scene);
+    let _server = network.server(&[]);
+    let log = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings/download_and_upload.log.gz");
+    network.run(&format!("zcat {log} > whole; $B import whole --host one --data other; sed '1,100s/^/node=old /; 101,$s/^/node=new /' whole > audit.log"));
+    let _agent = network.agent("", "state", "--host one --audit-log audit.log");
+    let edges = |data| scene.json(&["status", "--data", data])["edges"].take();
+    wait_until("it equals an import", || edges("store") == edges("other"));
+}
+
+#[test]
+fn what_was_spooled_under_a_revoked_credential_arrives_under_the_next() {
+    let (scene, cgroup) = (Scene::default(), Cgroup::default());
+    let network = Network::new(&scene);
+    let _server = network.server(&[]);
+    let flags = format!("--host one --cgroup {}", cgroup.path());
+    let agent = network.agent("", "state", &flags);
+    network.wait_for("one", "live");
+    finish(network.start_in(&cgroup, "", "cp a early"));
+    wait_for_file(&scene, "early");
+    scene.run(&["token", "revoke", "one"]);
+    finish(network.start_in(&cgroup, "", "cp a late"));
+    agent.wait_for("has been revoked");
+    agent.stop();
+    let with_token = format!("env BACKTRAIL_TOKEN={}", scene.token("again", "enrol"));
+    let _agent = network.agent(&with_token, "state", &flags);
+    wait_for_file(&scene, "late");
 }
 
 fn alert_titles(server: &backtrail_tests::Server<'_>) -> String {

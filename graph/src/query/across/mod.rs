@@ -15,8 +15,9 @@ use super::coverage::Exposure;
 use super::subgraph::Subgraph;
 use crate::store::terms::{Index, Postings, address_term};
 use crate::store::{Located, Manifest, Reader, Sides};
-use crate::{Description, Detail, NodeId, ObjectId, Result, Source, Span};
+use crate::{Description, Detail, NodeId, ObjectId, Result, Skew, Source, Span};
 
+const FITS: [Fit; 3] = [Fit::Exact, Fit::Translated, Fit::Loose];
 /// For a pair that has no rival: as far as two time zones can be apart.
 const WRONG_ZONE_NS: u64 = 26 * 3600 * 1_000_000_000;
 /// Of the ends that fit only loosely, the closest in time.
@@ -32,6 +33,8 @@ pub(super) struct Peer {
     /// From the near host's times to this one's.
     pub clock: Clock,
     pub is_inferred: bool,
+    /// Both agree on the address and port of one of them.
+    shares_an_end: bool,
     /// When each was in use, by its own clock: the near end, and this.
     pub seen: [Span; 2],
 }
@@ -61,7 +64,29 @@ impl<'a> Peers<'a> {
     }
 
     pub fn of(&mut self, node: NodeId) -> Result<Vec<Peer>> {
-        self.best(node, &[Fit::Exact, Fit::Translated, Fit::Loose])
+        let (mut peers, mut contested) = (self.best(node, &FITS)?, Vec::new());
+        for peer in self.candidates(node, Fit::Translated)?.iter() {
+            if peer.shares_an_end && peers.iter().all(|known| known.node != peer.node) {
+                let theirs = self.best(peer.node, &FITS)?;
+                if self.is_ousted((node, &peers), &theirs)? || self.is_ousted((peer.node, &theirs), &peers)? {
+                    contested.push(peer.clone());
+                }
+            }
+        }
+        peers.iter_mut().for_each(|peer| peer.is_inferred |= !contested.is_empty());
+        peers.append(&mut contested);
+        Ok(peers)
+    }
+
+    /// Whether an end is left with no partner, since third hosts have taken its candidate. Those may
+    /// only have the same private addresses, or lie.
+    fn is_ousted(&mut self, (node, partners): (NodeId, &[Peer]), takers: &[Peer]) -> Result<bool> {
+        if !partners.is_empty() || takers.is_empty() {
+            return Ok(false);
+        }
+        let mut host_of = |node: NodeId| Ok(self.ends(node.object)?.map(|ends| &ends.source.host));
+        let hosts = takers.iter().map(|peer| host_of(peer.node)).collect::<Result<Vec<_>>>()?;
+        Ok(!hosts.contains(&host_of(node)?))
     }
 
     /// By the first of `fits` that gives any which have no partner by an earlier one.
@@ -243,7 +268,7 @@ fn pair(end: &End, ours: &Ends<'_>, theirs: &Ends<'_>, fit: Fit) -> Vec<Peer> {
         }
     }
     let peer =
-        |other: &End| Peer { node: other.node, clock, is_inferred, seen: [end.seen, other.seen] };
+        |other: &End| Peer { node: other.node, clock, is_inferred, shares_an_end: end.remote == other.local || end.local == other.remote, seen: [end.seen, other.seen] };
     found.into_iter().map(peer).collect()
 }
 
@@ -256,35 +281,40 @@ fn lone_pair(ours: &Ends<'_>, theirs: &Ends<'_>) -> Option<Peer> {
         && near.fit(far, usual, [&[], &[]]) == Some(Fit::Exact)
         && shift_ns.unsigned_abs() <= WRONG_ZONE_NS.into();
     let (clock, seen) = (Clock { shift_ns, ..usual }, [near.seen, far.seen]);
-    fits.then_some(Peer { node: far.node, clock, is_inferred: true, seen })
+    fits.then_some(Peer { node: far.node, clock, is_inferred: true, shares_an_end: true, seen })
+}
+
+/// By address, the hosts that have it, each with its clock.
+fn owners(manifest: &Manifest) -> HashMap<IpAddr, Vec<(&String, Option<Skew>)>> {
+    let mut owners = HashMap::<_, Vec<_>>::default();
+    for source in manifest.sources.values() {
+        let owner = (&source.host, source.skew);
+        source.addresses.iter().for_each(|&ip| owners.entry(ip).or_default().push(owner));
+    }
+    for (host, (_, addresses)) in &manifest.absences {
+        for &ip in addresses {
+            let known = owners.entry(ip).or_default();
+            if known.iter().all(|owner| owner.0 != host) {
+                known.push((host, None));
+            }
+        }
+    }
+    owners
 }
 
 /// A connection to a host of the fleet has no other end while that host's records are missing.
 pub(super) fn expose(exposure: &mut Exposure, manifest: &Manifest, found: &Subgraph) {
-    let mut owners = None::<HashMap<IpAddr, Vec<&Source>>>;
+    let mut all = None;
     for &node in found.nodes.keys() {
         let located = &found.objects[&node.object];
         let Some(end) = end_of(manifest, located, node) else { continue };
-        let owners = owners.get_or_insert_with(|| {
-            let mut owners = HashMap::<_, Vec<_>>::default();
-            for source in manifest.sources.values() {
-                source
-                    .addresses
-                    .iter()
-                    .for_each(|&ip| owners.entry(ip).or_default().push(&**source));
-            }
-            owners
-        });
-        let (Some(sources), Some(own)) =
-            (owners.get(&end.remote.ip()), source_of(manifest, located))
-        else {
-            continue;
-        };
-        let hosts = BTreeSet::from_iter(sources.iter().map(|source| &source.host));
+        let far = all.get_or_insert_with(|| owners(manifest)).get(&end.remote.ip());
+        let (Some(far), Some(own)) = (far, source_of(manifest, located)) else { continue };
+        let hosts = BTreeSet::from_iter(far.iter().map(|owner| owner.0));
         let is_theirs = hosts.len() <= MAX_OWNERS && !hosts.contains(&own.host);
-        for source in sources.iter().filter(|_| is_theirs) {
-            let span = Clock::between(own.skew, source.skew).convert(end.seen);
-            exposure.entry(source.host.clone()).or_default().push(span);
+        for &(host, skew) in far.iter().filter(|_| is_theirs) {
+            let span = Clock::between(own.skew, skew).convert(end.seen);
+            exposure.entry(host.clone()).or_default().push(span);
         }
     }
 }
