@@ -80,7 +80,10 @@ impl Args {
         let Some(file) = file.map_err(|error| anyhow!(error))? else { return Ok(given) };
         file.check(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
         let args = Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?;
-        ensure!(!args.no_seal || args.capture.seal_to.is_none(), "`no_seal` and `seal_to` contradict each other");
+        ensure!(
+            !args.no_seal || args.capture.seal_to.is_none(),
+            "`no_seal` and `seal_to` contradict each other"
+        );
         Ok(args)
     }
 

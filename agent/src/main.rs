@@ -59,7 +59,12 @@ fn run(args: &Args) -> Result<()> {
     let url = args.server()?;
     let trust = || trust::client(&url, args.ca_file.as_deref()).map_err(|error| anyhow!(error));
     let builder = trust()?;
-    let mut member = Member::new(State::open(&args.state)?, args.host()?, args.token()?, args.token_file.as_deref())?;
+    let mut member = Member::new(
+        State::open(&args.state)?,
+        args.host()?,
+        args.token()?,
+        args.token_file.as_deref(),
+    )?;
     let spool = Arc::new(
         Spool::open(&args.state.join("spool"), args.spool_size).context("cannot read the spool")?,
     );

@@ -69,17 +69,26 @@ fn addresses() -> Vec<IpAddr> {
 }
 
 impl Member {
-    pub fn new(state: State, name: String, token: Option<String>, token_file: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        state: State,
+        name: String,
+        token: Option<String>,
+        token_file: Option<&Path>,
+    ) -> Result<Self> {
         let mut identity =
             state.identity()?.unwrap_or(Identity { secret: new_secret(), ..Identity::default() });
         if identity.runs.is_empty() && token.is_none() {
-            let missing = token_file.map(|file| format!(", and there is no token in {file:?}")).unwrap_or_default();
+            let missing = token_file
+                .map(|file| format!(", and there is no token in {file:?}"))
+                .unwrap_or_default();
             bail!(
                 "this agent has not enrolled{missing}; give it a token from `backtrail token create NAME --role enrol`, in $BACKTRAIL_TOKEN or --token-file"
             );
         }
         while identity.runs.len() > MAX_EARLIER_RUNS {
-            identity.runs.remove(usize::from(identity.runs.first() == identity.greeted_run.as_ref()));
+            identity
+                .runs
+                .remove(usize::from(identity.runs.first() == identity.greeted_run.as_ref()));
         }
         let (boot, version) =
             (backtrail_collector::boot_id()?, env!("CARGO_PKG_VERSION").to_owned());
@@ -243,7 +252,8 @@ impl<'a> Uploader<'a> {
 
     fn greet(&mut self) -> Result<(), Setback> {
         let Welcome { host, seal_to } = self.hello().or_else(|setback| self.enrol(setback))?;
-        let (identity, new) = (&mut self.member.identity, (Some(seal_to), Some(self.member.hello.run.clone())));
+        let (identity, new) =
+            (&mut self.member.identity, (Some(seal_to), Some(self.member.hello.run.clone())));
         if (&identity.seal_to, &identity.greeted_run) != (&new.0, &new.1) {
             (identity.seal_to, identity.greeted_run) = new;
             let _ = self.member.state.save(identity);

@@ -94,10 +94,7 @@ impl Digests {
         self.gather(Instant::now() + PATIENCE);
     }
 
-    pub fn add_finished(
-        &mut self,
-        log: &mut LogWriter<impl Write>,
-    ) -> io::Result<()> {
+    pub fn add_finished(&mut self, log: &mut LogWriter<impl Write>) -> io::Result<()> {
         self.gather(Instant::now());
         self.finished.drain(..).try_for_each(|(Request { time, content, .. }, sha256)| {
             log.digest(time, content.0, content.1, &sha256)

@@ -3,8 +3,9 @@
 use crate::cursor::Cursor;
 use crate::seal::RollCall;
 use crate::wire::{
-    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED, BY_NAME_FOLDER,
-    BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK, Tag, WITNESS_WITH_PATH,
+    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED,
+    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK, Tag,
+    WITNESS_WITH_PATH,
 };
 use crate::{
     Act, Anomaly, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark,
@@ -47,7 +48,13 @@ pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut
                 marks.roll =
                     Some((call, lanes, u128::from_le_bytes(cursor.take(16)?.try_into().ok()?)));
             }
-            Tag::Loss | Tag::BlindSpot | Tag::User | Tag::Arguments | Tag::Digest | Tag::Checkpoint | Tag::End => {
+            Tag::Loss
+            | Tag::BlindSpot
+            | Tag::User
+            | Tag::Arguments
+            | Tag::Digest
+            | Tag::Checkpoint
+            | Tag::End => {
                 events.push(Event {
                     time,
                     producer: Key(0),
@@ -192,7 +199,8 @@ fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
         (c.byte()?, c.byte()?, c.int32()?, c.int()?.try_into().ok()?);
     let (calls, _) = c.take(16)?.as_chunks();
     let [discards, relapses, is_arm, is_shared] =
-        [ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM, ANOMALY_SHARED].map(|flag| flags & flag != 0);
+        [ANOMALY_DISCARDS, ANOMALY_RELAPSES, ANOMALY_ON_ARM, ANOMALY_SHARED]
+            .map(|flag| flags & flag != 0);
     Some(Anomaly {
         call,
         before: std::array::from_fn(|at| u16::from_le_bytes(calls[at])),

@@ -1,7 +1,9 @@
 //! The records that the agent writes itself. The BPF programs write all others.
 
 use crate::seal::RollCall;
-use crate::wire::{ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, Tag};
+use crate::wire::{
+    ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, Tag,
+};
 use crate::{Anomaly, BootNs, Key, Loss, Totals, Window};
 
 #[derive(Default)]

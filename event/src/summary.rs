@@ -135,7 +135,10 @@ impl Summary {
                         self.add_hole(event.time, None, None, STOPPED);
                     }
                 }
-                What::User { .. } | What::BlindSpot(_) | What::Arguments { .. } | What::Digest { .. } => {}
+                What::User { .. }
+                | What::BlindSpot(_)
+                | What::Arguments { .. }
+                | What::Digest { .. } => {}
                 What::Anomaly(_) => {
                     (self.records, self.anomalies) = (self.records + 1, self.anomalies + 1)
                 }

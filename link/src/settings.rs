@@ -160,7 +160,9 @@ fn check_value(flag: &Arg, value: &Value) -> Result<(), String> {
         Command::new("").no_binary_name(true).arg(Arg::new("it").long("it").value_parser(parser));
     for word in words {
         alone.try_get_matches_from_mut([format!("--it={word}")]).map_err(|error| {
-            let choices = Vec::from_iter(flag.get_possible_values().iter().map(|it| it.get_name().to_owned()));
+            let choices = Vec::from_iter(
+                flag.get_possible_values().iter().map(|it| it.get_name().to_owned()),
+            );
             match error.source() {
                 Some(cause) => cause.to_string(),
                 None if !choices.is_empty() => format!("give one of {}", choices.join(", ")),

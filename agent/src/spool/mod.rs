@@ -192,7 +192,11 @@ impl Spool {
     /// The server has closed the logs that were being sent with a credential that is revoked.
     pub fn rename_begun(&self) {
         let mut inner = self.lock();
-        inner.logs.iter_mut().filter(|log| log.was_begun() && log.unsent() > 0).for_each(Log::begin_anew);
+        inner
+            .logs
+            .iter_mut()
+            .filter(|log| log.was_begun() && log.unsent() > 0)
+            .for_each(Log::begin_anew);
     }
 
     /// Makes it safe from a power cut, as is worth it while the server is away.

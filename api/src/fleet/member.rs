@@ -172,11 +172,18 @@ impl Member {
     }
 
     /// Why its host's latest records have not come. The end of a recording is a gap of its own.
-    pub fn gap(&self, standing: &Standing, now: Instant, patience: Duration) -> Option<&'static str> {
+    pub fn gap(
+        &self,
+        standing: &Standing,
+        now: Instant,
+        patience: Duration,
+    ) -> Option<&'static str> {
         match self.state(standing, now, patience) {
             AgentState::Behind => Some("the host's uploads are still behind"),
             AgentState::Silent => Some("the host's agent has not been heard from"),
-            AgentState::Stopped if !self.agent.sends_recordings => Some("the host's agent has been stopped"),
+            AgentState::Stopped if !self.agent.sends_recordings => {
+                Some("the host's agent has been stopped")
+            }
             _ => None,
         }
     }

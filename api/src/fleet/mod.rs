@@ -187,7 +187,11 @@ impl Fleet {
         let (first, known) = (cloned_from.clone().unwrap_or(host), HashSet::<_>::from_iter(known));
         let is_free = parent.is_none() && live().all(|it| it.host != first);
         let mut numbered = (2..).map(|number| format!("{first}-{number}"));
-        let host = if is_free { first.clone() } else { numbered.find(|name| !known.contains(name)).expect("they are endless") };
+        let host = if is_free {
+            first.clone()
+        } else {
+            numbered.find(|name| !known.contains(name)).expect("they are endless")
+        };
         let agent =
             catalog.enrol(&by.id, &secret, Agent { host, cloned_from, ..Agent::default() }).await?;
         self.seat(agent.clone());

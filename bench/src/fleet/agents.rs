@@ -35,7 +35,8 @@ pub struct Outcome {
     pub records: u64,
     pub uploads: u64,
     pub deferred: u64,
-    pub delays_seconds: Vec<f64>,
+    /// When each process that was looked for was forked, and how long it took to be found.
+    pub delays: Vec<(Instant, f64)>,
 }
 
 struct Agent {
@@ -134,7 +135,7 @@ async fn probe(
         let found: Value = serde_json::from_slice(&response.bytes().await?)?;
         if found["nodes"][0]["pid"] == pid {
             return Ok(Outcome {
-                delays_seconds: vec![forked.elapsed().as_secs_f64()],
+                delays: vec![(forked, forked.elapsed().as_secs_f64())],
                 ..Outcome::default()
             });
         }
@@ -171,10 +172,10 @@ pub async fn run(link: Link, tapes: &[Arc<Tape>], options: &Options) -> Result<O
         if let Ok(Some(done)) =
             tokio::time::timeout(Duration::from_millis(200), tasks.join_next()).await
         {
-            let Outcome { records, uploads, deferred, delays_seconds } = done??;
+            let Outcome { records, uploads, deferred, delays } = done??;
             (all.records, all.uploads, all.deferred) =
                 (all.records + records, all.uploads + uploads, all.deferred + deferred);
-            all.delays_seconds.extend(delays_seconds);
+            all.delays.extend(delays);
         }
     }
     Ok(all)

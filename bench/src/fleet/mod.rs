@@ -56,6 +56,8 @@ pub struct Report {
     pub deferred: u64,
     /// From a fork until a search finds the child, in order.
     pub delays_seconds: Vec<f64>,
+    /// Of those, in the order of their forks.
+    pub slowest_by_tenth: Vec<f64>,
     pub server_cpu_seconds: f64,
     pub server_peak_rss: u64,
     /// The peer: `backtrail import` of one such log.
@@ -126,9 +128,13 @@ pub fn run(options: &Options) -> Result<Report> {
     );
     let before = cpu_seconds(server.pid())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let agents::Outcome { records, uploads, deferred, mut delays_seconds } =
+    let agents::Outcome { records, uploads, deferred, mut delays } =
         runtime.block_on(agents::run(link, &tapes, options))?;
-    ensure!(!delays_seconds.is_empty(), "no process was looked for; give more --seconds");
+    ensure!(!delays.is_empty(), "no process was looked for; give more --seconds");
+    delays.sort_by_key(|delay| delay.0);
+    let slowest = |part: &[(_, f64)]| part.iter().map(|delay| delay.1).fold(0.0, f64::max);
+    let slowest_by_tenth = delays.chunks(delays.len().div_ceil(10)).map(slowest).collect();
+    let mut delays_seconds = Vec::from_iter(delays.iter().map(|delay| delay.1));
     delays_seconds.sort_by(f64::total_cmp);
     Ok(Report {
         host: Host::detect()?,
@@ -138,6 +144,7 @@ pub fn run(options: &Options) -> Result<Report> {
         uploads,
         deferred,
         delays_seconds,
+        slowest_by_tenth,
         server_cpu_seconds: cpu_seconds(server.pid())? - before,
         server_peak_rss: host::peak_rss(server.pid()).context("the server has died")?,
         import_cpu_per_record,

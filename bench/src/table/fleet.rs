@@ -29,5 +29,7 @@ pub fn render(report: &Report) -> String {
         ("  of that, anonymous", format!("{} MiB", agent.anonymous_bytes.div_ceil(1 << 20))),
     ];
     let rows = rows.map(|(name, value)| vec![name.to_owned(), value]);
-    [super::machine(&report.host), Vec::from_iter(align(&rows, 1)).join("\n")].join("\n\n")
+    let tenths = Vec::from_iter(report.slowest_by_tenth.iter().map(|it| format!("{it:.1}")));
+    let tenths = format!("The slowest of each tenth of the run, in seconds: {}", tenths.join(" "));
+    [super::machine(&report.host), Vec::from_iter(align(&rows, 1)).join("\n"), tenths].join("\n\n")
 }

@@ -27,7 +27,8 @@ const MAX_HASHES: usize = 32768;
 /// One that has no name by then will get none.
 const PROVISIONAL_FOR_NS: u64 = 30_000_000_000;
 
-const UNHASHED: &str = "a program has no behaviour profile, since its file was too large to hash, or gone too soon";
+const UNHASHED: &str =
+    "a program has no behaviour profile, since its file was too large to hash, or gone too soon";
 const PAUSED: &str = "behaviour profiles were paused during the recording";
 const RESET: &str = "a normal behaviour profile was returned to training by hand";
 
@@ -65,7 +66,8 @@ impl Keeper {
         settings: Profiling,
         findings: Sender<Finding>,
     ) -> Self {
-        let (slots, loaded, shelved, hashes, told_relapses, last_id, evictions) = Default::default();
+        let (slots, loaded, shelved, hashes, told_relapses, last_id, evictions) =
+            Default::default();
         Self {
             folder,
             table,
@@ -219,7 +221,8 @@ impl Keeper {
         }
         let limits = [self.settings.discard_after, self.settings.relearn_after];
         let unknown = profile.absorb(&self.table.read(slot, About::default()), limits);
-        profile.freeze_if_settled(self.settings.freeze_after, host::clock_ns(ClockId::CLOCK_REALTIME));
+        profile
+            .freeze_if_settled(self.settings.freeze_after, host::clock_ns(ClockId::CLOCK_REALTIME));
         if let Some(&(call, before)) = unknown.first() {
             let (count, is_arm) = (unknown.len() as u32, Call::own(0).is_arm);
             let missed =
@@ -275,7 +278,10 @@ impl Keeper {
         {
             let about = about.clone();
             if let Some(theirs) = self.folder.get(&about.sha256) {
-                self.warn(format!("the profile of {:?} has been replaced, and is loaded", about.exe));
+                self.warn(format!(
+                    "the profile of {:?} has been replaced, and is loaded",
+                    about.exe
+                ));
                 let calls = theirs.calls;
                 self.install(slot, &Profile { about, ..theirs }, calls);
             }

@@ -143,7 +143,9 @@ fn keep(mut keeper: Keeper, messages: &Receiver<Message>, save_every: Duration) 
 }
 
 /// It does nothing without profiles.
-pub(crate) fn hash_listener(profiles: Option<&Profiles>) -> impl Fn((Key, u64), Sha256, &[u8]) + Send + use<> {
+pub(crate) fn hash_listener(
+    profiles: Option<&Profiles>,
+) -> impl Fn((Key, u64), Sha256, &[u8]) + Send + use<> {
     let messages = profiles.map(|profiles| profiles.messages.clone());
     move |(key, stamp): (Key, u64), sha256, path: &[u8]| {
         if let Some(messages) = &messages {

@@ -72,7 +72,12 @@ impl Table {
         let time = Some(BootNs(field!(self, slot, first_ns))).filter(|time| time.0 != 0)?;
         let (content, process) =
             (field!(self, slot, content), Key(field!(self, slot, first_process)));
-        Some(Claim { content: (content.key, content.stamp), process, time, is_shared: field!(self, slot, is_shared) != 0 })
+        Some(Claim {
+            content: (content.key, content.stamp),
+            process,
+            time,
+            is_shared: field!(self, slot, is_shared) != 0,
+        })
     }
 
     pub fn read(&self, slot: u32, about: About) -> Profile {

@@ -41,7 +41,9 @@ fn parse<K: Deserializable>(text: &str, kind: &str) -> Result<K, &'static str> {
         _ if word == kind => {
             let bytes = Zeroizing::new(hex::decode(digits).unwrap_or_default());
             let whole = bytes.split_last_chunk().filter(|(key, sum)| checksum(key) == **sum);
-            whole.and_then(|(key, _)| K::from_bytes(key).ok()).ok_or("the key is damaged; copy it again")
+            whole
+                .and_then(|(key, _)| K::from_bytes(key).ok())
+                .ok_or("the key is damaged; copy it again")
         }
         PUBLIC => Err("that is the public key; give the secret one, which has no .pub"),
         SECRET => {

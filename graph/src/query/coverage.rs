@@ -73,7 +73,8 @@ fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec
         let all = gaps_of(manifest, source).into_iter();
         gaps.extend(all.filter(|(reach, _)| matters(&source.host, *reach)).map(|(_, gap)| gap));
     }
-    for (host, (gap, _)) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS)) {
+    for (host, (gap, _)) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS))
+    {
         let start = sources_of(manifest, host).map(|it| it.span.end).max().unwrap_or(gap.start);
         gaps.extend(matters(host, Span::new(start, Time::MAX)).then(|| Gap {
             host: escape(host.as_bytes()),

@@ -41,7 +41,8 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
     let (until, horizon) = (until.unwrap_or_default(), horizon.unwrap_or_default());
     let has_gaps = !reader.manifest.absences.is_empty()
         || reader.manifest.sources.values().any(|source| !source.gaps.is_empty());
-    let doubt = if has_gaps { ", but it may be in a gap (`backtrail status` lists them)" } else { "" };
+    let doubt =
+        if has_gaps { ", but it may be in a gap (`backtrail status` lists them)" } else { "" };
     Ok(format!("nothing recorded{until} matches {target}{horizon}{doubt}; {remedy}"))
 }
 

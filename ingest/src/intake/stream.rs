@@ -298,7 +298,8 @@ impl Stream {
 
     fn note_unreadable(&self, graph: &Graph) -> Result<()> {
         let (id, host) = (self.id.clone(), self.label.host.clone());
-        let known_until = graph.sources_where(|it| it.host == host).iter().map(|it| it.span.end).max();
+        let known_until =
+            graph.sources_where(|it| it.host == host).iter().map(|it| it.span.end).max();
         let span = Span::instant(known_until.unwrap_or(Time::MIN));
         let mut source =
             graph.source(&id)?.unwrap_or(Source { id, host, span, ..Source::default() });

@@ -266,8 +266,14 @@ impl Resolver {
 
     pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         let rest = self.names.restore(bytes)?;
-        (self.processes, self.arguments, self.instant, self.pending, self.notices, self.found_spots) =
-            postcard::from_bytes(rest)?;
+        (
+            self.processes,
+            self.arguments,
+            self.instant,
+            self.pending,
+            self.notices,
+            self.found_spots,
+        ) = postcard::from_bytes(rest)?;
         Ok(())
     }
 

@@ -17,7 +17,8 @@ const MAX_ANOMALOUS_AT_ONCE: usize = 10;
 const MAX_NAMED_FLOODERS: usize = 3;
 const MAX_SPOTS: usize = 20;
 const MAX_SPOT_BYTES: usize = 400;
-const FURTHER_SPOTS: &str = "the recorder has told of further blind spots, which `backtrail dump` shows";
+const FURTHER_SPOTS: &str =
+    "the recorder has told of further blind spots, which `backtrail dump` shows";
 
 /// Its calls in order, with a star on each that the last has never followed so.
 pub fn sequence(found: &Anomaly) -> String {
@@ -26,7 +27,8 @@ pub fn sequence(found: &Anomaly) -> String {
     let earlier = (0..known).rev().map(|at| {
         format!("{}{} ", name(found.before[at]), if found.missed >> at & 1 == 1 { "*" } else { "" })
     });
-    let doubt = if found.is_shared { " (or in another run of the file at that moment)" } else { "" };
+    let doubt =
+        if found.is_shared { " (or in another run of the file at that moment)" } else { "" };
     format!("{}{}{doubt}", String::from_iter(earlier), name(found.call))
 }
 

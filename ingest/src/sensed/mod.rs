@@ -74,8 +74,16 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
             })
         });
         let (waiting, load, tracee_host, names, sensed) = Default::default();
-        let mut sorter =
-            Sorter { given_host: how.host, waiting, load, tracee_host, names, may_rename: how.is_collected, sender, sensed };
+        let mut sorter = Sorter {
+            given_host: how.host,
+            waiting,
+            load,
+            tracee_host,
+            names,
+            may_rename: how.is_collected,
+            sender,
+            sensed,
+        };
         let outcome = sorter.take_all(&mut reader);
         if matches!(outcome, Err(Error::Hosts(_))) {
             sorter.waiting.clear();
@@ -123,10 +131,14 @@ impl Sorter<'_> {
     fn origin(&mut self, sensor: Sensor, mut host: Option<Arc<str>>) -> Result<Origin, Error> {
         if self.given_host.is_some() {
             if let Some(host) = host.filter(|host| self.names.last() != Some(host)) {
-                let is_renamed = self.may_rename && self.names.len() < MAX_HOSTS && !self.names.contains(&host);
+                let is_renamed =
+                    self.may_rename && self.names.len() < MAX_HOSTS && !self.names.contains(&host);
                 if let Some(last) = self.names.last().filter(|_| !is_renamed) {
-                    let remedy = if self.may_rename { "import it by hand" } else { "leave out --host" };
-                    return Err(Error::Hosts(format!("several hosts ({last:?}, {host:?}); {remedy}")));
+                    let remedy =
+                        if self.may_rename { "import it by hand" } else { "leave out --host" };
+                    return Err(Error::Hosts(format!(
+                        "several hosts ({last:?}, {host:?}); {remedy}"
+                    )));
                 }
                 self.names.push(host);
             }

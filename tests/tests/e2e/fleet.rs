@@ -246,7 +246,9 @@ fn an_audit_log_is_followed_through_rotations_and_restarts() {
     let agent = network.agent("", "state", "--host one --audit-log audit.log");
     wait_until("it has begun", || scene.json(&["status"])["edges"] != 0);
     assert!(agent.stop());
-    wait_until("the stop is a gap", || scene.json(&["status"])["gaps"].to_string().contains("has been stopped"));
+    wait_until("the stop is a gap", || {
+        scene.json(&["status"])["gaps"].to_string().contains("has been stopped")
+    });
     network.run("cat part01 part02 > rest; head -n 50 rest >> audit.log; mv audit.log audit.log.1; tail -n +51 rest > audit.log");
     let _agent = network.agent("", "state", "--audit-log audit.log");
     network.run("head -n 1 part03 >> audit.log; mv audit.log.1 audit.log.2; mv audit.log audit.log.1; tail -n +2 part03 > audit.log");

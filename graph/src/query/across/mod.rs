@@ -68,7 +68,9 @@ impl<'a> Peers<'a> {
         for peer in self.candidates(node, Fit::Translated)?.iter() {
             if peer.shares_an_end && peers.iter().all(|known| known.node != peer.node) {
                 let theirs = self.best(peer.node, &FITS)?;
-                if self.is_ousted((node, &peers), &theirs)? || self.is_ousted((peer.node, &theirs), &peers)? {
+                if self.is_ousted((node, &peers), &theirs)?
+                    || self.is_ousted((peer.node, &theirs), &peers)?
+                {
                     contested.push(peer.clone());
                 }
             }
@@ -267,8 +269,13 @@ fn pair(end: &End, ours: &Ends<'_>, theirs: &Ends<'_>, fit: Fit) -> Vec<Peer> {
                 near.iter().zip(far).filter(|(a, _)| a.node == end.node).map(|(_, b)| b).collect();
         }
     }
-    let peer =
-        |other: &End| Peer { node: other.node, clock, is_inferred, shares_an_end: end.remote == other.local || end.local == other.remote, seen: [end.seen, other.seen] };
+    let peer = |other: &End| Peer {
+        node: other.node,
+        clock,
+        is_inferred,
+        shares_an_end: end.remote == other.local || end.local == other.remote,
+        seen: [end.seen, other.seen],
+    };
     found.into_iter().map(peer).collect()
 }
 
