@@ -26,7 +26,7 @@ pub struct Options {
     pub backtrail: PathBuf,
 
     /// Runs of each kind
-    #[arg(long, value_name = "N", default_value = "11")]
+    #[arg(long, value_name = "N", default_value = "31")]
     pub rounds: NonZeroUsize,
 }
 

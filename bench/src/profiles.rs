@@ -12,7 +12,7 @@ use crate::child;
 use crate::guards::{Cost, Options, named};
 use crate::host::Host;
 use crate::rounds::Bench;
-use crate::sample::{Mode, Sample};
+use crate::sample::Mode;
 use crate::workload::{Workload, unseen};
 
 const TRAINING_RUNS: usize = 5;
@@ -33,7 +33,7 @@ pub struct Alarms {
 pub struct Report {
     pub host: Host,
     pub costs: Vec<Cost>,
-    /// By workload, from its fastest runs.
+    /// By workload, the median of its rounds.
     pub added_ns_per_call: Vec<(&'static str, f64)>,
     pub largest_file_bytes: u64,
     pub alarms: Vec<Alarms>,
@@ -119,9 +119,12 @@ pub fn run(options: &Options) -> Result<Report> {
         let [floor, plain, runs] = bench.interleave(named(name), kinds, options.rounds.get())?;
         costs.push(Cost::new(format!("profiles, on {name}"), &runs, &plain));
         costs.push(Cost::new("  over the floor".to_owned(), &runs, &floor));
-        let fastest = |all: &[Sample]| all.iter().map(Sample::seconds).fold(f64::MAX, f64::min);
+        let mut added = Vec::from_iter(
+            runs.iter().zip(&plain).map(|(run, peer)| run.seconds() - peer.seconds()),
+        );
+        added.sort_by(f64::total_cmp);
         let calls = runs[0].recording.as_ref().map_or(1, |it| it.syscalls);
-        added_ns_per_call.push((name, (fastest(&runs) - fastest(&plain)) * 1e9 / calls as f64));
+        added_ns_per_call.push((name, added[added.len() / 2] * 1e9 / calls as f64));
     }
     for other in &unseen::ALL {
         let (usual, folder) = (named(other.name), scratch.path().join(other.name));

@@ -37,8 +37,12 @@ pub struct Options {
     seconds: u64,
 
     /// Of each host, in percent of the generator's usual
-    #[arg(long, value_name = "N", default_value_t = 175)]
+    #[arg(long, value_name = "N", default_value_t = 200)]
     load: u64,
+
+    /// Have all hosts run their builds at once, which nearly trebles the load for 15 seconds
+    #[arg(long)]
+    in_step: bool,
 
     /// The binary to measure; the agent's is beside it
     #[arg(long, value_name = "PATH", default_value = "backtrail")]

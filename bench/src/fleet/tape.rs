@@ -27,7 +27,12 @@ impl Tape {
         let (path, edges) =
             (folder.join("tape.btl"), (options.seconds + 10) * options.load * 2 + 10_000);
         generate::to_file(
-            &Recipe { seed, load: options.load, ..Recipe::new(edges) },
+            &Recipe {
+                seed,
+                load: options.load,
+                phase: (!options.in_step).then_some(seed % 100),
+                ..Recipe::new(edges)
+            },
             &path,
             &mut generate::graph::Discard,
         )?;

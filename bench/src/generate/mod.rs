@@ -61,6 +61,10 @@ pub struct Recipe {
     /// How often things happen by chance, in percent of the usual
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     pub load: u64,
+
+    /// How far into its period, in percent, each thing that recurs first comes; else a sixteenth.
+    #[arg(skip)]
+    pub phase: Option<u64>,
 }
 
 /// What a log holds.
@@ -80,7 +84,14 @@ pub struct Contents {
 
 impl Recipe {
     pub fn new(edges: u64) -> Self {
-        Self { edges, seed: 0, host: DEFAULT_HOST.to_owned(), start: DEFAULT_START, load: 100 }
+        Self {
+            edges,
+            seed: 0,
+            host: DEFAULT_HOST.to_owned(),
+            start: DEFAULT_START,
+            load: 100,
+            phase: None,
+        }
     }
 
     /// The size is no part of it, so that a longer log begins as a shorter one does.
@@ -127,7 +138,7 @@ fn generate(
     let recorder = Recorder::new(Lanes::start(log, &header));
     let mut kernel = Kernel::new(recorder, Model::new(sink, &header));
     let mut script = Script::new(xxh3_64(recipe.history().as_bytes()), BOOT_NS);
-    let mut workload = Workload::boot(&mut script, recipe.load);
+    let mut workload = Workload::boot(&mut script, recipe.load, recipe.phase);
 
     // A step makes about one edge.
     while kernel.model.edges + script.waiting() < recipe.edges {

@@ -140,7 +140,7 @@ fn root() -> Rc<str> {
 }
 
 impl Workload {
-    pub fn boot(s: &mut Script, load: u64) -> Self {
+    pub fn boot(s: &mut Script, load: u64, phase: Option<u64>) -> Self {
         let mut system = System::install();
         let process = system.exec(s, None, system.tool("systemd"), &root(), "/sbin/init");
         let init = &mut Init { system: &mut system, process };
@@ -150,7 +150,9 @@ impl Workload {
         syslog.attach(s, web.workers.iter().chain(&database.backends).chain([&process]));
         let due = SOURCES.map(|source| match source.pace {
             Pace::Random(mean_ns) => s.now + s.random.arrival(mean_ns * 100 / load),
-            Pace::Every(period_ns) => s.now + period_ns / 16,
+            Pace::Every(period_ns) => {
+                s.now + phase.map_or(period_ns / 16, |it| period_ns / 100 * it)
+            }
         });
         Self { system, syslog, web, database, logins, runner, due, load, jobs: Vec::new() }
     }
