@@ -10,6 +10,7 @@ use backtrail_event::{BootNs, Header, LogWriter};
 use libbpf_rs::RingBufferBuilder;
 
 use crate::digests::Digests;
+use crate::escort::Escort;
 use crate::ledger::Ledger;
 use crate::probes::{Probes, Storage};
 use crate::profiles::Loaded;
@@ -119,7 +120,9 @@ impl<'a> Recorder<'a> {
             LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
         let profiles = self.profiles.take().map(Loaded::start).transpose()?;
         let digests = Digests::start(crate::profiles::hash_listener(profiles.as_ref()))?;
-        let sink = RefCell::new(Sink::new(log, digests));
+        let escort =
+            Escort::new(self.probes.ring().max_entries() as usize, libbpf_rs::num_possible_cpus()?);
+        let sink = RefCell::new(Sink::new(log, digests, escort));
         let mut builder = RingBufferBuilder::new();
         builder.add(self.probes.ring(), |entry| {
             sink.borrow_mut().take(entry);

@@ -4,6 +4,7 @@ mod agent;
 mod capture;
 mod digests;
 mod error;
+mod escort;
 mod host;
 mod lanes;
 mod ledger;

@@ -92,6 +92,7 @@ impl<W: Write> Pump<'_, W> {
                     tell_at.get_or_insert(now + PATIENCE);
                 }
             }
+            self.sink.borrow_mut().escort.follow(now);
             self.sweeper.tend(self.probes, now)?;
             if is_due(flush_at) {
                 flush_at = None;

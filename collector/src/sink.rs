@@ -6,6 +6,7 @@ use backtrail_event::seal::RollCall;
 use backtrail_event::{BootNs, LogWriter, Window};
 
 use crate::digests::{DIGEST_LANE, Digests};
+use crate::escort::Escort;
 use crate::skeleton::types::{frame_head, tally};
 
 const ENTRY_URGENT: u16 = 1;
@@ -14,6 +15,7 @@ const ENTRY_ANSWER: u16 = 2;
 pub struct Sink<W> {
     pub log: LogWriter<W>,
     pub digests: Digests,
+    pub escort: Escort,
     pub error: Option<io::Error>,
     /// The one that the lanes were last asked.
     pub roll_call: Option<RollCall>,
@@ -33,9 +35,9 @@ pub fn take<T: Copy>(bytes: &mut &[u8]) -> Option<T> {
 }
 
 impl<W: Write> Sink<W> {
-    pub fn new(log: LogWriter<W>, digests: Digests) -> Self {
+    pub fn new(log: LogWriter<W>, digests: Digests, escort: Escort) -> Self {
         let (error, roll_call, is_urgent, tallies, windows) = Default::default();
-        Self { log, digests, error, roll_call, is_urgent, tallies, windows }
+        Self { log, digests, escort, error, roll_call, is_urgent, tallies, windows }
     }
 
     pub fn take(&mut self, entry: &[u8]) -> Option<()> {
@@ -52,6 +54,7 @@ impl<W: Write> Sink<W> {
             self.error = self.log.frame(head.lane, head.sequence, rest).err();
             self.is_urgent |= head.flags == ENTRY_URGENT;
             self.tallies.push(tally);
+            self.escort.count(head.lane, rest.len());
         }
         Some(())
     }
