@@ -45,12 +45,13 @@ SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
 {
     if (!behaviour)
         return 0;
-    struct content *content = &behaviour->content;
-    if (!content->key) {
+    if (!behaviour->content.key) {
         kptr inode = real_inode(PEEK(file, exe_of(bpf_get_current_task()), f_inode));
-        *content = (struct content){file_key(inode), content_stamp(inode)};
+        behaviour->content = (struct content){file_key(inode), content_stamp(inode)};
     }
-    u32 *known = bpf_map_lookup_elem(&profile_slots, content), slot = known ? *known : 0;
+    /* Older kernels take a map's key only from the stack. */
+    struct content content = behaviour->content;
+    u32 *known = bpf_map_lookup_elem(&profile_slots, &content), slot = known ? *known : 0;
     if (!known && bpf_map_pop_elem(&free_profiles, &slot)) {
         RAISE(unprofiled_calls);
         arm_flush();
@@ -59,12 +60,12 @@ SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
     struct profile *profile = bpf_map_lookup_elem(&profiles, &slot);
     if (!profile)
         return 0;
-    if (!known && bpf_map_update_elem(&profile_slots, content, &slot, BPF_NOEXIST)) {
+    if (!known && bpf_map_update_elem(&profile_slots, &content, &slot, BPF_NOEXIST)) {
         bpf_map_push_elem(&free_profiles, &slot, 0);
         return 0;
     }
     if (!known) {
-        profile->content = *content;
+        profile->content = content;
         profile->first_process = process;
         __sync_lock_test_and_set(&profile->first_ns, bpf_ktime_get_boot_ns());
         arm_flush();
@@ -79,7 +80,8 @@ SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
 /* Null if the agent has moved it, or is changing it. */
 static __always_inline struct profile *profile_of(struct behaviour *behaviour)
 {
-    struct profile *profile = bpf_map_lookup_elem(&profiles, &behaviour->slot);
+    u32 slot = behaviour->slot;
+    struct profile *profile = bpf_map_lookup_elem(&profiles, &slot);
     return profile && behaviour->id && LOAD(profile->id) == behaviour->id ? profile : NULL;
 }
 
