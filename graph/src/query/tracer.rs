@@ -197,7 +197,7 @@ impl<'a> Tracer<'a> {
     pub fn expose(&mut self, found: &Subgraph) {
         let host = self.host(found);
         coverage::expose(&mut self.exposure, found, &host);
-        if self.reader.manifest.has_several_hosts() {
+        if self.reader.manifest.has_several_hosts() || !self.reader.manifest.absences.is_empty() {
             across::expose(&mut self.exposure, &self.reader.manifest, found);
         }
     }

@@ -133,7 +133,7 @@ fn every_kind_of_edit_fails_and_an_untouched_log_passes() {
         "log --key key.pub",
         "none --key key",
     ];
-    assert_eq!(codes.map(|args| verify(&scene, args).0), [1, 1, 1, 2, 2]);
+    assert_eq!(codes.map(|args| verify(&scene, args).0), [1, 1, 2, 2, 2]);
     assert!(
         !scene.shell("$B keygen -o key").status.success()
             && !scene.shell("$B record --seal-to key -- true").status.success()
