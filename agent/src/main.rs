@@ -103,7 +103,7 @@ fn run(args: &Args) -> Result<()> {
             )
         }
     };
-    privileges::keep_only(needed).context("cannot drop privileges")?;
+    privileges::keep_only(needed)?;
     // SAFETY: it only gives back what loading the probes has freed.
     unsafe { nix::libc::malloc_trim(0) };
 

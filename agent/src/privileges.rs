@@ -2,6 +2,7 @@
 
 use std::io;
 
+use anyhow::Context;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 /// To flush the kernel's buffers and take snapshots, and to hash the programs of other users.
@@ -14,7 +15,11 @@ pub const THROTTLING: CapabilitySet = RECORDING.union(CapabilitySet::KILL);
 pub const READING: CapabilitySet = CapabilitySet::DAC_READ_SEARCH;
 pub const NONE: CapabilitySet = CapabilitySet::empty();
 
-pub fn keep_only(mut needed: CapabilitySet) -> io::Result<()> {
+pub fn keep_only(needed: CapabilitySet) -> anyhow::Result<()> {
+    set(needed).context("cannot drop privileges; a system call filter must allow capset")
+}
+
+fn set(mut needed: CapabilitySet) -> io::Result<()> {
     let held = thread::capabilities(None)?.permitted;
     // Some containers are given only this, which stands for the first two.
     if needed.contains(RECORDING) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
