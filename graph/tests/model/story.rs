@@ -44,12 +44,18 @@ impl Host {
         self.batch.edge(Edge::new(cause, effect, op, Span::instant(Time(self.now))));
     }
 
-    /// From an address of its own. `serve` runs before the answer.
-    fn request(&mut self, server: ObjectId, serve: impl FnOnce(&mut Self)) -> ObjectId {
+    /// From an address of its own.
+    fn client(&mut self, server: ObjectId) -> ObjectId {
         let remote = (std::net::Ipv4Addr::from_bits((self.now / 1_000_000) as u32), 9).into();
         let client =
             self.add(Kind::Socket, Description::Tcp { local: ([192, 0, 2, 1], 80).into(), remote });
         [Op::Accept, Op::Receive].into_iter().for_each(|op| self.flow(client, op, server));
+        client
+    }
+
+    /// `serve` runs before the answer.
+    fn request(&mut self, server: ObjectId, serve: impl FnOnce(&mut Self)) -> ObjectId {
+        let client = self.client(server);
         serve(self);
         self.flow(server, Op::Send, client);
         client
@@ -179,6 +185,22 @@ fn the_requests_that_explain_a_server_stand_out_also_where_the_trace_is_cut_shor
         );
         assert_eq!(story.truncated.is_some(), max_nodes == 1000);
     }
+}
+
+#[test]
+fn the_last_request_stands_out_among_those_that_are_half_answered() {
+    let mut host = Host::default();
+    let (server, page) = (host.process("httpd", None), host.file("/www/x.php"));
+    host.request(server, |host| host.flow(server, Op::Write, page));
+    host.flow(page, Op::Read, server);
+    (0..100).for_each(|_| _ = host.request(server, |_| {}));
+    let slow = [(); 2].map(|()| host.request(server, |_| {}));
+    let order = host.client(server);
+    let shell = host.process("php /www/x.php", Some((server, Op::Fork)));
+    host.flow(page, Op::Read, shell);
+    [slow[0], slow[1], order].into_iter().for_each(|client| host.flow(server, Op::Send, client));
+    let (graph, _folder) = host.store();
+    assert!(has(&query::trace(&graph, &story_of(Direction::Back, shell)).unwrap(), order));
 }
 
 #[test]

@@ -83,8 +83,9 @@ impl<'a> Cast<'a> {
 
         let mut ranked = Vec::new();
         for at in plot.graph.node_indices().filter(|&at| plot[at].role == Role::Plain) {
-            let taint = if tainted.discovered.contains(at.index()) { FROM_ENTRY } else { 0.0 };
-            let worth = self.worth(at) + taint;
+            // Or a client that has had part of an answer would outrank the one that is being served.
+            let gains = plot[at].entry.is_some() || tainted.discovered.contains(at.index());
+            let worth = self.worth(at) + if gains { FROM_ENTRY } else { 0.0 };
             ranked.extend(paths.cheapest(at).map(|it| (worth - paths.arrivals[it].cost, it)));
         }
         // Of targets that are worth the same, the latest.
