@@ -137,17 +137,16 @@ pub(super) fn blind_spots<'a>(
 /// For an answer with a socket that may lead to another of the store's hosts.
 pub(super) fn network_blind_spot(
     manifest: &Manifest,
-    sides: &[Subgraph],
+    found: &Subgraph,
     host: &str,
 ) -> Option<BlindSpot> {
-    let leaves = |found: &Subgraph, node| match found.object(node).description(node) {
+    let leaves = |&node: &NodeId| match found.object(node).description(node) {
         Some((.., Description::Tcp { remote, .. } | Description::Udp { remote, .. })) => {
             !remote.ip().is_loopback()
         }
         _ => false,
     };
-    let applies = manifest.has_several_hosts()
-        && sides.iter().any(|found| found.nodes.keys().any(|&node| leaves(found, node)));
+    let applies = manifest.has_several_hosts() && found.nodes.keys().any(leaves);
     applies.then(|| BlindSpot { host: escape(host.as_bytes()), reason: BETWEEN_HOSTS.to_owned() })
 }
 

@@ -24,6 +24,7 @@ pub fn path(graph: &Graph, question: &Trace, to: &Target, until: Option<Time>) -
         let ahead = tracer.walk(&first, None, &meter.afresh())?;
         if ahead.limit.is_none() {
             outer = tracer.walk(&last, Some(&ahead), &meter.afresh())?;
+            outer.excluded = ahead.excluded;
             tracer.expose(&ahead);
         }
     }

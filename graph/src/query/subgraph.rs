@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::across::Clock;
 use super::budget::Limit;
@@ -42,9 +42,36 @@ pub(super) struct Subgraph {
     /// How many nodes were not entered, and how many edges were only more of the same.
     pub excluded: usize,
     pub repeats: usize,
+    /// The far ends of those edges.
+    pub thinned: HashSet<ObjectId>,
+}
+
+/// A walk's edges by their far ends. A walk in the other direction that keeps within it needs no others, and so
+/// does not read the millions that a hub has in the store.
+pub(super) struct WayBack<'a> {
+    links: Vec<&'a Link>,
+    thinned: &'a HashSet<ObjectId>,
+}
+
+impl WayBack<'_> {
+    /// `None` if some of them were left out.
+    pub fn edges(&self, node: NodeId) -> Option<impl Iterator<Item = Edge>> {
+        let links = &self.links[self.links.partition_point(|link| link.far < node)..];
+        let own = links.iter().take_while(move |link| link.far == node);
+        (!self.thinned.contains(&node.object)).then(|| own.map(|link| link.edge))
+    }
 }
 
 impl Subgraph {
+    /// `None` if a limit has kept it from some edges between its nodes.
+    pub fn way_back(&self) -> Option<WayBack<'_>> {
+        self.limit.is_none().then(|| {
+            let mut links = Vec::from_iter(self.links.iter().filter(|link| !link.edge.crosses()));
+            links.sort_unstable_by_key(|link| link.far);
+            WayBack { links, thinned: &self.thinned }
+        })
+    }
+
     pub fn object(&self, node: NodeId) -> &Object {
         &self.objects[&node.object].object
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::across::{self, MAX_LOOSE};
-use super::answer::{Answer, Truncated};
+use super::answer::{Answer, BlindSpot, Truncated};
 use super::budget::{Limit, Meter};
 use super::condition::{self, Condition};
 use super::coverage::{self, Exposure};
@@ -37,6 +37,9 @@ pub(super) struct Tracer<'a> {
     roots: BTreeSet<NodeId>,
     is_by_unit: bool,
     exposure: Exposure,
+    /// What any of its walks has met. The last of a `path` may have found nothing because of that.
+    between_hosts: Option<BlindSpot>,
+    has_more_peers: bool,
     pub notes: Vec<String>,
 }
 
@@ -48,8 +51,20 @@ impl<'a> Tracer<'a> {
             excluded.extend(condition::exclusions(reader, pattern)?);
         }
         let is_by_unit = question.granularity == Granularity::Unit;
-        let (roots, exposure, notes) = Default::default();
-        Ok(Self { reader, question, meter, site, excluded, roots, is_by_unit, exposure, notes })
+        let (roots, exposure, between_hosts, has_more_peers, notes) = Default::default();
+        Ok(Self {
+            reader,
+            question,
+            meter,
+            site,
+            excluded,
+            roots,
+            is_by_unit,
+            exposure,
+            between_hosts,
+            has_more_peers,
+            notes,
+        })
     }
 
     pub fn start(
@@ -197,6 +212,10 @@ impl<'a> Tracer<'a> {
     pub fn expose(&mut self, found: &Subgraph) {
         let host = self.host(found);
         coverage::expose(&mut self.exposure, found, &host);
+        self.has_more_peers |= found.has_more_peers;
+        if self.between_hosts.is_none() {
+            self.between_hosts = coverage::network_blind_spot(&self.reader.manifest, found, &host);
+        }
         if self.reader.manifest.has_several_hosts() || !self.reader.manifest.absences.is_empty() {
             across::expose(&mut self.exposure, &self.reader.manifest, found);
         }
@@ -214,8 +233,8 @@ impl<'a> Tracer<'a> {
         let gaps = coverage::gaps(manifest, &self.exposure);
         let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
         blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(found, &host)));
-        blind_spots.extend(coverage::network_blind_spot(manifest, &sides, &host));
-        self.notes.extend(sides.iter().any(|found| found.has_more_peers).then(|| {
+        blind_spots.extend(self.between_hosts.take());
+        self.notes.extend((self.has_more_peers || found.has_more_peers).then(|| {
             format!("a connection could be any of many on another host; only the {MAX_LOOSE} closest in time were followed")
         }));
         let wishes = Wishes { targets: &self.roots, focus, open: &self.question.open, host: &host };

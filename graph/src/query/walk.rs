@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::across::{Clock, Peers};
 use super::budget::{EDGE_BYTES, Limit, Meter};
-use super::subgraph::{Link, Reached, Subgraph};
+use super::subgraph::{Link, Reached, Subgraph, WayBack};
 use crate::object::Object;
 use crate::store::{Edges, Located, Reader};
 use crate::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
@@ -58,6 +58,7 @@ struct Walk<'a> {
     meter: &'a Meter<'a>,
     objects: HashMap<ObjectId, Arc<Located>>,
     peers: Option<Peers<'a>>,
+    way_back: Option<WayBack<'a>>,
     found: Found,
 }
 
@@ -68,6 +69,7 @@ struct Found {
     parallel: Parallel,
     excluded: HashSet<NodeId>,
     repeats: usize,
+    thinned: HashSet<ObjectId>,
     is_too_deep: bool,
     limit: Option<Limit>,
     frontier: BTreeMap<NodeId, Time>,
@@ -116,7 +118,8 @@ pub(super) fn walk<'a>(
     meter: &Meter<'_>,
 ) -> Result<Subgraph> {
     let (objects, peers, found) = (HashMap::default(), Peers::new(reader), Found::default());
-    let mut walk = Walk { reader, rules, meter, objects, peers, found };
+    let way_back = rules.within.and_then(Subgraph::way_back);
+    let mut walk = Walk { reader, rules, meter, objects, peers, way_back, found };
     walk.load(roots.iter().map(|root| root.object))?;
     for &root in roots {
         let object = &walk.objects[&root.object].object;
@@ -146,7 +149,7 @@ pub(super) fn walk<'a>(
     let Walk {
         objects,
         peers,
-        found: Found { nodes, mut links, clocks, limit, frontier, excluded, repeats, .. },
+        found: Found { nodes, mut links, clocks, limit, frontier, excluded, repeats, thinned, .. },
         ..
     } = walk;
     links.sort_unstable();
@@ -165,6 +168,7 @@ pub(super) fn walk<'a>(
         frontier,
         excluded,
         repeats,
+        thinned,
     })
 }
 
@@ -179,7 +183,17 @@ impl Rules<'_> {
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn edges(&self, node: NodeId, span: Span) -> Edges<'a> {
+        let object = node.object;
+        let (places, direction) = (&self.objects[&object].places[..], self.rules.direction);
+        let from = |places| Edges::new(self.reader, (object, places), (direction, direction), span);
+        match self.way_back.as_ref().and_then(|way| way.edges(node)) {
+            Some(known) => from(&[]).with(known),
+            None => from(places),
+        }
+    }
+
     fn load(&mut self, ids: impl Iterator<Item = ObjectId>) -> Result<()> {
         let mut ids = Vec::from_iter(ids.filter(|id| !self.objects.contains_key(id)));
         ids.sort_unstable();
@@ -194,8 +208,7 @@ impl Walk<'_> {
     fn round(&mut self, added: &[(NodeId, Span)]) -> Result<()> {
         let (Rules { direction, hidden, within, .. }, mut steps) = (self.rules, Vec::new());
         for (index, &(near, span)) in added.iter().enumerate() {
-            let from = (near.object, &self.objects[&near.object].places[..]);
-            let edges = Edges::new(self.reader, from, (direction, direction), span);
+            let edges = self.edges(near, span);
             let reach = self.found.nodes[&near].reach;
             let earlier = match direction {
                 Direction::Back if reach.start < span.start => {
@@ -324,7 +337,8 @@ impl Walk<'_> {
                 );
                 continue;
             };
-            let whole = peer.clip(objects[&near.object].object.clip(edge.span));
+            let [own, theirs] = [&objects[&near.object].object, peer].map(|it| it.clip(edge.span));
+            let whole = Span::new(edge.span.start, own.end.min(theirs.end));
             let Some(usable) = whole.overlap(span) else { continue };
             let before = earlier.and_then(|earlier| earlier.overlap(whole));
             for far in peer.nodes_in(usable) {
@@ -441,6 +455,7 @@ impl Found {
         let count = self.parallel.count(&link);
         if growth.is_none() && *count >= MAX_PARALLEL {
             self.repeats += 1;
+            self.thinned.insert(link.far.object);
         } else {
             *count += 1;
             self.links.push(link);

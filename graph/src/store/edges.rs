@@ -60,6 +60,12 @@ impl<'a> Edges<'a> {
         edges
     }
 
+    /// Adds some of the object's edges that have been read before.
+    pub fn with(mut self, edges: impl Iterator<Item = Edge>) -> Self {
+        edges.for_each(|edge| self.push(edge.span, Item::Edge(edge)));
+        self
+    }
+
     fn push(&mut self, span: Span, item: Item) {
         if let Some(span) = span.overlap(self.wanted) {
             self.queue.push((self.order.order(!span.start.0, span.end.0).0, item));

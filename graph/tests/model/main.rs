@@ -241,12 +241,36 @@ fn a_path_has_the_nodes_that_both_ends_reach_at_one_instant() {
         let answer = query::path(graph, &question, &Target::Id(to), None).unwrap();
         assert_eq!((ids(&answer), &answer.truncated), (expected.clone(), &None), "seed {seed}");
         check_via(&answer, &format!("seed {seed}"));
+        let instants = |edge: Edge| (edge.span.start.0..=edge.span.end.0).map(move |at| (edge, at));
+        let pairs = world.edges.iter().copied().flat_map(instants).filter_map(|(edge, time)| {
+            let [cause, effect] = [edge.cause, edge.effect].map(|end| world.node(end, time));
+            (*ahead.get(&cause)? <= time && time <= *behind.get(&effect)?)
+                .then_some((cause, effect))
+        });
+        let joined = answer.edges.iter().map(|edge| (edge.cause, edge.effect));
+        assert_eq!(BTreeSet::from_iter(joined), pairs.collect(), "seed {seed}");
         let small = Trace { max_nodes: rng.usize(1..8), ..question };
         let answer = query::path(graph, &small, &Target::Id(to), None).unwrap();
         assert!(ids(&answer).is_subset(&expected), "seed {seed}");
         assert!(answer.truncated.is_some() || ids(&answer) == expected, "seed {seed}");
     });
     assert!(found > 30, "only {found} paths had a node between their ends");
+}
+
+/// The walk back keeps only the latest of many like edges, and the earliest is the way to `side`.
+#[test]
+fn a_path_goes_by_an_edge_that_the_first_walk_has_left_out() {
+    let objects = Vec::from_iter((0..4).map(|i| ObjectId::new(Kind::Process, 0, &[i])));
+    let [from, middle, side, to] = objects[..] else { unreachable!() };
+    let flow = |cause, effect, time| Edge::new(cause, effect, Op::Read, Span::instant(Time(time)));
+    let mut edges = Vec::from_iter((10..100).map(|time| flow(from, middle, time)));
+    edges.extend([flow(middle, side, 11), flow(side, to, 12), flow(middle, to, 200)]);
+    let world = World { objects, edges, births: BTreeSet::new() };
+    let (graph, _place) = crate::place::Place::new();
+    world.store(&graph, &mut Rng::with_seed(0));
+    let [from, to] = [from, to].map(|end| Target::Id(world.node(end, 0)));
+    let answer = query::path(&graph, &Trace::new(Direction::Forward, from), &to, None).unwrap();
+    assert_eq!(answer.nodes.len(), 4);
 }
 
 #[test]

@@ -92,6 +92,22 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
     }
 }
 
+/// How many nodes a path has, and whether it is said what is not followed between hosts.
+fn path(hosts: [&Host; 2], labels: [&str; 2]) -> (usize, bool) {
+    let (graph, _place) = crate::place::Place::new();
+    for host in hosts {
+        let source = Source { id: host.name.into(), host: host.name.into(), ..Source::default() };
+        let mut store = Appender::new(&graph, host.name, host.name).unwrap();
+        store.show(&host.batch, source.clone());
+        store.keep(&source, source.clone(), Vec::new()).unwrap();
+    }
+    let [from, to] = [0, 1].map(|at| {
+        Target::Id(NodeId { object: hosts[at].id(Kind::Process, labels[at]), born: Time::MIN })
+    });
+    let answer = query::path(&graph, &Trace::new(Direction::Forward, from), &to, None).unwrap();
+    (answer.nodes.len(), answer.blind_spots.iter().any(|spot| spot.reason.contains("TCP")))
+}
+
 const OUT: &str = "10.0.0.1:40000 10.0.0.2:80";
 const IN: &str = "10.0.0.2:80 10.0.0.1:40000";
 
@@ -214,4 +230,13 @@ fn a_connection_to_a_host_that_has_sent_nothing_has_its_gap() {
     let target = Target::Id(NodeId { object: a.id(Kind::Process, "client"), born: Time::MIN });
     let answer = query::trace(&graph, &Trace::new(Direction::Forward, target)).unwrap();
     assert_eq!(Vec::from_iter(answer.gaps.iter().map(|gap| &*gap.host)), ["b"]);
+}
+
+#[test]
+fn a_path_that_is_not_found_still_says_what_is_not_followed_between_hosts() {
+    let (mut a, mut b) = (Host::new("a", 0, false), Host::new("b", 0, false));
+    a.act("client", Op::Connect, OUT, 10).act("proxied", Op::Connect, "10.0.0.1:1 10.0.0.9:3", 20);
+    b.act("server", Op::Accept, IN, 10);
+    assert_eq!(path([&a, &b], ["client", "server"]), (4, true));
+    assert_eq!(path([&a, &b], ["proxied", "server"]), (0, true));
 }
