@@ -10,8 +10,6 @@ use crate::store::{Edges, Level, Located, Reader, Sides, Slice, SliceId};
 use crate::text::is_lasting;
 use crate::{Batch, Detail, Direction, Edge, Fact, Kind, ObjectId, Op, Result, Span, Time};
 
-const OBJECTS_AT_ONCE: usize = 1024;
-
 pub(super) struct Survey<'a> {
     reader: &'a Reader<'a>,
     /// The slices that go, each with its edges that stay.
@@ -102,25 +100,21 @@ impl<'a> Survey<'a> {
     pub fn keep(&self, slice: &Slice, kept: &mut Batch) -> Result<()> {
         self.edges[&slice.id].iter().for_each(|&edge| kept.edge(edge));
         let after = Span::new(self.horizons[self.host(slice)], Time::MAX);
-        let mut ordinals = 0..;
-        for ids in self.reader.ids_in(slice.id)?.chunks(OBJECTS_AT_ONCE) {
-            for (found, ordinal) in self.reader.locate(ids, Sides::Both)?.iter().zip(&mut ordinals)
-            {
-                let object = &found.object;
-                if !self.needed.contains(&object.id) && !self.lives(found, slice) {
-                    continue;
-                }
-                let older = self.survivors(found).filter(|span| span.start < after.start);
-                let times = Vec::from_iter(older.chain(self.holds(slice)).chain([after]));
-                let matters = |span: Span| times.iter().any(|time| time.overlap(span).is_some());
-                self.reader.facts(slice.id, ordinal, |fact| {
-                    if is_identity(object, &fact, matters) {
-                        kept.fact(object.id, fact.time, fact.detail);
-                    }
-                })?;
+        self.reader.locate_all(slice.id, |ordinal, found| {
+            let object = &found.object;
+            if !self.needed.contains(&object.id) && !self.lives(&found, slice) {
+                return Ok(());
             }
-        }
-        Ok(())
+            let older = self.survivors(&found).filter(|span| span.start < after.start);
+            let times = Vec::from_iter(older.chain(self.holds(slice)).chain([after]));
+            let matters = |span: Span| times.iter().any(|time| time.overlap(span).is_some());
+            let sift = |fact: Fact| {
+                if is_identity(object, &fact, matters) {
+                    kept.fact(object.id, fact.time, fact.detail);
+                }
+            };
+            self.reader.facts(slice.id, ordinal, sift).map(drop)
+        })
     }
 }
 

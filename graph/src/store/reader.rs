@@ -1,6 +1,7 @@
 //! Reads objects from the store as it was at one moment.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::iter::zip;
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use crate::{Direction, Error, Fact, ObjectId, Result, Span};
 const MAX_CACHED_BYTES: usize = 8 << 20;
 /// So many are fetched ahead at once, and fit the cache.
 const PAGES_AT_ONCE: usize = 4096;
+const OBJECTS_AT_ONCE: usize = 1024;
 pub(super) const BAD_PAGE: Error = Error::Corrupt("a page");
 
 /// Which of an object's edges may be asked for.
@@ -308,6 +310,34 @@ impl<'a> Reader<'a> {
 
     /// One for each id, with no facts if none are stored.
     pub fn locate(&self, ids: &[ObjectId], sides: Sides) -> Result<Vec<Located>> {
+        self.load(ids, self.places(ids, sides)?)
+    }
+
+    /// Visits all of a slice's objects, in the order of their ordinals.
+    ///
+    /// Their places are looked up in the order of their ids. In any other, a store that has outgrown its
+    /// cache would read and unpack a block for each.
+    pub fn locate_all(
+        &self,
+        slice: SliceId,
+        mut visit: impl FnMut(u32, Located) -> Result<()>,
+    ) -> Result<()> {
+        let ids = self.ids_in(slice)?;
+        let (mut by_id, mut all) = (Vec::from_iter(0..ids.len()), vec![Places::new(); ids.len()]);
+        by_id.sort_unstable_by_key(|&at| ids[at]);
+        for some in by_id.chunks(OBJECTS_AT_ONCE) {
+            let ids = Vec::from_iter(some.iter().map(|&at| ids[at]));
+            zip(some, self.places(&ids, Sides::Both)?).for_each(|(&at, places)| all[at] = places);
+        }
+        let (mut all, mut ordinals) = (all.into_iter(), 0..);
+        for ids in ids.chunks(OBJECTS_AT_ONCE) {
+            let found = self.load(ids, all.by_ref().take(ids.len()).collect())?;
+            zip(found, &mut ordinals).try_for_each(|(found, ordinal)| visit(ordinal, found))?;
+        }
+        Ok(())
+    }
+
+    fn load(&self, ids: &[ObjectId], places: Vec<Places>) -> Result<Vec<Located>> {
         let load = |(&id, places): (&ObjectId, Places)| {
             let (mut facts, mut bytes) = (Facts::default(), 0);
             for place in places.iter().filter(|place| place.has_facts()) {
@@ -315,7 +345,6 @@ impl<'a> Reader<'a> {
             }
             Ok(Located { object: Object::new(id, facts, bytes), places })
         };
-        let places = self.places(ids, sides)?;
         let with_facts = places.iter().flatten().filter(|place| place.has_facts());
         self.prefetch(with_facts.map(|place| (place.slice, place.ordinal)))?;
         ids.iter().zip(places).map(load).collect()
