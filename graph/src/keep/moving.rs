@@ -1,6 +1,7 @@
 //! Copies all of a store for servers to go on with, and reads the copy back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
@@ -8,8 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::copy::{CHANGES_AT_ONCE, Copied, as_copied, copy, progress, unfinished};
 use crate::store::{Change, Manifest, Slice};
 use crate::text::escape;
-use crate::{Error, Graph, Mail, Result};
-use std::sync::Arc;
+use crate::{Error, Graph, Mail, Result, Source};
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Moved {
@@ -78,6 +78,18 @@ fn surplus(theirs: &Manifest, ours: &Manifest, source: &str) -> Vec<Arc<Slice>> 
     ours.slices_of(source).filter(|own| !hashes.contains(&own.hash)).cloned().collect()
 }
 
+/// What our copy of a source has otherwise than they do, but for the slices that it lacks.
+fn difference(theirs: &Manifest, ours: &Manifest, source: &Source) -> Option<&'static str> {
+    let id = &source.id;
+    if ours.sources.get(id).is_none_or(|own| **own != as_copied(source)) {
+        return Some("a recording's times or gaps");
+    }
+    if !surplus(theirs, ours, id).is_empty() {
+        return Some("a slice");
+    }
+    (ours.dropped_of(id) != theirs.dropped_of(id)).then_some("what retention has dropped")
+}
+
 /// Removes what an earlier run has copied, and they have merged or dropped since. Each source that has changed is
 /// then copied as a new one is.
 fn take_back(theirs: &Manifest, ours: &Manifest, to: &Graph) -> Result<()> {
@@ -85,17 +97,13 @@ fn take_back(theirs: &Manifest, ours: &Manifest, to: &Graph) -> Result<()> {
         let Some(source) = theirs.sources.get(id) else { continue };
         let is_copy =
             ours.fence(&Graph::source_fence(id)) == 0 && progress(own) <= progress(source);
-        let stale = surplus(theirs, ours, id);
-        let is_same = stale.is_empty()
-            && **own == as_copied(source)
-            && ours.dropped_of(id) == theirs.dropped_of(id);
-        if is_same || !is_copy {
+        if !is_copy || difference(theirs, ours, source).is_none() {
             continue;
         }
         let mut changes = vec![Change::Source(unfinished(source))];
         let journal = ours.journals.get(id).filter(|_| theirs.journal_of(id).is_empty());
         changes.extend(journal.map(|chunks| Change::DropJournal(id.clone(), chunks.clone())));
-        changes.extend(stale.into_iter().map(Change::Retire));
+        changes.extend(surplus(theirs, ours, id).into_iter().map(Change::Retire));
         changes.chunks(CHANGES_AT_ONCE).try_for_each(|some| to.change(some.to_vec()))?;
     }
     Ok(())
@@ -110,10 +118,9 @@ fn verify(from: &Graph, to: &Graph) -> Result<Copied> {
     }
     ensure(theirs.holds.iter().all(|hold| ours.holds.contains(hold)), "a hold")?;
     for (id, source) in &theirs.sources {
-        let is_same = ours.sources.get(id).is_some_and(|own| **own == as_copied(source));
-        ensure(is_same, "a recording's times or gaps")?;
-        ensure(surplus(&theirs, &ours, id).is_empty(), "a slice")?;
-        ensure(ours.dropped_of(id) == theirs.dropped_of(id), "what retention has dropped")?;
+        if let Some(what) = difference(&theirs, &ours, source) {
+            return Err(Error::BadCopy(what));
+        }
         for chunk in theirs.journal_of(id) {
             ensure(to.chunk_bytes(chunk)? == from.chunk_bytes(chunk)?, "a journal")?;
         }

@@ -45,10 +45,12 @@ impl Graph {
         numbers: (u64, u64),
         bytes: Vec<u8>,
     ) -> Result<bool> {
-        self.add_chunk_if(source, (span, numbers, bytes), |manifest| {
-            let replayed = manifest.sources.get(&source.id).map_or(0, |known| known.frames);
-            manifest.journal_of(&source.id).len() as u64 >= replayed
-        })
+        self.add_chunk_if(source, (span, numbers, bytes), |it| it.has_whole_journal(&source.id))
+    }
+
+    /// Whether `extend_journal` would take a chunk now.
+    pub fn has_whole_journal(&self, source: &str) -> bool {
+        self.manifest().has_whole_journal(source)
     }
 
     fn add_chunk_if(
@@ -94,6 +96,12 @@ impl Graph {
     pub fn chunk_bytes(&self, chunk: &Chunk) -> Result<Vec<u8>> {
         let found = self.store.backend.chunk(chunk)?;
         found.ok_or(Error::Corrupt("a journal, unless retention has just dropped it"))
+    }
+
+    /// The source, if its journal has chunks that its slices lack.
+    pub fn source_behind(&self, id: &str) -> Option<Source> {
+        let manifest = self.manifest();
+        manifest.sources.get(id).filter(|it| manifest.is_behind(it)).map(|it| Source::clone(it))
     }
 
     /// The sources whose journals have chunks that their slices lack.

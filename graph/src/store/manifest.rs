@@ -263,6 +263,12 @@ impl Manifest {
         self.journal_of(&source.id).len() as u64 > source.frames
     }
 
+    /// False once retention has dropped the journal that its slices were made from.
+    pub fn has_whole_journal(&self, source: &str) -> bool {
+        let replayed = self.sources.get(source).map_or(0, |known| known.frames);
+        self.journal_of(source).len() as u64 >= replayed
+    }
+
     pub fn dropped_of(&self, source: &str) -> &[Span] {
         self.dropped.get(source).map_or(&[], Vec::as_slice)
     }

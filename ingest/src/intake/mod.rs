@@ -168,7 +168,7 @@ impl Intake {
         let streams =
             self.streams(Kind::Recording).into_iter().take_while(|_| start.elapsed() < patience);
         streams
-            .filter(|it| lock(&it.unkept.2).is_some())
+            .filter(|it| it.unkept().since.is_some())
             .for_each(|it| workers::keep_one(self, &it));
         self.graph.sync()
     }

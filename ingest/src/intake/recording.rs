@@ -10,6 +10,7 @@ use backtrail_event::{BootNs, Event, Header, Scanner, Sorter, What};
 use backtrail_graph::{Appender, Batch, Gap, Graph, Mail, Original, Result, Source, Span, Time};
 
 use super::original::Part;
+use super::stream::Unkept;
 use super::{Intake, Site, sealed};
 use crate::Progress;
 use crate::import::unfinished_source;
@@ -268,16 +269,16 @@ impl Recording {
         source
     }
 
-    /// Of what is only in memory: its bytes, and its size as a batch.
-    pub fn unkept(&mut self) -> (usize, usize) {
+    /// It does not know since when.
+    pub fn unkept(&mut self) -> Unkept {
         let (bytes, size) = self.resolver.store().unkept();
         let original = self.original.as_ref().map_or(0, |(part, ..)| part.frames.len());
-        (bytes + original, size.max(original / ORIGINAL_BYTES_IN_ONE))
-    }
-
-    /// How much of the host's time that covers.
-    pub fn unkept_time(&self) -> Duration {
-        Duration::from_nanos(self.sorter.horizon.0.saturating_sub(self.kept_until.0))
+        Unkept {
+            bytes: bytes + original,
+            size: size.max(original / ORIGINAL_BYTES_IN_ONE),
+            covered: Duration::from_nanos(self.sorter.horizon.0.saturating_sub(self.kept_until.0)),
+            since: None,
+        }
     }
 
     /// Stores all that has been shown, together with `mail`.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use backtrail_event::Header;
@@ -56,11 +56,20 @@ pub(super) struct Stream {
     pub read: AtomicU64,
     /// The end of each piece that has yet to be read, and when it came.
     pub arrivals: Mutex<VecDeque<(u64, Instant)>>,
-    /// Of its slices in memory: their bytes, their size as a batch, and when the first was made.
-    pub unkept: (AtomicUsize, AtomicUsize, Mutex<Option<Instant>>),
-    /// How much of the host's time they cover. A spool of hours is read in seconds.
-    unkept_time: Mutex<Duration>,
+    unkept: Mutex<Unkept>,
     work: Mutex<Work>,
+}
+
+/// A stream's slices that are only in memory.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Unkept {
+    pub bytes: usize,
+    /// As a batch.
+    pub size: usize,
+    /// How much of the host's time they cover. A spool of hours is read in seconds.
+    pub covered: Duration,
+    /// When the first was made.
+    pub since: Option<Instant>,
 }
 
 /// All of it is lost in a crash or an error, and is made again from the bookmark.
@@ -112,21 +121,9 @@ fn bookmark(graph: &Graph, id: &str) -> Result<Bookmark> {
 
 impl Stream {
     pub fn new(graph: Graph, label: Label) -> Self {
-        let (is_queued, received, read, arrivals, unkept, unkept_time, work) = Default::default();
+        let (is_queued, received, read, arrivals, unkept, work) = Default::default();
         let (id, is_closed) = (label.id(), label.is_closed.into());
-        Self {
-            id,
-            label,
-            graph,
-            is_closed,
-            is_queued,
-            received,
-            read,
-            arrivals,
-            unkept,
-            unkept_time,
-            work,
-        }
+        Self { id, label, graph, is_closed, is_queued, received, read, arrivals, unkept, work }
     }
 
     /// One that an earlier server left.
@@ -146,10 +143,14 @@ impl Stream {
         self.received.load(SeqCst).saturating_sub(self.read.load(SeqCst))
     }
 
+    pub fn unkept(&self) -> Unkept {
+        *lock(&self.unkept)
+    }
+
     /// How far the store is behind what is in memory.
     pub fn unstored(&self) -> Option<Duration> {
-        let since = (*lock(&self.unkept.2))?;
-        Some(since.elapsed().max(*lock(&self.unkept_time)))
+        let Unkept { since, covered, .. } = self.unkept();
+        Some(since?.elapsed().max(covered))
     }
 
     /// Runs `step`, and if that fails goes back to the bookmark.
@@ -170,13 +171,9 @@ impl Stream {
             self.read.store(0, SeqCst);
             lock(&self.arrivals).push_front((self.received.load(SeqCst), intake.started));
         }
-        let (bytes, size) = work.recording.as_mut().map(Recording::unkept).unwrap_or_default();
-        self.unkept.0.store(bytes, SeqCst);
-        self.unkept.1.store(size, SeqCst);
-        *lock(&self.unkept_time) =
-            work.recording.as_ref().map_or(Duration::ZERO, Recording::unkept_time);
-        let since = &mut *lock(&self.unkept.2);
-        *since = since.or(Some(Instant::now())).filter(|_| work.is_ahead);
+        let unkept = work.recording.as_mut().map(Recording::unkept).unwrap_or_default();
+        let since = self.unkept().since.or(Some(Instant::now())).filter(|_| work.is_ahead);
+        *lock(&self.unkept) = Unkept { since, ..unkept };
         done
     }
 

@@ -52,8 +52,7 @@ fn guarded<T>(
 /// Streams take turns of the same length, which is each host's fair share.
 pub(super) fn read(intake: &Intake) {
     while let Some(stream) = intake.dequeue() {
-        let is_full =
-            || intake.is_overfull.load(SeqCst) || stream.unkept.1.load(SeqCst) > 2 * UNKEPT_SIZE;
+        let is_full = || intake.is_overfull.load(SeqCst) || stream.unkept().size > 2 * UNKEPT_SIZE;
         if is_full() {
             intake.rest(TURN);
             intake.enqueue(&stream);
@@ -77,7 +76,7 @@ pub(super) fn keep_one(intake: &Intake, stream: &Arc<Stream>) {
 pub(super) fn keep(intake: &Intake) {
     while intake.rest(LOOK_EVERY) {
         let mut streams = intake.streams(Kind::Recording);
-        let mut bytes: usize = streams.iter().map(|stream| stream.unkept.0.load(SeqCst)).sum();
+        let mut bytes: usize = streams.iter().map(|stream| stream.unkept().bytes).sum();
         let most = (streams.len() * UNKEPT_BYTES_OF_HOST).clamp(UNKEPT_BYTES[0], UNKEPT_BYTES[1]);
         let tell = |bytes| intake.is_overfull.store(bytes > most + most / 2, SeqCst);
         tell(bytes);
@@ -85,12 +84,11 @@ pub(super) fn keep(intake: &Intake) {
             .busy_hosts
             .store(streams.iter().filter(|stream| stream.backlog() > 0).count(), SeqCst);
         let now = Instant::now();
-        streams.sort_by_cached_key(|stream| {
-            (!stream.is_over(), lock(&stream.unkept.2).unwrap_or(now))
-        });
+        streams
+            .sort_by_cached_key(|stream| (!stream.is_over(), stream.unkept().since.unwrap_or(now)));
         let mut has_turn = true;
         for stream in streams {
-            let waited = lock(&stream.unkept.2).map(|since| since.elapsed()).unwrap_or_default();
+            let waited = stream.unkept().since.map(|since| since.elapsed()).unwrap_or_default();
             let is_wanted = intake.graph.is_shared()
                 && waited > UNKEPT_IN_CLUSTER
                 && (std::mem::take(&mut has_turn) || intake.is_watched(&stream.label.host));
@@ -98,9 +96,9 @@ pub(super) fn keep(intake: &Intake) {
                 || is_wanted
                 || waited > UNKEPT_FOR
                 || bytes > most
-                || stream.unkept.1.load(SeqCst) > UNKEPT_SIZE;
+                || stream.unkept().size > UNKEPT_SIZE;
             if is_due && !intake.is_stopping() {
-                bytes = bytes.saturating_sub(stream.unkept.0.load(SeqCst));
+                bytes = bytes.saturating_sub(stream.unkept().bytes);
                 keep_one(intake, &stream);
                 tell(bytes);
                 guarded(intake, &stream, || stream.graph.merge_small(&stream.id));

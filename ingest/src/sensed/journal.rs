@@ -43,7 +43,7 @@ impl<'a> Writer<'a> {
             }
             is_same
         });
-        let mut source = self.source(sensor, host)?;
+        let mut source = self.source(sensor, host);
         self.drop_known(&source.id, &mut reports)?;
         // A replay opens a chunk at its first time, so calls that waited long go into a small one.
         let parts = reports.split_at(reports.partition_point(|report| report.time_ns < floor_ns));
@@ -55,7 +55,7 @@ impl<'a> Writer<'a> {
                     numbers,
                     chunk::encode(part),
                 )? {
-                    source = self.source(sensor, host)?;
+                    source = self.source(sensor, host);
                 }
             }
         }
@@ -63,17 +63,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Once retention has been at a source, it cannot be made again, and the next one begins.
-    fn source(&self, sensor: Sensor, host: &str) -> Result<Source> {
-        let mut generation = 0;
-        loop {
-            let id = format!("{sensor} {generation} {host}");
-            let chunks = self.graph.source(&id)?.map_or(0, |source| source.frames);
-            if self.graph.journal(&id).len() as u64 >= chunks {
-                let is_collected = self.how.is_collected;
-                return Ok(Source { id, host: host.to_owned(), is_collected, ..Source::default() });
-            }
-            generation += 1;
-        }
+    fn source(&self, sensor: Sensor, host: &str) -> Source {
+        let mut ids = (0_u64..).map(|generation| format!("{sensor} {generation} {host}"));
+        let id = ids.find(|id| self.graph.has_whole_journal(id)).expect("a new one is whole");
+        let is_collected = self.how.is_collected;
+        Source { id, host: host.to_owned(), is_collected, ..Source::default() }
     }
 
     fn drop_known(&self, source: &str, reports: &mut Reports) -> Result<()> {

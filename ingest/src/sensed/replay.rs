@@ -69,11 +69,8 @@ fn one(
 ) -> Result<Option<Replayed>> {
     // Only from here on can no other process replay it.
     let store = Appender::new(graph, &listed.id, &listed.host)?;
+    let Some(mut old) = graph.source_behind(&listed.id) else { return Ok(None) };
     let chunks = graph.journal(&listed.id);
-    let Some(mut old) = graph.source(&listed.id)?.filter(|it| it.frames < chunks.len() as u64)
-    else {
-        return Ok(None);
-    };
     addresses.into_iter().for_each(|now| now.clone_into(&mut old.addresses));
     let start = chunks.first().map_or(Time::MIN, |chunk| chunk.span.start);
     let origin = Origin::new(&old.host, &sensor.to_string(), 0);
@@ -81,7 +78,7 @@ fn one(
     let is_earlier = |other: &Source| {
         other.host == old.host && other.id != old.id && other.span.start < old.span.end
     };
-    if graph.sources()?.iter().any(is_earlier) {
+    if !graph.sources_where(is_earlier).is_empty() {
         resolver.join_older_files();
     }
     let mut sink = Sink { resolver, batch_start: None };
