@@ -9,9 +9,19 @@ use nix::unistd::Pid;
 pub(crate) const STOPS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 
-/// Before any other thread starts. The recorder blocks SIGHUP itself, unless that is ignored.
+/// Before any other thread starts. The recorder blocks SIGHUP itself, unless that is ignored or handled.
 pub fn block() -> nix::Result<()> {
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_block()
+}
+
+/// Whether SIGHUP is neither ignored nor handled.
+pub(crate) fn hangup_kills() -> bool {
+    // SAFETY: the action is valid when zeroed, and with no new one `sigaction` only fills it in.
+    unsafe {
+        let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_DFL
+    }
 }
 
 pub fn is_stop_pending() -> bool {

@@ -11,7 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use crate::Error;
-use crate::signals::STOPS;
+use crate::signals::{STOPS, hangup_kills};
 
 /// How long descendants get to end, after an interrupt that they may have had too.
 const GRACE: Duration = Duration::from_millis(300);
@@ -26,13 +26,9 @@ pub struct Signals {
 impl Signals {
     pub fn block() -> Result<Self, Error> {
         let mut mask: SigSet = STOPS.into_iter().chain([Signal::SIGCHLD]).collect();
-        // SAFETY: neither call installs a handler that was not there.
-        unsafe {
-            // A blocked signal is queued even if it is ignored, as `nohup` has this one.
-            match signal::signal(Signal::SIGHUP, SigHandler::SigIgn)? {
-                SigHandler::SigIgn => mask.remove(Signal::SIGHUP),
-                before => drop(signal::signal(Signal::SIGHUP, before)?),
-            }
+        // A blocked signal is queued even if it is ignored, as `nohup` has this one.
+        if !hangup_kills() {
+            mask.remove(Signal::SIGHUP);
         }
         let fd = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         // SAFETY: this installs no handler. If SIGCHLD were ignored, the status would be lost.

@@ -23,6 +23,7 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     let data = at.folder()?;
     // For good, so that a second signal cannot cut the end of the import short.
     signals::block()?;
+    serve::ignore_hangups()?;
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &args.capture.options(Scope::Host))?;
     super::record::tell_fingerprint(&recorder);

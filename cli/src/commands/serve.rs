@@ -12,6 +12,7 @@ use backtrail_catalog::{Catalog, Job, NewToken, Role};
 use backtrail_graph::Graph;
 use backtrail_ingest::intake::Sealing;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigHandler, Signal};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -160,7 +161,14 @@ impl Server {
 }
 
 #[tokio::main]
+/// SIGHUP asks for a reload, and so must stop neither a recorder nor a server without a certificate.
+pub fn ignore_hangups() -> nix::Result<()> {
+    // SAFETY: no handler is installed.
+    unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) }.map(drop)
+}
+
 pub async fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
+    ignore_hangups()?;
     let server = Server::open(at, &args).await?;
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -162,8 +162,7 @@ fn a_server_follows_an_older_process_and_a_cgroup_that_is_made_again() {
     let script = "mkdir ready; until [ -e go ]; do :; done; read -r x < a || :; echo $x > first";
     let mut older = Running(inside(&scene, &service, script).spawn().unwrap());
     wait_until("the older process runs", || scene.root.join("ready").exists());
-    let mut command = scene.command("sh");
-    command.args(["-c", r#"trap '' HUP; exec "$B" serve --collect --cgroup "$0" "$@""#, &service]);
+    let command = scene.backtrail(&["serve", "--collect", "--cgroup", &service]);
     let server = Server::from_command(&scene, command);
     fs::create_dir(scene.path("go")).unwrap();
     assert!(older.0.wait().unwrap().success());
