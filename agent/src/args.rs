@@ -87,14 +87,24 @@ impl Args {
     pub fn gather() -> Result<Self> {
         let given = Self::from_arg_matches(&Self::flags().get_matches())?;
         let file = settings::File::find(given.config.as_deref(), USUAL_CONFIG);
-        let Some(file) = file.map_err(|error| anyhow!(error))? else { return Ok(given) };
+        let Some(file) = file.map_err(|error| anyhow!(error))? else { return given.agreeing() };
         file.check(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
-        let args = Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?;
+        Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?.agreeing()
+    }
+
+    /// Clap finds no conflict with what comes from a file.
+    fn agreeing(self) -> Result<Self> {
+        let Capture { cgroup, seal_to, profiling, .. } = &self.capture;
         ensure!(
-            !args.no_seal || args.capture.seal_to.is_none(),
+            !self.no_seal || seal_to.is_none(),
             "`no_seal` and `seal_to` contradict each other"
         );
-        Ok(args)
+        let needs_probes = cgroup.is_some() || seal_to.is_some() || profiling.profiles.is_some();
+        ensure!(
+            self.audit_log.is_none() || !needs_probes,
+            "an audit log is sent whole and unsealed, so `audit_log` cannot go with `cgroup`, `seal_to` or `profiles`"
+        );
+        Ok(self)
     }
 
     /// Without slashes at their ends.

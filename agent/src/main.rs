@@ -112,7 +112,7 @@ fn run(args: &Args) -> Result<()> {
     unsafe { nix::libc::malloc_trim(0) };
 
     let ((done, uploaded), shared) = (mpsc::channel(), spool.clone());
-    let profiles = args.capture.profiling.profiles.clone().filter(|_| args.audit_log.is_none());
+    let profiles = args.capture.profiling.profiles.clone();
     thread::Builder::new().name("upload".to_owned()).spawn(move || {
         let _stop = signals::StopOnDrop;
         let upload = || {

@@ -78,7 +78,8 @@ impl Spool {
             inner.next_number = u64::from(number) + 1;
             match Log::load(path.clone()) {
                 Ok(Some(log)) => inner.logs.push_back(log),
-                Ok(None) => drop(fs::remove_dir(&path)),
+                // It was being made, or deleted.
+                Ok(None) => drop(fs::remove_dir_all(&path)),
                 Err(error) => {
                     tell(format_args!("cannot read {path:?}, which is left as it is: {error}"))
                 }

@@ -259,6 +259,15 @@ fn an_audit_log_is_followed_through_rotations_and_restarts() {
 }
 
 #[test]
+fn an_audit_log_cannot_be_kept_to_a_cgroup() {
+    let scene = Scene::default();
+    let flags = "--server http://127.0.0.1:1 --state state --audit-log a --cgroup a";
+    let output = scene.shell(&format!("{} {flags}", backtrail_tests::binary("backtrail-agent")));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot go with `cgroup`"));
+    assert!(!output.status.success());
+}
+
+#[test]
 fn an_audit_log_may_change_its_hosts_name() {
     let scene = Scene::default();
     let network = Network::new(&scene);

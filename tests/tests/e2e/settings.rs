@@ -39,7 +39,12 @@ fn a_wrong_setting_is_named_with_its_line() {
     let example = uncommented(include_str!("../../../packaging/agent.toml"))
         .replace("/etc/backtrail/seal", "seal");
     for (program, text, expected) in [
-        (&*agent, &*example, "cannot use the certificates in \"/etc/backtrail/cert.pem\""),
+        (&*agent, &*example, "`audit_log` cannot go with"),
+        (
+            &agent,
+            &example.replace("\naudit_log", "\n#"),
+            "cannot use the certificates in \"/etc/backtrail/cert.pem\"",
+        ),
         (
             &agent,
             "\nspool_sise = '1GB'",
