@@ -161,3 +161,10 @@ fn a_name_means_the_file_that_was_renamed_over_it() {
         assert_eq!(store.sources(&format!("n{name}")), "at");
     }
 }
+
+#[test]
+fn a_connection_from_before_the_log_has_the_peer_that_it_was_asked_for() {
+    let store = Store::of("5 getpeername 0 192.0.2.7:99; 5 read 0; 5 open out > 3; 5 write 3");
+    let mut peers = store.back("out").nodes.into_iter().filter_map(|node| node.attributes.remote);
+    assert_eq!(peers.next().as_deref(), Some("192.0.2.7:99"));
+}

@@ -134,9 +134,9 @@ impl Log {
                 more.push(("FD_PAIR", format!("fd0={} fd1={}", words[0], words[1])));
                 (22, [0; 3], 0)
             }
-            "bind" | "connect" | "accept" => {
+            "bind" | "connect" | "accept" | "getpeername" => {
                 more.push(("SOCKADDR", saddr(words[1])));
-                let syscall = [("bind", 49), ("connect", 42), ("accept", 43)];
+                let syscall = [("bind", 49), ("connect", 42), ("accept", 43), ("getpeername", 52)];
                 let syscall = syscall.iter().find(|(name, _)| *name == verb).unwrap().1;
                 (syscall, [number(0), 0, 0], words.get(2).map_or(0, |_| number(2)))
             }

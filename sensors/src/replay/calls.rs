@@ -34,7 +34,7 @@ impl Turn<'_> {
             (ExitGroup, _) => self.exit((first as u32 & 0xff) << 8),
             // The descriptor is gone even if the close fails.
             (Close, Some(result)) if result != -EBADF => self.replace(first, None),
-            (Connect, Some(result)) => match -result {
+            (Connect, Some(result)) => match result.wrapping_neg() {
                 0 => self.connect(first, true),
                 EINPROGRESS | EINTR => self.connect(first, false),
                 EISCONN | EALREADY => {}
@@ -117,6 +117,7 @@ impl Turn<'_> {
             (Socket, _) => self.socket(args.map(|arg| (arg as u32).into()), result),
             (Bind, _) => self.bind(first),
             (Listen, _) => self.listen(first),
+            (Getpeername, _) => self.learn_peer(first),
             (Getsockname, _) => self.learn_own_address(first),
             (Accept | Accept4, _) => {
                 self.accept(first, result, syscall == Accept4 && is_cloexec(d))

@@ -116,6 +116,19 @@ impl Turn<'_> {
         socket.own = Some(address.clone());
     }
 
+    /// For a connection that the log does not show being made.
+    pub(super) fn learn_peer(&mut self, descriptor: i32) {
+        let Some(peer) = ip(&self.report.address) else { return };
+        let shared = self.socket_at(descriptor);
+        let mut socket = shared.borrow_mut();
+        if socket.keys.is_none() && !socket.is_datagram {
+            self.host.coverage.has_unknown_descriptors = true;
+            let key = key(Kind::Tcp, [socket.id.0]);
+            (socket.peer, socket.keys) = (Some(Address::Ip(peer)), Some([key; 2]));
+            self.emit(describe(key, &socket, &socket.peer));
+        }
+    }
+
     pub(super) fn bind(&mut self, descriptor: i32) {
         self.renew(descriptor, |socket| socket.door.is_some() || socket.peer.is_some());
         self.learn_own_address(descriptor);
