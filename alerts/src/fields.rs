@@ -107,6 +107,17 @@ impl<'a> Fields<'a> {
         Ok(None)
     }
 
+    /// The fields `name` + 0, 1 and so on, with spaces between. Among arguments, `-` is no missing value.
+    pub fn numbered(&self, name: &str) -> Option<String> {
+        let words = (0..).map_while(|at| match find(self.value, &format!("{name}{at}"))? {
+            Value::String(word) => Some(word.clone()),
+            other => other.is_number().then(|| other.to_string()),
+        });
+        let mut text = Vec::from_iter(words).join(" ");
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+        Some(text).filter(|text| !text.is_empty())
+    }
+
     pub fn text(&self, names: &[&str]) -> Parsed<Option<String>> {
         self.first(names, "text", |text| Some(text.to_owned()))
     }

@@ -41,7 +41,6 @@ pub(super) fn wazuh(alert: &Fields<'_>) -> Parsed<Alert> {
     let (file, data) = (alert.part("syscheck")?, alert.part("data")?.free_form());
     let (program, line) = (alert.text(&["predecoder.program_name"])?, alert.text(&["full_log"])?);
     let logged = line.zip(program).and_then(|(line, program)| logged_pid(&line, &program));
-    let words = (0..).map_while(|at| data.text(&[&format!("audit.execve.a{at}")]).ok()?);
     let level = alert.number::<usize>(&["rule.level"])?;
     Ok(Alert {
         title: alert.required(&["rule.description", "rule.id"])?,
@@ -58,7 +57,7 @@ pub(super) fn wazuh(alert: &Fields<'_>) -> Parsed<Alert> {
         exe: file
             .text(&["audit.process.name", "audit.proccess.name"])?
             .or(data.text(&["audit.exe"])?),
-        command: Some(Vec::from_iter(words).join(" ")).filter(|command| !command.is_empty()),
+        command: data.numbered("audit.execve.a"),
         path: file.path(&["path"])?.or(data.path(&[
             "audit.file.name",
             "virustotal.source.file",

@@ -61,13 +61,7 @@ impl Evidence {
             if has_exe == Some(true) && (is_bare || has_pid == Some(true)) { 0.9 } else { 0.5 };
         self.compare(has_command, "command line", 0.75, otherwise);
         self.compare(has_exe.filter(|_| has_command != Some(true)), "program", 0.5, 0.45);
-        let is_inside = alert
-            .container
-            .as_ref()
-            .zip(container.as_ref())
-            .map(|(a, b)| a.starts_with(b) || b.starts_with(a));
-        self.compare(is_inside, "container", 0.4, 0.3);
-        self.is_unique = is_inside == Some(true);
+        self.container(alert, container.as_deref());
         self.compare(alert.sha256.as_ref().map(|_| alert.sha256 == *sha256), "hash", 0.6, 1.0);
     }
 
@@ -84,8 +78,13 @@ impl Evidence {
             0.85,
             0.8,
         );
-        let is_inside =
-            alert.container.as_ref().zip(container.as_ref()).map(|(a, b)| b.starts_with(a));
+        self.container(alert, container.as_deref());
+    }
+
+    /// Either id may be the short form.
+    fn container(&mut self, alert: &Alert, own: Option<&str>) {
+        let ids = alert.container.as_deref().zip(own);
+        let is_inside = ids.map(|(a, b)| a.starts_with(b) || b.starts_with(a));
         self.compare(is_inside, "container", 0.4, 0.3);
         self.is_unique = is_inside == Some(true);
     }

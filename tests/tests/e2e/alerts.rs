@@ -36,6 +36,16 @@ fn enrich(scene: &Scene, alert: &Value) -> Value {
     scene.json(&["enrich", "alert.json"])
 }
 
+#[test]
+fn a_dash_among_wazuhs_arguments_is_an_argument() {
+    let scene = Scene::default();
+    demo(&scene);
+    let execve = json!({"a0": "tar", "a1": "czf", "a2": "-", "a3": "/etc"});
+    let alert = json!({"agent": {"name": HOST}, "rule": {"level": 7, "description": "Archive"},
+        "data": {"audit": {"execve": execve}}});
+    assert_eq!(enrich(&scene, &alert)["alert"]["command"], "tar czf - /etc");
+}
+
 fn shifted(time: &Value, seconds: i64) -> Time {
     Time(
         Time::parse(time.as_str().unwrap(), Time::MIN)
