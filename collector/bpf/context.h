@@ -101,7 +101,7 @@ static __always_inline void put_cgroup(struct lane *lane, kptr cgroup)
     for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++)
         cgroup = cgroup_step(lane, cgroup);
     put_byte(lane, 0);
-    put_byte(lane, cgroup ? PATH_CUT : lane->walk.flags);
+    put_byte(lane, parent_cgroup(cgroup) ? PATH_CUT : lane->walk.flags);
 }
 
 SUBPROGRAM int put_context(struct lane *lane, kptr task, u64 time_ns)

@@ -24,8 +24,9 @@ pub(crate) use self::verifier::Verifier;
 pub use self::verifier::{Breach, Verdict};
 use crate::frame::AGENT_LANE;
 
-pub const TAG_BYTES: usize = 16;
-pub const MAX_LANES: u16 = 4096;
+pub(crate) const TAG_BYTES: usize = 16;
+/// Four for each CPU.
+const MAX_LANES: u16 = 4096;
 /// More than making the keys has used.
 const STACK_BYTES: usize = 128 << 10;
 
@@ -44,6 +45,9 @@ impl Seal {
         lanes: u16,
         install: impl FnMut(u16, &Chain),
     ) -> io::Result<(Self, Sealer)> {
+        if lanes > MAX_LANES {
+            return Err(io::Error::other("a log of over 1,024 CPUs cannot be sealed"));
+        }
         let begun = Self::make(to, lanes, install);
         wipe_stack();
         begun

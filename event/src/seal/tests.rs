@@ -246,3 +246,10 @@ fn a_mistyped_key_is_refused() {
         assert_eq!(wrong.parse::<super::PublicKey>(), Err("the key is damaged; copy it again"));
     }
 }
+
+#[test]
+fn a_seal_has_at_most_4096_lanes() {
+    let key = SecretKey::generate();
+    let opens = |lanes| Seal::begin(&key.public(), lanes, |_, _| {}).map(|it| it.0.open(&key));
+    assert!(opens(4096).unwrap().is_some() && opens(4097).is_err());
+}

@@ -76,9 +76,13 @@ fn hello(field: &str, value: Value) -> Value {
 
 /// The token of a new agent, which is in its run 1.
 fn agent(server: &Server<'_>) -> String {
-    server.send("POST", "agents", &json!({"host": "web", "secret": secret(0)}));
-    assert_eq!(post(server, &secret(0), "agent/hello", hello("run", json!("1"))).0, 200);
-    secret(0)
+    enrolled(server, "web", secret(0))
+}
+
+fn enrolled(server: &Server<'_>, host: &str, secret: String) -> String {
+    server.send("POST", "agents", &json!({"host": host, "secret": secret}));
+    assert_eq!(post(server, &secret, "agent/hello", hello("run", json!("1"))).0, 200);
+    secret
 }
 
 /// With `$A` for the agent.
@@ -243,6 +247,18 @@ fn a_fifth_upload_at_once_is_refused_unread() {
 }
 
 #[test]
+fn all_uploads_together_have_256_mib() {
+    let scene = Scene::default();
+    let server = Server::start(&scene);
+    let agents = Vec::from_iter((0..=64).map(|n| enrolled(&server, &format!("h{n}"), secret(n))));
+    let upload =
+        |agent: &String, len| begin(&server, agent, "agent/upload?run=1&log=x", &announced(len));
+    let open = Vec::from_iter((0..256).map(|number| upload(&agents[number / 4], 1 << 20)));
+    assert!(open.iter().all(|(status, _)| *status == 100));
+    check_refusal(upload(&agents[64], 1), 429, "too many uploads at once");
+}
+
+#[test]
 fn a_host_has_at_most_1000_clones() {
     let scene = Scene::default();
     let command = scene.backtrail(&["serve", "--requests-per-second", "1000"]);
@@ -360,6 +376,21 @@ fn the_hosts_and_the_depth_of_a_log_are_bounded() {
     assert!(summary["skipped"].to_string().contains("128 deep"), "{summary}");
 }
 
+/// The call that began last ends before all the others.
+#[test]
+fn more_calls_under_way_than_a_replay_can_order_are_a_gap() {
+    let scene = Scene::default();
+    let has_gap = |under_way: usize| {
+        let lines = [1].into_iter().chain(3..3 + under_way).map(|it| audit_line(it, 7, CLOSE));
+        let last = audit_line(2, 8, CLOSE).replace(".250:", ".750:");
+        fs::write(scene.path("log"), String::from_iter(lines) + &last).unwrap();
+        let data = format!("--data={under_way}");
+        scene.run(&["import", "log", &data]);
+        scene.json(&["status", &data])["gaps"] != json!([])
+    };
+    assert_eq!([16_384, 16_385].map(has_gap), [false, true]);
+}
+
 #[test]
 fn a_descriptor_that_a_replay_has_no_room_for_is_shown_as_unknown() {
     let scene = Scene::default();
@@ -427,7 +458,7 @@ fn each_test_that_the_page_names_exists() {
     gather_sources(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/..")), &mut sources);
     let sources = String::from_iter(sources.split_whitespace());
     let rows = PAGE.lines().filter_map(|line| line.strip_suffix(" |")?.rsplit_once("| "));
-    let tests = Vec::from_iter(rows.map(|row| row.1).filter(|it| !matches!(*it, "test" | "none")));
+    let tests = Vec::from_iter(rows.map(|row| row.1).filter(|it| *it != "test"));
     assert!(tests.len() > 50, "{tests:?}");
     for test in tests {
         let start = format!("#[test]fn{}(", test.trim_matches('`'));

@@ -28,6 +28,7 @@ mod scopes;
 mod seal;
 mod serve;
 mod settings;
+mod tables;
 mod telemetry;
 mod temporary;
 mod tokens;

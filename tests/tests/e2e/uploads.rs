@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -22,6 +23,20 @@ impl Observer for Strict {
     }
 }
 
+fn start(graph: &Graph) -> Arc<Intake> {
+    let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
+    Intake::start(graph.clone(), Redaction::default(), sealing, Arc::new(Strict)).unwrap()
+}
+
+fn offer(intake: &Intake, log: &[u8], piece: Range<usize>) -> Verdict {
+    let (host, sender, name) = ("busy".to_owned(), String::new(), "log".to_owned());
+    let (kind, offset, is_last) = (Kind::Recording, piece.start as u64, piece.end == log.len());
+    let upload = Upload { host, sender, name, kind, offset, bytes: log[piece].to_vec(), is_last };
+    let (reply, verdict) = mpsc::channel();
+    intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
+    verdict.recv().unwrap()
+}
+
 /// What a stop leaves on disk is what a crash does, unless `keep_all` has come first.
 #[test]
 fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
@@ -31,27 +46,12 @@ fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
     let (log, mut offset) = (fs::read(scene.path("host.btl")).unwrap(), 0);
     while offset < log.len() {
         let graph = Graph::open(&scene.root.join("store")).unwrap();
-        let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
-        let intake =
-            Intake::start(graph.clone(), Redaction::default(), sealing, Arc::new(Strict)).unwrap();
+        let intake = start(&graph);
         for _ in 0..random.usize(1..20) {
             // Some are sent again, as after a lost reply.
             let start = if random.u8(..5) == 0 { offset / 2 } else { offset };
-            let (end, (reply, verdict)) =
-                (log.len().min(start + random.usize(1000..30_000)), mpsc::channel());
-            let (host, sender, name) = ("busy".to_owned(), String::new(), "log".to_owned());
-            let (bytes, is_last) = (log[start..end].to_vec(), end == log.len());
-            let upload = Upload {
-                host,
-                sender,
-                name,
-                kind: Kind::Recording,
-                offset: start as u64,
-                bytes,
-                is_last,
-            };
-            intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
-            if let Verdict::Has(received) = verdict.recv().unwrap() {
+            let end = log.len().min(start + random.usize(1000..30_000));
+            if let Verdict::Has(received) = offer(&intake, &log, start..end) {
                 offset = received as usize;
             }
             if random.u8(..8) == 0 {
@@ -143,4 +143,30 @@ fn an_upload_is_its_own_hosts_whatever_it_says_and_bad_ones_are_refused() {
         (hosts.as_array().unwrap().len(), &hosts[0]["host"], &hosts[0]["agent"]["version"]),
         (1, &json!("mine"), &json!("1"))
     );
+}
+
+/// Each child has a copy of all its parent's mappings.
+#[test]
+fn a_server_that_forgets_a_hosts_mappings_says_so() {
+    let is_forgotten = |children: usize| {
+        let scene = Scene::default();
+        let script = format!(
+            "
+put('a', b'x')
+file, (empty, full) = os.open('a', os.O_RDONLY), os.pipe()
+for _ in range(20000): libc.mmap(None, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, file, ctypes.c_long())
+children = [child(lambda: os.read(empty, 1)) for _ in range({children})]
+os.write(full, bytes({children}))
+join(*children)
+"
+        );
+        scene.record_python(&["-o", "host.btl"], &script);
+        let graph = Graph::open(&scene.root.join("server")).unwrap();
+        let (intake, log) = (start(&graph), fs::read(scene.path("host.btl")).unwrap());
+        assert!(matches!(offer(&intake, &log, 0..log.len()), Verdict::Has(_)));
+        wait_until("it is stored", || graph.sources().unwrap().iter().any(|it| it.is_whole));
+        intake.stop();
+        graph.sources().unwrap()[0].gaps.iter().any(|gap| gap.cause.contains("server forgot"))
+    };
+    assert_eq!([2, 80].map(is_forgotten), [false, true]);
 }
