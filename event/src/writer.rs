@@ -8,7 +8,8 @@ use crate::seal::{RollCall, Sealer, TAG_BYTES};
 use crate::{Anomaly, BootNs, Header, Key, Loss, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
-const MIN_COMPRESSED_LEN: usize = 128;
+/// A shorter frame, such as that of one exec, takes as long to compress as to write, and hardly shrinks.
+const MIN_COMPRESSED_LEN: usize = 512;
 const MAX_UNWRITTEN_LEN: usize = 1 << 20;
 /// Leaves room in a frame for the longest arguments, or for all the users.
 const MAX_OWN_LEN: usize = 1 << 15;
