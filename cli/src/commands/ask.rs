@@ -161,6 +161,10 @@ pub fn search(at: &Location, format: Format, args: args::Search) -> Result<()> {
             format: None
         })
     })?;
+    let is_all = page.cursor.is_none() && found.cursor.is_none();
+    if format == Format::Text && found.nodes.is_empty() && is_all {
+        output::warn("nothing matches");
+    }
     let Some(export) = format.export() else {
         return Ok(output::print(format, &found, show::found)?);
     };

@@ -37,6 +37,9 @@ pub fn hold(at: &Location, format: Format, args: args::Hold) -> Result<()> {
     let (hold, verb) = match args {
         args::Hold::List => {
             let holds = read_status(at)?.holds;
+            if format == Format::Text && holds.is_empty() {
+                output::warn("there are no holds");
+            }
             let lines = |_: &_| holds.iter().map(show::hold).collect();
             return Ok(output::print(format, &json!({ "holds": holds }), lines)?);
         }
