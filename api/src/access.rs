@@ -25,7 +25,7 @@ const MAX_REMEMBERED_ADDRESSES: usize = 10_000;
 const MAX_REMEMBERED_AGENTS: usize = 100_000;
 /// A token that another process revokes in the catalog works for so long.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
-const SECRET_DIGITS: usize = 64;
+pub(crate) const SECRET_DIGITS: usize = 64;
 const MAX_LOGGED_BYTES: usize = 4096;
 
 pub(crate) struct Rates {

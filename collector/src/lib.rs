@@ -1,11 +1,11 @@
 //! Records a command, a cgroup or the whole host into a log.
 
-mod agent;
 mod capture;
 mod digests;
 mod error;
 mod escort;
 mod host;
+mod kernel;
 mod lanes;
 mod ledger;
 mod mapped;
@@ -14,6 +14,7 @@ mod priority;
 mod probes;
 mod profiles;
 mod pump;
+mod recorder;
 pub mod signals;
 mod sink;
 mod snapshot;
@@ -26,10 +27,11 @@ mod skeleton {
     include!(concat!(env!("OUT_DIR"), "/collector.skel.rs"));
 }
 
-pub use agent::{Outcome, Progress, Recorder};
 pub use capture::Capture;
 pub use error::Error;
-pub use host::{Kernel, boot_id, host_name, now};
+pub use host::{boot_id, host_name, now};
+pub use kernel::Kernel;
 pub use options::{Feature, Options, Overload, Rule, Scope};
 pub use priority::Weight;
 pub use profiles::Profiling;
+pub use recorder::{Outcome, Progress, Recorder};

@@ -14,7 +14,8 @@ use libbpf_rs::{
     ProgramInput, libbpf_sys,
 };
 
-use crate::host::{self, Kernel};
+use crate::host;
+use crate::kernel::Kernel;
 use crate::mapped::Mapped;
 use crate::profiles::{MAX_CONTENTS, Table};
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};

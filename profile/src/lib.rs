@@ -12,4 +12,4 @@ pub use call::Call;
 pub use folder::Folder;
 pub use listing::{Listing, Pair, ProcessStatus, ProfileStatus, blind_spot};
 pub use orders::{Change, Order, Reply, Shelf, answer, ask};
-pub use profile::{About, CALL_IDS, CALLS, Content, Profile, Sha256, State, Tables, Unknown};
+pub use profile::{About, CALLS, Content, Profile, Sha256, State, Tables, Unknown};

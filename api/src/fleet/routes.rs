@@ -21,6 +21,7 @@ use super::member::Claim;
 use super::tenure::elsewhere;
 use super::{AgentStatus, Fleet, Seat, lock};
 use crate::Problem;
+use crate::access::SECRET_DIGITS;
 use crate::extract::{self, Given, Sent};
 use crate::questions::Status;
 use crate::records::Reply;
@@ -65,7 +66,7 @@ pub(crate) async fn enrol(
 ) -> Reply<Welcome> {
     check_word("host", &new.host, MAX_HOST_BYTES)?;
     let digits = new.secret.strip_prefix("bt_").unwrap_or_default();
-    if digits.len() != 64 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+    if digits.len() != SECRET_DIGITS || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Err(invalid("`secret` is bt_ and 64 random hexadecimal digits"));
     }
     // A client that hangs up must not leave it half done.

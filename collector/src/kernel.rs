@@ -1,0 +1,73 @@
+//! What the running kernel offers, and what it cannot show.
+
+use std::path::Path;
+
+use libbpf_rs::btf::types::{Func, FuncProto, Struct, Typedef};
+use libbpf_rs::btf::{Btf, ReferencesType};
+
+use crate::{Error, Feature, Options};
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// docs/coverage.md has the particulars.
+const UNSEEN_CHANNELS: &str = "not recorded: data in names, command lines, attributes, locks, exit \
+    statuses and settings; keyrings, BPF maps, perf events, the kernel's log, netlink, userfaultfd, \
+    device controls and rings that processes share; copies that the kernel makes, such as core dumps; \
+    later changes to spliced pages; and the far end of raw sockets and of translated addresses";
+
+pub struct Kernel {
+    /// Those that it has and the options allow.
+    pub features: Vec<Feature>,
+    /// Whether io_uring's submissions are traced under their newer name.
+    pub has_submit_req: bool,
+    pub completions_have_entry: bool,
+    /// Whether it keeps each process's login user and session.
+    pub has_logins: bool,
+}
+
+impl Kernel {
+    pub fn probe(options: &Options) -> Result<Self, Error> {
+        let btf = Btf::from_path(BTF_PATH).map_err(|_| Error::NoBtf)?;
+        let has_function = |name: &str| btf.type_by_name::<Func<'_>>(name).is_some();
+        let tracepoint = |name: &str| btf.type_by_name::<Typedef<'_>>(&format!("btf_trace_{name}"));
+        let has_tracepoint = |name: &str| tracepoint(name).is_some();
+        // The first is not the tracepoint's own.
+        let parameters = |name: &str| {
+            let function = tracepoint(name)?.referenced_type().next_type()?;
+            Some(FuncProto::try_from(function).ok()?.len() - 1)
+        };
+        let has = |feature: &Feature| match feature {
+            Feature::Casts => has_function("bpf_rdonly_cast"),
+            Feature::FindVma => has_function("bpf_find_vma"),
+            Feature::Witnesses => ["inode_set_ctime_to_ts", "ctime_ns_xchg", "ctime_xchg_skip"]
+                .into_iter()
+                .all(has_tracepoint),
+            Feature::IoUring => btf.type_by_name::<Struct<'_>>("io_cmd_data").is_some(),
+        };
+        let is_usable = |feature: &Feature| has(feature) && !options.without.contains(feature);
+        Ok(Self {
+            features: Feature::ALL.into_iter().filter(is_usable).collect(),
+            has_submit_req: has_tracepoint("io_uring_submit_req"),
+            completions_have_entry: parameters("io_uring_complete") == Some(3),
+            has_logins: Path::new("/proc/self/loginuid").exists(),
+        })
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// What no recording on it sees, whatever its scope.
+    pub fn blind_spots(&self) -> Vec<String> {
+        let lacking = Feature::ALL.into_iter().filter(|&feature| !self.has(feature));
+        let mut spots = vec![UNSEEN_CHANNELS];
+        spots.extend(lacking.filter_map(Feature::blind_spot));
+        spots.extend((!self.has_logins).then_some("this kernel keeps no login users or sessions"));
+        spots.push(if cfg!(target_arch = "x86_64") {
+            "system calls of the x32 ABI are not recorded"
+        } else {
+            "the calls of 32-bit programs are not recorded"
+        });
+        spots.into_iter().map(str::to_owned).collect()
+    }
+}
