@@ -58,7 +58,7 @@ pub(crate) struct Resolver {
     submitted: Vec<(Actor, Box<ByName>)>,
     pending: flows::Pending,
     pub notices: Arc<Vec<Notice>>,
-    /// The programs whose profiles have returned to training.
+    /// The blind spots that the recorder has told of.
     found_spots: BTreeSet<String>,
     /// If they are to be joined: the files that were there when they were first found.
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
