@@ -160,13 +160,13 @@ impl Server {
     }
 }
 
-#[tokio::main]
 /// SIGHUP asks for a reload, and so must stop neither a recorder nor a server without a certificate.
 pub fn ignore_hangups() -> nix::Result<()> {
     // SAFETY: no handler is installed.
     unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) }.map(drop)
 }
 
+#[tokio::main]
 pub async fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     ignore_hangups()?;
     let server = Server::open(at, &args).await?;
