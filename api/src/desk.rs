@@ -1,7 +1,7 @@
 //! Takes alerts in, and tries each until it has its story.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -9,12 +9,12 @@ use backtrail_alerts::{Alert, Batch, Enriched, Finding, Matcher, Outcome, Receiv
 use backtrail_catalog::{Attempt, Catalog};
 use backtrail_graph::{Graph, Time};
 use backtrail_ingest::Redaction;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
 
-use crate::fleet::lock;
 use crate::{Config, Problem};
 
 const AT_ONCE: usize = 4;
@@ -108,7 +108,7 @@ impl Desk {
 
     /// Has the host's server store its records at once for a while.
     pub(crate) fn watch(&self, host: &str) {
-        let watched = &mut *lock(&self.watched);
+        let watched = &mut *self.watched.lock();
         let has_room = watched.len() < MAX_WATCHED || watched.contains_key(host);
         if self.graph.is_shared()
             && has_room
@@ -119,7 +119,7 @@ impl Desk {
     }
 
     pub(crate) fn watched(&self) -> BTreeSet<String> {
-        let watched = &mut *lock(&self.watched);
+        let watched = &mut *self.watched.lock();
         watched.retain(|_, time| time.elapsed() < WATCHED_FOR);
         watched.keys().cloned().collect()
     }

@@ -1,6 +1,6 @@
 //! The routes that ask the graph.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -8,10 +8,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use backtrail_graph::export;
 use backtrail_graph::query::{self, Answer, Found, Shown};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::extract::{Given, Id};
-use crate::fleet::{UNSTORED, lock};
+use crate::fleet::UNSTORED;
 use crate::questions::{
     Back, Format, Forward, Node, Path, Question, Search, Sessions, Show, Status, Story,
 };
@@ -45,14 +46,14 @@ async fn ask<Q: Question>(
     let send_if_fresh = move |reply: &Q::Reply, responder| {
         let gaps = Q::gaps(reply).iter().filter(|gap| gap.reason == UNSTORED);
         match Vec::from_iter(gaps.map(|gap| gap.host.clone())) {
-            hosts if (1..=MAX_FRESHENED_HOSTS).contains(&hosts.len()) => *lock(&found) = hosts,
+            hosts if (1..=MAX_FRESHENED_HOSTS).contains(&hosts.len()) => *found.lock() = hosts,
             _ => send_now(reply, responder),
         }
     };
     if let Some(response) = gate.ask(&desk.graph, question.clone(), send_if_fresh).await? {
         return Ok(response);
     }
-    let hosts = lock(&stale).clone();
+    let hosts = stale.lock().clone();
     fleet.freshen(&hosts).await;
     let unsent = || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the answer could not be sent");
     gate.ask(&desk.graph, question, send).await?.ok_or_else(unsent)

@@ -11,11 +11,11 @@ use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use backtrail_collector::signals;
 use backtrail_link::protocol::{LogKind, MAX_UPLOAD_BYTES};
+use parking_lot::{Condvar, Mutex};
 
 use self::log::Log;
 pub use self::log::Piece;
@@ -95,14 +95,6 @@ impl Spool {
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn wait<'a>(&self, inner: MutexGuard<'a, Inner>, length: Duration) -> MutexGuard<'a, Inner> {
-        self.changed.wait_timeout(inner, length).unwrap_or_else(PoisonError::into_inner).0
-    }
-
     /// For this run's log. The first write of a `.btl` is its header, which never waits.
     pub fn writer(&self, kind: LogKind) -> Writer<'_> {
         let mut writer = Writer { spool: self, is_begun: false };
@@ -114,36 +106,36 @@ impl Spool {
 
     /// What has been written is to be sent at once.
     pub fn press(&self) {
-        self.lock().is_urgent = true;
+        self.inner.lock().is_urgent = true;
         self.changed.notify_all();
     }
 
     /// The writer waits for room no longer.
     pub fn hurry(&self) {
-        self.lock().is_ending = true;
+        self.inner.lock().is_ending = true;
     }
 
     /// No more will be written.
     pub fn close(&self) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         inner.logs.iter_mut().for_each(|log| log.is_ended = true);
         inner.is_closed = true;
         self.changed.notify_all();
     }
 
     pub fn is_closed(&self) -> bool {
-        self.lock().is_closed
+        self.inner.lock().is_closed
     }
 
     /// Ends early when the spool is closed.
     pub fn rest(&self, length: Duration) {
-        drop(self.changed.wait_timeout_while(self.lock(), length, |inner| !inner.is_closed));
+        self.changed.wait_while_for(&mut self.inner.lock(), |inner| !inner.is_closed, length);
     }
 
     /// Waits until a piece is due after an upload at `last`, or for `patience` from then. Also returns
     /// how many other bytes there are.
     pub fn next_piece(&self, last: Instant, patience: Duration) -> (Option<Piece>, u64) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         loop {
             let is_pressing = inner.logs.front().is_some_and(|log| log.is_ended)
                 || inner.unsent() >= (MAX_UPLOAD_BYTES as u64).min(self.capacity) / 2;
@@ -155,7 +147,7 @@ impl Spool {
                 left = left.min((rested - now).saturating_sub(URGENT_BURST * URGENT_EVERY));
             }
             match left.is_zero() || is_pressing || inner.is_closed {
-                false => inner = self.wait(inner, left),
+                false => _ = self.changed.wait_for(&mut inner, left),
                 true => {
                     if std::mem::take(&mut inner.is_urgent) {
                         inner.rested = Some(
@@ -173,7 +165,7 @@ impl Spool {
     }
 
     pub fn acknowledge(&self, piece: &Piece, received: Option<u64>) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         if let Some(done) = inner.logs.pop_front_if(|log| log.acknowledge(piece, received)) {
             done.delete();
         }
@@ -183,7 +175,7 @@ impl Spool {
 
     /// Drops the logs that were being sent before this machine was cloned. The original sends them.
     pub fn drop_inherited(&self) {
-        let logs = &mut self.lock().logs;
+        let logs = &mut self.inner.lock().logs;
         while let Some(log) = logs.pop_front_if(|log| log.is_ended && log.was_begun()) {
             log.delete();
         }
@@ -191,7 +183,7 @@ impl Spool {
 
     /// The server has closed the logs that were being sent with a credential that is revoked.
     pub fn rename_begun(&self) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         inner
             .logs
             .iter_mut()
@@ -202,7 +194,7 @@ impl Spool {
     /// Makes it safe from a power cut, as is worth it while the server is away.
     pub fn sync(&self) {
         let (files, mut synced) = {
-            let mut inner = self.lock();
+            let mut inner = self.inner.lock();
             (
                 Vec::from_iter(inner.logs.iter().flat_map(Log::files)),
                 std::mem::take(&mut inner.synced),
@@ -212,7 +204,7 @@ impl Spool {
             let _ = File::open(file).and_then(|file| file.sync_data());
         }
         synced = files.into_iter().rev().skip(1).collect();
-        self.lock().synced = synced;
+        self.inner.lock().synced = synced;
     }
 }
 
@@ -223,7 +215,7 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     fn begin(&mut self, kind: LogKind, header: &[u8]) {
-        let mut inner = self.spool.lock();
+        let mut inner = self.spool.inner.lock();
         let folder = self.spool.folder.join(format!("{:010}", inner.next_number));
         inner.logs.push_back(Log::new(folder, kind, header.to_vec()));
         self.is_begun = true;
@@ -258,12 +250,12 @@ impl Write for Writer<'_> {
             self.begin(LogKind::Btl, bytes);
             return Ok(bytes.len());
         }
-        let mut inner = self.spool.lock();
+        let mut inner = self.spool.inner.lock();
         while self.room(&inner) == 0 {
             if inner.is_ending {
                 return Err(io::Error::other("the spool is full, and its last records are a gap"));
             }
-            inner = self.spool.wait(inner, LOOK_EVERY);
+            self.spool.changed.wait_for(&mut inner, LOOK_EVERY);
             inner.is_ending |= signals::is_stop_pending();
             self.store(&mut inner);
             if self.room(&inner) == 0 && !std::mem::replace(&mut inner.is_full, true) {
@@ -285,7 +277,7 @@ impl Write for Writer<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.spool.lock().has_checkpoint = true;
+        self.spool.inner.lock().has_checkpoint = true;
         self.spool.changed.notify_all();
         Ok(())
     }

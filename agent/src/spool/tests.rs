@@ -82,7 +82,7 @@ fn a_full_spool_holds_its_writer_up_and_stays_within_its_size() {
             })
         });
         while !writer.is_finished() {
-            let held = spool.lock();
+            let held = spool.inner.lock();
             assert!(bytes_in(folder.path()) <= (64 << 10) + 200);
             drop(held);
             server.step(&spool, false);

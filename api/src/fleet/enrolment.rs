@@ -7,7 +7,7 @@ use backtrail_alerts::Severity;
 use backtrail_catalog::{Agent, Job, Role, Token};
 use backtrail_link::protocol::Enrolment;
 
-use super::{Fleet, lock};
+use super::Fleet;
 use crate::Problem;
 
 /// A stolen credential can make no more hosts than this.
@@ -28,7 +28,7 @@ impl Fleet {
         self.seat_newcomers().await?;
         self.note_revocations().await?;
         let agents =
-            Vec::from_iter(self.seats().iter().map(|seat| lock(&seat.member).agent.clone()));
+            Vec::from_iter(self.seats().iter().map(|seat| seat.member.lock().agent.clone()));
         let parent = agents.iter().find(|agent| by.role == Role::Agent && agent.id == by.id);
         let cloned_from = parent.map(|it| it.cloned_from.clone().unwrap_or(it.host.clone()));
         let live = || agents.iter().filter(|agent| agent.revoked.is_none());

@@ -8,7 +8,7 @@ pub(crate) mod routes;
 mod tenure;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -17,6 +17,7 @@ use backtrail_catalog::{Agent, Token};
 use backtrail_graph::Gap;
 use backtrail_ingest::intake::{Intake, Sealing};
 use backtrail_link::protocol::Welcome;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub(crate) use self::member::UNSTORED;
@@ -52,10 +53,6 @@ pub(crate) struct Fleet {
     room: Semaphore,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Fleet {
     pub async fn open(
         desk: Arc<Desk>,
@@ -75,7 +72,7 @@ impl Fleet {
 
     /// Those that the catalog has, and this server has not heard of.
     async fn seat_newcomers(&self) -> Result<(), Problem> {
-        if self.desk.catalog.count_agents().await? > lock(&self.seats).len() {
+        if self.desk.catalog.count_agents().await? > self.seats.lock().len() {
             self.desk.catalog.agents().await?.into_iter().for_each(|agent| drop(self.seat(agent)));
         }
         Ok(())
@@ -89,9 +86,9 @@ impl Fleet {
         }
         let new =
             Arc::new(Seat { member: member.into(), uploads: Semaphore::new(UPLOADS_OF_AGENT) });
-        let seat = lock(&self.seats).entry(id).or_insert(new.clone()).clone();
+        let seat = self.seats.lock().entry(id).or_insert(new.clone()).clone();
         if Arc::ptr_eq(&seat, &new) {
-            self.begin_with(&mut lock(&seat.member));
+            self.begin_with(&mut seat.member.lock());
         }
         seat
     }
@@ -109,20 +106,20 @@ impl Fleet {
     }
 
     fn seats(&self) -> Vec<Arc<Seat>> {
-        lock(&self.seats).values().cloned().collect()
+        self.seats.lock().values().cloned().collect()
     }
 
     fn seats_on(&self, host: &str) -> Vec<Arc<Seat>> {
-        self.seats().into_iter().filter(|seat| lock(&seat.member).agent.host == host).collect()
+        self.seats().into_iter().filter(|seat| seat.member.lock().agent.host == host).collect()
     }
 
     async fn seat_of(&self, token: &Token) -> Result<Arc<Seat>, Problem> {
-        if !lock(&self.seats).contains_key(&token.id) {
+        if !self.seats.lock().contains_key(&token.id) {
             self.seat_newcomers().await?;
         }
         let refusal =
             || Problem::new(StatusCode::FORBIDDEN, "this needs an enrolled agent's token");
-        lock(&self.seats).get(&token.id).cloned().ok_or_else(refusal)
+        self.seats.lock().get(&token.id).cloned().ok_or_else(refusal)
     }
 
     fn show_site(&self, agent: &Agent) {
@@ -172,7 +169,7 @@ impl Fleet {
 
     fn statuses_where(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<AgentStatus> {
         let mut all = Vec::from_iter(self.seats().iter().filter_map(|seat| {
-            let member = lock(&seat.member);
+            let member = seat.member.lock();
             is_wanted(&member).then(|| member.status(&self.health(&member)))
         }));
         all.sort_by(|a, b| (&a.host, a.enrolled).cmp(&(&b.host, b.enrolled)));
@@ -188,14 +185,14 @@ impl Fleet {
     /// A revoked agent's logs are closed, and its host is missed no more.
     pub async fn note_revocations(&self) -> Result<(), Problem> {
         for (id, time) in self.desk.catalog.revoked_agents().await? {
-            let Some(seat) = lock(&self.seats).get(&id).cloned() else { continue };
-            if lock(&seat.member).agent.revoked.replace(time).is_some() {
+            let Some(seat) = self.seats.lock().get(&id).cloned() else { continue };
+            if seat.member.lock().agent.revoked.replace(time).is_some() {
                 continue;
             }
-            let host = lock(&seat.member).agent.host.clone();
+            let host = seat.member.lock().agent.host.clone();
             self.intake.close(&host, &id);
             // Another server may have enrolled its successor already.
-            if self.seats_on(&host).iter().all(|it| lock(&it.member).agent.revoked.is_some()) {
+            if self.seats_on(&host).iter().all(|it| it.member.lock().agent.revoked.is_some()) {
                 self.desk.graph.set_attended(&host, false);
                 self.desk.graph.set_absence(&host, None);
             }
@@ -208,7 +205,7 @@ impl Fleet {
     pub async fn keep_reviewing(self: Arc<Self>) {
         loop {
             for seat in self.seats() {
-                let member = &mut *lock(&seat.member);
+                let member = &mut *seat.member.lock();
                 if member.agent.revoked.is_none() {
                     self.review(member);
                 }
@@ -220,7 +217,7 @@ impl Fleet {
     async fn note_silences(&self) -> Result<(), Problem> {
         let mut missed = Vec::new();
         for seat in self.seats() {
-            let member = lock(&seat.member);
+            let member = seat.member.lock();
             let is_new = member.agent.revoked.is_none()
                 && member.is_own()
                 && !member.agent.is_missed
@@ -231,7 +228,7 @@ impl Fleet {
             let how = if agent.is_stopped { "was stopped" } else { "has gone silent" };
             self.raise(agent, Severity::High, format!("The agent on {} {how}", agent.host)).await?;
             self.telemetry.event("agent.silent", Some(&agent.host));
-            let member = &mut *lock(&seat.member);
+            let member = &mut *seat.member.lock();
             (member.agent.is_missed, member.is_changed) =
                 (member.agent.last_contact == agent.last_contact, true);
         }
@@ -240,7 +237,7 @@ impl Fleet {
 
     pub async fn save(&self) -> Result<(), Problem> {
         let take_change = |seat: &Arc<Seat>| {
-            let member = &mut *lock(&seat.member);
+            let member = &mut *seat.member.lock();
             (std::mem::take(&mut member.is_changed) && member.is_own())
                 .then(|| (seat.clone(), member.agent.clone()))
         };
@@ -249,7 +246,7 @@ impl Fleet {
         if !changed.is_empty()
             && let Err(error) = self.desk.catalog.update_agents(&changed).await
         {
-            seats.iter().for_each(|seat| lock(&seat.member).is_changed = true);
+            seats.iter().for_each(|seat| seat.member.lock().is_changed = true);
             return Err(error.into());
         }
         Ok(())

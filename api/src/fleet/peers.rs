@@ -2,15 +2,16 @@
 //! leases with that.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use backtrail_catalog::{Agent, Catalog, LEASE_LASTS};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Fleet;
 use super::member::Health;
-use super::{Fleet, lock};
 use crate::Problem;
 
 pub(super) const REPORT_EVERY: Duration = Duration::from_millis(700);
@@ -76,24 +77,24 @@ impl Peers {
     }
 
     pub fn id(&self) -> Arc<str> {
-        lock(&self.membership).id.clone()
+        self.membership.lock().id.clone()
     }
 
     /// Whether no other server can have the lease at this moment.
     pub fn has(&self, lease: &str) -> bool {
-        let Membership { id, until } = lock(&self.membership).clone();
-        Instant::now() < until && lock(&self.leases).get(lease) == Some(&id)
+        let Membership { id, until } = self.membership.lock().clone();
+        Instant::now() < until && self.leases.lock().get(lease) == Some(&id)
     }
 }
 
 impl Fleet {
     async fn report(&self, peers: &Peers) -> Result<(), Problem> {
         let agents = Vec::from_iter(self.seats().iter().filter_map(|seat| {
-            let member = lock(&seat.member);
+            let member = seat.member.lock();
             member.is_own().then(|| (member.agent.clone(), self.health(&member)))
         }));
         let wanted = {
-            let wanted = &mut *lock(&peers.wanted);
+            let wanted = &mut *peers.wanted.lock();
             wanted.retain(|_, time| time.elapsed() < ASKED_FOR);
             wanted.keys().cloned().collect()
         };
@@ -104,7 +105,7 @@ impl Fleet {
         if !catalog.renew(&id, &report).await? {
             id = catalog.join(&Report { agents: Vec::new(), ..report }).await?.into();
         }
-        *lock(&peers.membership) = Membership { id, until };
+        *peers.membership.lock() = Membership { id, until };
         Ok(())
     }
 
@@ -113,7 +114,7 @@ impl Fleet {
         for (report, age) in self.desk.catalog.servers_but::<Report>(&peers.id()).await? {
             for (agent, health) in report.agents {
                 let seat = self.seat(agent.clone());
-                let member = &mut *lock(&seat.member);
+                let member = &mut *seat.member.lock();
                 if !member.is_own() {
                     member.mirror(agent, health, now.checked_sub(age).unwrap_or(now));
                 }
@@ -128,10 +129,10 @@ impl Fleet {
                 .for_each(|host| self.intake.watch(host, now + ASKED_FOR));
             wanted.extend(report.wanted);
         }
-        *lock(&peers.wanted_by_others) = wanted;
+        *peers.wanted_by_others.lock() = wanted;
         let id = peers.id();
         if !peers.has(CHORES) && self.desk.catalog.take_lease(CHORES, &id, 0).await?.is_some() {
-            lock(&peers.leases).insert(CHORES.to_owned(), id);
+            peers.leases.lock().insert(CHORES.to_owned(), id);
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 
 use super::member::Claim;
 use super::tenure::elsewhere;
-use super::{AgentStatus, Fleet, Seat, lock};
+use super::{AgentStatus, Fleet, Seat};
 use crate::Problem;
 use crate::access::SECRET_DIGITS;
 use crate::extract::{self, Given, Sent};
@@ -97,7 +97,7 @@ pub(crate) async fn hello(
     let (fleet, seat) = (&service.fleet, service.fleet.seat_of(&token).await?);
     let is_own = fleet.claim(&seat).await?;
     let agent = {
-        let member = &mut *lock(&seat.member);
+        let member = &mut *seat.member.lock();
         match member.judge(&hello, Instant::now(), fleet.patience()) {
             Claim::Granted if !is_own || !member.is_own() => return Err(elsewhere()),
             Claim::Granted => member.greet(hello, Instant::now()),
@@ -134,7 +134,7 @@ pub(crate) async fn upload(
     let (fleet, seat) = (&service.fleet, service.fleet.seat_of(&token).await?);
     fleet.claim(&seat).await?.then_some(()).ok_or_else(elsewhere)?;
     let host = {
-        let member = &mut *lock(&seat.member);
+        let member = &mut *seat.member.lock();
         if piece.run.is_empty() || piece.run != member.agent.run {
             return Err(Problem::new(
                 StatusCode::CONFLICT,
@@ -146,7 +146,7 @@ pub(crate) async fn upload(
     };
     fleet.intake.update_site(&host, |site| site.measure(piece.boot_ns, Time::now()));
     let stored = store(fleet, &seat, host, &piece, request).await;
-    let member = &mut *lock(&seat.member);
+    let member = &mut *seat.member.lock();
     member.settle(&piece, stored.as_ref().is_ok_and(|(_, is_taken)| *is_taken), Instant::now());
     fleet.review(member);
     piece
@@ -189,7 +189,7 @@ async fn store(
     let ((reply, verdict), len) = (oneshot::channel(), bytes.len() as u64);
     let upload = Upload {
         host,
-        sender: lock(&seat.member).agent.id.clone(),
+        sender: seat.member.lock().agent.id.clone(),
         name,
         kind,
         offset: piece.offset,

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::member::{UNSTORED, Whose};
 use super::peers::{Peers, REPORT_EVERY};
-use super::{Fleet, Seat, lock};
+use super::{Fleet, Seat};
 use crate::Problem;
 
 /// Without a server, before one that its agent has not called takes a host.
@@ -25,13 +25,13 @@ struct Move<'a>(&'a Peers, &'a str);
 
 impl<'a> Move<'a> {
     fn begin(peers: &'a Peers, host: &'a str) -> Option<Self> {
-        lock(&peers.moving).insert(host.to_owned()).then(|| Self(peers, host))
+        peers.moving.lock().insert(host.to_owned()).then(|| Self(peers, host))
     }
 }
 
 impl Drop for Move<'_> {
     fn drop(&mut self) {
-        lock(&self.0.moving).remove(self.1);
+        self.0.moving.lock().remove(self.1);
     }
 }
 
@@ -48,15 +48,15 @@ impl Fleet {
     pub(super) async fn claim(self: &Arc<Self>, seat: &Seat) -> Result<bool, Problem> {
         let Some(peers) = &self.peers else { return Ok(true) };
         let (host, is_own) = {
-            let member = lock(&seat.member);
+            let member = seat.member.lock();
             (member.agent.host.clone(), member.is_own())
         };
         // If a renewal is only late, taking all its hosts anew would load the server further.
         let id = peers.id();
-        if is_own && lock(&peers.leases).get(&host) == Some(&id) {
+        if is_own && peers.leases.lock().get(&host) == Some(&id) {
             return Ok(peers.has(&host));
         }
-        lock(&peers.wanted).insert(host.clone(), Instant::now());
+        peers.wanted.lock().insert(host.clone(), Instant::now());
         // A client that hangs up must not leave it half done.
         let fleet = self.clone();
         tokio::spawn(async move { fleet.adopt(&host).await }).await?
@@ -89,23 +89,23 @@ impl Fleet {
         };
         for agent in agents {
             let seat = self.seat(agent.clone());
-            let member = &mut *lock(&seat.member);
+            let member = &mut *seat.member.lock();
             member.adopt(agent, self.intake.standing(host).lost, Instant::now());
             self.begin_with(member);
         }
-        lock(&peers.leases).insert(host.to_owned(), id);
-        lock(&peers.wanted).remove(host);
+        peers.leases.lock().insert(host.to_owned(), id);
+        peers.wanted.lock().remove(host);
         Ok(peers.has(host))
     }
 
     /// Answers show a gap before they lose what was only in memory.
     async fn disown(&self, peers: &Peers, host: &str, may_store: bool) -> Result<(), Problem> {
-        if lock(&peers.leases).remove(host).is_none() {
+        if peers.leases.lock().remove(host).is_none() {
             return Ok(());
         }
         let mut agents = Vec::new();
         for seat in self.seats_on(host) {
-            let member = &mut *lock(&seat.member);
+            let member = &mut *seat.member.lock();
             agents.extend(member.is_own().then(|| member.agent.clone()));
             member.whose = Whose::Others(None);
             self.begin_with(member);
@@ -133,7 +133,7 @@ impl Fleet {
         // By host: whether it is this server's, whether another has told of it lately, and its agents' least silence.
         let (mut hosts, now) = (BTreeMap::<String, (bool, bool, Duration)>::new(), Instant::now());
         for seat in self.seats() {
-            let member = lock(&seat.member);
+            let member = seat.member.lock();
             let state =
                 hosts.entry(member.agent.host.clone()).or_insert((false, false, Duration::MAX));
             state.0 |= member.is_own();
@@ -141,10 +141,10 @@ impl Fleet {
             state.2 = state.2.min(member.silence(now));
         }
         for (host, &(_, _, silence)) in hosts.iter().filter(|(_, state)| state.0) {
-            let is_lost = lock(&peers.leases).get(host).is_some_and(|id| *id != peers.id());
+            let is_lost = peers.leases.lock().get(host).is_some_and(|id| *id != peers.id());
             // An agent that is still here calls at every heartbeat, and whoever else has its token is a clone.
             let has_moved =
-                silence > self.heartbeat() * 3 / 2 && lock(&peers.wanted_by_others).contains(host);
+                silence > self.heartbeat() * 3 / 2 && peers.wanted_by_others.lock().contains(host);
             if let Some(_move) = (is_lost || has_moved).then(|| Move::begin(peers, host)).flatten()
             {
                 let disowned = self.disown(peers, host, !is_lost).await;
@@ -184,7 +184,7 @@ impl Fleet {
         let start = Instant::now();
         loop {
             seats.retain(|seat| {
-                let member = lock(&seat.member);
+                let member = seat.member.lock();
                 member.absence == Some(UNSTORED) && hosts.contains(&member.agent.host)
             });
             if seats.is_empty() || start.elapsed() > STORED_WITHIN {

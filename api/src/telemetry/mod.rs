@@ -5,7 +5,7 @@ mod providers;
 pub(crate) mod requests;
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use axum::http::StatusCode;
@@ -17,6 +17,7 @@ use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::logs::SdkLogger;
 use opentelemetry_sdk::trace::SdkTracer;
+use parking_lot::Mutex;
 
 use self::instruments::{Instruments, OUTCOMES};
 use self::providers::{NAME, Providers};
@@ -108,7 +109,7 @@ impl Observer for Telemetry {
 
     /// Its text goes only to standard error.
     fn trouble(&self, what: &dyn Display) {
-        let last = &mut *self.last_trouble.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = &mut *self.last_trouble.lock();
         if last.is_none_or(|time| time.elapsed() > TROUBLE_EVERY) {
             *last = Some(Instant::now());
             crate::warn(&what);

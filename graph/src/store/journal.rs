@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::backend::Commit;
-use super::{Change, Graph, Manifest, lock};
+use super::{Change, Graph, Manifest};
 use crate::{Error, ObjectId, Result, Source, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl Graph {
             numbers,
             hash: xxh3_64_with_seed(&bytes, ObjectId::scope(&[&source.id])),
         };
-        let _writing = lock(&self.store.writing);
+        let _writing = self.store.writing.lock();
         let state = |manifest: &Manifest| {
             (
                 manifest.journal_of(&source.id).contains(&chunk),

@@ -37,7 +37,7 @@ mod write;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub use backend::Parts;
 pub(crate) use backend::Purge;
@@ -50,6 +50,8 @@ pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
 pub use originals::Original;
 pub(crate) use place::Place;
 pub(crate) use reader::{Located, Reader, Sides};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use self::backend::Backend;
 use self::cluster::Cluster;
@@ -76,11 +78,6 @@ struct Shared {
     keeping: Mutex<()>,
     /// The sources that are being added to.
     importing: Mutex<BTreeSet<String>>,
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Graph {
@@ -142,11 +139,11 @@ impl Graph {
     }
 
     pub(crate) fn keeping(&self) -> MutexGuard<'_, ()> {
-        lock(&self.store.keeping)
+        self.store.keeping.lock()
     }
 
     pub(crate) fn importing(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        lock(&self.store.importing)
+        self.store.importing.lock()
     }
 
     pub fn put_source(&self, source: &Source) -> Result<()> {

@@ -13,7 +13,7 @@ use super::backend::{Table, Visitor};
 use super::block::{self, Half};
 use super::keys::{self, Class, Part};
 use super::page::{self, Content, Field, Page, Spill};
-use super::{Batch, Manifest, Place, Shared, Slice, SliceId, lock, tails};
+use super::{Batch, Manifest, Place, Shared, Slice, SliceId, tails};
 use crate::object::{Facts, Object};
 use crate::{Direction, Error, Fact, ObjectId, Result, Span};
 
@@ -365,7 +365,7 @@ impl<'a> Reader<'a> {
         }
         let known = found.len();
         found.extend(self.locate(&missing, Sides::One(direction))?.into_iter().map(Arc::new));
-        let current = lock(&self.store.view.manifest);
+        let current = self.store.view.manifest.lock();
         if Arc::ptr_eq(&current, &self.manifest) {
             found[known..].iter().for_each(|new| caches.remember(new, direction, &current));
         }

@@ -7,13 +7,14 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::backend::{Row, Visitor};
-use super::{Manifest, SliceId, keys, lock};
+use super::{Manifest, SliceId, keys};
 use crate::Result;
 
 /// Their numbers are the upper half, and come round again long after they have gone.
@@ -89,7 +90,7 @@ impl Tails {
         };
         let places = rows.iter().map(&mut append).collect();
         let (generation, host) = (self.newest(), host_hash(host));
-        let Generation { last, entries } = &mut *lock(&generation);
+        let Generation { last, entries } = &mut *generation.lock();
         for subject in rows.iter().filter_map(|row| keys::subject(&row.key)) {
             let before = last.insert(xxh3_64(subject), entries.len() as u32);
             entries.push((slice, host, before.unwrap_or(NONE)));
@@ -98,9 +99,9 @@ impl Tails {
     }
 
     fn newest(&self) -> Arc<Mutex<Generation>> {
-        let mut all = lock(&self.generations);
+        let mut all = self.generations.lock();
         let newest = all.last().and_then(Weak::upgrade);
-        newest.filter(|it| lock(it).entries.len() < GENERATION_ENTRIES).unwrap_or_else(|| {
+        newest.filter(|it| it.lock().entries.len() < GENERATION_ENTRIES).unwrap_or_else(|| {
             let new = Arc::default();
             all.retain(|old| old.strong_count() > 0);
             all.push(Arc::downgrade(&new));
@@ -115,13 +116,13 @@ impl Tails {
         ranges: &[Range<Vec<u8>>],
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
-        let generations = Vec::from_iter(lock(&self.generations).iter().filter_map(Weak::upgrade));
+        let generations = Vec::from_iter(self.generations.lock().iter().filter_map(Weak::upgrade));
         let mut slices = Vec::new();
         for (index, range) in ranges.iter().enumerate().filter(|_| !generations.is_empty()) {
             slices.clear();
             match keys::only_subject(range).map(xxh3_64) {
                 Some(hash) => {
-                    generations.iter().for_each(|it| lock(it).find(hash, host, &mut slices))
+                    generations.iter().for_each(|it| it.lock().find(hash, host, &mut slices))
                 }
                 None => slices.extend(manifest.slices.range(FIRST_ID..).map(|(&id, _)| id)),
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::backend::{Commit, Row};
 use super::pack::pack;
-use super::{Batch, Change, Graph, Level, Mail, Manifest, Purge, Reader, Slice, SliceId, lock};
+use super::{Batch, Change, Graph, Level, Mail, Manifest, Purge, Reader, Slice, SliceId};
 use crate::{Error, Result, Source};
 
 impl Graph {
@@ -50,7 +50,7 @@ impl Graph {
         changes: Vec<Change>,
         holds: impl Fn(&Manifest) -> bool,
     ) -> Result<bool> {
-        let _writing = lock(&self.store.writing);
+        let _writing = self.store.writing.lock();
         self.commit(&mut Commit { changes, ..Commit::default() }, holds)
     }
 
@@ -72,7 +72,7 @@ impl Graph {
         if batch.size() == 0 {
             return Ok(None);
         }
-        let _writing = lock(&self.store.writing);
+        let _writing = self.store.writing.lock();
         let (slice, rows) = self.pack(source, level, batch);
         let hash = slice.hash;
         let same = |manifest: &Manifest| {
@@ -98,7 +98,7 @@ impl Graph {
         (mut changes, mail): (Vec<Change>, Vec<Mail<'_>>),
         holds: impl Fn(&Manifest) -> bool,
     ) -> Result<bool> {
-        let _writing = lock(&self.store.writing);
+        let _writing = self.store.writing.lock();
         let first = old.first().filter(|_| batch.size() > 0);
         let slice = first.map(|first| self.pack(&first.source, level, batch));
         changes.extend(old.iter().cloned().map(Change::Retire));

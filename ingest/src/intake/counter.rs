@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use backtrail_event::Header;
 use backtrail_graph::{Graph, Mail};
 
+use super::Intake;
 use super::stream::{Kind, Label, Stream};
-use super::{Intake, lock};
 
 /// At most one write in so long.
 const GATHER: Duration = Duration::from_millis(15);
@@ -79,7 +79,7 @@ pub(super) fn run(intake: &Intake, offers: &Receiver<Option<Offer>>) {
 }
 
 fn commit(intake: &Intake, batch: Vec<Offer>) {
-    let _counting = lock(&intake.counting);
+    let _counting = intake.counting.lock();
     let (mut hosts, mut accepted, mut pieces) = (HashSet::new(), Vec::new(), Vec::new());
     for (upload, reply) in batch {
         match if hosts.insert(upload.host.clone()) {
@@ -120,9 +120,9 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
             continue;
         }
         let received = stream.received.load(SeqCst) + len;
-        lock(&stream.arrivals).extend((len > 0).then(|| (received, Instant::now())));
+        stream.arrivals.lock().extend((len > 0).then(|| (received, Instant::now())));
         if stream.received.swap(received, SeqCst) == 0 {
-            lock(&intake.host(&stream.label.host).streams).push(stream.clone());
+            intake.host(&stream.label.host).streams.lock().push(stream.clone());
         }
         closed.iter().for_each(|stream| stream.is_closed.store(true, SeqCst));
         intake.enqueue(&stream);
@@ -133,7 +133,7 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
 fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
     let Upload { host, sender, name, kind, offset, bytes, is_last } = upload;
     let graph = intake.graph_of(host).ok_or(Verdict::Elsewhere)?;
-    let streams = lock(&intake.host(host).streams).clone();
+    let streams = intake.host(host).streams.lock().clone();
     let (known, len) = (streams.iter().find(|it| it.label.name == *name), bytes.len() as u64);
     let mut closed = Vec::new();
     let stream = match known {

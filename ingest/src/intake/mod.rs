@@ -14,13 +14,14 @@ mod tenure;
 mod workers;
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use backtrail_graph::{Graph, Result};
+use parking_lot::{Condvar, Mutex};
 
 use self::counter::Offer;
 pub use self::counter::{Upload, Verdict};
@@ -34,11 +35,6 @@ use crate::{Observer, Progress, Redaction};
 pub const MAX_ADDRESSES: usize = 64;
 const TURN: Duration = Duration::from_millis(10);
 const MAX_READERS: usize = 16;
-
-/// No lock here guards anything that is used after a panic has left it half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Default)]
 struct Host {
@@ -128,7 +124,7 @@ impl Intake {
 
     fn spawn(self: &Arc<Self>, name: &str, work: impl FnOnce(&Self) + Send + 'static) {
         let (intake, builder) = (self.clone(), thread::Builder::new().name(name.to_owned()));
-        lock(&self.threads).push(builder.spawn(move || work(&intake)).expect("a thread can start"));
+        self.threads.lock().push(builder.spawn(move || work(&intake)).expect("a thread can start"));
     }
 
     /// `reply` is called on another thread, unless the intake has stopped.
@@ -137,12 +133,14 @@ impl Intake {
     }
 
     pub fn update_site(&self, host: &str, change: impl FnOnce(&mut Site)) {
-        change(&mut lock(&self.host(host).site));
+        change(&mut self.host(host).site.lock());
     }
 
     /// No more will come of the logs that this sender has begun.
     pub fn close(&self, host: &str, sender: &str) {
-        lock(&self.host(host).streams)
+        self.host(host)
+            .streams
+            .lock()
             .iter()
             .filter(|stream| stream.label.sender == sender)
             .for_each(|stream| stream.is_closed.store(true, SeqCst));
@@ -150,9 +148,9 @@ impl Intake {
 
     pub fn standing(&self, host: &str) -> Standing {
         let host = self.host(host);
-        let streams = lock(&host.streams);
+        let streams = host.streams.lock();
         let arrivals =
-            streams.iter().filter_map(|it| Some(lock(&it.arrivals).front()?.1.elapsed()));
+            streams.iter().filter_map(|it| Some(it.arrivals.lock().front()?.1.elapsed()));
         Standing {
             backlog_bytes: streams.iter().map(|stream| stream.backlog()).sum(),
             waited: arrivals.max().unwrap_or_default(),
@@ -175,7 +173,7 @@ impl Intake {
 
     /// The same for one host.
     pub fn keep(&self, host: &str) {
-        let streams = lock(&self.host(host).streams).clone();
+        let streams = self.host(host).streams.lock().clone();
         streams
             .iter()
             .filter(|it| it.label.kind == Kind::Recording)
@@ -186,9 +184,10 @@ impl Intake {
     pub fn stop(&self) {
         self.stopping.0.store(true, SeqCst);
         let _ = self.offers.send(None);
-        drop((lock(&self.queue.0), lock(&self.stopping.1)));
-        [&self.queue.1, &self.stopping.2].into_iter().for_each(Condvar::notify_all);
-        lock(&self.threads).drain(..).for_each(|thread| drop(thread.join()));
+        drop((self.queue.0.lock(), self.stopping.1.lock()));
+        self.queue.1.notify_all();
+        self.stopping.2.notify_all();
+        self.threads.lock().drain(..).for_each(|thread| drop(thread.join()));
     }
 
     fn is_stopping(&self) -> bool {
@@ -197,16 +196,16 @@ impl Intake {
 
     /// False if it is time to stop.
     fn rest(&self, length: Duration) -> bool {
-        drop(
-            self.stopping
-                .2
-                .wait_timeout_while(lock(&self.stopping.1), length, |()| !self.is_stopping()),
+        self.stopping.2.wait_while_for(
+            &mut self.stopping.1.lock(),
+            |()| !self.is_stopping(),
+            length,
         );
         !self.is_stopping()
     }
 
     fn host(&self, name: &str) -> Arc<Host> {
-        let mut hosts = lock(&self.hosts);
+        let mut hosts = self.hosts.lock();
         hosts
             .get(name)
             .cloned()
@@ -214,32 +213,35 @@ impl Intake {
     }
 
     fn streams(&self, kind: Kind) -> Vec<Arc<Stream>> {
-        let hosts = Vec::from_iter(lock(&self.hosts).values().cloned());
-        let all = hosts.iter().flat_map(|host| lock(&host.streams).clone());
+        let hosts = Vec::from_iter(self.hosts.lock().values().cloned());
+        let all = hosts.iter().flat_map(|host| host.streams.lock().clone());
         all.filter(|stream| stream.label.kind == kind).collect()
     }
 
     fn insert(&self, stream: Arc<Stream>) {
-        lock(&self.host(&stream.label.host).streams).push(stream.clone());
+        self.host(&stream.label.host).streams.lock().push(stream.clone());
         self.enqueue(&stream);
     }
 
     fn remove(&self, stream: &Stream) {
-        lock(&self.host(&stream.label.host).streams)
+        self.host(&stream.label.host)
+            .streams
+            .lock()
             .retain(|other| !std::ptr::eq(&**other, stream));
     }
 
     fn enqueue(&self, stream: &Arc<Stream>) {
         if stream.label.kind == Kind::Recording && !stream.is_queued.swap(true, SeqCst) {
-            lock(&self.queue.0).push_back(stream.clone());
+            self.queue.0.lock().push_back(stream.clone());
             self.queue.1.notify_one();
         }
     }
 
     fn dequeue(&self) -> Option<Arc<Stream>> {
-        let waited =
-            self.queue.1.wait_while(lock(&self.queue.0), |it| it.is_empty() && !self.is_stopping());
-        let stream = waited.unwrap_or_else(PoisonError::into_inner).pop_front();
+        let mut queue = self.queue.0.lock();
+        self.queue.1.wait_while(&mut queue, |it| it.is_empty() && !self.is_stopping());
+        let stream = queue.pop_front();
+        drop(queue);
         stream.filter(|_| !self.is_stopping()).inspect(|it| it.is_queued.store(false, SeqCst))
     }
 

@@ -1,17 +1,17 @@
 //! One log of one host, from its pieces in the inbox to its slices on disk.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use backtrail_event::Header;
 use backtrail_graph::{Error, Gap, Graph, Mail, Result, Source, Span, Time};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::recording::Recording;
-use super::{Intake, Site, lock};
+use super::{Intake, Site};
 use crate::{Import, sensed};
 
 const MAX_AUDIT_BATCH_BYTES: usize = 16 << 20;
@@ -135,7 +135,7 @@ impl Stream {
             offset += piece.len() as u64;
         }
         stream.received.store(offset, SeqCst);
-        lock(&stream.arrivals).push_back((offset, Instant::now()));
+        stream.arrivals.lock().push_back((offset, Instant::now()));
         Ok(stream)
     }
 
@@ -144,7 +144,7 @@ impl Stream {
     }
 
     pub fn unkept(&self) -> Unkept {
-        *lock(&self.unkept)
+        *self.unkept.lock()
     }
 
     /// How far the store is behind what is in memory.
@@ -159,7 +159,7 @@ impl Stream {
         intake: &Intake,
         step: impl FnOnce(&mut Work) -> Result<T>,
     ) -> Result<T> {
-        let work = &mut *lock(&self.work);
+        let work = &mut *self.work.lock();
         if work.is_gone {
             return Ok(T::default());
         }
@@ -169,11 +169,11 @@ impl Stream {
         if done.is_err() {
             *work = Work { has_failed: true, ..Work::default() };
             self.read.store(0, SeqCst);
-            lock(&self.arrivals).push_front((self.received.load(SeqCst), intake.started));
+            self.arrivals.lock().push_front((self.received.load(SeqCst), intake.started));
         }
         let unkept = work.recording.as_mut().map(Recording::unkept).unwrap_or_default();
         let since = self.unkept().since.or(Some(Instant::now())).filter(|_| work.is_ahead);
-        *lock(&self.unkept) = Unkept { since, ..unkept };
+        *self.unkept.lock() = Unkept { since, ..unkept };
         done
     }
 
@@ -226,7 +226,7 @@ impl Stream {
 
     fn note_read(&self, offset: u64) {
         self.read.store(offset, SeqCst);
-        lock(&self.arrivals).retain(|&(end, _)| end > offset);
+        self.arrivals.lock().retain(|&(end, _)| end > offset);
     }
 
     /// Reads a recording until `deadline`, and shows that. Returns whether more is waiting.
@@ -326,7 +326,7 @@ impl Stream {
                     &crate::Progress { records: read.new_events, ..Default::default() },
                 ),
             }
-            let addresses = lock(&intake.host(host).site).addresses.clone();
+            let addresses = intake.host(host).site.lock().addresses.clone();
             sensed::replay_host(graph, host, &addresses)?;
             work.is_gone = is_closed && work.offset == self.received.load(SeqCst);
             let bookmark = Some(Bookmark { offset: work.offset, ..Bookmark::default() })
@@ -339,12 +339,12 @@ impl Stream {
 
     /// Takes what is only in memory out of sight.
     pub fn forget(&self) {
-        *lock(&self.work) = Work { is_gone: true, ..Work::default() };
+        *self.work.lock() = Work { is_gone: true, ..Work::default() };
     }
 
     /// Gives up on a stream that would fail the same way again. Its agent goes on under another name.
     pub fn abandon(&self) -> Result<()> {
-        let (graph, work) = (&self.graph, &mut *lock(&self.work));
+        let (graph, work) = (&self.graph, &mut *self.work.lock());
         *work =
             Work { is_gone: true, offset: bookmark(graph, &self.id)?.offset, ..Work::default() };
         self.note_unreadable(graph)?;

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use backtrail_graph::{Graph, Result};
 
+use super::Intake;
 use super::stream::{Label, Stream};
-use super::{Intake, lock};
 
 impl Intake {
     /// Those that the store has, of one host or of all.
@@ -25,7 +25,7 @@ impl Intake {
     /// `None` if the host is not this server's.
     pub(super) fn graph_of(&self, host: &str) -> Option<Graph> {
         match self.graph.is_shared() {
-            true => lock(&self.host(host).tenure).clone(),
+            true => self.host(host).tenure.lock().clone(),
             false => Some(self.graph.clone()),
         }
     }
@@ -34,27 +34,27 @@ impl Intake {
     pub fn adopt(&self, host: &str, fenced: Graph) -> Result<()> {
         self.release(host);
         let streams = self.recover(&fenced, Some(host))?;
-        let _counting = lock(&self.counting);
+        let _counting = self.counting.lock();
         streams.into_iter().for_each(|stream| self.insert(stream));
-        *lock(&self.host(host).tenure) = Some(fenced);
+        *self.host(host).tenure.lock() = Some(fenced);
         Ok(())
     }
 
     /// What is only in memory is forgotten, and is read again by whoever adopts the host.
     pub fn release(&self, host: &str) {
-        let (host, counting) = (self.host(host), lock(&self.counting));
-        *lock(&host.tenure) = None;
-        let streams = std::mem::take(&mut *lock(&host.streams));
+        let (host, counting) = (self.host(host), self.counting.lock());
+        *host.tenure.lock() = None;
+        let streams = std::mem::take(&mut *host.streams.lock());
         drop(counting);
         streams.iter().for_each(|stream| stream.forget());
     }
 
     /// Has what is read of the host stored at once, until then.
     pub fn watch(&self, host: &str, until: Instant) {
-        *lock(&self.host(host).watched) = Some(until);
+        *self.host(host).watched.lock() = Some(until);
     }
 
     pub(super) fn is_watched(&self, host: &str) -> bool {
-        lock(&self.host(host).watched).is_some_and(|until| Instant::now() < until)
+        self.host(host).watched.lock().is_some_and(|until| Instant::now() < until)
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use backtrail_graph::{Batch, Result};
 
 use super::stream::{Kind, Stream};
-use super::{Intake, TURN, lock};
+use super::{Intake, TURN};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// Of slices in memory: for each host, and in all. With more the oldest are stored, and with half as much
@@ -58,7 +58,7 @@ pub(super) fn read(intake: &Intake) {
             intake.enqueue(&stream);
             continue;
         }
-        let site = lock(&intake.host(&stream.label.host).site).clone();
+        let site = intake.host(&stream.label.host).site.lock().clone();
         if guarded(intake, &stream, || stream.take_turn(intake, &site, Instant::now() + TURN))
             == Some(true)
         {

@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 use std::panic::resume_unwind;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::thread;
 
 use backtrail_event::{BootNs, Event};
 use backtrail_graph::{Appender, Batch, Gap, Graph, Result, Source, Span, Time};
 use backtrail_sensors::{Coverage, Replay, Sensor};
+use parking_lot::Mutex;
 
 use super::Reports;
 use super::journal::sensor_of;
@@ -36,7 +37,7 @@ pub struct Replayed {
 
 /// Brings every source up to date with its journal, also one whose import was cut short.
 pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = ONE_AT_A_TIME.lock();
     let behind = graph.sources_behind().into_iter();
     let known = Vec::from_iter(behind.filter_map(|source| Some((sensor_of(&source)?, source))));
     if known.is_empty() {
@@ -51,7 +52,7 @@ pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
 
 /// The same for one host, beside other writers.
 pub(crate) fn replay_host(graph: &Graph, host: &str, addresses: &[IpAddr]) -> Result<()> {
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = ONE_AT_A_TIME.lock();
     for source in graph.sources_behind().into_iter().filter(|source| source.host == host) {
         if let Some(sensor) = sensor_of(&source) {
             one(graph, sensor, &source, Some(addresses))?;

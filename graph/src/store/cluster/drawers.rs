@@ -1,8 +1,7 @@
 //! Each blob is filed in a *drawer* before it is written. So one whose commit never came is found again, and
 //! originals, which are too many for the manifest, are listed by the hour of their arrival.
 
-use std::sync::Mutex;
-
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::blobs::{Blob, Draft, Name};
@@ -10,7 +9,6 @@ use super::ledger::{Drawer, Step};
 use super::log::{Log, json, parse};
 use super::schema::Cql;
 use super::session::{Request, Values, request};
-use crate::store::lock;
 use crate::{Result, Span, Time};
 
 const MAX_ROWS: usize = 20_000;
@@ -71,7 +69,7 @@ pub fn contents(log: &Log, drawers: &[Name], source: Option<&str>) -> Result<Vec
 
 impl Drawers {
     fn room(&self, log: &Log, has_originals: bool, hour: u64) -> Result<Name> {
-        let own = &mut *lock(&self.0[usize::from(has_originals)]);
+        let own = &mut *self.0[usize::from(has_originals)].lock();
         let fits = |&(name, its_hour, rows): &(Name, u64, usize)| {
             its_hour == hour && rows < MAX_ROWS && log.look(|ledger, _| ledger.is_open(name))
         };

@@ -4,11 +4,12 @@
 //! A process starts from the latest checkpoint. The volumes before that are cut, and each leaves a mark, so that one
 //! who is that far behind does not take it for the end of the log.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,7 +19,7 @@ use super::schema::Cql;
 use super::session::{Request, Session, request, rows};
 use crate::store::backend::Row;
 use crate::store::view::View;
-use crate::store::{Change, Manifest, lock};
+use crate::store::{Change, Manifest};
 use crate::{Error, Result, Time};
 
 const FORMAT: i32 = 1;
@@ -100,7 +101,7 @@ impl Log {
         }
         let Some((_, blob)) = parse::<Option<(u64, Blob)>>(&checkpoint)? else { return Ok(()) };
         let (ledger, stored): (Ledger, Vec<Change>) = parse(&blob.read(&self.session)?)?;
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         if ledger.next > state.ledger.next {
             let old = self.view.manifest();
             let slices = old
@@ -118,13 +119,13 @@ impl Log {
 
     /// Of one moment.
     pub fn look<T>(&self, at: impl FnOnce(&Ledger, &Arc<Manifest>) -> T) -> T {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         at(&state.ledger, &self.view.manifest())
     }
 
     pub fn refresh(&self) -> Result<()> {
         let was_in_doubt = self.is_in_doubt.load(SeqCst);
-        let turn = was_in_doubt.then(|| self.committing.try_lock().ok()).flatten();
+        let turn = was_in_doubt.then(|| self.committing.try_lock()).flatten();
         self.read(was_in_doubt)?;
         if turn.is_some() {
             self.is_in_doubt.store(false, SeqCst);
@@ -134,7 +135,7 @@ impl Log {
 
     fn read(&self, is_serial: bool) -> Result<()> {
         loop {
-            let next = lock(&self.state).ledger.next;
+            let next = self.state.lock().ledger.next;
             let values = (
                 self.store.clone(),
                 volume(next).cast_signed(),
@@ -146,7 +147,7 @@ impl Log {
                 rows::<(i64, Vec<u8>)>(self.session.send(kind(Cql::Entries, Box::new(values)))?)?;
             if found.iter().any(|(number, _)| *number == MARK) {
                 self.start()?;
-                (volume(lock(&self.state).ledger.next) > volume(next))
+                (volume(self.state.lock().ledger.next) > volume(next))
                     .then_some(())
                     .ok_or(BAD_LOG)?;
                 continue;
@@ -165,7 +166,7 @@ impl Log {
 
     /// Unless another thread has.
     fn apply(&self, number: u64, entry: Entry) {
-        let State { ledger, pending, .. } = &mut *lock(&self.state);
+        let State { ledger, pending, .. } = &mut *self.state.lock();
         if number == ledger.next {
             let own = pending.take_if(|(name, _)| *name == entry.name).map(|(_, local)| local);
             let changes = ledger.apply(entry, &self.view.manifest());
@@ -177,20 +178,20 @@ impl Log {
 
     /// Returns false if `plan` gave it up, and then leaves `local` as it was.
     pub fn commit(&self, local: &mut Local, plan: &mut Plan<'_>) -> Result<bool> {
-        let (_turn, name) = (lock(&self.committing), Name::random());
+        let (_turn, name) = (self.committing.lock(), Name::random());
         self.read(self.is_in_doubt.load(SeqCst))?;
-        lock(&self.state).pending = Some((name, std::mem::take(local)));
+        self.state.lock().pending = Some((name, std::mem::take(local)));
         let done = self.contend(name, plan);
-        *local = lock(&self.state).pending.take().map(|(_, local)| local).unwrap_or_default();
+        *local = self.state.lock().pending.take().map(|(_, local)| local).unwrap_or_default();
         self.is_in_doubt.store(matches!(done, Err(Error::Unavailable(_))), SeqCst);
         done
     }
 
     fn contend(&self, name: Name, plan: &mut Plan<'_>) -> Result<bool> {
-        let (start, starts) = (Instant::now(), lock(&self.state).starts);
+        let (start, starts) = (Instant::now(), self.state.lock().starts);
         loop {
             let (number, steps) = {
-                let state = lock(&self.state);
+                let state = self.state.lock();
                 if state.pending.is_none() {
                     return Ok(true);
                 }
@@ -209,10 +210,10 @@ impl Log {
                 (self.store.clone(), volume(number).cast_signed(), number.cast_signed(), entry);
             self.session.send(request(Cql::Append, values))?;
             self.read(false)?;
-            if lock(&self.state).pending.is_some() {
+            if self.state.lock().pending.is_some() {
                 thread::sleep(LONGEST_BACK_OFF.mul_f32(fastrand::f32()));
                 // Nothing is planned anew until it is certain that the number is another's.
-                let is_undecided = lock(&self.state).ledger.next == number;
+                let is_undecided = self.state.lock().ledger.next == number;
                 self.read(is_undecided)?;
             }
         }

@@ -7,14 +7,16 @@ mod layout;
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{iter, slice};
+
+use parking_lot::Mutex;
 
 use self::engine::{Engine, Family};
 use super::backend::{Backend, Commit, Condition, Parts, Purge, Row, Table, Visitor};
 use super::keys::{self, Part};
 use super::view::View;
-use super::{Change, Chunk, Level, Manifest, Original, Slice, lock};
+use super::{Change, Chunk, Level, Manifest, Original, Slice};
 use crate::{Error, Result, Span, Time};
 
 const ORIGINALS_AT_ONCE: usize = 2048;
@@ -33,7 +35,7 @@ fn family(slice: &Slice, table: Table) -> Family {
 impl Rocks {
     pub fn open(data: &Path, is_writable: bool, view: Arc<View>) -> Result<Self> {
         let engine = if is_writable { Engine::open(data) } else { Engine::open_read_only(data) }?;
-        *lock(&view.manifest) = Arc::new(layout::read_manifest(&engine)?);
+        *view.manifest.lock() = Arc::new(layout::read_manifest(&engine)?);
         Ok(Self { engine, view, purging: Mutex::default() })
     }
 
@@ -87,7 +89,7 @@ impl Backend for Rocks {
     fn purge(&self, how: Purge, rows: &dyn Fn(&Slice) -> Result<Vec<Row>>) -> Result<()> {
         let mut purged = None;
         loop {
-            let _purging = lock(&self.purging);
+            let _purging = self.purging.lock();
             let Some(slice) = self.unread_garbage(how != Purge::SmallSlices) else { break };
             let (mut out, change) = (self.engine.writes(), Change::Purged(slice.id));
             rows(&slice)?.iter().for_each(|row| out.set(family(&slice, row.table), &row.key, None));
