@@ -1,5 +1,6 @@
 /* Floods the recorder until there is a file named `stop`, and makes up to 120 copies of `b`
- * meanwhile. Its arguments are how (data, names or forks) and a prefix for its files. */
+ * meanwhile. Its arguments are how (data, names or forks) and a prefix for its files. With
+ * none, it goes just over its share of a 256 KiB ring, and ends. */
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -26,8 +27,10 @@ static void copy(int from, int to)
 
 int main(int count, char **words)
 {
+    for (int step = 0; step < 450 && count == 1; step++)
+        chmod("d", 0600);
     if (count != 3)
-        return 2;
+        return count == 1 ? 0 : 2;
     int in = open("c", O_RDONLY), out = create(words[2], "noise", 0);
     for (int round = 0; access("stop", F_OK); round++) {
         for (int turn = 0; turn < 100; turn++) {

@@ -124,8 +124,8 @@ fn only_the_flooding_subtree_is_shed_however_it_forks_and_that_is_an_alert() {
         "./flood names x",
         "./flood forks x",
         "(for n in 1 2 3 4 5 6 7 x; do ./flood names $n & done; wait)",
-        // These are siblings of the copies.
-        "for n in 1 2 3 4 5; do ./flood names $n & done; ./flood names x",
+        // These make the copies' parent a flooder. They take turns, so that how full the ring gets is not up to the scheduler.
+        "for n in 1 2 3 4 5 6 7; do ./flood; done; ./flood names x",
     ] {
         let scene = scene();
         let mut stalled = Stalled::start(&scene, "shed", flood);
