@@ -9,8 +9,8 @@ use axum::body::{Body, BodyDataStream, Bytes};
 use axum::extract::State;
 use axum::http::StatusCode;
 use backtrail_graph::text::escape;
-use backtrail_graph::{Graph, Span};
-use backtrail_ingest::{Error, Options, Redaction, Sensed, Taken};
+use backtrail_graph::{Graph, SourceOrigin, Span};
+use backtrail_ingest::{Error, Options, Policy, RedactionSettings, Sensed, Taken};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -26,6 +26,8 @@ const MAX_UNREAD_BYTES: u64 = 1 << 30;
 /// Only a few imports run at once, so a sender that has gone quiet must give up its turn.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 const MAX_HOST_BYTES: usize = 255;
+const STILL_REDACTED: &str =
+    "secrets were redacted all the same, since the server does not run with --no-redact";
 
 fn is_false(flag: &bool) -> bool {
     !flag
@@ -44,7 +46,7 @@ pub struct Import {
     pub date_order: Option<String>,
     /// Also hide the values of the flags and variables that have these names.
     pub redact: Vec<String>,
-    /// Keep secrets in command lines.
+    /// Keep secrets in command lines. This has an effect only on a server that runs with `--no-redact`.
     pub no_redact: bool,
     /// More logs follow. The graph is then brought up to date once, by `imports/finish`.
     pub more: bool,
@@ -105,9 +107,9 @@ impl Order for Finish {
     type Reply = Vec<Rebuilt>;
     const ROUTE: &str = "/api/v1/imports/finish";
 
-    fn run(self, graph: &Graph) -> backtrail_graph::Result<Vec<Rebuilt>> {
+    fn run(self, graph: &Graph, policy: &Policy) -> backtrail_graph::Result<Vec<Rebuilt>> {
         graph.refresh()?;
-        let rebuilt = backtrail_ingest::replay(graph)?.into_iter().map(|done| Rebuilt {
+        let rebuilt = backtrail_ingest::replay(graph, policy)?.into_iter().map(|done| Rebuilt {
             host: escape(done.host.as_bytes()),
             sensor: done.sensor.to_string(),
             edges: done.edges,
@@ -174,15 +176,8 @@ impl Import {
     pub const ROUTE: &str = "/owner/import";
     pub const PUBLIC_ROUTE: &str = "/api/v1/imports";
 
-    /// For a `.btl` log.
-    pub fn settings(&self) -> backtrail_ingest::Import<'_> {
-        let usual = if self.no_redact { Redaction::none() } else { Redaction::default() };
-        backtrail_ingest::Import {
-            host: self.host.as_deref().filter(|host| !host.is_empty()),
-            redaction: usual.with(self.redact.iter().cloned()),
-            is_collected: self.is_collected,
-            ..Default::default()
-        }
+    pub fn redaction(&self) -> RedactionSettings {
+        RedactionSettings { names: self.redact.clone(), skips_built_in: self.no_redact }
     }
 
     pub fn options(&self) -> Result<Options, Problem> {
@@ -194,9 +189,15 @@ impl Import {
             .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))
     }
 
-    /// A problem that is the client's is about the log, and any other about the store.
-    pub fn run(&self, graph: &Graph, log: impl Read) -> Result<Imported, Problem> {
-        let settings = backtrail_ingest::Import { options: self.options()?, ..self.settings() };
+    /// A problem that is the client's is about the log, and any other about the store. The request can
+    /// add to the redaction of `policy`, and never take from it.
+    pub fn run(&self, graph: &Graph, policy: &Policy, log: impl Read) -> Result<Imported, Problem> {
+        let settings = backtrail_ingest::Import {
+            policy: policy.tightened(&self.redaction()),
+            origin: if self.is_collected { SourceOrigin::Collector } else { SourceOrigin::Import },
+            host: self.host.as_deref().filter(|host| !host.is_empty()),
+            options: self.options()?,
+        };
         let taken = settings.run_any(graph, log).map_err(|error| match error {
             Error::Store(error) => Problem::from(error),
             Error::Sensor(error) if error.is_no_log() => {
@@ -206,12 +207,15 @@ impl Import {
         });
         // What was read before an error is kept too.
         let is_due = !self.more && !matches!(taken, Ok(Taken::Recording(_)));
-        let rebuilt = if is_due { Finish.run(graph) } else { Ok(Vec::new()) };
+        let rebuilt = if is_due { Finish.run(graph, policy) } else { Ok(Vec::new()) };
         let mut imported = match taken? {
             Taken::Recording(done) => Imported::of_recording(done),
             Taken::Sensed(done) => Imported::of_sensor(done),
         };
         imported.count_edges(&rebuilt?);
+        if self.no_redact && !policy.redaction.skips_built_in {
+            imported.warnings.push(STILL_REDACTED.to_owned());
+        }
         Ok(imported)
     }
 }
@@ -241,8 +245,9 @@ pub(crate) async fn of_owner(
     let mut log =
         SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
     let (graph, turn) = (service.desk.graph.clone(), service.imports.clone().acquire_owned().await);
+    let intake = service.fleet.intake.clone();
     let work = move || {
-        let (_turn, done) = (turn, order.run(&graph, &mut log));
+        let (_turn, done) = (turn, order.run(&graph, &intake.policy, &mut log));
         // A client that is cut off while it sends would not learn why.
         let _ = io::copy(&mut log.take(MAX_UNREAD_BYTES), &mut io::sink());
         done

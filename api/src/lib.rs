@@ -31,7 +31,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::{Router, middleware};
 use backtrail_graph::text::for_terminal;
-use backtrail_ingest::intake::Sealing;
+use backtrail_ingest::intake::Intake;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -82,7 +82,8 @@ fn with_fallbacks(router: Router<Arc<Service>>, service: Arc<Service>) -> Router
 /// must be as private as the store is.
 pub async fn serve(
     desk: Arc<Desk>,
-    (telemetry, sealing): (Arc<Telemetry>, Sealing),
+    telemetry: Arc<Telemetry>,
+    intake: Arc<Intake>,
     listener: Listener,
     owner: UnixListener,
     stop: impl Future<Output = ()> + Send + 'static,
@@ -99,7 +100,7 @@ pub async fn serve(
                 .while_leading(move || webhooks::work(own.clone(), hook.clone(), client.clone())),
         );
     }
-    let fleet = Fleet::open(desk.clone(), telemetry.clone(), sealing).await;
+    let fleet = Fleet::open(desk.clone(), telemetry.clone(), intake).await;
     let fleet = fleet.map_err(|problem| io::Error::other(problem.detail))?;
     workers.spawn(fleet.clone().keep_reviewing());
     workers.spawn(fleet.clone().watch());

@@ -25,13 +25,13 @@ fn alert(host: &str, Notice { kind, time, text, pid, exe }: Notice) -> Alert {
 async fn look(desk: &Desk, raised: &mut HashMap<String, Arc<Vec<Notice>>>) -> Result<(), Problem> {
     for source in desk
         .graph
-        .sources_where(|it| !it.notices.is_empty() && raised.get(&it.id) != Some(&it.notices))
+        .sources_where(|it| !it.notices.is_empty() && raised.get(&it.key) != Some(&it.notices))
     {
-        let old = raised.get(&source.id).cloned().unwrap_or_default();
+        let old = raised.get(&source.key).cloned().unwrap_or_default();
         for notice in source.notices.iter().filter(|notice| !old.contains(notice)) {
-            desk.raise(alert(&source.host, notice.clone())).await?;
+            desk.raise(alert(source.host(), notice.clone())).await?;
         }
-        raised.insert(source.id.clone(), source.notices.clone());
+        raised.insert(source.key.clone(), source.notices.clone());
     }
     Ok(())
 }

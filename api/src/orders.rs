@@ -9,6 +9,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use backtrail_graph::keep::{self, Copied, Hold, Pruned, Retention};
 use backtrail_graph::{Graph, Result, Time};
+use backtrail_ingest::{Policy, own_logs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -20,14 +21,14 @@ pub trait Order: Serialize + DeserializeOwned + Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send + 'static;
     const ROUTE: &str;
 
-    fn run(self, graph: &Graph) -> Result<Self::Reply>;
+    fn run(self, graph: &Graph, policy: &Policy) -> Result<Self::Reply>;
 }
 
 impl Order for Hold {
     type Reply = Self;
     const ROUTE: &str = "/owner/hold";
 
-    fn run(self, graph: &Graph) -> Result<Self> {
+    fn run(self, graph: &Graph, _: &Policy) -> Result<Self> {
         keep::hold(graph, &self).map(|()| self)
     }
 }
@@ -40,7 +41,7 @@ impl Order for Release {
     type Reply = Hold;
     const ROUTE: &str = "/owner/release";
 
-    fn run(self, graph: &Graph) -> Result<Hold> {
+    fn run(self, graph: &Graph, _: &Policy) -> Result<Hold> {
         keep::release(graph, &self.0)
     }
 }
@@ -49,7 +50,7 @@ impl Order for Retention {
     type Reply = Pruned;
     const ROUTE: &str = "/owner/prune";
 
-    fn run(self, graph: &Graph) -> Result<Pruned> {
+    fn run(self, graph: &Graph, _: &Policy) -> Result<Pruned> {
         keep::prune(graph, &self, Time::now())
     }
 }
@@ -62,8 +63,22 @@ impl Order for Restore {
     type Reply = Copied;
     const ROUTE: &str = "/owner/restore";
 
-    fn run(self, graph: &Graph) -> Result<Copied> {
+    fn run(self, graph: &Graph, _: &Policy) -> Result<Copied> {
         keep::copy(&Graph::open_read_only(&self.0)?, graph)
+    }
+}
+
+/// Imports the logs that killed recorders have left in this directory. The reply says which have failed.
+#[derive(Serialize, Deserialize)]
+pub struct RecoverLogs(pub PathBuf);
+
+impl Order for RecoverLogs {
+    type Reply = Vec<String>;
+    const ROUTE: &str = "/owner/recover-logs";
+
+    fn run(self, graph: &Graph, policy: &Policy) -> Result<Vec<String>> {
+        graph.refresh()?;
+        Ok(own_logs::recover(graph, policy, &self.0))
     }
 }
 
@@ -72,7 +87,8 @@ pub(crate) async fn obey<O: Order>(
     Json(order): Json<O>,
 ) -> std::result::Result<Json<O::Reply>, Problem> {
     let graph = service.desk.graph.clone();
-    let reply = spawn_blocking(move || order.run(&graph)).await??;
+    let intake = service.fleet.intake.clone();
+    let reply = spawn_blocking(move || order.run(&graph, &intake.policy)).await??;
     service.desk.hasten().await;
     Ok(Json(reply))
 }
@@ -91,5 +107,6 @@ pub(crate) fn router() -> Router<Arc<Service>> {
         .route(Release::ROUTE, post(obey::<Release>))
         .route(Retention::ROUTE, post(obey::<Retention>))
         .route(Restore::ROUTE, post(obey::<Restore>))
+        .route(RecoverLogs::ROUTE, post(obey::<RecoverLogs>))
         .route(Import::ROUTE, post(imports::of_owner))
 }

@@ -6,13 +6,12 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use backtrail_graph::export;
 use backtrail_graph::query::{self, Answer, Found, Shown};
+use backtrail_graph::{GapCode, export};
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::extract::{Given, Id};
-use crate::fleet::UNSTORED;
 use crate::questions::{
     Back, Format, Forward, Node, Path, Question, Search, Sessions, Show, Status, Story,
 };
@@ -44,7 +43,7 @@ async fn ask<Q: Question>(
     let stale = Arc::new(Mutex::new(Vec::new()));
     let (found, send_now) = (stale.clone(), send.clone());
     let send_if_fresh = move |reply: &Q::Reply, responder| {
-        let gaps = Q::gaps(reply).iter().filter(|gap| gap.reason == UNSTORED);
+        let gaps = Q::gaps(reply).iter().filter(|gap| gap.code == GapCode::OnAnotherServer);
         match Vec::from_iter(gaps.map(|gap| gap.host.clone())) {
             hosts if (1..=MAX_FRESHENED_HOSTS).contains(&hosts.len()) => *found.lock() = hosts,
             _ => send_now(reply, responder),

@@ -1,15 +1,18 @@
 //! Log files.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use anyhow::{Context, Result};
+use backtrail_event::Header;
+use backtrail_ingest::{RedactionSettings, own_logs};
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
+
+use crate::store::Location;
 
 /// Where a store keeps the logs that were recorded into it.
 pub fn folder(data: &Path) -> Result<PathBuf> {
@@ -50,6 +53,10 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
                 unfinished.seek(SeekFrom::Start(start))?;
                 io::copy(&mut (&file).take(end - start), unfinished.as_file_mut())?;
             }
+            let settings = own_logs::settings_path(&log);
+            if settings.exists() {
+                fs::copy(settings, own_logs::settings_path(&folder.join(name)))?;
+            }
             unfinished.persist(folder.join(name))?.sync_all()
         };
         // Retention may have taken it meanwhile.
@@ -72,43 +79,32 @@ pub fn create(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Makes a log that is read while it is written. The disk is the buffer, so a slow reader loses nothing.
-pub fn create_followed(path: &Path) -> io::Result<(Leader, Follower)> {
-    let (ring, bell) = mpsc::sync_channel(1);
-    Ok((Leader { file: create(path)?, ring }, Follower { file: File::open(path)?, bell }))
+/// Makes the log of a recording into the store, and locks it for as long as the file is open.
+pub fn create_own(
+    at: &Location,
+    session: &str,
+    redaction: RedactionSettings,
+) -> Result<(File, PathBuf)> {
+    let path = folder(&at.data)?.join(format!("{session}.btl"));
+    let settings = own_logs::Settings { redaction, is_for_cluster: at.store_url.is_some() };
+    let file =
+        create(&path).and_then(|file| own_logs::claim(&file, &path, &settings).map(|()| file));
+    Ok((file.with_context(|| format!("cannot create {path:?}"))?, path))
 }
 
-pub struct Leader {
-    pub file: File,
-    ring: SyncSender<()>,
+/// Deletes one of the store's logs, and the settings that were saved with it.
+pub fn remove_own(log: &Path) -> io::Result<()> {
+    fs::remove_file(log)?;
+    let _ = fs::remove_file(own_logs::settings_path(log));
+    Ok(())
 }
 
-impl Write for Leader {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let len = self.file.write(bytes)?;
-        let _ = self.ring.try_send(());
-        Ok(len)
+/// Whether the file is one that was recorded into the store in `data`.
+pub fn is_own(data: &Path, file: &Path) -> bool {
+    let directory = fs::canonicalize(file).ok().and_then(|file| Some(file.parent()?.to_owned()));
+    if directory.is_none() || directory != fs::canonicalize(data.join("logs")).ok() {
+        return false;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-/// Comes to an end only when its leader is dropped.
-pub struct Follower {
-    file: File,
-    bell: Receiver<()>,
-}
-
-impl Read for Follower {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.file.read(buffer)? {
-                0 if self.bell.recv().is_ok() => {}
-                0 => return self.file.read(buffer),
-                len => return Ok(len),
-            }
-        }
-    }
+    let header = File::open(file).ok().and_then(|mut log| Header::read(&mut log).ok());
+    header.is_some_and(|(header, _)| file.file_stem().is_some_and(|stem| *stem == *header.session))
 }

@@ -1,6 +1,6 @@
 //! Frees the parts of a store's logs whose slices retention has dropped.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
@@ -12,13 +12,12 @@ use nix::fcntl::{FallocateFlags, fallocate};
 
 use crate::logs;
 
-/// A source's id starts with the name of its log.
 pub fn free(data: &Path, spent: &[Spent]) -> Result<()> {
     for log in logs::list(data).filter(|_| !spent.is_empty()) {
         let name = log.file_stem().and_then(|name| name.to_str());
-        let freed = match spent.iter().find(|spent| spent.source.split(' ').next() == name) {
+        let freed = match spent.iter().find(|spent| Some(&*spent.session) == name) {
             Some(Spent { spans_ns: Some(spans), .. }) => punch(&log, spans),
-            Some(_) => Ok(fs::remove_file(&log)?),
+            Some(_) => Ok(logs::remove_own(&log)?),
             None => Ok(()),
         };
         freed.with_context(|| format!("cannot free the space of {log:?}"))?;

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::imports::{Import, Imported};
-use backtrail_api::orders::{KEEP_ROUTE, Order};
+use backtrail_api::orders::{KEEP_ROUTE, Order, RecoverLogs};
 use backtrail_api::questions::Question;
 use backtrail_api::{Config, Problem};
 use backtrail_catalog::Catalog;
 use backtrail_graph::{Address, Graph};
+use backtrail_ingest::Policy;
 
 use crate::client::Client;
 use crate::socket::Socket;
+use crate::{logs, output};
 
 /// What the global flags say.
 pub struct Location {
@@ -105,10 +107,18 @@ impl Location {
         self.fill()
     }
 
-    /// The same, but it may be another machine's.
+    /// The same, but it may be another machine's. This machine's store first takes up the logs that killed
+    /// recorders have left.
     pub fn fill(&self) -> Result<Store> {
-        self.client()?
-            .map_or_else(|| self.open(true).map(Store::Own), |client| Ok(Store::Served(client)))
+        let store = match self.client()? {
+            Some(client) => Store::Served(client),
+            None => Store::Own(self.open(true)?),
+        };
+        if self.server.is_none() && logs::list(&self.data).next().is_some() {
+            let directory = std::path::absolute(logs::folder(&self.data)?)?;
+            store.order(RecoverLogs(directory))?.into_iter().for_each(output::warn);
+        }
+        Ok(store)
     }
 
     pub fn change(&self) -> Result<Store> {
@@ -137,7 +147,7 @@ impl Store {
 
     pub fn order<O: Order>(&self, order: O) -> Result<O::Reply> {
         match self {
-            Self::Own(graph) => Ok(order.run(graph)?),
+            Self::Own(graph) => Ok(order.run(graph, &Policy::without_server())?),
             Self::Served(client) => client.order(&order),
         }
     }
@@ -148,7 +158,7 @@ impl Store {
         log: impl Read + Send + 'static,
     ) -> Result<Result<Imported, Problem>> {
         match self {
-            Self::Own(graph) => Ok(how.run(graph, log)),
+            Self::Own(graph) => Ok(how.run(graph, &Policy::without_server(), log)),
             Self::Served(client) => client.import(how, log),
         }
     }

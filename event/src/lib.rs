@@ -6,11 +6,13 @@ mod encode;
 mod frame;
 mod header;
 mod hint;
+mod hole;
 mod model;
 mod order;
 mod reader;
 mod scanner;
 pub mod seal;
+mod size;
 mod summary;
 pub mod wire;
 mod writer;
@@ -18,11 +20,13 @@ mod writer;
 pub use decode::{decode, decode_path};
 pub use header::Header;
 pub use hint::{Hint, Inference};
+pub use hole::{Hole, HoleCause, Holes};
 pub use model::*;
 pub use order::Sorter;
 pub use reader::LogReader;
 pub use scanner::Scanner;
-pub use summary::{Damage, Hole, Holes, Summary};
+pub use size::argv_bytes;
+pub use summary::{Damage, Summary};
 pub use writer::LogWriter;
 
 /// Why a file cannot be read as a log at all. Damage after the header is not an error.

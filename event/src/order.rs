@@ -57,6 +57,11 @@ impl Sorter {
         self.waiting.is_empty()
     }
 
+    /// The memory that the waiting events own. This looks at each of them.
+    pub fn heap_bytes(&self) -> usize {
+        self.waiting.iter().map(Event::heap_bytes).sum()
+    }
+
     /// Stable, because the records of one event share a time. It is also quick on sorted runs.
     fn sort(&mut self) {
         self.waiting.sort_by_key(position);

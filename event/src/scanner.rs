@@ -34,6 +34,9 @@ pub struct Scanner {
     key: Option<SecretKey>,
     #[serde(skip)]
     marks: Marks,
+    /// The lane, the sequence number and the length of the last frame that was read.
+    #[serde(skip)]
+    last_frame: (u16, u64, usize),
 }
 
 impl Scanner {
@@ -49,6 +52,7 @@ impl Scanner {
             verifier: None,
             key: None,
             marks: Marks::default(),
+            last_frame: (0, 0, 0),
         }
     }
 
@@ -154,6 +158,7 @@ impl Scanner {
                 self.summary.note_missing_frames();
             }
             *expected = frame.sequence.saturating_add(1);
+            self.last_frame = (frame.lane, frame.sequence, len);
             let marks = &mut self.marks;
             let read = with_records(&frame, |records| {
                 decode_marked(records, events, marks).then(|| {
@@ -176,6 +181,12 @@ impl Scanner {
             self.summary.add_frame(len, events);
             return true;
         }
+    }
+
+    /// The lane, the sequence number and the bytes of the frame that `next_frame` has just returned.
+    pub fn last_frame(&self) -> (u16, u64, &[u8]) {
+        let (lane, sequence, len) = self.last_frame;
+        (lane, sequence, &self.buffer[self.used - len..self.used])
     }
 
     /// Once it has no more frames.

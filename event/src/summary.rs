@@ -4,18 +4,16 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{BootNs, Event, Header, Loss, Totals, What};
+use crate::{BootNs, Event, Header, Hole, HoleCause, Holes, Loss, Totals, What};
 
-/// Past this many, further damage or holes are merged into the last.
+/// Past this many, further damage is merged into the last.
 const MAX_LISTED: usize = 100;
 
 type Why = &'static str;
 
-/// A summary that is read back keeps the causes of its holes, and of damage only where it was.
+/// A summary that is read back keeps only where its damage was.
 fn known<'de, D: Deserializer<'de>>(from: D) -> Result<Why, D::Error> {
-    let (text, losses) = (String::deserialize(from)?, (1..).map_while(Loss::from_number));
-    let mut all = losses.map(Loss::explain).chain([CUT, STOPPED]);
-    Ok(all.find(|&why| why == text).unwrap_or(DAMAGED))
+    String::deserialize(from).map(|_| HoleCause::Damaged.explain())
 }
 
 /// Bytes that could not be read.
@@ -35,48 +33,6 @@ impl fmt::Display for Damage {
         }
     }
 }
-
-/// A time in which events may have happened that the log does not hold.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hole {
-    pub from: BootNs,
-    /// `None` if nothing says when it ended.
-    pub until: Option<BootNs>,
-    /// How many events, if that is known.
-    pub lost: Option<u64>,
-    #[serde(deserialize_with = "known")]
-    pub cause: Why,
-}
-
-/// Those that touch are one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holes(Vec<Hole>);
-
-impl Holes {
-    pub fn add(&mut self, hole: Hole) {
-        let is_full = self.0.len() >= MAX_LISTED;
-        match self.0.iter_mut().rfind(|last| last.cause == hole.cause) {
-            Some(last) if is_full || last.until.is_none_or(|end| hole.from <= end) => {
-                last.from = last.from.min(hole.from);
-                last.until = last.until.zip(hole.until).map(|(a, b)| a.max(b));
-                last.lost = last.lost.zip(hole.lost).map(|(a, b)| a.saturating_add(b));
-            }
-            _ => self.0.push(hole),
-        }
-    }
-}
-
-impl std::ops::Deref for Holes {
-    type Target = [Hole];
-
-    fn deref(&self) -> &[Hole] {
-        &self.0
-    }
-}
-
-const DAMAGED: &str = "part of the log is damaged or missing";
-const CUT: &str = "the log is cut short, or its recorder was killed";
-const STOPPED: &str = "recording stopped while processes were still running";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -119,7 +75,7 @@ impl Summary {
                 &What::Loss { until, cause, count } => {
                     self.lost = self.lost.saturating_add(count);
                     let until = (cause != Loss::Untracked).then_some(until);
-                    self.add_hole(event.time, until, Some(count), cause.explain());
+                    self.add_hole(event.time, until, Some(count), HoleCause::Loss(cause));
                 }
                 What::Checkpoint { totals, .. } => {
                     self.close_damage(event.time);
@@ -132,7 +88,7 @@ impl Summary {
                     self.close_damage(event.time);
                     self.has_end_record = true;
                     if live_threads > 0 {
-                        self.add_hole(event.time, None, None, STOPPED);
+                        self.add_hole(event.time, None, None, HoleCause::RecordingStopped);
                     }
                 }
                 What::User { .. }
@@ -175,7 +131,7 @@ impl Summary {
         if self.has_end_record {
             return;
         }
-        self.add_hole(self.last_checkpoint, None, None, CUT);
+        self.add_hole(self.last_checkpoint, None, None, HoleCause::Cut);
         if self.damage.last().is_none_or(|last| last.offset + last.len < self.bytes) {
             let reason = "the log stops without its end record";
             self.damage.push(Damage { offset: self.bytes, len: 0, reason });
@@ -184,7 +140,7 @@ impl Summary {
 
     fn close_damage(&mut self, checkpoint: BootNs) {
         if std::mem::take(&mut self.is_in_damage) {
-            self.add_hole(self.last_checkpoint, Some(checkpoint), None, DAMAGED);
+            self.add_hole(self.last_checkpoint, Some(checkpoint), None, HoleCause::Damaged);
         }
         self.last_checkpoint = checkpoint;
     }
@@ -194,7 +150,7 @@ impl Summary {
         from: BootNs,
         until: Option<BootNs>,
         lost: Option<u64>,
-        cause: &'static str,
+        cause: HoleCause,
     ) {
         self.holes.add(Hole { from, until, lost, cause });
     }

@@ -11,8 +11,8 @@ use std::time::Duration;
 use backtrail_event::{Header, LogWriter};
 use backtrail_graph::query::{self, Search, Target};
 use backtrail_graph::{Graph, NodeId};
-use backtrail_ingest::intake::{Intake, Kind, Sealing, Upload, Verdict};
-use backtrail_ingest::{Observer, Progress, Redaction};
+use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
+use backtrail_ingest::{Observer, Policy, Progress, Sealing};
 use tempfile::TempDir;
 
 use crate::{DEMO, KEY, new_store, requests};
@@ -46,7 +46,11 @@ impl Site {
     fn new() -> Self {
         let (graph, _folder) = new_store();
         let sealing = Sealing { key: KEY.with(Clone::clone), keeps_originals: true };
-        let intake = Intake::start(graph.clone(), Redaction::default(), sealing, Arc::new(Strict));
+        let intake = Intake::start(
+            graph.clone(),
+            Policy { sealing: Some(sealing), ..Policy::default() },
+            Arc::new(Strict),
+        );
         Self { intake: intake.expect("the store is empty"), graph, hosts: 0, _folder }
     }
 }

@@ -1,41 +1,142 @@
-//! What each imported log covers, and what it lacks. Stored as JSON.
+//! A *source* is one log in the store: who brought it, how far it has been read, and what it lacks.
+//!
+//! Sources are stored as JSON, so a new field needs a default.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Span, Time};
+use crate::{BlindSpot, Gap, Span, Time};
+
+/// A key has no space, which tells it from the keys of release 0.1.0, and no zero byte.
+const ESCAPED_IN_KEYS: &AsciiSet = &CONTROLS.add(b' ').add(b'/').add(b'%');
+
+/// How a log reached the store. The entrance decides this, never the log's contents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceOrigin {
+    /// A user or a sensor brought the log. Retention drops it only when asked to drop imports.
+    #[default]
+    Import,
+    /// `record` or `serve --collect` recorded the log on the store's own machine.
+    Collector,
+    /// An enrolled agent sent the log.
+    Agent,
+}
+
+/// Two sources that differ in any of these fields never share slices, journals or checkpoints.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceId {
+    pub origin: SourceOrigin,
+    pub host: String,
+    /// What saw the events: [`SourceId::RECORDER`], or an external sensor such as `audit`.
+    pub sensor: String,
+    /// A recording's session or stream name, or the generation of a journal.
+    pub name: String,
+}
+
+impl SourceId {
+    /// The sensor of every `.btl` log.
+    pub const RECORDER: &str = "backtrail";
+
+    pub fn new(origin: SourceOrigin, host: &str, sensor: &str, name: &str) -> Self {
+        Self { origin, host: host.to_owned(), sensor: sensor.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn recording(origin: SourceOrigin, host: &str, name: &str) -> Self {
+        Self::new(origin, host, Self::RECORDER, name)
+    }
+
+    /// Encodes the id as the key of a new source. Different ids have different keys.
+    pub(crate) fn key(&self) -> String {
+        let origin = match self.origin {
+            SourceOrigin::Import => "import",
+            SourceOrigin::Collector => "collector",
+            SourceOrigin::Agent => "agent",
+        };
+        let [sensor, host, name] = [&self.sensor, &self.host, &self.name]
+            .map(|part| utf8_percent_encode(part, ESCAPED_IN_KEYS));
+        format!("{origin}/{sensor}/{host}/{name}")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceState {
+    /// An import or a copy has begun and has not reached its end.
+    #[default]
+    Unfinished,
+    /// The log is still being written, and is read as it grows.
+    Live,
+    /// All that came has been read, but the log is damaged or has no end record.
+    Ended,
+    /// The log has been read to its end record, and nothing of it is missing.
+    Complete,
+}
+
+impl SourceState {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Ended | Self::Complete)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "crate::upgrade::StoredSource")]
 pub struct Source {
-    pub id: String,
-    pub host: String,
+    /// The name under which the store files the source's slices, journal and checkpoint.
+    pub key: String,
+    pub id: SourceId,
+    pub state: SourceState,
+    /// How many frames of a finished recording, or chunks of a journal, the slices were made from.
+    pub frames: u64,
     /// What was watched beside a command, if anything.
-    #[serde(default)]
     pub scope: String,
     pub span: Span,
     /// How long one of its edges may stand for dropped repeats.
     pub window_ns: u64,
-    /// The cursor: how many frames are imported, and whether they are all that were written.
-    pub frames: u64,
-    pub is_whole: bool,
     pub gaps: Vec<Gap>,
-    pub blind_spots: Vec<String>,
-    /// Backtrail recorded it into this store, and it is no file that someone brought.
-    pub is_collected: bool,
-    /// While its log is followed: how many of its bytes had been read when `span` was stored.
-    pub followed_bytes: Option<u64>,
-    /// These two are known only of an agent's host.
-    #[serde(default)]
+    pub blind_spots: Vec<BlindSpot>,
+    /// The clock skew and the addresses are known only of an agent's host.
     pub skew: Option<Skew>,
-    #[serde(default)]
     pub addresses: Vec<IpAddr>,
-    #[serde(default)]
     pub seal: Option<Seal>,
-    #[serde(default)]
     pub notices: Arc<Vec<Notice>>,
+    /// Identifies the frames of an imported recording.
+    pub digest: Option<FrameDigest>,
+    /// The hashes of the slices that the source's checkpoint does not cover. Its writer maintains this.
+    pub provisional: Vec<u64>,
+}
+
+impl Source {
+    /// Makes an empty source. `Graph::source_or_new` also finds one that is stored under an older key.
+    pub fn new(id: SourceId) -> Self {
+        Self { key: id.key(), id, ..Self::default() }
+    }
+
+    /// Keeps only the key and the id.
+    pub fn emptied(&self) -> Self {
+        Self { key: self.key.clone(), id: self.id.clone(), ..Self::default() }
+    }
+
+    pub fn host(&self) -> &str {
+        &self.id.host
+    }
+
+    pub fn is_import(&self) -> bool {
+        self.id.origin == SourceOrigin::Import
+    }
+}
+
+/// Lets a later import prove that it has every frame that an earlier one had, unchanged.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrameDigest {
+    /// Each run of consecutive frames, as its lane and its first and last sequence number, sorted.
+    pub runs: Vec<(u16, u64, u64)>,
+    /// The SHA-256 of the header and those frames, in hexadecimal.
+    pub sha256: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,26 +200,5 @@ impl Skew {
             least_ns: self.least_ns.min(other.least_ns),
             most_ns: self.most_ns.max(other.most_ns),
         }
-    }
-}
-
-/// Data that should be there and may not be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    pub start: Time,
-    /// `None` if nothing says when it ended.
-    pub end: Option<Time>,
-    pub lost: Option<u64>,
-    pub cause: String,
-}
-
-impl Gap {
-    /// The cause at the end of a source whose uploads go on.
-    pub const UNSAVED: &str =
-        "later uploads were still to come when the server last saved this host";
-
-    /// From `start` on, with nothing to say when it ended or how much it holds.
-    pub fn open(start: Time, cause: &str) -> Self {
-        Self { start, end: None, lost: None, cause: cause.to_owned() }
     }
 }

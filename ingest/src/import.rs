@@ -1,15 +1,18 @@
-//! Imports one log.
+//! The transport for a log that is read from its start to its end: a file, a pipe or the body of a request.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
-use backtrail_event::{BootNs, Header, LogReader, Summary};
-use backtrail_graph::{Appender, Gap, Graph, Seal, SealState, Source, Span, Time};
+use backtrail_event::{Header, Scanner, Summary};
+use backtrail_graph::{
+    Batch, Ending, Graph, Source, SourceId, SourceOrigin, SourceState, SourceWriter, Span,
+};
 
-use crate::resolve::{Origin, Resolver};
-use crate::run::Run;
-use crate::{Observer, Options, Redaction, Sensed, sensed};
+use crate::checkpoint::Checkpoint;
+use crate::recording::{Digester, LogHeader, Recording};
+use crate::session::Delivery;
+use crate::{Options, Policy, Sensed, sensed};
 
-const UNFINISHED: &str = "an import did not finish; run it again";
+const READ_BYTES: usize = 1 << 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,6 +24,16 @@ pub enum Error {
     Sensor(#[from] backtrail_sensors::Error),
     #[error("the log has {0}")]
     Hosts(String),
+    #[error(
+        "the log names no host, and its serial numbers show that it is from another machine than other \
+        events of the same time; import each machine's logs with a --host of its own"
+    )]
+    TwoMachines,
+    #[error(
+        "the store has a different log with the same session id, so one of the two has been altered; \
+        to keep both, import this one with another --host"
+    )]
+    SameSession,
 }
 
 pub enum Taken {
@@ -45,29 +58,15 @@ pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imp
 
 #[derive(Clone, Default)]
 pub struct Import<'a> {
-    /// In place of the log's own.
+    pub policy: Policy,
+    pub origin: SourceOrigin,
+    /// Stands in place of the host that the log names.
     pub host: Option<&'a str>,
-    pub redaction: Redaction,
-    /// For other sensors' logs.
+    /// These apply to external sensors' logs.
     pub options: Options,
-    /// The log is still being written, so what has been read is made visible about once a second.
-    pub is_live: bool,
-    /// Backtrail recorded it into this store, so retention may drop it unasked.
-    pub is_collected: bool,
-    /// Hears how a live log goes.
-    pub observer: Option<&'a dyn Observer>,
 }
 
 impl Import<'_> {
-    /// Whether an import of the log that has this header has ever run to its end.
-    pub fn is_done(&self, graph: &Graph, header: &Header) -> Result<bool, Error> {
-        Ok(graph.source(&self.source_id(header))?.is_some_and(|source| source.frames > 0))
-    }
-
-    fn source_id(&self, header: &Header) -> String {
-        format!("{} {}", header.session, self.host.unwrap_or(&header.host))
-    }
-
     /// Takes a log of any known format, compressed or not.
     pub fn run_any(&self, graph: &Graph, input: impl Read) -> Result<Taken, Error> {
         let unreadable = backtrail_event::Error::Io;
@@ -79,81 +78,111 @@ impl Import<'_> {
     }
 
     /// Takes a `.btl` log.
-    pub fn run(&self, graph: &Graph, input: impl Read) -> Result<Imported, Error> {
-        let mut reader = LogReader::new(input)?;
-        let header = reader.header().clone();
-        let (id, host) = (self.source_id(&header), self.host.unwrap_or(&header.host).to_owned());
-        let (mut store, known) = (Appender::new(graph, &id, &host)?, graph.source(&id)?);
-        let restores = store.restores();
-        if let Some(&Source { span, .. }) = known.as_ref().filter(|old| old.is_whole && !restores) {
-            let (edges, summary) = (store.edges(), reader.finish()?);
-            return Ok(Imported { host, span, edges, was_known: true, summary });
-        }
-        let followed = known.as_ref().and_then(|old| Some((old.followed_bytes?, old.span.end)));
-        if followed.is_some() {
-            store.resume();
+    pub fn run(&self, graph: &Graph, mut input: impl Read) -> Result<Imported, Error> {
+        let header = LogHeader::read(&mut input)?;
+        let host = self.host.unwrap_or(&header.fields.host).to_owned();
+        let id = SourceId::recording(self.origin, &host, &header.fields.session);
+        let source = graph.source_or_new(id);
+        let writer = SourceWriter::open(graph, &source)?;
+        let known = writer.source();
+        if let Some(known) = known.as_ref().filter(|known| known.state == SourceState::Complete)
+            && !writer.restores()
+        {
+            let summary = compare(known, &header, input)?;
+            let edges = writer.edges();
+            return Ok(Imported { host, span: known.span, edges, was_known: true, summary });
         }
 
-        let offset_ns = graph.clock_offset(&host, &header.boot, header.clock_offset_ns())?;
-        let origin = Origin::new(&host, &header.boot, offset_ns);
-        let start = origin.time(BootNs(header.boot_ns));
-        let source = Source {
-            is_collected: self.is_collected,
-            ..unfinished_source(id, &host, &header, start)
-        };
-        match &known {
-            None => graph.put_source(&source)?,
-            Some(old)
-                if followed.is_some() && !old.gaps.iter().any(|gap| gap.cause == UNFINISHED) =>
+        let checkpoint = writer.checkpoint()?.map(|bytes| Checkpoint::parse(&bytes)).transpose()?;
+        if let Some(checkpoint) = &checkpoint {
+            let read = checkpoint.offset()?.saturating_sub(header.bytes.len() as u64);
+            io::copy(&mut input.by_ref().take(read), &mut io::sink())
+                .map_err(backtrail_event::Error::Io)?;
+        }
+        let had_slices = writer.has_earlier_slices();
+        let delivery = Delivery::Stored(Batch::FULL_SIZE);
+        let policy = &self.policy;
+        let mut recording =
+            Recording::open(graph, policy, &source, writer, header, delivery, checkpoint.as_ref())?;
+        let mut buffer = vec![0; READ_BYTES];
+        while !recording.scanner.is_ended() {
+            feed(&mut recording.scanner, &mut input, &mut buffer)?;
+            recording.read(None)?;
+        }
+        let (mut source, summary) = recording.close()?;
+
+        let restores = recording.session.writer.restores();
+        let earlier = known.filter(|known| had_slices || known.state.is_finished());
+        let digester = recording.digester.as_ref();
+        let replaces_earlier =
+            earlier.as_ref().is_none_or(|known| covers(&source, &summary, digester, known));
+        let span = source.span;
+        let mut was_known = false;
+        if let Some(known) = earlier {
+            // Of two damaged copies, the one with more frames says what is missing.
+            let is_worse = known.frames >= source.frames && !summary.is_whole();
+            was_known = is_worse && !(replaces_earlier && restores);
+            if was_known {
+                source = known;
+            } else if summary.is_whole()
+                && digester.and_then(Digester::covers_earlier) == Some(false)
             {
-                let gaps = [&old.gaps[..], &[Gap::open(old.span.end, UNFINISHED)]].concat();
-                graph.put_source(&Source { gaps, ..old.clone() })?;
+                // The two logs contradict each other, so this one does not show what the other lacks.
+                source.gaps.extend(known.gaps);
+                source.span = source.span.hull(known.span);
             }
-            Some(_) => {}
         }
-        let resolver = Resolver::new(origin.clone(), store, start, self.redaction.clone());
-        let mut run = Run::new(graph, origin, source, resolver, followed);
-        run.read(&mut reader, self.is_live, self.observer)?;
-        let summary = reader.finish()?;
-        let source = run.finish(&summary)?;
-
-        // Of two damaged copies, the one with more frames says what is missing.
-        let is_ahead = |known: &Source| known.frames >= source.frames && !source.is_whole;
-        let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);
-        let has_all =
-            |known: &Source| known.frames <= source.frames && known.span.end <= source.span.end;
-        let replaces = is_only_cut && known.as_ref().is_none_or(has_all);
-        run.resolver.store().finish(start, replaces)?;
-        let was_known = known.as_ref().is_some_and(is_ahead) && !(replaces && restores);
-        if !was_known {
-            graph.put_source(&source)?;
-        }
+        source.digest = digester.filter(|_| replaces_earlier).and_then(Digester::digest);
+        recording.finish(source, Ending { replaces_earlier, ..Ending::default() })?;
         graph.settle()?;
-        Ok(Imported {
-            host,
-            span: source.span,
-            edges: run.resolver.store().edges(),
-            was_known,
-            summary,
-        })
+        Ok(Imported { host, span, edges: recording.session.writer.edges(), was_known, summary })
     }
 }
 
-pub(crate) fn unfinished_source(id: String, host: &str, header: &Header, start: Time) -> Source {
-    Source {
-        id,
-        host: host.to_owned(),
-        scope: header.scope.clone(),
-        span: Span::instant(start),
-        window_ns: header.window_ns,
-        gaps: vec![Gap::open(start, UNFINISHED)],
-        blind_spots: header.blind_spots.clone(),
-        seal: header.fingerprint().map(|fingerprint| Seal {
-            fingerprint,
-            state: SealState::Unchecked,
-            verified_until: None,
-            pinned: None,
-        }),
-        ..Source::default()
+/// Gives the scanner what the input has now, or tells it of the end.
+fn feed(scanner: &mut Scanner, input: &mut impl Read, buffer: &mut [u8]) -> Result<(), Error> {
+    loop {
+        match input.read(buffer) {
+            Ok(len) => {
+                scanner.feed(&buffer[..len]);
+                return Ok(());
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(backtrail_event::Error::Io(error).into()),
+        }
     }
+}
+
+/// Reads a log whose session the store has whole, and refuses it if it is a different log.
+fn compare(known: &Source, header: &LogHeader, mut input: impl Read) -> Result<Summary, Error> {
+    let mut scanner = Scanner::new(&header.fields, header.bytes.len());
+    let mut digester = Digester::new(&header.fields, known.digest.clone());
+    let mut buffer = vec![0; READ_BYTES];
+    let mut events = Vec::new();
+    while !scanner.is_ended() {
+        feed(&mut scanner, &mut input, &mut buffer)?;
+        while scanner.next_frame(&mut events) {
+            let (lane, sequence, bytes) = scanner.last_frame();
+            digester.add_frame(lane, sequence, bytes);
+        }
+    }
+    let summary = scanner.close().clone();
+    let differs = summary.frames != known.frames || digester.covers_earlier() == Some(false);
+    if summary.frames > known.frames || (summary.is_whole() && differs) {
+        return Err(Error::SameSession);
+    }
+    Ok(summary)
+}
+
+/// Whether a run has read all that the slices of `known` were made from.
+fn covers(new: &Source, summary: &Summary, digester: Option<&Digester>, known: &Source) -> bool {
+    let Some(digester) = digester else {
+        // This is the store's own log, in which retention may have punched holes.
+        let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);
+        return is_only_cut && known.frames <= new.frames && known.span.end <= new.span.end;
+    };
+    // Release 0.1.0 stored no digests.
+    let is_same_whole_log =
+        || (known.state, known.frames, known.span) == (SourceState::Complete, new.frames, new.span);
+    digester.covers_earlier().unwrap_or_else(is_same_whole_log)
 }

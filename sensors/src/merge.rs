@@ -1,15 +1,23 @@
 //! One event can come twice, or in parts: from overlapping logs, or from one that was cut or rotated in
 //! the middle of it.
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Address, Arguments, MAX_ITEMS, Report};
 
 /// Tells events apart, and sorts them by time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub time_ns: u64,
     number: u64,
+}
+
+impl Stamp {
+    /// Sorts after every event of that time.
+    pub(crate) fn last_at(time_ns: u64) -> Self {
+        Self { time_ns, number: u64::MAX }
+    }
 }
 
 impl Report {

@@ -5,21 +5,25 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::kinds::Kinds;
 use crate::serials::Serials;
-use crate::{Notice, Report};
+use crate::{Actor, Notice, Report, Stamp, Text};
 
 const WINDOW: usize = 16_384;
 /// Reports with long arguments fill it sooner.
 const WINDOW_BYTES: usize = 64 << 20;
 /// Of forks that are moved ahead of one another.
 const MAX_HOISTED: usize = 64;
+/// A serial that is further ahead is taken to be from another boot.
+const MAX_STRAGGLER_STEP: u32 = 1 << 20;
 
 /// What lies between a report and the one before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Seam {
     Missing(u64),
     Reboot,
@@ -38,18 +42,19 @@ pub(crate) struct Step {
 /// A position, and the count of reports before it.
 type Turn = (i64, u64);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Ahead {
     reports: usize,
     ppid: Option<u32>,
     kinds: Kinds,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Order {
     serials: Serials,
     /// Sorted. A fork that has been moved ahead leaves its place empty.
-    waiting: VecDeque<(Turn, Option<Box<Report>>)>,
+    #[serde(serialize_with = "save_window", deserialize_with = "restore_window")]
+    waiting: Window,
     bytes: usize,
     count: u64,
     last: Option<i64>,
@@ -60,6 +65,49 @@ pub(crate) struct Order {
     rule_changes: usize,
     /// The waiting forks, by parent and child.
     forks: HashMap<(u32, u32), Turn>,
+    /// The stamp of the latest report that has been pushed, and the time of the last reboot.
+    latest: Option<Stamp>,
+    rebooted_ns: u64,
+}
+
+type Window = VecDeque<(Turn, Option<Box<Report>>)>;
+
+/// A report alone is serialized without its actor, its title and its working directory.
+fn save_window<S: Serializer>(window: &Window, output: S) -> Result<S::Ok, S::Error> {
+    output.collect_seq(window.iter().map(|(turn, report)| {
+        (turn, report.as_ref().map(|report| (report, &report.actor, &report.title, &report.cwd)))
+    }))
+}
+
+fn restore_window<'de, D: Deserializer<'de>>(input: D) -> Result<Window, D::Error> {
+    type Saved = (Box<Report>, Option<Arc<Actor>>, Text, Text);
+    let restore = |(mut report, actor, title, cwd): Saved| {
+        report.actor = actor;
+        report.title = title;
+        report.cwd = cwd;
+        report
+    };
+    let saved = Vec::<(Turn, Option<Saved>)>::deserialize(input)?;
+    Ok(saved.into_iter().map(|(turn, report)| (turn, report.map(restore))).collect())
+}
+
+/// How far a replay has been fed, which decides whether a new report can still be added to it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Frontier {
+    pub stamp: Stamp,
+    serial: u32,
+    rebooted_ns: u64,
+}
+
+impl Frontier {
+    /// Whether the report's call ended after all that the replay has, even though it began earlier. Such
+    /// a call has been blocked, and is logged only when it returns.
+    pub fn is_followed_by_blocked(&self, report: &Report) -> bool {
+        let step = report.serial.map(|serial| serial.wrapping_sub(self.serial));
+        report.call.is_some()
+            && report.time_ns >= self.rebooted_ns
+            && step.is_some_and(|step| (1..=MAX_STRAGGLER_STEP).contains(&step))
+    }
 }
 
 fn fork_of(report: &Report) -> Option<(u32, u32)> {
@@ -73,10 +121,24 @@ fn find<T>(waiting: &mut VecDeque<(Turn, T)>, turn: Turn) -> Option<&mut T> {
 }
 
 impl Order {
+    pub fn frontier(&self) -> Option<Frontier> {
+        let position = self.waiting.back().map(|((position, _), _)| *position).or(self.last)?;
+        Some(Frontier {
+            stamp: self.latest?,
+            serial: position as u32,
+            rebooted_ns: self.rebooted_ns,
+        })
+    }
+
     /// Reports come in the order of their stamps.
     pub fn push(&mut self, report: Box<Report>, out: &mut Vec<Step>) {
         let (position, is_reboot) = self.serials.place(&report);
+        // Without a serial, a stamp is a hash of the whole report, which is too slow to work out for each.
+        let stamp =
+            if report.serial.is_some() { report.stamp() } else { Stamp::last_at(report.time_ns) };
+        self.latest = self.latest.max(Some(stamp));
         if is_reboot {
+            self.rebooted_ns = report.time_ns;
             while self.pop(out) {}
             (self.last, self.seam, self.kinds) = (None, Some(Seam::Reboot), Kinds::default());
         }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Notice, Report, Syscall};
 
 const SECOND_NS: u64 = 1_000_000_000;
@@ -13,7 +15,7 @@ const MAX_OVERTAKING: i64 = 4096;
 /// The record of a boot comes this soon after its first event.
 const MAX_BOOTING_NS: u64 = 600 * SECOND_NS;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Serials {
     /// The times and positions of the latest events that cannot have waited long.
     prompt: VecDeque<(u64, i64)>,
@@ -22,7 +24,7 @@ pub(crate) struct Serials {
 }
 
 /// A call that waits has an early time and a late serial, as the last before a reboot seems to have.
-fn is_prompt(report: &Report) -> bool {
+pub(crate) fn is_prompt(report: &Report) -> bool {
     use Syscall::*;
     let is_regular = || report.items.last().is_some_and(|item| item.mode & 0o170000 == 0o100000);
     match report.call.map(|call| call.syscall) {

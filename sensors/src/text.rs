@@ -3,7 +3,9 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text(Option<Arc<[u8]>>);
 
 impl From<&[u8]> for Text {

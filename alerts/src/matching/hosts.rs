@@ -35,7 +35,7 @@ impl Site {
         aliases: &BTreeMap<String, Vec<String>>,
         skew_ns: u64,
     ) -> Result<Self, String> {
-        let known = BTreeSet::from_iter(sources.iter().map(|source| &source.host));
+        let known = BTreeSet::from_iter(sources.iter().map(|source| &source.id.host));
         let site = match &alert.host {
             _ if known.is_empty() => return Err("the store has no recording yet".to_owned()),
             Some(name) => Self::named(name, alert, &known, aliases)?,
@@ -43,7 +43,7 @@ impl Site {
         };
         let own = sources
             .iter()
-            .filter(|source| site.names.is_empty() || site.names.contains(&source.host));
+            .filter(|source| site.names.is_empty() || site.names.contains(&source.id.host));
         match (alert.time, own.map(|source| source.span).reduce(Span::hull)) {
             (Some(time), Some(all)) if all.overlap(around(time, skew_ns)).is_none() => {
                 Err(format!(

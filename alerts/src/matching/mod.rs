@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use backtrail_graph::query::{self, Budget, STORY_MAX_NODES, Sighting, Target, Trace};
 use backtrail_graph::text::escape;
-use backtrail_graph::{Direction, Graph, Kind, NodeId, Result, Span, Time, words};
+use backtrail_graph::{Direction, Graph, Kind, NodeId, Result, SourceState, Span, Time, words};
 
 use self::evidence::Candidate;
 use self::hosts::Site;
@@ -65,7 +65,7 @@ impl Matcher<'_> {
                 true,
             );
         }
-        let sources = self.graph.sources()?;
+        let sources = self.graph.sources();
         let site = match Site::of(alert, &sources, self.aliases, self.skew_ns()) {
             Ok(site) => site,
             Err(reason) => return unmatched(reason, false),
@@ -107,8 +107,9 @@ impl Matcher<'_> {
             ..Trace::new(Direction::Back, Target::Id(ids[0]))
         };
         let story = query::story(self.graph, &question, &ids[1..])?;
-        let own =
-            || sources.iter().filter(|source| escape(source.host.as_bytes()) == subject.node.host);
+        let own = || {
+            sources.iter().filter(|source| escape(source.host().as_bytes()) == subject.node.host)
+        };
         let is_covered = alert
             .time
             .is_none_or(|time| own().any(|it| it.span.end >= around(time, NEAR_NS[0]).end));
@@ -116,7 +117,7 @@ impl Matcher<'_> {
             is_final: is_covered && subject.confidence >= SURE,
             is_early: !is_covered
                 && (subject.confidence < SURE
-                    || own().any(|source| source.followed_bytes.is_some())),
+                    || own().any(|source| source.state == SourceState::Live)),
             finding: Finding {
                 matches: likely.iter().flatten().map(show).collect(),
                 story: Some(story),

@@ -42,7 +42,7 @@ impl Fleet {
         }
         // Only an enrolment token can go on with a history, and only under the name that was asked for.
         let sources = self.desk.graph.sources_where(|_| true);
-        let known = agents.iter().map(|it| &it.host).chain(sources.iter().map(|it| &it.host));
+        let known = agents.iter().map(|it| &it.host).chain(sources.iter().map(|it| &it.id.host));
         let (first, known) = (cloned_from.clone().unwrap_or(host), HashSet::<_>::from_iter(known));
         let is_free = parent.is_none() && live().all(|it| it.host != first);
         let mut numbered = (2..).map(|number| format!("{first}-{number}"));

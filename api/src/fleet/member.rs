@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use backtrail_catalog::Agent;
-use backtrail_graph::Time;
+use backtrail_graph::{GapCode, Time};
 use backtrail_ingest::intake::Standing;
 use backtrail_link::protocol::{Hello, LogKind, Piece};
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,6 @@ const PROMPT: Duration = Duration::from_secs(2);
 
 /// The same for those that another server has read, and has yet to store.
 const PROMPT_ELSEWHERE: Duration = Duration::from_secs(6);
-pub const UNSTORED: &str =
-    "another server has the host's latest records, and has yet to store them";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -83,7 +81,7 @@ pub(super) struct Member {
     /// Since when a run elsewhere has claimed to follow this one.
     challenged: Option<Instant>,
     /// The gap that answers show.
-    pub absence: Option<&'static str>,
+    pub absence: Option<(GapCode, &'static str)>,
     /// What the intake has counted of its loss, and `agent` has too.
     counted_loss: u64,
 }
@@ -234,14 +232,21 @@ impl Member {
     }
 
     /// Why its host's latest records have not come. The end of a recording is a gap of its own.
-    pub fn gap(&self, health: &Health) -> Option<&'static str> {
+    pub fn gap(&self, health: &Health) -> Option<(GapCode, &'static str)> {
         match health.state {
-            AgentState::Behind => Some("the host's uploads are still behind"),
-            AgentState::Silent => Some("the host's agent has not been heard from"),
-            AgentState::Stopped if !self.agent.sends_recordings => {
-                Some("the host's agent has been stopped")
+            AgentState::Behind => {
+                Some((GapCode::AgentBehind, "the host's uploads are still behind"))
             }
-            _ => (!self.is_own() && health.unstored > PROMPT_ELSEWHERE).then_some(UNSTORED),
+            AgentState::Silent => {
+                Some((GapCode::AgentSilent, "the host's agent has not been heard from"))
+            }
+            AgentState::Stopped if !self.agent.sends_recordings => {
+                Some((GapCode::AgentStopped, "the host's agent has been stopped"))
+            }
+            _ => (!self.is_own() && health.unstored > PROMPT_ELSEWHERE).then_some((
+                GapCode::OnAnotherServer,
+                "another server has the host's latest records, and has yet to store them",
+            )),
         }
     }
 
@@ -309,14 +314,18 @@ mod tests {
         theirs.receive(&Piece::default(), start, PATIENCE);
         theirs.settle(&Piece::default(), true, start);
         let gap = |member: &Member, seconds| {
-            member.gap(&member.health(&idle, start + Duration::from_secs(seconds), PATIENCE))
+            let health = member.health(&idle, start + Duration::from_secs(seconds), PATIENCE);
+            member.gap(&health).map(|(code, _)| code)
         };
         ours.whose = Whose::Others(None);
         let silent = gap(&ours, 0);
         let unstored = Standing { unstored: Duration::from_secs(3), ..Standing::default() };
         ours.mirror(Agent::default(), theirs.health(&unstored, start, PATIENCE), start);
         assert!(silent.is_some());
-        assert_eq!([1, 4, 7].map(|seconds| gap(&ours, seconds)), [None, Some(UNSTORED), silent]);
+        assert_eq!(
+            [1, 4, 7].map(|seconds| gap(&ours, seconds)),
+            [None, Some(GapCode::OnAnotherServer), silent]
+        );
     }
 
     #[test]

@@ -15,12 +15,11 @@ use axum::http::StatusCode;
 use backtrail_alerts::{Alert, Severity};
 use backtrail_catalog::{Agent, Token};
 use backtrail_graph::Gap;
-use backtrail_ingest::intake::{Intake, Sealing};
+use backtrail_ingest::intake::Intake;
 use backtrail_link::protocol::Welcome;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::member::UNSTORED;
 pub use self::member::{AgentState, AgentStatus};
 use self::member::{Health, Member, Whose};
 use self::peers::Peers;
@@ -44,6 +43,8 @@ struct Seat {
 pub(crate) struct Fleet {
     desk: Arc<Desk>,
     pub intake: Arc<Intake>,
+    /// The public key to which agents seal their logs.
+    seal_to: String,
     telemetry: Arc<Telemetry>,
     /// By id.
     seats: Mutex<BTreeMap<String, Arc<Seat>>>,
@@ -57,16 +58,16 @@ impl Fleet {
     pub async fn open(
         desk: Arc<Desk>,
         telemetry: Arc<Telemetry>,
-        sealing: Sealing,
+        intake: Arc<Intake>,
     ) -> Result<Arc<Self>, Problem> {
+        let sealing = intake.policy.sealing.as_ref();
+        let seal_to = sealing.map(|sealing| sealing.key.public().to_string()).unwrap_or_default();
         let peers = match desk.graph.is_shared() {
-            true => Some(Peers::join(&desk.catalog, sealing.key.public().to_string()).await?),
+            true => Some(Peers::join(&desk.catalog, seal_to.clone()).await?),
             false => None,
         };
-        let intake =
-            Intake::start(desk.graph.clone(), desk.redaction.clone(), sealing, telemetry.clone())?;
         let (seats, room) = (Mutex::default(), Semaphore::new(256 << 10));
-        let fleet = Arc::new(Self { desk, intake, telemetry, seats, peers, room });
+        let fleet = Arc::new(Self { desk, intake, seal_to, telemetry, seats, peers, room });
         fleet.seat_newcomers().await.map(|()| fleet)
     }
 
@@ -127,7 +128,7 @@ impl Fleet {
     }
 
     fn welcome(&self, host: String) -> Welcome {
-        Welcome { host, seal_to: self.intake.sealing.key.public().to_string() }
+        Welcome { host, seal_to: self.seal_to.clone() }
     }
 
     fn heartbeat(&self) -> Duration {
@@ -152,7 +153,8 @@ impl Fleet {
         let absence = member.gap(&member.health(&standing, Instant::now(), self.patience()));
         if std::mem::replace(&mut member.absence, absence) != absence {
             let Agent { host, enrolled, addresses, .. } = &member.agent;
-            let absence = absence.map(|why| (Gap::open(*enrolled, why), addresses.clone()));
+            let absence =
+                absence.map(|(code, why)| (Gap::open(code, *enrolled, why), addresses.clone()));
             self.desk.graph.set_absence(host, absence);
         }
     }

@@ -42,10 +42,10 @@ pub(crate) async fn original(
     let source = sources.into_iter().next().ok_or_else(|| {
         missing("no session has that fingerprint; `backtrail sessions` lists them")
     })?;
-    service.fleet.freshen(std::slice::from_ref(&source.host)).await;
+    service.fleet.freshen(std::slice::from_ref(&source.id.host)).await;
     let original = spawn_blocking(move || {
-        service.fleet.intake.keep(&source.host);
-        Original::new(&service.desk.graph, &source.id)
+        service.fleet.intake.keep(&source.id.host);
+        Original::new(&service.desk.graph, &source.key)
     });
     let original = original.await??;
     let (first, original) = next_part(original)

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use backtrail_graph::GapCode;
 use backtrail_graph::Graph;
 use tokio::task::spawn_blocking;
 
-use super::member::{UNSTORED, Whose};
+use super::member::Whose;
 use super::peers::{Peers, REPORT_EVERY};
 use super::{Fleet, Seat};
 use crate::Problem;
@@ -185,7 +186,8 @@ impl Fleet {
         loop {
             seats.retain(|seat| {
                 let member = seat.member.lock();
-                member.absence == Some(UNSTORED) && hosts.contains(&member.agent.host)
+                matches!(member.absence, Some((GapCode::OnAnotherServer, _)))
+                    && hosts.contains(&member.agent.host)
             });
             if seats.is_empty() || start.elapsed() > STORED_WITHIN {
                 return;

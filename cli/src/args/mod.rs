@@ -271,6 +271,10 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    pub fn policy(&self) -> backtrail_ingest::Policy {
+        backtrail_ingest::Policy::new(self.import().redaction())
+    }
+
     /// For what is recorded into the store.
     pub fn import(&self) -> Import {
         Import {

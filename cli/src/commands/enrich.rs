@@ -37,8 +37,7 @@ fn send(
     let graph = at
         .open(false)
         .or_else(|error| if is_missing(&error) { at.open(true) } else { Err(error) })?;
-    let (config, redaction) =
-        (alerting.config(at.settings.clone()), secrets.import().settings().redaction);
+    let (config, redaction) = (alerting.config(at.settings.clone()), secrets.policy().redactor());
     at.with_catalog(async |catalog| {
         Desk::new(graph, catalog, config, redaction).receive(body, true).await.map_err(fail)
     })

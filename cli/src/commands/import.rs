@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::inspect::warn_of_faults;
 use crate::args::Format;
 use crate::store::{Location, fail};
-use crate::{output, progress, show};
+use crate::{logs, output, progress, show};
 
 const UNKNOWN_FORMAT: u16 = 415;
 const SERVER_ERROR: u16 = 500;
@@ -51,7 +51,7 @@ pub fn one(
 }
 
 /// `None` for what is no log, or cannot be read twice.
-pub fn header(file: &Path) -> Option<Header> {
+fn header(file: &Path) -> Option<Header> {
     let file = File::open(Some(file).filter(|file| file.is_file())?).ok()?;
     Some(LogReader::new(file).ok()?.header().clone())
 }
@@ -95,7 +95,10 @@ pub fn run(at: &Location, format: Format, how: &Import, paths: Vec<PathBuf>) -> 
     let (files, store) = (files_of(paths)?, at.fill()?);
     let (mut reports, mut has_failed) = (Vec::new(), false);
     for (file, is_optional) in &files {
-        match one(file, |log| store.import(how, log))? {
+        // A log that the store has recorded itself stays the same source.
+        let is_collected =
+            at.server.is_none() && how.host.is_none() && logs::is_own(&at.data, file);
+        match one(file, |log| store.import(&Import { is_collected, ..how.clone() }, log))? {
             Ok(imported) => {
                 reports.push(Report { file: file.to_string_lossy().into_owned(), imported })
             }

@@ -1,4 +1,4 @@
-//! A server's retention, on a thread of its own.
+//! A server's retention, and its recovery of the logs that killed recorders have left, on a thread of its own.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use anyhow::Result;
 use backtrail_api::Desk;
 use backtrail_graph::keep::{self, Retention};
 use backtrail_graph::{Graph, Time};
+use backtrail_ingest::{Policy, own_logs};
 
 use super::keep::TOO_LARGE;
 use crate::{output, spent};
@@ -17,6 +18,7 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Pruner {
     pub graph: Graph,
+    pub policy: Policy,
     pub desk: Arc<Desk>,
     pub data: PathBuf,
     pub retention: Retention,
@@ -41,7 +43,11 @@ impl Pruner {
     /// Each trouble is told once, for as long as it lasts.
     pub fn run(self, stopped: &Receiver<()>) {
         let mut last = None;
+        let mut last_failures = Vec::new();
         loop {
+            let failures = own_logs::recover(&self.graph, &self.policy, &self.data.join("logs"));
+            failures.iter().filter(|it| !last_failures.contains(*it)).for_each(output::warn);
+            last_failures = failures;
             let trouble = match self.prune() {
                 Ok(is_too_large) => is_too_large.then(|| TOO_LARGE.to_owned()),
                 Err(error) => {

@@ -19,17 +19,19 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     let options = Options { wait_for_descendants: !args.no_wait, ..options };
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &options)?;
-    let path = match &args.output {
-        Some(path) => path.clone(),
+    let (log, path) = match &args.output {
+        Some(path) => {
+            let log = logs::create(path).map_err(|error| {
+                anyhow!("cannot create {path:?}: {error}; choose another place with -o")
+            })?;
+            (log, path.clone())
+        }
         None => {
             // Better to hear of a locked store before the command runs than after.
             drop(at.write()?);
-            logs::folder(&at.data)?.join(format!("{}.btl", recorder.header().session))
+            logs::create_own(at, &recorder.header().session, args.secrets.import().redaction())?
         }
     };
-    let log = logs::create(&path).map_err(|error| {
-        anyhow!("cannot create {path:?}: {error}; choose another place with -o")
-    })?;
 
     tell_fingerprint(&recorder);
     let mut has_told = false;

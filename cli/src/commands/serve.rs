@@ -9,8 +9,8 @@ use std::thread;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backtrail_api::{Desk, Listener, Telemetry};
 use backtrail_catalog::{Catalog, Job, NewToken, Role};
-use backtrail_graph::Graph;
-use backtrail_ingest::intake::Sealing;
+use backtrail_ingest::intake::Intake;
+use backtrail_ingest::{Policy, Sealing};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal};
 use serde::Serialize;
@@ -28,13 +28,12 @@ const SIGN_IN_LASTS: &str = "24h";
 
 /// One that has its store and its ports, and has yet to answer.
 pub struct Server {
-    pub graph: Graph,
+    pub intake: Arc<Intake>,
     pub greeting: Greeting,
     desk: Arc<Desk>,
-    pub telemetry: Arc<Telemetry>,
+    telemetry: Arc<Telemetry>,
     listener: Listener,
     owner: UnixListener,
-    sealing: Sealing,
     pruner: Pruner,
 }
 
@@ -115,6 +114,9 @@ impl Server {
         let owner =
             Socket::listen(data).with_context(|| format!("cannot make a socket in {data:?}"))?;
         let key = seal_key::open(data, args.seal_key.as_deref())?;
+        let sealing = Sealing { key, keeps_originals: !args.keep_originals.is_zero() };
+        let policy = Policy { sealing: Some(sealing), ..args.secrets.policy() };
+        let intake = Intake::start(graph.clone(), policy.clone(), telemetry.clone())?;
         let (scheme, address) = (listener.scheme(), listener.address()?);
         let own = if address.ip().is_unspecified() {
             SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
@@ -126,34 +128,32 @@ impl Server {
         let sign_in =
             first_token(&catalog).await?.and_then(|token| config.link(&format!("#token={token}")));
         drop(turn);
-        let redaction = args.secrets.import().settings().redaction;
-        let desk = Desk::new(graph.clone(), catalog, config, redaction);
+        let desk = Desk::new(graph.clone(), catalog, config, policy.redactor());
         Ok(Self {
             pruner: Pruner {
-                graph: graph.clone(),
+                graph,
+                policy,
                 desk: desk.clone(),
                 data: data.to_owned(),
                 retention: args.keep.retention(),
                 keep_originals: args.keep_originals,
             },
-            graph,
+            intake,
             greeting: Greeting { url: format!("{scheme}://{address}"), sign_in },
             desk,
             telemetry,
             listener,
             owner,
-            sealing: Sealing { key, keeps_originals: !args.keep_originals.is_zero() },
         })
     }
 
     pub async fn answer(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        let Self { desk, telemetry, listener, owner, sealing, pruner, .. } = self;
+        let Self { desk, telemetry, listener, owner, intake, pruner, .. } = self;
         let (running, stopped) = mpsc::channel();
         let pruner = thread::spawn(move || pruner.run(&stopped));
         owner.set_nonblocking(true)?;
         let served =
-            backtrail_api::serve(desk, (telemetry, sealing), listener, owner.try_into()?, stop)
-                .await;
+            backtrail_api::serve(desk, telemetry, intake, listener, owner.try_into()?, stop).await;
         drop(running);
         pruner.join().map_err(|_| anyhow!("retention has failed"))?;
         Ok(served?)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Change, Level, Reader};
-use crate::{Batch, Chunk, Gap, Graph, Result, Source, Span, Time};
+use crate::{Batch, Chunk, Gap, GapCode, Graph, Mail, Result, Source, SourceState, Span, Time};
 
 pub(super) const CHANGES_AT_ONCE: usize = 256;
 const UNFINISHED: &str = "a copy did not finish; run it again";
@@ -28,7 +28,7 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
     })?;
 
     let before = to.manifest();
-    let new = theirs.sources.values().filter(|source| !before.sources.contains_key(&source.id));
+    let new = theirs.sources.values().filter(|source| !before.sources.contains_key(&source.key));
     for sources in Vec::from_iter(new).chunks(CHANGES_AT_ONCE) {
         to.change(sources.iter().map(|source| Change::Source(unfinished(source))).collect())?;
     }
@@ -36,10 +36,15 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
     for (id, source) in &theirs.sources {
         let (ours, source) = (to.manifest(), &as_copied(source));
         let is_ahead = ours.sources.get(id).is_none_or(|own| {
-            progress(own) < progress(source) || own.gaps.iter().any(|gap| gap.cause == UNFINISHED)
+            progress(own) < progress(source)
+                || own.gaps.iter().any(|gap| gap.code == GapCode::CopyUnfinished)
         });
         let mut changes = Vec::new();
         if is_ahead {
+            // A checkpoint of our journal would not account for the slices that are copied.
+            if !ours.journal_of(id).is_empty() {
+                to.receive(vec![Mail::Bookmark(id, None)])?;
+            }
             copy_slices(&reader, id, &[Span::ALWAYS], to, &mut copied)?;
             copy_journal(from, theirs.journal_of(id), source, to)?;
             changes.push(Change::Source(source.clone()));
@@ -50,7 +55,8 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
                 copy_journal(from, theirs.journal_of(id), source, to)?;
             }
             copy_slices(&reader, id, dropped, to, &mut copied)?;
-            let later = (!source.is_whole).then(|| Span::new(source.span.end, Time::MAX));
+            let later = (source.state != SourceState::Complete)
+                .then(|| Span::new(source.span.end, Time::MAX));
             // Their copy of the log may have been a worse one than ours.
             let holes = source.gaps.iter().filter(|gap| !ours.sources[id].gaps.contains(gap));
             let holes = holes.map(|gap| Span::new(gap.start, gap.end.unwrap_or(Time::MAX)));
@@ -90,10 +96,11 @@ fn copy_journal(from: &Graph, chunks: &[Chunk], source: &Source, to: &Graph) -> 
     })
 }
 
-/// A server hides `Gap::UNSAVED` for the hosts that it attends to, but may have nothing to go on from here.
+/// A server hides `GapCode::NotYetStored` for the hosts that it attends to, but may have nothing to go on from here.
 pub(super) fn as_copied(source: &Source) -> Source {
     let mut source = source.clone();
-    for gap in source.gaps.iter_mut().filter(|gap| gap.cause == Gap::UNSAVED) {
+    for gap in source.gaps.iter_mut().filter(|gap| gap.code == GapCode::NotYetStored) {
+        gap.code = GapCode::CopiedWhileRecording;
         ENDS_HERE.clone_into(&mut gap.cause);
     }
     source
@@ -109,9 +116,8 @@ pub(super) fn unfinished(source: &Source) -> Source {
     Source {
         span: Span::instant(start),
         frames: 0,
-        is_whole: false,
-        gaps: vec![Gap::open(start, UNFINISHED)],
-        followed_bytes: None,
+        state: SourceState::Unfinished,
+        gaps: vec![Gap::open(GapCode::CopyUnfinished, start, UNFINISHED)],
         ..source.clone()
     }
 }

@@ -37,7 +37,7 @@ pub fn hold(graph: &Graph, new: &Hold) -> Result<()> {
     }
     let (_keeping, manifest) = (graph.keeping(), graph.latest()?);
     // A mistyped name would hold nothing, and nobody would know until the data had gone.
-    if !manifest.sources.values().any(|source| source.host == new.host) {
+    if !manifest.sources.values().any(|source| source.host() == new.host) {
         let host = escape(new.host.as_bytes());
         return Err(Error::NoMatch(format!("no host is named \"{host}\"; `status` lists them")));
     }

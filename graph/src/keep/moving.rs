@@ -33,7 +33,7 @@ pub fn move_up(
 ) -> Result<Moved> {
     let labels = BTreeMap::from_iter(from.labels()?);
     let mut hosts = labels.values().map(|it| host_of(it)).collect::<Result<BTreeSet<_>>>()?;
-    hosts.extend(from.manifest().sources.values().map(|source| source.host.clone()));
+    hosts.extend(from.manifest().sources.values().map(|source| source.host().to_owned()));
     let ours = to.latest()?;
     if let Some(host) = hosts.iter().find(|host| ours.fence(&Graph::host_fence(host)) > 0) {
         return Err(Error::Served(escape(host.as_bytes())));
@@ -80,7 +80,7 @@ fn surplus(theirs: &Manifest, ours: &Manifest, source: &str) -> Vec<Arc<Slice>> 
 
 /// What our copy of a source has otherwise than they do, but for the slices that it lacks.
 fn difference(theirs: &Manifest, ours: &Manifest, source: &Source) -> Option<&'static str> {
-    let id = &source.id;
+    let id = &source.key;
     if ours.sources.get(id).is_none_or(|own| **own != as_copied(source)) {
         return Some("a recording's times or gaps");
     }

@@ -84,7 +84,7 @@ impl<'a> Survey<'a> {
     }
 
     fn lives(&self, found: &Located, slice: &Slice) -> bool {
-        let is_followed = self.reader.manifest.sources[&slice.source].frames == 0;
+        let is_followed = !self.reader.manifest.sources[&slice.source].state.is_finished();
         let mut names = found.object.all_names().iter();
         self.survivors(found).next().is_some()
             || match found.object.id.kind() {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::remnant::Survey;
 use crate::store::{Change, Level, Manifest, Purge, Slice};
-use crate::{Batch, Graph, Hold, Result, Span, Time};
+use crate::{Batch, Graph, Hold, Mail, Result, SourceOrigin, Span, Time};
 
 const MAX_WAIT: Duration = Duration::from_secs(10);
 /// A frame of a log can have records for the slices on either side of a cut.
@@ -39,7 +39,8 @@ pub struct Pruned {
 /// A recording into the store that has lost slices, and so no longer needs all of its log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spent {
-    pub source: String,
+    /// The session of the recording, which is also the name of its log.
+    pub session: String,
     /// The times that are not needed, from its start. `None` if it is over, and has no slice left.
     pub spans_ns: Option<Vec<(u64, u64)>>,
 }
@@ -97,10 +98,11 @@ fn purge(graph: &Graph) -> Result<u64> {
 }
 
 fn spent(manifest: &Manifest) -> Vec<Spent> {
-    let collected = manifest.sources.values().filter(|source| source.is_collected);
+    let collected =
+        manifest.sources.values().filter(|source| source.id.origin == SourceOrigin::Collector);
     let spent = collected.filter_map(|source| {
-        let dropped = Some(manifest.dropped_of(&source.id)).filter(|spans| !spans.is_empty())?;
-        let left = manifest.slices_of(&source.id).filter(|slice| slice.level != Level::Remnant);
+        let dropped = Some(manifest.dropped_of(&source.key)).filter(|spans| !spans.is_empty())?;
+        let left = manifest.slices_of(&source.key).filter(|slice| slice.level != Level::Remnant);
         let first = left.map(|slice| slice.span.start).min();
         let since_start = |time: Time| time.0.saturating_sub(source.span.start.0);
         let spans = dropped.iter().map(|span| {
@@ -109,8 +111,11 @@ fn spent(manifest: &Manifest) -> Vec<Spent> {
                 if is_first { 0 } else { since_start(span.start).saturating_add(LOG_MARGIN_NS) };
             (start, since_start(span.end).saturating_sub(LOG_MARGIN_NS))
         });
-        let is_needed = first.is_some() || source.frames == 0;
-        Some(Spent { source: source.id.clone(), spans_ns: is_needed.then(|| spans.collect()) })
+        let is_needed = first.is_some() || !source.state.is_finished();
+        Some(Spent {
+            session: source.id.name.clone(),
+            spans_ns: is_needed.then(|| spans.collect()),
+        })
     });
     spent.collect()
 }
@@ -124,12 +129,11 @@ fn choose(
 ) -> Vec<Arc<Slice>> {
     let may_go = |slice: &&Arc<Slice>| {
         manifest.sources.get(&slice.source).is_some_and(|source| {
-            let mut holds = manifest.holds.iter().filter(|hold| hold.host == source.host);
             slice.level != Level::Remnant
                 && slice.tail.is_none()
                 && !manifest.is_behind(source)
-                && (source.is_collected || retention.drops_imports)
-                && !holds.any(|hold| hold.span().overlap(slice.span).is_some())
+                && (!source.is_import() || retention.drops_imports)
+                && !manifest.is_held(slice)
         })
     };
     let mut slices = Vec::from_iter(manifest.slices.values().filter(may_go).cloned());
@@ -174,6 +178,8 @@ fn drop_slices(
             let before = graph.manifest();
             let dropped = Change::Dropped(source.clone(), with(&before, source, &gone));
             let journal = before.journals.get(source).cloned().filter(|_| !gone.is_empty());
+            // The checkpoint of a journal is of no use without it.
+            let mail = Vec::from_iter(journal.as_ref().map(|_| Mail::Bookmark(source, None)));
             let journal = journal.map(|chunks| Change::DropJournal(source.clone(), chunks));
             let changes = [dropped].into_iter().chain(journal).collect();
             let is_unchanged = |now: &Manifest| {
@@ -184,12 +190,7 @@ fn drop_slices(
                     && now.journal_of(source) == before.journal_of(source)
             };
             // Else a merge has taken one of them, or another process has been at work. The next round sees that.
-            if !graph.replace(
-                &group,
-                (Level::Remnant, &kept),
-                (changes, Vec::new()),
-                is_unchanged,
-            )? {
+            if !graph.replace(&group, (Level::Remnant, &kept), (changes, mail), is_unchanged)? {
                 return Ok(());
             }
             pruned.slices += gone.len();

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{HostSeal, Limit};
 use crate::words::Words;
-use crate::{Direction, Hold, Kind, NodeId, Op, Time};
+use crate::{BlindSpotCode, Direction, GapCode, Hold, Kind, NodeId, Op, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -285,7 +285,9 @@ impl Truncated {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(from = "crate::upgrade::AnswerGap")]
 pub struct Gap {
+    pub code: GapCode,
     pub host: String,
     pub start: String,
     pub end: Option<String>,
@@ -294,7 +296,9 @@ pub struct Gap {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(from = "crate::upgrade::AnswerBlindSpot")]
 pub struct BlindSpot {
+    pub code: BlindSpotCode,
     pub host: String,
     pub reason: String,
 }

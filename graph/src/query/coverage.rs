@@ -6,7 +6,7 @@ use super::answer::{BlindSpot, Gap};
 use super::subgraph::Subgraph;
 use crate::store::Manifest;
 use crate::text::escape;
-use crate::{Description, Kind, NodeId, Source, Span, Time};
+use crate::{BlindSpotCode, Description, GapCode, Kind, NodeId, Source, Span, Time};
 
 const DROPPED: &str = "retention has dropped this time";
 const BETWEEN_HOSTS: &str = "between hosts only TCP is followed, and not through a proxy that is not \
@@ -36,50 +36,59 @@ pub(super) fn sources_of<'a>(
     manifest: &'a Manifest,
     host: &'a str,
 ) -> impl Iterator<Item = &'a Source> {
-    manifest.sources.values().map(|source| &**source).filter(move |source| source.host == host)
+    manifest.sources.values().map(|source| &**source).filter(move |source| source.host() == host)
 }
 
 /// Each with the time in which it can have cost flows.
 fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
-    let show = |start: Time, end: Option<Time>, lost, reason: &str| Gap {
-        host: escape(source.host.as_bytes()),
+    let show = |code, start: Time, end: Option<Time>, lost, reason: &str| Gap {
+        code,
+        host: escape(source.host().as_bytes()),
         start: start.to_string(),
         end: end.map(|end| end.to_string()),
         lost,
         reason: reason.to_owned(),
     };
-    // A gap that runs on from the end of a recording is over when its scope is recorded again.
+    // A gap that runs on from the end of a recording is over when its scope is recorded again. An import
+    // cannot end the gap of a recording.
     let next = || {
-        let others = sources_of(manifest, &source.host).filter(|other| other.scope == source.scope);
+        let others = sources_of(manifest, source.host()).filter(|other| {
+            other.scope == source.scope && (source.is_import() || !other.is_import())
+        });
         let later = others.map(|other| other.span.start).filter(|&start| start > source.span.end);
-        later.min().filter(|_| !source.scope.is_empty() && source.frames > 0)
+        later.min().filter(|_| !source.scope.is_empty() && source.state.is_finished())
     };
     let is_shown = |gap: &&crate::Gap| {
-        gap.cause != crate::Gap::UNSAVED || !manifest.attended.contains(&source.host)
+        gap.code != GapCode::NotYetStored || !manifest.attended.contains(source.host())
     };
     let own = source.gaps.iter().filter(is_shown).map(|gap| {
         let end = gap.end.or_else(next);
         // A mapping that was lost outlasts the gap.
         let reach = Span::new(gap.start, end.map_or(Time::MAX, |end| end.max(source.span.end)));
-        (reach, show(gap.start, end, gap.lost, &gap.cause))
+        (reach, show(gap.code, gap.start, end, gap.lost, &gap.cause))
     });
-    let dropped = manifest.dropped_of(&source.id).iter();
-    let dropped = dropped.map(|&span| (span, show(span.start, Some(span.end), None, DROPPED)));
+    let dropped = manifest.dropped_of(&source.key).iter();
+    let dropped = dropped
+        .map(|&span| (span, show(GapCode::Retention, span.start, Some(span.end), None, DROPPED)));
     let behind = manifest.is_behind(source);
-    let behind = behind.then(|| (Span::ALWAYS, show(source.span.start, None, None, BEHIND)));
+    let behind = behind.then(|| {
+        (Span::ALWAYS, show(GapCode::ImportUnfinished, source.span.start, None, None, BEHIND))
+    });
     own.chain(dropped).chain(behind).collect()
 }
 
 fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec<Gap> {
     let mut gaps = Vec::new();
-    for source in manifest.sources.values().filter(|source| matters(&source.host, Span::ALWAYS)) {
+    for source in manifest.sources.values().filter(|source| matters(source.host(), Span::ALWAYS)) {
         let all = gaps_of(manifest, source).into_iter();
-        gaps.extend(all.filter(|(reach, _)| matters(&source.host, *reach)).map(|(_, gap)| gap));
+        gaps.extend(all.filter(|(reach, _)| matters(source.host(), *reach)).map(|(_, gap)| gap));
     }
     for (host, (gap, _)) in manifest.absences.iter().filter(|(host, _)| matters(host, Span::ALWAYS))
     {
-        let start = sources_of(manifest, host).map(|it| it.span.end).max().unwrap_or(gap.start);
+        let recordings = sources_of(manifest, host).filter(|source| !source.is_import());
+        let start = recordings.map(|source| source.span.end).max().unwrap_or(gap.start);
         gaps.extend(matters(host, Span::new(start, Time::MAX)).then(|| Gap {
+            code: gap.code,
             host: escape(host.as_bytes()),
             start: start.to_string(),
             end: None,
@@ -114,7 +123,7 @@ pub(super) fn blind_spots<'a>(
     for name in hosts {
         let sources = Vec::from_iter(sources_of(manifest, name)).into_iter();
         let span = sources.clone().map(|source| source.span).reduce(Span::hull);
-        let mut reasons = vec![match (span, sources.clone().count()) {
+        let extent = match (span, sources.clone().count()) {
             (None, _) => "nothing says when this host was recorded".to_owned(),
             (Some(Span { start, end }), 1) => {
                 format!("nothing is known before {start} or after {end}")
@@ -122,14 +131,20 @@ pub(super) fn blind_spots<'a>(
             (Some(Span { start, end }), count) => format!(
                 "nothing is known before {start}, after {end}, or between its {count} recordings"
             ),
-        }];
-        for reason in sources.flat_map(|source| &source.blind_spots) {
-            if !reasons.contains(reason) {
-                reasons.push(reason.clone());
+        };
+        let mut own =
+            vec![crate::BlindSpot { code: BlindSpotCode::OutsideRecordings, reason: extent }];
+        for spot in sources.flat_map(|source| &source.blind_spots) {
+            if !own.contains(spot) {
+                own.push(spot.clone());
             }
         }
         let host = escape(name.as_bytes());
-        spots.extend(reasons.into_iter().map(|reason| BlindSpot { host: host.clone(), reason }));
+        spots.extend(own.into_iter().map(|spot| BlindSpot {
+            code: spot.code,
+            host: host.clone(),
+            reason: spot.reason,
+        }));
     }
     spots
 }
@@ -147,7 +162,11 @@ pub(super) fn network_blind_spot(
         _ => false,
     };
     let applies = manifest.has_several_hosts() && found.nodes.keys().any(leaves);
-    applies.then(|| BlindSpot { host: escape(host.as_bytes()), reason: BETWEEN_HOSTS.to_owned() })
+    applies.then(|| BlindSpot {
+        code: BlindSpotCode::BetweenHosts,
+        host: escape(host.as_bytes()),
+        reason: BETWEEN_HOSTS.to_owned(),
+    })
 }
 
 /// An answer by units holds only as far as they do, also when it has met none.
@@ -162,7 +181,7 @@ pub(super) fn unit_blind_spot(found: &Subgraph, host: &str) -> BlindSpot {
     if found.nodes.keys().any(is_guessed) {
         reason += ". Some of these units are guessed from connections";
     }
-    BlindSpot { host: escape(host.as_bytes()), reason }
+    BlindSpot { code: BlindSpotCode::BetweenUnits, host: escape(host.as_bytes()), reason }
 }
 
 /// A flow after `since` may have been dropped as a repeat of one up to a window earlier.

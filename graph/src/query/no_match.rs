@@ -40,7 +40,7 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
         }
         _ => "search for part of its name".to_owned(),
     };
-    let unfinished = reader.manifest.sources.values().filter(|source| source.frames == 0);
+    let unfinished = reader.manifest.sources.values().filter(|source| !source.state.is_finished());
     let until = unfinished.map(|source| source.span.end).max().map(|end| format!(" up to {end}"));
     let horizon = reader.manifest.dropped.values().flatten().map(|span| span.end).max();
     let horizon = horizon.map(|end| format!(" (retention has dropped data up to {end})"));

@@ -100,11 +100,11 @@ pub fn sessions(graph: &Graph, host: Option<&str>) -> Result<Sessions> {
     let reader = graph.reader()?;
     Site::new(&reader, host, None)?;
     let mut all = Vec::from_iter(
-        reader.manifest.sources.values().filter(|it| host.is_none_or(|host| it.host == host)),
+        reader.manifest.sources.values().filter(|it| host.is_none_or(|host| it.host() == host)),
     );
     all.sort_by_key(|source| source.span.start);
     let sessions = all.iter().rev().take(MAX_SESSIONS).map(|source| Session {
-        host: escape(source.host.as_bytes()),
+        host: escape(source.host().as_bytes()),
         start: source.span.start.to_string(),
         end: source.span.end.to_string(),
         state: state(source),

@@ -26,7 +26,7 @@ impl<'a> Site<'a> {
         host: Option<&'a str>,
         container: Option<&str>,
     ) -> Result<Self> {
-        let hosts = || reader.manifest.sources.values().map(|source| source.host.as_bytes());
+        let hosts = || reader.manifest.sources.values().map(|source| source.host().as_bytes());
         if let Some(name) = host.filter(|name| !hosts().any(|known| known == name.as_bytes())) {
             let known = list(BTreeSet::from_iter(hosts()).into_iter());
             return Err(Error::NoMatch(format!(

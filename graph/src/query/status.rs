@@ -17,7 +17,7 @@ pub fn status(graph: &Graph) -> Result<Status> {
         (&reader.manifest, Vec::from_iter(reader.manifest.slices.values()).into_iter());
     let objects: u64 = slices.clone().map(|slice| u64::from(slice.objects)).sum();
     let nodes_estimated = objects > MAX_COUNTED_OBJECTS;
-    let hosts = BTreeSet::from_iter(manifest.sources.values().map(|source| &source.host));
+    let hosts = BTreeSet::from_iter(manifest.sources.values().map(|source| &source.id.host));
     Ok(Status {
         nodes: match nodes_estimated {
             true => slices.clone().map(|slice| slice.nodes).sum(),
@@ -60,11 +60,11 @@ fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
     manifest
         .sources
         .values()
-        .for_each(|source| names.entry(source.host.as_str()).or_default().push(&**source));
+        .for_each(|source| names.entry(source.host()).or_default().push(&**source));
     let show = |(name, sources): (&str, Vec<&Source>)| {
         let (seal, sources) = (HostSeal::new(name, &sources), sources.into_iter());
         let span = sources.clone().map(|source| source.span).reduce(Span::hull)?;
-        let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.id));
+        let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.key));
         let (edges, bytes) = sizes.get(&Some(name)).copied().unwrap_or_default();
         Some(Host {
             host: escape(name.as_bytes()),

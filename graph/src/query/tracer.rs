@@ -204,7 +204,7 @@ impl<'a> Tracer<'a> {
     /// For the nodes whose description was lost.
     fn host(&self, found: &Subgraph) -> String {
         let described = found.nodes.keys().find_map(|&node| found.object(node).host());
-        let first = self.reader.manifest.sources.values().next().map(|source| source.host.as_str());
+        let first = self.reader.manifest.sources.values().next().map(|source| source.host());
         described.or(first).unwrap_or_default().to_owned()
     }
 

@@ -12,7 +12,7 @@ impl Graph {
         format!("host {host}")
     }
 
-    /// The name of the one that an `Appender` raises.
+    /// The name of the one that a `SourceWriter` raises.
     pub(crate) fn source_fence(source: &str) -> String {
         format!("source {source}")
     }

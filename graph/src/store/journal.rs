@@ -17,6 +17,9 @@ pub struct Chunk {
     /// The lowest and the highest of whatever else its writer looks chunks up by.
     pub numbers: (u64, u64),
     hash: u64,
+    /// How many chunks the journal had once this one was added. Release 0.1.0 did not count.
+    #[serde(default)]
+    pub sequence: u64,
 }
 
 impl Chunk {
@@ -45,7 +48,7 @@ impl Graph {
         numbers: (u64, u64),
         bytes: Vec<u8>,
     ) -> Result<bool> {
-        self.add_chunk_if(source, (span, numbers, bytes), |it| it.has_whole_journal(&source.id))
+        self.add_chunk_if(source, (span, numbers, bytes), |it| it.has_whole_journal(&source.key))
     }
 
     /// Whether `extend_journal` would take a chunk now.
@@ -59,36 +62,49 @@ impl Graph {
         (span, numbers, bytes): (Span, (u64, u64), Vec<u8>),
         holds: impl Fn(&Manifest) -> bool,
     ) -> Result<bool> {
-        let chunk = Chunk {
-            span,
-            numbers,
-            hash: xxh3_64_with_seed(&bytes, ObjectId::scope(&[&source.id])),
-        };
+        let hash = xxh3_64_with_seed(&bytes, ObjectId::scope(&[&source.key]));
+        let mut chunk = Chunk { span, numbers, hash, sequence: 0 };
         let _writing = self.store.writing.lock();
-        let state = |manifest: &Manifest| {
-            (
-                manifest.journal_of(&source.id).contains(&chunk),
-                manifest.sources.contains_key(&source.id),
-                holds(manifest),
-            )
-        };
         let mut commit = Commit { chunk: Some((chunk, bytes)), ..Commit::default() };
-        while let seen @ (false, is_known, may_add) = state(&self.manifest()) {
-            if !may_add {
+        loop {
+            let seen = self.manifest();
+            let journal = seen.journal_of(&source.key);
+            if journal.iter().any(|old| old.name() == chunk.name()) {
+                return Ok(true);
+            }
+            if !holds(&seen) {
                 return Ok(false);
             }
-            commit.changes = vec![Change::AddChunk(source.id.clone(), chunk)];
-            commit.changes.extend((!is_known).then(|| Change::Source(source.clone())));
-            if self.commit(&mut commit, |manifest| state(manifest) == seen)? {
-                break;
+            let count = journal.len();
+            let is_known = seen.sources.contains_key(&source.key);
+            // While a manifest is in use, a change to it has to copy the journal.
+            drop(seen);
+            chunk.sequence = count as u64 + 1;
+            commit.changes = vec![Change::AddChunk(source.key.clone(), chunk)];
+            if !is_known {
+                commit.changes.push(Change::Source(source.clone()));
+            }
+            let is_unchanged = |now: &Manifest| {
+                now.journal_of(&source.key).len() == count
+                    && now.sources.contains_key(&source.key) == is_known
+                    && holds(now)
+            };
+            if self.commit(&mut commit, is_unchanged)? {
+                return Ok(true);
             }
         }
-        Ok(true)
     }
 
     /// Earliest first.
     pub fn journal(&self, source: &str) -> Vec<Chunk> {
-        let mut chunks = self.manifest().journal_of(source).to_vec();
+        self.chunks_where(source, |_| true)
+    }
+
+    /// Part of a source's journal, earliest first.
+    pub fn chunks_where(&self, source: &str, is_wanted: impl Fn(&Chunk) -> bool) -> Vec<Chunk> {
+        let manifest = self.manifest();
+        let all = manifest.journal_of(source).iter().copied();
+        let mut chunks = Vec::from_iter(all.filter(is_wanted));
         chunks.sort_unstable();
         chunks
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::cluster::Home;
 use super::tails::Tail;
 use super::{Chunk, page};
-use crate::{Gap, Hold, ObjectId, Source, Span};
+use crate::{Gap, Hold, ObjectId, Source, SourceId, Span, upgrade};
 
 /// That of a stored slice is not used again, but in a cluster after two billion others.
 #[derive(
@@ -160,14 +160,15 @@ impl Manifest {
         self.generation += 1;
         match change {
             Change::Source(new) => {
-                self.stored_sources.remove(&new.id);
-                self.sources.insert(new.id.clone(), Arc::new(new));
+                self.stored_sources.remove(&new.key);
+                self.sources.insert(new.key.clone(), Arc::new(new));
             }
             Change::ShownSource(new) => {
-                if !self.stored_sources.contains_key(&new.id) {
-                    self.stored_sources.insert(new.id.clone(), self.sources.get(&new.id).cloned());
+                if !self.stored_sources.contains_key(&new.key) {
+                    self.stored_sources
+                        .insert(new.key.clone(), self.sources.get(&new.key).cloned());
                 }
-                self.sources.insert(new.id.clone(), Arc::new(new));
+                self.sources.insert(new.key.clone(), Arc::new(new));
             }
             Change::Hide(id) => match self.stored_sources.remove(&id) {
                 Some(Some(stored)) => drop(self.sources.insert(id, stored)),
@@ -246,12 +247,35 @@ impl Manifest {
     }
 
     pub fn has_several_hosts(&self) -> bool {
-        let mut hosts = self.sources.values().map(|source| &source.host);
+        let mut hosts = self.sources.values().map(|source| source.host());
         hosts.next().is_some_and(|first| hosts.any(|other| other != first))
     }
 
     pub fn host_of(&self, slice: &Slice) -> Option<&str> {
-        self.sources.get(&slice.source).map(|source| source.host.as_str())
+        self.sources.get(&slice.source).map(|source| source.host())
+    }
+
+    /// Finds a source by its id, also if it is stored under the key that release 0.1.0 gave it.
+    pub fn find_source(&self, id: &SourceId) -> Option<&Arc<Source>> {
+        let released = || self.sources.get(&upgrade::released_key(id));
+        let released = || released().filter(|source| upgrade::is_released_as(source, id));
+        self.sources.get(&id.key()).or_else(released)
+    }
+
+    /// The source as it is shown, if that is ahead of what is stored.
+    pub fn unstored_source(&self, key: &str) -> Option<&Source> {
+        let shown = self.sources.get(key).filter(|_| self.stored_sources.contains_key(key));
+        shown.map(|source| &**source)
+    }
+
+    /// The hashes of the source's slices that its checkpoint does not cover.
+    pub fn provisional_of(&self, key: &str) -> &[u64] {
+        self.sources.get(key).map_or(&[], |source| &source.provisional)
+    }
+
+    pub fn is_held(&self, slice: &Slice) -> bool {
+        let mut holds = self.holds.iter().filter(|hold| Some(&*hold.host) == self.host_of(slice));
+        holds.any(|hold| hold.span().overlap(slice.span).is_some())
     }
 
     pub fn journal_of(&self, source: &str) -> &[Chunk] {
@@ -260,7 +284,7 @@ impl Manifest {
 
     /// Whether its journal has chunks that its slices have yet to be made from.
     pub fn is_behind(&self, source: &Source) -> bool {
-        self.journal_of(&source.id).len() as u64 > source.frames
+        self.journal_of(&source.key).len() as u64 > source.frames
     }
 
     /// False once retention has dropped the journal that its slices were made from.

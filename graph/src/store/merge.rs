@@ -24,16 +24,23 @@ impl Graph {
         self.purge(Purge::SmallSlices).map(drop)
     }
 
+    /// Leaves out provisional slices, which their writer must still be able to tell from the others.
     pub(crate) fn slices_at(
         &self,
         source: &str,
         has_level: impl Fn(Level) -> bool,
     ) -> Vec<Arc<Slice>> {
-        self.manifest().slices_of(source).filter(|slice| has_level(slice.level)).cloned().collect()
+        let manifest = self.manifest();
+        let provisional = manifest.provisional_of(source);
+        let slices = manifest.slices_of(source).filter(|slice| has_level(slice.level));
+        slices.filter(|slice| !provisional.contains(&slice.hash)).cloned().collect()
     }
 
     /// Retention may have taken one of them meanwhile. The rest then wait for the next time.
     pub(crate) fn merge(&self, slices: Vec<Arc<Slice>>, level: Level) -> Result<()> {
+        if slices.is_empty() {
+            return Ok(());
+        }
         let batch = self.unpacked(&slices)?;
         self.replace(&slices, (level, &batch), Default::default(), |_| true).map(drop)
     }

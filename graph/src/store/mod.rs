@@ -58,7 +58,9 @@ use self::cluster::Cluster;
 use self::rocks::Rocks;
 use self::tails::Tails;
 use self::view::View;
-use crate::{Gap, Result, Source, Time};
+use crate::{Gap, Result, Source, SourceId, SourceOrigin, Time};
+
+const MAX_IMPORTED_CLOCK_STEP_NS: u128 = 60_000_000_000;
 
 /// Its clones are the same store.
 #[derive(Clone)]
@@ -156,7 +158,7 @@ impl Graph {
         self.show(vec![Change::Absence(host.to_owned(), absence)]);
     }
 
-    /// While this is true of a host, its absence stands for the gap `Gap::UNSAVED`, which is not shown.
+    /// While this is true of a host, its absence stands for the gap `GapCode::NotYetStored`, which is not shown.
     pub fn set_attended(&self, host: &str, is_attended: bool) {
         self.show(vec![Change::Attend(host.to_owned(), is_attended)]);
     }
@@ -184,22 +186,44 @@ impl Graph {
         done.and_then(|done| restored.map(|()| done))
     }
 
-    pub fn source(&self, id: &str) -> Result<Option<Source>> {
-        Ok(self.manifest().sources.get(id).map(|source| Source::clone(source)))
+    pub fn source(&self, key: &str) -> Option<Source> {
+        self.manifest().sources.get(key).map(|source| Source::clone(source))
     }
 
-    pub fn sources(&self) -> Result<Vec<Source>> {
-        Ok(self.manifest().sources.values().map(|source| Source::clone(source)).collect())
+    pub fn find_source(&self, id: &SourceId) -> Option<Source> {
+        self.manifest().find_source(id).map(|source| Source::clone(source))
+    }
+
+    /// The stored source with this id, or else an empty one.
+    pub fn source_or_new(&self, id: SourceId) -> Source {
+        match self.find_source(&id) {
+            Some(stored) => Source { id, ..stored },
+            None => Source::new(id),
+        }
+    }
+
+    pub fn sources(&self) -> Vec<Source> {
+        self.manifest().sources.values().map(|source| Source::clone(source)).collect()
     }
 
     pub fn sources_where(&self, is_wanted: impl Fn(&Source) -> bool) -> Vec<Arc<Source>> {
         self.manifest().sources.values().filter(|source| is_wanted(source)).cloned().collect()
     }
 
-    /// What to add to a boot's clock to get a `Time`. The first offer stands, so that a step of
-    /// the wall clock between two recordings reorders nothing.
-    pub fn clock_offset(&self, host: &str, boot: &str, offer_ns: i128) -> Result<i128> {
-        self.offer_clock_offset(format!("{host}\0{boot}"), offer_ns)
+    /// What to add to a boot's clock to get a `Time`. The first offer stands, so that a step of the wall
+    /// clock between two recordings reorders nothing. An import's offer binds a recording only if the
+    /// two are close, so that an import cannot move a recording to another time.
+    pub fn clock_offset(&self, source: &SourceId, boot: &str, offer_ns: i128) -> Result<i128> {
+        let recorded = format!("{}\0{boot}", source.host);
+        let imported = format!("{recorded}\0import");
+        let stored = |name: &String| self.manifest().clock_offsets.get(name).copied();
+        if source.origin == SourceOrigin::Import {
+            let known = stored(&imported).or_else(|| stored(&recorded));
+            return known.map_or_else(|| self.offer_clock_offset(imported, offer_ns), Ok);
+        }
+        let close =
+            stored(&imported).filter(|ns| ns.abs_diff(offer_ns) <= MAX_IMPORTED_CLOCK_STEP_NS);
+        self.offer_clock_offset(recorded, close.unwrap_or(offer_ns))
     }
 
     pub(crate) fn take_clock_offsets(&self, other: &Manifest) -> Result<()> {

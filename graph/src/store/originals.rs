@@ -17,7 +17,7 @@ pub struct Original {
 
 impl Manifest {
     pub(super) fn holds_original(&self, source: &str, span: Span) -> bool {
-        let host = self.sources.get(source).map(|source| &source.host);
+        let host = self.sources.get(source).map(|source| &source.id.host);
         self.holds
             .iter()
             .any(|hold| Some(&hold.host) == host && hold.span().overlap(span).is_some())

@@ -32,9 +32,9 @@ impl Graph {
             return None;
         }
         let (id, level) = (self.store.tails.next_id(), Level::Tail);
-        let mut slice = Slice { id, source: source.id.clone(), level, ..Slice::default() };
+        let mut slice = Slice { id, source: source.key.clone(), level, ..Slice::default() };
         let rows = pack(batch, &mut slice);
-        slice.tail = Some(Arc::new(self.store.tails.add(id, &source.host, &rows)));
+        slice.tail = Some(Arc::new(self.store.tails.add(id, source.host(), &rows)));
         self.store
             .view
             .show(Some(&rows), [Change::Add(slice.clone()), Change::ShownSource(source)]);
@@ -69,12 +69,27 @@ impl Graph {
 
     /// Returns the slice, which is one that the source had already if that has the same contents.
     pub(crate) fn add(&self, source: &str, level: Level, batch: &Batch) -> Result<Option<Slice>> {
+        self.add_provisional(source, level, batch, None)
+    }
+
+    /// Adds a slice as `add` does. A new slice commits together with `description`, which then lists it
+    /// as provisional.
+    pub(crate) fn add_provisional(
+        &self,
+        source: &str,
+        level: Level,
+        batch: &Batch,
+        mut description: Option<Source>,
+    ) -> Result<Option<Slice>> {
         if batch.size() == 0 {
             return Ok(None);
         }
         let _writing = self.store.writing.lock();
         let (slice, rows) = self.pack(source, level, batch);
         let hash = slice.hash;
+        if let Some(description) = &mut description {
+            description.provisional.push(hash);
+        }
         let same = |manifest: &Manifest| {
             manifest.slices_of(source).find(|old| old.hash == hash).map(|old| Slice::clone(old))
         };
@@ -83,6 +98,7 @@ impl Graph {
             if let Some(same) = same(&self.manifest()) {
                 return Ok(Some(same));
             }
+            commit.changes = Vec::from_iter(description.clone().map(Change::Source));
             if self.commit(&mut commit, |manifest| same(manifest).is_none())? {
                 return Ok(commit.slice.map(|(slice, _)| slice));
             }

@@ -240,11 +240,10 @@ fn what_is_rare_on_the_host_and_in_the_fleet_comes_first() {
             rare.extend((name == "h" && at < 3).then_some(process));
             (0..if at == 1 { 0 } else { 3 }).for_each(|_| _ = host.process(command, None));
         }
-        graph
-            .put_source(&Source { id: name.into(), host: name.into(), ..Source::default() })
-            .unwrap();
-        let mut appender = Appender::new(&graph, name, name).unwrap();
-        appender.add(host.batch).and_then(|()| appender.finish(Time::MIN, true)).unwrap();
+        let source = Source::new(SourceId::recording(SourceOrigin::Import, name, name));
+        let mut writer = SourceWriter::open(&graph, &source).unwrap();
+        writer.append(host.batch, Some(source.clone())).unwrap();
+        writer.finish(source, Ending::default()).unwrap();
         root = Some(log);
     }
     let story = query::trace(&graph, &story_of(Direction::Back, root.unwrap())).unwrap();

@@ -1,9 +1,11 @@
 //! Which ends of connections are joined.
 
+use crate::log::{Log, named};
+use backtrail_graph::SourceOrigin::Agent;
 use backtrail_graph::query::{self, Target, Trace, View};
 use backtrail_graph::{
-    Appender, Batch, Description, Detail, Direction, Edge, Graph, Kind, NodeId, ObjectId, Op, Skew,
-    Source, Span, Time,
+    Batch, Description, Detail, Direction, Edge, Graph, Kind, NodeId, ObjectId, Op, Skew, Source,
+    Span, Time,
 };
 
 const SECOND: i64 = 1_000_000_000;
@@ -70,11 +72,10 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
         let skew = host
             .is_measured
             .then_some(Skew { least_ns: host.ahead * SECOND, most_ns: host.ahead * SECOND });
-        let source =
-            Source { id: host.name.into(), host: host.name.into(), skew, ..Source::default() };
-        let mut store = Appender::new(&graph, host.name, host.name).unwrap();
-        store.show(&host.batch, source.clone());
-        (store, source)
+        let source = Source { skew, ..named(Agent, host.name, host.name) };
+        let mut store = Log::open(&graph, source);
+        store.publish(&host.batch);
+        store
     }));
     let target = Target::Id(NodeId { object: host.id(Kind::Process, label), born: Time::MIN });
     for view in [View::Full, View::Story, View::Full] {
@@ -86,9 +87,7 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
         labels.sort_unstable();
         labels.extend(answer.edges.iter().any(|edge| edge.inferred).then_some("?"));
         assert_eq!(labels.join(" "), expected, "{direction:?} from {label}, {view:?}");
-        shown.pop().into_iter().for_each(|(mut store, source)| {
-            store.keep(&source, source.clone(), Vec::new()).unwrap()
-        });
+        shown.pop().into_iter().for_each(|mut store| store.commit().unwrap());
     }
 }
 
@@ -96,10 +95,10 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
 fn path(hosts: [&Host; 2], labels: [&str; 2]) -> (usize, bool) {
     let (graph, _place) = crate::place::Place::new();
     for host in hosts {
-        let source = Source { id: host.name.into(), host: host.name.into(), ..Source::default() };
-        let mut store = Appender::new(&graph, host.name, host.name).unwrap();
-        store.show(&host.batch, source.clone());
-        store.keep(&source, source.clone(), Vec::new()).unwrap();
+        let source = named(Agent, host.name, host.name);
+        let mut store = Log::open(&graph, source);
+        store.publish(&host.batch);
+        store.commit().unwrap();
     }
     let [from, to] = [0, 1].map(|at| {
         Target::Id(NodeId { object: hosts[at].id(Kind::Process, labels[at]), born: Time::MIN })
@@ -222,10 +221,10 @@ fn a_connection_to_a_host_that_has_sent_nothing_has_its_gap() {
     let (folder, mut a) = (tempfile::tempdir().unwrap(), Host::new("a", 0, true));
     let graph = Graph::open(folder.path()).unwrap();
     a.act("client", Op::Connect, OUT, 0);
-    let source = Source { id: "a".into(), host: "a".into(), ..Source::default() };
-    let mut store = Appender::new(&graph, "a", "a").unwrap();
-    store.show(&a.batch, source);
-    let gap = backtrail_graph::Gap::open(a.time(-5), "silent");
+    let mut store = Log::open(&graph, named(Agent, "a", "a"));
+    store.publish(&a.batch);
+    let gap =
+        backtrail_graph::Gap::open(backtrail_graph::GapCode::AgentSilent, a.time(-5), "silent");
     graph.set_absence("b", Some((gap, vec!["10.0.0.2".parse().unwrap()])));
     let target = Target::Id(NodeId { object: a.id(Kind::Process, "client"), born: Time::MIN });
     let answer = query::trace(&graph, &Trace::new(Direction::Forward, target)).unwrap();

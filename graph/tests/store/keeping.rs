@@ -11,8 +11,8 @@ const NOW: Time = Time(10 * HOUR);
 
 /// A daemon maps a library at the start. In each of ten hours a job writes a file and deletes it,
 /// after the daemon has read that. `/kept` is written once, and `/out` by the daemon in every hour.
-fn fill(graph: &Graph, is_collected: bool) {
-    let mut log = source(graph, "log", is_collected);
+fn fill(graph: &Graph, origin: SourceOrigin) {
+    let mut log = source(graph, "log", origin);
     for hour in 0..10 {
         let (mut batch, time) = (Batch::default(), hour * HOUR + 1);
         let (job, file) = (format!("job{hour}"), format!("/tmp{hour}"));
@@ -38,7 +38,7 @@ fn fill(graph: &Graph, is_collected: bool) {
         batch.fact(id(&job), Time(time + 3), Detail::Ended { status: Some(0) });
         log.add(batch).unwrap();
     }
-    log.finish(Time(0), true).unwrap();
+    log.finish().unwrap();
 }
 
 fn hours(count: u64) -> Retention {
@@ -56,7 +56,7 @@ fn dropped(answer: &Answer) -> Vec<(&str, &str)> {
 #[test]
 fn old_slices_go_and_what_lives_keeps_its_identity() {
     let (graph, _folder) = open();
-    fill(&graph, true);
+    fill(&graph, Collector);
     let (kept, daemon) = (back(&graph, "/kept"), back(&graph, "exe:daemon").roots);
     assert_eq!(keep::prune(&graph, &Retention::default(), NOW).unwrap().slices, 0);
     for (age, slices) in [(5, 5), (2, 3), (2, 0)] {
@@ -78,7 +78,7 @@ fn old_slices_go_and_what_lives_keeps_its_identity() {
 #[test]
 fn imported_files_go_only_when_asked() {
     let (graph, _folder) = open();
-    fill(&graph, false);
+    fill(&graph, Import);
     let tight = Retention { max_bytes: Some(1), ..hours(1) };
     let pruned = keep::prune(&graph, &tight, NOW).unwrap();
     assert_eq!((pruned.slices, pruned.is_too_large), (0, true));
@@ -91,7 +91,7 @@ fn imported_files_go_only_when_asked() {
 #[test]
 fn a_hold_keeps_its_time_until_it_is_released() {
     let (graph, _folder) = open();
-    fill(&graph, true);
+    fill(&graph, Collector);
     let (since, until) = (Some(Time(3 * HOUR)), Some(Time(4 * HOUR)));
     let hold = |host: &str| Hold::new(host.to_owned(), since, until, String::new());
     assert!(matches!(keep::hold(&graph, &hold("typo")), Err(Error::NoMatch(_))));
@@ -113,7 +113,7 @@ fn a_hold_keeps_its_time_until_it_is_released() {
 #[test]
 fn a_backup_or_the_log_brings_back_what_was_dropped() {
     let ((graph, _folder), (backup, _other)) = (open(), open());
-    fill(&graph, true);
+    fill(&graph, Collector);
     let whole = back(&graph, "/out");
     assert_eq!(keep::copy(&graph, &backup).unwrap().slices, 10);
     assert_eq!(back(&backup, "/out"), whole);
@@ -123,28 +123,28 @@ fn a_backup_or_the_log_brings_back_what_was_dropped() {
     assert_eq!(back(&graph, "/out"), whole);
 
     keep::prune(&graph, &hours(2), NOW).unwrap();
-    fill(&graph, false);
+    fill(&graph, Collector);
     assert_eq!((back(&graph, "/out"), query::status(&graph).unwrap().slices), (whole, 10));
 }
 
 #[test]
 fn a_gap_stays_for_what_a_restore_or_an_import_has_not_brought_back() {
     let ((graph, _folder), (backup, _other)) = (open(), open());
-    fill(&graph, true);
+    fill(&graph, Collector);
     keep::prune(&graph, &hours(2), NOW).unwrap();
-    drop(source(&backup, "log", true));
+    drop(source(&backup, "log", Collector));
     let span = Span::new(Time(0), Time(4 * HOUR));
-    backup.put_source(&Source { span, frames: 1, ..backup.sources().unwrap().remove(0) }).unwrap();
-    graph.put_source(&Source { frames: 2, ..graph.sources().unwrap().remove(0) }).unwrap();
+    backup.put_source(&Source { span, frames: 1, ..backup.sources().remove(0) }).unwrap();
+    graph.put_source(&Source { frames: 2, ..graph.sources().remove(0) }).unwrap();
     keep::copy(&backup, &graph).unwrap();
     assert_eq!(dropped(&back(&graph, "/out")), [("04", "07")]);
 
-    let (mut again, mut batch) = (source(&graph, "log", true), Batch::default());
+    let (mut again, mut batch) = (source(&graph, "log", Collector), Batch::default());
     flow(&mut batch, "daemon", "/out", 5 * HOUR);
     again.add(batch).unwrap();
-    again.holder(b"/out", NOW).unwrap();
+    again.writer.names().holder(b"/out", NOW).unwrap();
     keep::prune(&graph, &hours(2), NOW).unwrap();
-    again.finish(Time(0), true).unwrap();
+    again.finish().unwrap();
     assert_eq!(dropped(&back(&graph, "/out")), [("04", "07")]);
 }
 
@@ -156,16 +156,16 @@ fn a_second_move_follows_the_merges_and_the_retention_since_the_first() {
         assert_eq!(query::status(&to).unwrap().edges, query::status(&from).unwrap().edges);
         targets.iter().for_each(|target| assert_eq!(back(&to, target), back(&from, target)));
     };
-    fill(&from, true);
-    let mut log = source(&from, "followed", true);
+    fill(&from, Collector);
+    let mut log = source(&from, "followed", Agent);
     for name in ["/first", "/second"] {
         let mut batch = Batch::default();
         begin(&mut batch, name, NOW.0 - 1);
         flow(&mut batch, name, "daemon", NOW.0 - 1);
-        log.add_tail(&batch).unwrap();
+        log.add_tail(batch).unwrap();
     }
     move_and_compare(&["exe:daemon"]);
-    log.finish(Time(0), true).unwrap();
+    log.finish().unwrap();
     drop(log);
     move_and_compare(&["exe:daemon"]);
     assert_eq!(keep::prune(&from, &hours(5), NOW).unwrap().slices, 5);

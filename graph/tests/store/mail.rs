@@ -22,7 +22,7 @@ fn offsets(graph: &Graph) -> Vec<u64> {
 #[test]
 fn originals_expire_by_their_arrival_unless_they_are_held() {
     let (graph, _place) = open();
-    drop(source(&graph, "log", true));
+    drop(source(&graph, "log", Collector));
     let held = Original {
         source: "log".into(),
         offset: 25,
@@ -55,10 +55,10 @@ fn a_store_moves_with_its_uploads_and_large_values() {
     let ((from, _place), (to, _other)) = (open(), open());
     let mut large = vec![0; 40 << 20];
     fastrand::fill(&mut large);
-    let (mut log, mut batch) = (source(&from, "log", true), Batch::default());
+    let (mut log, mut batch) = (source(&from, "log", Collector), Batch::default());
     (0..2000).for_each(|number| begin(&mut batch, &format!("/{number}"), number));
     begin(&mut batch, &format!("/{}", "long".repeat(30_000)), 0);
-    log.add(batch).and_then(|()| log.finish(Time(0), true)).unwrap();
+    log.add(batch).and_then(|()| log.finish()).unwrap();
     let piece =
         |at: usize| Mail::Piece("s", (at << 20) as u64, large[at << 20..][..1 << 20].to_vec());
     let about = [
@@ -81,6 +81,6 @@ fn a_store_moves_with_its_uploads_and_large_values() {
     ));
     assert_eq!(to.piece("s", 7 << 20).unwrap(), None);
 
-    to.put_source(&Source { frames: 9, ..to.sources().unwrap().remove(0) }).unwrap();
+    to.put_source(&Source { frames: 9, ..to.sources().remove(0) }).unwrap();
     assert!(matches!(keep::move_up(&from, &to, |_| Ok(0), host), Err(Error::BadCopy(_))));
 }

@@ -3,6 +3,8 @@
 mod across;
 mod hubs;
 mod keeping;
+#[path = "../place/log.rs"]
+mod log;
 mod mail;
 #[path = "../place/mod.rs"]
 mod place;
@@ -11,9 +13,11 @@ mod tails;
 
 use std::collections::BTreeSet;
 
+use backtrail_graph::SourceOrigin::{Agent, Collector, Import};
 use backtrail_graph::query::{self, Answer, Target, Trace};
 use backtrail_graph::*;
 
+use self::log::Log;
 use self::place::Place;
 
 const HOUR: u64 = 3600 * 1_000_000_000;
@@ -22,22 +26,11 @@ fn open() -> (Graph, Place) {
     Place::new()
 }
 
-fn source(graph: &Graph, id: &str, is_collected: bool) -> Appender {
-    let source = Source {
-        id: id.to_owned(),
-        host: "h".to_owned(),
-        scope: String::new(),
-        span: Span::new(Time(0), Time(100 * HOUR)),
-        window_ns: 0,
-        frames: 0,
-        is_whole: false,
-        gaps: Vec::new(),
-        blind_spots: Vec::new(),
-        is_collected,
-        ..Source::default()
-    };
+fn source(graph: &Graph, name: &str, origin: SourceOrigin) -> Log {
+    let span = Span::new(Time(0), Time(100 * HOUR));
+    let source = Source { span, ..log::named(origin, "h", name) };
     graph.put_source(&source).unwrap();
-    Appender::new(graph, id, "h").unwrap()
+    Log::open(graph, source)
 }
 
 /// A name with a slash is a file's.

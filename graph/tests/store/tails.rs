@@ -22,13 +22,13 @@ fn second(time: u64) -> Batch {
 #[test]
 fn each_answer_is_of_one_moment() {
     let (graph, place) = open();
-    let mut log = source(&graph, "log", true);
-    log.add_tail(&second(0)).unwrap();
+    let mut log = source(&graph, "log", Agent);
+    log.add_tail(second(0)).unwrap();
     let mut sizes = BTreeSet::new();
     thread::scope(|threads| {
         let writer = threads.spawn(|| {
             for time in 1..SECONDS {
-                log.add_tail(&second(time)).unwrap();
+                log.add_tail(second(time)).unwrap();
                 assert_eq!(back(&graph, "exe:daemon").edges.len() as u64, 2 * time + 2);
             }
         });
@@ -44,7 +44,7 @@ fn each_answer_is_of_one_moment() {
     assert!(query::status(&graph).unwrap().slices < 20);
 
     let (whole, beside) = (back(&graph, "exe:daemon"), place.open(false));
-    log.finish(Time(0), true).unwrap();
+    log.finish().unwrap();
     assert_eq!(query::status(&graph).unwrap().slices, 1);
     assert_eq!([back(&graph, "exe:daemon"), back(&beside, "exe:daemon")], [whole.clone(), whole]);
 }
@@ -52,24 +52,24 @@ fn each_answer_is_of_one_moment() {
 #[test]
 fn a_cursor_skips_nothing_when_slices_are_merged() {
     let (graph, _folder) = open();
-    let (mut log, mut seen) = (source(&graph, "log", true), BTreeSet::new());
-    (0..10).for_each(|time| log.add_tail(&second(time)).unwrap());
+    let (mut log, mut seen) = (source(&graph, "log", Agent), BTreeSet::new());
+    (0..10).for_each(|time| log.add_tail(second(time)).unwrap());
     let mut question = Search { limit: 3, ..Search::new(vec![target("/a*")]) };
     for time in 10.. {
         let page = query::search(&graph, &question).unwrap();
         seen.extend(page.nodes.into_iter().map(|node| node.label));
         let Some(cursor) = page.cursor else { return assert_eq!(seen.len() as u64, time.min(40)) };
         question.cursor = Some(cursor);
-        (time < 40).then(|| log.add_tail(&second(time)).unwrap());
+        (time < 40).then(|| log.add_tail(second(time)).unwrap());
     }
 }
 
 #[test]
 fn a_source_goes_back_to_what_is_stored_when_its_slices_in_memory_go() {
     let (graph, _place) = open();
-    let (mut log, stored) = (source(&graph, "log", true), graph.sources().unwrap());
-    log.show(&second(0), Source { frames: 7, ..stored[0].clone() });
-    assert_eq!((graph.sources().unwrap()[0].frames, query::status(&graph).unwrap().edges), (7, 2));
+    let (mut log, stored) = (source(&graph, "log", Agent), graph.sources());
+    log.writer.publish(&second(0), Source { frames: 7, ..stored[0].clone() });
+    assert_eq!((graph.sources()[0].frames, query::status(&graph).unwrap().edges), (7, 2));
     drop(log);
-    assert_eq!((graph.sources().unwrap(), query::status(&graph).unwrap().edges), (stored, 0));
+    assert_eq!((graph.sources(), query::status(&graph).unwrap().edges), (stored, 0));
 }

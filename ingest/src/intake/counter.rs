@@ -96,10 +96,10 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
     }
     let (mut mail, mut labels) = (Vec::new(), Vec::new());
     for ((Accepted { stream, len, closed }, _), (offset, bytes)) in accepted.iter().zip(pieces) {
-        mail.extend((*len > 0).then_some(Mail::Piece(&stream.id, offset, bytes)));
-        let begun = (offset == 0).then(|| stream.label.mail(&stream.id));
+        mail.extend((*len > 0).then_some(Mail::Piece(stream.key(), offset, bytes)));
+        let begun = (offset == 0).then(|| stream.label.mail(stream.key()));
         let ended =
-            closed.iter().map(|it| Label { is_closed: true, ..it.label.clone() }.mail(&it.id));
+            closed.iter().map(|it| Label { is_closed: true, ..it.label.clone() }.mail(it.key()));
         labels.push((&stream.graph, Vec::from_iter(begun.into_iter().chain(ended))));
     }
     // In a cluster they follow the pieces, each behind its own host's fence.
@@ -149,7 +149,7 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
                 kind: *kind,
                 is_closed: false,
             };
-            if graph.source(&label.id()).is_ok_and(|source| source.is_some()) {
+            if graph.find_source(&label.source_id()).is_some() {
                 return Err(Verdict::Closed);
             }
             // An agent sends its logs in order, so the one before has all that it will get.

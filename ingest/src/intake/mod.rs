@@ -1,13 +1,13 @@
-//! Takes the logs that agents send, a piece at a time.
+//! Takes the logs that grow while a server runs: those that agents send, and the local collector's.
 //!
-//! A piece is acknowledged once it is durable as it came. It is then read into slices in memory, and every
-//! so often those become one on disk, in one commit with a bookmark: where the reading is, and all that it
-//! remembers. So after a crash each stream goes on from its bookmark, and no record counts twice.
+//! An agent's piece is acknowledged once it is durable as it came. It is then read into slices in memory, and
+//! every so often those become one on disk, in one commit with a checkpoint. So after a crash each stream goes
+//! on from its checkpoint, and no record counts twice.
 
 mod counter;
+mod followed;
+mod live;
 mod original;
-mod recording;
-mod sealed;
 mod site;
 mod stream;
 mod tenure;
@@ -25,12 +25,12 @@ use parking_lot::{Condvar, Mutex};
 
 use self::counter::Offer;
 pub use self::counter::{Upload, Verdict};
+pub use self::followed::FollowedLog;
 pub use self::original::Original;
-pub use self::sealed::Sealing;
 pub use self::site::Site;
 use self::stream::Stream;
 pub use self::stream::{Kind, bookmark_offset, host_of_label};
-use crate::{Observer, Progress, Redaction};
+use crate::{Observer, Policy, Progress};
 
 pub const MAX_ADDRESSES: usize = 64;
 const TURN: Duration = Duration::from_millis(10);
@@ -65,11 +65,12 @@ pub struct Standing {
 
 pub struct Intake {
     graph: Graph,
-    redaction: Redaction,
-    pub sealing: Sealing,
+    pub policy: Policy,
     observer: Arc<dyn Observer>,
     started: Instant,
     hosts: Mutex<HashMap<String, Arc<Host>>>,
+    /// The local collector's stream, which belongs to no agent's host.
+    local: Mutex<Option<Arc<Stream>>>,
     offers: Sender<Option<Offer>>,
     /// Held while uploads are judged and written, and while a host comes or goes.
     counting: Mutex<()>,
@@ -83,22 +84,17 @@ pub struct Intake {
 
 impl Intake {
     /// Goes on with what an earlier server left, which in a cluster waits for `adopt`. Its threads run until `stop`.
-    pub fn start(
-        graph: Graph,
-        redaction: Redaction,
-        sealing: Sealing,
-        observer: Arc<dyn Observer>,
-    ) -> Result<Arc<Self>> {
+    pub fn start(graph: Graph, policy: Policy, observer: Arc<dyn Observer>) -> Result<Arc<Self>> {
         let ((offers, offered), started) = (mpsc::channel(), Instant::now());
         let (hosts, counting, queue, stopping, busy_hosts, is_overfull, threads) =
             Default::default();
         let intake = Arc::new(Self {
             graph,
-            redaction,
-            sealing,
+            policy,
             observer,
             started,
             hosts,
+            local: Mutex::default(),
             offers,
             counting,
             queue,
@@ -215,15 +211,24 @@ impl Intake {
     fn streams(&self, kind: Kind) -> Vec<Arc<Stream>> {
         let hosts = Vec::from_iter(self.hosts.lock().values().cloned());
         let all = hosts.iter().flat_map(|host| host.streams.lock().clone());
-        all.filter(|stream| stream.label.kind == kind).collect()
+        let local = self.local.lock().clone();
+        all.chain(local).filter(|stream| stream.label.kind == kind).collect()
     }
 
     fn insert(&self, stream: Arc<Stream>) {
-        self.host(&stream.label.host).streams.lock().push(stream.clone());
+        if stream.is_local() {
+            *self.local.lock() = Some(stream.clone());
+        } else {
+            self.host(&stream.label.host).streams.lock().push(stream.clone());
+        }
         self.enqueue(&stream);
     }
 
     fn remove(&self, stream: &Stream) {
+        if stream.is_local() {
+            *self.local.lock() = None;
+            return;
+        }
         self.host(&stream.label.host)
             .streams
             .lock()
@@ -245,10 +250,14 @@ impl Intake {
         stream.filter(|_| !self.is_stopping()).inspect(|it| it.is_queued.store(false, SeqCst))
     }
 
-    fn note_progress(&self, host: &str, progress: &Progress) {
-        let host = self.host(host);
-        progress.lag_ns.into_iter().for_each(|ns| host.lag_ns.store(ns, SeqCst));
-        host.lost.fetch_add(progress.lost, SeqCst);
+    fn note_progress(&self, stream: &Stream, progress: &Progress) {
+        if !stream.is_local() {
+            let host = self.host(&stream.label.host);
+            if let Some(lag_ns) = progress.lag_ns {
+                host.lag_ns.store(lag_ns, SeqCst);
+            }
+            host.lost.fetch_add(progress.lost, SeqCst);
+        }
         self.observer.progress(progress);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use backtrail_graph::{Skew, Time};
+use backtrail_graph::{Skew, Source, Time};
 
 /// Of the measurements in so long, the one that was delayed least counts.
 const ROUND_NS: u64 = 60_000_000_000;
@@ -38,9 +38,20 @@ impl Site {
         };
     }
 
+    /// Adds the clock skew and the addresses to a source of this boot, whose times have the boot at `boot`.
+    pub(super) fn describe_source(&self, source: &mut Source, boot: Time) {
+        source.skew = self.skew_of(boot, source.skew);
+        for address in &self.addresses {
+            if !source.addresses.contains(address) && source.addresses.len() < super::MAX_ADDRESSES
+            {
+                source.addresses.push(*address);
+            }
+        }
+    }
+
     /// For a source whose times have the boot at `boot`, and whose skew has been `known`. A round
     /// that has just begun may have met only delays, so it widens nothing until it is over.
-    pub(super) fn skew_of(&self, boot: Time, known: Option<Skew>) -> Option<Skew> {
+    fn skew_of(&self, boot: Time, known: Option<Skew>) -> Option<Skew> {
         let skew = |booted: i128| {
             let ns = (i128::from(boot.0) - booted).try_into().ok()?;
             Some(Skew { least_ns: ns, most_ns: ns })

@@ -1,21 +1,29 @@
-//! One log of one host, from its pieces in the inbox to its slices on disk.
+//! One log of one host that is still growing, from its bytes in the inbox or in a file to its slices on disk.
 
 use std::collections::VecDeque;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use backtrail_event::Header;
-use backtrail_graph::{Error, Gap, Graph, Mail, Result, Source, Span, Time};
+use backtrail_graph::{
+    Error, Gap, GapCode, Graph, Mail, Result, Source, SourceId, SourceOrigin, SourceState,
+    SourceWriter, Span, Time,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::recording::Recording;
+use super::live::LiveRecording;
 use super::{Intake, Site};
+use crate::checkpoint::{Checkpoint, Section};
+use crate::recording::LogHeader;
 use crate::{Import, sensed};
 
 const MAX_AUDIT_BATCH_BYTES: usize = 16 << 20;
+const MAX_FILE_PIECE_BYTES: u64 = 1 << 20;
 const UNREADABLE: &str = "the server could not read what the agent sent";
+/// An audit stream's events go to its host's journal. It has a source of its own only to hold a gap.
+const AUDIT_STREAM: &str = "audit-stream";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
@@ -25,7 +33,7 @@ pub enum Kind {
     Audit,
 }
 
-/// Stored as JSON.
+/// Says whose a stream in the inbox is. It is stored as JSON.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Label {
     pub host: String,
@@ -35,23 +43,17 @@ pub(super) struct Label {
     pub is_closed: bool,
 }
 
-/// Stored with postcard.
-#[derive(Default, Serialize, Deserialize)]
-struct Bookmark {
-    offset: u64,
-    header: ByteBuf,
-    state: ByteBuf,
-}
-
 pub(super) struct Stream {
-    /// That of its source too.
-    pub id: String,
+    /// The key of this source is also that of the stream's pieces and checkpoint.
+    pub source: Source,
     pub label: Label,
     pub graph: Graph,
+    /// The log of `serve --collect`. Other streams are read from the inbox.
+    file: Option<File>,
     /// No more will come.
     pub is_closed: AtomicBool,
     pub is_queued: AtomicBool,
-    /// How many bytes are durable, and how many of those readers have been shown.
+    /// How many bytes have been received, and how many of those readers have been shown.
     pub received: AtomicU64,
     pub read: AtomicU64,
     /// The end of each piece that has yet to be read, and when it came.
@@ -64,7 +66,7 @@ pub(super) struct Stream {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Unkept {
     pub bytes: usize,
-    /// As a batch.
+    /// Their size as a batch.
     pub size: usize,
     /// How much of the host's time they cover. A spool of hours is read in seconds.
     pub covered: Duration,
@@ -72,16 +74,16 @@ pub(super) struct Unkept {
     pub since: Option<Instant>,
 }
 
-/// All of it is lost in a crash or an error, and is made again from the bookmark.
+/// All of this is lost in a crash or an error, and is made again from the checkpoint.
 #[derive(Default)]
 struct Work {
     is_open: bool,
     is_gone: bool,
     has_failed: bool,
-    /// It has been read since it was last stored.
+    /// The stream has been read since its last commit.
     is_ahead: bool,
-    recording: Option<Recording>,
-    /// The end of the last piece that was taken, and the starts of those since the bookmark.
+    recording: Option<LiveRecording>,
+    /// The end of the last piece that was taken, and the starts of those since the checkpoint.
     offset: u64,
     taken: Vec<u64>,
     /// The recording has not read all that it was fed.
@@ -93,50 +95,82 @@ impl Label {
         serde_json::from_slice(bytes).map_err(|_| Error::Corrupt("a stream's label"))
     }
 
-    pub fn id(&self) -> String {
-        format!("{} {}", self.name, self.host)
+    pub fn source_id(&self) -> SourceId {
+        let sensor = match self.kind {
+            Kind::Recording => SourceId::RECORDER,
+            Kind::Audit => AUDIT_STREAM,
+        };
+        SourceId::new(SourceOrigin::Agent, &self.host, sensor, &self.name)
     }
 
-    pub fn mail<'a>(&self, id: &'a str) -> Mail<'a> {
-        Mail::Label(id, Some(serde_json::to_vec(self).expect("it is plain data")))
+    pub fn mail<'a>(&self, key: &'a str) -> Mail<'a> {
+        Mail::Label(key, Some(serde_json::to_vec(self).expect("a label is plain data")))
     }
 }
 
-fn parse_bookmark(bytes: &[u8]) -> Result<Bookmark> {
-    postcard::from_bytes(bytes).map_err(|_| Error::Corrupt("a bookmark"))
-}
-
-/// How much of its stream has been stored.
+/// How much of its stream a checkpoint covers.
 pub fn bookmark_offset(bytes: &[u8]) -> Result<u64> {
-    Ok(parse_bookmark(bytes)?.offset)
+    Checkpoint::parse(bytes)?.offset()
 }
 
 pub fn host_of_label(bytes: &[u8]) -> Result<String> {
     Ok(Label::parse(bytes)?.host)
 }
 
-fn bookmark(graph: &Graph, id: &str) -> Result<Bookmark> {
-    graph.bookmark(id)?.as_deref().map_or(Ok(Bookmark::default()), parse_bookmark)
+fn committed_offset(graph: &Graph, key: &str) -> Result<u64> {
+    graph.bookmark(key)?.as_deref().map_or(Ok(0), bookmark_offset)
 }
 
 impl Stream {
     pub fn new(graph: Graph, label: Label) -> Self {
-        let (is_queued, received, read, arrivals, unkept, work) = Default::default();
-        let (id, is_closed) = (label.id(), label.is_closed.into());
-        Self { id, label, graph, is_closed, is_queued, received, read, arrivals, unkept, work }
+        Self {
+            source: Source::new(label.source_id()),
+            is_closed: label.is_closed.into(),
+            label,
+            graph,
+            file: None,
+            is_queued: AtomicBool::default(),
+            received: AtomicU64::default(),
+            read: AtomicU64::default(),
+            arrivals: Mutex::default(),
+            unkept: Mutex::default(),
+            work: Mutex::default(),
+        }
     }
 
-    /// One that an earlier server left.
-    pub fn recover(graph: &Graph, label: Label) -> Result<Self> {
-        let stream = Self::new(graph.clone(), label);
-        let mut offset = bookmark(graph, &stream.id)?.offset;
+    /// Makes the stream of a log that the local collector is writing.
+    pub fn of_file(graph: Graph, host: &str, session: &str, file: File) -> Self {
+        let label = Label {
+            host: host.to_owned(),
+            sender: String::new(),
+            name: session.to_owned(),
+            kind: Kind::Recording,
+            is_closed: false,
+        };
+        let source = Source::new(SourceId::recording(SourceOrigin::Collector, host, session));
+        Self { source, file: Some(file), ..Self::new(graph, label) }
+    }
+
+    /// Takes up a stream that an earlier server has left in the inbox under `key`.
+    pub fn recover(graph: &Graph, key: &str, label: Label) -> Result<Self> {
+        let mut stream = Self::new(graph.clone(), label);
+        key.clone_into(&mut stream.source.key);
+        let mut offset = committed_offset(graph, key)?;
         stream.read.store(offset, SeqCst);
-        while let Some(piece) = graph.piece(&stream.id, offset)? {
+        while let Some(piece) = graph.piece(key, offset)? {
             offset += piece.len() as u64;
         }
         stream.received.store(offset, SeqCst);
         stream.arrivals.lock().push_back((offset, Instant::now()));
         Ok(stream)
+    }
+
+    pub fn key(&self) -> &str {
+        &self.source.key
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.file.is_some()
     }
 
     pub fn backlog(&self) -> u64 {
@@ -153,7 +187,7 @@ impl Stream {
         Some(since?.elapsed().max(covered))
     }
 
-    /// Runs `step`, and if that fails goes back to the bookmark.
+    /// Runs `step`, and if that fails goes back to the checkpoint.
     fn with_work<T: Default>(
         &self,
         intake: &Intake,
@@ -171,54 +205,74 @@ impl Stream {
             self.read.store(0, SeqCst);
             self.arrivals.lock().push_front((self.received.load(SeqCst), intake.started));
         }
-        let unkept = work.recording.as_mut().map(Recording::unkept).unwrap_or_default();
+        let unkept = work.recording.as_ref().map(LiveRecording::unkept).unwrap_or_default();
         let since = self.unkept().since.or(Some(Instant::now())).filter(|_| work.is_ahead);
         *self.unkept.lock() = Unkept { since, ..unkept };
         done
     }
 
+    /// Whether the stream's last commit has been made. An error may have come after that.
+    fn is_finished(&self) -> Result<bool> {
+        if self.is_local() {
+            return Ok(self.graph.source(self.key()).is_some_and(|it| it.state.is_finished()));
+        }
+        Ok(self.graph.labels()?.iter().all(|(key, _)| key != self.key()))
+    }
+
     fn open(&self, intake: &Intake, work: &mut Work) -> Result<()> {
-        // What failed may have come after its last commit.
-        if work.has_failed && self.graph.labels()?.iter().all(|(id, _)| *id != self.id) {
+        if work.has_failed && self.is_finished()? {
             work.is_gone = true;
             intake.remove(self);
         }
-        while !work.is_open && !work.is_gone {
-            let Bookmark { offset, header, state } = bookmark(&self.graph, &self.id)?;
-            *work = Work { is_open: true, offset, ..Work::default() };
-            if !header.is_empty() {
-                self.begin(intake, work, &header)?.restore(intake, &state, offset);
-                // Until that fenced it out, a commit that had seemed to fail could still take effect.
-                work.is_open = bookmark(&self.graph, &self.id)?.offset == offset;
+        if work.is_open || work.is_gone || self.received.load(SeqCst) == 0 {
+            return Ok(());
+        }
+        *work = Work { is_open: true, ..Work::default() };
+        if self.label.kind == Kind::Audit {
+            work.offset = committed_offset(&self.graph, self.key())?;
+            return Ok(());
+        }
+        // Until the writer has fenced it out, a commit that seemed to fail could still take effect.
+        let writer = SourceWriter::open(&self.graph, &self.source)?;
+        let checkpoint = writer.checkpoint()?.map(|bytes| Checkpoint::parse(&bytes)).transpose()?;
+        let first = match &checkpoint {
+            Some(checkpoint) => {
+                work.offset = checkpoint.offset()?;
+                checkpoint.bytes(Section::HEADER).map(<[u8]>::to_vec)
             }
+            None => self.next_piece(work)?,
+        };
+        let first = first.unwrap_or_default();
+        let mut rest = &first[..];
+        let header =
+            LogHeader::read(&mut rest).map_err(|_| Error::Corrupt("an upload's header"))?;
+        let recording = work.recording.insert(LiveRecording::open(
+            &self.graph,
+            &intake.policy,
+            &self.source,
+            writer,
+            header,
+            checkpoint.as_ref(),
+        )?);
+        if !rest.is_empty() {
+            recording.feed(rest);
         }
         Ok(())
     }
 
-    fn begin<'a>(
-        &self,
-        intake: &Intake,
-        work: &'a mut Work,
-        bytes: &[u8],
-    ) -> Result<&'a mut Recording> {
-        let (header, len) =
-            Header::read(&mut &*bytes).map_err(|_| Error::Corrupt("an upload's header"))?;
-        let (names, rest) = ((&*self.id, &*self.label.host), &bytes[len..]);
-        let mut recording = Recording::new((intake, &self.graph), names, header, &bytes[..len])?;
-        if !rest.is_empty() {
-            recording.feed(rest);
-        }
-        Ok(work.recording.insert(recording))
-    }
-
     fn next_piece(&self, work: &mut Work) -> Result<Option<Vec<u8>>> {
-        if work.offset >= self.received.load(SeqCst) {
+        let left = self.received.load(SeqCst).saturating_sub(work.offset);
+        if left == 0 {
             return Ok(None);
         }
-        let piece = self
-            .graph
-            .piece(&self.id, work.offset)?
-            .ok_or(Error::Corrupt("an upload is missing"))?;
+        let piece = match &self.file {
+            Some(file) => {
+                let mut piece = vec![0; left.min(MAX_FILE_PIECE_BYTES) as usize];
+                file.read_exact_at(&mut piece, work.offset).ok().map(|()| piece)
+            }
+            None => self.graph.piece(self.key(), work.offset)?,
+        };
+        let piece = piece.ok_or(Error::Corrupt("part of a log that was received is missing"))?;
         work.taken.push(work.offset);
         work.offset += piece.len() as u64;
         Ok(Some(piece))
@@ -229,26 +283,23 @@ impl Stream {
         self.arrivals.lock().retain(|&(end, _)| end > offset);
     }
 
-    /// Reads a recording until `deadline`, and shows that. Returns whether more is waiting.
+    /// Reads a recording until `deadline`, and publishes that. Returns whether more is waiting.
     pub fn take_turn(&self, intake: &Intake, site: &Site, deadline: Instant) -> Result<bool> {
         self.with_work(intake, |work| {
+            let Some(mut recording) = work.recording.take() else { return Ok(false) };
             let was_midway = work.is_midway;
             loop {
-                if let Some(recording) = &mut work.recording {
-                    work.is_midway = !recording.read(deadline)?;
-                }
+                work.is_midway = !recording.read(deadline)?;
                 if work.is_midway {
                     break;
                 }
-                match (self.next_piece(work)?, &mut work.recording) {
-                    (Some(piece), Some(recording)) => recording.feed(&piece),
-                    (Some(piece), None) => drop(self.begin(intake, work, &piece)?),
-                    (None, _) => break,
+                match self.next_piece(work)? {
+                    Some(piece) => recording.feed(&piece),
+                    None => break,
                 }
             }
-            if let Some(recording) = &mut work.recording {
-                intake.note_progress(&self.label.host, &recording.show(site)?);
-            }
+            intake.note_progress(self, &recording.publish(site)?);
+            work.recording = Some(recording);
             work.is_ahead |= work.is_midway || !work.taken.is_empty() || was_midway;
             let read = work.taken.last().filter(|_| work.is_midway);
             self.note_read(read.copied().unwrap_or(work.offset));
@@ -256,13 +307,17 @@ impl Stream {
         })
     }
 
-    /// The pieces that have been taken go, and with `None` the stream does.
-    fn mail(&self, work: &mut Work, bookmark: Option<Bookmark>) -> Vec<Mail<'_>> {
-        let bookmark = bookmark.map(|it| postcard::to_stdvec(&it).expect("it is plain data"));
+    /// Deletes from the inbox the pieces that have been taken, and at the end the stream's label.
+    fn inbox_changes(&self, work: &mut Work, is_last: bool) -> Vec<Mail<'_>> {
+        let taken = std::mem::take(&mut work.taken);
         work.is_ahead = false;
-        let mut mail = vec![Mail::Read(&self.id, std::mem::take(&mut work.taken), work.offset)];
-        mail.extend(bookmark.is_none().then_some(Mail::Label(&self.id, None)));
-        mail.push(Mail::Bookmark(&self.id, bookmark));
+        if self.is_local() {
+            return Vec::new();
+        }
+        let mut mail = vec![Mail::Read(self.key(), taken, work.offset)];
+        if is_last {
+            mail.push(Mail::Label(self.key(), None));
+        }
         mail
     }
 
@@ -271,24 +326,18 @@ impl Stream {
         self.is_closed.load(SeqCst) && self.backlog() == 0
     }
 
-    /// Stores what has been shown of a recording. Returns whether that was all of it.
+    /// Stores what has been published of a recording. Returns whether that was all of it.
     pub fn keep(&self, intake: &Intake) -> Result<bool> {
         self.with_work(intake, |work| {
             let is_over = self.is_over();
             let Some(mut recording) = work.recording.take() else { return Ok(false) };
+            let mail = self.inbox_changes(work, is_over);
             if is_over {
-                recording.feed(&[]);
-                while !recording.read(Instant::now() + super::TURN)? {}
-                let mut mail = self.mail(work, None);
-                mail.extend(recording.take_part(intake, &self.id));
                 recording.finish(mail)?;
                 work.is_gone = true;
                 return Ok(true);
             }
-            let (header, state) = (recording.header_bytes.clone().into(), recording.saved().into());
-            let mut mail = self.mail(work, Some(Bookmark { offset: work.offset, header, state }));
-            mail.extend(recording.take_part(intake, &self.id));
-            recording.keep(mail)?;
+            recording.commit(work.offset, mail)?;
             work.recording = Some(recording);
             Ok(false)
         })
@@ -297,44 +346,53 @@ impl Stream {
     /// Adds some of an audit log to its host's journal. Returns whether that was the last of it.
     pub fn import_audit(&self, intake: &Intake) -> Result<bool> {
         self.with_work(intake, |work| {
-            let (graph, host, mut text) = (&self.graph, &*self.label.host, Vec::new());
+            let host = &*self.label.host;
             let is_closed = self.is_closed.load(SeqCst);
+            let mut text = Vec::new();
             while text.len() < MAX_AUDIT_BATCH_BYTES
                 && let Some(piece) = self.next_piece(work)?
             {
                 text.extend(piece);
             }
-            let redaction = intake.redaction.clone();
-            let how =
-                Import { host: Some(host), redaction, is_collected: true, ..Import::default() };
-            match sensed::read(graph, &how, &text[..]) {
-                Err(crate::Error::Store(error)) => return Err(error),
-                Err(crate::Error::Sensor(error)) if error.is_no_log() && text.is_empty() => {}
-                Err(crate::Error::Sensor(error)) if error.is_no_log() => {
-                    intake
-                        .observer
-                        .trouble(&format_args!("{host} has sent lines that are no audit records"));
-                }
-                Err(error) => {
-                    intake
-                        .observer
-                        .trouble(&format_args!("cannot read the audit log of {host}: {error}"));
-                    self.note_unreadable(graph)?;
-                }
-                Ok(read) => intake.note_progress(
-                    host,
-                    &crate::Progress { records: read.new_events, ..Default::default() },
-                ),
-            }
+            self.add_to_journal(intake, &text)?;
             let addresses = intake.host(host).site.lock().addresses.clone();
-            sensed::replay_host(graph, host, &addresses)?;
+            sensed::replay_host(&self.graph, &intake.policy, host, &addresses)?;
             work.is_gone = is_closed && work.offset == self.received.load(SeqCst);
-            let bookmark = Some(Bookmark { offset: work.offset, ..Bookmark::default() })
-                .filter(|_| !work.is_gone);
-            graph.receive(self.mail(work, bookmark))?;
+            let checkpoint = (!work.is_gone).then(|| Checkpoint::at(work.offset).to_bytes());
+            let mut mail = self.inbox_changes(work, work.is_gone);
+            mail.push(Mail::Bookmark(self.key(), checkpoint));
+            self.graph.receive(mail)?;
             self.note_read(work.offset);
             Ok(work.is_gone)
         })
+    }
+
+    /// Only a failure of the store is an error. Text that cannot be read becomes a gap.
+    fn add_to_journal(&self, intake: &Intake, text: &[u8]) -> Result<()> {
+        let host = &*self.label.host;
+        let import = Import {
+            policy: intake.policy.clone(),
+            origin: SourceOrigin::Agent,
+            host: Some(host),
+            ..Import::default()
+        };
+        let observer = &intake.observer;
+        match sensed::read(&self.graph, &import, text) {
+            Err(crate::Error::Store(error)) => return Err(error),
+            Err(crate::Error::Sensor(error)) if error.is_no_log() && text.is_empty() => {}
+            Err(crate::Error::Sensor(error)) if error.is_no_log() => {
+                observer.trouble(&format_args!("{host} has sent lines that are no audit records"));
+            }
+            Err(error) => {
+                observer.trouble(&format_args!("cannot read the audit log of {host}: {error}"));
+                self.note_unreadable()?;
+            }
+            Ok(read) => {
+                let progress = crate::Progress { records: read.new_events, ..Default::default() };
+                intake.note_progress(self, &progress);
+            }
+        }
+        Ok(())
     }
 
     /// Takes what is only in memory out of sight.
@@ -344,23 +402,26 @@ impl Stream {
 
     /// Gives up on a stream that would fail the same way again. Its agent goes on under another name.
     pub fn abandon(&self) -> Result<()> {
-        let (graph, work) = (&self.graph, &mut *self.work.lock());
-        *work =
-            Work { is_gone: true, offset: bookmark(graph, &self.id)?.offset, ..Work::default() };
-        self.note_unreadable(graph)?;
+        let work = &mut *self.work.lock();
+        *work = Work { is_gone: true, ..Work::default() };
+        work.offset = committed_offset(&self.graph, self.key())?;
+        self.note_unreadable()?;
         while self.next_piece(work)?.is_some() {}
-        graph.receive(self.mail(work, None))
+        let mut mail = self.inbox_changes(work, true);
+        mail.push(Mail::Bookmark(self.key(), None));
+        self.graph.receive(mail)
     }
 
-    fn note_unreadable(&self, graph: &Graph) -> Result<()> {
-        let (id, host) = (self.id.clone(), self.label.host.clone());
-        let known_until =
-            graph.sources_where(|it| it.host == host).iter().map(|it| it.span.end).max();
-        let span = Span::instant(known_until.unwrap_or(Time::MIN));
-        let mut source =
-            graph.source(&id)?.unwrap_or(Source { id, host, span, ..Source::default() });
-        source.gaps.retain(|gap| gap.cause != UNREADABLE);
-        source.gaps.push(Gap::open(source.span.start, UNREADABLE));
-        graph.put_source(&Source { frames: 1, followed_bytes: None, ..source })
+    fn note_unreadable(&self) -> Result<()> {
+        let writer = SourceWriter::open(&self.graph, &self.source)?;
+        let mut source = writer.source().unwrap_or_else(|| {
+            let recordings =
+                self.graph.sources_where(|it| it.host() == self.label.host && !it.is_import());
+            let known_until = recordings.iter().map(|source| source.span.end).max();
+            Source { span: Span::instant(known_until.unwrap_or(Time::MIN)), ..Source::default() }
+        });
+        source.gaps.retain(|gap| gap.code != GapCode::UploadUnreadable);
+        source.gaps.push(Gap::open(GapCode::UploadUnreadable, source.span.start, UNREADABLE));
+        writer.describe(Source { state: SourceState::Ended, ..source })
     }
 }

@@ -12,11 +12,10 @@ impl Intake {
     /// Those that the store has, of one host or of all.
     pub(super) fn recover(&self, graph: &Graph, host: Option<&str>) -> Result<Vec<Arc<Stream>>> {
         let mut streams = Vec::new();
-        for (_, label) in graph.labels()?.iter().filter(|(id, _)| id.ends_with(host.unwrap_or("")))
-        {
+        for (key, label) in &graph.labels()? {
             let label = Label::parse(label)?;
             if host.is_none_or(|host| host == label.host) {
-                streams.push(Arc::new(Stream::recover(graph, label)?));
+                streams.push(Arc::new(Stream::recover(graph, key, label)?));
             }
         }
         Ok(streams)

@@ -23,11 +23,11 @@ const UNKEPT_SIZE: usize = Batch::FULL_SIZE / 2;
 /// longest, and those that are asked about, once they have waited so long.
 const UNKEPT_IN_CLUSTER: Duration = Duration::from_millis(1500);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
-/// A host's whole journal is replayed each time, so the next comes after this many times what that took.
+/// Each addition to a journal makes its provisional end again, so the next waits this many times what that took.
 const AUDIT_REST: u32 = 5;
 const AUDIT_EVERY: Duration = Duration::from_secs(1);
 
-/// `None` if it failed. After an error the stream is read again from its bookmark.
+/// `None` if it failed. After an error the stream is read again from its checkpoint.
 fn guarded<T>(
     intake: &Intake,
     stream: &Arc<Stream>,
@@ -101,7 +101,7 @@ pub(super) fn keep(intake: &Intake) {
                 bytes = bytes.saturating_sub(stream.unkept().bytes);
                 keep_one(intake, &stream);
                 tell(bytes);
-                guarded(intake, &stream, || stream.graph.merge_small(&stream.id));
+                guarded(intake, &stream, || stream.graph.merge_small(stream.key()));
             }
         }
     }
@@ -113,13 +113,13 @@ pub(super) fn import_audit(intake: &Intake) {
         due.retain(|_, time| *time > Instant::now());
         for stream in intake.streams(Kind::Audit) {
             let has_work = stream.backlog() > 0 || stream.is_over();
-            if has_work && !due.contains_key(&stream.id) && !intake.is_stopping() {
+            if has_work && !due.contains_key(stream.key()) && !intake.is_stopping() {
                 let start = Instant::now();
                 if guarded(intake, &stream, || stream.import_audit(intake)) == Some(true) {
                     intake.remove(&stream);
                 }
                 due.insert(
-                    stream.id.clone(),
+                    stream.key().to_owned(),
                     start + AUDIT_EVERY.max(AUDIT_REST * start.elapsed()),
                 );
             }

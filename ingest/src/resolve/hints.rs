@@ -47,7 +47,7 @@ impl Resolver {
     pub(super) fn publish_older_files(&mut self) -> Result<()> {
         for (file, path, time) in self.older_files.as_mut().map(std::mem::take).unwrap_or_default()
         {
-            let holder = self.names.store.holder(&path, Time(time.0.saturating_sub(1)))?;
+            let holder = self.names.lookup.holder(&path, Time(time.0.saturating_sub(1)))?;
             if let Some(other) = holder.filter(|&other| other != file && other.kind() == Kind::File)
             {
                 self.infer([other, file], Inference::Same, Span::instant(time));

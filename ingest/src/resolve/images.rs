@@ -26,7 +26,7 @@ impl Resolver {
             return;
         }
         let (mut argv, is_argv_cut) =
-            self.arguments.remove(&key).unwrap_or((image.argv, image.is_argv_cut));
+            self.arguments.remove(key).unwrap_or((image.argv, image.is_argv_cut));
         self.redaction.apply(&mut argv);
         let content = exe.map(|exe| (exe, stamp));
         let program = Program {

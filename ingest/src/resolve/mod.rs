@@ -11,30 +11,30 @@ mod notices;
 mod objects;
 mod origin;
 mod processes;
+mod state;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod units;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use backtrail_event::{BootNs, ByName, Change, Ends, Event, Key, Kind as KeyKind, What};
+use backtrail_event::{BootNs, ByName, Change, Ends, Event, Kind as KeyKind, What};
 use backtrail_graph::{
-    Appender, Batch, Description, Detail, Edge, Notice, ObjectId, Op, Result, Span, Time,
+    Batch, BlindSpot, BlindSpotCode, Description, Detail, Edge, Notice, ObjectId, Op, Result, Span,
+    Time,
 };
-use serde::Serialize;
 
 use self::mappings::Mapped;
+pub(crate) use self::names::NameLookup;
 use self::names::Names;
 pub use self::notices::sequence;
 pub(crate) use self::origin::Origin;
 use self::processes::Processes;
+use self::state::UnclaimedArguments;
 use self::units::Actor;
 use crate::Redaction;
-
-/// Only those whose images were lost stay for long.
-const MAX_UNCLAIMED_ARGUMENTS: usize = 100_000;
 
 const STALE_NAMES: &str =
     "folders were renamed too often to follow, so files in them may be known only by older paths";
@@ -45,8 +45,7 @@ pub(crate) struct Resolver {
     names: Names,
     processes: Processes,
     redaction: Redaction,
-    /// Those of older processes, which come after their images, and whether they are cut.
-    arguments: HashMap<Key, (Vec<Vec<u8>>, bool)>,
+    arguments: UnclaimedArguments,
     /// Of the recording, and of the event in hand.
     start: Time,
     instant: Time,
@@ -65,12 +64,17 @@ pub(crate) struct Resolver {
 }
 
 impl Resolver {
-    pub fn new(origin: Origin, store: Appender, start: Time, redaction: Redaction) -> Self {
+    pub fn new(
+        origin: Origin,
+        lookup: Box<dyn NameLookup>,
+        start: Time,
+        redaction: Redaction,
+    ) -> Self {
         Self {
-            names: Names::new(origin, store),
+            names: Names::new(origin, lookup),
             processes: Processes::default(),
             redaction,
-            arguments: HashMap::new(),
+            arguments: UnclaimedArguments::default(),
             start,
             instant: Time::MIN,
             new_images: Vec::new(),
@@ -84,21 +88,29 @@ impl Resolver {
         }
     }
 
-    /// Those that the log's header could not foresee.
-    pub fn blind_spots(&self) -> impl Iterator<Item = String> {
-        let spots =
-            [(self.names.has_stale_names, STALE_NAMES), (self.names.has_other_roots, OTHER_ROOTS)];
-        let own =
-            spots.into_iter().filter(|(applies, _)| *applies).map(|(_, spot)| spot.to_owned());
-        own.chain(self.found_spots.iter().cloned())
+    /// The blind spots that the log's header could not foresee.
+    pub fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
+        let own = [
+            (self.names.has_stale_names, BlindSpotCode::StaleNames, STALE_NAMES),
+            (self.names.has_other_roots, BlindSpotCode::OtherMountNamespace, OTHER_ROOTS),
+        ];
+        let own = own.into_iter().filter(|(applies, ..)| *applies);
+        let told =
+            self.found_spots.iter().map(|it| BlindSpot::new(BlindSpotCode::RecorderLimit, it));
+        own.map(|(_, code, reason)| BlindSpot::new(code, reason)).chain(told)
     }
 
     pub fn batch(&mut self) -> &mut Batch {
         &mut self.names.out
     }
 
-    pub fn store(&mut self) -> &mut Appender {
-        &mut self.names.store
+    pub fn origin(&self) -> &Origin {
+        &self.names.origin
+    }
+
+    /// The time of the last event.
+    pub fn instant(&self) -> Time {
+        self.instant
     }
 
     /// Takes note of an event before its turn. What the agent finds out comes after the first record
@@ -106,11 +118,7 @@ impl Resolver {
     pub fn preview(&mut self, event: &Event) {
         match &event.what {
             What::User { uid, name } => drop(self.processes.user_names.insert(*uid, name.clone())),
-            What::Arguments { key, argv, is_cut }
-                if self.arguments.len() < MAX_UNCLAIMED_ARGUMENTS =>
-            {
-                self.arguments.insert(*key, (argv.clone(), *is_cut));
-            }
+            What::Arguments { key, argv, is_cut } => self.arguments.insert(*key, argv, *is_cut),
             _ => {}
         }
     }
@@ -150,7 +158,7 @@ impl Resolver {
             }
             What::HadOpen { key, descriptor } => self.had_open(process, key, descriptor),
             What::Outsider { key, owner, exe } => self.outsider(key, owner, &exe),
-            What::Arguments { key, .. } => drop(self.arguments.remove(&key)),
+            What::Arguments { key, .. } => drop(self.arguments.remove(key)),
             What::Act(deed) => self.act(actor, *deed),
             What::Flood { is_paused } => self.flood(process, is_paused),
             What::Anomaly(found) => self.anomaly(process, &found),
@@ -221,16 +229,16 @@ impl Resolver {
 
     /// Adds to the batch all that waits, with no end to the flows that are going on.
     pub fn publish(&mut self) -> Result<()> {
-        self.close_instant()?;
-        self.publish_flows();
-        self.publish_older_files()?;
+        self.publish_flows()?;
         self.names.publish()
     }
 
     /// Adds only those flows, so that each is in the slice in which it began.
-    pub fn publish_flows(&mut self) {
+    pub fn publish_flows(&mut self) -> Result<()> {
+        self.close_instant()?;
         self.publish_copies();
         self.processes.publish(&mut self.names.out);
+        self.publish_older_files()
     }
 
     /// Keeps every table within its bound. The batch must be written next.
@@ -238,49 +246,6 @@ impl Resolver {
         self.trim_copies();
         self.processes.trim(&mut self.names.out);
         self.names.trim()
-    }
-
-    pub fn copied_bytes(&self) -> u64 {
-        self.processes.copied_bytes
-    }
-
-    /// Makes `saved` small. All must have been published, and shown to readers.
-    pub fn shed(&mut self) {
-        self.names.shed();
-    }
-
-    /// All that outlasts `publish`. With postcard, it is what `restore` takes.
-    pub fn saved(&self) -> impl Serialize {
-        (
-            self.names.saved(),
-            (
-                &self.processes,
-                &self.arguments,
-                self.instant,
-                &self.pending,
-                &self.notices,
-                &self.found_spots,
-            ),
-        )
-    }
-
-    pub fn restore(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        let rest = self.names.restore(bytes)?;
-        (
-            self.processes,
-            self.arguments,
-            self.instant,
-            self.pending,
-            self.notices,
-            self.found_spots,
-        ) = postcard::from_bytes(rest)?;
-        Ok(())
-    }
-
-    /// Goes on as if the log began here. Flows that have been published without an end keep none.
-    pub fn forget_all(&mut self) {
-        (self.processes, self.arguments, self.pending) = Default::default();
-        self.names.shed();
     }
 
     /// Whatever is still going on lasts until `end`.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use backtrail_event::{Name, Path};
 use backtrail_graph::text::{CUT_PATH, follow_links, name_in};
-use backtrail_graph::{Appender, Batch, Description, Detail, Edge, Kind, ObjectId, Result, Time};
+use backtrail_graph::{Batch, Description, Detail, Edge, Kind, ObjectId, Result, Time};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,31 @@ const MAX_WAITING: usize = 256;
 /// A log names a file again in each window, which would pile up on the files that all processes use.
 const DESCRIBE_EVERY_NS: u64 = 24 * 3600 * 1_000_000_000;
 
+/// What a name takes in a table beside its own bytes.
+const ENTRY_BYTES: usize = 72;
+
+/// Knows the names in earlier logs, and in this log's earlier batches.
+pub(crate) trait NameLookup: Send {
+    /// The object that a name led to at `time`.
+    fn holder(&self, name: &[u8], time: Time) -> Result<Option<ObjectId>>;
+
+    /// Every path below `directory` at `time`, with the object that it led to.
+    fn holders_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>>;
+}
+
+/// The fields of `Names` that a checkpoint has, in the order in which `Names::saved` gives them.
+#[derive(Deserialize)]
+pub(super) struct SavedNames {
+    holders: BTreeMap<Vec<u8>, ObjectId>,
+    paths: HashMap<ObjectId, Vec<u8>>,
+    described: HashMap<ObjectId, Time>,
+    link_targets: HashMap<ObjectId, Vec<u8>>,
+    stand_ins: HashMap<ObjectId, StandIn>,
+    moved_folders: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
+    has_stale_names: bool,
+    has_other_roots: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 struct StandIn {
     first_path: Vec<u8>,
@@ -41,8 +66,7 @@ struct StandIn {
 pub(super) struct Names {
     pub origin: Origin,
     pub out: Batch,
-    /// Takes the batches, and knows what was imported before.
-    pub store: Appender,
+    pub lookup: Box<dyn NameLookup>,
     holders: BTreeMap<Vec<u8>, ObjectId>,
     /// The path by which each file was last seen.
     pub paths: HashMap<ObjectId, Vec<u8>>,
@@ -68,11 +92,11 @@ pub(super) fn plain(path: &Path) -> Vec<u8> {
 }
 
 impl Names {
-    pub fn new(origin: Origin, store: Appender) -> Self {
+    pub fn new(origin: Origin, lookup: Box<dyn NameLookup>) -> Self {
         Self {
             origin,
             out: Batch::default(),
-            store,
+            lookup,
             holders: BTreeMap::new(),
             paths: HashMap::default(),
             described: HashMap::default(),
@@ -207,7 +231,7 @@ impl Names {
         let here =
             self.holders.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
         // This log knows better where the files that it has seen are by now.
-        let earlier = self.store.holders_under(folder, time)?;
+        let earlier = self.lookup.holders_under(folder, time)?;
         self.moves_left = self.moves_left.saturating_sub(earlier.len().max(here.clone().count()));
         let earlier = earlier.iter().filter(|(_, file)| !self.paths.contains_key(file));
         let all = earlier.map(|(path, file)| (path, file)).chain(here);
@@ -261,7 +285,7 @@ impl Names {
             let file = match published.2 {
                 Some(file) => file,
                 None if is_new => id,
-                None => self.store.holder(first_path, *first_time)?.unwrap_or(id),
+                None => self.lookup.holder(first_path, *first_time)?.unwrap_or(id),
             };
             if published.2.is_none() && !is_new {
                 let (host, name) = (self.origin.host.clone(), first_path.clone());
@@ -296,7 +320,7 @@ impl Names {
         Ok(())
     }
 
-    fn forget(&mut self) {
+    pub fn forget(&mut self) {
         (self.holders, self.paths, self.link_targets, self.stand_ins) = Default::default();
         self.described.clear();
     }
@@ -328,12 +352,34 @@ impl Names {
         )
     }
 
-    pub fn restore<'b>(&mut self, bytes: &'b [u8]) -> postcard::Result<&'b [u8]> {
-        let ((tables, waiting, flags), rest) = postcard::take_from_bytes(bytes)?;
-        (self.holders, self.paths, self.described, self.link_targets) = tables;
-        (self.stand_ins, self.moved_folders) = waiting;
-        (self.has_stale_names, self.has_other_roots) = flags;
-        Ok(rest)
+    pub fn restore(&mut self, saved: SavedNames) {
+        self.holders = saved.holders;
+        self.paths = saved.paths;
+        self.described = saved.described;
+        self.link_targets = saved.link_targets;
+        self.stand_ins = saved.stand_ins;
+        self.moved_folders = saved.moved_folders;
+        self.has_stale_names = saved.has_stale_names;
+        self.has_other_roots = saved.has_other_roots;
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let names =
+            self.holders.keys().chain(self.paths.values()).chain(self.link_targets.values());
+        let moves = self.moved_folders.iter().flat_map(|(_, from, to)| [from, to]);
+        let names: usize = names.chain(moves).map(|name| ENTRY_BYTES + name.len()).sum();
+        names + self.stand_ins.values().map(StandIn::memory_bytes).sum::<usize>()
+    }
+}
+
+impl StandIn {
+    fn memory_bytes(&self) -> usize {
+        let names = self.facts.iter().map(|(_, detail)| match detail {
+            Detail::Named(name) | Detail::WasNamed(name) | Detail::Unnamed(name) => name.len(),
+            _ => 0,
+        });
+        let lists = size_of_val(&self.facts[..]) + size_of_val(&self.edges[..]);
+        size_of::<Self>() + self.first_path.len() + lists + names.sum::<usize>()
     }
 }
 

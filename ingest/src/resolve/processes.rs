@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use backtrail_event::{Context, Owner, Range, Unit};
+use backtrail_event::{Context, Owner, Range, Unit, argv_bytes};
 use backtrail_graph::{
     Batch, Description, Detail, Edge, Kind, ObjectId, Op, Program, Span, Time, UNNUMBERED,
 };
@@ -19,6 +19,8 @@ const MAX_RECENT_CHILDREN: usize = 64;
 const MAX_REMEMBERED_UNITS: usize = 4096;
 /// Only exits that were lost can make this many.
 const MAX_LIVE: usize = 100_000;
+/// When memory is short, processes are taken to have exited unseen only if there are more than this.
+const MAX_PLAUSIBLY_LIVE: usize = 20_000;
 const MAX_USERS: usize = 65_536;
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +56,21 @@ impl Process {
             described_units: HashSet::default(),
             children: VecDeque::new(),
         }
+    }
+
+    fn memory_bytes(&self) -> usize {
+        let program = self.program.as_ref().map_or(0, |program| {
+            let script = program.script.as_ref().map_or(0, Vec::len);
+            program.exe.len() + program.cwd.len() + script + argv_bytes(&program.argv)
+        });
+        // The processes of a fork share their context.
+        let context = self.context.as_ref().map_or(0, |context| {
+            let cgroups = context.cgroup.bytes.len() + context.legacy_cgroup.bytes.len();
+            (size_of::<Context>() + cgroups) / Arc::strong_count(context)
+        });
+        let units = self.memory.bytes() + self.described_units.len() * size_of::<Unit>();
+        // A map's nodes are about half full.
+        size_of::<Self>() + program + context + 2 * (self.mappings.bytes() + units)
     }
 }
 
@@ -101,9 +118,7 @@ impl Processes {
             memory: parent.memory.fork(id, call.end, origin, out),
             ..Process::new(parent.mappings.fork(child, call))
         };
-        let argv = copy.program.iter().flat_map(|program| &program.argv);
-        let argv_bytes: usize = argv.map(|word| size_of_val(word) + word.len()).sum();
-        self.copied_bytes += (size_of::<Process>() + argv_bytes + copy.mappings.bytes()) as u64;
+        self.copied_bytes += copy.memory_bytes() as u64;
         self.live.insert(child, copy);
         out.fact(child, call.end, Detail::Started);
         self.describe(child, call.end, origin, out);
@@ -194,18 +209,34 @@ impl Processes {
         self.live.values_mut().for_each(|process| process.mappings.publish(out));
     }
 
-    /// Forgets the half that has been quiet longest, if there are too many. Their mappings never end.
+    pub fn memory_bytes(&self) -> usize {
+        let users = self.user_names.values().map(|name| size_of_val(name) + name.len());
+        self.live.values().map(Process::memory_bytes).chain(users).sum()
+    }
+
+    /// Forgets the quieter half, if there are more than can all be running. Returns whether it did.
+    pub fn forget_quiet(&mut self, out: &mut Batch) -> bool {
+        let has_too_many = self.live.len() > MAX_PLAUSIBLY_LIVE;
+        if has_too_many {
+            self.keep_latest(self.live.len() / 2, out);
+        }
+        has_too_many
+    }
+
+    /// Forgets all but the `count` processes that were seen last. The others' mappings never end.
+    fn keep_latest(&mut self, count: usize, out: &mut Batch) {
+        let mut by_age = Vec::from_iter(self.live.iter().map(|(&id, process)| (process.seen, id)));
+        by_age.sort_unstable();
+        for (_, id) in &by_age[..by_age.len() - count] {
+            if let Some(mut process) = self.live.remove(id) {
+                process.mappings.publish(out);
+            }
+        }
+    }
+
     pub fn trim(&mut self, out: &mut Batch) {
         if self.live.len() > MAX_LIVE {
-            let mut by_age =
-                Vec::from_iter(self.live.iter().map(|(&id, process)| (process.seen, id)));
-            by_age.sort_unstable();
-            for (_, id) in &by_age[..by_age.len() - MAX_LIVE / 2] {
-                self.live
-                    .remove(id)
-                    .into_iter()
-                    .for_each(|mut process| process.mappings.publish(out));
-            }
+            self.keep_latest(MAX_LIVE / 2, out);
         }
         if self.described_users.len() > MAX_USERS {
             self.described_users.clear();

@@ -1,8 +1,8 @@
 //! The tables stay within their bounds, and what they forget is not lost to traces.
 
-use backtrail_event::{Owner, Path, Range};
+use backtrail_event::{Key, Owner, Path, Range};
 use backtrail_graph::query::{self, Target, Trace};
-use backtrail_graph::{Direction, Graph};
+use backtrail_graph::{Direction, Graph, Source, SourceId, SourceOrigin, SourceWriter};
 
 use super::*;
 
@@ -34,11 +34,12 @@ struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     fn new(graph: &'a Graph) -> Self {
+        let source = Source::new(SourceId::recording(SourceOrigin::Import, "host", "log"));
         Self {
             graph,
             resolver: Resolver::new(
                 Origin::new("host", "boot", 0),
-                Appender::new(graph, "log", "host").unwrap(),
+                Box::new(SourceWriter::open(graph, &source).unwrap().names()),
                 Time::MIN,
                 Redaction::none(),
             ),
@@ -105,7 +106,7 @@ fn a_log_tells_twenty_blind_spots_and_that_there_are_more() {
     let graph = Graph::open(folder.path()).unwrap();
     let mut stage = Stage::new(&graph);
     (0..30).for_each(|number| stage.resolver.add_blind_spot(format!("{number:<401}").as_bytes()));
-    let spots = Vec::from_iter(stage.resolver.blind_spots());
+    let spots = Vec::from_iter(stage.resolver.blind_spots().map(|spot| spot.reason));
     assert_eq!((spots.len(), spots.iter().filter(|spot| spot.len() == 400).count()), (21, 20));
     assert!(spots.iter().any(|spot| spot.contains("further blind spots")));
 }
@@ -122,7 +123,7 @@ fn renames_of_folders_move_two_million_names() {
     }
     let moved = (0..1001).map(|_| names.under(b"/folder", Time(2)).unwrap().len());
     assert_eq!(moved.sum::<usize>(), 2_000_000);
-    assert!(stage.resolver.blind_spots().any(|spot| spot == STALE_NAMES));
+    assert!(stage.resolver.blind_spots().any(|spot| spot.code == BlindSpotCode::StaleNames));
 }
 
 #[test]

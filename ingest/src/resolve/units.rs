@@ -60,6 +60,10 @@ pub(super) struct Memory {
 }
 
 impl Memory {
+    pub fn bytes(&self) -> usize {
+        self.latest.len() * size_of::<(Place, (ObjectId, Time))>()
+    }
+
     /// Returns the edge of an input, which is between units only.
     pub fn mark(
         &mut self,

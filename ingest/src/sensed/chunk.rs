@@ -98,7 +98,11 @@ fn take_shared<'a, T: Deserialize<'a>, S: Clone>(
 
 impl Reports {
     pub fn of(graph: &Graph, chunk: &Chunk) -> Result<Self> {
-        let bytes = zstd::decode_all(&graph.chunk_bytes(chunk)?[..]).map_err(|_| DAMAGED)?;
+        Self::decode(&graph.chunk_bytes(chunk)?)
+    }
+
+    pub fn decode(encoded: &[u8]) -> Result<Self> {
+        let bytes = zstd::decode_all(encoded).map_err(|_| DAMAGED)?;
         Ok(Self { bytes, read: 0, actors: Vec::new(), texts: Vec::new() })
     }
 

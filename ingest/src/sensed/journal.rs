@@ -1,36 +1,68 @@
 //! Adds to journals what they lack. Secrets are taken out first.
 
-use backtrail_graph::{Chunk, Graph, Result, Source, Span, Time};
+use backtrail_graph::{Chunk, Graph, Source, SourceId, Span, Time};
 use backtrail_sensors::{Notice, Report, Sensor, Stamp, Text};
 use foldhash::HashMap;
 
-use super::{Reports, chunk};
-use crate::Import;
+use super::machines::MachineCheck;
+use super::{DEFAULT_HOST, Reports, chunk};
+use crate::{Error, Import, Redaction};
 
 const MAX_REMEMBERED_TITLES: usize = 4096;
 /// Of the first reports to arrive, whose middle time stands for the time of all.
 const SAMPLE: usize = 64;
 const STRAGGLER_NS: u64 = 1_000_000_000;
+/// A longer audit log without a host's name is checked and stored in parts of this size.
+const MAX_UNCHECKED_REPORTS: usize = 1 << 20;
+const MAX_UNCHECKED_BYTES: usize = 32 << 20;
 
 pub(super) struct Writer<'a> {
     graph: &'a Graph,
     how: &'a Import<'a>,
+    redaction: Redaction,
     /// Before and after redaction, by where the first is in memory.
     titles: HashMap<usize, (Text, Text)>,
+    unchecked: Unchecked,
+}
+
+struct NewChunk {
+    span: Span,
+    serials: (u64, u64),
+    bytes: Vec<u8>,
+}
+
+/// Audit events without a host's name. They are stored only once they are known to be one machine's.
+#[derive(Default)]
+struct Unchecked {
+    check: MachineCheck,
+    chunks: Vec<NewChunk>,
+    reports: usize,
 }
 
 pub(super) fn sensor_of(source: &Source) -> Option<Sensor> {
-    let name = source.id.split(' ').next()?;
-    [Sensor::Audit, Sensor::Tetragon, Sensor::Tracee].into_iter().find(|s| s.to_string() == name)
+    let all = [Sensor::Audit, Sensor::Tetragon, Sensor::Tracee];
+    all.into_iter().find(|sensor| sensor.to_string() == source.id.sensor)
 }
 
 impl<'a> Writer<'a> {
     pub fn new(graph: &'a Graph, how: &'a Import<'a>) -> Self {
-        Self { graph, how, titles: HashMap::default() }
+        let redaction = how.policy.redactor();
+        Self { graph, how, redaction, titles: HashMap::default(), unchecked: Unchecked::default() }
     }
 
-    /// Returns how many events were new.
-    pub fn add(&mut self, sensor: Sensor, host: &str, mut reports: Reports) -> Result<u64> {
+    /// `host` is `None` if neither the log nor its importer names one. Returns how many events were new.
+    pub fn add(
+        &mut self,
+        sensor: Sensor,
+        host: Option<&str>,
+        mut reports: Reports,
+    ) -> Result<u64, Error> {
+        let needs_check = host.is_none() && sensor == Sensor::Audit;
+        if needs_check {
+            reports.iter().for_each(|report| self.unchecked.check.push(report));
+            self.unchecked.reports += reports.len();
+        }
+        let host = host.unwrap_or(DEFAULT_HOST);
         reports.iter_mut().for_each(|report| self.redact(report));
         let mut sample = Vec::from_iter(reports.iter().take(SAMPLE).map(|report| report.time_ns));
         sample.sort_unstable();
@@ -43,37 +75,57 @@ impl<'a> Writer<'a> {
             }
             is_same
         });
-        let mut source = self.source(sensor, host);
-        self.drop_known(&source.id, &mut reports)?;
+        self.drop_known(&self.source(sensor, host).key, &mut reports)?;
         // A replay opens a chunk at its first time, so calls that waited long go into a small one.
         let parts = reports.split_at(reports.partition_point(|report| report.time_ns < floor_ns));
         for part in <[_; 2]>::from(parts) {
-            if let Some((span, numbers)) = extent(part) {
-                while !self.graph.extend_journal(
-                    &Source { span, ..source.clone() },
-                    span,
-                    numbers,
-                    chunk::encode(part),
-                )? {
-                    source = self.source(sensor, host);
-                }
+            let Some((span, serials)) = extent(part) else { continue };
+            let chunk = NewChunk { span, serials, bytes: chunk::encode(part) };
+            if needs_check {
+                self.unchecked.chunks.push(chunk);
+            } else {
+                self.store(sensor, host, &chunk)?;
             }
+        }
+        let bytes: usize = self.unchecked.chunks.iter().map(|chunk| chunk.bytes.len()).sum();
+        if self.unchecked.reports >= MAX_UNCHECKED_REPORTS || bytes >= MAX_UNCHECKED_BYTES {
+            self.flush()?;
         }
         Ok(reports.iter().filter(|report| report.notice != Some(Notice::Running)).count() as u64)
     }
 
-    /// Once retention has been at a source, it cannot be made again, and the next one begins.
-    fn source(&self, sensor: Sensor, host: &str) -> Source {
-        let mut ids = (0_u64..).map(|generation| format!("{sensor} {generation} {host}"));
-        let id = ids.find(|id| self.graph.has_whole_journal(id)).expect("a new one is whole");
-        let is_collected = self.how.is_collected;
-        Source { id, host: host.to_owned(), is_collected, ..Source::default() }
+    /// Checks and stores the events that name no host. Call this after the last `add`.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        let Unchecked { check, chunks, .. } = std::mem::take(&mut self.unchecked);
+        // Events with the stamps of stored ones give no chunk, and may still be another machine's.
+        if check.finds_two_machines(self.graph, &self.source(Sensor::Audit, DEFAULT_HOST).key)? {
+            return Err(Error::TwoMachines);
+        }
+        chunks.iter().try_for_each(|chunk| self.store(Sensor::Audit, DEFAULT_HOST, chunk))
     }
 
-    fn drop_known(&self, source: &str, reports: &mut Reports) -> Result<()> {
+    fn store(&self, sensor: Sensor, host: &str, chunk: &NewChunk) -> Result<(), Error> {
+        let NewChunk { span, serials, .. } = *chunk;
+        loop {
+            let source = Source { span, ..self.source(sensor, host) };
+            if self.graph.extend_journal(&source, span, serials, chunk.bytes.clone())? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Once retention has been at a source, it cannot be made again, and the next generation begins.
+    fn source(&self, sensor: Sensor, host: &str) -> Source {
+        let mut generations = (0_u64..).map(|number| {
+            let id = SourceId::new(self.how.origin, host, &sensor.to_string(), &number.to_string());
+            self.graph.source_or_new(id).emptied()
+        });
+        generations.find(|it| self.graph.has_whole_journal(&it.key)).expect("a new one is whole")
+    }
+
+    fn drop_known(&self, source: &str, reports: &mut Reports) -> Result<(), Error> {
         let Some((span, (low, high))) = extent(reports) else { return Ok(()) };
-        let mut chunks = self.graph.journal(source);
-        chunks.retain(|Chunk { span: other, numbers, .. }| {
+        let chunks = self.graph.chunks_where(source, |Chunk { span: other, numbers, .. }| {
             other.overlap(span).is_some() && numbers.0 <= high && low <= numbers.1
         });
         if chunks.is_empty() {
@@ -104,7 +156,7 @@ impl<'a> Writer<'a> {
     fn redact(&mut self, report: &mut Report) {
         let redacted = |bytes: &[u8]| {
             let mut argv = Vec::from_iter(bytes.split(|&byte| byte == 0).map(<[u8]>::to_vec));
-            self.how.redaction.apply(&mut argv);
+            self.redaction.apply(&mut argv);
             argv.join(&0)
         };
         if let Some(arguments) = &mut report.arguments {

@@ -1,4 +1,4 @@
-//! Reads a whole journal.
+//! Reads a journal's chunks as one sequence of reports.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,16 @@ const BYTES_AT_ONCE: usize = 1 << 20;
 /// All of a journal's reports in the order of their stamps, with the parts of each event put together.
 pub(super) struct Merged<'a> {
     graph: &'a Graph,
+    /// The reports that a checkpoint has held back. They are read as one more chunk, before the others.
+    held_back: Option<Reports>,
     unopened: &'a [Chunk],
     /// By each one's next stamp, and its place from the end of the journal.
     open: BTreeMap<(Stamp, usize), (Box<Report>, Box<Reports>)>,
 }
 
 impl<'a> Merged<'a> {
-    pub fn new(graph: &'a Graph, chunks: &'a [Chunk]) -> Self {
-        Self { graph, unopened: chunks, open: BTreeMap::new() }
+    pub fn new(graph: &'a Graph, chunks: &'a [Chunk], held_back: Option<Reports>) -> Self {
+        Self { graph, held_back, unopened: chunks, open: BTreeMap::new() }
     }
 
     /// Empty at the end.
@@ -37,6 +39,9 @@ impl<'a> Merged<'a> {
     }
 
     fn next(&mut self) -> Result<Option<Box<Report>>> {
+        if let Some(reports) = self.held_back.take() {
+            self.advance(self.unopened.len(), reports.into())?;
+        }
         while let Some((chunk, rest)) = self.unopened.split_first()
             && self.open.keys().next().is_none_or(|(next, _)| chunk.span.start.0 <= next.time_ns)
         {

@@ -1,13 +1,15 @@
 //! Imports the logs of other sensors, in two steps. `read` adds a log's new reports to the journal of
-//! their host and sensor, and `replay` makes the slices from all of a journal.
+//! their host and sensor, and `replay` brings the slices up to date with the journal.
 //!
 //! What a call means depends on all the calls before it, which may be in a log that comes later. This
 //! way the graph depends only on which events the store has been given.
 
 mod chunk;
 mod journal;
+mod machines;
 mod merged;
 mod replay;
+mod resume;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::BufRead;
@@ -15,7 +17,7 @@ use std::panic::resume_unwind;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use backtrail_graph::{Graph, Span, Time};
+use backtrail_graph::{Graph, SourceOrigin, Span, Time};
 use backtrail_sensors::{Format, Found, Reader, Report, Sensor, Tally};
 
 pub(crate) use self::replay::replay_host;
@@ -59,7 +61,7 @@ struct Sorter<'a> {
     /// With a given host: the names in the log so far, and whether one may follow another.
     names: Vec<Arc<str>>,
     may_rename: bool,
-    sender: mpsc::SyncSender<(Sensor, String, Reports)>,
+    sender: mpsc::SyncSender<(Sensor, Option<String>, Reports)>,
     sensed: Sensed,
 }
 
@@ -69,9 +71,11 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
             let mut journals = journal::Writer::new(graph, how);
-            receiver.into_iter().try_fold(0, |new, (sensor, host, reports): (_, String, _)| {
-                journals.add(sensor, &host, reports).map(|more| new + more)
-            })
+            let mut new_events = 0;
+            for (sensor, host, reports) in receiver {
+                new_events += journals.add(sensor, Option::<String>::as_deref(&host), reports)?;
+            }
+            journals.flush().map(|()| new_events)
         });
         let mut sorter = Sorter {
             given_host: how.host,
@@ -79,7 +83,7 @@ pub(crate) fn read(graph: &Graph, how: &Import<'_>, input: impl BufRead) -> Resu
             load: (0, 0),
             tracee_host: None,
             names: Vec::new(),
-            may_rename: how.is_collected,
+            may_rename: how.origin == SourceOrigin::Agent,
             sender,
             sensed: Sensed::default(),
         };
@@ -168,8 +172,8 @@ impl Sorter<'_> {
                 "Tracee names no host in containers, so its events are taken as {DEFAULT_HOST}'s; give --host"
             ));
         }
-        let host = self.given_host.or(host.as_deref()).unwrap_or(DEFAULT_HOST).to_owned();
-        self.sensed.hosts.insert(host.clone());
+        let host = self.given_host.or(host.as_deref()).map(str::to_owned);
+        self.sensed.hosts.insert(host.as_deref().unwrap_or(DEFAULT_HOST).to_owned());
         self.sender.send((*sensor, host, std::mem::take(reports))).is_ok()
     }
 

@@ -1,25 +1,40 @@
-//! Makes a source's slices from its journal. Those that come out as before are kept.
+//! Makes a source's slices from its journal.
+//!
+//! The replay looks ahead over a window of reports, so the end of a journal is always provisional: its
+//! slices are made by draining the window, and are replaced when more comes. A checkpoint before the drain
+//! lets the next run go on from there. Only a report from before the checkpoint makes a run start over.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::panic::resume_unwind;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
 use backtrail_event::{BootNs, Event};
-use backtrail_graph::{Appender, Batch, Gap, Graph, Result, Source, Span, Time};
-use backtrail_sensors::{Coverage, Replay, Sensor};
+use backtrail_graph::{
+    Batch, BlindSpot, BlindSpotCode, Ending, Graph, Result, Source, SourceOrigin, SourceState,
+    SourceWriter, Span, Time,
+};
+use backtrail_sensors::{Coverage, Limitation, Replay, Sensor};
 use parking_lot::Mutex;
 
 use super::Reports;
 use super::journal::sensor_of;
 use super::merged::Merged;
-use crate::Redaction;
-use crate::resolve::{Origin, Resolver};
+use super::resume::{Position, Start};
+use crate::Policy;
+use crate::checkpoint::Checkpoint;
+use crate::resolve::Origin;
+use crate::session::{Delivery, Session};
 
 /// Most of an import's memory is the two batches that are being filled and written.
-const SLICE_SIZE: usize = Batch::FULL_SIZE / 4;
-const PARCEL_EVENTS: usize = 2048;
-const WAITING_PARCELS: usize = 8;
+const BATCH_SIZE: usize = Batch::FULL_SIZE / 4;
+const MESSAGE_EVENTS: usize = 2048;
+const WAITING_MESSAGES: usize = 8;
+/// A checkpoint holds the last reports back, since the next upload may have the rest of their events.
+const HELD_BACK_REPORTS: usize = 1024;
+/// With fewer new reports, reading them again costs less than a checkpoint does.
+const MIN_CHECKPOINT_REPORTS: usize = 8192;
 
 const _: () = assert!(
     *backtrail_graph::UNNUMBERED.start() == *backtrail_sensors::UNNUMBERED.start()
@@ -33,162 +48,243 @@ pub struct Replayed {
     pub sensor: Sensor,
     pub edges: u64,
     pub gaps: usize,
+    /// How many of the journal's reports had to be read.
+    pub reports: usize,
+}
+
+/// What the replay's thread sends to the pipeline's.
+enum Message {
+    Events(Vec<Event>),
+    Checkpoint(Checkpoint),
 }
 
 /// Brings every source up to date with its journal, also one whose import was cut short.
-pub fn replay(graph: &Graph) -> Result<Vec<Replayed>> {
+pub fn replay(graph: &Graph, policy: &Policy) -> Result<Vec<Replayed>> {
     let _turn = ONE_AT_A_TIME.lock();
-    let behind = graph.sources_behind().into_iter();
-    let known = Vec::from_iter(behind.filter_map(|source| Some((sensor_of(&source)?, source))));
-    if known.is_empty() {
+    if graph.sources_behind().is_empty() {
         return Ok(Vec::new());
     }
-    let each = known
-        .into_iter()
-        .filter_map(|(sensor, source)| one(graph, sensor, &source, None).transpose());
-    let done = graph.frugally(|| each.collect())?;
+    let done = graph.frugally(|| replay_each(graph, policy, None))?;
     graph.settle().map(|()| done)
 }
 
-/// The same for one host, beside other writers.
-pub(crate) fn replay_host(graph: &Graph, host: &str, addresses: &[IpAddr]) -> Result<()> {
+/// Does the same for one host, beside other writers. `addresses` are those that its agent has.
+pub(crate) fn replay_host(
+    graph: &Graph,
+    policy: &Policy,
+    host: &str,
+    addresses: &[IpAddr],
+) -> Result<()> {
     let _turn = ONE_AT_A_TIME.lock();
-    for source in graph.sources_behind().into_iter().filter(|source| source.host == host) {
-        if let Some(sensor) = sensor_of(&source) {
-            one(graph, sensor, &source, Some(addresses))?;
+    replay_each(graph, policy, Some((host, addresses))).map(drop)
+}
+
+/// Takes the earliest source first, since a later one joins its files to those of the earlier ones.
+fn replay_each(
+    graph: &Graph,
+    policy: &Policy,
+    only: Option<(&str, &[IpAddr])>,
+) -> Result<Vec<Replayed>> {
+    let mut queue = BTreeSet::new();
+    for source in graph.sources_behind() {
+        if only.is_none_or(|(host, _)| host == source.host()) {
+            queue.insert((source.span.start.min(first_new_time(graph, &source)), source.key));
+        }
+    }
+    let mut visited = BTreeSet::new();
+    let mut done = Vec::new();
+    while let Some((start, key)) = queue.pop_first() {
+        let Some(source) = graph.source_behind(&key).filter(|_| visited.insert(key)) else {
+            continue;
+        };
+        queue.extend(reopen_later_sources(graph, &source, start)?);
+        done.extend(replay_one(graph, policy, &source, only.map(|(_, addresses)| addresses))?);
+    }
+    Ok(done)
+}
+
+/// The earliest time in the chunks that the source's slices lack.
+fn first_new_time(graph: &Graph, source: &Source) -> Time {
+    let new = graph.chunks_where(&source.key, |chunk| chunk.sequence > source.frames);
+    new.first().map_or(source.span.start, |chunk| chunk.span.start)
+}
+
+/// A late log may show where the files of the host's later journals came from, so those start over too.
+/// Returns the start and the key of each.
+fn reopen_later_sources(graph: &Graph, late: &Source, start: Time) -> Result<Vec<(Time, String)>> {
+    let first_new = first_new_time(graph, late);
+    let later = graph.sources_where(|other| {
+        other.host() == late.host()
+            && other.key != late.key
+            && start < other.span.start
+            && first_new < other.span.end
+            && sensor_of(other).is_some()
+    });
+    let mut reopened = Vec::new();
+    for source in later.iter().filter(|it| it.frames > 0 && graph.has_whole_journal(&it.key)) {
+        let writer = SourceWriter::open(graph, source)?;
+        writer.discard_checkpoint()?;
+        writer.describe(Source { frames: 0, ..Source::clone(source) })?;
+        reopened.push((source.span.start, source.key.clone()));
+    }
+    Ok(reopened)
+}
+
+/// Returns `None` if another process has done it meanwhile.
+fn replay_one(
+    graph: &Graph,
+    policy: &Policy,
+    listed: &Source,
+    addresses: Option<&[IpAddr]>,
+) -> Result<Option<Replayed>> {
+    let Some(sensor) = sensor_of(listed) else { return Ok(None) };
+    // Only from here on can no other process replay it.
+    let writer = SourceWriter::open(graph, listed)?;
+    let Some(old) = graph.source_behind(&listed.key) else { return Ok(None) };
+    let Start { mut replay, chunks, chunk_count, held_back, checkpoint } =
+        Start::choose(graph, &writer, &old, sensor)?;
+
+    let mut source = Source { span: old.span, addresses: old.addresses.clone(), ..old.emptied() };
+    if let Some(first) = chunks.first() {
+        source.span.start = source.span.start.min(first.span.start);
+    }
+    if let Some(addresses) = addresses.filter(|_| !source.is_import()) {
+        source.addresses = addresses.to_vec();
+    }
+    let origin = Origin::new(source.host(), &sensor.to_string(), 0);
+    let delivery = Delivery::Stored(BATCH_SIZE);
+    let mut session = Session::open(writer, policy, &source, origin, delivery, checkpoint.as_ref());
+    if checkpoint.is_some() {
+        session.skip_guesses(Time(replay.now().0));
+    }
+    drop(checkpoint);
+    let is_earlier = |other: &Source| {
+        other.host() == old.host() && other.key != old.key && other.span.start < old.span.end
+    };
+    if !graph.sources_where(is_earlier).is_empty() {
+        session.pipeline.resolver.join_older_files();
+    }
+
+    // Each thread stops when the next has, which then has the error.
+    let reports = thread::scope(|scope| {
+        let (report_sender, reports) = mpsc::sync_channel(WAITING_MESSAGES);
+        let (message_sender, messages) = mpsc::sync_channel(WAITING_MESSAGES);
+        let journal = Merged::new(graph, &chunks, held_back);
+        scope.spawn(move || send_reports(journal, &report_sender));
+        let pipeline = scope.spawn(|| run_pipeline(&mut session, &old, messages));
+        let count = send_events(&mut replay, reports, message_sender, chunk_count);
+        pipeline.join().unwrap_or_else(|panic| resume_unwind(panic)).and(count)
+    })?;
+    let batch = session.pipeline.finish(Time(replay.now().0))?;
+    session.write(batch, None)?;
+
+    describe(&mut source, &replay.into_coverage(), &session);
+    source.state = SourceState::Ended;
+    source.frames = chunk_count;
+    let gaps = source.gaps.len();
+    let ending = Ending { replaces_earlier: true, may_continue: true, ..Ending::default() };
+    session.finish(source, ending)?;
+    if old.id.origin == SourceOrigin::Agent {
+        graph.merge_small(&old.key)?;
+    }
+    Ok(Some(Replayed { host: old.id.host, sensor, edges: session.writer.edges(), gaps, reports }))
+}
+
+fn send_reports(mut journal: Merged<'_>, sender: &SyncSender<Result<Reports>>) {
+    loop {
+        let some = journal.some();
+        let is_last = !some.as_ref().is_ok_and(|reports| !reports.is_empty());
+        if sender.send(some).is_err() || is_last {
+            return;
+        }
+    }
+}
+
+/// Replays the reports and then drains the window. Returns how many reports there were.
+fn send_events(
+    replay: &mut Replay,
+    reports: Receiver<Result<Reports>>,
+    sender: SyncSender<Message>,
+    chunk_count: u64,
+) -> Result<usize> {
+    let mut events = Vec::new();
+    let send = |events: &mut Vec<Event>, at_least: usize| {
+        if events.len() < at_least {
+            return true;
+        }
+        let full = std::mem::replace(events, Vec::with_capacity(2 * MESSAGE_EVENTS));
+        sender.send(Message::Events(full)).is_ok()
+    };
+    let mut held_back = VecDeque::new();
+    let mut count = 0;
+    for some in reports {
+        let some = some?;
+        count += some.len();
+        held_back.extend(some);
+        for report in held_back.drain(..held_back.len().saturating_sub(HELD_BACK_REPORTS)) {
+            events.append(replay.push(report));
+            if !send(&mut events, MESSAGE_EVENTS) {
+                return Ok(count);
+            }
+        }
+    }
+    let has_left_window = replay.now() > BootNs(0);
+    if has_left_window && count >= HELD_BACK_REPORTS + MIN_CHECKPOINT_REPORTS {
+        let checkpoint = Position::save(replay, held_back.make_contiguous(), chunk_count);
+        if !send(&mut events, 1) || sender.send(Message::Checkpoint(checkpoint)).is_err() {
+            return Ok(count);
+        }
+    }
+    for report in held_back {
+        events.append(replay.push(report));
+    }
+    while let Some(more) = replay.drain() {
+        events.append(more);
+        if !send(&mut events, MESSAGE_EVENTS) {
+            return Ok(count);
+        }
+    }
+    send(&mut events, 1);
+    Ok(count)
+}
+
+/// The source stays `old`, and so shows a gap, until the run has finished.
+fn run_pipeline(session: &mut Session, old: &Source, messages: Receiver<Message>) -> Result<()> {
+    for message in messages {
+        match message {
+            Message::Events(events) => {
+                for event in events {
+                    session.pipeline.preview(&event);
+                    session.apply(event, || None)?;
+                }
+            }
+            Message::Checkpoint(checkpoint) => {
+                let batch = session.pipeline.publish()?;
+                session.write(batch, None)?;
+                session.join_guesses(Position::time(&checkpoint))?;
+                session.commit(old.clone(), checkpoint, Vec::new())?;
+            }
         }
     }
     Ok(())
 }
 
-/// `None` if another process has done it meanwhile.
-fn one(
-    graph: &Graph,
-    sensor: Sensor,
-    listed: &Source,
-    addresses: Option<&[IpAddr]>,
-) -> Result<Option<Replayed>> {
-    // Only from here on can no other process replay it.
-    let store = Appender::new(graph, &listed.id, &listed.host)?;
-    let Some(mut old) = graph.source_behind(&listed.id) else { return Ok(None) };
-    let chunks = graph.journal(&listed.id);
-    addresses.into_iter().for_each(|now| now.clone_into(&mut old.addresses));
-    let start = chunks.first().map_or(Time::MIN, |chunk| chunk.span.start);
-    let origin = Origin::new(&old.host, &sensor.to_string(), 0);
-    let mut resolver = Resolver::new(origin, store, start, Redaction::none());
-    let is_earlier = |other: &Source| {
-        other.host == old.host && other.id != old.id && other.span.start < old.span.end
-    };
-    if !graph.sources_where(is_earlier).is_empty() {
-        resolver.join_older_files();
+fn describe(source: &mut Source, coverage: &Coverage, session: &Session) {
+    if let Some((first, last)) = coverage.span {
+        source.span = Span::new(Time(first.0), Time(last.0));
     }
-    let mut sink = Sink { resolver, batch_start: None };
-    // Each thread stops when the next has, which then has the error.
-    let (end, coverage) = thread::scope(|scope| {
-        let (report_sender, reports) = mpsc::sync_channel(WAITING_PARCELS);
-        let (event_sender, events) = mpsc::sync_channel(WAITING_PARCELS);
-        let mut journal = Merged::new(graph, &chunks);
-        let reader = scope.spawn(move || {
-            while let some = journal.some()?
-                && !some.is_empty()
-                && report_sender.send(some).is_ok()
-            {}
-            Result::Ok(())
-        });
-        let replay = scope.spawn(move || send_events(sensor, reports, &event_sender));
-        events.into_iter().try_for_each(|parcel| sink.take(parcel))?;
-        reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        Result::Ok(replay.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    })?;
-    sink.resolver.finish(Time(end.0))?;
-    sink.write()?;
-    sink.resolver.store().finish(start, true)?;
-
-    let gaps = coverage.holes.iter().map(|hole| Gap {
-        start: Time(hole.from.0),
-        end: hole.until.map(|until| Time(until.0)),
-        lost: hole.lost,
-        cause: hole.cause.to_owned(),
-    });
-    let source = Source {
-        span: coverage
-            .span
-            .map_or(old.span, |(first, last)| Span::new(Time(first.0), Time(last.0))),
-        frames: chunks.len() as u64,
-        gaps: gaps.collect(),
-        blind_spots: coverage
-            .blind_spots()
-            .into_iter()
-            .chain(sink.resolver.blind_spots())
-            .collect(),
-        ..old
-    };
-    sink.resolver.store().put_source(&source)?;
-    let edges = sink.resolver.store().edges();
-    Ok(Some(Replayed { gaps: source.gaps.len(), host: source.host, sensor, edges }))
-}
-
-#[derive(Default)]
-struct Parcel {
-    events: Vec<Event>,
-    /// The time and the number of those that belong together. A slice ends only between steps.
-    steps: Vec<(BootNs, usize)>,
-}
-
-/// Returns the time at which the replay ended.
-fn send_events(
-    sensor: Sensor,
-    reports: mpsc::Receiver<Reports>,
-    sender: &mpsc::SyncSender<Parcel>,
-) -> (BootNs, Coverage) {
-    let mut reports = reports.into_iter().flatten();
-    let (mut replay, mut parcel) = (Replay::new(sensor), Parcel::default());
-    loop {
-        let now = replay.now();
-        let events = match reports.next() {
-            Some(report) => Some(replay.push(report)),
-            None => replay.drain(),
+    source.gaps.extend(coverage.holes.iter().map(|hole| session.gap(hole)));
+    for (limitation, reason) in coverage.blind_spots() {
+        let code = match limitation {
+            Limitation::Sensor => BlindSpotCode::SensorLimit,
+            Limitation::CallsNotLogged => BlindSpotCode::CallsNotLogged,
+            Limitation::InferredFlows => BlindSpotCode::InferredFlows,
+            Limitation::UnknownDescriptors => BlindSpotCode::UnknownDescriptors,
+            Limitation::RulesChanged => BlindSpotCode::RulesChanged,
+            Limitation::UndatedEvents => BlindSpotCode::UndatedEvents,
+            Limitation::FilesForgotten => BlindSpotCode::FilesForgotten,
         };
-        let is_last = events.is_none();
-        if let Some(events) = events.filter(|events| !events.is_empty()) {
-            parcel.steps.push((now, events.len()));
-            parcel.events.append(events);
-        }
-        if is_last || parcel.events.len() >= PARCEL_EVENTS {
-            let next = Parcel { events: Vec::with_capacity(2 * PARCEL_EVENTS), steps: Vec::new() };
-            if sender.send(std::mem::replace(&mut parcel, next)).is_err() || is_last {
-                return (replay.now(), replay.into_coverage());
-            }
-        }
+        source.blind_spots.push(BlindSpot { code, reason });
     }
-}
-
-struct Sink {
-    resolver: Resolver,
-    batch_start: Option<BootNs>,
-}
-
-impl Sink {
-    fn take(&mut self, Parcel { events, steps }: Parcel) -> Result<()> {
-        let mut events = events.into_iter();
-        for (now, count) in steps {
-            let age_ns = now.0 - self.batch_start.get_or_insert(now).0;
-            if age_ns >= Batch::FULL_NS || self.resolver.batch().size() >= SLICE_SIZE {
-                self.resolver.publish()?;
-                self.write()?;
-            }
-            for event in events.by_ref().take(count) {
-                self.resolver.preview(&event);
-                self.resolver.apply(event)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write(&mut self) -> Result<()> {
-        self.resolver.trim()?;
-        self.batch_start = None;
-        let batch = std::mem::take(self.resolver.batch());
-        self.resolver.store().add(batch)
-    }
+    session.pipeline.describe(source);
 }

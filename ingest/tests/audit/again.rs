@@ -68,7 +68,7 @@ fn a_restored_store_goes_on_where_its_backup_was() {
 #[test]
 fn secrets_stay_out_of_the_journal_and_retention_deletes_it() {
     let (mut log, store) = (Log::of(SCRIPT), Store::of(SCRIPT));
-    let journal = || store.graph.journal("audit 0 localhost");
+    let journal = || store.graph.journal("import/audit/localhost/0");
     let bytes = |chunk| zstd::decode_all(&store.graph.chunk_bytes(chunk).unwrap()[..]).unwrap();
     let stored = String::from_iter(
         journal().iter().map(|c| String::from_utf8_lossy(&bytes(c)).into_owned()),

@@ -33,5 +33,5 @@ fn a_log_of_several_hosts_is_not_stored_as_one() {
     let of = |host| String::from_iter(text.lines().map(|line| format!("node={host} {line}\n")));
     let (store, import) = (Store::empty(), Import { host: Some("x"), ..Import::default() });
     assert!(import.run_any(&store.graph, (of("one") + &of("two")).as_bytes()).is_err());
-    assert!(replay(&store.graph).unwrap().is_empty());
+    assert!(replay(&store.graph, &Default::default()).unwrap().is_empty());
 }

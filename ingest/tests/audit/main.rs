@@ -11,7 +11,7 @@ mod thin;
 
 use backtrail_graph::query::{self, Answer, Target, Trace};
 use backtrail_graph::{Direction, Graph};
-use backtrail_ingest::{Import, Sensed, Taken, replay};
+use backtrail_ingest::{Import, Policy, Sensed, Taken, replay};
 
 pub use crate::log::Log;
 
@@ -41,7 +41,7 @@ impl Store {
 
     pub fn import(&self, text: &str) -> Sensed {
         let sensed = self.read(text);
-        replay(&self.graph).unwrap();
+        replay(&self.graph, &Policy::default()).unwrap();
         sensed
     }
 

@@ -45,7 +45,7 @@ impl<'a> Translator<'a> {
     /// Takes all the holes that have been found so far.
     pub fn expect_holes(&mut self, holes: &[Hole]) {
         let new = holes.iter().skip(self.known_holes).filter(|hole| hole.lost.is_none());
-        self.holes.extend(new.map(|hole| (hole.from, hole.cause)));
+        self.holes.extend(new.map(|hole| (hole.from, hole.cause.explain())));
         self.known_holes = holes.len();
     }
 

@@ -4,11 +4,12 @@
 use std::collections::VecDeque;
 
 use backtrail_event::BootNs;
+use serde::{Deserialize, Serialize};
 
 const STEP_NS: u64 = 4;
 const REMEMBERED_TICKS: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Clock {
     pub now: BootNs,
     /// The stamps that were later than all before them.

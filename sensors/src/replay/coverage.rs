@@ -1,17 +1,11 @@
 //! What a log lacks: its holes, and what its rules never saw.
 
-use backtrail_event::{BootNs, Hole, Holes, Loss};
+use backtrail_event::{BootNs, Hole, HoleCause, Holes, Loss};
+use serde::{Deserialize, Serialize};
 
 use crate::kinds::Kinds;
 use crate::order::{Seam, Step};
 use crate::{Notice, Report, Sensor, Syscall};
-
-const MISSING: &str =
-    "audit events are missing: they were lost, filtered out, or are in a log that was not imported";
-const TORN: &str = "an audit event lacks the record of its call or of its file";
-const LOST: &str = "the sensor reported that it lost events";
-const STOPPED: &str = "the sensor was stopped";
-const REBOOTED: &str = "the host started again, and the log does not show it shutting down";
 
 const UNSEEN: [(Kinds, &str); 15] = [
     (Kinds::EXEC, "execs"),
@@ -48,6 +42,19 @@ const UNDATED: &str = "some events have no time, and are placed at the start of 
 const FORGOTTEN: &str =
     "too many files were created to remember them all, so one may have two nodes";
 
+/// The kinds of blind spot that an external sensor's log can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limitation {
+    Sensor,
+    CallsNotLogged,
+    InferredFlows,
+    UnknownDescriptors,
+    RulesChanged,
+    UndatedEvents,
+    FilesForgotten,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Coverage {
     sensor: Sensor,
     /// Of the first and the last event.
@@ -117,52 +124,52 @@ impl Coverage {
         let mut add =
             |from, lost, cause| self.holes.add(Hole { from, until: Some(now), lost, cause });
         match step.seam {
-            Some(Seam::Missing(count)) => add(before, Some(count), MISSING),
+            Some(Seam::Missing(count)) => add(before, Some(count), HoleCause::EventsMissing),
             Some(Seam::Reboot) if std::mem::take(&mut self.is_shutting_down) => self.stopped = None,
-            Some(Seam::Reboot) => add(before, None, REBOOTED),
+            Some(Seam::Reboot) => add(before, None, HoleCause::HostRebooted),
             None => {}
         }
         if is_torn(report) {
-            add(before, None, TORN);
+            add(before, None, HoleCause::EventIncomplete);
         }
         let is_ring = report.call.is_some_and(|call| call.syscall == Syscall::IoUringEnter);
         match report.notice {
-            Some(Notice::Lost(count)) => add(before, count, LOST),
+            Some(Notice::Lost(count)) => add(before, count, HoleCause::SensorLostEvents),
             Some(Notice::Started) => {
                 if let Some(from) = self.stopped.take() {
-                    add(from, None, STOPPED);
+                    add(from, None, HoleCause::SensorStopped);
                 }
             }
             Some(Notice::Stopped) if !self.is_shutting_down => self.stopped = Some(now),
             Some(Notice::Shutdown) => self.is_shutting_down = true,
             Some(Notice::RulesChanged) => self.have_rules_changed |= has_calls,
-            Some(Notice::Ring) => add(now, None, Loss::Unfollowed.explain()),
-            _ if is_ring => add(now, None, Loss::Unfollowed.explain()),
+            Some(Notice::Ring) => add(now, None, HoleCause::Loss(Loss::Unfollowed)),
+            _ if is_ring => add(now, None, HoleCause::Loss(Loss::Unfollowed)),
             _ => {}
         }
     }
 
-    pub fn blind_spots(&self) -> Vec<String> {
-        let mut spots = vec![match self.sensor {
+    pub fn blind_spots(&self) -> Vec<(Limitation, String)> {
+        let general = match self.sensor {
             Sensor::Audit => AUDIT.to_owned(),
             other => format!("{other} {OTHER_SENSOR}"),
-        }];
+        };
         let unseen = UNSEEN.iter().filter(|(kind, _)| !self.kinds.has(*kind));
         let unseen = Vec::from_iter(unseen.map(|(_, name)| *name)).join("; ");
-        spots.extend((!unseen.is_empty()).then(|| {
-            format!(
-                "the {} log has no record of these, which its rules may not see: {unseen}",
-                self.sensor
-            )
-        }));
-        let others = [
-            (self.has_inferred, INFERRED),
-            (self.has_unknown_descriptors, UNKNOWN_DESCRIPTORS),
-            (self.have_rules_changed, RULES_CHANGED),
-            (self.has_undated, UNDATED),
-            (self.has_forgotten_files, FORGOTTEN),
+        let not_logged = format!(
+            "the {} log has no record of these, which its rules may not see: {unseen}",
+            self.sensor
+        );
+        let all = [
+            (true, Limitation::Sensor, general.as_str()),
+            (!unseen.is_empty(), Limitation::CallsNotLogged, &not_logged),
+            (self.has_inferred, Limitation::InferredFlows, INFERRED),
+            (self.has_unknown_descriptors, Limitation::UnknownDescriptors, UNKNOWN_DESCRIPTORS),
+            (self.have_rules_changed, Limitation::RulesChanged, RULES_CHANGED),
+            (self.has_undated, Limitation::UndatedEvents, UNDATED),
+            (self.has_forgotten_files, Limitation::FilesForgotten, FORGOTTEN),
         ];
-        spots.extend(others.iter().filter(|(applies, _)| *applies).map(|&(_, spot)| spot.into()));
-        spots
+        let applying = all.into_iter().filter(|(applies, ..)| *applies);
+        applying.map(|(_, limitation, reason)| (limitation, reason.to_owned())).collect()
     }
 }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use backtrail_event::{Hint, Key, Kind};
+use serde::{Deserialize, Serialize};
 
 use super::sockets::Socket;
 use super::{Turn, key};
@@ -13,7 +14,7 @@ use super::{Turn, key};
 /// Further descriptors are taken as unknown ones.
 const MAX_SLOTS: usize = 1 << 16;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Object {
     /// Nothing flows through it.
     Nothing,
@@ -26,7 +27,7 @@ pub(super) enum Object {
     },
     /// The log does not show what it is.
     Unknown(Key),
-    Socket(Rc<RefCell<Socket>>),
+    Socket(#[serde(with = "crate::shared")] Rc<RefCell<Socket>>),
 }
 
 impl Object {
@@ -45,7 +46,7 @@ impl Object {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Slot {
     pub object: Object,
     pub can_read: bool,
@@ -59,9 +60,10 @@ impl Slot {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Table {
     /// `None` where one was closed. A fork shares them until one side changes its own.
+    #[serde(with = "crate::shared")]
     slots: Rc<BTreeMap<i32, Option<Slot>>>,
     /// The first process that is known to have had the table. Its descendants share what it had open.
     origin: Key,

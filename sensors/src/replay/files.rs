@@ -3,6 +3,7 @@
 
 use backtrail_event::{BootNs, Key, Kind};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{key, key_of};
 use crate::Inode;
@@ -12,12 +13,14 @@ const MAX_PATHS: usize = 100_000;
 /// So that each slice has the names of its files.
 const TELL_EVERY_NS: u64 = 3600 * 1_000_000_000;
 
+#[derive(Serialize, Deserialize)]
 struct Known {
     key: Key,
     /// As far as the log shows.
     links: i32,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Named {
     key: Key,
     has_inode: bool,
@@ -26,7 +29,7 @@ struct Named {
     told: Option<BootNs>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Files {
     inodes: HashMap<Inode, Known>,
     /// By the hash of a container and a path.

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use backtrail_event::{BootNs, Key};
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::Table;
 use super::holdings::Holding;
@@ -16,6 +17,7 @@ const MAX_OF_HOST: usize = 1024;
 const MAX_PARENTS_OF_ORPHAN: usize = 4;
 const RECENT_NS: u64 = 10_000_000_000;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Unclaimed {
     pub pid: u32,
     pub parent: Key,

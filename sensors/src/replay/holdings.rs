@@ -5,6 +5,7 @@
 
 use backtrail_event::{BootNs, Inference, Key};
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::{Object, Slot};
 use super::roster::Process;
@@ -16,7 +17,7 @@ const MAX_HELD: usize = 512;
 const MAX_INHERITED: usize = 64;
 const NO_END: BootNs = BootNs(u64::MAX);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Holding {
     key: Key,
     is_written: bool,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use backtrail_event::{BootNs, Hint, Key, Kind, What};
+use serde::{Deserialize, Serialize};
 
 use super::{Turn, key};
 use crate::Notice;
@@ -10,13 +11,14 @@ use crate::Notice;
 const MAX_SESSIONS: usize = 10_000;
 const MAX_WAITING: usize = 64;
 
+#[derive(Serialize, Deserialize)]
 enum Session {
     Waiting(Vec<(Key, BootNs)>),
     Known(Hint),
 }
 
 /// By number, and so as a rule by age.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Logins(BTreeMap<u32, Session>);
 
 impl Logins {

@@ -23,10 +23,11 @@ use std::sync::Arc;
 
 use backtrail_event::{BootNs, Event, Hint, Inference, Key, Kind, What};
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::clock::Clock;
-pub use self::coverage::Coverage;
+pub use self::coverage::{Coverage, Limitation};
 use self::files::Files;
 use self::forks::Forks;
 pub use self::images::UNNUMBERED;
@@ -34,20 +35,25 @@ use self::logins::Logins;
 use self::pairing::Pairing;
 use self::roster::{Process, Roster};
 use crate::kinds::Kinds;
+pub use crate::order::Frontier;
 use crate::order::{Order, Seam, Step};
-use crate::{Actor, Notice, Report, Sensor};
+use crate::{Actor, Notice, Report, Sensor, shared};
 
 /// Takes one sensor's reports of one host, in the order of their stamps and each event once. The times
 /// of its events count from 1970, and some lie before `now`.
+#[derive(Serialize, Deserialize)]
 pub struct Replay {
     order: Order,
+    #[serde(skip)]
     steps: Vec<Step>,
     host: Host,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Host {
     clock: Clock,
     roster: Roster,
+    #[serde(with = "crate::shared::queue")]
     unclaimed: Forks,
     files: Files,
     pairing: Pairing,
@@ -109,6 +115,20 @@ impl Replay {
         let has_more = self.order.pop(&mut self.steps) || self.host.retire_some();
         self.steps.drain(..).for_each(|step| self.host.step(&step));
         has_more.then_some(&mut self.host.out)
+    }
+
+    /// Serializes the replay between two reports, with postcard.
+    pub fn save(&self) -> Vec<u8> {
+        shared::scope(|| postcard::to_stdvec(self)).expect("a replay is plain data")
+    }
+
+    pub fn restore(saved: &[u8]) -> postcard::Result<Self> {
+        shared::scope(|| postcard::from_bytes(saved))
+    }
+
+    /// How far the replay has been fed. `None` before its first report.
+    pub fn frontier(&self) -> Option<Frontier> {
+        self.order.frontier()
     }
 
     pub fn now(&self) -> BootNs {

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 
 use backtrail_event::{BootNs, Key};
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// How long a connect may wait for its accept, and how long it as a rule does.
@@ -19,7 +20,7 @@ const MAX_SIDES: usize = 4096;
 const MAX_DOORS: usize = 1 << 17;
 
 /// What both ends know: a connect to a host's own address comes from that address.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Side {
     Unix,
     Loopback,
@@ -38,7 +39,7 @@ impl From<IpAddr> for Side {
 /// Where a listener is reached: its port, or a hash of its name.
 pub(super) type Door = u64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct End {
     pub key: Key,
     /// `None` for an accept whose listener is older than the log.
@@ -53,14 +54,14 @@ pub(super) struct Pairs {
     pub doubted: Vec<Key>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Queues {
     connects: VecDeque<End>,
     /// Those that may yet meet their connect, and whether they are without one.
     accepts: VecDeque<(End, bool)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Pairing {
     sides: HashMap<Side, Queues>,
     doors: HashSet<Door>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use backtrail_event::{BootNs, Context, Key};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::Table;
 use super::forks::Forks;
@@ -20,7 +21,7 @@ const MAX_RETIRED: usize = 100_000;
 /// Other threads can end calls after one has ended the process.
 const LINGER_NS: u64 = 1_000_000_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Standing {
     /// Known only as another's parent or target.
     Mentioned,
@@ -31,12 +32,14 @@ pub(super) enum Standing {
     Described,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Process {
     /// Of its present image.
     pub key: Key,
     pub pid: u32,
     pub ppid: Option<u32>,
     pub standing: Standing,
+    #[serde(with = "serde_bytes")]
     pub exe: Vec<u8>,
     pub cwd: Text,
     pub arguments_hash: u64,
@@ -56,6 +59,7 @@ pub(super) struct Process {
     pub is_session_root: bool,
     pub table: Table,
     pub holdings: Vec<Holding>,
+    #[serde(with = "crate::shared::queue")]
     pub unclaimed: Forks,
     /// The calls that are known to be logged for it, and for which rules and users that is known.
     pub kinds: Kinds,
@@ -118,7 +122,7 @@ impl Process {
 
 type Retired = HashMap<u32, (Key, Option<u32>)>;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Roster {
     live: HashMap<u32, Box<Process>>,
     ended: VecDeque<(BootNs, u32)>,

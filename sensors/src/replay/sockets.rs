@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 
 use backtrail_event::{Act, BootNs, Deed, Ends, Inference, Key, Kind, Subject, What};
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::{Object, Slot};
 use super::files::inode_key;
@@ -21,7 +22,7 @@ const AF_INET6: u64 = 10;
 const SOCK_STREAM: u64 = 1;
 const SOCK_SEQPACKET: u64 = 5;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Socket {
     pub id: Key,
     pub is_datagram: bool,

@@ -14,7 +14,12 @@ fn edges(server: &Server) -> u64 {
 }
 
 fn is_whole(scene: &Scene, count: usize) -> bool {
-    connect(&scene.store_url).sources().unwrap().iter().filter(|it| it.is_whole).count() == count
+    connect(&scene.store_url)
+        .sources()
+        .iter()
+        .filter(|it| it.state == backtrail_graph::SourceState::Complete)
+        .count()
+        == count
 }
 
 #[test]

@@ -46,7 +46,10 @@ fn a_migration_that_is_killed_goes_on_and_the_agents_never_notice() {
     new.token = token;
     sender.send(&new, 10);
     wait_until("it is stored", || {
-        connect(&shared.store_url).sources().unwrap().iter().all(|it| it.is_whole)
+        connect(&shared.store_url)
+            .sources()
+            .iter()
+            .all(|it| it.state == backtrail_graph::SourceState::Complete)
     });
     let ask = |direction: &str, target: &str| {
         new.get(&format!("trace/{direction}?host=busy&target={target}"), &[]).1

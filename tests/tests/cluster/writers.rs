@@ -7,7 +7,11 @@ use backtrail_graph::keep::{self, Retention};
 use backtrail_graph::query::{self, Target, Trace};
 use backtrail_graph::*;
 
+use self::log::{Log, named};
 use super::*;
+
+#[path = "../../../graph/tests/place/log.rs"]
+mod log;
 
 fn file(number: u64) -> ObjectId {
     ObjectId::new(Kind::File, 0, &number.to_be_bytes())
@@ -30,17 +34,17 @@ fn reached(graph: &Graph) -> usize {
 }
 
 fn source(id: &str) -> Source {
-    Source { id: id.into(), host: "h".into(), is_collected: true, ..Source::default() }
+    named(SourceOrigin::Collector, "h", id)
 }
 
 #[test]
 fn writers_take_turns_and_one_that_slept_through_checkpoints_catches_up() {
     let url = new_url();
     let (sleeper, others) = (connect(&url), [(); 3].map(|()| connect(&url)));
-    let mut log = Appender::new(&others[0], "log", "h").unwrap();
-    log.add_tail(&batch(9000)).unwrap();
+    let mut log = Log::open(&others[0], source("log"));
+    log.add_tail(batch(9000)).unwrap();
     assert_eq!(reached(&sleeper), 1);
-    log.finish(Time(0), true).unwrap();
+    log.finish().unwrap();
     for round in 0..2 {
         thread::scope(|threads| {
             for (at, graph) in (0..).zip(&others) {
@@ -66,19 +70,19 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
     let url = new_url();
     let (one, two) = (connect(&url), connect(&url));
     let old = one.fenced("host", 1).unwrap();
-    let mut log = Appender::new(&old, "log", "h").unwrap();
-    log.show(&batch(1), source("log"));
+    let mut log = Log::open(&old, source("log"));
+    log.publish(&batch(1));
     two.fenced("host", 2).unwrap();
-    let kept = log.keep(&source("log"), source("log"), vec![Mail::Bookmark("log", Some(vec![1]))]);
+    let kept = log.commit();
     assert!(matches!(
         (kept, one.fenced("host", 2)),
         (Err(Error::TakenOver), Err(Error::TakenOver))
     ));
     assert_eq!((two.bookmark("log").unwrap(), query::status(&two).unwrap().slices), (None, 0));
 
-    let mut first = Appender::new(&one, "file", "h").unwrap();
-    let _second = Appender::new(&two, "file", "h").unwrap();
-    assert!(matches!(first.add_tail(&batch(2)), Err(Error::TakenOver)));
+    let mut first = Log::open(&one, source("file"));
+    let _second = Log::open(&two, source("file"));
+    assert!(matches!(first.add_tail(batch(2)), Err(Error::TakenOver)));
 }
 
 #[test]
@@ -105,11 +109,8 @@ fn what_retention_drops_is_deleted_after_a_grace_and_a_hold_from_elsewhere_count
     one.put_source(&source("log")).unwrap();
     one.add_chunk(&Source { frames: 1, ..source("log") }, Span::ALWAYS, (0, 0), vec![7]).unwrap();
     one.put_source(&Source { frames: 1, ..source("log") }).unwrap();
-    let mut log = Appender::new(&one, "log", "h").unwrap();
-    (1..=3)
-        .try_for_each(|number| log.add(batch(number)))
-        .and_then(|()| log.finish(Time(0), true))
-        .unwrap();
+    let mut log = Log::open(&one, Source { frames: 1, ..source("log") });
+    (1..=3).try_for_each(|number| log.add(batch(number))).and_then(|()| log.finish()).unwrap();
     keep::hold(&two, &Hold::new("h".into(), Some(Time(2)), Some(Time(2)), String::new())).unwrap();
     // It stays as it is now, as a query does.
     let (late, chunk) = (connect(&url), one.journal("log")[0]);

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use backtrail_event::LogReader;
-use backtrail_graph::Graph;
+use backtrail_graph::{Graph, SourceOrigin};
 use backtrail_ingest::Import;
 use backtrail_tests::{Scene, Server, wait_until};
 use serde_json::json;
@@ -51,7 +51,7 @@ fn a_server_keeps_the_store_within_a_size() {
     let log = scene.path(&format!("store/logs/{session}.btl"));
     scene.shell(&format!("mkdir -p store/logs; mv log {log}"));
     let graph = Graph::open(&scene.root.join("store")).unwrap();
-    Import { is_collected: true, ..Import::default() }
+    Import { origin: SourceOrigin::Collector, ..Import::default() }
         .run(&graph, fs::File::open(&log).unwrap())
         .unwrap();
     drop(graph);

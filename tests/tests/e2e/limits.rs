@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use backtrail_event::Header;
 use backtrail_event::seal::SecretKey;
-use backtrail_graph::{Graph, Source, query};
-use backtrail_ingest::intake::{Intake, Kind, Sealing, Upload, Verdict};
-use backtrail_ingest::{Observer, Progress, Redaction};
+use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, query};
+use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
+use backtrail_ingest::{Observer, Policy, Progress, Sealing};
 use backtrail_tests::{Scene, Server, binary};
 use serde_json::{Value, json};
 
@@ -288,7 +288,12 @@ fn a_host_whose_uploads_are_unread_must_wait() {
     let (scene, observer) = (Scene::default(), Arc::new(Stalled(Mutex::new(()))));
     let graph = Graph::open(&scene.root.join("store")).unwrap();
     let sealing = Sealing { key: SecretKey::generate(), keeps_originals: false };
-    let intake = Intake::start(graph, Redaction::default(), sealing, observer.clone()).unwrap();
+    let intake = Intake::start(
+        graph,
+        Policy { sealing: Some(sealing), ..Policy::default() },
+        observer.clone(),
+    )
+    .unwrap();
     let stall = observer.0.lock().unwrap();
     let is_busy = |host: &str, log: usize, offset: usize, bytes: Vec<u8>| {
         let (host, sender, name) = (host.to_owned(), String::new(), log.to_string());
@@ -433,8 +438,8 @@ fn sessions_past_the_latest_1000_are_counted() {
     let scene = Scene::default();
     let graph = Graph::open(&scene.root.join("store")).unwrap();
     for number in 0..=1000 {
-        let (id, host) = (format!("log{number}"), "web".to_owned());
-        graph.put_source(&Source { id, host, ..Source::default() }).unwrap();
+        let id = SourceId::recording(SourceOrigin::Import, "web", &format!("log{number}"));
+        graph.put_source(&Source::new(id)).unwrap();
     }
     let listed = query::sessions(&graph, None).unwrap();
     assert_eq!((listed.sessions.len(), listed.omitted), (1000, 1));

@@ -7,9 +7,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use backtrail_event::seal::SecretKey;
-use backtrail_graph::Graph;
-use backtrail_ingest::intake::{Intake, Kind, Sealing, Upload, Verdict};
-use backtrail_ingest::{Observer, Progress, Redaction};
+use backtrail_graph::{GapCode, Graph, SourceState};
+use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
+use backtrail_ingest::{Observer, Policy, Progress, Sealing};
 use backtrail_tests::{Scene, Server, wait_until};
 use serde_json::{Value, json};
 
@@ -25,7 +25,12 @@ impl Observer for Strict {
 
 fn start(graph: &Graph) -> Arc<Intake> {
     let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
-    Intake::start(graph.clone(), Redaction::default(), sealing, Arc::new(Strict)).unwrap()
+    Intake::start(
+        graph.clone(),
+        Policy { sealing: Some(sealing), ..Policy::default() },
+        Arc::new(Strict),
+    )
+    .unwrap()
 }
 
 fn offer(intake: &Intake, log: &[u8], piece: Range<usize>) -> Verdict {
@@ -59,7 +64,7 @@ fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
             }
         }
         wait_until("it is stored", || {
-            offset < log.len() || graph.sources().unwrap().iter().any(|it| it.is_whole)
+            offset < log.len() || graph.sources().iter().any(|it| it.state == SourceState::Complete)
         });
         intake.stop();
     }
@@ -164,9 +169,11 @@ join(*children)
         let graph = Graph::open(&scene.root.join("server")).unwrap();
         let (intake, log) = (start(&graph), fs::read(scene.path("host.btl")).unwrap());
         assert!(matches!(offer(&intake, &log, 0..log.len()), Verdict::Has(_)));
-        wait_until("it is stored", || graph.sources().unwrap().iter().any(|it| it.is_whole));
+        wait_until("it is stored", || {
+            graph.sources().iter().any(|it| it.state == SourceState::Complete)
+        });
         intake.stop();
-        graph.sources().unwrap()[0].gaps.iter().any(|gap| gap.cause.contains("server forgot"))
+        graph.sources()[0].gaps.iter().any(|gap| gap.code == GapCode::StateLost)
     };
     assert_eq!([2, 80].map(is_forgotten), [false, true]);
 }

@@ -18,7 +18,7 @@ const MAX_OWNERS: usize = 4;
 fn owners(manifest: &Manifest) -> HashMap<IpAddr, Vec<(&String, Option<Skew>)>> {
     let mut owners = HashMap::<_, Vec<_>>::default();
     for source in manifest.sources.values() {
-        let owner = (&source.host, source.skew);
+        let owner = (&source.id.host, source.skew);
         source.addresses.iter().for_each(|&ip| owners.entry(ip).or_default().push(owner));
     }
     for (host, (_, addresses)) in &manifest.absences {
@@ -41,7 +41,7 @@ pub(in crate::query) fn expose(exposure: &mut Exposure, manifest: &Manifest, fou
         let far = all.get_or_insert_with(|| owners(manifest)).get(&end.remote.ip());
         let (Some(far), Some(own)) = (far, source_of(manifest, located)) else { continue };
         let hosts = BTreeSet::from_iter(far.iter().map(|owner| owner.0));
-        let is_theirs = hosts.len() <= MAX_OWNERS && !hosts.contains(&own.host);
+        let is_theirs = hosts.len() <= MAX_OWNERS && !hosts.contains(&own.id.host);
         for &(host, skew) in far.iter().filter(|_| is_theirs) {
             let span = Clock::between(own.skew, skew).convert(end.seen);
             exposure.entry(host.clone()).or_default().push(span);

@@ -84,7 +84,8 @@ impl<'a> Peers<'a> {
         if !partners.is_empty() || takers.is_empty() {
             return Ok(false);
         }
-        let mut host_of = |node: NodeId| Ok(self.ends(node.object)?.map(|ends| &ends.source.host));
+        let mut host_of =
+            |node: NodeId| Ok(self.ends(node.object)?.map(|ends| &ends.source.id.host));
         let hosts = takers.iter().map(|peer| host_of(peer.node)).collect::<Result<Vec<_>>>()?;
         Ok(!hosts.contains(&host_of(node)?))
     }
@@ -212,7 +213,7 @@ impl<'a> Peers<'a> {
     ) -> Result<Rc<Postings>> {
         let hour = |time: Time| Time(time.0 - time.0 % HOUR_NS);
         let hours = Span::new(hour(seen.start), Time(hour(seen.end).0.saturating_add(HOUR_NS)));
-        let (reader, key) = (self.reader, (term, &*source.id, hours));
+        let (reader, key) = (self.reader, (term, &*source.key, hours));
         if let Some(known) = self.postings.get(&key) {
             return Ok(known.clone());
         }
@@ -220,7 +221,7 @@ impl<'a> Peers<'a> {
             let other = reader.manifest.sources.get(&slice.source);
             let clock = Clock::between(source.skew, other.and_then(|it| it.skew));
             let margin_ns = if clock.is_measured { BACKLOG_NS } else { WRONG_ZONE_NS };
-            other.is_none_or(|other| other.host != source.host)
+            other.is_none_or(|other| other.host() != source.host())
                 && clock.convert(hours.widened(margin_ns)).overlap(slice.span).is_some()
         };
         let found = Rc::new(reader.find_where(index, [&key.0[..]; 2], None, may_have)?);

@@ -38,7 +38,7 @@ fn term(actor: &Actor<'_>) -> Option<(Index, Vec<u8>)> {
 impl<'a> Rarity<'a> {
     pub fn new(reader: &'a Reader<'a>) -> Self {
         let hosts =
-            BTreeSet::from_iter(reader.manifest.sources.values().map(|source| &source.host));
+            BTreeSet::from_iter(reader.manifest.sources.values().map(|source| &source.id.host));
         Self { reader, hosts: hosts.len(), known: HashMap::default() }
     }
 

@@ -22,7 +22,7 @@ use crate::store::view::View;
 use crate::store::{Change, Manifest};
 use crate::{Error, Result, Time};
 
-const FORMAT: i32 = 1;
+const FORMAT: i32 = 2;
 const ENTRIES_IN_VOLUME: u64 = 256;
 const ENTRIES_IN_READ: usize = 16;
 /// Compressed. A full read of them fits one reply.

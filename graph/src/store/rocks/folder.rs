@@ -9,7 +9,9 @@ use nix::sys::statvfs::statvfs;
 
 use crate::{Error, Result};
 
-const FORMAT: u32 = 5;
+const FORMAT: u32 = 6;
+/// The format of release 0.1.0 is read as it is, and the first writer marks it as the present one.
+const OLDEST_FORMAT: u32 = 5;
 /// A plain file, so that a release can read it whatever else a newer one has changed.
 const FORMAT_FILE: &str = "FORMAT";
 const SUBFOLDER: &str = "graph";
@@ -19,6 +21,7 @@ const MAX_SPARE_BYTES: u64 = 512 << 20;
 pub(super) struct Folder {
     data: PathBuf,
     pub path: PathBuf,
+    format: u32,
 }
 
 impl Folder {
@@ -26,6 +29,7 @@ impl Folder {
     pub fn make(data: &Path) -> Result<Self> {
         let folder = match Self::find(data) {
             Err(Error::NoStore(_)) => Self::at(data),
+            Ok(older) if older.format < FORMAT => older,
             found => return found,
         };
         let make = || -> io::Result<()> {
@@ -50,15 +54,15 @@ impl Folder {
             Err(_) => FORMAT,
         };
         match found {
-            FORMAT if has_engine => Ok(folder),
-            FORMAT => Err(Error::NoStore(folder.data)),
-            ..FORMAT => Err(Error::OlderFormat(folder.data)),
+            OLDEST_FORMAT..=FORMAT if has_engine => Ok(Self { format: found, ..folder }),
+            OLDEST_FORMAT..=FORMAT => Err(Error::NoStore(folder.data)),
+            ..OLDEST_FORMAT => Err(Error::OlderFormat(folder.data)),
             _ => Err(Error::NewerFormat { folder: folder.data, found, known: FORMAT }),
         }
     }
 
     fn at(data: &Path) -> Self {
-        Self { data: data.to_owned(), path: data.join(SUBFOLDER) }
+        Self { data: data.to_owned(), path: data.join(SUBFOLDER), format: FORMAT }
     }
 
     pub fn explain(&self, error: impl ToString) -> Error {

@@ -79,7 +79,7 @@ pub fn write_change(out: &mut Writes<'_>, change: &Change) {
     let name = |id: SliceId| id.0.to_be_bytes();
     match change {
         _ if !change.is_stored() => {}
-        Change::Source(source) => set(SOURCE, source.id.as_bytes(), Some(json(source))),
+        Change::Source(source) => set(SOURCE, source.key.as_bytes(), Some(json(source))),
         Change::Dropped(id, spans) => set(DROPPED, id.as_bytes(), Some(json(spans))),
         Change::ClockOffset(boot, ns) => set(BOOT, boot.as_bytes(), Some(json(ns))),
         Change::Holds(holds) => set(HOLDS, b"", Some(json(holds))),

@@ -1,0 +1,67 @@
+//! Proves that an imported log has every frame of an earlier import, unchanged.
+//!
+//! Anyone can write a log with another's session id. So an import replaces what an earlier one stored only
+//! if it is a longer or a less damaged copy of the same log.
+
+use std::collections::BTreeMap;
+
+use backtrail_event::Header;
+use backtrail_graph::FrameDigest;
+use sha2::{Digest, Sha256};
+
+/// A log with more holes than this gets no digest, so nothing can replace its slices.
+const MAX_RUNS: usize = 2000;
+
+pub(crate) struct Digester {
+    /// By lane, the first and the last sequence number of each run of frames.
+    runs: BTreeMap<u16, Vec<(u64, u64)>>,
+    run_count: usize,
+    all: Sha256,
+    /// The earlier import's digest, and the hash of those of its frames that this log has had.
+    earlier: Option<(FrameDigest, Sha256)>,
+}
+
+impl Digester {
+    pub fn new(header: &Header, earlier: Option<FrameDigest>) -> Self {
+        let all = Sha256::new_with_prefix(header.digest);
+        let earlier = earlier.map(|digest| (digest, all.clone()));
+        Self { runs: BTreeMap::new(), run_count: 0, all, earlier }
+    }
+
+    pub fn add_frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) {
+        if let Some((digest, hash)) = &mut self.earlier {
+            let after = digest.runs.partition_point(|run| (run.0, run.1) <= (lane, sequence));
+            if digest.runs[..after].last().is_some_and(|run| run.0 == lane && sequence <= run.2) {
+                hash.update(bytes);
+            }
+        }
+        if self.run_count > MAX_RUNS {
+            return;
+        }
+        self.all.update(bytes);
+        let runs = self.runs.entry(lane).or_default();
+        match runs.last_mut() {
+            Some((_, last)) if last.checked_add(1) == Some(sequence) => *last = sequence,
+            _ => {
+                runs.push((sequence, sequence));
+                self.run_count += 1;
+            }
+        }
+    }
+
+    /// The digest of the frames so far.
+    pub fn digest(&self) -> Option<FrameDigest> {
+        let runs = self
+            .runs
+            .iter()
+            .flat_map(|(&lane, runs)| runs.iter().map(move |&(first, last)| (lane, first, last)));
+        let sha256 = hex::encode(self.all.clone().finalize());
+        (self.run_count <= MAX_RUNS).then(|| FrameDigest { runs: runs.collect(), sha256 })
+    }
+
+    /// Whether the log has had every frame of the earlier import. `None` if that has no digest.
+    pub fn covers_earlier(&self) -> Option<bool> {
+        let (digest, hash) = self.earlier.as_ref()?;
+        Some(hex::encode(hash.clone().finalize()) == digest.sha256)
+    }
+}

@@ -1,0 +1,33 @@
+//! Reads a log's header, and keeps its bytes for checkpoints and originals.
+
+use std::io::{self, Read};
+
+use backtrail_event::{Error, Header};
+
+/// A log's header, and the bytes that it was read from.
+pub(crate) struct LogHeader {
+    pub fields: Header,
+    pub bytes: Vec<u8>,
+}
+
+impl LogHeader {
+    /// Reads the header, and no more of `input`.
+    pub fn read(input: &mut impl Read) -> Result<Self, Error> {
+        let mut copying = Copying { input, bytes: Vec::new() };
+        let (fields, _) = Header::read(&mut copying)?;
+        Ok(Self { fields, bytes: copying.bytes })
+    }
+}
+
+struct Copying<'a, R> {
+    input: &'a mut R,
+    bytes: Vec<u8>,
+}
+
+impl<R: Read> Read for Copying<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.read(buffer)?;
+        self.bytes.extend_from_slice(&buffer[..len]);
+        Ok(len)
+    }
+}

@@ -1,0 +1,257 @@
+//! Decodes a `.btl` log as its bytes come, from whichever transport, and puts its events in order.
+
+mod digest;
+mod header;
+mod seal;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backtrail_event::{BootNs, Event, Header, Scanner, Sorter, Summary};
+use backtrail_graph::{
+    BlindSpot, BlindSpotCode, Ending, Gap, GapCode, Graph, Mail, Result, Seal, SealState, Source,
+    SourceOrigin, SourceState, SourceWriter, Span, Time,
+};
+
+pub(crate) use self::digest::Digester;
+pub(crate) use self::header::LogHeader;
+use crate::Policy;
+use crate::checkpoint::{Checkpoint, Section};
+use crate::resolve::Origin;
+use crate::session::{Delivery, Session};
+
+const UNFINISHED: &str = "an import did not finish; run it again";
+const NOT_YET_STORED: &str =
+    "later records were still to come when the server last saved this host";
+
+pub(crate) struct Recording {
+    pub header: LogHeader,
+    /// What is known of the source before any of its frames.
+    pub template: Source,
+    pub scanner: Scanner,
+    pub session: Session,
+    /// Only an import has one.
+    pub digester: Option<Digester>,
+    /// The stored source has no slices of an earlier import, so its digest is this run's.
+    owns_digest: bool,
+    is_verified: bool,
+    sorter: Sorter,
+    sorter_bytes: usize,
+    /// What the events that have gone to the sorter own, since it was last measured.
+    unmeasured_bytes: usize,
+    committed_until: BootNs,
+}
+
+impl Recording {
+    /// Begins or resumes a run of `source`, whose host stands in place of the one in the header.
+    pub fn open(
+        graph: &Graph,
+        policy: &Policy,
+        source: &Source,
+        writer: SourceWriter,
+        header: LogHeader,
+        delivery: Delivery,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Self> {
+        let fields = &header.fields;
+        let offset_ns = graph.clock_offset(&source.id, &fields.boot, fields.clock_offset_ns())?;
+        let origin = Origin::new(source.host(), &fields.boot, offset_ns);
+        let stored = writer.source();
+        let mut template = template(source, fields, origin.time(BootNs(fields.boot_ns)));
+        let mut scanner = Scanner::new(fields, header.bytes.len());
+        let mut is_verified = false;
+        if source.id.origin == SourceOrigin::Agent {
+            if let Some(stored) = &stored {
+                template.skew = stored.skew;
+                template.addresses.clone_from(&stored.addresses);
+            }
+            if template.seal.is_none() {
+                template.notices = Arc::new(Vec::from_iter(seal::downgrade(graph, &template)));
+            } else if let Some(sealing) = &policy.sealing {
+                seal::pin(&mut template, stored.as_ref());
+                scanner.verify(fields, &sealing.key, false);
+                is_verified = true;
+            }
+        }
+        let earlier_digest = stored.as_ref().and_then(|stored| stored.digest.clone());
+        let mut recording = Self {
+            digester: source.is_import().then(|| Digester::new(fields, earlier_digest)),
+            owns_digest: !writer.has_earlier_slices()
+                && stored.as_ref().is_none_or(|stored| !stored.state.is_finished()),
+            session: Session::open(writer, policy, &template, origin, delivery, checkpoint),
+            committed_until: BootNs(fields.boot_ns),
+            header,
+            template,
+            scanner,
+            is_verified,
+            sorter: Sorter::default(),
+            sorter_bytes: policy.sorter_bytes(),
+            unmeasured_bytes: 0,
+        };
+        if let Some(checkpoint) = checkpoint {
+            recording.restore(checkpoint)?;
+        }
+        // From here on, a crash leaves a gap.
+        if stored.is_none() {
+            let first = match delivery {
+                Delivery::Stored(_) => recording.template.clone(),
+                Delivery::Published => recording.committed_source(),
+            };
+            recording.session.writer.describe(first)?;
+        }
+        Ok(recording)
+    }
+
+    fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        match checkpoint.get(Section::SCANNER) {
+            Some(scanner) => self.scanner = scanner,
+            None => {
+                self.scanner = Scanner::new(&self.header.fields, checkpoint.offset()? as usize);
+                self.session.pipeline.note_lost_state();
+            }
+        }
+        match checkpoint.get(Section::SORTER) {
+            Some(sorter) => self.sorter = sorter,
+            None => self.session.pipeline.note_lost_state(),
+        }
+        self.committed_until = self.committed_until.max(self.sorter.horizon);
+        Ok(())
+    }
+
+    pub fn time(&self, time: BootNs) -> Time {
+        self.session.pipeline.resolver.origin().time(time)
+    }
+
+    /// No event from before this time is still waiting.
+    pub fn watermark(&self) -> Time {
+        self.time(self.sorter.horizon).max(self.template.span.start)
+    }
+
+    /// How much of the host's time has been read since the last commit.
+    pub fn uncommitted_time(&self) -> Duration {
+        Duration::from_nanos(self.sorter.horizon.0.saturating_sub(self.committed_until.0))
+    }
+
+    /// Reads what the scanner has been fed. Returns false if `deadline` came first.
+    pub fn read(&mut self, deadline: Option<Instant>) -> Result<bool> {
+        let mut events = Vec::new();
+        let mut ready = Vec::new();
+        while self.scanner.next_frame(&mut events) {
+            if let Some(digester) = &mut self.digester {
+                let (lane, sequence, bytes) = self.scanner.last_frame();
+                digester.add_frame(lane, sequence, bytes);
+            }
+            for event in events.drain(..) {
+                self.unmeasured_bytes += event.heap_bytes();
+                self.session.pipeline.preview(&event);
+                ready.extend(self.sorter.push(event));
+            }
+            if self.is_sorter_over_bound() {
+                ready.extend(self.sorter.release_all());
+            }
+            self.apply(ready.drain(..))?;
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn is_sorter_over_bound(&mut self) -> bool {
+        let step = self.sorter_bytes / 8;
+        if self.unmeasured_bytes < step {
+            return false;
+        }
+        self.unmeasured_bytes = 0;
+        self.sorter.heap_bytes() + step > self.sorter_bytes
+    }
+
+    fn apply(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {
+        let digester = self.digester.as_ref().filter(|_| self.owns_digest);
+        let with_digest = || Some(Source { digest: digester?.digest(), ..self.template.clone() });
+        events.try_for_each(|event| self.session.apply(event, with_digest))
+    }
+
+    /// Shows readers all that has been put in order, flows that are still going on included.
+    pub fn publish(&mut self) -> Result<()> {
+        let batch = self.session.pipeline.publish()?;
+        let source = self.source(SourceState::Live, self.watermark());
+        self.session.write(batch, Some(source))
+    }
+
+    /// Stores all that has been read, together with `mail` and a checkpoint at `offset`.
+    pub fn commit(&mut self, offset: u64, mail: Vec<Mail<'_>>) -> Result<()> {
+        self.publish()?;
+        // A server has these tables for each of its hosts.
+        self.session.pipeline.resolver.shed();
+        let mut checkpoint = Checkpoint::at(offset);
+        checkpoint.put_bytes(Section::HEADER, self.header.bytes.clone());
+        checkpoint.put(Section::SCANNER, &self.scanner);
+        checkpoint.put(Section::SORTER, &self.sorter);
+        self.committed_until = self.committed_until.max(self.sorter.horizon);
+        self.session.commit(self.committed_source(), checkpoint, mail)
+    }
+
+    /// Call this once the scanner has been fed the end of the log and all is read. Returns the source as
+    /// the whole log has it, for `finish`.
+    pub fn close(&mut self) -> Result<(Source, Summary)> {
+        let waiting = Vec::from_iter(self.sorter.release_all());
+        self.apply(waiting.into_iter())?;
+        let summary = self.scanner.close().clone();
+        let end = self.time(summary.end);
+        let batch = self.session.pipeline.finish(end)?;
+        self.session.write(batch, None)?;
+        let state = if summary.is_whole() { SourceState::Complete } else { SourceState::Ended };
+        let mut source = Source { frames: summary.frames.max(1), ..self.source(state, end) };
+        if source.id.origin == SourceOrigin::Agent {
+            seal::add_end(&mut source);
+        }
+        Ok((source, summary))
+    }
+
+    pub fn finish(&mut self, source: Source, ending: Ending<'_>) -> Result<()> {
+        self.session.finish(source, ending)
+    }
+
+    fn committed_source(&self) -> Source {
+        let mut source = self.source(SourceState::Live, self.watermark());
+        source.gaps.push(Gap::open(GapCode::NotYetStored, source.span.end, NOT_YET_STORED));
+        source
+    }
+
+    /// What the log has shown of itself up to `end`.
+    fn source(&self, state: SourceState, end: Time) -> Source {
+        let gaps = self.scanner.summary().holes.iter().map(|hole| self.session.gap(hole));
+        let mut source = Source { state, gaps: gaps.collect(), ..self.template.clone() };
+        source.span.end = end.max(source.span.start);
+        self.session.pipeline.describe(&mut source);
+        if self.is_verified {
+            match self.scanner.verdict() {
+                Some(verdict) => {
+                    seal::add_verdict(&mut source, verdict, self.time(verdict.trusted_until));
+                }
+                None => seal::add_no_verdict(&mut source),
+            }
+        }
+        source
+    }
+}
+
+/// The source as it stands until an import has ended.
+fn template(source: &Source, header: &Header, start: Time) -> Source {
+    let blind_spot = |reason: &String| BlindSpot::new(BlindSpotCode::RecorderLimit, reason);
+    Source {
+        scope: header.scope.clone(),
+        span: Span::instant(start),
+        window_ns: header.window_ns,
+        gaps: vec![Gap::open(GapCode::ImportUnfinished, start, UNFINISHED)],
+        blind_spots: header.blind_spots.iter().map(blind_spot).collect(),
+        seal: header.fingerprint().map(|fingerprint| Seal {
+            fingerprint,
+            state: SealState::Unchecked,
+            verified_until: None,
+            pinned: None,
+        }),
+        ..source.emptied()
+    }
+}
