@@ -1,22 +1,56 @@
 //! Finds the password in `user:password@host`.
 
-use super::command::Form;
+use super::indicators::is_host;
+use super::names::Secrecy;
 use super::scan::Scan;
 use super::text::{Text, is_name, listed};
 
+/// A user's name of this length, with a digit in it, is taken for a token.
+const MIN_TOKEN_BYTES: usize = 24;
+
 impl Scan<'_> {
     pub(super) fn urls(&mut self, word: Text) {
-        for start in (3..word.bytes.len()).filter(|&at| word.bytes[..at].ends_with(b"://")) {
-            if let Some(end) = login_end(word.skip(start)) {
-                let login = word.part(start..start + end);
-                self.value(Form::After(b':'), login);
-                // Git hosts take a token in place of the user.
-                let user = login.part(0..login.run(0, |byte| byte != b':'));
-                let is_token = user.bytes.iter().all(|&byte| is_name(byte) && byte != b'.');
-                if is_token && user.bytes.len() >= 24 && user.bytes.iter().any(u8::is_ascii_digit) {
-                    self.hide(user);
-                }
+        for start in (3..=word.bytes.len()).filter(|&at| word.bytes[..at].ends_with(b"://")) {
+            let url = word.skip(start);
+            let Some(end) = login_end(url) else {
+                self.cut_login(&word.bytes[..start], url);
+                continue;
+            };
+            let login = url.part(0..end);
+            if let Some(password) = login.after(b':') {
+                self.hide(password);
             }
+            // Git hosts take a token in place of the user.
+            let user = login.part(0..login.run(0, |byte| byte != b':'));
+            let is_token = user.bytes.iter().all(|&byte| is_name(byte) && byte != b'.');
+            if is_token
+                && user.bytes.len() >= MIN_TOKEN_BYTES
+                && user.bytes.iter().any(u8::is_ascii_digit)
+            {
+                self.hide(user);
+            }
+        }
+    }
+
+    /// Hides the password of a URL that was cut before its `@`. What follows the colon is then no
+    /// port. `scheme` ends with `://`.
+    fn cut_login(&mut self, scheme: &[u8], url: Text) {
+        let colon = url.run(0, |byte| is_name(byte) || byte == b'%');
+        // These schemes have a tag after the colon: `docker://alpine:latest`.
+        let has_tag = scheme.ends_with(b"docker://") || scheme.ends_with(b"oci://");
+        if url.bytes.get(colon) != Some(&b':') || has_tag || !self.ends_line(url) {
+            return;
+        }
+        let rest = url.skip(colon + 1);
+        let port = rest.part(0..rest.run(0, |byte| !b"/?#".contains(&byte)));
+        let fits_port = port.bytes.len() <= 5 || !port.bytes.iter().all(u8::is_ascii_digit);
+        let is_placeholder = matches!(port.bytes, [] | b"%" | b"%s" | b"%d" | [b'{', .., b'}'])
+            || port.bytes.eq_ignore_ascii_case(b"port");
+        let is_address = fits_port && is_port(port)
+            || is_placeholder
+            || is_host(&url.bytes[..colon], Secrecy::Secret);
+        if !is_address {
+            self.hide(rest);
         }
     }
 
@@ -64,5 +98,5 @@ fn login_end(url: Text) -> Option<usize> {
 fn is_port(text: Text) -> bool {
     let digits = text.run(0, |byte| byte.is_ascii_digit());
     text.bytes.starts_with(b"$")
-        || digits > 0 && text.bytes.get(digits).is_none_or(|byte| b",;\"')".contains(byte))
+        || digits > 0 && text.bytes.get(digits).is_none_or(|byte| b",.;\"')".contains(byte))
 }

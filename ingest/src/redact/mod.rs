@@ -1,28 +1,35 @@
 //! Replaces the secrets in command lines.
 //!
-//! A secret is known by the name or flag before it. Arguments that hold commands are split as a
-//! shell would split them, so that only the value goes. Each byte remembers where it came from
-//! through every level of quoting, and the arguments are rewritten once, at the end.
+//! A secret is known by its shape, by the name or flag before it, or by the program that takes it.
+//! `rules.toml` holds all that knowledge. Arguments that hold commands are split as a shell would
+//! split them, so that only the value goes. Each byte remembers where it came from through every
+//! level of quoting, and the arguments are rewritten once, at the end.
 
-mod command;
-mod htpasswd;
+mod conceal;
+mod fields;
+mod indicators;
 mod logins;
 mod names;
+mod pipeline;
+mod programs;
+mod rules;
 mod scan;
+mod shapes;
 mod shell;
 mod sql;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use command::Command;
-use names::{ends_with_words, is_usual_secret, kebab};
+use std::ops::Range;
+
+use names::{Secrecy, ends_with_words, kebab};
 use scan::Scan;
-use text::{Origin, Text};
+use text::Text;
 
 const REDACTED: &[u8] = b"[redacted]";
 
-/// Which values count as secrets. The default knows the usual password and token flags.
+/// Which values count as secrets. The default applies the built-in rules.
 #[derive(Clone, Debug)]
 pub struct Redaction {
     usual: bool,
@@ -49,38 +56,68 @@ impl Redaction {
         self
     }
 
-    /// Replaces each secret value with `[redacted]`.
+    /// Replaces each secret value with `[redacted]`. The last argument may have been cut short.
     pub fn apply(&self, argv: &mut [Vec<u8>]) {
         if !self.usual && self.names.is_empty() {
             return;
         }
-        let mut scan = Scan { rules: self, hidden: vec![false; argv.iter().map(Vec::len).sum()] };
-        let (mut command, mut origins, mut start) = (Command::default(), Vec::new(), 0);
+        // Splitting at zero bytes leaves an empty argument at the end.
+        let count = argv.iter().rposition(|arg| !arg.is_empty()).map_or(0, |last| last + 1);
+        let argv = &mut argv[..count];
+        let line = argv.join(&0);
+        let mut words = Vec::with_capacity(count);
+        let mut start = 0;
         for arg in &*argv {
-            origins.clear();
-            origins.extend(
-                (start..start + arg.len()).map(|at| Origin { span: at..at + 1, expands: false }),
-            );
-            scan.argument(&mut command, Text { bytes: arg, origins: &origins }, 0);
-            start += arg.len();
+            words.push(Text::new(&line).part(start..start + arg.len()));
+            start += arg.len() + 1;
         }
-        let mut rest = &scan.hidden[..];
-        for arg in argv {
-            let hidden;
-            (hidden, rest) = rest.split_at(arg.len());
-            if hidden.contains(&true) {
-                let pieces = (0..arg.len()).filter(|&at| at == 0 || !hidden[at] || !hidden[at - 1]);
-                *arg = pieces
-                    .flat_map(|at| if hidden[at] { REDACTED } else { &arg[at..=at] })
-                    .copied()
-                    .collect();
-            }
+        let mut scan = Scan::new(self, line.len());
+        scan.command(&words);
+        if self.usual {
+            scan.shapes(Text::new(&line));
+        }
+        if !scan.hidden.is_empty() {
+            rewrite(argv, line.len(), &scan.hidden);
         }
     }
 
-    fn is_secret(&self, name: &[u8]) -> bool {
-        let name = kebab(name);
-        self.names.iter().any(|added| ends_with_words(&name, added))
-            || self.usual && is_usual_secret(&name)
+    /// Redacts a command line that is one string, or prose that may quote one.
+    pub fn apply_to_text(&self, text: &str) -> String {
+        let mut argv = [b"sh".to_vec(), b"-c".to_vec(), text.into()];
+        self.apply(&mut argv);
+        String::from_utf8_lossy(&argv[2]).into_owned()
+    }
+
+    fn secrecy(&self, name: &[u8]) -> Option<Secrecy> {
+        let words = kebab(name);
+        if self.names.iter().any(|added| ends_with_words(&words, added)) {
+            Some(Secrecy::Configured)
+        } else if self.usual {
+            names::secrecy(name, &words)
+        } else {
+            None
+        }
+    }
+}
+
+/// Replaces the `hidden` parts of the command line, in which one byte separates the arguments.
+fn rewrite(argv: &mut [Vec<u8>], line_len: usize, hidden: &[Range<usize>]) {
+    let mut is_hidden = vec![false; line_len];
+    for range in hidden {
+        is_hidden[range.clone()].fill(true);
+    }
+    let mut start = 0;
+    for arg in argv {
+        let is_hidden = &is_hidden[start..start + arg.len()];
+        start += arg.len() + 1;
+        let mut redacted = Vec::with_capacity(arg.len());
+        for (at, &byte) in arg.iter().enumerate() {
+            if !is_hidden[at] {
+                redacted.push(byte);
+            } else if at == 0 || !is_hidden[at - 1] {
+                redacted.extend_from_slice(REDACTED);
+            }
+        }
+        *arg = redacted;
     }
 }

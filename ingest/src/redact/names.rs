@@ -1,28 +1,54 @@
-//! Tells the names of secrets from other names.
+//! Decides what the name of a flag, variable, header or field says about its value.
 
-use super::text::listed;
+use super::rules::RULES;
 
-/// How the names of secrets end, without their separators.
-const ENDINGS: &str = "password passwd passphrase secret token apikey accesskey secretkey privatekey accountkey \
-    authkey masterkey encryptionkey secretkeybase authorization cookie bearer storepass keypass sshpass \
-    requirepass masterauth rediscliauth secretstring secretbinary amzsignature googsignature";
-/// These count only as whole words: `--db-pass`, but not `--bypass`.
-const LAST_WORDS: &str = "pass passin passout pwd pw";
-/// These make a switch of a name: `--no-password`, `--ask-pass`.
-const SWITCHES: &str = "no ask skip use with without show prompt";
+/// How surely a value is a secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Secrecy {
+    /// The user has named it, so the value goes whatever it looks like.
+    Configured,
+    /// A password or a token. Only an unmistakable indicator stays.
+    Secret,
+    /// A name that ends in `key`, which often takes a file or a public key.
+    Key,
+    /// A name that takes modes and field names as often as secrets, so a plain word stays too.
+    Ambiguous,
+}
 
-/// Takes a name as `kebab` spells it. A number at the end is ignored: `--password2`.
-pub(super) fn is_usual_secret(name: &str) -> bool {
-    let name = name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '-');
-    let joined = name.replace('-', "");
-    !name.split_once('-').is_some_and(|(first, _)| listed(SWITCHES, first.as_bytes()))
-        && (ENDINGS.split(' ').any(|end| joined.ends_with(end))
-            || LAST_WORDS.split(' ').any(|word| ends_with_words(name, word)))
+/// Classifies a name by the built-in rules. `words` is the name as `kebab` spells it.
+pub(super) fn secrecy(name: &[u8], words: &str) -> Option<Secrecy> {
+    let names = &RULES.names;
+    // A number at the end is ignored: `--password2`.
+    let words = words.trim_end_matches(|last: char| last.is_ascii_digit() || last == '-');
+    if words.split_once('-').is_some_and(|(first, _)| names.switches.contains(first.as_bytes())) {
+        return None;
+    }
+    let last = last_word(words);
+    let ends_with = |ending: &[u8]| {
+        let mut letters = words.bytes().rev().filter(|&byte| byte != b'-');
+        ending.iter().rev().all(|&byte| letters.next() == Some(byte))
+    };
+    if names.secret_words.contains(last) || names.secret_endings.iter().any(ends_with) {
+        return Some(Secrecy::Secret);
+    }
+    match words.strip_suffix("key") {
+        // AWS spells a tag as `Key=team,Value=web`.
+        Some("") => (name != b"Key").then_some(Secrecy::Ambiguous),
+        Some(kind) => {
+            let kind = last_word(kind.trim_end_matches('-'));
+            (!names.harmless_keys.contains(kind)).then_some(Secrecy::Key)
+        }
+        None => names.ambiguous_words.contains(last).then_some(Secrecy::Ambiguous),
+    }
+}
+
+fn last_word(words: &str) -> &[u8] {
+    words.rsplit('-').next().unwrap_or_default().as_bytes()
 }
 
 /// These hold a secret in a URL's query. Elsewhere they mostly name a signal or a file.
 pub(super) fn is_signature(name: &[u8]) -> bool {
-    listed("sig signature", &name.to_ascii_lowercase())
+    name.eq_ignore_ascii_case(b"sig") || name.eq_ignore_ascii_case(b"signature")
 }
 
 pub(super) fn ends_with_words(name: &str, words: &str) -> bool {

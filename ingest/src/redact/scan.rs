@@ -1,201 +1,195 @@
-//! Decides what each word is, and marks the values to hide.
+//! Follows a command word by word, and marks the bytes to hide.
+
+use std::ops::Range;
 
 use super::Redaction;
-use super::command::{Command, Form, is_header_flag, is_script_flag};
-use super::names::is_signature;
-use super::text::{Text, closing_quote, field_end, is_name, listed};
+use super::names::{Secrecy, kebab};
+use super::programs::{Argument, SecretInput, Usage, is_header_flag};
+use super::text::{Text, can_be_value, is_blank, is_name, listed};
 
-/// Each level of quotes and substitutions reads the text again: this keeps time linear.
-pub(super) const MAX_DEPTH: usize = 12;
+/// Each level of quotes reads its text again. These bounds keep the stack small and the time linear.
+const MAX_DEPTH: usize = 12;
+const MAX_REREADS: usize = 64;
 
 pub(super) struct Scan<'a> {
-    pub(super) rules: &'a Redaction,
-    pub(super) hidden: Vec<bool>,
+    pub rules: &'a Redaction,
+    /// The parts of the command line to replace. They may overlap.
+    pub hidden: Vec<Range<usize>>,
+    line_len: usize,
+    depth: usize,
+    /// How many more bytes may be read again.
+    budget: usize,
 }
 
-impl Scan<'_> {
-    pub(super) fn argument(&mut self, command: &mut Command, word: Text, depth: usize) {
-        let is_flag = word.bytes.starts_with(b"-");
-        // A secret may begin with a dash, but `--password --verbose` and `--password -v` have none.
-        let is_value = !is_flag || word.bytes.len() > 2 && word.run(0, |b| b == b'-') != 2;
-        let names_source = command.names_source(word);
-        if let Some(form) = command.expected.take().filter(|_| is_value) {
-            if !names_source && word.bytes != b"=" {
-                self.value(form, word);
-            }
-            command.previous = Some(Vec::new());
-            return;
-        }
-        if self.rules.usual && !is_flag && word.named(b'=').is_none() {
-            command.note_program(word.bytes);
-        }
-        if self.rules.usual {
-            self.sql(word);
-        }
-        let previous = command.previous.as_deref().unwrap_or_default();
-        let is_script = command.evaluates
-            && !is_flag
-            && !is_header_flag(previous)
-            && word.bytes.iter().any(|byte| b" \t\n;&|`(".contains(byte));
-        match command.secret_flag(word.bytes) {
-            _ if names_source => {}
-            Some((form, at)) if at < word.bytes.len() => self.value(form, word.skip(at)),
-            Some((form, _)) => command.expected = Some(form).filter(|&form| form != Form::Attached),
-            None if is_flag && word.bytes.iter().all(|&byte| is_name(byte)) => {
-                command.expected = self.rules.is_secret(word.bytes).then_some(Form::Whole);
-            }
-            None if is_script && depth < MAX_DEPTH => {
-                self.script(word, 0, None, depth + 1);
-            }
-            None => self.word(previous, word, depth),
-        }
-        let precedes_secret =
-            command.htpasswd.as_mut().is_some_and(|htpasswd| htpasswd.note(previous, word.bytes));
-        if precedes_secret || command.follows_set && !is_flag && self.is_secret_setting(word) {
-            command.expected = Some(Form::Whole);
-        }
-        // In capitals it is SQL, unless it is Redis's `CONFIG SET`.
-        command.follows_set = word.bytes == b"set"
-            || word.bytes == b"SET" && previous.eq_ignore_ascii_case(b"config")
-            || command.follows_set && is_flag;
-        // Assignments come before the program, and `sh -c -- SCRIPT` is still a script.
-        if word.bytes != b"--" && (command.previous.is_some() || word.named(b'=').is_none()) {
-            command.previous = Some(word.bytes.to_vec());
-        }
+/// What the earlier words of a command say about the next.
+#[derive(Clone, Copy)]
+enum Expected {
+    Value(Secrecy),
+    /// The rest of a header that has lost its quotes: `-H Authorization: Bearer x`.
+    Credentials(Secrecy),
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(rules: &'a Redaction, line_len: usize) -> Self {
+        Self { rules, hidden: Vec::new(), line_len, depth: 0, budget: line_len * MAX_REREADS }
     }
 
-    /// Looks inside a word that followed `flag`.
-    fn word(&mut self, flag: &[u8], word: Text, depth: usize) {
-        let may_descend = depth < MAX_DEPTH;
-        let has_spaces = word.bytes.iter().any(u8::is_ascii_whitespace);
-        // Git's `-c` takes a setting, and `http.extraHeader` has spaces in its value.
-        let is_script = is_script_flag(flag) && !word.bytes.starts_with(b"http.");
-        if may_descend && is_script || depth == 0 && has_commands(flag, word.bytes) {
-            self.script(word, 0, None, depth + 1);
-            return;
-        }
-        if let Some((name, value)) = word.named(b'=') {
-            // A name in lower case may be the first of a list: `token=x&user=me`.
-            let stands_alone =
-                name.bytes[0] == b'-' || !name.bytes.iter().any(u8::is_ascii_lowercase);
-            if self.assigns_secret(name, value) {
-                let end = if stands_alone { value.bytes.len() } else { field_end(value) };
-                self.value(Form::Whole, value.part(0..end));
-                if may_descend {
-                    self.word(b"", value.skip(end), depth + 1);
+    /// Scans the words of one command. Returns whether it reads a secret from its standard input.
+    pub fn command(&mut self, words: &[Text]) -> Option<SecretInput> {
+        let usage = if self.rules.usual { Usage::of(words) } else { Usage::default() };
+        let mut input = usage.input;
+        let mut expected = None;
+        let mut previous: &[u8] = b"";
+        let mut follows_set = false;
+        for (at, &word) in words.iter().enumerate() {
+            let is_flag = word.bytes.starts_with(b"-");
+            let rest = &words[at + 1..];
+            match (usage.arguments.get(&at), expected.take()) {
+                (Some(Argument::Secret(range)), _) => {
+                    self.conceal(word.part(range.clone()), Secrecy::Secret);
                 }
-                return;
-            } else if may_descend {
-                return self.word(name.bytes, value, depth + 1);
+                (Some(Argument::Harmless), _) => {}
+                (None, Some(it)) if word.bytes == b"=" => expected = Some(it),
+                (None, Some(Expected::Credentials(secrecy))) if is_scheme(word.bytes) => {
+                    expected = Some(Expected::Value(secrecy));
+                }
+                (None, Some(Expected::Value(secrecy) | Expected::Credentials(secrecy)))
+                    if can_be_value(word.bytes) =>
+                {
+                    self.conceal(word, secrecy);
+                }
+                _ => {
+                    let is_evaluated = usage.evaluator.is_some_and(|evaluator| evaluator < at)
+                        && !is_flag
+                        && !is_header_flag(previous)
+                        && word.bytes.iter().any(|byte| b" \t\n;&|`(".contains(byte));
+                    if self.rules.usual {
+                        self.sql(word);
+                    }
+                    let nested = if is_evaluated {
+                        self.descend(word, Self::script)
+                    } else {
+                        self.word(previous, word)
+                    };
+                    input = input.or(nested);
+                    if is_flag && self.asks_for_input(word, rest.first()) {
+                        input.get_or_insert_default();
+                    }
+                    let is_setting = follows_set || is_setting(word, rest, at == 0);
+                    expected = self.expects(previous, word, is_setting);
+                }
+            }
+            // In capitals it is SQL, unless it is Redis's `CONFIG SET`.
+            follows_set = matches!(word.bytes, b"set" | b"config")
+                || word.bytes == b"SET" && previous.eq_ignore_ascii_case(b"config")
+                || follows_set && is_flag;
+            // `sh -c -- SCRIPT` is still a script.
+            if word.bytes != b"--" {
+                previous = word.bytes;
             }
         }
-        if self.rules.usual && word.bytes.starts_with(b"pass:") && !has_spaces {
-            return self.value(Form::Whole, word);
-        }
-        if let Some((_, value)) =
-            word.named(b':').filter(|(name, _)| self.is_secret_header(flag, name.bytes))
+        input
+    }
+
+    /// Whether a word is only the name of a secret, so that the value comes next.
+    fn expects(&self, previous: &[u8], word: Text, is_setting: bool) -> Option<Expected> {
+        if let Some((name, value)) = word.named(b':')
+            && (value.bytes.is_empty() || is_scheme(value.bytes))
         {
-            let value = value.skip(value.run(0, |byte| byte == b' '));
-            let scheme = value.run(0, |byte| byte != b' ');
-            let has_scheme = listed(
-                "basic bearer token digest negotiate",
-                &value.bytes[..scheme].to_ascii_lowercase(),
-            );
-            let start = if has_scheme { value.run(scheme, |byte| byte == b' ') } else { 0 };
-            return self.hide(value.skip(start));
-        }
-        let is_prose = has_spaces && may_descend;
-        self.fields(word, !is_prose);
-        if is_prose {
-            self.script(word, 0, None, depth + 1);
-        } else if self.rules.usual {
-            self.urls(word);
-            self.data_sources(word);
-        }
-    }
-
-    /// Finds `"name": "value"` anywhere in a word and, if asked, `name=value`.
-    fn fields(&mut self, word: Text, assignments: bool) {
-        let mut at = 0;
-        while at < word.bytes.len() {
-            let in_query = at > 0 && b"?&".contains(&word.bytes[at - 1]);
-            let name = word.part(at..word.run(at, is_name));
-            at += name.bytes.len();
-            let start = match word.bytes[at..] {
-                [b'=', ..] if assignments => at + 1,
-                [b'"' | b'\'', b':', ..] => word.run(at + 2, |byte| byte == b' '),
-                _ => at,
+            let secrecy = if is_setting {
+                self.rules.secrecy(name.bytes)
+            } else {
+                self.header_secrecy(previous, name.bytes)
             };
-            let rest = word.skip(start);
-            let signs = self.rules.usual && in_query && is_signature(name.bytes);
-            if start > at && (signs || self.assigns_secret(name, rest)) {
-                let value = match rest.bytes.first() {
-                    Some(b'"' | b'\'') => 1..closing_quote(rest.bytes),
-                    _ if word.bytes[at] == b'=' => 0..field_end(rest),
-                    _ => 0..0,
-                };
-                at = start + value.end;
-                self.hide(rest.part(value));
-            }
-            at += 1;
+            return secrecy.map(Expected::Credentials);
         }
-    }
-
-    fn assigns_secret(&self, name: Text, value: Text) -> bool {
-        // `PWD` is the working directory to a shell and the password to ODBC.
-        let is_directory = name.bytes.eq_ignore_ascii_case(b"pwd") && value.bytes.starts_with(b"/");
-        !is_directory && self.rules.is_secret(name.bytes)
-    }
-
-    /// npm puts a registry before the name: `//host/:_authToken`.
-    fn is_secret_setting(&self, word: Text) -> bool {
-        let name = word.bytes.rsplit(|&byte| byte == b':').next().unwrap_or_default();
-        name.iter().all(|&byte| is_name(byte)) && self.rules.is_secret(name)
-    }
-
-    /// Without a header flag, most names before a colon are images, hosts or volumes.
-    fn is_secret_header(&self, flag: &[u8], name: &[u8]) -> bool {
-        let is_header = is_header_flag(flag)
-            || name.starts_with(b"-H")
-            || name.to_ascii_lowercase().starts_with(b"x-")
-            || listed("authorization proxy-authorization cookie", &name.to_ascii_lowercase());
-        is_header && self.rules.is_secret(name)
-    }
-
-    pub(super) fn value(&mut self, form: Form, value: Text) {
-        match (form, value.named(b':')) {
-            (Form::After(separator), _) => {
-                self.hide(
-                    value.skip(value.bytes.len().min(value.run(0, |byte| byte != separator) + 1)),
-                );
-            }
-            // OpenSSL's password arguments name a source, and only `pass:` holds the secret itself.
-            (_, Some((source, secret))) if source.bytes == b"pass" => self.hide(secret),
-            _ => self.hide(value),
-        }
-    }
-
-    pub(super) fn hide(&mut self, value: Text) {
-        let is_variable = match value.bytes {
-            [b'$', b'{', name @ .., b'}'] | [b'$', name @ ..] => {
-                value.origins[0].expands
-                    && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            }
-            _ => false,
+        let name = match word.bytes {
+            [b'-', ..] => word.bytes,
+            // npm puts a registry before the name: `//host/:_authToken`.
+            _ if is_setting => word.bytes.rsplit(|byte| b":$".contains(byte)).next()?,
+            _ => return None,
         };
-        if !is_variable {
-            value.origins.iter().for_each(|origin| self.hidden[origin.span.clone()].fill(true));
+        if !name.iter().all(|&byte| is_name(byte)) {
+            return None;
+        }
+        self.rules.secrecy(name).map(Expected::Value)
+    }
+
+    /// Recognises flags such as `--password-stdin`, `--passphrase-fd 0` and `--key-file=-`.
+    fn asks_for_input(&self, flag: Text, next: Option<&Text>) -> bool {
+        let (name, value) = match flag.named(b'=') {
+            Some((name, value)) => (name.bytes, value.bytes),
+            None => (flag.bytes, next.map_or(&b""[..], |next| next.bytes)),
+        };
+        let names_stdin = matches!(value, b"-" | b"0" | b"/dev/stdin" | b"/dev/fd/0");
+        if !names_stdin && !name.windows(5).any(|window| window == b"stdin") {
+            return false;
+        }
+        let words = kebab(name);
+        let mut subject: Vec<_> = words.split('-').collect();
+        subject.retain(|word| !matches!(*word, "stdin" | "from" | "on" | "file" | "fd"));
+        self.rules.secrecy(subject.join("-").as_bytes()).is_some()
+    }
+
+    /// Scans text that lies inside other text, unless a bound has been reached.
+    pub fn descend<T: Default>(
+        &mut self,
+        text: Text,
+        scan: impl FnOnce(&mut Self, Text) -> T,
+    ) -> T {
+        let Some(budget) = self.budget.checked_sub(text.bytes.len()) else { return T::default() };
+        self.budget = budget;
+        self.nest(|this| scan(this, text)).unwrap_or_default()
+    }
+
+    /// Runs `scan` one level deeper, unless that is too deep.
+    pub fn nest<T>(&mut self, scan: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.depth == MAX_DEPTH {
+            return None;
+        }
+        self.depth += 1;
+        let result = scan(self);
+        self.depth -= 1;
+        Some(result)
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// Whether the text ends where the command line does, so that it may have been cut short.
+    pub fn ends_line(&self, text: Text) -> bool {
+        text.bytes.last().is_some_and(|&last| {
+            !is_blank(last) && text.origin(text.bytes.len() - 1).span.end == self.line_len
+        })
+    }
+
+    /// Hides a value whatever it looks like. A shell variable stays, since it only names a secret.
+    pub fn hide(&mut self, value: Text) {
+        if value.is_variable() {
+            return;
+        }
+        for at in 0..value.bytes.len() {
+            let span = value.origin(at).span;
+            match self.hidden.last_mut() {
+                Some(last) if last.end == span.start => last.end = span.end,
+                _ => self.hidden.push(span),
+            }
         }
     }
 }
 
-/// Tells `TOKEN=x app; id` from a variable whose value has spaces, where no flag says which it is.
-fn has_commands(flag: &[u8], word: &[u8]) -> bool {
-    !listed("env -e --env", flag)
-        && word.split(|&byte| byte == b'=').next().is_some_and(|name| {
-            name.len() < word.len()
-                && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        })
-        && word.windows(2).any(|pair| matches!(pair, b"; " | b"&&" | b"| "))
-        && word.contains(&b' ')
+/// Whether a word names a setting in a line of a file: `password = x`, or YAML's `password: x`.
+fn is_setting(word: Text, rest: &[Text], is_first: bool) -> bool {
+    match rest {
+        [next, _, ..] => next.bytes == b"=",
+        [_] => is_first && word.bytes.ends_with(b":"),
+        [] => false,
+    }
+}
+
+/// Whether a word is an HTTP authentication scheme.
+pub(super) fn is_scheme(word: &[u8]) -> bool {
+    let schemes = "basic bearer token digest negotiate ntlm apikey splunk bot";
+    word.len() < 10 && listed(schemes, &word.to_ascii_lowercase())
 }

@@ -1,5 +1,6 @@
 //! Finds the passwords in SQL statements.
 
+use super::names::Secrecy;
 use super::scan::Scan;
 use super::text::{Text, closing_quote, is_name, listed};
 
@@ -7,6 +8,9 @@ impl Scan<'_> {
     /// Hides the string after `PASSWORD` or `IDENTIFIED BY`. Other strings are passed over: in shell
     /// text they come back as words, without their quotes.
     pub(super) fn sql(&mut self, text: Text) {
+        if !text.bytes.iter().any(|byte| b"'\"".contains(byte)) {
+            return;
+        }
         // Outside a statement, `grep password 'file'` names a file.
         let (mut in_statement, mut identified, mut expected) = (false, false, false);
         let (mut previous, mut sets_password, mut at) = (Vec::new(), false, 0);
@@ -15,7 +19,7 @@ impl Scan<'_> {
                 b'\'' | b'"' => {
                     let end = string_end(text.bytes, at);
                     if std::mem::take(&mut expected) {
-                        self.hide(text.part(at + 1..end));
+                        self.conceal(text.part(at + 1..end), Secrecy::Secret);
                     }
                     at = end;
                 }

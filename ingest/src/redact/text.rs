@@ -1,40 +1,102 @@
-//! Bytes that remember their place in the arguments.
+//! Bytes that remember their place in the command line.
 
 use std::ops::Range;
 
-/// Where a byte stands in the arguments, with the backslashes that escaped it.
+/// Where a byte stands in the command line, with the backslashes that escaped it.
 #[derive(Clone)]
 pub(super) struct Origin {
-    pub(super) span: Range<usize>,
+    pub span: Range<usize>,
     /// A shell would expand a `$` here.
-    pub(super) expands: bool,
+    pub expands: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Origins<'a> {
+    /// The text is the command line itself, from this offset on.
+    Verbatim(usize),
+    /// Quotes were removed from the text, so each byte has its own origin.
+    Unquoted(&'a [Origin]),
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
-    pub(super) bytes: &'a [u8],
-    pub(super) origins: &'a [Origin],
+    pub bytes: &'a [u8],
+    origins: Origins<'a>,
 }
 
-impl Text<'_> {
-    pub(super) fn part(self, range: Range<usize>) -> Self {
-        Self { bytes: &self.bytes[range.clone()], origins: &self.origins[range] }
+/// A word of shell text, without its quotes.
+#[derive(Clone, Default)]
+pub(super) struct Word {
+    bytes: Vec<u8>,
+    origins: Vec<Origin>,
+}
+
+impl Word {
+    pub fn push(&mut self, byte: u8, origin: Origin) {
+        self.bytes.push(byte);
+        self.origins.push(origin);
     }
 
-    pub(super) fn skip(self, count: usize) -> Self {
+    pub fn text(&self) -> Text<'_> {
+        Text { bytes: &self.bytes, origins: Origins::Unquoted(&self.origins) }
+    }
+}
+
+impl<'a> Text<'a> {
+    pub fn new(line: &'a [u8]) -> Self {
+        Self { bytes: line, origins: Origins::Verbatim(0) }
+    }
+
+    pub fn origin(self, at: usize) -> Origin {
+        match self.origins {
+            Origins::Verbatim(start) => Origin { span: start + at..start + at + 1, expands: false },
+            Origins::Unquoted(origins) => origins[at].clone(),
+        }
+    }
+
+    pub fn part(self, range: Range<usize>) -> Self {
+        let origins = match self.origins {
+            Origins::Verbatim(start) => Origins::Verbatim(start + range.start),
+            Origins::Unquoted(origins) => Origins::Unquoted(&origins[range.clone()]),
+        };
+        Self { bytes: &self.bytes[range], origins }
+    }
+
+    pub fn skip(self, count: usize) -> Self {
         self.part(count..self.bytes.len())
     }
 
+    pub fn trim(self) -> Self {
+        let rest = self.skip(self.run(0, is_blank));
+        rest.part(0..rest.bytes.iter().rposition(|&byte| !is_blank(byte)).map_or(0, |at| at + 1))
+    }
+
+    /// What follows the first `separator`.
+    pub fn after(self, separator: u8) -> Option<Self> {
+        self.bytes.iter().position(|&byte| byte == separator).map(|at| self.skip(at + 1))
+    }
+
     /// The end of the run of bytes from `start` that pass the test.
-    pub(super) fn run(self, start: usize, test: impl Fn(u8) -> bool) -> usize {
+    pub fn run(self, start: usize, test: impl Fn(u8) -> bool) -> usize {
         start + self.bytes[start..].iter().take_while(|&&byte| test(byte)).count()
     }
 
     /// The name at the start and what follows it, if `separator` stands between them.
-    pub(super) fn named(self, separator: u8) -> Option<(Self, Self)> {
+    pub fn named(self, separator: u8) -> Option<(Self, Self)> {
         let end = self.run(0, is_name);
         (end > 0 && self.bytes.get(end) == Some(&separator))
             .then(|| (self.part(0..end), self.skip(end + 1)))
+    }
+
+    /// Whether the text is only `$NAME` or `${NAME}`, in a place where a shell expands it.
+    pub fn is_variable(self) -> bool {
+        match self.bytes {
+            [b'$', b'{', name @ .., b'}'] | [b'$', name @ ..] => {
+                self.origin(0).expands
+                    && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            }
+            _ => false,
+        }
     }
 }
 
@@ -61,4 +123,30 @@ pub(super) fn is_name(byte: u8) -> bool {
 
 pub(super) fn listed(list: &str, word: &[u8]) -> bool {
     list.split(' ').any(|entry| entry.as_bytes() == word)
+}
+
+/// Whitespace, or the zero byte between two arguments.
+pub(super) fn is_blank(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || byte == 0
+}
+
+pub(super) fn basename(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+/// The letters of a word that is a few short flags in one, such as `-lc`.
+pub(super) fn short_flags(word: &[u8]) -> &[u8] {
+    match word {
+        [b'-', letters @ ..]
+            if letters.len() <= 6 && letters.iter().all(u8::is_ascii_alphabetic) =>
+        {
+            letters
+        }
+        _ => &[],
+    }
+}
+
+/// A secret may begin with a dash, but `--password --verbose` and `--password -v` have none.
+pub(super) fn can_be_value(word: &[u8]) -> bool {
+    !matches!(word, [b'-'] | [b'-', _] | [b'-', b'-', b'a'..=b'z' | b'A'..=b'Z', ..])
 }

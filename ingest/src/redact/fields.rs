@@ -1,0 +1,142 @@
+//! Finds named secrets inside one word: assignments, headers, queries and JSON.
+
+use super::names::{Secrecy, is_signature};
+use super::programs::{SecretInput, is_header_flag, is_script_flag};
+use super::scan::{Scan, is_scheme};
+use super::text::{Text, closing_quote, field_end, is_name, listed};
+
+impl Scan<'_> {
+    /// Looks inside a word that followed `flag`. If it is a script, returns whether that reads a
+    /// secret from its standard input.
+    pub(super) fn word(&mut self, flag: &[u8], word: Text) -> Option<SecretInput> {
+        // Git's `-c` takes a setting, and `http.extraHeader` has spaces in its value.
+        let is_script = is_script_flag(flag) && !word.bytes.starts_with(b"http.");
+        let has_spaces = word.bytes.iter().any(u8::is_ascii_whitespace);
+        if is_script || has_spaces && !self.is_nested() && has_commands(flag, word.bytes) {
+            return self.descend(word, Self::script);
+        }
+        if !has_spaces && !word.bytes.iter().any(|byte| b"=:".contains(byte)) {
+            return None;
+        }
+        if let Some((name, value)) = word.named(b'=') {
+            return self.assignment(name, value);
+        }
+        if self.rules.usual && word.bytes.starts_with(b"pass:") && !has_spaces {
+            self.conceal(word, Secrecy::Secret);
+        } else if let Some((name, value)) = word.named(b':')
+            && let Some(secrecy) = self.header_secrecy(flag, name.bytes)
+        {
+            let value = value.trim();
+            let scheme = value.run(0, |byte| byte != b' ');
+            let start = if is_scheme(&value.bytes[..scheme]) { scheme } else { 0 };
+            self.conceal(value.skip(start).trim(), secrecy);
+        } else if has_spaces {
+            // This may be prose, so a program's name in it says nothing about the standard input.
+            self.descend(word, Self::script);
+        } else {
+            self.assignments(word);
+            self.json_fields(word);
+            if self.rules.usual {
+                self.urls(word);
+                self.data_sources(word);
+            }
+        }
+        None
+    }
+
+    fn assignment(&mut self, name: Text, value: Text) -> Option<SecretInput> {
+        let Some(secrecy) = self.assigned_secrecy(name, value) else {
+            return self.descend(value, |scan, value| scan.word(name.bytes, value));
+        };
+        // A name in lower case may be the first of a list: `token=x&user=me`.
+        let stands_alone = name.bytes[0] == b'-' || !name.bytes.iter().any(u8::is_ascii_lowercase);
+        let end = if stands_alone { value.bytes.len() } else { field_end(value) };
+        self.conceal(value.part(0..end), secrecy);
+        self.descend(value.skip(end), |scan, rest| scan.word(b"", rest))
+    }
+
+    /// Finds `name=value` anywhere in a word.
+    fn assignments(&mut self, word: Text) {
+        let mut at = 0;
+        while at < word.bytes.len() {
+            let in_query = at > 0 && b"?&".contains(&word.bytes[at - 1]);
+            let name = word.part(at..word.run(at, is_name));
+            at += name.bytes.len() + 1;
+            if word.bytes.get(at - 1) != Some(&b'=') {
+                continue;
+            }
+            let rest = word.skip(at);
+            let secrecy = if self.rules.usual && in_query && is_signature(name.bytes) {
+                Some(Secrecy::Secret)
+            } else {
+                self.assigned_secrecy(name, rest)
+            };
+            if let Some(secrecy) = secrecy {
+                let value = match rest.bytes.first() {
+                    Some(b'"' | b'\'') => 1..closing_quote(rest.bytes),
+                    _ => 0..field_end(rest),
+                };
+                at += value.end;
+                self.conceal(rest.part(value), secrecy);
+            }
+        }
+    }
+
+    /// Finds `"name": "value"` anywhere in a text, and `name: "value"` in an object's braces.
+    pub(super) fn json_fields(&mut self, text: Text) {
+        let mut at = 0;
+        while at < text.bytes.len() {
+            let name = text.part(at..text.run(at, is_name));
+            let end = at + name.bytes.len();
+            let is_in_object =
+                || matches!(text.bytes[..at].trim_ascii_end().last(), Some(b'{' | b','));
+            let after_colon = match text.bytes[end..] {
+                _ if name.bytes.is_empty() => None,
+                [b'"' | b'\'', b':', ..] => Some(end + 2),
+                [b':', ..] if is_in_object() => Some(end + 1),
+                _ => None,
+            };
+            at = end + 1;
+            let Some(after_colon) = after_colon else { continue };
+            let start = text.run(after_colon, |byte| byte == b' ');
+            let rest = text.skip(start);
+            if let [b'"' | b'\'', ..] = rest.bytes
+                && let Some(secrecy) = self.rules.secrecy(name.bytes)
+            {
+                let value = rest.part(1..closing_quote(rest.bytes));
+                at = start + value.bytes.len() + 2;
+                // A script leaves its quotes to splice a variable in: `'{"token": "'$T'"}'`.
+                if !matches!(value.bytes, [b'\''] | [b'\'', b'$', ..]) {
+                    self.conceal(value, secrecy);
+                }
+            }
+        }
+    }
+
+    fn assigned_secrecy(&self, name: Text, value: Text) -> Option<Secrecy> {
+        // `PWD` is the working directory to a shell and the password to ODBC.
+        let is_directory = name.bytes.eq_ignore_ascii_case(b"pwd") && value.bytes.starts_with(b"/");
+        if is_directory { None } else { self.rules.secrecy(name.bytes) }
+    }
+
+    /// Without a header flag, most names before a colon are images, hosts or volumes.
+    pub(super) fn header_secrecy(&self, flag: &[u8], name: &[u8]) -> Option<Secrecy> {
+        let lower_case = name.to_ascii_lowercase();
+        let is_header = is_header_flag(flag)
+            || name.starts_with(b"-H")
+            || lower_case.starts_with(b"x-")
+            || listed("authorization proxy-authorization cookie", &lower_case);
+        if is_header { self.rules.secrecy(name) } else { None }
+    }
+}
+
+/// Tells `TOKEN=x app; id` from a variable whose value has spaces, where no flag says which it is.
+fn has_commands(flag: &[u8], word: &[u8]) -> bool {
+    !listed("env -e --env", flag)
+        && word.split(|&byte| byte == b'=').next().is_some_and(|name| {
+            name.len() < word.len()
+                && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        })
+        && word.windows(2).any(|pair| matches!(pair, b"; " | b"&&" | b"| "))
+        && word.contains(&b' ')
+}

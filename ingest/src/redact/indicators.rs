@@ -1,0 +1,141 @@
+//! Recognises what a responder needs to see, whatever name stands before it: paths, hosts,
+//! addresses, URLs, labelled hashes and commands.
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
+
+use super::names::Secrecy;
+use super::rules::RULES;
+use super::text::{basename, is_blank, is_name};
+
+/// A value under an ambiguous name is too short for a secret below this length.
+const MIN_SECRET_BYTES: usize = 6;
+/// A value of letters alone is taken for a mode or a field's name below this length.
+const MIN_SECRET_WORD_BYTES: usize = 10;
+
+/// Whether a value is harmless as a whole, although its name may hold a secret.
+pub(super) fn is_harmless(value: &[u8], secrecy: Secrecy) -> bool {
+    let is_public_key = || {
+        let prefixes = ["ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", "-----BEGIN PUBLIC KEY"];
+        prefixes.iter().any(|prefix| value.starts_with(prefix.as_bytes()))
+    };
+    let is_word = || {
+        value.len() < MIN_SECRET_BYTES
+            || value.len() < MIN_SECRET_WORD_BYTES && value.iter().all(u8::is_ascii_alphabetic)
+    };
+    match secrecy {
+        Secrecy::Configured | Secrecy::Secret => false,
+        Secrecy::Key => is_public_key() || matches!(value, b"true" | b"false" | b"0" | b"1"),
+        Secrecy::Ambiguous => is_public_key() || is_word(),
+    }
+}
+
+/// Returns the part of a word that is an indicator. The word has no whitespace.
+pub(super) fn find_indicator(word: &[u8], secrecy: Secrecy) -> Option<Range<usize>> {
+    if is_path(word, secrecy) || is_endpoint(word, secrecy) || is_digest(word) {
+        return Some(0..word.len());
+    }
+    let separator = word.windows(3).position(|window| window == b"://")?;
+    let scheme = word[..separator].iter().rev().take_while(|it| it.is_ascii_alphanumeric()).count();
+    let rest = word[separator..].iter().take_while(|byte| !b"\"'".contains(byte)).count();
+    (scheme >= 2).then(|| separator - scheme..separator + rest)
+}
+
+/// A Base64 secret can begin with a slash, so a slash alone does not make a path.
+pub(super) fn is_path(word: &[u8], secrecy: Secrecy) -> bool {
+    let word = word.strip_prefix(b"@").unwrap_or(word);
+    if !word.iter().all(|&byte| is_name(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)) {
+        return false;
+    }
+    let known = &RULES.indicators;
+    let has_capitals = word.iter().any(u8::is_ascii_uppercase);
+    let components: Vec<_> = word.split(|&byte| byte == b'/').collect();
+    let is_anchored = match components[..] {
+        [b"." | b".." | b"~" | b"$HOME" | b"${HOME}" | b"$PWD", _, ..] => true,
+        [b"", root, ..] if known.root_directories.contains(root) => true,
+        [b"", _, _, ..] => !has_capitals,
+        _ => false,
+    };
+    let name = basename(word);
+    let has_extension = extension(name).is_some_and(|it| known.file_extensions.contains(it));
+    let is_key_file = || {
+        let is_absolute = word.starts_with(b"/") && !is_base64(word);
+        is_absolute || components.len() > 1 && !has_capitals || name.starts_with(b"id_")
+    };
+    is_anchored || has_extension || secrecy != Secrecy::Secret && is_key_file()
+}
+
+/// About two in five characters of Base64 are capitals, and few paths have half as many.
+fn is_base64(word: &[u8]) -> bool {
+    let capitals = word.iter().filter(|byte| byte.is_ascii_uppercase()).count();
+    capitals * 5 >= word.len() && !word.contains(&b'.')
+}
+
+fn extension(name: &[u8]) -> Option<&[u8]> {
+    name.iter().rposition(|&byte| byte == b'.').map(|dot| &name[dot + 1..])
+}
+
+/// An IP address or a domain name. A password can have dots too, so under a password's name the
+/// top-level domain must be a common one.
+pub(super) fn is_host(word: &[u8], secrecy: Secrecy) -> bool {
+    let is_domain = |top: &[u8]| {
+        RULES.indicators.top_level_domains.contains(top)
+            || secrecy != Secrecy::Secret
+                && top.len() >= 2
+                && top.iter().all(u8::is_ascii_lowercase)
+                && !word.iter().any(u8::is_ascii_uppercase)
+    };
+    str::from_utf8(word).is_ok_and(|text| text.parse::<IpAddr>().is_ok())
+        || word.iter().all(|&byte| is_name(byte)) && extension(word).is_some_and(is_domain)
+}
+
+/// A host, perhaps with a port and a path.
+fn is_endpoint(word: &[u8], secrecy: Secrecy) -> bool {
+    let authority = word.split(|&byte| byte == b'/').next().unwrap_or_default();
+    let Ok(authority) = str::from_utf8(authority) else { return false };
+    let has_port = |(host, port): (&str, &str)| {
+        port.parse::<u16>().is_ok() && is_host(host.as_bytes(), secrecy)
+    };
+    is_host(authority.as_bytes(), secrecy)
+        || authority.parse::<SocketAddr>().is_ok()
+        || authority.split_once(':').is_some_and(has_port)
+}
+
+/// Many tokens are hexadecimal, so under a secret's name a hash must say that it is one.
+fn is_digest(word: &[u8]) -> bool {
+    ["md5:", "sha1:", "sha256:", "sha512:"].iter().any(|label| {
+        let digits = word.strip_prefix(label.as_bytes()).unwrap_or_default();
+        digits.len() >= 32 && digits.iter().all(u8::is_ascii_hexdigit)
+    })
+}
+
+/// Returns where shell commands begin in a value, with the operator before them.
+///
+/// A passphrase can begin with `cat` or `echo`, so the program must be followed by something that
+/// only a command has: a flag, a path or an operator.
+pub(super) fn find_command(value: &[u8]) -> Option<usize> {
+    let is_operator = |byte: u8| b";|&\n(`".contains(&byte);
+    let last_syntax = (1..value.len()).rfind(|&at| {
+        b"/|;&<>".contains(&value[at]) || matches!(value[at - 1..=at], [b' ', b'-' | b'+'])
+    })?;
+    let mut operator = 0;
+    while operator < last_syntax {
+        let run = |start: usize, test: &dyn Fn(u8) -> bool| {
+            start + value[start..].iter().take_while(|&&byte| test(byte)).count()
+        };
+        let start = run(operator, &|byte| is_operator(byte) || is_blank(byte) || byte == b'$');
+        let end = run(start, &|byte| is_name(byte) || byte == b'/');
+        let program = &value[start..end];
+        let has_arguments = [" ", "\t", "$IFS", "${IFS"]
+            .iter()
+            .any(|separator| value[end..].starts_with(separator.as_bytes()));
+        let is_program = RULES.commands.common.contains(program)
+            || program.contains(&b'/') && is_path(program, Secrecy::Secret);
+        if has_arguments && end <= last_syntax && is_program {
+            let is_substitution = value[..operator].ends_with(b"$");
+            return Some(operator - usize::from(is_substitution));
+        }
+        operator = run(end, &|byte| !is_operator(byte));
+    }
+    None
+}

@@ -1,0 +1,229 @@
+//! Applies the table of programs in `rules.toml` to the words of one command.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::rules::{Form, Program, RULES, WordList};
+use super::text::{Text, basename, can_be_value, listed, short_flags};
+
+/// Each program that is found reads the rest of the command again. This bound keeps that linear.
+const MAX_PROGRAMS: usize = 16;
+/// The shortest start of a program's name that is recognised at the end of a cut command line.
+const MIN_CUT_NAME_BYTES: usize = 4;
+
+/// What the table says about one word.
+pub(super) enum Argument {
+    /// These bytes of the word are a secret.
+    Secret(Range<usize>),
+    Harmless,
+}
+
+/// A command reads a secret from its standard input.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SecretInput {
+    /// On each line, a user's name and this byte come before the secret.
+    pub separator: Option<u8>,
+    /// Text with spaces in it is no secret, but meant for the command that the program runs.
+    pub is_one_word: bool,
+}
+
+impl SecretInput {
+    fn of(entry: &Program) -> Self {
+        Self { separator: entry.after.map(|after| after as u8), is_one_word: entry.one_word }
+    }
+}
+
+/// What the table says about a command.
+#[derive(Default)]
+pub(super) struct Usage {
+    /// By the position of the word.
+    pub arguments: BTreeMap<usize, Argument>,
+    pub input: Option<SecretInput>,
+    /// The position of a program that hands its arguments to a shell.
+    pub evaluator: Option<usize>,
+}
+
+impl Usage {
+    /// Any word may name the program, because wrappers such as `sudo` and `docker exec` are too many
+    /// to list.
+    pub fn of(words: &[Text]) -> Self {
+        let mut usage = Self::default();
+        let mut found = 0;
+        let mut is_in_arguments = false;
+        for at in 0..words.len() {
+            let Some(name) = program_name(words, at) else { continue };
+            // Among a known program's arguments, a host or a database may be named like a program.
+            let is_value = is_in_arguments && words[at - 1].bytes.starts_with(b"-");
+            if is_value || usage.arguments.contains_key(&at) {
+                continue;
+            }
+            if RULES.commands.inert.contains(name) || found == MAX_PROGRAMS {
+                break;
+            }
+            if RULES.commands.evaluators.contains(name) {
+                usage.evaluator.get_or_insert(at);
+            }
+            let Some(entries) = RULES.programs.get(name) else { continue };
+            found += 1;
+            for entry in entries {
+                let applies = usage.apply(entry, words, at + 1);
+                is_in_arguments |= applies && !entry.wrapper && !entry.flags.is_empty();
+            }
+        }
+        usage
+    }
+
+    /// Returns whether the entry applies to the arguments that begin at `start`.
+    fn apply(&mut self, entry: &Program, words: &[Text], start: usize) -> bool {
+        let Some(start) = skip_subcommand(entry, words, start) else { return false };
+        let operands = operands(entry, words, start);
+        let end = operands.first().filter(|_| entry.wrapper).map_or(words.len(), |&first| first);
+        let has_any = |flags: &WordList| {
+            let is_present = |flag| words[start..end].iter().any(|word| has_flag(word.bytes, flag));
+            flags.iter().any(is_present)
+        };
+        if !entry.when.is_empty() && !has_any(&entry.when) || has_any(&entry.unless) {
+            return false;
+        }
+        if entry.stdin {
+            self.input = Some(SecretInput::of(entry));
+        }
+        for at in start..end {
+            let word = words[at];
+            let (name, value) = word.named(b'=').unwrap_or((word, word));
+            if entry.harmless.contains(name.bytes)
+                || entry.sources.iter().any(|it| value.bytes.starts_with(it))
+            {
+                self.arguments.entry(at).or_insert(Argument::Harmless);
+            }
+            match value_offset(entry, word.bytes) {
+                Some(offset) if offset < word.bytes.len() => self.mark(entry, words, at, offset),
+                Some(_) if takes_next(entry, words, at) => self.mark(entry, words, at + 1, 0),
+                _ => {}
+            }
+        }
+        for &at in entry.operands.iter().filter_map(|position| operands.get(position - 1)) {
+            self.mark(entry, words, at, 0);
+        }
+        if let Some(&at) = operands.last()
+            && entry.last.is_some_and(|least| operands.len() >= least)
+        {
+            self.mark(entry, words, at, 0);
+        }
+        true
+    }
+
+    /// Marks the secret in the value that begins at `offset` of a word.
+    fn mark(&mut self, entry: &Program, words: &[Text], at: usize, offset: usize) {
+        let word = words[at].bytes;
+        let is = |wanted: char| move |&byte: &u8| char::from(byte) == wanted;
+        let until = entry.until.and_then(|until| word[offset..].iter().rposition(is(until)));
+        let end = until.map_or(word.len(), |length| offset + length);
+        let start = match entry.after {
+            Some(after) => word[offset..end].iter().position(is(after)).map(|it| offset + it + 1),
+            None => Some(offset),
+        };
+        if let Some(start) = start {
+            self.arguments.insert(at, Argument::Secret(start..end));
+        }
+    }
+}
+
+/// The basename of the word at `at`, if that can be a program.
+fn program_name<'a>(words: &[Text<'a>], at: usize) -> Option<&'a [u8]> {
+    let word = words[at].bytes;
+    let name = basename(word);
+    if word.contains(&b'=') {
+        return None;
+    }
+    if at == 0 {
+        return Some(name);
+    }
+    let directory = &word[..word.len() - name.len()];
+    let can_run = directory.is_empty() || directory == b"./" || directory.ends_with(b"bin/");
+    let is_name_of_other = matches!(words[at - 1].bytes, b"-u" | b"--user" | b"-name" | b"--name");
+    (can_run && !is_name_of_other).then_some(name)
+}
+
+/// What a program would read if its name, cut short, begins with `prefix`.
+pub(super) fn input_of_cut_name(prefix: &[u8]) -> Option<SecretInput> {
+    let prefix = basename(prefix);
+    if prefix.len() < MIN_CUT_NAME_BYTES {
+        return None;
+    }
+    let candidates = RULES.programs.iter().filter(|(name, _)| name.starts_with(prefix));
+    let readers = candidates.flat_map(|(_, entries)| entries).filter(|entry| {
+        entry.stdin && !entry.wrapper && entry.subcommand.is_empty() && entry.when.is_empty()
+    });
+    readers.min_by_key(|entry| (entry.after, entry.one_word)).map(SecretInput::of)
+}
+
+/// Returns the position after the entry's subcommand, if the command has it.
+fn skip_subcommand(entry: &Program, words: &[Text], start: usize) -> Option<usize> {
+    entry.subcommand.iter().try_fold(start, |start, choices| {
+        let matches = |word: &Text| {
+            choices.split(|&byte| byte == b'|').any(|it| it.eq_ignore_ascii_case(word.bytes))
+        };
+        words[start..].iter().position(matches).map(|found| start + found + 1)
+    })
+}
+
+/// The positions of the words that are neither flags nor their values.
+fn operands(entry: &Program, words: &[Text], start: usize) -> Vec<usize> {
+    if entry.operands.is_empty() && entry.last.is_none() && !entry.wrapper {
+        return Vec::new();
+    }
+    let is_operand = |&at: &usize| {
+        let word = words[at].bytes;
+        let previous = words[at - 1].bytes;
+        // Once a flag has announced the password, the last word is that, even with a dash.
+        let is_announced = entry.last.is_some() && !entry.when.is_empty();
+        let is_last_value = is_announced && at + 1 == words.len() && can_be_value(word);
+        (!word.starts_with(b"-") || is_last_value)
+            && !entry.options.contains(previous)
+            && !entry.flags.contains(previous)
+    };
+    (start..words.len()).filter(is_operand).collect()
+}
+
+/// Whether a word is this flag: alone, with a value after `=`, or among other short flags.
+fn has_flag(word: &[u8], flag: &[u8]) -> bool {
+    matches!(word.strip_prefix(flag), Some([] | [b'=', ..]))
+        || matches!(flag, [b'-', letter] if short_flags(word).contains(letter))
+}
+
+/// If a word is one of the entry's secret flags, returns where the value begins in it. That is the
+/// end of the word if no value is attached.
+fn value_offset(entry: &Program, word: &[u8]) -> Option<usize> {
+    entry.flags.iter().find_map(|flag| {
+        let is_short = matches!(flag, [b'-', _]);
+        match (word.strip_prefix(flag), entry.form) {
+            (Some([]), _) | (Some(_), Some(Form::Attached)) => Some(flag.len()),
+            (_, Some(_)) => None,
+            (Some([b'=', ..]), None) => Some(flag.len() + 1),
+            (Some(_), None) => is_short.then_some(flag.len()),
+            (None, None) => {
+                // A long run of letters is more often one flag with its value, as in `-uapp`.
+                let letters = short_flags(word);
+                let is_cluster = letters.len() <= 3 || entry.after.is_some();
+                (is_short && is_cluster && letters.last() == flag.last()).then_some(word.len())
+            }
+        }
+    })
+}
+
+fn takes_next(entry: &Program, words: &[Text], at: usize) -> bool {
+    entry.form != Some(Form::Attached)
+        && !words[at].bytes.ends_with(b"=")
+        && words.get(at + 1).is_some_and(|next| can_be_value(next.bytes))
+}
+
+pub(super) fn is_script_flag(flag: &[u8]) -> bool {
+    short_flags(flag).ends_with(b"c")
+        || flag.starts_with(b"-")
+            && listed("-ce -cx -cex -ceu -cue --command --cmd --split-string", flag)
+}
+
+pub(super) fn is_header_flag(flag: &[u8]) -> bool {
+    short_flags(flag).ends_with(b"H") || flag.ends_with(b"header") || flag.ends_with(b"Header")
+}
