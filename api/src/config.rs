@@ -44,6 +44,8 @@ pub struct Webhook {
     pub format: Format,
     #[serde(default, deserialize_with = "secret")]
     pub secret: Option<Vec<u8>>,
+    /// Whether a message to Slack has the arguments of command lines. By default it has none.
+    pub arguments: Option<bool>,
 }
 
 pub fn parse_url(text: &str) -> Result<Url, &'static str> {
@@ -86,9 +88,15 @@ impl Config {
             toml::from_str(&file.text).map_err(|error| file.explain(&error))?;
         let config = Self { webhooks: webhook, ..Self::default() };
         let mut names = BTreeSet::new();
-        for Webhook { name, format, secret, .. } in &config.webhooks {
+        for Webhook { name, format, secret, arguments, .. } in &config.webhooks {
             if !names.insert(name) {
                 return Err(format!("two webhooks are named {name:?}"));
+            }
+            if arguments.is_some() && *format != Format::Slack {
+                return Err(format!(
+                    "in the webhook {name:?}, `arguments` is only for the format slack; \
+                     the other formats always have them"
+                ));
             }
             if secret.is_none() && *format != Format::Slack {
                 return Err(format!("the webhook {name:?} needs a `secret` to sign with"));

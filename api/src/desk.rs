@@ -14,7 +14,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
+use utoipa::openapi::Ref;
+use utoipa::openapi::schema::{AnyOfBuilder, ObjectBuilder, Schema};
 
+use crate::config::Webhook;
 use crate::{Config, Problem};
 
 const AT_ONCE: usize = 4;
@@ -49,6 +52,7 @@ pub struct Desk {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     #[serde(flatten)]
+    #[schema(schema_with = one_alert_or_a_list)]
     pub only: Option<Enriched>,
     /// If they came in a form that can hold several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,6 +60,12 @@ pub struct Receipt {
     pub rejected: Vec<Problem>,
     /// Events that are no alerts.
     pub skipped: usize,
+}
+
+/// A receipt has the fields of its only alert, or a list of `alerts`. A list of one has both.
+fn one_alert_or_a_list() -> Schema {
+    let list = ObjectBuilder::new().required("alerts");
+    Schema::AnyOf(AnyOfBuilder::new().item(Ref::from_schema_name("Enriched")).item(list).build())
 }
 
 pub(crate) fn after(time: Time, length: Duration) -> Time {
@@ -124,11 +134,11 @@ impl Desk {
         watched.keys().cloned().collect()
     }
 
+    /// Redacts the fields in which tools put command lines or URLs.
     fn redact(&self, alert: &mut Alert) {
-        for text in alert.command.iter_mut().chain([&mut alert.title]) {
-            let mut argv = [b"sh".to_vec(), b"-c".to_vec(), std::mem::take(text).into_bytes()];
-            self.redaction.apply(&mut argv);
-            *text = String::from_utf8_lossy(&argv[2]).into_owned();
+        let Alert { title, command, exe, reference, .. } = alert;
+        for text in [command, exe, reference].into_iter().flatten().chain([title]) {
+            *text = self.redaction.apply_to_text(text);
         }
     }
 
@@ -216,9 +226,11 @@ impl Desk {
             .then(|| after(now, (waited / 4).clamp(SOONEST, LATEST)));
         let messages = |alert: &Enriched| {
             let alert = self.linked(alert.clone());
-            let each = self.config.webhooks.iter();
-            each.map(|hook| (hook.name.clone(), hook.format.body(&alert, now).to_string()))
-                .collect()
+            let message = |hook: &Webhook| {
+                let body = hook.format.body(&alert, hook.arguments.unwrap_or(false), now);
+                (hook.name.clone(), body.to_string())
+            };
+            self.config.webhooks.iter().map(message).collect()
         };
         let settled =
             self.catalog.settle(id, Attempt { finding, next_try, is_ripe }, messages).await?;

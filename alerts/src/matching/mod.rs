@@ -13,6 +13,7 @@ use backtrail_graph::{Direction, Graph, Kind, NodeId, Result, SourceState, Span,
 
 use self::evidence::Candidate;
 use self::hosts::Site;
+pub(crate) use self::probes::describe;
 use crate::{Alert, Finding, Match};
 
 const SECOND_NS: u64 = 1_000_000_000;

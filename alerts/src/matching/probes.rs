@@ -52,7 +52,7 @@ pub(super) fn of(alert: &Alert, kind: Kind) -> Vec<Vec<Target>> {
     each.into_iter().flatten().map(|target| vec![target]).collect()
 }
 
-pub(super) fn describe(alert: &Alert) -> String {
+pub(crate) fn describe(alert: &Alert) -> String {
     let text = |what: &str, text: &Option<String>| {
         let text = text.as_ref()?;
         Some(format!(

@@ -1,5 +1,7 @@
 //! The bodies of webhooks.
 
+mod arguments;
+
 use backtrail_graph::text::for_terminal;
 use backtrail_graph::words::{Sentence, Words};
 use backtrail_graph::{Kind, Time};
@@ -23,7 +25,16 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn body(self, enriched: &Enriched, now: Time) -> Value {
+    /// A chat has more readers than the store, so a message to Slack has the arguments of command
+    /// lines only `with_arguments`. The other formats always have them.
+    pub fn body(self, enriched: &Enriched, with_arguments: bool, now: Time) -> Value {
+        let bare;
+        let enriched = if self == Self::Slack && !with_arguments {
+            bare = arguments::without_arguments(enriched);
+            &bare
+        } else {
+            enriched
+        };
         let words = enriched
             .finding
             .story
