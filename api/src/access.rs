@@ -6,18 +6,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use backtrail_catalog::{self as catalog, Role, Token};
 use backtrail_graph::Time;
+use backtrail_ingest::Redaction;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use quick_cache::sync::Cache;
 
+use crate::policy::{Access, Policy};
 use crate::{Problem, Service, alerts};
 
-const USERS: [Role; 3] = [Role::Sensor, Role::Analyst, Role::Admin];
-const GUARDED: &str = "/api/";
+/// Under this prefix, only a caller with a token learns that a route does not exist.
+const API_PREFIX: &str = "/api/";
 /// A token may use this many seconds' requests at once.
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 const FAILURES_PER_SECOND: NonZeroU32 = NonZeroU32::new(20).unwrap();
@@ -47,19 +49,6 @@ impl Rates {
             failures: DefaultKeyedRateLimiter::keyed(quota(FAILURES_PER_SECOND)),
         }
     }
-}
-
-/// Who may use a route. `None` if it needs no token. Any that is not named here is closed to sensors.
-pub(crate) fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
-    let mut names = path.strip_prefix(GUARDED)?.split('/').skip(1);
-    Some(match (names.next().unwrap_or_default(), names.next()) {
-        ("alerts", None) if method == Method::POST => &USERS,
-        ("agents", None) if method == Method::POST => &[Role::Enrol, Role::Agent, Role::Admin],
-        ("agent", _) => &[Role::Agent],
-        ("imports", _) if method == Method::POST => &[Role::Sensor, Role::Admin],
-        ("tokens" | "log" | "outbox" | "originals", _) | ("hosts", Some(_)) => &[Role::Admin],
-        _ => &[Role::Analyst, Role::Admin],
-    })
 }
 
 /// Splunk and Falco can set no header, so an alert's sensor may have its token in the address.
@@ -138,55 +127,89 @@ fn masked(address: &str) -> String {
     })
 }
 
-/// It is logged before it runs, so a client cannot stay out of the log by hanging up.
-async fn admit(service: &Service, mut request: Request, token: Token, is_allowed: bool) -> Request {
-    // What sensors and agents send is in the store.
-    let is_sent = token.role == Role::Sensor || request.uri().path().starts_with("/api/v1/agent/");
-    if !is_allowed || !is_sent {
-        let address =
-            request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_string());
-        let mut path = masked(request.uri().path_and_query().map_or("", |both| both.as_str()));
-        path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
-        let (time, name, method) =
-            (catalog::now(), token.name.clone(), request.method().to_string());
-        let entry = catalog::Request {
-            time,
-            name,
-            token: token.id.clone(),
-            address,
-            method,
-            path,
-            allowed: is_allowed,
+/// The path and query for the request log. A search may quote a secret, so values are redacted.
+fn logged_path(uri: &Uri, redaction: &Redaction) -> String {
+    let redact = |parameter: &str| {
+        let Some((name, value)) = form_urlencoded::parse(parameter.as_bytes()).next() else {
+            return String::new();
         };
-        service.log.add(entry).await;
+        let redacted = redaction.apply_to_text(&value);
+        if redacted == value {
+            return parameter.to_owned();
+        }
+        form_urlencoded::Serializer::new(String::new()).append_pair(&name, &redacted).finish()
+    };
+    let mut path = masked(uri.path_and_query().map_or("", |both| both.as_str()));
+    path.truncate(path.floor_char_boundary(MAX_LOGGED_BYTES));
+    match path.split_once('?') {
+        Some((path, query)) => {
+            format!("{path}?{}", query.split('&').map(redact).collect::<Vec<_>>().join("&"))
+        }
+        None => path,
     }
-    request.extensions_mut().insert(token);
-    request
 }
 
-async fn check(service: &Service, request: Request) -> Result<Request, Problem> {
-    let Some(allowed) = roles(request.method(), request.uri().path()) else { return Ok(request) };
+/// A request is logged before it runs, so a client cannot stay out of the log by hanging up.
+fn log_entry(
+    service: &Service,
+    request: &Request,
+    token: &Token,
+    allowed: bool,
+) -> catalog::Request {
+    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
+    catalog::Request {
+        time: catalog::now(),
+        name: token.name.clone(),
+        token: token.id.clone(),
+        address: peer.map(|peer| peer.ip().to_string()),
+        method: request.method().to_string(),
+        path: logged_path(request.uri(), &service.desk.redaction),
+        allowed,
+    }
+}
+
+async fn check(
+    service: &Service,
+    policy: &Policy,
+    mut request: Request,
+) -> Result<Request, Problem> {
+    let access = policy.access(&request);
+    match access {
+        Ok(Access::Public) => return Ok(request),
+        Err(refusal) if !request.uri().path().starts_with(API_PREFIX) => return Err(refusal),
+        _ => {}
+    }
     let address = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
     let (secret, is_in_address) = secret(&request).unzip();
     let token = identify(service, secret.as_deref(), address).await?;
-    let refusal = if is_in_address == Some(true) && token.role != Role::Sensor {
-        Some("only a sensor's token may be in the address".to_owned())
-    } else {
-        let names = Vec::from_iter(allowed.iter().map(|role| role.name())).join(" or ");
-        (!allowed.contains(&token.role)).then(|| {
-            format!("this needs the role {names}, and the token has {}", token.role.name())
-        })
+    let forbidden = |detail: String| Err(Problem::new(StatusCode::FORBIDDEN, detail));
+    let verdict = match access {
+        _ if is_in_address == Some(true) && token.role != Role::Sensor => {
+            forbidden("only a sensor's token may be in the address".to_owned())
+        }
+        Ok(Access::Token { roles, .. }) if !roles.contains(&token.role) => {
+            let names = roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(" or ");
+            forbidden(format!(
+                "this needs the role {names}, and the token has {}",
+                token.role.name()
+            ))
+        }
+        other => other,
     };
-    let request = admit(service, request, token, refusal.is_none()).await;
-    refusal.map_or(Ok(request), |why| Err(Problem::new(StatusCode::FORBIDDEN, why)))
+    if !matches!(verdict, Ok(Access::Token { unlogged, .. }) if unlogged == Some(token.role)) {
+        let entry = log_entry(service, &request, &token, verdict.is_ok());
+        service.log.add(entry).await;
+    }
+    request.extensions_mut().insert(token);
+    verdict.map(|_| request)
 }
 
 pub(crate) async fn by_token(
-    State(service): State<Arc<Service>>,
+    State((service, policy)): State<(Arc<Service>, Arc<Policy>)>,
     request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match check(&service, request).await {
+    let mut response = match check(&service, &policy, request).await {
         Ok(request) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
@@ -206,7 +229,7 @@ pub(crate) async fn by_token(
 /// Whoever can reach the private socket can read the store's files too.
 pub(crate) async fn as_owner(
     State(service): State<Arc<Service>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let (id, name) = (String::new(), "(owner)".to_owned());
@@ -219,5 +242,8 @@ pub(crate) async fn as_owner(
         revoked: None,
         uses: None,
     };
-    next.run(admit(&service, request, owner, true).await).await
+    let entry = log_entry(&service, &request, &owner, true);
+    service.log.add(entry).await;
+    request.extensions_mut().insert(owner);
+    next.run(request).await
 }

@@ -14,6 +14,7 @@ mod listener;
 mod log;
 mod notices;
 pub mod orders;
+mod policy;
 mod problem;
 pub mod profiles;
 pub mod questions;
@@ -117,11 +118,14 @@ pub async fn serve(
         log: Log::start(desk.catalog.clone()),
         desk,
     });
-    let public = with_fallbacks(document::router().merge(explorer::router()), service.clone())
+    let (routes, policy) = document::router();
+    let policy = Arc::new(policy);
+    let public = with_fallbacks(routes.clone(), service.clone())
+        .layer(middleware::from_fn_with_state(policy.clone(), policy::refuse_undeclared))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        .layer(middleware::from_fn_with_state(service.clone(), access::by_token))
+        .layer(middleware::from_fn_with_state((service.clone(), policy), access::by_token))
         .layer(middleware::from_fn_with_state(service.clone(), telemetry::requests::observe));
-    let private = with_fallbacks(document::router().merge(orders::router()), service.clone())
+    let private = with_fallbacks(routes.merge(orders::router()), service.clone())
         .layer(middleware::from_fn_with_state(service.clone(), access::as_owner))
         .layer(middleware::from_fn_with_state(service.clone(), telemetry::requests::observe));
     let stopped = CancellationToken::new();

@@ -106,7 +106,11 @@ fn every_route_parameter_and_field_is_still_there() {
         let is_prose =
             |it: &str| [" description \"", " summary \""].iter().any(|key| it.contains(key));
         all.retain(|fact| !fact.starts_with("info ") && !is_prose(fact));
-        all
+        // No reply could be both null and the object whose fields `allOf` adds.
+        all.retain(|fact| !fact.ends_with(" allOf * oneOf * type \"null\""));
+        // A schema may gain alternatives, as long as what it had is still one of them.
+        let flatten = |fact: &String| fact.replace(" anyOf * ", " ").replace(" oneOf * ", " ");
+        all.iter().map(flatten).collect::<BTreeSet<_>>()
     };
     let new = promises(&Scene::default().run(&["openapi"]));
     for release in releases() {

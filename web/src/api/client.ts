@@ -1,7 +1,7 @@
 import { QueryClient } from "@tanstack/react-query";
 import createClient from "openapi-fetch";
 import { stored } from "../stored";
-import type { paths } from "../../schema";
+import type { components, paths } from "../../schema";
 import { visibleJson } from "./visible";
 
 export class Problem extends Error {
@@ -56,12 +56,15 @@ api.use({
 
 type Reply<T> = { data?: T; error?: { detail?: string }; response: Response };
 
+/** The explorer asks for PROV only as a blob, so a reply that it parses is never that. */
+type Parsed<T> = Exclude<T, components["schemas"]["ProvDocument"]>;
+
 /** The body of a reply. Throws its problem. */
-export async function body<T>(request: Promise<Reply<T>>): Promise<T> {
+export async function body<T>(request: Promise<Reply<T>>): Promise<Parsed<T>> {
   const { data, error, response } = await request.catch((error: unknown) => {
     throw error instanceof TypeError ? new Problem(0, "The server does not answer.") : error;
   });
-  if (response.ok) return data as T;
+  if (response.ok) return data as Parsed<T>;
   const problem = new Problem(response.status, error?.detail ?? `HTTP ${response.status}`);
   if (response.status === 401) signIn("", problem.message);
   throw problem;
