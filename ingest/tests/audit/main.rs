@@ -3,8 +3,10 @@
 mod again;
 mod damage;
 mod flows;
+mod growing;
 mod inferred;
 mod log;
+mod machines;
 #[path = "../../../graph/tests/place/mod.rs"]
 mod place;
 mod thin;

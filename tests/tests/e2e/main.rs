@@ -10,6 +10,8 @@ mod containers;
 mod coverage;
 mod crashes;
 mod doctor;
+mod entrances;
+mod evidence;
 mod fleet;
 mod imports;
 mod incidents;

@@ -29,6 +29,31 @@ fn a_graph_gives_the_same_answers_and_its_journal_can_be_replayed() {
 }
 
 #[test]
+fn stored_gaps_and_blind_spots_get_their_codes() {
+    for scene in scenes() {
+        let status = scene.json(&["status"]);
+        let codes = |list: &str| {
+            let items = status[list].as_array().unwrap().iter();
+            BTreeSet::from_iter(items.map(|item| item["code"].as_str().unwrap()))
+        };
+        assert_eq!(codes("gaps"), ["not_yet_stored"].into());
+        let spots = codes("blind_spots");
+        assert!(
+            spots.is_superset(&["outside_recordings", "recorder_limit", "sensor_limit"].into())
+        );
+        assert!(!spots.contains("other"), "{spots:?}");
+    }
+}
+
+#[test]
+fn a_log_that_a_graph_has_is_still_known() {
+    for scene in scenes() {
+        let imported = scene.json(&["import", "log.btl", "--host", "logged"]);
+        assert_eq!(imported["imports"][0]["already_imported"], true);
+    }
+}
+
+#[test]
 fn a_catalog_keeps_its_tokens_alerts_and_notes() {
     for scene in scenes() {
         let mut server = Server::start(&scene);
@@ -63,7 +88,7 @@ fn a_bookmark_an_inbox_and_a_spool_join_into_one_sealed_log() {
         wait_until("its original is whole", || {
             scene.shell(&format!("rm -f sent.btl; {verify}")).status.success()
         });
-        assert!(!server.get("status", &[]).1["gaps"].to_string().contains("forgot"));
+        assert!(!server.get("status", &[]).1["gaps"].to_string().contains("state_lost"));
     }
 }
 

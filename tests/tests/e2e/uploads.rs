@@ -23,7 +23,7 @@ impl Observer for Strict {
     }
 }
 
-fn start(graph: &Graph) -> Arc<Intake> {
+pub fn start(graph: &Graph) -> Arc<Intake> {
     let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
     Intake::start(
         graph.clone(),
@@ -34,8 +34,19 @@ fn start(graph: &Graph) -> Arc<Intake> {
 }
 
 fn offer(intake: &Intake, log: &[u8], piece: Range<usize>) -> Verdict {
-    let (host, sender, name) = ("busy".to_owned(), String::new(), "log".to_owned());
-    let (kind, offset, is_last) = (Kind::Recording, piece.start as u64, piece.end == log.len());
+    offer_to(intake, ("busy", "log", Kind::Recording), log, piece)
+}
+
+/// `stream` is a host, the name of its log and its kind.
+pub fn offer_to(
+    intake: &Intake,
+    stream: (&str, &str, Kind),
+    log: &[u8],
+    piece: Range<usize>,
+) -> Verdict {
+    let (host, name, kind) = (stream.0.to_owned(), stream.1.to_owned(), stream.2);
+    let sender = String::new();
+    let (offset, is_last) = (piece.start as u64, piece.end == log.len());
     let upload = Upload { host, sender, name, kind, offset, bytes: log[piece].to_vec(), is_last };
     let (reply, verdict) = mpsc::channel();
     intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
