@@ -1,5 +1,6 @@
-//! Measures the import of audit logs of several sizes, beside `ausearch` on the first.
+//! Measures the import of audit logs of several sizes, beside `ausearch` on the first, and then a followed log.
 
+mod followed;
 mod logs;
 
 use std::fs::{self, File};
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::followed::Addition;
 use crate::child::{self, Group};
 use crate::host::{self, Host};
 use crate::interrupt;
@@ -41,6 +43,7 @@ pub struct Report {
     pub sizes: Vec<Size>,
     pub ausearch_seconds: f64,
     pub has_ausearch_ended: bool,
+    pub additions: Vec<Addition>,
 }
 
 #[derive(Serialize)]
@@ -90,7 +93,9 @@ pub fn run(options: &Options) -> Result<Report> {
         }
     }
     let (ausearch_seconds, has_ausearch_ended) = peer.context("no size was given")?;
-    Ok(Report { host: Host::detect()?, sizes, ausearch_seconds, has_ausearch_ended })
+    eprintln!("adding to two followed audit logs");
+    let additions = followed::measure(&options.backtrail, scratch.path())?;
+    Ok(Report { host: Host::detect()?, sizes, ausearch_seconds, has_ausearch_ended, additions })
 }
 
 fn ends_within(command: &mut Command, limit: Duration) -> Result<bool> {

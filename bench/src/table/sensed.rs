@@ -26,5 +26,15 @@ pub fn render(report: &Report) -> String {
         if report.has_ausearch_ended { "" } else { "more than " },
         peer / (first.import_seconds + first.back_seconds),
     );
-    [super::machine(&report.host), Vec::from_iter(align(&rows, 1)).join("\n"), ratio].join("\n\n")
+    let additions = report.additions.iter().map(|addition| {
+        format!(
+            "Adding {} events to a followed log of {} took the server {:.0} ms of CPU, {:.2} times the first.",
+            addition.events,
+            addition.history_events,
+            addition.cpu_seconds * 1000.0,
+            addition.cpu_seconds / report.additions[0].cpu_seconds,
+        )
+    });
+    let table = Vec::from_iter(align(&rows, 1)).join("\n");
+    [super::machine(&report.host), table, ratio, Vec::from_iter(additions).join("\n")].join("\n\n")
 }

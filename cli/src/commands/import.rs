@@ -5,12 +5,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::Problem;
 use backtrail_api::imports::{Finish, Import, Imported};
+use backtrail_catalog::{self as catalog, Catalog};
 use backtrail_event::{Header, LogReader};
+use backtrail_graph::text::escape;
 use serde::Serialize;
 
 use super::inspect::warn_of_faults;
 use crate::args::Format;
-use crate::store::{Location, fail};
+use crate::store::{Location, Store, fail};
 use crate::{logs, output, progress, show};
 
 const UNKNOWN_FORMAT: u16 = 415;
@@ -89,10 +91,31 @@ fn files_of(paths: Vec<PathBuf>) -> Result<Vec<(PathBuf, bool)>> {
     Ok(files)
 }
 
+/// A server logs the imports that go through it. Without one they are logged here, if the store has a catalog.
+fn log_requests<'a>(at: &Location, files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    if at.database_url.is_none() && !Catalog::is_in(&at.data) {
+        return Ok(());
+    }
+    let requests = files.map(|file| catalog::Request {
+        time: catalog::now(),
+        name: "(owner)".to_owned(),
+        token: String::new(),
+        address: None,
+        method: "POST".to_owned(),
+        path: format!("{}?file={}", Import::ROUTE, escape(file.as_os_str().as_encoded_bytes())),
+        allowed: true,
+    });
+    let requests = Vec::from_iter(requests);
+    at.with_catalog(async |catalog| Ok(catalog.log(&requests).await?))
+}
+
 /// A file that cannot be imported does not keep the others out.
 pub fn run(at: &Location, format: Format, how: &Import, paths: Vec<PathBuf>) -> Result<ExitCode> {
     how.options().map_err(fail)?;
     let (files, store) = (files_of(paths)?, at.fill()?);
+    if matches!(store, Store::Own(_)) {
+        log_requests(at, files.iter().map(|(file, _)| file))?;
+    }
     let (mut reports, mut has_failed) = (Vec::new(), false);
     for (file, is_optional) in &files {
         // A log that the store has recorded itself stays the same source.

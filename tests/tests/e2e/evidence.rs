@@ -69,6 +69,16 @@ fn a_log_with_another_sources_name_erases_nothing() {
 }
 
 #[test]
+fn an_import_without_a_server_is_in_the_request_log() {
+    let scene = Scene::default();
+    scene.record(&["-o", "log.btl"], &["true"]);
+    scene.token("first", "analyst");
+    scene.run(&["import", "log.btl"]);
+    let log = Server::start(&scene).get("log", &[]).1;
+    assert!(log.to_string().contains("/owner/import?file=log.btl"), "{log}");
+}
+
+#[test]
 fn a_small_log_cannot_take_much_memory() {
     let scene = Scene::default();
     let mut log =
