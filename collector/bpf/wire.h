@@ -45,6 +45,8 @@ enum tag {
     TAG_HAD_OPEN = 40,
     TAG_FLOOD = 41,
     TAG_ANOMALY = 42,
+    /* This list is closed. A new record is an extension, which states its type and its length. */
+    TAG_EXTENSION = 63,
 };
 
 /* The low four bits of a key. */

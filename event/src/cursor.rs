@@ -5,15 +5,23 @@ use std::net::{Ipv6Addr, SocketAddr};
 use crate::wire::{PATH_CUT, PATH_DETACHED, PATH_OWN_ROOT, PATH_UNLINKED};
 use crate::{Key, Name, Owner, Path, Range};
 
-pub(crate) struct Cursor<'a>(pub &'a [u8]);
+pub(crate) struct Cursor<'a> {
+    pub rest: &'a [u8],
+    /// Set when a field is well-formed but has a value that only a later release knows.
+    pub has_unknown_value: bool,
+}
 
 impl<'a> Cursor<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, has_unknown_value: false }
+    }
+
     pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..len)
+        self.rest.split_off(..len)
     }
 
     pub fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
+        self.rest.split_off_first().copied()
     }
 
     pub fn flag(&mut self) -> Option<bool> {
@@ -22,7 +30,7 @@ impl<'a> Cursor<'a> {
 
     /// The low three bits count the bytes that follow the first.
     pub fn int(&mut self) -> Option<u64> {
-        let bytes = self.take(usize::from(self.0.first()? & 7) + 1)?;
+        let bytes = self.take(usize::from(self.rest.first()? & 7) + 1)?;
         Some(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)) >> 3)
     }
 
@@ -34,9 +42,19 @@ impl<'a> Cursor<'a> {
         Some(u64::from_le_bytes(self.take(8)?.try_into().ok()?))
     }
 
-    /// A key that may be 0.
+    /// Reads a one-byte enumeration. For an unknown value it sets `has_unknown_value` and returns
+    /// `stand_in`, which determines the layout of the remaining fields.
+    pub fn variant<T>(&mut self, from_number: fn(u8) -> Option<T>, stand_in: T) -> Option<T> {
+        let known = from_number(self.byte()?);
+        self.has_unknown_value |= known.is_none();
+        Some(known.unwrap_or(stand_in))
+    }
+
+    /// Reads a key that may be 0.
     pub fn any_key(&mut self) -> Option<Key> {
-        self.word().map(Key)
+        let key = Key(self.word()?);
+        self.has_unknown_value |= key != Key(0) && key.kind().is_none();
+        Some(key)
     }
 
     pub fn optional_key(&mut self) -> Option<Option<Key>> {
@@ -44,11 +62,11 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn key(&mut self) -> Option<Key> {
-        self.any_key().filter(|key| key.kind().is_some())
+        self.any_key().filter(|&key| key != Key(0))
     }
 
     pub fn text(&mut self) -> Option<&'a [u8]> {
-        let text = self.take(memchr::memchr(0, self.0)?)?;
+        let text = self.take(memchr::memchr(0, self.rest)?)?;
         self.byte()?;
         Some(text)
     }

@@ -4,15 +4,15 @@ use crate::cursor::Cursor;
 use crate::seal::RollCall;
 use crate::wire::{
     ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED,
-    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, STARTS_EVENT, TAG_MASK, Tag,
+    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, EXTENSION_BY_PRODUCER, STARTS_EVENT, TAG_MASK, Tag,
     WITNESS_WITH_PATH,
 };
 use crate::{
     Act, Anomaly, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark,
-    Name, Path, Subject, Totals, Unit, What, Window, Witness,
+    Name, Path, Subject, Totals, Unit, UnknownRecord, What, Window, Witness,
 };
 
-/// Appends the events in one frame. False if some record makes no sense; those before it are kept.
+/// Appends the events in one frame. Returns false if a record is malformed; those before it are kept.
 pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
     decode_marked(records, events, &mut Marks::default())
 }
@@ -29,57 +29,100 @@ pub(crate) struct Marks {
 pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut Marks) -> bool {
     marks.starts.clear();
     marks.roll = None;
-    let mut cursor = Cursor(records);
-    let (mut time, mut producer, mut unit) = (BootNs(0), Key(0), None);
-    let mut next = |cursor: &mut Cursor<'_>| {
-        let (start, first) = (records.len() - cursor.0.len(), cursor.byte()?);
+    let mut decoder = Decoder {
+        cursor: Cursor::new(records),
+        time: BootNs(0),
+        producer: Key(0),
+        unit: None,
+    };
+    while let Some(&first) = decoder.cursor.rest.first() {
+        let start = records.len() - decoder.cursor.rest.len();
         if first & STARTS_EVENT != 0 || start == 0 {
             marks.starts.push(start);
         }
-        let tag = Tag::from_number(first & TAG_MASK)?;
-        let step = cursor.int()?;
-        time.0 = time.0.checked_add_signed((step >> 1) as i64 ^ -((step & 1) as i64))?;
-        match tag {
-            Tag::Producer => (producer, unit) = (cursor.key()?, None),
-            Tag::Unit => unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
-            Tag::RollCall => {
-                let (call, lanes) =
-                    (RollCall { time, is_final: cursor.flag()? }, cursor.counted()?.to_vec());
-                marks.roll =
-                    Some((call, lanes, u128::from_le_bytes(cursor.take(16)?.try_into().ok()?)));
-            }
-            Tag::Loss
-            | Tag::BlindSpot
-            | Tag::User
-            | Tag::Arguments
-            | Tag::Digest
-            | Tag::Checkpoint
-            | Tag::End => {
-                events.push(Event {
-                    time,
-                    producer: Key(0),
-                    unit: None,
-                    what: body(tag, time, cursor)?,
-                });
-            }
-            _ => {
-                producer.kind()?;
-                events.push(Event { time, producer, unit, what: body(tag, time, cursor)? });
-            }
-        }
-        Some(())
-    };
-    while !cursor.0.is_empty() {
-        if next(&mut cursor).is_none() {
+        if decoder.record(events, marks).is_none() {
             return false;
         }
     }
     true
 }
 
+/// The state that one record of a frame passes on to the next.
+struct Decoder<'a> {
+    cursor: Cursor<'a>,
+    time: BootNs,
+    producer: Key,
+    unit: Option<Unit>,
+}
+
+impl Decoder<'_> {
+    /// Reads one record, and returns `None` if it is malformed.
+    fn record(&mut self, events: &mut Vec<Event>, marks: &mut Marks) -> Option<()> {
+        let cursor = &mut self.cursor;
+        let tag = Tag::from_number(cursor.byte()? & TAG_MASK)?;
+        let step = cursor.int()?;
+        self.time.0 = self.time.0.checked_add_signed((step >> 1) as i64 ^ -((step & 1) as i64))?;
+        match tag {
+            Tag::Producer => {
+                self.producer = cursor.key()?;
+                self.unit = None;
+            }
+            Tag::Unit => self.unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
+            Tag::RollCall => {
+                let call = RollCall { time: self.time, is_final: cursor.flag()? };
+                let lanes = cursor.counted()?.to_vec();
+                let sum = u128::from_le_bytes(cursor.take(16)?.try_into().ok()?);
+                marks.roll = Some((call, lanes, sum));
+            }
+            Tag::Extension => {
+                let extension = cursor.int()?;
+                let what = unknown(tag, Some(extension), cursor.counted()?);
+                events.push(self.event(what, extension & EXTENSION_BY_PRODUCER != 0)?);
+            }
+            _ => {
+                let fields = cursor.rest;
+                let by_producer = is_by_producer(tag);
+                cursor.has_unknown_value = by_producer && self.producer.kind().is_none();
+                let mut what = body(tag, self.time, cursor)?;
+                if cursor.has_unknown_value {
+                    what = unknown(tag, None, &fields[..fields.len() - cursor.rest.len()]);
+                }
+                events.push(self.event(what, by_producer)?);
+            }
+        }
+        Some(())
+    }
+
+    /// Returns `None` if the record needs a producer and the frame has named none.
+    fn event(&self, what: What, by_producer: bool) -> Option<Event> {
+        let Self { time, producer, unit, .. } = *self;
+        if !by_producer {
+            return Some(Event { time, producer: Key(0), unit: None, what });
+        }
+        (producer != Key(0)).then_some(Event { time, producer, unit, what })
+    }
+}
+
+fn is_by_producer(tag: Tag) -> bool {
+    !matches!(
+        tag,
+        Tag::Loss
+            | Tag::BlindSpot
+            | Tag::User
+            | Tag::Arguments
+            | Tag::Digest
+            | Tag::Checkpoint
+            | Tag::End
+    )
+}
+
+fn unknown(tag: Tag, extension: Option<u64>, fields: &[u8]) -> What {
+    What::Unknown(Box::new(UnknownRecord { tag: tag as u8, extension, fields: fields.to_vec() }))
+}
+
 /// Reads a path as the BPF programs write one.
 pub fn decode_path(bytes: &[u8]) -> Option<Path> {
-    Cursor(bytes).path()
+    Cursor::new(bytes).path()
 }
 
 fn later(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
@@ -93,12 +136,12 @@ fn earlier(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
 // Fields are read in the order in which they are written here.
 fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
     Some(match tag {
-        Tag::Producer | Tag::Unit | Tag::RollCall => return None,
+        Tag::Producer | Tag::Unit | Tag::RollCall | Tag::Extension => return None,
         Tag::Anomaly => What::Anomaly(Box::new(anomaly(c)?)),
         Tag::Flood => What::Flood { is_paused: c.flag()? },
         Tag::Image => What::Image(Box::new(Image {
             owner: c.owner()?,
-            exe: c.any_key()?,
+            exe: Key(c.word()?),
             stamp: c.word()?,
             inode: c.int()?,
             path: c.path()?,
@@ -152,7 +195,7 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             is_busy: tag == Tag::BusyCopy,
         },
         Tag::Linger => What::Linger { key: c.key()?, opened: earlier(time, c)? },
-        Tag::Mark => What::Mark { mark: Mark::from_number(c.byte()?)?, value: c.word()? },
+        Tag::Mark => What::Mark { mark: c.variant(Mark::from_number, Mark::Store)?, value: c.word()? },
         Tag::Map => What::Map {
             key: c.key()?,
             returned: later(time, c)?,
@@ -163,7 +206,7 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
         Tag::Remap => What::Remap { returned: later(time, c)?, old: c.range()?, new: c.range()? },
         Tag::Change => What::Change {
             key: c.key()?,
-            change: Change::from_number(c.byte()?)?,
+            change: c.variant(Change::from_number, Change::Attribute)?,
             is_emptied: c.flag()?,
         },
         Tag::ByName => What::ByName(Box::new(by_name(time, c)?)),
@@ -171,7 +214,7 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
         Tag::Accept => What::Accept { key: c.key()? },
         Tag::Loss => What::Loss {
             until: later(time, c)?,
-            cause: Loss::from_number(c.byte()?)?,
+            cause: Loss::from_number(c.byte()?).unwrap_or(Loss::Unknown),
             count: c.int()?,
         },
         Tag::BlindSpot => What::BlindSpot(c.counted()?.to_vec()),
@@ -230,11 +273,12 @@ fn context(c: &mut Cursor<'_>) -> Option<Context> {
 }
 
 fn deed(tag: Tag, c: &mut Cursor<'_>) -> Option<Deed> {
-    let (act, errno) = (Act::from_number(c.byte()?)?, c.int32()?);
+    let act = c.variant(Act::from_number, Act::Open)?;
+    let errno = c.int32()?;
     let subject = if tag == Tag::Act {
         Subject::Named { name: c.name()?, text: c.text()?.to_vec() }
     } else {
-        match Kind::from_number(c.byte()?)? {
+        match c.variant(Kind::from_number, Kind::Socket)? {
             Kind::Unix | Kind::Datagrams => Subject::Unix { name: c.counted()?.to_vec() },
             kind => Subject::Address { kind, address: c.endpoint()? },
         }
@@ -244,7 +288,7 @@ fn deed(tag: Tag, c: &mut Cursor<'_>) -> Option<Deed> {
 
 fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
     let returned = later(time, c)?;
-    let change = Change::from_number(c.byte()?)?;
+    let change = c.variant(Change::from_number, Change::Attribute)?;
     let flags = c.byte()?;
     let name = c.name()?;
     let other = match change {

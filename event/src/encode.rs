@@ -94,6 +94,12 @@ impl Encoder {
         self.bytes.extend(sum.to_le_bytes());
     }
 
+    pub fn extension(&mut self, time: BootNs, extension: u64, fields: &[u8]) {
+        self.head(Tag::Extension, time);
+        self.int(extension);
+        self.counted(fields);
+    }
+
     pub fn end(&mut self, time: BootNs, frames: u64, live_threads: u64) {
         self.head(Tag::End, time);
         self.int(frames);

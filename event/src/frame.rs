@@ -65,7 +65,7 @@ impl<'a> Frame<'a> {
         if !MARKER.starts_with(&bytes[..bytes.len().min(MARKER.len())]) {
             return Err(NoFrame::Invalid);
         }
-        let mut cursor = Cursor(bytes);
+        let mut cursor = Cursor::new(bytes);
         let mut word = || cursor.word().ok_or(NoFrame::Incomplete);
         let (checksum, shape, sequence) = ((word()? >> 32) as u32, word()?, word()?);
         let len = shape as u32 as usize;

@@ -23,7 +23,7 @@ pub struct BootNs(pub u64);
 pub struct Key(pub u64);
 
 impl Key {
-    /// `None` for the key 0, which stands for nothing.
+    /// `None` for the key 0, which stands for nothing, and for a kind that a later release has added.
     pub fn kind(self) -> Option<Kind> {
         Kind::from_number(self.0 as u8 & 15)
     }
@@ -59,6 +59,7 @@ pub struct Event {
     pub what: What,
 }
 
+/// Ingest checkpoints store these by position, so a new variant goes at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum What {
     /// Describes the producer.
@@ -244,6 +245,18 @@ pub enum What {
         frames: u64,
         live_threads: u64,
     },
+    /// A record from a later release, which this one can skip but cannot interpret.
+    Unknown(Box<UnknownRecord>),
+}
+
+/// An extension record of an unknown type, or another record with an unknown value in a field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnknownRecord {
+    pub tag: u8,
+    /// The type of an extension record.
+    pub extension: Option<u64>,
+    /// The record's fields, as they were encoded.
+    pub fields: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{BootNs, Event, Header, Hole, HoleCause, Holes, Loss, Totals, What};
+use crate::{BootNs, Event, Header, Hole, HoleCause, Holes, Key, Loss, Totals, What};
 
 /// Past this many, further damage is merged into the last.
 const MAX_LISTED: usize = 100;
@@ -95,6 +95,7 @@ impl Summary {
                 | What::BlindSpot(_)
                 | What::Arguments { .. }
                 | What::Digest { .. } => {}
+                What::Unknown(_) if event.producer == Key(0) => {}
                 What::Anomaly(_) => {
                     (self.records, self.anomalies) = (self.records + 1, self.anomalies + 1)
                 }

@@ -116,7 +116,7 @@ fn losses_that_touch_make_one_hole() {
 
 #[test]
 fn paths_are_turned_around() {
-    let path = |bytes: &[u8]| Cursor(bytes).path().unwrap().bytes;
+    let path = |bytes: &[u8]| Cursor::new(bytes).path().unwrap().bytes;
     assert_eq!(path(b"x\0tmp\0\0\0"), b"/tmp/x");
     assert_eq!(path(b"\0\0"), b"/");
     assert_eq!(path(b"x\0deep\0\0\x01"), b"deep/x");
@@ -129,4 +129,52 @@ fn a_record_without_a_producer_or_an_end_is_refused() {
     assert!(decode(&records, &mut Vec::new()));
     assert!(!decode(&records[10..], &mut Vec::new()));
     assert!(!decode(&records[..19], &mut Vec::new()));
+}
+
+/// Encodes a record that has the time of the one before it.
+fn record(tag: wire::Tag, fields: &[&[u8]]) -> Vec<u8> {
+    [&[tag as u8, 0][..], &fields.concat()].concat()
+}
+
+#[test]
+fn a_record_from_a_later_release_costs_only_itself() {
+    use wire::Tag;
+    let file = &FILE.to_le_bytes()[..];
+    let later_kind = &0x3310_u64.to_le_bytes()[..];
+    let name = &b"tmp\0\0\0x\0"[..];
+    let cases: [(Tag, &[&[u8]]); 9] = [
+        (Tag::Extension, &[&[5 << 3, 3 << 3], b"new"]),
+        (Tag::Extension, &[&[0xf2, 0xff, 0xff, 0]]),
+        (Tag::Change, &[file, &[200, 0]]),
+        (Tag::ByName, &[&[0, 200, 0], name, &[0]]),
+        (Tag::Act, &[&[200, 0], name, b"text\0"]),
+        (Tag::SocketAct, &[&[Act::Bind as u8, 0, 200], &[0; 17]]),
+        (Tag::Mark, &[&[200], &[1; 8]]),
+        (Tag::Read, &[later_kind]),
+        (Tag::Copy, &[file, later_kind]),
+    ];
+    for (tag, fields) in cases {
+        let later = record(tag, fields);
+        let mut events = Vec::new();
+        let frame = [reads(1), later.clone(), record(Tag::Write, &[file])].concat();
+        assert!(decode(&frame, &mut events), "{tag:?}");
+        let [What::Read { .. }, What::Unknown(unknown), What::Write { .. }] =
+            &Vec::from_iter(events.iter().map(|event| &event.what))[..]
+        else {
+            panic!("{tag:?}: {events:?}");
+        };
+        assert!(unknown.tag == tag as u8 && later.ends_with(&unknown.fields), "{unknown:?}");
+        assert_eq!(events[2].producer, Key(PROCESS));
+        let cut = [&reads(1), &later[..later.len() - 1]].concat();
+        assert!(!decode(&cut, &mut Vec::new()), "{tag:?}");
+    }
+}
+
+#[test]
+fn a_loss_with_an_unknown_cause_is_still_a_hole() {
+    let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
+    writer.frame(0, 0, &record(wire::Tag::Loss, &[&[9 << 3, 200, 4 << 3]])).unwrap();
+    let summary = read(&writer.end(BootNs(70), 0).unwrap()).unwrap();
+    assert!(summary.is_whole());
+    assert_eq!((summary.holes[0].until, summary.holes[0].lost), (Some(BootNs(9)), Some(4)));
 }

@@ -21,7 +21,10 @@ macro_rules! numbered {
 }
 
 numbered! {
-    /// The low six bits of a record's first byte. Only the agent writes those from 56 on.
+    /// The low six bits of a record's first byte. Only the agent writes those from 56 to 62.
+    ///
+    /// This list is closed, and so are the fields of each record, because a reader cannot tell where
+    /// a record with an unknown tag ends. A new record is a new type of `Extension`.
     Tag {
         Producer = 1,
         Image = 2,
@@ -72,6 +75,8 @@ numbered! {
         Digest = 60,
         RollCall = 61,
         BlindSpot = 62,
+        /// A record that states its type and its length, so that any reader can skip it.
+        Extension = 63,
     }
 }
 
@@ -150,6 +155,8 @@ numbered! {
         Unfollowed = 5,
         /// Only a flooder's.
         Shed = 6,
+        /// Stands for any cause that a later release has added. No recorder writes this number.
+        Unknown = 0,
     }
 }
 
@@ -233,6 +240,7 @@ impl Loss {
             Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
             Self::Skipped => "the kernel skipped probes that were already running on their CPU",
+            Self::Unknown => "records were lost for a reason that this release does not know",
             Self::Unfollowed => {
                 "a process made io_uring or AIO requests that could not be followed"
             }
@@ -243,6 +251,9 @@ impl Loss {
 pub(crate) const TAG_MASK: u8 = 0x3f;
 /// In a sealed log, set in the first byte of each event.
 pub const STARTS_EVENT: u8 = 128;
+
+/// Set in the type of an extension record that describes an action of the frame's current producer.
+pub const EXTENSION_BY_PRODUCER: u64 = 1;
 
 pub const PATH_CUT: u8 = 1;
 pub const PATH_UNLINKED: u8 = 2;

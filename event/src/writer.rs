@@ -134,6 +134,12 @@ impl<W: Write> LogWriter<W> {
         self.own_frame_if_full()
     }
 
+    /// Adds an extension record of an even type, which has no producer, with at most 32 KiB of fields.
+    pub fn extension(&mut self, time: BootNs, extension: u64, fields: &[u8]) -> io::Result<()> {
+        self.own_records.extension(time, extension, fields);
+        self.own_frame_if_full()
+    }
+
     /// States that every record which the kernel wrote or held before `time` has been added.
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
         self.own_records.checkpoint(time, wall_ns, totals);

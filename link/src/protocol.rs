@@ -1,4 +1,7 @@
 //! What an agent and its server say to each other. `docs/fleet.md` describes it.
+//!
+//! The two sides may be of different releases. Each ignores fields that it does not know, so a new field
+//! needs a default, and no type here may deny unknown fields.
 
 use std::net::IpAddr;
 

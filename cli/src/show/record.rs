@@ -28,7 +28,7 @@ impl Record {
         if let Value::Object(fields) = &mut fields {
             fields.retain(|_, value| !matches!(value, Value::Null | Value::Bool(false)));
         }
-        let process = event.producer.kind().map(|_| event.producer.to_string());
+        let process = (event.producer != Key(0)).then(|| event.producer.to_string());
         Self {
             time: time(event.time),
             process,
@@ -167,6 +167,10 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
         What::Anomaly(found) => (
             "anomaly",
             json!({"sequence": backtrail_ingest::sequence(found), "count": found.count, "discards": found.discards, "relapses": found.relapses}),
+        ),
+        What::Unknown(record) => (
+            "unknown",
+            json!({"tag": record.tag, "type": record.extension, "fields": text::hex(&record.fields)}),
         ),
         What::Hint(_) => ("hint", json!({})),
         What::BlindSpot(text) => ("blind-spot", json!({"text": escape(text)})),

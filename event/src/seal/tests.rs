@@ -237,6 +237,35 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
 }
 
 #[test]
+fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
+    let key = SecretKey::generate();
+    let mut host = Host::busy(&key);
+    let extension = |first: u8| [&[first, 0, 7 << 3, 6 << 3][..], b"kernel"].concat();
+    let events = [
+        [read_event(1, 1), extension(Tag::Extension as u8)].concat(),
+        extension(Tag::Extension as u8 | STARTS_EVENT),
+        read_event(1, 2),
+    ];
+    let (sequence, bytes) = host.seal(2, &events);
+    host.writer.frame(2, sequence, &bytes).unwrap();
+    host.writer.extension(BootNs(350), 1 << 40, b"agent").unwrap();
+    let log = host.end(&[0, 1, 2]);
+    assert!(is_intact(&log, &key));
+    let summary = LogReader::new(&log[..]).unwrap().finish().unwrap();
+    assert!(summary.is_whole());
+    assert_eq!(summary.records, 3 * 33 + 4);
+
+    for fields in [&b"kernel"[..], b"agent"] {
+        let mut changed = log.clone();
+        changed[memchr::memmem::rfind(&log, fields).unwrap()] ^= 1;
+        let mut rest = &changed[..];
+        let cut = |part: &Vec<u8>| rest.split_off(..part.len()).unwrap().to_vec();
+        let mended = joined(parts(&log).iter().map(cut).collect());
+        assert!(verify(&mended, &key).unwrap().breach.is_some());
+    }
+}
+
+#[test]
 fn a_mistyped_key_is_refused() {
     let text = SecretKey::generate().public().to_string();
     assert!(text.parse::<super::PublicKey>().is_ok());

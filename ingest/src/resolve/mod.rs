@@ -38,6 +38,8 @@ use crate::Redaction;
 
 const STALE_NAMES: &str =
     "folders were renamed too often to follow, so files in them may be known only by older paths";
+const UNKNOWN_RECORDS: &str = "the log has records from a later release, which this one skipped; \
+    any flows in them are missing";
 const OTHER_ROOTS: &str = "what was done to a file in another mount namespace is found by its path \
     there, and a path on the host may lead to another file or an older one";
 
@@ -163,6 +165,7 @@ impl Resolver {
             What::Flood { is_paused } => self.flood(process, is_paused),
             What::Anomaly(found) => self.anomaly(process, &found),
             What::BlindSpot(text) => self.add_blind_spot(&text),
+            What::Unknown(_) => self.add_blind_spot(UNKNOWN_RECORDS.as_bytes()),
             What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;

@@ -54,6 +54,7 @@ impl Host {
             What::File { key, inode, path } => files.describe(*key, *inode, path),
             What::Birth { key } => files.renew(*key),
             What::Loss { cause, count, .. } => records.skip(Some(*count), cause.explain()),
+            What::Unknown(_) => records.skip(Some(1), "a record is from a later release"),
             what => {
                 if let Some((key, socket)) = socket_in(what) {
                     let is_opened = sockets.peek(key).is_some_and(|known| known.is_opened);
