@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use backtrail_collector::{Capture, host_name};
+use backtrail_collector::{Capture, host_name, parse_size};
 use backtrail_link::protocol::{MAX_HOST_BYTES, fits_name};
 use backtrail_link::{settings, trust};
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
@@ -56,8 +56,8 @@ pub struct Args {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    let bytes = parse_size::parse_size(text).ok().filter(|&bytes| bytes >= MIN_SPOOL_BYTES);
-    bytes.ok_or("give a size of at least 64KiB, such as 500MB")
+    let bytes = parse_size(text).filter(|&bytes| bytes >= MIN_SPOOL_BYTES);
+    bytes.ok_or("give a size with a unit, of at least 64KiB, such as 500MB")
 }
 
 fn url(text: &str) -> Result<Url, &'static str> {

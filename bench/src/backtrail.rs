@@ -11,6 +11,10 @@ use crate::timer::{self, Job};
 
 pub fn run(binary: &Path, flags: &[&str], job: &Job, scratch: &Path) -> Result<Sample> {
     let log = scratch.join("run.btl");
+    // The last round's log goes before the timing starts. Any release can then write a new one.
+    if log.exists() {
+        std::fs::remove_file(&log)?;
+    }
     let timing = timer::measure(
         Command::new(binary)
             .args(["record", "-o"])

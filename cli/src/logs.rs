@@ -1,9 +1,9 @@
 //! Log files.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -70,13 +70,8 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// A log holds raw command lines, so only its owner may read it.
-pub fn create(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    if file.metadata()?.is_file() {
-        // Some filesystems have no modes.
-        let _ = file.set_permissions(Permissions::from_mode(0o600));
-    }
-    Ok(file)
+fn create(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Makes the log of a recording into the store, and locks it for as long as the file is open.

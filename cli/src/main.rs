@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod logs;
 mod output;
+mod output_file;
 mod progress;
 mod seal_key;
 mod show;

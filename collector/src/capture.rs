@@ -92,10 +92,15 @@ impl Capture {
     }
 }
 
+/// Parses a size such as `16MiB`. A bare number is refused, since it is rarely meant as bytes.
+pub fn parse_size(text: &str) -> Option<u64> {
+    parse_size::parse_size(text).ok().filter(|_| text.trim_end().ends_with(char::is_alphabetic))
+}
+
 fn ring_size(text: &str) -> Result<u32, &'static str> {
-    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| bytes.try_into().ok());
+    let bytes = parse_size(text).and_then(|bytes| bytes.try_into().ok());
     let fits = |bytes: &u32| (Options::MIN_RING_BYTES..=Options::MAX_RING_BYTES).contains(bytes);
-    bytes.filter(fits).ok_or("give a size from 128KiB to 1GiB")
+    bytes.filter(fits).ok_or("give a size with a unit, from 128KiB to 1GiB")
 }
 
 /// The kernel knows an executable by its own name, not by that of a symlink to it.

@@ -27,7 +27,7 @@ mod skeleton {
     include!(concat!(env!("OUT_DIR"), "/collector.skel.rs"));
 }
 
-pub use capture::Capture;
+pub use capture::{Capture, parse_size};
 pub use error::Error;
 pub use host::{boot_id, host_name, now};
 pub use kernel::Kernel;

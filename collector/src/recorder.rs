@@ -26,6 +26,8 @@ use crate::{Error, Kernel, Options, Overload, Scope, host, priority};
 pub enum Progress<'a> {
     /// All that is in scope is being recorded, and what was running has its snapshot.
     Ready,
+    /// The command, if there is one, has been started.
+    Started,
     /// The command has ended, and this many threads of its descendants have not.
     WaitingFor(u64),
     /// What has just been written must be passed on at once.
@@ -154,6 +156,7 @@ impl<'a> Recorder<'a> {
         // What is watched without a command goes on after the recording.
         let outlasts = u64::from(command.is_none());
         let mut supervisor = Supervisor::spawn(command, &self.signals, self.waits_for_descendants)?;
+        (pump.report)(Progress::Started);
         let (status, live_threads) = match pump.run(&mut supervisor) {
             Ok(ending) => ending,
             Err(error) => {

@@ -1,6 +1,7 @@
 //! The signals that end a recording, for a program that blocks them on all its threads.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -8,6 +9,9 @@ use nix::unistd::Pid;
 
 pub(crate) const STOPS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
+/// Set once a recorder has taken a signal from the queue and is ending because of it.
+pub(crate) static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// Before any other thread starts. The recorder blocks SIGHUP itself, unless that is ignored or handled.
 pub fn block() -> nix::Result<()> {
@@ -32,6 +36,11 @@ pub fn is_stop_pending() -> bool {
         SigSet::from_sigset_t_unchecked(pending.assume_init())
     };
     STOPS.into_iter().any(|signal| pending.contains(signal))
+}
+
+/// Whether a signal to stop is waiting or is being obeyed. A writer that is held up should then give up.
+pub fn is_stopping() -> bool {
+    IS_STOPPING.load(Ordering::Relaxed) || is_stop_pending()
 }
 
 /// Ends the recording when a thread does, so that a failure there is not silent.

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -11,7 +12,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use crate::Error;
-use crate::signals::{STOPS, hangup_kills};
+use crate::signals::{IS_STOPPING, STOPS, hangup_kills};
 
 /// How long descendants get to end, after an interrupt that they may have had too.
 const GRACE: Duration = Duration::from_millis(300);
@@ -51,6 +52,7 @@ pub struct Supervisor<'a> {
     signals: &'a SignalFd,
     status: Option<ExitStatus>,
     waits_for_descendants: bool,
+    was_signalled: bool,
     deadline: Option<Instant>,
 }
 
@@ -75,6 +77,7 @@ impl<'a> Supervisor<'a> {
             signals: &signals.fd,
             status: None,
             waits_for_descendants,
+            was_signalled: false,
             deadline: None,
         })
     }
@@ -89,6 +92,7 @@ impl<'a> Supervisor<'a> {
         while let Some(info) = self.signals.read_signal()? {
             let signal = Signal::try_from(info.ssi_signo as i32)?;
             if signal != Signal::SIGCHLD {
+                self.was_signalled = true;
                 self.waits_for_descendants = false;
                 match &self.child {
                     None => self.status = Some(ExitStatus::default()),
@@ -104,6 +108,9 @@ impl<'a> Supervisor<'a> {
         }
         if let Some(child) = &mut self.child {
             self.status = child.try_wait()?;
+        }
+        if self.status.is_some() && self.was_signalled {
+            IS_STOPPING.store(true, Ordering::Relaxed);
         }
         if self.status.is_some() && !self.waits_for_descendants {
             self.deadline.get_or_insert_with(|| Instant::now() + GRACE);

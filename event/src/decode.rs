@@ -4,8 +4,8 @@ use crate::cursor::Cursor;
 use crate::seal::RollCall;
 use crate::wire::{
     ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED,
-    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, EXTENSION_BY_PRODUCER, STARTS_EVENT, TAG_MASK, Tag,
-    WITNESS_WITH_PATH,
+    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, EXTENSION_BY_PRODUCER, STARTS_EVENT,
+    TAG_MASK, Tag, WITNESS_WITH_PATH,
 };
 use crate::{
     Act, Anomaly, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark,
@@ -29,12 +29,8 @@ pub(crate) struct Marks {
 pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut Marks) -> bool {
     marks.starts.clear();
     marks.roll = None;
-    let mut decoder = Decoder {
-        cursor: Cursor::new(records),
-        time: BootNs(0),
-        producer: Key(0),
-        unit: None,
-    };
+    let mut decoder =
+        Decoder { cursor: Cursor::new(records), time: BootNs(0), producer: Key(0), unit: None };
     while let Some(&first) = decoder.cursor.rest.first() {
         let start = records.len() - decoder.cursor.rest.len();
         if first & STARTS_EVENT != 0 || start == 0 {
@@ -195,7 +191,9 @@ fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
             is_busy: tag == Tag::BusyCopy,
         },
         Tag::Linger => What::Linger { key: c.key()?, opened: earlier(time, c)? },
-        Tag::Mark => What::Mark { mark: c.variant(Mark::from_number, Mark::Store)?, value: c.word()? },
+        Tag::Mark => {
+            What::Mark { mark: c.variant(Mark::from_number, Mark::Store)?, value: c.word()? }
+        }
         Tag::Map => What::Map {
             key: c.key()?,
             returned: later(time, c)?,

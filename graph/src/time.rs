@@ -74,7 +74,9 @@ impl Time {
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let length = duration(text.trim()).and_then(|length| length.try_into().ok());
     length.filter(|length: &Duration| !length.is_zero()).ok_or_else(|| {
-        Error::Invalid(format!("{text:?} is not a length of time; give such as 30s, 2h or 14d"))
+        Error::Invalid(format!(
+            "{text:?} is not a length of time; give a number with a unit, such as 30s, 2h or 14d"
+        ))
     })
 }
 

@@ -32,8 +32,15 @@ fn list_flags(command: &Command, path: &str, lines: &mut Vec<String>) {
     }
 }
 
-/// Into `man1`, `completions` and `flags.txt` below `folder`.
+/// Writes `man1`, `completions` and `flags.txt` into `folder`, which must have none of them yet.
 pub fn write(mut command: Command, folder: &Path) -> io::Result<()> {
+    for path in ["man1", "completions", "flags.txt"].map(|name| folder.join(name)) {
+        if path.symlink_metadata().is_ok() {
+            return Err(io::Error::other(format!(
+                "{path:?} exists; name a new or empty directory"
+            )));
+        }
+    }
     let (pages, completions) = (folder.join("man1"), folder.join("completions"));
     [&pages, &completions].into_iter().try_for_each(fs::create_dir_all)?;
     clap_mangen::generate_to(command.clone(), pages)?;

@@ -202,9 +202,9 @@ impl Shelf for Folder {
 
     fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
         match (is_paused, self.is_paused()) {
-            (true, _) => fs::write(self.path.join(PAUSED), ""),
+            (true, false) => File::create_new(self.path.join(PAUSED)).map(drop),
             (false, true) => fs::remove_file(self.path.join(PAUSED)),
-            (false, false) => Ok(()),
+            (true, true) | (false, false) => Ok(()),
         }
     }
 }

@@ -21,6 +21,8 @@ use self::log::Log;
 pub use self::log::Piece;
 use crate::{state, tell};
 
+/// A log's directory is named by its number, with this many digits.
+const NAME_DIGITS: usize = 10;
 const MAX_SEGMENT_BYTES: u64 = 4 << 20;
 /// For when the disk is full. An agent that is ending may pass its bounds by as much again.
 const MAX_MEMORY_BYTES: u64 = 4 << 20;
@@ -67,9 +69,9 @@ impl Spool {
         let _ = state::make_folder(folder);
         for entry in fs::read_dir(folder).into_iter().flatten() {
             let entry = entry?;
-            if let Some(number) =
-                entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok())
-            {
+            // Only names that the spool gives are its own to delete, wherever `--state` points.
+            let name = entry.file_name().into_string().unwrap_or_default();
+            if let Some(number) = name.parse::<u32>().ok().filter(|_| name.len() == NAME_DIGITS) {
                 found.push((number, entry.path()));
             }
         }
@@ -216,7 +218,7 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     fn begin(&mut self, kind: LogKind, header: &[u8]) {
         let mut inner = self.spool.inner.lock();
-        let folder = self.spool.folder.join(format!("{:010}", inner.next_number));
+        let folder = self.spool.folder.join(format!("{:0NAME_DIGITS$}", inner.next_number));
         inner.logs.push_back(Log::new(folder, kind, header.to_vec()));
         self.is_begun = true;
         self.store(&mut inner);

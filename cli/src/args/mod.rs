@@ -197,6 +197,9 @@ pub enum Command {
         fingerprint: String,
         #[arg(short, long, value_name = "LOG")]
         output: PathBuf,
+        /// Let -o replace a file that has content, or write through a symlink
+        #[arg(long)]
+        force: bool,
     },
     /// Say what the store holds
     Status,
@@ -245,6 +248,9 @@ pub struct Record {
     /// Write a log here, and leave the store alone
     #[arg(short, long, value_name = "LOG")]
     pub output: Option<PathBuf>,
+    /// Let -o replace a file that has content, or write through a symlink
+    #[arg(long, requires = "output")]
+    pub force: bool,
     /// Record the whole host: until the command ends, or without one until Ctrl-C
     #[arg(long, conflicts_with = "cgroup")]
     pub all: bool,

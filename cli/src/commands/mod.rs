@@ -69,8 +69,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Keygen { output } => seal::keygen(format, &output)?,
         Command::Verify(verify) => return Ok(seal::verify(format, &verify)),
         Command::Sessions { host } => seal::sessions(at, format, host)?,
-        Command::Original { fingerprint, output } => {
-            seal::original(at, format, &fingerprint, &output)?
+        Command::Original { fingerprint, output, force } => {
+            seal::original(at, format, &fingerprint, &output, force)?
         }
         Command::Profile(profiles) => profiles::run(at, format, profiles)?,
         Command::Agents => agents::run(at, format)?,

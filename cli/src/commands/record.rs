@@ -1,9 +1,9 @@
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::{fs, io};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use backtrail_collector::{Error, Options, Progress, Recorder, Scope};
 
 use super::import;
@@ -11,32 +11,33 @@ use super::inspect::ON_LOSS;
 use crate::args::Record;
 use crate::logs;
 use crate::output::warn;
+use crate::output_file::OutputFile;
 use crate::store::Location;
 
 /// Standard output is the command's, so nothing is printed there.
 pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     let options = args.capture.options(if args.all { Scope::Host } else { Scope::Command });
     let options = Options { wait_for_descendants: !args.no_wait, ..options };
+    let named = args.output.as_ref().map(|path| OutputFile::open(path, args.force)).transpose()?;
     let mut storage = MaybeUninit::uninit();
     let recorder = Recorder::load(&mut storage, &options)?;
-    let (log, path) = match &args.output {
-        Some(path) => {
-            let log = logs::create(path).map_err(|error| {
-                anyhow!("cannot create {path:?}: {error}; choose another place with -o")
-            })?;
-            (log, path.clone())
-        }
+    let (log, path) = match named.zip(args.output.clone()) {
+        Some(named) => named,
         None => {
             // Better to hear of a locked store before the command runs than after.
             drop(at.write()?);
-            logs::create_own(at, &recorder.header().session, args.secrets.import().redaction())?
+            let redaction = args.secrets.import().redaction();
+            let (file, path) = logs::create_own(at, &recorder.header().session, redaction)?;
+            (OutputFile::created(file, &path), path)
         }
     };
 
     tell_fingerprint(&recorder);
     let mut has_told = false;
+    let mut committed = Ok(());
     let report = |progress: Progress<'_>| match progress {
         Progress::Ready if args.command.is_empty() => warn("recording until Ctrl-C"),
+        Progress::Started => committed = log.commit(),
         Progress::Ready | Progress::Urgent | Progress::Ending => {}
         Progress::Warning(text) => warn(text),
         Progress::WaitingFor(threads) => warn(format_args!(
@@ -49,16 +50,16 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
         }
     };
     let recorded = match args.command.split_first() {
-        Some((program, rest)) => recorder.record(Command::new(program).args(rest), log, report),
-        None => recorder.watch(log, report),
+        Some((program, rest)) => recorder.record(Command::new(program).args(rest), &log, report),
+        None => recorder.watch(&log, report),
     };
     let outcome = match recorded {
         Ok(outcome) => outcome,
         Err(_) if has_told => return Ok(ExitCode::FAILURE),
         Err(error) => {
             let Error::Spawn { cause, .. } = &error else { return Err(error.into()) };
-            if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
-                let _ = fs::remove_file(&path);
+            if args.output.is_none() {
+                let _ = logs::remove_own(&path);
             }
             warn(&error);
             return Ok(ExitCode::from(if cause.kind() == io::ErrorKind::NotFound {
@@ -68,9 +69,7 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
             }));
         }
     };
-    if outcome.output.metadata()?.is_file() {
-        outcome.output.sync_all().map_err(Error::Write)?;
-    }
+    committed.and_then(|()| log.sync()).map_err(Error::Write)?;
     if args.output.is_none() {
         let how = args.secrets.import();
         let imported =

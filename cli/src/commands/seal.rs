@@ -14,8 +14,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::args::{Format, Verify};
+use crate::output_file::OutputFile;
 use crate::store::{Location, fail};
-use crate::{logs, output, progress};
+use crate::{output, progress};
 
 /// No verdict could be reached, as when the key is not there.
 const UNCHECKED: u8 = 2;
@@ -154,10 +155,18 @@ pub fn sessions(at: &Location, format: Format, host: Option<String>) -> Result<(
     Ok(output::print(format, &at.read(false)?.ask(&Sessions { host })?.map_err(fail)?, lines)?)
 }
 
-pub fn original(at: &Location, format: Format, fingerprint: &str, path: &Path) -> Result<()> {
+pub fn original(
+    at: &Location,
+    format: Format,
+    fingerprint: &str,
+    path: &Path,
+    force: bool,
+) -> Result<()> {
+    let file = OutputFile::open(path, force)?;
     let client = at.served()?;
     let mut log = client.download(&format!("/api/v1/originals/{fingerprint}"))?.map_err(fail)?;
-    let mut file = logs::create(path).with_context(|| format!("cannot create {path:?}"))?;
-    let bytes = io::copy(&mut log, &mut file).with_context(|| format!("{path:?} is not whole"))?;
+    let bytes = io::copy(&mut log, &mut &file)
+        .with_context(|| format!("cannot fetch the log into {path:?}; try again"))?;
+    file.commit().and_then(|()| file.sync()).with_context(|| format!("cannot write {path:?}"))?;
     Ok(output::print(format, &json!({"bytes": bytes}), |_| vec![format!("wrote {bytes} bytes")])?)
 }

@@ -44,5 +44,5 @@ fn length(text: &str) -> Result<Duration, &'static str> {
     let length = span.and_then(|length| Duration::try_from(length).ok());
     length
         .filter(|length| length.as_nanos() < 1 << 62)
-        .ok_or("give a length of time, such as 30s, 2h or 14d")
+        .ok_or("give a length of time with a unit, such as 30s, 2h or 14d")
 }

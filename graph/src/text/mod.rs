@@ -74,10 +74,14 @@ pub fn hex(bytes: &[u8]) -> String {
     hex::encode(bytes)
 }
 
-/// Takes such as `500MB` or `20GiB`.
+/// Parses a size such as `500MB` or `20GiB`. A bare number is refused, since it is rarely meant as bytes.
 pub fn parse_bytes(text: &str) -> crate::Result<u64> {
-    parse_size::parse_size(text).ok().filter(|&bytes| bytes > 0).ok_or_else(|| {
-        crate::Error::Invalid(format!("{text:?} is not a size; give such as 500MB or 20GiB"))
+    let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+    let bytes = parse_size::parse_size(text).ok().filter(|&bytes| has_unit && bytes > 0);
+    bytes.ok_or_else(|| {
+        crate::Error::Invalid(format!(
+            "{text:?} is not a size; give a number with a unit, such as 500MB or 20GiB"
+        ))
     })
 }
 

@@ -96,7 +96,10 @@ fn stats_accounts_for_repeats() {
     let scene = Scene::default();
     std::fs::write(scene.path("big"), [0; 5050]).unwrap();
     let stats = |flags: &[&str]| {
-        scene.record_shell(&[&["-o", "log"], flags].concat(), "dd if=big of=copy bs=1 status=none");
+        scene.record_shell(
+            &[&["--force", "-o", "log"], flags].concat(),
+            "dd if=big of=copy bs=1 status=none",
+        );
         let stats = scene.json(&["stats", "log"]);
         assert_eq!(stats["bytes"], std::fs::metadata(scene.path("log")).unwrap().len());
         assert_eq!(stats["lost"], json!(0));

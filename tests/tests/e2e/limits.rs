@@ -322,8 +322,8 @@ fn a_flag_out_of_its_range_is_refused() {
         ("--unit-reads 17", "0..=16"),
         ("--hold-ms 60001", "0..=60000"),
         ("--held-files 65537", "1..=65536"),
-        ("--ring-size 131071", "from 128KiB to 1GiB"),
-        ("--ring-size 1073741825", "from 128KiB to 1GiB"),
+        ("--ring-size 131071B", "from 128KiB to 1GiB"),
+        ("--ring-size 1073741825B", "from 128KiB to 1GiB"),
         ("--weights file=101", "from 0 to 100"),
         ("--freeze-after 100", "0..100"),
         ("--locality-frame 129", "1..=128"),
@@ -332,7 +332,7 @@ fn a_flag_out_of_its_range_is_refused() {
     ] {
         check_exit(&scene, &format!("$B record {flag} -- true"), 2, range);
     }
-    check_exit(&scene, "$A --spool-size 65535", 2, "at least 64KiB");
+    check_exit(&scene, "$A --spool-size 65535B", 2, "at least 64KiB");
     check_exit(&scene, &format!("$A --host {}", text(201)), 2, "up to 200");
     check_exit(&scene, &format!("$B import a --host {}", text(256)), 1, "at most 255 bytes");
     let store = format!("$B status --store-url cassandra://127.0.0.1:1/{}", text(49));

@@ -193,7 +193,7 @@ fn weights_say_which_events_leave_the_kernel_at_once() {
     let script = "child_pid = child(lambda: time.sleep(100)); os.kill(child_pid, 9); os.waitpid(child_pid, 0); os.seteuid(1)
 for port in 1, 2, 3: socket.socket().bind(('127.0.0.1', 0))";
     let critical = |weights| {
-        scene.record_python(&["-o", "log", "--weights", weights], script);
+        scene.record_python(&["--force", "-o", "log", "--weights", weights], script);
         scene.json(&["stats", "log"])["critical_window"]["events"].as_u64().unwrap()
     };
     assert!(critical("data=0") >= 3);

@@ -11,7 +11,7 @@ const FLAGS: [&str; 4] = ["--profiles", "profiles", "--normal-wait", "1s"];
 
 /// Returns how many anomalies it had.
 fn run(scene: &Scene, flags: &[&str], script: &str) -> u64 {
-    scene.record_shell(&[&FLAGS[..], flags, &["-o", "log"]].concat(), script);
+    scene.record_shell(&[&FLAGS[..], flags, &["--force", "-o", "log"]].concat(), script);
     scene.json(&["stats", "log"])["anomalies"].as_u64().unwrap()
 }
 
@@ -32,7 +32,7 @@ fn blind_spots(scene: &Scene) -> String {
 fn trained() -> Scene {
     let scene = Scene::default();
     scene.compile("habit.c", "habit", "-O1");
-    scene.record(&[&FLAGS[..], &["-o", "log"]].concat(), &["./habit"]);
+    scene.record(&[&FLAGS[..], &["--force", "-o", "log"]].concat(), &["./habit"]);
     order(&scene, &["normalize", "habit"]);
     scene
 }
@@ -42,7 +42,7 @@ fn training_over_several_runs_ends_in_an_alert_for_a_branch_that_was_never_taken
     let scene = Scene::default();
     scene.compile("habit.c", "habit", "-O1");
     let habit = |how: &str| {
-        scene.record(&[&FLAGS[..], &["-o", "log"]].concat(), &["./habit", how]);
+        scene.record(&[&FLAGS[..], &["--force", "-o", "log"]].concat(), &["./habit", how]);
         scene.json(&["stats", "log"])["anomalies"].as_u64().unwrap()
     };
     assert_eq!((habit(""), state(&scene)), (0, "training".into()));
@@ -134,7 +134,8 @@ fn an_attack_is_not_learned_and_the_end_of_detection_is_told() {
 fn a_running_recorder_takes_orders() {
     for (is_paused, anomalies) in [(false, 1), (true, 0)] {
         let scene = trained();
-        let args = [&["record", "-o", "log"], &FLAGS[..], &["--", "./habit", "wait"]].concat();
+        let args =
+            [&["record", "--force", "-o", "log"], &FLAGS[..], &["--", "./habit", "wait"]].concat();
         fs::remove_file(scene.path("out")).unwrap();
         let mut recorder = scene.backtrail(&args).stdin(Stdio::piped()).spawn().unwrap();
         wait_until("it runs", || scene.root.join("out").exists());
@@ -167,7 +168,7 @@ fn a_full_table_evicts_and_a_corrupt_profile_is_set_aside() {
     let scene = trained();
     fs::write(scene.path("profiles/foreign.profile"), "{}").unwrap();
     let others = "for program in cat ls sort wc head; do $program a; sleep 0.6; done >/dev/null";
-    let output = scene.shell(&format!("$B record -o log --profiles profiles --max-profiles 4 -- sh -c '{others}; ./habit odd; sleep 0.6'"));
+    let output = scene.shell(&format!("$B record --force -o log --profiles profiles --max-profiles 4 -- sh -c '{others}; ./habit odd; sleep 0.6'"));
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("set aside") && said.contains("have been evicted"), "{said}");
     assert!(scene.json(&["stats", "log"])["anomalies"].as_u64() > Some(0));
@@ -199,7 +200,7 @@ fn an_agents_anomalies_are_sealed_and_its_lists_reach_the_server() {
 #[test]
 fn a_profile_that_is_normalized_after_a_relapse_keeps_what_it_knew() {
     let scene = trained();
-    let said = scene.shell("$B record -o log --profiles profiles -- ./habit wild").stderr;
+    let said = scene.shell("$B record --force -o log --profiles profiles -- ./habit wild").stderr;
     assert!(String::from_utf8(said).unwrap().contains("are no longer found"));
     order(&scene, &["normalize", "habit"]);
     assert_eq!(run(&scene, &[], "exec ./habit"), 0);

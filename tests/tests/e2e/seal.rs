@@ -310,7 +310,7 @@ fn a_server_verifies_what_agents_send_and_keeps_it_for_admins() {
     let fetch = |index: usize| {
         let session =
             scene.json(&["sessions", "--host", "one"])["sessions"][index]["fingerprint"].take();
-        scene.run(&["original", session.as_str().unwrap(), "-o", "fetched"]);
+        scene.run(&["original", session.as_str().unwrap(), "--force", "-o", "fetched"]);
         verify(
             &scene,
             &format!("fetched --key store/seal.key --session {}", session.as_str().unwrap()),
