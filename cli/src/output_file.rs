@@ -115,7 +115,10 @@ impl OutputFile {
             }
             let mut pipe = [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)];
             if poll(&mut pipe, STALL_TIMEOUT_MS)? == 0 && signals::is_stopping() {
-                return Err(io::Error::other("its reader has stopped reading"));
+                return Err(io::Error::new(
+                    ErrorKind::BrokenPipe,
+                    "its reader has stopped reading",
+                ));
             }
         }
     }

@@ -32,10 +32,17 @@ pub enum Error {
     Cgroup { folder: std::path::PathBuf, cause: String },
     #[error("cannot keep profiles in {folder:?}: {cause}; give --profiles another folder")]
     Profiles { folder: std::path::PathBuf, cause: io::Error },
-    #[error("cannot write the log: {0}; free some space, or choose another disk with -o")]
+    #[error("cannot write the log: {0}; {remedy}", remedy = write_remedy(.0))]
     Write(io::Error),
     #[error("the recorder failed: {0}")]
     System(#[from] io::Error),
+}
+
+fn write_remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => "keep the pipe's reader running, or name a file with -o",
+        _ => "free some space, or choose another disk with -o",
+    }
 }
 
 impl From<libbpf_rs::Error> for Error {
