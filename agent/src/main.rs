@@ -4,6 +4,7 @@ mod args;
 mod audit;
 mod client;
 mod privileges;
+mod sessions;
 mod spool;
 mod state;
 mod uploader;
@@ -17,7 +18,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use backtrail_collector::{Options, Overload, Progress, Recorder, Scope, signals};
+use backtrail_collector::{Overload, Recorder, Scope, signals};
 use backtrail_link::protocol::LogKind;
 use backtrail_link::{manual, trust};
 use reqwest::blocking::ClientBuilder;
@@ -25,7 +26,8 @@ use reqwest::blocking::ClientBuilder;
 use crate::args::Args;
 use crate::audit::Follower;
 use crate::client::{Client, REQUEST_TIMEOUT};
-use crate::spool::Spool;
+use crate::sessions::Sessions;
+use crate::spool::{Sealing, Spool};
 use crate::state::State;
 use crate::uploader::{Member, Uploader};
 
@@ -51,7 +53,7 @@ fn main() -> ExitCode {
 }
 
 enum Input<'a> {
-    Kernel(Box<Recorder<'a>>),
+    Kernel(Box<Sessions<'a>>),
     Audit(Follower),
 }
 
@@ -87,22 +89,16 @@ fn run(args: &Args) -> Result<()> {
         }
         None => {
             let mut options = args.capture.options(Scope::Host);
-            if !args.no_seal && options.seal_to.is_none() {
+            let seals_to_server = !args.no_seal && options.seal_to.is_none();
+            if seals_to_server {
                 member = meet(member, &spool, trust()?, &urls)?;
-                options = Options { seal_to: member.seal_to(), ..options };
-                if options.seal_to.is_none() {
-                    tell(
-                        "this run has no seal, since the server has yet to give its key; restart the agent once it has enrolled",
-                    );
-                }
+                options.seal_to = member.seal_to();
+                options.defers_seal = options.seal_to.is_none();
             }
             let recorder = Recorder::load(&mut storage, &options)?;
-            if let Some(fingerprint) = recorder.header().fingerprint() {
-                tell(format_args!("sealed, with the session fingerprint {fingerprint}"));
-            }
             let throttles = options.on_overload == Overload::Throttle;
             (
-                Input::Kernel(recorder.into()),
+                Input::Kernel(Box::new(Sessions { recorder, options, seals_to_server })),
                 if throttles { privileges::THROTTLING } else { privileges::RECORDING },
             )
         }
@@ -127,6 +123,9 @@ fn run(args: &Args) -> Result<()> {
     spool.close();
     let uploaded = uploaded.recv_timeout(LAST_UPLOADS);
     spool.sync();
+    if let Err(error) = spool.save_roots() {
+        tell(format_args!("cannot save the seal's root, so this run will be unchecked: {error}"));
+    }
     recorded?;
     match uploaded {
         Err(mpsc::RecvTimeoutError::Disconnected) => Err(anyhow!("the uploader has failed")),
@@ -136,7 +135,7 @@ fn run(args: &Args) -> Result<()> {
 
 /// Asks the server for its key, unless that is known. Its threads have no privileges, and end with it.
 fn meet(member: Member, spool: &Spool, builder: ClientBuilder, urls: &[String]) -> Result<Member> {
-    if member.seal_to().is_some() {
+    if member.seal_to().is_some() && !member.has_new_token() {
         return Ok(member);
     }
     let meeting = || {
@@ -152,20 +151,10 @@ fn record(input: Input<'_>, spool: &Spool) -> Result<()> {
     match input {
         Input::Audit(follower) => {
             tell("recording");
-            follower.run(spool.writer(LogKind::Audit)).context("cannot follow the audit log")
+            follower
+                .run(spool.writer(LogKind::Audit, Sealing::Independent))
+                .context("cannot follow the audit log")
         }
-        Input::Kernel(recorder) => {
-            let report = |progress: Progress<'_>| match progress {
-                Progress::Ready => tell("recording"),
-                Progress::Urgent => spool.press(),
-                Progress::Warning(text) => tell(text),
-                Progress::Ending => spool.hurry(),
-                _ => {}
-            };
-            match recorder.watch(spool.writer(LogKind::Btl), report) {
-                Err(backtrail_collector::Error::Write(error)) => Err(error.into()),
-                other => Ok(other.map(drop)?),
-            }
-        }
+        Input::Kernel(sessions) => sessions.run(spool),
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use backtrail_collector::signals;
 use backtrail_event::seal::PublicKey;
 use backtrail_link::protocol::{
     self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, Stored, Welcome,
@@ -110,6 +111,11 @@ impl Member {
 
     pub fn seal_to(&self) -> Option<PublicKey> {
         self.identity.seal_to.as_ref()?.parse().ok()
+    }
+
+    /// A new token may be for a server that has lost its store, and with that its key.
+    pub fn has_new_token(&self) -> bool {
+        self.token.is_some() && self.token_hash() != self.identity.token
     }
 
     fn token_hash(&self) -> Option<String> {
@@ -227,6 +233,7 @@ impl<'a> Uploader<'a> {
         if let Some(piece) = &piece {
             (about.log, about.kind, about.offset, about.last) =
                 (Some(piece.name.clone()), piece.kind, piece.offset, piece.is_last);
+            about.continuation = piece.is_continuation;
             body = match piece.kind {
                 LogKind::Btl => piece.bytes.clone(),
                 LogKind::Audit => zstd::bulk::compress(&piece.bytes, 1)
@@ -244,6 +251,9 @@ impl<'a> Uploader<'a> {
         self.heartbeat = Duration::from_millis(heartbeat_ms).clamp(HEARTBEATS[0], HEARTBEATS[1]);
         if let Some(piece) = &piece {
             self.spool.acknowledge(piece, received);
+        }
+        if self.spool.key_for_new_session().is_some() {
+            signals::wake_recorder();
         }
         if !was_closed {
             self.send_profiles();
@@ -264,6 +274,9 @@ impl<'a> Uploader<'a> {
             (identity.seal_to, identity.greeted_run) = new;
             let _ = self.member.state.save(identity);
         }
+        if let Some(key) = self.member.seal_to() {
+            self.spool.set_server_key(key);
+        }
         let old = self.member.identity.clone();
         if old.host.as_ref() != Some(&host) {
             tell(format_args!("enrolled as {host}"));
@@ -282,7 +295,7 @@ impl<'a> Uploader<'a> {
     /// If a hello has failed because the server does not know it, or knows another machine as it.
     fn enrol(&mut self, setback: Setback) -> Result<Welcome, Setback> {
         let (member, old) = (&self.member, self.member.identity.clone());
-        let has_new_token = member.token.is_some() && member.token_hash() != old.token;
+        let has_new_token = member.has_new_token();
         let fresh = |parent| Identity { secret: new_secret(), host: None, parent, ..old.clone() };
         let identity = match setback.status {
             Some(StatusCode::CONFLICT) => fresh(Some(old.secret.clone())),

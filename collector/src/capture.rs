@@ -79,6 +79,7 @@ impl Capture {
             on_overload: self.on_overload,
             weights: self.weights.clone(),
             seal_to: self.seal_to.clone(),
+            defers_seal: false,
             profiling: Some(self.profiling.clone()).filter(|it| it.profiles.is_some()),
             wait_for_descendants: true,
             without: self.without.clone(),

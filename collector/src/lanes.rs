@@ -1,6 +1,6 @@
 //! Gives the lanes their first keys, through memory that is mapped for a moment.
 
-use backtrail_event::seal::{Chain, PublicKey, Seal, Sealer};
+use backtrail_event::seal::{Chain, PublicKey, Root, Seal, Sealer};
 use libbpf_rs::MapCore;
 
 use crate::Error;
@@ -11,15 +11,23 @@ fn block(value: u128) -> block {
     block { low: value as u64, high: (value >> 64) as u64 }
 }
 
-/// No program may be using them.
-pub fn seal(map: &impl MapCore, to: &PublicKey) -> Result<(Seal, Sealer), Error> {
+/// No program may be using the lanes. Without a key the seal is deferred, and its root is returned.
+pub fn seal(
+    map: &impl MapCore,
+    to: Option<&PublicKey>,
+) -> Result<(Seal, Sealer, Option<Root>), Error> {
     let lanes = Mapped::<lane>::new(map)?;
     let install = |index: u16, first: &Chain| {
         // SAFETY: it is mapped, and nothing else uses it yet.
         let chain = unsafe { &mut (*lanes.at(index.into())).chain };
         (chain.state, chain.key) = (block(first.state), block(first.key));
     };
-    Ok(Seal::begin(to, lanes.len as u16, install)?)
+    let count = lanes.len as u16;
+    Ok(match to {
+        Some(key) => Seal::begin(key, count, install).map(|(seal, sealer)| (seal, sealer, None))?,
+        None => Seal::begin_deferred(count, install)
+            .map(|(seal, sealer, root)| (seal, sealer, Some(root)))?,
+    })
 }
 
 #[cfg(test)]

@@ -135,6 +135,8 @@ pub struct Options {
     /// Those that differ from the usual.
     pub weights: Vec<Weight>,
     pub seal_to: Option<PublicKey>,
+    /// Whether to seal even without `seal_to`. The caller must then deliver the seal's root.
+    pub defers_seal: bool,
     pub profiling: Option<Profiling>,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
@@ -170,6 +172,7 @@ impl Default for Options {
             on_overload: Overload::default(),
             weights: Vec::new(),
             seal_to: None,
+            defers_seal: false,
             profiling: None,
             wait_for_descendants: true,
             without: Vec::new(),

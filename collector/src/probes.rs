@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, ptr};
 
-use backtrail_event::seal::{PublicKey, RollCall, Seal, Sealer};
+use backtrail_event::seal::{PublicKey, RollCall, Root, Seal, Sealer};
 use backtrail_event::{BootNs, Loss, Reason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
@@ -150,7 +150,7 @@ impl<'a> Probes<'a> {
             settings.discard_after = profiling.discard_after;
             settings.relearn_after = profiling.relearn_after;
         }
-        settings.seals = options.seal_to.is_some();
+        settings.seals = options.seal_to.is_some() || options.defers_seal;
         settings.weights = Weight::table(&options.weights);
         settings.ring_bytes = ring_bytes.into();
 
@@ -171,7 +171,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Gives the lanes their first keys. Nothing must be in scope yet.
-    pub fn seal(&self, to: &PublicKey) -> Result<(Seal, Sealer), Error> {
+    pub fn seal(&self, to: Option<&PublicKey>) -> Result<(Seal, Sealer, Option<Root>), Error> {
         crate::lanes::seal(&self.skeleton.maps.lanes, to)
     }
 

@@ -51,8 +51,13 @@ pub struct Pump<'a, W> {
 }
 
 impl<W: Write> Pump<'_, W> {
-    /// Returns the command's status, and how many threads outlive the recording.
-    pub fn run(&mut self, supervisor: &mut Supervisor<'_>) -> Result<(ExitStatus, u64), Error> {
+    /// Returns the command's status, and how many threads outlive the recording. After each signal it
+    /// calls `hand_over`, which returns true if another recorder has taken over.
+    pub fn run(
+        &mut self,
+        supervisor: &mut Supervisor<'_>,
+        mut hand_over: impl FnMut(&mut Self) -> Result<bool, Error>,
+    ) -> Result<(ExitStatus, u64), Error> {
         let (mut flush_at, mut tell_at, mut has_told) = (None::<Instant>, None, false);
         let mut last_active = host::now();
         loop {
@@ -75,6 +80,9 @@ impl<W: Write> Pump<'_, W> {
                     (self.report)(Progress::Warning(
                         "the flood warden has been killed, so floods are shed from now on",
                     ));
+                }
+                if supervisor.status().is_none() && hand_over(self)? {
+                    return self.finish().map(|()| (ExitStatus::default(), 0));
                 }
             }
             let now = Instant::now();
@@ -104,6 +112,14 @@ impl<W: Write> Pump<'_, W> {
                 self.drain()?;
             }
         }
+    }
+
+    /// Saves the profiles and unlocks their directory, for the next recorder.
+    pub fn release_profiles(&mut self) -> Result<(), Error> {
+        let Some(mut profiles) = self.profiles.take() else { return Ok(()) };
+        profiles.stop();
+        let log = &mut self.sink.borrow_mut().log;
+        profiles.tend(self.probes, log, self.report).map_err(Error::Write)
     }
 
     /// Describes the processes that have come into scope since the last time.

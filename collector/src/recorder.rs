@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::mem::MaybeUninit;
 use std::process::{Command, ExitStatus};
+use std::rc::Rc;
 use std::time::Duration;
 
-use backtrail_event::seal::Sealer;
+use backtrail_event::seal::{Root, Sealer};
 use backtrail_event::{BootNs, Header, LogWriter};
 use libbpf_rs::RingBufferBuilder;
 
@@ -44,6 +46,8 @@ pub struct Outcome<W> {
     pub lost: u64,
     /// What the log was written to.
     pub output: W,
+    /// The recorder of the next session, if one was asked for. Its events wait in its ring until it is run.
+    pub successor: Option<Recorder<'static>>,
 }
 
 /// Probes that are loaded, and have nothing in scope yet.
@@ -53,8 +57,10 @@ pub struct Recorder<'a> {
     throttle: Option<Throttle>,
     probes: Probes<'a>,
     sealer: Option<Sealer>,
+    root: Option<Root>,
     header: Header,
-    signals: Signals,
+    /// A successor shares these, so that no signal is lost between two sessions.
+    signals: Rc<Signals>,
     hold: Duration,
     waits_for_descendants: bool,
     adopts: bool,
@@ -64,16 +70,29 @@ impl<'a> Recorder<'a> {
     /// Call this before any other thread starts, so that signals come to the recorder.
     pub fn load(storage: &'a mut Storage, options: &Options) -> Result<Self, Error> {
         let kernel = Kernel::probe(options)?;
-        let (probes, signals) = (Probes::load(storage, options, &kernel)?, Signals::block()?);
+        let probes = Probes::load(storage, options, &kernel)?;
+        Self::new(probes, options, &kernel, Rc::new(Signals::block()?))
+    }
+
+    fn new(
+        probes: Probes<'a>,
+        options: &Options,
+        kernel: &Kernel,
+        signals: Rc<Signals>,
+    ) -> Result<Self, Error> {
         let throttle = match options.on_overload {
             Overload::Throttle if !host::may_signal_anyone() => return Err(Error::CannotWake),
             Overload::Throttle => Some(Throttle::start(probes.paused)?),
             Overload::Shed => None,
         };
-        let (seal, sealer) =
-            options.seal_to.as_ref().map(|key| probes.seal(key)).transpose()?.unzip();
+        let (seal, sealer, root) = if options.seal_to.is_some() || options.defers_seal {
+            let (seal, sealer, root) = probes.seal(options.seal_to.as_ref())?;
+            (Some(seal), Some(sealer), root)
+        } else {
+            (None, None, None)
+        };
         let (profiles, mut header) =
-            (Loaded::new(&probes, options.profiling.as_ref())?, host::header(options, &kernel)?);
+            (Loaded::new(&probes, options.profiling.as_ref())?, host::header(options, kernel)?);
         header.blind_spots.extend(profiles.iter().flat_map(Loaded::blind_spots));
         priority::go_first();
         Ok(Self {
@@ -81,6 +100,7 @@ impl<'a> Recorder<'a> {
             throttle,
             probes,
             sealer,
+            root,
             header: Header { seal, ..header }.with_digest()?,
             signals,
             hold: options.hold,
@@ -93,6 +113,11 @@ impl<'a> Recorder<'a> {
         &self.header
     }
 
+    /// Takes the root of a deferred seal.
+    pub fn take_root(&mut self) -> Option<Root> {
+        self.root.take()
+    }
+
     /// Runs and records `command`.
     pub fn record<W: Write>(
         self,
@@ -100,7 +125,7 @@ impl<'a> Recorder<'a> {
         output: W,
         report: impl FnMut(Progress<'_>),
     ) -> Result<Outcome<W>, Error> {
-        self.run(Some(command), output, report)
+        self.run(Some(command), output, report, || None)
     }
 
     /// Records the scope until a signal tells this process to stop.
@@ -109,7 +134,18 @@ impl<'a> Recorder<'a> {
         output: W,
         report: impl FnMut(Progress<'_>),
     ) -> Result<Outcome<W>, Error> {
-        self.run(None, output, report)
+        self.run(None, output, report, || None)
+    }
+
+    /// Works like `watch`, but calls `next_session` after each [`wake_recorder`](crate::signals::wake_recorder).
+    /// If that returns options, a successor starts recording with them before this recorder ends its log.
+    pub fn watch_session<W: Write>(
+        self,
+        output: W,
+        report: impl FnMut(Progress<'_>),
+        next_session: impl FnMut() -> Option<Options>,
+    ) -> Result<Outcome<W>, Error> {
+        self.run(None, output, report, next_session)
     }
 
     fn run<W: Write>(
@@ -117,6 +153,7 @@ impl<'a> Recorder<'a> {
         command: Option<&mut Command>,
         output: W,
         mut report: impl FnMut(Progress<'_>),
+        mut next_session: impl FnMut() -> Option<Options>,
     ) -> Result<Outcome<W>, Error> {
         let log =
             LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
@@ -157,7 +194,14 @@ impl<'a> Recorder<'a> {
         let outlasts = u64::from(command.is_none());
         let mut supervisor = Supervisor::spawn(command, &self.signals, self.waits_for_descendants)?;
         (pump.report)(Progress::Started);
-        let (status, live_threads) = match pump.run(&mut supervisor) {
+        let mut successor = None;
+        let ending = pump.run(&mut supervisor, |pump| {
+            if let Some(options) = next_session() {
+                successor = start_successor(pump, &options, &self.signals)?;
+            }
+            Ok(successor.is_some())
+        });
+        let (status, live_threads) = match ending {
             Ok(ending) => ending,
             Err(error) => {
                 drop(pump);
@@ -172,6 +216,30 @@ impl<'a> Recorder<'a> {
         drop(pump);
         let output =
             sink.into_inner().log.end(end, live_threads + outlasts).map_err(Error::Write)?;
-        Ok(Outcome { status, lost: self.probes.lost()?, output })
+        Ok(Outcome { status, lost: self.probes.lost()?, output, successor })
     }
+}
+
+/// Loads a second set of probes and starts them. If they cannot be loaded, the present session goes on.
+fn start_successor<W: Write>(
+    pump: &mut Pump<'_, W>,
+    options: &Options,
+    signals: &Rc<Signals>,
+) -> Result<Option<Recorder<'static>>, Error> {
+    // The storage holds one pointer, and the probes free what that points to.
+    let storage = Box::leak(Box::new(MaybeUninit::uninit()));
+    let loaded = Kernel::probe(options)
+        .and_then(|kernel| Ok((Probes::load(storage, options, &kernel)?, kernel)));
+    let (probes, kernel) = match loaded {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            (pump.report)(Progress::Warning(&format!("cannot begin a new session: {error}")));
+            return Ok(None);
+        }
+    };
+    pump.release_profiles()?;
+    let successor = Recorder::new(probes, options, &kernel, signals.clone())?;
+    successor.probes.backdate_adoptions(Some(BootNs(successor.header.boot_ns)));
+    successor.probes.become_launcher()?;
+    Ok(Some(successor))
 }

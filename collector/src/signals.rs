@@ -43,6 +43,12 @@ pub fn is_stopping() -> bool {
     IS_STOPPING.load(Ordering::Relaxed) || is_stop_pending()
 }
 
+/// Wakes the recorder from another thread, so that it asks whether to begin a new session.
+pub fn wake_recorder() {
+    // The recorder waits for this signal too, and finds that no child has ended.
+    let _ = kill(Pid::this(), Signal::SIGCHLD);
+}
+
 /// Ends the recording when a thread does, so that a failure there is not silent.
 pub struct StopOnDrop;
 

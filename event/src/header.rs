@@ -33,7 +33,7 @@ pub struct Header {
     pub blind_spots: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,
-    /// The SHA-256 of the bytes that it was read from.
+    /// The SHA-256 of the header as it was first written, which is without a deferred seal's root.
     #[serde(skip)]
     pub digest: [u8; 32],
 }
@@ -59,11 +59,14 @@ impl Header {
     }
 
     pub fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
-        let json = serde_json::to_vec(self)?;
-        let len = (json.len() as u32).to_le_bytes();
-        let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, &json].concat();
-        bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
-        Ok(bytes)
+        Ok(frame_json(&serde_json::to_vec(self)?))
+    }
+
+    /// Changes the seal's root in an encoded header. It edits the text, so that unknown fields stay as they are.
+    pub(crate) fn replace_root(bytes: &[u8], old: &str, new: &str) -> Option<Vec<u8>> {
+        let json = str::from_utf8(bytes.get(FIXED_LEN..bytes.len().checked_sub(4)?)?).ok()?;
+        let (before, after) = json.split_once(&format!(r#""root":"{old}""#))?;
+        Some(frame_json(format!(r#"{before}"root":"{new}"{after}"#).as_bytes()))
     }
 
     /// Also returns the header's length.
@@ -95,9 +98,12 @@ impl Header {
         if checksum != crc32c::crc32c(covered).to_le_bytes() {
             return Err(Error::HeaderCorrupt);
         }
-        let header =
+        let header: Self =
             serde_json::from_slice(&covered[FIXED_LEN..]).map_err(|_| Error::HeaderCorrupt)?;
-        Ok((Self { digest: Sha256::digest(&bytes).into(), ..header }, bytes.len()))
+        let deferred = header.seal.as_ref().filter(|seal| seal.commitment.is_some());
+        let first_written = deferred.and_then(|seal| Self::replace_root(&bytes, &seal.root, ""));
+        let digest = Sha256::digest(first_written.as_ref().unwrap_or(&bytes)).into();
+        Ok((Self { digest, ..header }, bytes.len()))
     }
 
     /// Starts each frame's checksum, so that a frame fits no other log. Recorded text that looks
@@ -105,4 +111,11 @@ impl Header {
     pub(crate) fn checksum_seed(&self) -> u32 {
         crc32c::crc32c(self.session.as_bytes())
     }
+}
+
+fn frame_json(json: &[u8]) -> Vec<u8> {
+    let len = (json.len() as u32).to_le_bytes();
+    let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, json].concat();
+    bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
+    bytes
 }

@@ -74,6 +74,8 @@ pub struct Piece {
     #[param(inline)]
     pub kind: LogKind,
     pub offset: u64,
+    /// The log begins with this piece, and lacks records after its header that a server has acknowledged.
+    pub continuation: bool,
     /// It is the end of that log.
     pub last: bool,
     /// The host's boot clock.

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
+use backtrail_event::seal::{PublicKey, Root};
 use backtrail_link::protocol::{LogKind, MAX_UPLOAD_BYTES};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,20 @@ struct About {
     base: i64,
     /// The server has some of it.
     is_begun: bool,
+    /// The root of a deferred seal. It is on disk only after the agent has stopped without enrolling.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    root: Option<Root>,
+}
+
+/// How a log's seal depends on the server's key.
+#[derive(Default)]
+pub enum Sealing {
+    /// The log has no seal, is sealed to a key of the user's, or has ended.
+    #[default]
+    Independent,
+    /// The server's key is not known yet.
+    Deferred(Root),
+    ToServer(PublicKey),
 }
 
 pub struct Log {
@@ -43,6 +58,9 @@ pub struct Log {
     /// The positions that are not acknowledged.
     unsent: Range<u64>,
     needs_header: bool,
+    sealing: Sealing,
+    /// The server has lost or closed the part of this log that it had acknowledged.
+    is_interrupted: bool,
     pub is_ended: bool,
 }
 
@@ -51,31 +69,46 @@ pub struct Piece {
     pub kind: LogKind,
     pub offset: u64,
     pub bytes: Vec<u8>,
+    /// The piece has the header, and the records that first followed that are gone.
+    pub is_continuation: bool,
     pub is_last: bool,
     /// What the log has after it.
     pub rest: u64,
 }
 
 impl Log {
-    pub fn new(folder: PathBuf, kind: LogKind, header: Vec<u8>) -> Self {
+    pub fn new(folder: PathBuf, kind: LogKind, header: Vec<u8>, sealing: Sealing) -> Self {
         let about = About {
             name: random_hex::<16>(),
             kind,
             base: header.len() as i64,
             header,
             is_begun: false,
+            root: None,
         };
-        Self { needs_header: !about.header.is_empty(), ..Self::of(folder, about) }
+        Self { needs_header: !about.header.is_empty(), sealing, ..Self::of(folder, about) }
     }
 
     fn of(folder: PathBuf, about: About) -> Self {
-        let (is_saved, segments, file, memory, unsent, needs_header, is_ended) = Default::default();
-        Self { folder, about, is_saved, segments, file, memory, unsent, needs_header, is_ended }
+        Self {
+            folder,
+            about,
+            is_saved: false,
+            segments: VecDeque::new(),
+            file: None,
+            memory: Vec::new(),
+            unsent: 0..0,
+            needs_header: false,
+            sealing: Sealing::Independent,
+            is_interrupted: false,
+            is_ended: false,
+        }
     }
 
     /// One that an earlier run left. `None` if it ended before it had written anything.
     pub fn load(folder: PathBuf) -> io::Result<Option<Self>> {
-        let Some(about) = state::load(&folder.join(ABOUT))? else { return Ok(None) };
+        let Some(mut about) = state::load::<About>(&folder.join(ABOUT))? else { return Ok(None) };
+        let sealing = about.root.take().map_or(Sealing::Independent, Sealing::Deferred);
         let mut segments = Vec::new();
         for entry in fs::read_dir(&folder)? {
             let (entry, parse) =
@@ -93,6 +126,7 @@ impl Log {
             unsent,
             is_saved: true,
             is_ended: true,
+            sealing,
             ..Self::of(folder, about)
         }))
     }
@@ -107,6 +141,36 @@ impl Log {
 
     pub fn was_begun(&self) -> bool {
         self.about.is_begun
+    }
+
+    /// Completes a deferred seal. No piece of the log may have been sent yet.
+    pub fn deliver_root(&mut self, key: &PublicKey) {
+        match std::mem::take(&mut self.sealing) {
+            Sealing::Deferred(root) => {
+                if let Some(header) = root.deliver(&self.about.header, key) {
+                    self.about.header = header;
+                }
+                self.sealing = Sealing::ToServer(key.clone());
+                self.is_saved = false;
+                self.start_again();
+            }
+            other => self.sealing = other,
+        }
+    }
+
+    /// Leaves the root of a deferred seal for the next run to deliver. The log must have ended.
+    pub fn save_root(&mut self) -> io::Result<()> {
+        let Sealing::Deferred(root) = std::mem::take(&mut self.sealing) else { return Ok(()) };
+        self.about.root = Some(root);
+        let saved = state::save(&self.folder.join(ABOUT), &self.about);
+        self.sealing = self.about.root.take().map_or(Sealing::Independent, Sealing::Deferred);
+        saved
+    }
+
+    /// Whether this is a running recording that the server, which has this key, cannot follow from its start.
+    pub fn needs_successor(&self, key: &PublicKey) -> bool {
+        let has_other_key = matches!(&self.sealing, Sealing::ToServer(own) if own != key);
+        !self.is_ended && (self.is_interrupted || has_other_key)
     }
 
     pub fn in_memory(&self) -> usize {
@@ -176,6 +240,7 @@ impl Log {
     pub fn next_piece(&mut self) -> Piece {
         let mut bytes = if self.needs_header { self.about.header.clone() } else { Vec::new() };
         let header_len = bytes.len();
+        let is_continuation = self.needs_header && self.is_interrupted;
         // A power cut can leave a segment short, and a disk can fail.
         while self.read(&mut bytes).is_err() {
             let (offset, start) = (self.offset(), self.unsent.start);
@@ -201,6 +266,7 @@ impl Log {
             kind,
             offset: if self.needs_header { 0 } else { self.offset() },
             bytes,
+            is_continuation,
             is_last,
             rest,
         }
@@ -240,7 +306,7 @@ impl Log {
         let first = self.segments.front().map_or(in_memory, |segment| segment.start);
         let is_all = piece.is_last && received == Some(piece.offset + piece.bytes.len() as u64);
         match (received, position.filter(|&at| at <= self.unsent.end.into())) {
-            (Some(0), _) if !self.about.header.is_empty() => self.start_again(),
+            (Some(0), _) if self.about.kind == LogKind::Btl => self.begin_anew(),
             _ if is_all => return true,
             // An agent closes its logs in order, so the server has all of this one, or a gap for it.
             (None, _) | (_, None) if self.is_ended => return true,
@@ -252,6 +318,8 @@ impl Log {
                 }
                 match u64::try_from(at).ok().filter(|&at| at >= first) {
                     Some(at) => self.free(at),
+                    // Joining a recording over a hole would look like tampering.
+                    None if self.about.kind == LogKind::Btl => self.begin_anew(),
                     None => self.rebase(received),
                 }
             }
@@ -267,6 +335,7 @@ impl Log {
 
     fn start_again(&mut self) {
         self.needs_header = !self.about.header.is_empty();
+        self.is_interrupted = self.needs_header && self.unsent.start > 0;
         self.rebase(self.about.header.len() as u64);
     }
 

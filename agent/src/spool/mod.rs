@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use backtrail_collector::signals;
+use backtrail_event::seal::PublicKey;
 use backtrail_link::protocol::{LogKind, MAX_UPLOAD_BYTES};
 use parking_lot::{Condvar, Mutex};
 
 use self::log::Log;
-pub use self::log::Piece;
+pub use self::log::{Piece, Sealing};
 use crate::{state, tell};
 
 /// A log's directory is named by its number, with this many digits.
@@ -45,6 +46,8 @@ pub struct Spool {
 struct Inner {
     logs: VecDeque<Log>,
     next_number: u64,
+    /// The key that the server has given in this run.
+    server_key: Option<PublicKey>,
     has_checkpoint: bool,
     is_urgent: bool,
     /// When a whole burst of urgent uploads is allowed again.
@@ -97,13 +100,32 @@ impl Spool {
         })
     }
 
-    /// For this run's log. The first write of a `.btl` is its header, which never waits.
-    pub fn writer(&self, kind: LogKind) -> Writer<'_> {
-        let mut writer = Writer { spool: self, is_begun: false };
+    /// Begins a log, which ends the one before. The first write of a `.btl` is its header, which never waits.
+    pub fn writer(&self, kind: LogKind, sealing: Sealing) -> Writer<'_> {
+        let mut writer = Writer { spool: self, sealing, is_begun: false };
         if kind == LogKind::Audit {
             writer.begin(kind, &[]);
         }
         writer
+    }
+
+    /// Must be called before the first piece is taken, so that deferred seals are complete by then.
+    pub fn set_server_key(&self, key: PublicKey) {
+        let mut inner = self.inner.lock();
+        inner.logs.iter_mut().for_each(|log| log.deliver_root(&key));
+        inner.server_key = Some(key);
+    }
+
+    /// Returns the server's key if the server can verify no more of the running session.
+    pub fn key_for_new_session(&self) -> Option<PublicKey> {
+        let inner = self.inner.lock();
+        let key = inner.server_key.as_ref()?;
+        inner.logs.back()?.needs_successor(key).then(|| key.clone())
+    }
+
+    /// Saves the roots of seals that are still deferred. The spool must be closed.
+    pub fn save_roots(&self) -> io::Result<()> {
+        self.inner.lock().logs.iter_mut().try_for_each(Log::save_root)
     }
 
     /// What has been written is to be sent at once.
@@ -212,6 +234,7 @@ impl Spool {
 
 pub struct Writer<'a> {
     spool: &'a Spool,
+    sealing: Sealing,
     is_begun: bool,
 }
 
@@ -219,7 +242,13 @@ impl Writer<'_> {
     fn begin(&mut self, kind: LogKind, header: &[u8]) {
         let mut inner = self.spool.inner.lock();
         let folder = self.spool.folder.join(format!("{:0NAME_DIGITS$}", inner.next_number));
-        inner.logs.push_back(Log::new(folder, kind, header.to_vec()));
+        inner.next_number += 1;
+        let mut log = Log::new(folder, kind, header.to_vec(), std::mem::take(&mut self.sealing));
+        if let Some(key) = &inner.server_key {
+            log.deliver_root(key);
+        }
+        inner.logs.iter_mut().for_each(|earlier| earlier.is_ended = true);
+        inner.logs.push_back(log);
         self.is_begun = true;
         self.store(&mut inner);
         self.spool.changed.notify_all();

@@ -53,7 +53,8 @@ fn every_byte_arrives_once_through_crashes_and_lost_replies() {
         let (mut server, mut written) = (Server::default(), Vec::new());
         for _ in 0..4 {
             let spool = Spool::open(folder.path(), 1 << 20).unwrap();
-            let (mut writer, mut log) = (spool.writer(LogKind::Btl), HEADER.to_vec());
+            let (mut writer, mut log) =
+                (spool.writer(LogKind::Btl, Sealing::Independent), HEADER.to_vec());
             writer.write_all(HEADER).unwrap();
             for _ in 0..random.usize(..12) {
                 let bytes = Vec::from_iter((0..random.usize(1..20_000)).map(|_| random.u8(..)));
@@ -77,9 +78,11 @@ fn a_full_spool_holds_its_writer_up_and_stays_within_its_size() {
     let (spool, bytes) = (Spool::open(folder.path(), 64 << 10).unwrap(), vec![7; 500_000]);
     std::thread::scope(|threads| {
         let writer = threads.spawn(|| {
-            [HEADER, &bytes].iter().try_fold(spool.writer(LogKind::Btl), |mut to, bytes| {
-                to.write_all(bytes).map(|()| to)
-            })
+            [HEADER, &bytes]
+                .iter()
+                .try_fold(spool.writer(LogKind::Btl, Sealing::Independent), |mut to, bytes| {
+                    to.write_all(bytes).map(|()| to)
+                })
         });
         while !writer.is_finished() {
             let held = spool.inner.lock();
@@ -96,7 +99,7 @@ fn a_full_spool_holds_its_writer_up_and_stays_within_its_size() {
 fn a_server_that_has_lost_or_closed_a_log_gets_its_header_and_the_rest() {
     let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::default());
     let spool = Spool::open(folder.path(), 64 << 10).unwrap();
-    let mut writer = spool.writer(LogKind::Btl);
+    let mut writer = spool.writer(LogKind::Btl, Sealing::Independent);
     let mut send = |server: &mut Server, bytes: &[u8]| {
         writer.write_all(bytes).unwrap();
         server.drain(&spool);
@@ -105,7 +108,7 @@ fn a_server_that_has_lost_or_closed_a_log_gets_its_header_and_the_rest() {
     send(&mut server, &[1; 30_000]);
     server.0[0].1.truncate(10);
     send(&mut server, b"restored");
-    assert_eq!(server.0[0].1, b"header\x01\x01\x01\x01restored");
+    assert_eq!(server.0[1].1, b"headerrestored");
     server.0.clear();
     send(&mut server, b"new");
     server.0[0].2 = true;
@@ -117,13 +120,14 @@ fn a_server_that_has_lost_or_closed_a_log_gets_its_header_and_the_rest() {
 fn without_a_disk_records_go_from_memory_and_a_lost_segment_is_skipped() {
     let (folder, mut server) = (tempfile::tempdir().unwrap(), Server::default());
     let spool = Spool::open(Path::new("/dev/null/spool"), 64 << 10).unwrap();
-    let mut writer = spool.writer(LogKind::Audit);
+    let mut writer = spool.writer(LogKind::Audit, Sealing::Independent);
     writer.write_all(b"one\ntw").unwrap();
     server.step(&spool, false);
     assert_eq!(server.0.pop().unwrap().1, b"one\n");
 
     let spool = Spool::open(folder.path(), 64 << 10).unwrap();
-    let (mut writer, parts) = (spool.writer(LogKind::Btl), [[1; 8192], [2; 8192], [3; 8192]]);
+    let (mut writer, parts) =
+        (spool.writer(LogKind::Btl, Sealing::Independent), [[1; 8192], [2; 8192], [3; 8192]]);
     [HEADER, parts.as_flattened()].iter().for_each(|bytes| writer.write_all(bytes).unwrap());
     fs::write(folder.path().join("0000000000/0000000000002000"), [2]).unwrap();
     server.drain(&Spool::open(folder.path(), 64 << 10).unwrap());

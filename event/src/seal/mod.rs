@@ -6,6 +6,7 @@
 mod chain;
 mod chaskey;
 mod keys;
+mod root;
 mod sealer;
 #[cfg(test)]
 mod tests;
@@ -14,11 +15,12 @@ mod verifier;
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroize;
 
 pub use self::chain::{Chain, RollCall};
 pub use self::chaskey::mac;
 pub use self::keys::{PublicKey, SecretKey};
+pub use self::root::Root;
 pub use self::sealer::Sealer;
 pub(crate) use self::verifier::Verifier;
 pub use self::verifier::{Breach, Verdict};
@@ -34,8 +36,12 @@ const STACK_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
     pub lanes: u16,
-    /// The root of all chains, encrypted to the verifier, in hexadecimal.
+    /// The root of all chains, encrypted to the verifier, in hexadecimal. A deferred seal has none
+    /// until [`Root::deliver`] adds it.
     pub root: String,
+    /// A deferred seal's hash of its root. The fingerprint covers this in place of `root`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commitment: Option<String>,
 }
 
 impl Seal {
@@ -45,32 +51,50 @@ impl Seal {
         lanes: u16,
         install: impl FnMut(u16, &Chain),
     ) -> io::Result<(Self, Sealer)> {
-        if lanes > MAX_LANES {
-            return Err(io::Error::other("a log of over 1,024 CPUs cannot be sealed"));
-        }
-        let begun = Self::make(to, lanes, install);
+        let begun = Self::make(Some(to), lanes, install);
+        wipe_stack();
+        begun.map(|(seal, sealer, _)| (seal, sealer))
+    }
+
+    /// Begins a seal for a verifier whose key is not known yet, and returns the root for the caller to keep.
+    pub fn begin_deferred(
+        lanes: u16,
+        install: impl FnMut(u16, &Chain),
+    ) -> io::Result<(Self, Sealer, Root)> {
+        let begun = Self::make(None, lanes, install);
         wipe_stack();
         begun
     }
 
     #[inline(never)]
     fn make(
-        to: &PublicKey,
+        to: Option<&PublicKey>,
         lanes: u16,
         mut install: impl FnMut(u16, &Chain),
-    ) -> io::Result<(Self, Sealer)> {
-        let mut bytes = Zeroizing::new([0; 16]);
-        getrandom::fill(&mut *bytes).map_err(io::Error::other)?;
-        let (root, hidden) = (u128::from_le_bytes(*bytes), to.encrypt(&*bytes, None));
-        (0..lanes).for_each(|lane| install(lane, &Chain::of_lane(root, lane)));
-        let seal =
-            Self { lanes, root: hex::encode(hidden.expect("a key is checked as it is read")) };
-        Ok((seal, Sealer::new(Chain::of_lane(root, AGENT_LANE))))
+    ) -> io::Result<(Self, Sealer, Root)> {
+        if lanes > MAX_LANES {
+            return Err(io::Error::other("a log of over 1,024 CPUs cannot be sealed"));
+        }
+        let root = Root::generate()?;
+        (0..lanes).for_each(|lane| install(lane, &Chain::of_lane(root.value(), lane)));
+        let seal = match to {
+            Some(key) => Self { lanes, root: root.encrypted(key), commitment: None },
+            None => Self { lanes, root: String::new(), commitment: Some(root.commitment()) },
+        };
+        Ok((seal, Sealer::new(Chain::of_lane(root.value(), AGENT_LANE)), root))
     }
 
     fn open(&self, key: &SecretKey) -> Option<u128> {
         let root = key.decrypt(&hex::decode(&self.root).ok()?, None)?;
+        if self.commitment.as_ref().is_some_and(|hash| *hash != root::commitment(&root)) {
+            return None;
+        }
         root[..].try_into().ok().filter(|_| self.lanes <= MAX_LANES).map(u128::from_le_bytes)
+    }
+
+    /// Whether a holder of this key can verify the log.
+    pub fn opens_with(&self, key: &SecretKey) -> bool {
+        self.open(key).is_some()
     }
 
     /// The first states of the lanes' chains, and then that of the agent's.

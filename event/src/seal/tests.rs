@@ -46,6 +46,10 @@ impl Host {
         let mut lanes = Vec::new();
         let (seal, sealer) =
             Seal::begin(&key.public(), LANES, |_, chain| lanes.push((chain.clone(), 0))).unwrap();
+        Self::with_seal(seal, sealer, lanes)
+    }
+
+    fn with_seal(seal: Seal, sealer: Sealer, lanes: Vec<(Chain, u64)>) -> Self {
         let header = Header { seal: Some(seal), session: "s".into(), ..Header::default() }
             .with_digest()
             .unwrap();
@@ -263,6 +267,28 @@ fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
         let mended = joined(parts(&log).iter().map(cut).collect());
         assert!(verify(&mended, &key).unwrap().breach.is_some());
     }
+}
+
+#[test]
+fn a_deferred_seal_verifies_once_its_own_root_is_delivered() {
+    let key = SecretKey::generate();
+    let mut lanes = Vec::new();
+    let (seal, sealer, root) =
+        Seal::begin_deferred(LANES, |_, chain| lanes.push((chain.clone(), 0))).unwrap();
+    let mut host = Host::with_seal(seal, sealer, lanes);
+    host.frame(0, 3);
+    let fingerprint = host.header.fingerprint();
+    let log = parts(&host.end(&[0, 1, 2]));
+    assert!(!is_intact(&log.concat(), &key));
+
+    let deliver = |root: Root| root.deliver(&log[0], &key.public()).unwrap();
+    let delivered = [deliver(root), log[1..].concat()].concat();
+    assert!(is_intact(&delivered, &key));
+    assert_eq!(Header::read(&mut &*delivered).unwrap().0.fingerprint(), fingerprint);
+
+    // A forger's own root would let them seal another history under the same fingerprint.
+    let forged = Header::read(&mut &*deliver(Root::generate().unwrap())).unwrap().0;
+    assert!(!forged.seal.unwrap().opens_with(&key));
 }
 
 #[test]
