@@ -43,6 +43,7 @@ impl Event {
                 Subject::Unix { name } => size_of::<Deed>() + name.len(),
                 Subject::Address { .. } => size_of::<Deed>(),
             },
+            What::Unknown(record) => size_of_val(&**record) + record.fields.len(),
             What::Hint(hint) => match &**hint {
                 Hint::Found { name, .. } | Hint::Folder { name, .. } => name_bytes(name),
                 _ => 0,

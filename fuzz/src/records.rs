@@ -120,6 +120,7 @@ pub fn upload(bytes: &[u8]) -> usize {
                 kind: Kind::Recording,
                 offset: range.start as u64,
                 bytes: log[range].to_vec(),
+                is_continuation: false,
                 is_last,
             };
             let (reply, verdict) = mpsc::channel();

@@ -19,6 +19,7 @@ pub enum GapCode {
     LogDamaged,
     LogCut,
     SealFailed,
+    SealUnverifiable,
     EventsMissing,
     EventIncomplete,
     SensorLostEvents,
@@ -59,6 +60,7 @@ pub enum BlindSpotCode {
     OtherMountNamespace,
     BetweenHosts,
     BetweenUnits,
+    UnknownRecords,
     #[serde(other)]
     Other,
 }

@@ -8,7 +8,7 @@ use backtrail_graph::{
 };
 
 use crate::checkpoint::Checkpoint;
-use crate::recording::{Digester, LogHeader, Recording};
+use crate::recording::{Digester, LogHeader, Recording, Start};
 use crate::session::Delivery;
 use crate::{Options, Policy, Sensed, sensed};
 
@@ -102,8 +102,8 @@ impl Import<'_> {
         let had_slices = writer.has_earlier_slices();
         let delivery = Delivery::Stored(Batch::FULL_SIZE);
         let policy = &self.policy;
-        let mut recording =
-            Recording::open(graph, policy, &source, writer, header, delivery, checkpoint.as_ref())?;
+        let start = Start { delivery, checkpoint: checkpoint.as_ref(), unverifiable: None };
+        let mut recording = Recording::open(graph, policy, &source, writer, header, start)?;
         let mut buffer = vec![0; READ_BYTES];
         while !recording.scanner.is_ended() {
             feed(&mut recording.scanner, &mut input, &mut buffer)?;

@@ -152,6 +152,7 @@ fn gap_code(cause: HoleCause) -> GapCode {
         HoleCause::Loss(Loss::Untracked) => GapCode::ThreadsUntracked,
         HoleCause::Loss(Loss::Skipped) => GapCode::ProbesSkipped,
         HoleCause::Loss(Loss::Unfollowed) => GapCode::AsyncIoUnfollowed,
+        HoleCause::Loss(Loss::Unknown) => GapCode::Other,
         HoleCause::Damaged => GapCode::LogDamaged,
         HoleCause::Cut => GapCode::LogCut,
         HoleCause::RecordingStopped => GapCode::RecordingStopped,

@@ -194,6 +194,7 @@ async fn store(
         kind,
         offset: piece.offset,
         bytes,
+        is_continuation: piece.continuation,
         is_last: piece.last,
     };
     let host = upload.host.clone();

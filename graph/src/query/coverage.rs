@@ -49,14 +49,21 @@ fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
         lost,
         reason: reason.to_owned(),
     };
+    // A copy of a running recording never finishes, and gets no more records either.
+    let has_stopped = source.state.is_finished()
+        || source.gaps.iter().any(|gap| gap.code == GapCode::CopiedWhileRecording);
     // A gap that runs on from the end of a recording is over when its scope is recorded again. An import
     // cannot end the gap of a recording.
     let next = || {
         let others = sources_of(manifest, source.host()).filter(|other| {
             other.scope == source.scope && (source.is_import() || !other.is_import())
         });
-        let later = others.map(|other| other.span.start).filter(|&start| start > source.span.end);
-        later.min().filter(|_| !source.scope.is_empty() && source.state.is_finished())
+        // An agent's next session may begin just before this one ends.
+        let later = others.filter(|other| {
+            other.span.start > source.span.start && other.span.end > source.span.end
+        });
+        let start = later.map(|other| other.span.start.max(source.span.end)).min();
+        start.filter(|_| !source.scope.is_empty() && has_stopped)
     };
     let is_shown = |gap: &&crate::Gap| {
         gap.code != GapCode::NotYetStored || !manifest.attended.contains(source.host())

@@ -11,6 +11,7 @@ use backtrail_event::Header;
 use backtrail_graph::{Graph, Mail};
 
 use super::Intake;
+use super::continuity::{self, Marker};
 use super::stream::{Kind, Label, Stream};
 
 /// At most one write in so long.
@@ -31,6 +32,8 @@ pub struct Upload {
     pub kind: Kind,
     pub offset: u64,
     pub bytes: Vec<u8>,
+    /// The agent says that the log lacks records after its header, which a server had acknowledged.
+    pub is_continuation: bool,
     pub is_last: bool,
 }
 
@@ -53,6 +56,7 @@ struct Accepted {
     stream: Arc<Stream>,
     len: u64,
     closed: Vec<Arc<Stream>>,
+    marker: Option<Marker>,
 }
 
 pub(super) fn run(intake: &Intake, offers: &Receiver<Option<Offer>>) {
@@ -95,12 +99,15 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
         }
     }
     let (mut mail, mut labels) = (Vec::new(), Vec::new());
-    for ((Accepted { stream, len, closed }, _), (offset, bytes)) in accepted.iter().zip(pieces) {
+    for ((Accepted { stream, len, closed, marker }, _), (offset, bytes)) in
+        accepted.iter().zip(pieces)
+    {
         mail.extend((*len > 0).then_some(Mail::Piece(stream.key(), offset, bytes)));
         let begun = (offset == 0).then(|| stream.label.mail(stream.key()));
         let ended =
             closed.iter().map(|it| Label { is_closed: true, ..it.label.clone() }.mail(it.key()));
-        labels.push((&stream.graph, Vec::from_iter(begun.into_iter().chain(ended))));
+        let own = begun.into_iter().chain(ended).chain(marker.iter().map(Marker::mail));
+        labels.push((&stream.graph, Vec::from_iter(own)));
     }
     // In a cluster they follow the pieces, each behind its own host's fence.
     if !intake.graph.is_shared() {
@@ -114,7 +121,7 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
     let each = Vec::from_iter(
         labels.into_iter().map(|(graph, own)| all.clone().and_then(|()| receive(graph, own))),
     );
-    for ((Accepted { stream, len, closed }, reply), written) in accepted.into_iter().zip(each) {
+    for ((Accepted { stream, len, closed, .. }, reply), written) in accepted.into_iter().zip(each) {
         if let Err(error) = written {
             reply(Verdict::Failed(error));
             continue;
@@ -131,10 +138,12 @@ fn commit(intake: &Intake, batch: Vec<Offer>) {
 }
 
 fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
-    let Upload { host, sender, name, kind, offset, bytes, is_last } = upload;
+    let Upload { host, sender, name, kind, offset, bytes, is_last, .. } = upload;
     let graph = intake.graph_of(host).ok_or(Verdict::Elsewhere)?;
     let streams = intake.host(host).streams.lock().clone();
     let (known, len) = (streams.iter().find(|it| it.label.name == *name), bytes.len() as u64);
+    let key = intake.policy.sealing.as_ref().map(|sealing| &sealing.key);
+    let mut marks_sender = false;
     let mut closed = Vec::new();
     let stream = match known {
         Some(stream) if stream.is_closed.load(SeqCst) || stream.label.kind != *kind => {
@@ -142,15 +151,32 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
         }
         Some(stream) => stream.clone(),
         None => {
-            let label = Label {
+            let mut label = Label {
                 host: host.clone(),
                 sender: sender.clone(),
                 name: name.clone(),
                 kind: *kind,
                 is_closed: false,
+                unverifiable: None,
             };
-            if graph.find_source(&label.source_id()).is_some() {
-                return Err(Verdict::Closed);
+            match graph.find_source(&label.source_id()) {
+                // A backup has brought the source without its stream. The agent must not take the log
+                // for finished, but send the rest under another name.
+                Some(source) if *offset > 0 && !source.state.is_finished() => {
+                    return Err(Verdict::Has(0));
+                }
+                Some(_) => return Err(Verdict::Closed),
+                None if *offset > 0 || len == 0 => return Err(Verdict::Has(0)),
+                None => {}
+            }
+            if *kind == Kind::Recording {
+                let header = read_header(bytes)?;
+                if let Some(key) = key {
+                    let admission = continuity::admit(&graph, key, upload, &header, &streams)
+                        .map_err(|error| Verdict::Failed(Arc::new(error)))?;
+                    label.unverifiable = admission.unverifiable;
+                    marks_sender = admission.marks_sender;
+                }
             }
             // An agent sends its logs in order, so the one before has all that it will get.
             closed.extend(
@@ -163,22 +189,18 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
         }
     };
     let received = stream.received.load(SeqCst);
+    let accept = |stream, len, closed: Vec<Arc<Stream>>| {
+        let ends_verifiable =
+            closed.iter().any(|it| it.label.sender == *sender && it.label.is_verifiable());
+        let marker = key.filter(|_| marks_sender || ends_verifiable);
+        Accepted { stream, len, closed, marker: marker.map(|key| Marker::new(sender, key)) }
+    };
     // It has all come before, but not as the last.
     if *is_last && received > 0 && offset.checked_add(len) == Some(received) {
-        return Ok(Accepted { closed: vec![stream.clone()], stream, len: 0 });
+        return Ok(accept(stream.clone(), 0, vec![stream]));
     }
-    if *offset != received || (len == 0 && received == 0) {
+    if *offset != received {
         return Err(Verdict::Has(received));
-    }
-    if (received, *kind) == (0, Kind::Recording) {
-        match Header::read(&mut &bytes[..bytes.len().min(MAX_HEADER_BYTES)]) {
-            Err(backtrail_event::Error::HeaderCut(_)) => {
-                return Err(Verdict::Invalid(format!(
-                    "the first upload must have the log's whole header, of at most {MAX_HEADER_BYTES} bytes"
-                )));
-            }
-            read => drop(read.map_err(|error| Verdict::Invalid(error.to_string()))?),
-        }
     }
     let share = BACKLOG_BYTES / intake.busy_hosts.load(SeqCst).max(1) as u64;
     let share = share.clamp(*HOST_BACKLOG_BYTES.start(), *HOST_BACKLOG_BYTES.end());
@@ -187,5 +209,15 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
         return Err(Verdict::Busy);
     }
     closed.extend(is_last.then(|| stream.clone()));
-    Ok(Accepted { stream, len, closed })
+    Ok(accept(stream, len, closed))
+}
+
+fn read_header(piece: &[u8]) -> Result<Header, Verdict> {
+    match Header::read(&mut &piece[..piece.len().min(MAX_HEADER_BYTES)]) {
+        Ok((header, _)) => Ok(header),
+        Err(backtrail_event::Error::HeaderCut(_)) => Err(Verdict::Invalid(format!(
+            "the first upload must have the log's whole header, of at most {MAX_HEADER_BYTES} bytes"
+        ))),
+        Err(error) => Err(Verdict::Invalid(error.to_string())),
+    }
 }

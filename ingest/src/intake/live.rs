@@ -9,7 +9,7 @@ use super::Site;
 use super::original::PartBuilder;
 use super::stream::Unkept;
 use crate::checkpoint::Checkpoint;
-use crate::recording::{LogHeader, Recording};
+use crate::recording::{LogHeader, Recording, Start, Unverifiable};
 use crate::session::Delivery;
 use crate::{Policy, Progress};
 
@@ -30,16 +30,10 @@ impl LiveRecording {
         writer: SourceWriter,
         header: LogHeader,
         checkpoint: Option<&Checkpoint>,
+        unverifiable: Option<Unverifiable>,
     ) -> Result<Self> {
-        let recording = Recording::open(
-            graph,
-            policy,
-            source,
-            writer,
-            header,
-            Delivery::Published,
-            checkpoint,
-        )?;
+        let start = Start { delivery: Delivery::Published, checkpoint, unverifiable };
+        let recording = Recording::open(graph, policy, source, writer, header, start)?;
         let is_sealed =
             source.id.origin == SourceOrigin::Agent && recording.template.seal.is_some();
         let sealing =

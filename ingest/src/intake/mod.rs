@@ -4,6 +4,7 @@
 //! every so often those become one on disk, in one commit with a checkpoint. So after a crash each stream goes
 //! on from its checkpoint, and no record counts twice.
 
+mod continuity;
 mod counter;
 mod followed;
 mod live;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::live::LiveRecording;
 use super::{Intake, Site};
 use crate::checkpoint::{Checkpoint, Section};
-use crate::recording::LogHeader;
+use crate::recording::{LogHeader, Unverifiable};
 use crate::{Import, sensed};
 
 const MAX_AUDIT_BATCH_BYTES: usize = 16 << 20;
@@ -41,6 +41,8 @@ pub(super) struct Label {
     pub name: String,
     pub kind: Kind,
     pub is_closed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverifiable: Option<Unverifiable>,
 }
 
 pub(super) struct Stream {
@@ -95,6 +97,10 @@ impl Label {
         serde_json::from_slice(bytes).map_err(|_| Error::Corrupt("a stream's label"))
     }
 
+    pub fn is_verifiable(&self) -> bool {
+        self.kind == Kind::Recording && self.unverifiable.is_none()
+    }
+
     pub fn source_id(&self) -> SourceId {
         let sensor = match self.kind {
             Kind::Recording => SourceId::RECORDER,
@@ -146,6 +152,7 @@ impl Stream {
             name: session.to_owned(),
             kind: Kind::Recording,
             is_closed: false,
+            unverifiable: None,
         };
         let source = Source::new(SourceId::recording(SourceOrigin::Collector, host, session));
         Self { source, file: Some(file), ..Self::new(graph, label) }
@@ -253,6 +260,7 @@ impl Stream {
             writer,
             header,
             checkpoint.as_ref(),
+            self.label.unverifiable,
         )?);
         if !rest.is_empty() {
             recording.feed(rest);

@@ -15,6 +15,8 @@ use backtrail_graph::{
 
 pub(crate) use self::digest::Digester;
 pub(crate) use self::header::LogHeader;
+use self::seal::SealCheck;
+pub(crate) use self::seal::Unverifiable;
 use crate::Policy;
 use crate::checkpoint::{Checkpoint, Section};
 use crate::resolve::Origin;
@@ -23,6 +25,14 @@ use crate::session::{Delivery, Session};
 const UNFINISHED: &str = "an import did not finish; run it again";
 const NOT_YET_STORED: &str =
     "later records were still to come when the server last saved this host";
+
+/// How a run begins.
+pub(crate) struct Start<'a> {
+    pub delivery: Delivery,
+    pub checkpoint: Option<&'a Checkpoint>,
+    /// Set if the server found on the log's arrival that it cannot check its seal.
+    pub unverifiable: Option<Unverifiable>,
+}
 
 pub(crate) struct Recording {
     pub header: LogHeader,
@@ -34,7 +44,7 @@ pub(crate) struct Recording {
     pub digester: Option<Digester>,
     /// The stored source has no slices of an earlier import, so its digest is this run's.
     owns_digest: bool,
-    is_verified: bool,
+    seal_check: SealCheck,
     sorter: Sorter,
     sorter_bytes: usize,
     /// What the events that have gone to the sorter own, since it was last measured.
@@ -50,8 +60,7 @@ impl Recording {
         source: &Source,
         writer: SourceWriter,
         header: LogHeader,
-        delivery: Delivery,
-        checkpoint: Option<&Checkpoint>,
+        Start { delivery, checkpoint, unverifiable }: Start<'_>,
     ) -> Result<Self> {
         let fields = &header.fields;
         let offset_ns = graph.clock_offset(&source.id, &fields.boot, fields.clock_offset_ns())?;
@@ -59,7 +68,7 @@ impl Recording {
         let stored = writer.source();
         let mut template = template(source, fields, origin.time(BootNs(fields.boot_ns)));
         let mut scanner = Scanner::new(fields, header.bytes.len());
-        let mut is_verified = false;
+        let mut seal_check = SealCheck::None;
         if source.id.origin == SourceOrigin::Agent {
             if let Some(stored) = &stored {
                 template.skew = stored.skew;
@@ -69,8 +78,17 @@ impl Recording {
                 template.notices = Arc::new(Vec::from_iter(seal::downgrade(graph, &template)));
             } else if let Some(sealing) = &policy.sealing {
                 seal::pin(&mut template, stored.as_ref());
-                scanner.verify(fields, &sealing.key, false);
-                is_verified = true;
+                seal_check = match unverifiable {
+                    Some(cause) => {
+                        SealCheck::Impossible(cause, seal::known_until(graph, &template))
+                    }
+                    None => SealCheck::Running,
+                };
+                // The server may have been given another key since it admitted the log.
+                let opens = || fields.seal.as_ref().is_some_and(|it| it.opens_with(&sealing.key));
+                if unverifiable.is_none() && opens() {
+                    scanner.verify(fields, &sealing.key, false);
+                }
             }
         }
         let earlier_digest = stored.as_ref().and_then(|stored| stored.digest.clone());
@@ -83,7 +101,7 @@ impl Recording {
             header,
             template,
             scanner,
-            is_verified,
+            seal_check,
             sorter: Sorter::default(),
             sorter_bytes: policy.sorter_bytes(),
             unmeasured_bytes: 0,
@@ -225,12 +243,14 @@ impl Recording {
         let mut source = Source { state, gaps: gaps.collect(), ..self.template.clone() };
         source.span.end = end.max(source.span.start);
         self.session.pipeline.describe(&mut source);
-        if self.is_verified {
-            match self.scanner.verdict() {
-                Some(verdict) => {
-                    seal::add_verdict(&mut source, verdict, self.time(verdict.trusted_until));
-                }
-                None => seal::add_no_verdict(&mut source),
+        match (self.seal_check, self.scanner.verdict()) {
+            (SealCheck::None, _) => {}
+            (SealCheck::Running, Some(verdict)) => {
+                seal::add_verdict(&mut source, verdict, self.time(verdict.trusted_until));
+            }
+            (SealCheck::Running, None) => seal::add_no_verdict(&mut source),
+            (SealCheck::Impossible(cause, since), _) => {
+                seal::add_unverifiable(&mut source, cause, since);
             }
         }
         source

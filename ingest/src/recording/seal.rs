@@ -6,9 +6,57 @@ use backtrail_event::seal::Verdict;
 use backtrail_graph::{
     Gap, GapCode, Graph, Notice, NoticeKind, SealState, Source, SourceOrigin, Time,
 };
+use serde::{Deserialize, Serialize};
 
+const UNVERIFIABLE: &str = "the log cannot be verified, because the server lacks its start or its \
+    key, so records may be missing or changed";
 const FAILED: &str = "the log fails its seal, so its records may have been changed";
 const ENDED: &str = "the host's agent ended this recording";
+
+/// The server lacks the start of a sealed log, or the key that it is sealed to.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Unverifiable {
+    /// The store, its key or the agent's enrolment is new.
+    Expected,
+    /// Only the agent says that something was lost, and an intruder would say the same.
+    Unexplained,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum SealCheck {
+    None,
+    Running,
+    /// The time is the last that other sources have verified of the same session.
+    Impossible(Unverifiable, Time),
+}
+
+/// Returns how far the server has verified the source's session, or else the session's start.
+pub(super) fn known_until(graph: &Graph, source: &Source) -> Time {
+    let fingerprint = source.seal.as_ref().map(|seal| &seal.fingerprint);
+    let parts = graph.sources_where(|other| {
+        other.host() == source.host()
+            && other.seal.as_ref().map(|seal| &seal.fingerprint) == fingerprint
+    });
+    let verified = parts.iter().filter_map(|part| part.seal.as_ref()?.verified_until);
+    verified.max().unwrap_or(source.span.start)
+}
+
+/// The seal stays unchecked, and all of the session from `since` on is a gap.
+pub(super) fn add_unverifiable(source: &mut Source, cause: Unverifiable, since: Time) {
+    // The scanner takes the missing start for damage, though the store may have most of it.
+    let start = source.span.start;
+    source.gaps.retain(|gap| gap.code != GapCode::LogDamaged || gap.start != start);
+    source.gaps.push(Gap::open(GapCode::SealUnverifiable, since, UNVERIFIABLE));
+    if cause == Unverifiable::Unexplained {
+        let text = format!(
+            "The log of {} cannot be verified: unless the server's disk was rolled back, its start or its header was changed on the host",
+            source.host()
+        );
+        let notice = Notice { kind: NoticeKind::Breach, time: start, text, pid: None, exe: None };
+        Arc::make_mut(&mut source.notices).push(notice);
+    }
+}
 
 /// Notes when a server first had this seal from an agent. What was found before a restart stands.
 pub(super) fn pin(template: &mut Source, stored: Option<&Source>) {

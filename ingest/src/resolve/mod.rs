@@ -61,6 +61,7 @@ pub(crate) struct Resolver {
     pub notices: Arc<Vec<Notice>>,
     /// The blind spots that the recorder has told of.
     found_spots: BTreeSet<String>,
+    has_unknown_records: bool,
     /// If they are to be joined: the files that were there when they were first found.
     older_files: Option<Vec<(ObjectId, Vec<u8>, Time)>>,
 }
@@ -86,6 +87,7 @@ impl Resolver {
             pending: flows::Pending::default(),
             notices: Arc::default(),
             found_spots: BTreeSet::new(),
+            has_unknown_records: false,
             older_files: None,
         }
     }
@@ -95,6 +97,7 @@ impl Resolver {
         let own = [
             (self.names.has_stale_names, BlindSpotCode::StaleNames, STALE_NAMES),
             (self.names.has_other_roots, BlindSpotCode::OtherMountNamespace, OTHER_ROOTS),
+            (self.has_unknown_records, BlindSpotCode::UnknownRecords, UNKNOWN_RECORDS),
         ];
         let own = own.into_iter().filter(|(applies, ..)| *applies);
         let told =
@@ -165,7 +168,7 @@ impl Resolver {
             What::Flood { is_paused } => self.flood(process, is_paused),
             What::Anomaly(found) => self.anomaly(process, &found),
             What::BlindSpot(text) => self.add_blind_spot(&text),
-            What::Unknown(_) => self.add_blind_spot(UNKNOWN_RECORDS.as_bytes()),
+            What::Unknown(_) => self.has_unknown_records = true,
             What::Hint(hint) => self.hint(process, *hint),
             What::Mark { mark, value } => {
                 let memory = &mut self.processes.get(process).memory;

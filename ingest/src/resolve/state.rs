@@ -19,6 +19,7 @@ const INSTANT: Section = Section::new("instant", 1);
 const FLOWS: Section = Section::new("flows", 1);
 const NOTICES: Section = Section::new("notices", 1);
 const BLIND_SPOTS: Section = Section::new("blind-spots", 1);
+const UNKNOWN_RECORDS: Section = Section::new("unknown-records", 1);
 
 /// Only the arguments of processes whose images were lost stay for long.
 const MAX_UNCLAIMED_BYTES: usize = 16 << 20;
@@ -90,6 +91,7 @@ impl Resolver {
         checkpoint.put(FLOWS, &self.pending);
         checkpoint.put(NOTICES, &self.notices);
         checkpoint.put(BLIND_SPOTS, &self.found_spots);
+        checkpoint.put(UNKNOWN_RECORDS, &self.has_unknown_records);
     }
 
     /// Whether the checkpoint has, in a known version, each section without which a flow may be missed.
@@ -102,6 +104,7 @@ impl Resolver {
         self.instant = checkpoint.get(INSTANT).unwrap_or(Time::MIN);
         self.notices = checkpoint.get(NOTICES).unwrap_or_default();
         self.found_spots = checkpoint.get(BLIND_SPOTS).unwrap_or_default();
+        self.has_unknown_records = checkpoint.get(UNKNOWN_RECORDS).unwrap_or_default();
         for (key, (argv, is_cut)) in checkpoint.get::<ArgumentTable>(ARGUMENTS).unwrap_or_default()
         {
             self.arguments.insert(key, &argv, is_cut);

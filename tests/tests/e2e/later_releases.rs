@@ -71,7 +71,7 @@ fn unknown_records_and_fields_cost_no_flow_and_no_seal() {
     let answer = scene.json(&["back", "file:/out"]);
     assert!(answer["nodes"].to_string().contains("\"/in\""), "{answer}");
     assert_eq!(answer["seals"][0]["state"], "verified");
-    assert_eq!(answer["blind_spots"].to_string().matches("later release").count(), 1, "{answer}");
+    assert_eq!(answer["blind_spots"].to_string().matches("unknown_records").count(), 1, "{answer}");
     assert!(!answer["gaps"].to_string().contains("damaged"), "{answer}");
 
     scene.run(&["verify", "log", "--key", "store/seal.key"]);

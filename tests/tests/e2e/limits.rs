@@ -298,7 +298,16 @@ fn a_host_whose_uploads_are_unread_must_wait() {
     let is_busy = |host: &str, log: usize, offset: usize, bytes: Vec<u8>| {
         let (host, sender, name) = (host.to_owned(), String::new(), log.to_string());
         let (kind, offset) = (Kind::Recording, offset as u64);
-        let upload = Upload { host, sender, name, kind, offset, bytes, is_last: false };
+        let upload = Upload {
+            host,
+            sender,
+            name,
+            kind,
+            offset,
+            bytes,
+            is_continuation: false,
+            is_last: false,
+        };
         let (reply, verdict) = mpsc::channel();
         intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
         matches!(verdict.recv().unwrap(), Verdict::Busy)

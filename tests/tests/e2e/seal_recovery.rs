@@ -171,7 +171,8 @@ fn a_server_that_has_lost_its_graph_and_key_gets_a_verified_session() {
     let site = Site::new(&scene);
     let server = site.server();
     let _agent = site.agent("", "");
-    site.copy_and_trace("lost");
+    site.copy("b", "lost");
+    wait_until("it has arrived", || !scene.search(&scene.path("lost")).is_empty());
     drop(server);
     site.network.run("mv store old; mkdir store; cp -a old/catalog store");
     site.copy("a", "spooled");
@@ -208,6 +209,16 @@ fn an_agent_that_enrols_again_fails_no_seal() {
     }
 }
 
+/// Makes the spool look as if all but its last bytes had been acknowledged.
+fn drop_start_of_spool(scene: &Scene) {
+    let directory = scene.root.join("state/spool/0000000000");
+    let segment = directory.join(format!("{:016x}", 0));
+    let bytes = fs::read(&segment).unwrap();
+    let start = bytes.len() - 100;
+    fs::remove_file(segment).unwrap();
+    fs::write(directory.join(format!("{start:016x}")), &bytes[start..]).unwrap();
+}
+
 #[test]
 fn an_intruder_who_claims_that_the_server_lost_records_raises_an_alert() {
     let scene = Scene::default();
@@ -218,18 +229,38 @@ fn an_intruder_who_claims_that_the_server_lost_records_raises_an_alert() {
     drop(server);
     site.copy("a", "incriminating");
     assert!(agent.stop());
-
-    // The spool now looks as if all but its last bytes had been acknowledged.
-    let directory = scene.root.join("state/spool/0000000000");
-    let segment = directory.join(format!("{:016x}", 0));
-    let bytes = fs::read(&segment).unwrap();
-    let start = bytes.len() - 100;
-    fs::remove_file(segment).unwrap();
-    fs::write(directory.join(format!("{start:016x}")), &bytes[start..]).unwrap();
-
+    drop_start_of_spool(&scene);
     let server = site.server();
     let _agent = site.agent("", "");
     site.wait_for_states(&["unchecked", "verified", "verified"]);
     wait_until("it is an alert", || alerts(&server).contains("cannot be verified"));
-    assert!(site.copy_and_trace("late")["gaps"].to_string().contains("cannot be verified"));
+    assert!(site.copy_and_trace("late")["gaps"].to_string().contains("seal_unverifiable"));
+}
+
+#[test]
+fn a_restore_excuses_one_broken_log_and_no_second() {
+    let scene = Scene::default();
+    let site = Site::new(&scene);
+    let server = site.server();
+    let agent = site.agent("", "");
+    site.copy_and_trace("kept");
+    scene.run(&["backup", "backup"]);
+    drop(server);
+    site.network.run("rm -r store; $B restore backup");
+    let server = site.server();
+    site.copy("a", "next");
+    site.wait_for_states(&["unchecked", "verified", "verified"]);
+    site.assert_only_a_gap(&server);
+    assert!(agent.stop());
+    site.network.wait_for("one", "stopped");
+
+    // No stream is open now, so only the store remembers that this agent has had a verified session.
+    assert!(server.stop());
+    let agent = site.agent("", "");
+    site.copy("a", "incriminating");
+    assert!(agent.stop());
+    drop_start_of_spool(&scene);
+    let server = site.server();
+    let _agent = site.agent("", "");
+    wait_until("it is an alert", || alerts(&server).contains("cannot be verified"));
 }

@@ -47,7 +47,16 @@ pub fn offer_to(
     let (host, name, kind) = (stream.0.to_owned(), stream.1.to_owned(), stream.2);
     let sender = String::new();
     let (offset, is_last) = (piece.start as u64, piece.end == log.len());
-    let upload = Upload { host, sender, name, kind, offset, bytes: log[piece].to_vec(), is_last };
+    let upload = Upload {
+        host,
+        sender,
+        name,
+        kind,
+        offset,
+        bytes: log[piece].to_vec(),
+        is_continuation: false,
+        is_last,
+    };
     let (reply, verdict) = mpsc::channel();
     intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
     verdict.recv().unwrap()
