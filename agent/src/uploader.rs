@@ -249,11 +249,15 @@ impl<'a> Uploader<'a> {
         let Stored { received, heartbeat_ms } =
             self.client.post(&route, &self.member.identity.secret, body)?;
         self.heartbeat = Duration::from_millis(heartbeat_ms).clamp(HEARTBEATS[0], HEARTBEATS[1]);
+        let needed_new_session = self.spool.key_for_new_session().is_some();
         if let Some(piece) = &piece {
             self.spool.acknowledge(piece, received);
         }
-        if self.spool.key_for_new_session().is_some() {
+        if needed_new_session {
             signals::wake_recorder();
+        } else if self.spool.key_for_new_session().is_some() {
+            // A server that has lost the log may have a new key too, so the next step asks for that first.
+            self.greeted = None;
         }
         if !was_closed {
             self.send_profiles();
