@@ -190,8 +190,9 @@ fn an_agent_that_enrols_again_fails_no_seal() {
         let mut server = site.server();
         // Small segments are deleted soon, so the log's start cannot be sent again.
         let agent = site.agent("", "--spool-size 64KiB");
-        (0..60).for_each(|number| site.copy("a", &format!("copy{number}")));
-        site.copy_and_trace("early");
+        (0..60).for_each(|number| site.copy("b", &format!("copy{number}")));
+        // The log names a file once in each window, so the part that is lost must not use `a`.
+        wait_until("they have arrived", || !scene.search(&scene.path("copy59")).is_empty());
         if loses_store {
             drop(server);
             site.network.run("rm -r store");
