@@ -62,7 +62,7 @@ fn answer(recorded: &[u8]) -> Answer {
              "path": text, "paths": [text]},
         ],
         "truncated": {"limit": "depth", "frontier": [SHELL], "direction": "back", "times": [null]},
-        "gaps": [{"host": text, "start": START, "end": END, "lost": 7, "reason": "ring full"},
+        "gaps": [{"host": text, "start": START, "end": END, "lost": 7, "reason": "ring full", "code": "recorder_behind"},
                  {"host": "web1", "start": END, "end": null, "lost": null, "reason": text}],
         "blind_spots": [{"host": "web1", "reason": text}], "folded": 0, "notes": [text],
     }))
@@ -351,7 +351,7 @@ fn csv_has_a_row_for_everything_and_edges_read_alone() {
     let read = ["host", "cause_label", "effect_label", "effect_pid", "start", "end"];
     assert_eq!(read.map(|name| &edges[2][name]), ["web1", "in", "x", "41", START, END]);
     let gap = ["start", "end", "details"].map(|name| &of("gap")[0][name]);
-    assert_eq!(gap, [START, END, r#"{"lost":7}"#]);
+    assert_eq!(gap, [START, END, r#"{"code":"recorder_behind","lost":7}"#]);
 }
 
 #[test]
