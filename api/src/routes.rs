@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use backtrail_graph::query::{self, Answer, Found, Shown};
-use backtrail_graph::{GapCode, export};
+use backtrail_graph::{Error, GapCode, export};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -152,14 +152,21 @@ pub async fn health() -> &'static str {
     "ok\n"
 }
 
-/// Answers while the catalog and the store do.
+/// Succeeds while the catalog answers and the store can take new data.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It is ready", body = String)))]
 pub async fn ready(State(service): Served) -> Result<&'static str, Problem> {
     let failure = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the catalog does not answer");
     service.desk.catalog.check().await.map_err(failure)?;
-    let failure = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the cluster does not answer");
-    let refreshed = tokio::task::spawn_blocking(move || service.desk.graph.refresh()).await?;
-    refreshed.map(|()| "ok\n").map_err(failure)
+    let checked = tokio::task::spawn_blocking(move || service.desk.graph.check_writable()).await?;
+    // This route needs no token, so it names no paths or nodes.
+    let cause = match checked {
+        Ok(()) => return Ok("ok\n"),
+        Err(Error::Full(_)) => "the store's disk is full",
+        Err(Error::Damaged(..) | Error::Corrupt(_)) => "the store is damaged",
+        Err(Error::Unavailable(_) | Error::Cluster(_)) => "the cluster does not answer",
+        Err(_) => "the store cannot be written to",
+    };
+    Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))
 }
 
 /// For Prometheus.

@@ -41,6 +41,17 @@ pub enum Error {
     Missing(&'static str),
 }
 
+impl Error {
+    /// Tells whether SQLite has found its file damaged, or found no database in it.
+    pub fn is_corruption(&self) -> bool {
+        const SQLITE_CORRUPT: u32 = 11;
+        const SQLITE_NOTADB: u32 = 26;
+        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        let extended_code = error.code().and_then(|code| code.parse::<u32>().ok());
+        extended_code.is_some_and(|code| matches!(code & 0xff, SQLITE_CORRUPT | SQLITE_NOTADB))
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Pool {
     Sqlite(SqlitePool),
@@ -213,6 +224,8 @@ impl Catalog {
         let options =
             options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let pool = PoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
+        // The last connection to close deletes SQLite's shared memory file, which a full disk has no room to make again.
+        let pool = pool.idle_timeout(None).max_lifetime(None);
         pool.connect_with(options).await.map(Pool::Sqlite)
     }
 
@@ -242,6 +255,18 @@ impl Catalog {
         pool.close().await;
         fs::File::open(&unfinished).and_then(|file| file.sync_all()).map_err(failure)?;
         fs::rename(unfinished, file).map_err(failure)
+    }
+
+    /// Copies the SQLite files as they are, so nothing may be writing to them.
+    pub fn copy_files(from: &Path, to: &Path) -> std::io::Result<()> {
+        make_folder(&file_in(to))?;
+        for extension in ["sqlite", "sqlite-wal"] {
+            let file = file_in(from).with_extension(extension);
+            if file.try_exists()? {
+                fs::copy(file, file_in(to).with_extension(extension))?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn check(&self) -> Result<()> {

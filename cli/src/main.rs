@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod logs;
+mod new_store;
 mod output;
 mod output_file;
 mod progress;

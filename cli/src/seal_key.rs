@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use backtrail_event::seal::SecretKey;
 
-const NAME: &str = "seal.key";
+pub const NAME: &str = "seal.key";
 
 /// The store's own is made on first use.
 pub fn open(data: &Path, given: Option<&Path>) -> Result<SecretKey> {

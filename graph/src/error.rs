@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+const REPAIR: &str = "save what is left with `backtrail repair NEW_DIR`, or restore a backup into a new --data directory";
+
 /// Each message is one line that gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,7 +27,11 @@ pub enum Error {
         "the store in {0:?} is from before the first release; import its logs into a new --data folder"
     )]
     OlderFormat(PathBuf),
-    #[error("the store is damaged ({0}); import the logs into a new --data folder")]
+    /// The store's files are missing, cut short or changed.
+    #[error("the store in {0:?} is damaged ({1}); {REPAIR}")]
+    Damaged(PathBuf, String),
+    /// A row does not hold what it should.
+    #[error("the store is damaged ({0}); {REPAIR}")]
     Corrupt(&'static str),
     #[error("cannot use the store in {0:?}: {1}; check the --data folder")]
     Backend(PathBuf, String),

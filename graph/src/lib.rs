@@ -31,6 +31,6 @@ pub use source::{
     FrameDigest, Notice, NoticeKind, Seal, SealState, Skew, Source, SourceId, SourceOrigin,
     SourceState,
 };
-pub use store::{Address, Batch, Chunk, Graph, Mail, Original, Parts};
+pub use store::{Address, Batch, Chunk, Graph, Mail, Original, Parts, remove_reserve};
 pub use time::{Span, Time, parse_duration};
 pub use writer::{Ending, SourceWriter, Uncommitted};

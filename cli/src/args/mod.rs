@@ -223,6 +223,12 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Save what is left of a damaged store into a new directory, and mark the rest as gaps
+    Repair {
+        /// A new or empty directory; the damaged store is not changed
+        #[arg(value_name = "NEW_DIR")]
+        directory: PathBuf,
+    },
     /// Copy the store in --data to --store-url and its catalog to --database-url, and verify the copy
     Migrate,
     /// Print the OpenAPI document of the REST API

@@ -1,18 +1,18 @@
 //! `prune`, `hold`, `backup` and `restore`.
 
-use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::path::{self, Path};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use backtrail_api::orders::{Release, Restore};
 use backtrail_catalog::Catalog;
-use backtrail_graph::Graph;
 use backtrail_graph::keep::{self, Copied, Hold, Retention};
+use backtrail_graph::{Error, Graph};
 use serde_json::json;
 
 use super::ask::read_status;
 use crate::args::{self, Format};
+use crate::new_store::NewStore;
 use crate::store::Location;
 use crate::{logs, output, progress, show, spent};
 
@@ -65,40 +65,42 @@ pub fn hold(at: &Location, format: Format, args: args::Hold) -> Result<()> {
     Ok(output::print(format, &hold, |hold| vec![format!("{verb} {}", show::hold(hold))])?)
 }
 
-/// The folder gets its name only once it is whole.
 pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
     let from = at.open_read_only()?;
-    match fs::read_dir(folder).map(|mut entries| entries.next().is_none()) {
-        Ok(true) => {}
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        _ => bail!("{folder:?} is there already; name a new or empty folder"),
-    }
-    let folder = fs::canonicalize(folder).or_else(|_| path::absolute(folder))?;
-    let parent = folder.parent().context("name a folder below the root")?;
-    let unfinished = fs::create_dir_all(parent)
-        .and_then(|()| tempfile::Builder::new().prefix(".unfinished-backup").tempdir_in(parent))
-        .with_context(|| format!("cannot write in {parent:?}"))?;
+    let new = NewStore::begin(folder)?;
     let copied = progress::while_waiting("copying", || {
-        let copied = keep::copy(&from, &Graph::open(unfinished.path())?)?;
-        copy_catalog(&at.data, unfinished.path())?;
-        crate::seal_key::copy(&at.data, unfinished.path())?;
-        logs::copy(&at.data, unfinished.path()).map(|()| copied)
+        from.verify_checksums()?;
+        let copied = keep::copy(&from, &Graph::open(new.path())?)?;
+        backtrail_graph::remove_reserve(new.path());
+        copy_catalog(&at.data, new.path())?;
+        crate::seal_key::copy(&at.data, new.path())?;
+        logs::copy(&at.data, new.path()).map(|()| copied)
     })?;
-    fs::rename(unfinished.path(), &folder)
-        .and_then(|()| File::open(parent)?.sync_all())
-        .with_context(|| format!("cannot make {folder:?}; name a new folder inside it"))?;
+    new.finish()?;
     report(format, &copied)
 }
 
-pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
-    match Graph::open_read_only(folder) {
-        Err(backtrail_graph::Error::NoStore(_)) => {
+/// A restore skips the slices that the store lists, so it would leave damage inside them as it is.
+fn verify_before_restore(at: &Location, backup: &Path) -> Result<()> {
+    match Graph::open_read_only(backup) {
+        Err(Error::NoStore(_)) => {
             bail!(
-                "there is no backup in {folder:?}; name a folder that `backtrail backup` has made"
+                "there is no backup in {backup:?}; name a folder that `backtrail backup` has made"
             )
         }
-        opened => drop(opened?),
+        opened => opened.and_then(|it| it.verify_checksums()).context("cannot read the backup")?,
     }
+    if at.cluster()?.is_some() {
+        return Ok(());
+    }
+    match Graph::open_read_only(at.folder()?) {
+        Err(Error::NoStore(_)) => Ok(()),
+        opened => opened.and_then(|it| it.verify_checksums()).context("nothing was restored"),
+    }
+}
+
+pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
+    progress::while_waiting("checking", || verify_before_restore(at, folder))?;
     let (store, folder) = (at.write()?, fs::canonicalize(folder)?);
     let copied = progress::while_waiting("copying", || {
         logs::copy(&folder, &at.data)?;

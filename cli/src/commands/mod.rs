@@ -10,6 +10,7 @@ mod migrate;
 mod profiles;
 mod pruner;
 mod record;
+mod repair;
 mod seal;
 mod serve;
 mod tokens;
@@ -79,6 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Hold(hold) => keep::hold(at, format, hold)?,
         Command::Backup { folder } => keep::backup(at, format, &folder)?,
         Command::Restore { folder } => keep::restore(at, format, &folder)?,
+        Command::Repair { directory } => repair::run(at, format, &directory)?,
         Command::Migrate => migrate::run(at, format)?,
         Command::Dump { log } if format == Format::Audit => inspect::dump_as_audit(&log)?,
         Command::Dump { log } => inspect::dump(format, &log)?,

@@ -108,9 +108,11 @@ impl Server {
         // Each agent keeps a connection.
         let _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+        // A local store is opened first. If it is damaged the catalog stays untouched, and on a full disk it makes room.
+        let local = if at.cluster()?.is_none() { Some(at.open(true)?) } else { None };
         let catalog = Catalog::open(data, at.database_url.as_deref()).await?;
         let turn = catalog.turn(Job::Starting).await?;
-        let graph = at.open(true)?;
+        let graph = local.map_or_else(|| at.open(true), Ok)?;
         let owner =
             Socket::listen(data).with_context(|| format!("cannot make a socket in {data:?}"))?;
         let key = seal_key::open(data, args.seal_key.as_deref())?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Change, Level, Reader};
+use crate::store::{Change, Level, Loss, Reader};
 use crate::{Batch, Chunk, Gap, GapCode, Graph, Mail, Result, Source, SourceState, Span, Time};
 
 pub(super) const CHANGES_AT_ONCE: usize = 256;
@@ -26,6 +26,9 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
         holds.extend(Vec::from_iter(theirs.holds.iter().filter(|h| !holds.contains(h)).cloned()));
         Ok(())
     })?;
+
+    let losses = Vec::from_iter(theirs.open_losses().cloned().map(Change::AddLoss));
+    losses.chunks(CHANGES_AT_ONCE).try_for_each(|some| to.change(some.to_vec()))?;
 
     let before = to.manifest();
     let new = theirs.sources.values().filter(|source| !before.sources.contains_key(&source.key));
@@ -55,6 +58,8 @@ pub fn copy(from: &Graph, to: &Graph) -> Result<Copied> {
                 copy_journal(from, theirs.journal_of(id), source, to)?;
             }
             copy_slices(&reader, id, dropped, to, &mut copied)?;
+            let lost = ours.open_losses().filter(|loss| loss.source().is_none_or(|key| key == id));
+            copy_slices(&reader, id, &Vec::from_iter(lost.map(Loss::span)), to, &mut copied)?;
             let later = (source.state != SourceState::Complete)
                 .then(|| Span::new(source.span.end, Time::MAX));
             // Their copy of the log may have been a worse one than ours.

@@ -35,7 +35,7 @@ pub fn hold(graph: &Graph, new: &Hold) -> Result<()> {
     if new.since.zip(new.until).is_some_and(|(since, until)| until < since) {
         return Err(Error::Invalid("a hold's until comes before its since; swap them".to_owned()));
     }
-    let (_keeping, manifest) = (graph.keeping(), graph.latest()?);
+    let (_keeping, manifest) = (graph.keeping_with_reserve(), graph.latest()?);
     // A mistyped name would hold nothing, and nobody would know until the data had gone.
     if !manifest.sources.values().any(|source| source.host() == new.host) {
         let host = escape(new.host.as_bytes());
@@ -49,7 +49,7 @@ pub fn hold(graph: &Graph, new: &Hold) -> Result<()> {
 }
 
 pub fn release(graph: &Graph, id: &str) -> Result<Hold> {
-    let _keeping = graph.keeping();
+    let _keeping = graph.keeping_with_reserve();
     edit(graph, |holds| match holds.iter().position(|hold| hold.id == id) {
         Some(at) => Ok(holds.remove(at)),
         None => Err(Error::NoMatch(format!("no hold has the id {id:?}; `hold list` lists them"))),

@@ -46,7 +46,7 @@ pub struct Spent {
 }
 
 pub fn prune(graph: &Graph, retention: &Retention, now: Time) -> Result<Pruned> {
-    let (_keeping, mut pruned) = (graph.keeping(), Pruned::default());
+    let (_keeping, mut pruned) = (graph.keeping_with_reserve(), Pruned::default());
     let max_bytes = retention.max_bytes.unwrap_or(u64::MAX);
     let mut is_settled = false;
     graph.refresh()?;

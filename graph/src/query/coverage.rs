@@ -9,6 +9,9 @@ use crate::text::escape;
 use crate::{BlindSpotCode, Description, GapCode, Kind, NodeId, Source, Span, Time};
 
 const DROPPED: &str = "retention has dropped this time";
+const LOST: &str = "the store was damaged, and a repair could not save this time";
+const LOST_ANYWHERE: &str = "the store was damaged, and a repair could not tell what was lost";
+const ANY_HOST: &str = "*";
 const BETWEEN_HOSTS: &str = "between hosts only TCP is followed, and not through a proxy that is not \
     recorded, where both the server's address and the client's port are translated, or where a \
     connection that is older than a recording is translated at all";
@@ -107,19 +110,53 @@ fn sorted_gaps(manifest: &Manifest, matters: impl Fn(&str, Span) -> bool) -> Vec
     gaps
 }
 
+/// Adds the gaps for what a repair could not save. `matters` gets no host for a loss that may be any host's.
+fn with_losses(
+    manifest: &Manifest,
+    others: Vec<Gap>,
+    matters: impl Fn(Option<&str>, Span) -> bool,
+) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    for loss in manifest.open_losses() {
+        let source = loss.source().and_then(|key| manifest.sources.get(key));
+        let host = source.map(|source| source.host());
+        let span = loss.span();
+        // A name or a mapping that was lost outlasts its slice.
+        let end = source.map_or(span.end, |source| source.span.end.max(span.end));
+        if matters(host, Span::new(span.start, end)) {
+            gaps.push(Gap {
+                code: GapCode::Damaged,
+                host: escape(host.unwrap_or(ANY_HOST).as_bytes()),
+                start: span.start.to_string(),
+                end: Some(span.end.to_string()),
+                lost: None,
+                reason: if host.is_some() { LOST } else { LOST_ANYWHERE }.to_owned(),
+            });
+        }
+    }
+    gaps.extend(others);
+    gaps.sort_by(|a, b| a.start.cmp(&b.start));
+    gaps
+}
+
 pub(super) fn gaps(manifest: &Manifest, exposure: &Exposure) -> Vec<Gap> {
-    sorted_gaps(manifest, |host, reach| {
+    let is_exposed = |host: &str, reach: Span| {
         exposure
             .get(host)
             .is_some_and(|spans| spans.iter().any(|span| span.overlap(reach).is_some()))
+    };
+    with_losses(manifest, sorted_gaps(manifest, is_exposed), |host, reach| match host {
+        Some(host) => is_exposed(host, reach),
+        None => exposure.keys().any(|host| is_exposed(host, reach)),
     })
 }
 
 /// Of one host, or of all.
 pub(super) fn gaps_during(manifest: &Manifest, wanted: Option<&str>, span: Span) -> Vec<Gap> {
-    sorted_gaps(manifest, |host, reach| {
-        wanted.is_none_or(|wanted| wanted == host) && span.overlap(reach).is_some()
-    })
+    let matters = |host: Option<&str>, reach: Span| {
+        (wanted.is_none() || host.is_none() || wanted == host) && span.overlap(reach).is_some()
+    };
+    with_losses(manifest, sorted_gaps(manifest, |host, reach| matters(Some(host), reach)), matters)
 }
 
 pub(super) fn blind_spots<'a>(

@@ -46,6 +46,7 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
     let horizon = horizon.map(|end| format!(" (retention has dropped data up to {end})"));
     let (until, horizon) = (until.unwrap_or_default(), horizon.unwrap_or_default());
     let has_gaps = !reader.manifest.absences.is_empty()
+        || reader.manifest.open_losses().next().is_some()
         || reader.manifest.sources.values().any(|source| !source.gaps.is_empty());
     let doubt =
         if has_gaps { ", but it may be in a gap (`backtrail status` lists them)" } else { "" };

@@ -86,6 +86,19 @@ pub(crate) trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Lets the calling thread use the disk space that is held back for when the disk is full, or ends that.
+    fn set_reserve_spendable(&self, _is_spendable: bool) {}
+
+    /// Fails while new data could not be stored.
+    fn check_writable(&self) -> Result<()> {
+        self.refresh()
+    }
+
+    /// Reads everything, in a backend where damage could otherwise go unnoticed until a query meets it.
+    fn verify_checksums(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Deletes what other processes can no longer be reading by `now`.
     fn sweep(&self, _now: Time) -> Result<()> {
         Ok(())

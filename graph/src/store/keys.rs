@@ -44,6 +44,14 @@ pub(super) fn parts(first: SliceId, last: SliceId) -> Range<Vec<u8>> {
     part(first, Part::Page, 0)..part(last, Part::Grams, u32::MAX)
 }
 
+pub(super) fn all_parts() -> Range<Vec<u8>> {
+    parts(SliceId(0), SliceId(u32::MAX))
+}
+
+pub(super) fn slice_of_part(key: &[u8]) -> Option<SliceId> {
+    key.get(1..)?.first_chunk().map(|&bytes| SliceId(u32::from_be_bytes(bytes)))
+}
+
 pub(super) fn object(object: ObjectId, class: Class, slice: SliceId) -> Vec<u8> {
     [b"O", &object.0.to_be_bytes()[..], &[class as u8], &slice.0.to_be_bytes()].concat()
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Home;
 use super::tails::Tail;
-use super::{Chunk, page};
+use super::{Chunk, Loss, page};
 use crate::{Gap, Hold, ObjectId, Source, SourceId, Span, upgrade};
 
 /// That of a stored slice is not used again, but in a cluster after two billion others.
@@ -89,6 +89,8 @@ pub(crate) struct Manifest {
     /// By host, a zero byte and boot.
     pub(super) clock_offsets: OrdMap<String, i128>,
     pub holds: Vec<Hold>,
+    /// What repairs could not save, including what has come back since.
+    pub(super) losses: Arc<Vec<Loss>>,
     /// Counts the changes since the store was opened.
     pub(super) generation: u64,
     pub(super) next_slice: SliceId,
@@ -103,6 +105,7 @@ pub(crate) enum Change {
     Dropped(String, Vec<Span>),
     ClockOffset(String, i128),
     Holds(Vec<Hold>),
+    AddLoss(Loss),
     Add(Slice),
     Retire(Arc<Slice>),
     Purged(SliceId),
@@ -153,6 +156,7 @@ impl Manifest {
             .chain(self.fences.iter().map(|(name, &number)| Change::Fence(name.clone(), number)))
             .chain(self.stored_slices().map(|slice| Change::Add(Slice::clone(slice))))
             .chain(chunks)
+            .chain(self.losses.iter().cloned().map(Change::AddLoss))
             .chain([Change::Holds(self.holds.clone())])
     }
 
@@ -181,6 +185,8 @@ impl Manifest {
             Change::Dropped(source, spans) => drop(self.dropped.insert(source, spans)),
             Change::ClockOffset(boot, ns) => drop(self.clock_offsets.insert(boot, ns)),
             Change::Holds(holds) => self.holds = holds,
+            Change::AddLoss(loss) if self.losses.contains(&loss) => {}
+            Change::AddLoss(loss) => Arc::make_mut(&mut self.losses).push(loss),
             Change::Absence(host, Some(gap)) => drop(self.absences.insert(host, gap)),
             Change::Absence(host, None) => drop(self.absences.remove(&host)),
             Change::Add(new) => {

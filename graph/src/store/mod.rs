@@ -20,6 +20,7 @@ mod inbox;
 mod index;
 mod journal;
 mod keys;
+mod loss;
 mod manifest;
 mod merge;
 mod originals;
@@ -46,10 +47,13 @@ pub use cluster::Address;
 pub(crate) use edges::Edges;
 pub use inbox::Mail;
 pub use journal::Chunk;
+pub(crate) use loss::Loss;
 pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
 pub use originals::Original;
 pub(crate) use place::Place;
 pub(crate) use reader::{Located, Reader, Sides};
+pub use rocks::remove_reserve;
+pub(crate) use rocks::salvage;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -80,6 +84,18 @@ struct Shared {
     keeping: Mutex<()>,
     /// The sources that are being added to.
     importing: Mutex<BTreeSet<String>>,
+}
+
+/// While this lives, its thread's writes may use the disk space that the store holds back.
+pub(crate) struct ReserveGuard<'a> {
+    backend: &'a dyn Backend,
+    _lock: MutexGuard<'a, ()>,
+}
+
+impl Drop for ReserveGuard<'_> {
+    fn drop(&mut self) {
+        self.backend.set_reserve_spendable(false);
+    }
 }
 
 impl Graph {
@@ -144,6 +160,13 @@ impl Graph {
         self.store.keeping.lock()
     }
 
+    /// Takes the same lock for work that frees space or protects data, and so must go on when the disk is full.
+    pub(crate) fn keeping_with_reserve(&self) -> ReserveGuard<'_> {
+        let lock = self.keeping();
+        self.store.backend.set_reserve_spendable(true);
+        ReserveGuard { backend: &*self.store.backend, _lock: lock }
+    }
+
     pub(crate) fn importing(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.store.importing.lock()
     }
@@ -166,6 +189,16 @@ impl Graph {
     /// In a cluster, deletes what was retired long enough before `now`, and what failed writes have left.
     pub fn sweep(&self, now: Time) -> Result<()> {
         self.store.backend.sweep(now)
+    }
+
+    /// Fails while new data could not be stored, as on a full disk or a cluster without a quorum.
+    pub fn check_writable(&self) -> Result<()> {
+        self.store.backend.check_writable()
+    }
+
+    /// Reads the whole store, and fails if any of it is damaged.
+    pub fn verify_checksums(&self) -> Result<()> {
+        self.store.backend.verify_checksums()
     }
 
     /// Makes all writes so far durable.

@@ -32,7 +32,7 @@ impl Graph {
 
     /// Drops the parts that came before `time`, unless they are held.
     pub fn expire_originals(&self, time: Time) -> Result<()> {
-        let _keeping = self.keeping();
+        let _keeping = self.keeping_with_reserve();
         self.drop_originals(time)
     }
 

@@ -1,6 +1,7 @@
 //! The store through its public functions, on graphs that are made by hand.
 
 mod across;
+mod damage;
 mod hubs;
 mod keeping;
 #[path = "../place/log.rs"]

@@ -49,8 +49,8 @@ fn a_server_keeps_the_store_within_a_size() {
     let log = LogReader::new(fs::File::open(scene.path("log")).unwrap()).unwrap();
     let session = &log.header().session;
     let log = scene.path(&format!("store/logs/{session}.btl"));
-    scene.shell(&format!("mkdir -p store/logs; mv log {log}"));
     let graph = Graph::open(&scene.root.join("store")).unwrap();
+    scene.shell(&format!("mkdir -p store/logs; mv log {log}"));
     Import { origin: SourceOrigin::Collector, ..Import::default() }
         .run(&graph, fs::File::open(&log).unwrap())
         .unwrap();

@@ -8,6 +8,7 @@
 //! |             | `M` slice           | a `Slice`                               |
 //! |             | `G` slice           | one whose rows are yet to be deleted    |
 //! |             | `J` time, hash      | a `Chunk` of a journal                  |
+//! |             | `D` hash            | a `Loss` that a repair has found        |
 //! |             | `N`, `H`            | the next slice's number; the holds      |
 //! | `Pages`     | `J` time, hash      | the chunk's bytes                       |
 //! | `Inbox`     | `U` stream 0 offset | a piece of what an agent has sent       |
@@ -21,8 +22,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::engine::{Engine, Family, Writes};
+use super::engine::{Engine, Writes};
+use super::options::Family;
 use crate::store::{Change, Chunk, Mail, Manifest, Slice, SliceId, keys};
 use crate::{Error, Result, Time};
 
@@ -34,6 +37,7 @@ const GARBAGE: u8 = b'G';
 pub const CHUNK: u8 = b'J';
 const NEXT_SLICE: u8 = b'N';
 const HOLDS: u8 = b'H';
+const LOSS: u8 = b'D';
 pub const LABEL: u8 = b'L';
 pub const BOOKMARK: u8 = b'K';
 
@@ -83,6 +87,10 @@ pub fn write_change(out: &mut Writes<'_>, change: &Change) {
         Change::Dropped(id, spans) => set(DROPPED, id.as_bytes(), Some(json(spans))),
         Change::ClockOffset(boot, ns) => set(BOOT, boot.as_bytes(), Some(json(ns))),
         Change::Holds(holds) => set(HOLDS, b"", Some(json(holds))),
+        Change::AddLoss(loss) => {
+            let value = json(loss);
+            set(LOSS, &xxh3_128(&value).to_be_bytes(), Some(value));
+        }
         Change::Add(new) => {
             set(SLICE, &name(new.id), Some(json(new)));
             set(NEXT_SLICE, b"", Some(json(&(new.id.0 + 1))));
@@ -127,23 +135,29 @@ pub fn write_mail(out: &mut Writes<'_>, mail: &Mail<'_>) {
 pub fn read_manifest(engine: &Engine) -> Result<Manifest> {
     let mut manifest = Manifest::default();
     engine.scan(Family::Manifest, &[keys::everything()], &mut |_, key, value| {
-        let name = || String::from_utf8_lossy(&key[1..]).into_owned();
-        match key.first().copied() {
-            Some(SOURCE) => manifest.apply(Change::Source(parse(value)?)),
-            Some(DROPPED) => manifest.apply(Change::Dropped(name(), parse(value)?)),
-            Some(BOOT) => manifest.apply(Change::ClockOffset(name(), parse(value)?)),
-            Some(HOLDS) => manifest.holds = parse(value)?,
-            Some(SLICE) => manifest.apply(Change::Add(parse(value)?)),
-            Some(GARBAGE) => manifest.apply(Change::Retire(Arc::new(parse::<Slice>(value)?))),
-            Some(CHUNK) => {
-                let (source, chunk) = parse(value)?;
-                manifest.apply(Change::AddChunk(source, chunk));
-            }
-            // It sorts after the slices, of which the last may have been dropped.
-            Some(NEXT_SLICE) => manifest.next_slice = parse(value)?,
-            _ => return Err(Error::Corrupt("the manifest")),
-        }
-        Ok(Continue(()))
+        read_manifest_row(&mut manifest, key, value).map(Continue)
     })?;
     Ok(manifest)
+}
+
+/// The rows must come in the order of their keys.
+pub fn read_manifest_row(manifest: &mut Manifest, key: &[u8], value: &[u8]) -> Result<()> {
+    let name = || String::from_utf8_lossy(&key[1..]).into_owned();
+    match key.first().copied() {
+        Some(SOURCE) => manifest.apply(Change::Source(parse(value)?)),
+        Some(DROPPED) => manifest.apply(Change::Dropped(name(), parse(value)?)),
+        Some(BOOT) => manifest.apply(Change::ClockOffset(name(), parse(value)?)),
+        Some(LOSS) => manifest.apply(Change::AddLoss(parse(value)?)),
+        Some(HOLDS) => manifest.holds = parse(value)?,
+        Some(SLICE) => manifest.apply(Change::Add(parse(value)?)),
+        Some(GARBAGE) => manifest.apply(Change::Retire(Arc::new(parse::<Slice>(value)?))),
+        Some(CHUNK) => {
+            let (source, chunk) = parse(value)?;
+            manifest.apply(Change::AddChunk(source, chunk));
+        }
+        // It sorts after the slices, of which the last may have been dropped.
+        Some(NEXT_SLICE) => manifest.next_slice = parse(value)?,
+        _ => return Err(Error::Corrupt("the manifest")),
+    }
+    Ok(())
 }

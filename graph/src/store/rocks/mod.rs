@@ -1,8 +1,14 @@
 //! The store in one folder, in RocksDB. A commit is one write, and the slices' rows lie together in sorted tables.
 
 mod engine;
+mod files;
 mod folder;
+mod integrity;
 mod layout;
+mod options;
+mod salvage;
+mod space;
+mod watermark;
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
@@ -12,20 +18,26 @@ use std::{iter, slice};
 
 use parking_lot::Mutex;
 
-use self::engine::{Engine, Family};
+use self::engine::{Engine, Writes};
+use self::options::Family;
+pub(crate) use self::salvage::salvage;
+pub use self::space::remove_reserve;
 use super::backend::{Backend, Commit, Condition, Parts, Purge, Row, Table, Visitor};
 use super::keys::{self, Part};
 use super::view::View;
-use super::{Change, Chunk, Level, Manifest, Original, Slice};
+use super::{Change, Chunk, Level, Manifest, Original, Slice, SliceId};
 use crate::{Error, Result, Span, Time};
 
 const ORIGINALS_AT_ONCE: usize = 2048;
+/// A slice is deleted in writes of this many rows, so that a small reserve is enough for each.
+const DELETIONS_AT_ONCE: usize = 4096;
 const BAD_ORIGINAL: Error = Error::Corrupt("an original");
 
 pub(super) struct Rocks {
     engine: Engine,
     view: Arc<View>,
-    purging: Mutex<()>,
+    /// Held while a slice is deleted. It has the first and the last slice whose space retention has yet to reclaim.
+    purging: Mutex<Option<(SliceId, SliceId)>>,
 }
 
 fn family(slice: &Slice, table: Table) -> Family {
@@ -34,7 +46,11 @@ fn family(slice: &Slice, table: Table) -> Family {
 
 impl Rocks {
     pub fn open(data: &Path, is_writable: bool, view: Arc<View>) -> Result<Self> {
-        let engine = if is_writable { Engine::open(data) } else { Engine::open_read_only(data) }?;
+        let engine = if is_writable {
+            Engine::open(data, |existing| layout::read_manifest(existing).map(drop))?
+        } else {
+            Engine::open_read_only(data)?
+        };
         *view.manifest.lock() = Arc::new(layout::read_manifest(&engine)?);
         Ok(Self { engine, view, purging: Mutex::default() })
     }
@@ -44,6 +60,44 @@ impl Rocks {
         let manifest = self.view.manifest();
         let mut due = manifest.garbage.values().filter(|s| is_thorough || s.level < Level::Full);
         due.find(|slice| Arc::strong_count(slice) == 1).map(|slice| Slice::clone(slice))
+    }
+
+    /// Deletes a retired slice. Its pages go last, because the other keys are derived from them again after a crash.
+    fn delete(
+        &self,
+        slice: &Slice,
+        rows: &[Row],
+        make_room: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let (pages, indexes): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| row.table == Table::Pages);
+        let delete = |rows: &[&Row], change: Option<&Change>| {
+            let fill = |out: &mut Writes<'_>| {
+                rows.iter().for_each(|row| out.set(family(slice, row.table), &row.key, None));
+                if let Some(change) = change {
+                    layout::write_change(out, change);
+                }
+            };
+            match self.engine.write(fill) {
+                Err(Error::Full(_)) => make_room().and_then(|()| self.engine.write(fill)),
+                written => written,
+            }
+        };
+        indexes.chunks(DELETIONS_AT_ONCE).try_for_each(|rows| delete(rows, None))?;
+        let change = Change::Purged(slice.id);
+        delete(&pages, Some(&change))?;
+        self.view.show(Some(&[]), [change]);
+        Ok(())
+    }
+
+    /// Gives back the space of deleted slices. The pages come first, because they free the most at the least cost.
+    fn reclaim(&self, (first, last): (SliceId, SliceId)) -> Result<()> {
+        self.engine.settle()?;
+        self.engine.compact(Family::Pages, keys::parts(first, last))?;
+        self.engine.compact(Family::Pages, keys::starting_with(vec![layout::CHUNK]))?;
+        [Family::Loose, Family::Inbox, Family::Originals, Family::Objects, Family::Terms]
+            .into_iter()
+            .try_for_each(|family| self.engine.compact(family, keys::everything()))
     }
 }
 
@@ -56,20 +110,21 @@ impl Backend for Rocks {
         if !condition(&self.view.manifest())? {
             return Ok(false);
         }
-        let (mut out, mut changes, mut added) = (self.engine.writes(), Vec::new(), &[][..]);
-        if let Some((slice, rows)) = &commit.slice {
-            rows.iter()
-                .for_each(|row| out.set(family(slice, row.table), &row.key, Some(&row.value)));
-            changes.push(Change::Add(slice.clone()));
-            added = rows;
-        }
-        if let Some((chunk, bytes)) = &commit.chunk {
-            out.set(Family::Pages, &layout::chunk(chunk), Some(bytes));
-        }
+        let mut changes = Vec::from_iter(commit.slice.iter().map(|it| Change::Add(it.0.clone())));
         changes.append(&mut commit.changes);
-        changes.iter().for_each(|change| layout::write_change(&mut out, change));
-        commit.mail.iter().for_each(|mail| layout::write_mail(&mut out, mail));
-        out.finish()?;
+        self.engine.write(|out| {
+            if let Some((slice, rows)) = &commit.slice {
+                for row in rows {
+                    out.set(family(slice, row.table), &row.key, Some(&row.value));
+                }
+            }
+            if let Some((chunk, bytes)) = &commit.chunk {
+                out.set(Family::Pages, &layout::chunk(chunk), Some(bytes));
+            }
+            changes.iter().for_each(|change| layout::write_change(out, change));
+            commit.mail.iter().for_each(|mail| layout::write_mail(out, mail));
+        })?;
+        let added = commit.slice.as_ref().map_or(&[][..], |(_, rows)| rows);
         self.view.show(Some(added), changes);
         Ok(true)
     }
@@ -87,29 +142,36 @@ impl Backend for Rocks {
     }
 
     fn purge(&self, how: Purge, rows: &dyn Fn(&Slice) -> Result<Vec<Row>>) -> Result<()> {
-        let mut purged = None;
+        let frees_space = how == Purge::AndFreeSpace;
         loop {
-            let _purging = self.purging.lock();
+            let mut unreclaimed = self.purging.lock();
             let Some(slice) = self.unread_garbage(how != Purge::SmallSlices) else { break };
-            let (mut out, change) = (self.engine.writes(), Change::Purged(slice.id));
-            rows(&slice)?.iter().for_each(|row| out.set(family(&slice, row.table), &row.key, None));
-            layout::write_change(&mut out, &change);
-            out.finish()?;
-            self.view.show(Some(&[]), [change]);
-            let (first, last) = purged.unwrap_or((slice.id, slice.id));
-            purged = Some((first.min(slice.id), last.max(slice.id)));
-        }
-        if let Some((first, last)) = purged.filter(|_| how == Purge::AndFreeSpace) {
-            self.engine.settle()?;
-            self.engine.reclaim(Family::Pages, keys::parts(first, last));
-            self.engine.reclaim(Family::Pages, keys::starting_with(vec![layout::CHUNK]));
-            for family in
-                [Family::Objects, Family::Terms, Family::Loose, Family::Inbox, Family::Originals]
-            {
-                self.engine.reclaim(family, keys::everything());
+            let (first, last) = unreclaimed.unwrap_or((slice.id, slice.id));
+            let purged = (first.min(slice.id), last.max(slice.id));
+            if frees_space {
+                *unreclaimed = Some(purged);
             }
+            let make_room = || if frees_space { self.reclaim(purged) } else { Ok(()) };
+            self.delete(&slice, &rows(&slice)?, make_room)?;
+        }
+        let unreclaimed = *self.purging.lock();
+        if let Some(purged) = unreclaimed.filter(|_| frees_space) {
+            self.reclaim(purged)?;
+            *self.purging.lock() = None;
         }
         Ok(())
+    }
+
+    fn set_reserve_spendable(&self, is_spendable: bool) {
+        self.engine.set_reserve_spendable(is_spendable);
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        self.engine.check_writable()
+    }
+
+    fn verify_checksums(&self) -> Result<()> {
+        self.engine.verify_checksums()
     }
 
     fn parts(&self, part: Part, wanted: &[(&Slice, u32)]) -> Result<Vec<Option<Vec<u8>>>> {
@@ -200,12 +262,13 @@ impl Backend for Rocks {
             )?;
             let Some(last) = due.last() else { return Ok(()) };
             range.start.clone_from(last);
-            let mut out = self.engine.writes();
-            for key in &due {
-                out.set(Family::Originals, layout::arrived(key).ok_or(BAD_ORIGINAL)?.1, None);
-                out.set(Family::Originals, key, None);
-            }
-            out.finish()?;
+            let parts = due.iter().map(|key| Ok(layout::arrived(key).ok_or(BAD_ORIGINAL)?.1));
+            let parts = parts.collect::<Result<Vec<_>>>()?;
+            self.engine.write(|out| {
+                for key in due.iter().map(Vec::as_slice).chain(parts) {
+                    out.set(Family::Originals, key, None);
+                }
+            })?;
         }
     }
 

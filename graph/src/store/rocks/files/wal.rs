@@ -1,0 +1,66 @@
+//! A write-ahead log. Each record is a batch: its first sequence number (8 bytes), a count (4), and that many entries.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::{Ending, Entry, records, take_length_prefixed};
+use crate::store::varint;
+
+const HEADER_BYTES: usize = 12;
+const DELETE: u8 = 0;
+const PUT: u8 = 1;
+const DELETE_IN_FAMILY: u8 = 4;
+const PUT_IN_FAMILY: u8 = 5;
+
+pub struct Wal<'a> {
+    /// The batches before the first break.
+    pub intact: Vec<Batch<'a>>,
+    pub ending: Ending,
+    /// The batches that can still be read after the break.
+    pub later: Vec<Batch<'a>>,
+}
+
+pub struct Batch<'a> {
+    pub sequences: Range<u64>,
+    record: Cow<'a, [u8]>,
+}
+
+impl<'a> Wal<'a> {
+    pub fn parse(file: &'a [u8]) -> Self {
+        let records = records::read(file);
+        let batches = |records: Vec<_>| records.into_iter().filter_map(Batch::parse).collect();
+        Self {
+            intact: batches(records.intact),
+            ending: records.ending,
+            later: batches(records.later),
+        }
+    }
+}
+
+impl<'a> Batch<'a> {
+    fn parse(record: Cow<'a, [u8]>) -> Option<Self> {
+        let (first, rest) = record.split_first_chunk()?;
+        let first = u64::from_le_bytes(*first);
+        let count = u32::from_le_bytes(*rest.first_chunk()?);
+        Some(Self { sequences: first..first.checked_add(count.into())?, record })
+    }
+
+    /// Gives each entry with the id of its column family.
+    pub fn entries(&self) -> impl Iterator<Item = (u64, Entry<'_>)> {
+        let mut rest = &self.record[HEADER_BYTES..];
+        self.sequences.clone().map_while(move |sequence| {
+            let tag = *rest.split_off_first()?;
+            let family = match tag {
+                DELETE | PUT => 0,
+                DELETE_IN_FAMILY | PUT_IN_FAMILY => varint::take(&mut rest)?,
+                _ => return None,
+            };
+            let key = take_length_prefixed(&mut rest)?;
+            let value = match tag {
+                PUT | PUT_IN_FAMILY => Some(take_length_prefixed(&mut rest)?),
+                _ => None,
+            };
+            Some((family, Entry { sequence, key, value }))
+        })
+    }
+}

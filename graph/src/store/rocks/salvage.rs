@@ -1,0 +1,229 @@
+//! Reads the rows that are left in a damaged store, without opening it.
+//!
+//! The manifest and the pages go into a scratch store, from which `repair` rebuilds the slices and their indexes. The
+//! inbox and the originals mean nothing to the store, and go straight into the new one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::ops::ControlFlow::Continue;
+use std::path::Path;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::engine::Engine;
+use super::files::descriptor::Descriptor;
+use super::files::table::Table;
+use super::files::wal::Wal;
+use super::files::{self, Ending, Entry};
+use super::folder::Folder;
+use super::options::{FAMILIES, Family, name};
+use super::watermark::Watermark;
+use super::{integrity, layout};
+use crate::store::keys::{self, Part};
+use crate::store::page::{self, Page};
+use crate::store::{Change, Level, Manifest, Slice, SliceId};
+use crate::{Error, Result};
+
+const BYTES_AT_ONCE: usize = 4 << 20;
+
+#[derive(Default)]
+pub(crate) struct Salvaged {
+    /// Rows of the manifest or the inbox may be lost, so nothing says what else the store held.
+    pub has_unknown_losses: bool,
+    pub has_lost_originals: bool,
+}
+
+/// Keeps the newest version of each row, in whatever order the versions come.
+struct Collector {
+    scratch: Engine,
+    target: Engine,
+    /// The highest sequence number so far, by the hash of a row's family and key.
+    sequences: HashMap<u64, u64>,
+    manifest_rows: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pending: Vec<(Family, Vec<u8>, Option<Vec<u8>>)>,
+    pending_bytes: usize,
+    salvaged: Salvaged,
+}
+
+/// Turns damage into `None`, and leaves other errors, such as a lack of permission, to end the repair.
+fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Damaged(..)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn family_with_id(id: u64) -> Option<Family> {
+    FAMILIES.get(usize::try_from(id).ok()?).copied()
+}
+
+/// Nothing in `damaged` is changed. The other two become stores.
+pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<Salvaged> {
+    let folder = Folder::at(damaged);
+    let _lock = folder.lock()?;
+    unless_damaged(folder.check_format())?;
+    if folder.is_unused()? {
+        return Err(Error::NoStore(folder.data));
+    }
+    let (descriptor, is_trusted) = find_descriptor(&folder)?;
+    let mut collector = Collector {
+        scratch: Engine::open(scratch, |_| Ok(()))?,
+        target: Engine::open(target, |_| Ok(()))?,
+        sequences: HashMap::new(),
+        manifest_rows: BTreeMap::new(),
+        pending: Vec::new(),
+        pending_bytes: 0,
+        salvaged: Salvaged { has_unknown_losses: !is_trusted, has_lost_originals: false },
+    };
+    let tables = if is_trusted {
+        descriptor.tables.keys().copied().collect()
+    } else {
+        folder.numbers(files::table_number)?
+    };
+    for number in tables {
+        let listed = descriptor.tables.get(&number).and_then(|it| family_with_id(it.family));
+        collector.read_table(&folder, number, listed)?;
+    }
+    for number in folder.numbers(files::wal_number)? {
+        if !is_trusted || number >= descriptor.oldest_wal() {
+            collector.read_wal(&folder, number)?;
+        }
+    }
+    collector.finish()
+}
+
+/// Also tells whether the descriptor and the write-ahead logs are known to be complete.
+fn find_descriptor(folder: &Folder) -> Result<(Descriptor, bool)> {
+    let numbers = folder.numbers(files::descriptor_number)?;
+    let current = unless_damaged(folder.current_descriptor())?.filter(|it| numbers.contains(it));
+    let Some(number) = current.or(numbers.last().copied()) else {
+        return Ok((Descriptor::default(), false));
+    };
+    let watermark = Watermark::read(&folder.path);
+    if let Some(descriptor) = unless_damaged(integrity::read_descriptor(folder, number, watermark))?
+    {
+        let has_wals = unless_damaged(integrity::check_wals(folder, &descriptor, watermark))?;
+        let is_trusted = has_wals.is_some() && !descriptor.has_unknown_fields;
+        return Ok((descriptor, is_trusted));
+    }
+    let file = unless_damaged(folder.read(&files::descriptor_name(number)))?;
+    Ok((Descriptor::parse(&file.unwrap_or_default()), false))
+}
+
+impl Collector {
+    fn read_table(&mut self, folder: &Folder, number: u64, listed: Option<Family>) -> Result<()> {
+        let file_name = files::table_name(number);
+        let file = File::open(folder.path.join(&file_name));
+        let table = unless_damaged(file.map_err(|error| folder.explain_read(&file_name, error)))?;
+        let table = table.map(Table::new);
+        let family = listed.or_else(|| {
+            let found = table.as_ref()?.family_name()?;
+            FAMILIES.into_iter().find(|&family| name(family).as_bytes() == found)
+        });
+        let is_whole = match (family, table) {
+            (Some(Family::Objects | Family::Terms), _) => return Ok(()),
+            (Some(family), Some(table)) => table.read(|entry| self.add(family, entry))?,
+            _ => false,
+        };
+        match family {
+            _ if is_whole => {}
+            // The manifest says which slices and chunks these rows belonged to.
+            Some(Family::Pages | Family::Loose) => {}
+            Some(Family::Originals) => self.salvaged.has_lost_originals = true,
+            _ => self.salvaged.has_unknown_losses = true,
+        }
+        Ok(())
+    }
+
+    fn read_wal(&mut self, folder: &Folder, number: u64) -> Result<()> {
+        let Some(file) = unless_damaged(folder.read(&files::wal_name(number)))? else {
+            self.salvaged.has_unknown_losses = true;
+            return Ok(());
+        };
+        let wal = Wal::parse(&file);
+        self.salvaged.has_unknown_losses |= wal.ending != Ending::Tail;
+        for batch in wal.intact.iter().chain(&wal.later) {
+            for (id, entry) in batch.entries() {
+                if let Some(family) = family_with_id(id) {
+                    self.add(family, entry)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, family: Family, Entry { sequence, key, value }: Entry<'_>) -> Result<()> {
+        let is_index = match family {
+            Family::Objects | Family::Terms => true,
+            Family::Loose => !keys::all_parts().contains(&key.to_vec()),
+            _ => false,
+        };
+        if is_index {
+            return Ok(());
+        }
+        let newest = self.sequences.entry(xxh3_64_with_seed(key, family as u64)).or_default();
+        if sequence < *newest {
+            return Ok(());
+        }
+        *newest = sequence;
+        if family == Family::Manifest {
+            self.manifest_rows.insert(key.to_vec(), value.map(<[u8]>::to_vec));
+            return Ok(());
+        }
+        self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len);
+        self.pending.push((family, key.to_vec(), value.map(<[u8]>::to_vec)));
+        if self.pending_bytes > BYTES_AT_ONCE { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let (to_target, to_scratch): (Vec<_>, Vec<_>) = (self.pending.drain(..))
+            .partition(|(family, ..)| matches!(family, Family::Inbox | Family::Originals));
+        self.pending_bytes = 0;
+        for (engine, rows) in [(&self.target, to_target), (&self.scratch, to_scratch)] {
+            engine.write(|out| {
+                rows.iter().for_each(|(family, key, value)| out.set(*family, key, value.as_deref()))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Salvaged> {
+        let mut manifest = Manifest::default();
+        for (key, value) in std::mem::take(&mut self.manifest_rows) {
+            let Some(value) = value else { continue };
+            match layout::read_manifest_row(&mut manifest, &key, &value) {
+                Ok(()) => self.pending.push((Family::Manifest, key, Some(value))),
+                Err(_) => self.salvaged.has_unknown_losses = true,
+            }
+        }
+        self.flush()?;
+        if self.salvaged.has_unknown_losses {
+            for slice in self.unlisted_slices(&manifest)? {
+                self.scratch.write(|out| layout::write_change(out, &Change::Add(slice)))?;
+            }
+        }
+        self.scratch.settle()?;
+        self.target.settle()?;
+        Ok(self.salvaged)
+    }
+
+    /// Finds the slices that have pages, but have lost their row in the manifest and with it their source.
+    fn unlisted_slices(&self, manifest: &Manifest) -> Result<Vec<Slice>> {
+        let mut slices = BTreeMap::<SliceId, Slice>::new();
+        for (family, level) in [(Family::Pages, Level::Full), (Family::Loose, Level::Tail)] {
+            self.scratch.scan(family, &[keys::all_parts()], &mut |_, key, value| {
+                if let Some(id) =
+                    keys::slice_of_part(key).filter(|_| keys::is_part(key, Part::Page))
+                    && !manifest.slices.contains_key(&id)
+                    && !manifest.garbage.contains_key(&id)
+                    && let Some(page) = Page::parse(value.to_vec())
+                {
+                    let slice = slices.entry(id).or_insert(Slice { id, level, ..Slice::default() });
+                    slice.objects += (0..page::OBJECTS).map_while(|at| page.id(at)).count() as u32;
+                }
+                Ok(Continue(()))
+            })?;
+        }
+        Ok(slices.into_values().collect())
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides whether the disk has room for a write, and keeps a reserve for when something else fills it.
+//!
+//! Freeing space takes space: a deletion is a write, and a compaction writes its output before it deletes its input. So
+//! a file named `reserve` holds blocks back. It is released only for opening the store, for retention and for holds,
+//! and other writes wait until it is whole again.
+
+use std::fs::File;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::thread::{self, ThreadId};
+
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, OFlag, fallocate};
+use nix::sys::statvfs::{Statvfs, statvfs};
+use nix::unistd::geteuid;
+use parking_lot::Mutex;
+
+use super::folder::Folder;
+use crate::{Error, Result};
+
+const RESERVE_FILE: &str = "reserve";
+const MIB: u64 = 1 << 20;
+const MIN_RESERVE_BYTES: u64 = 4 * MIB;
+const MAX_RESERVE_BYTES: u64 = 1024 * MIB;
+/// Ordinary writes leave this much free for compactions in the background.
+const MIN_SPARE_BYTES: u64 = 4 * MIB;
+const MAX_SPARE_BYTES: u64 = 512 * MIB;
+/// This is enough for the MANIFEST and the other small files that RocksDB writes along the way.
+const METADATA_BYTES: u64 = MIB / 2;
+
+/// What the store takes now.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub table_bytes: u64,
+    /// An estimate of the tables that a flush would write.
+    pub flush_bytes: u64,
+}
+
+pub(super) struct Space {
+    data: PathBuf,
+    directory: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// It is `None` where the file cannot be made, or the filesystem cannot allocate blocks in advance.
+    reserve: Option<File>,
+    reserved_bytes: u64,
+    usage: Usage,
+    /// The thread that may spend the reserve.
+    spender: Option<ThreadId>,
+    /// That thread has released it.
+    is_released: bool,
+    /// Root may also fill the blocks that others cannot have, and released ones then do not show as available. This is
+    /// how many free bytes were unavailable just before a release.
+    unavailable_bytes: Option<u64>,
+}
+
+fn bytes(disk: &Statvfs, blocks: u64) -> u64 {
+    blocks.saturating_mul(disk.fragment_size())
+}
+
+fn available_bytes(disk: &Statvfs) -> u64 {
+    bytes(disk, disk.blocks_available())
+}
+
+impl State {
+    fn wanted_bytes(&self, disk: &Statvfs) -> u64 {
+        if self.reserve.is_none() {
+            return 0;
+        }
+        let for_compaction = (self.usage.table_bytes / 2 + self.usage.flush_bytes) / MIB * MIB;
+        let share_of_disk = bytes(disk, disk.blocks()) / 4;
+        (MIN_RESERVE_BYTES + for_compaction).min(MAX_RESERVE_BYTES).min(share_of_disk)
+    }
+
+    /// Includes what only root can use of a released reserve.
+    fn spendable_bytes(&self, disk: &Statvfs) -> u64 {
+        let free = bytes(disk, disk.blocks_free());
+        let released = self.unavailable_bytes.map_or(0, |it| free.saturating_sub(it));
+        released.max(available_bytes(disk))
+    }
+
+    fn resize(&mut self, len: u64) {
+        let Some(reserve) = &self.reserve else { return };
+        if len < self.reserved_bytes {
+            // A journalling filesystem hands out freed blocks only after its next commit.
+            let _ = reserve.set_len(len).and_then(|()| reserve.sync_all());
+        } else if len > self.reserved_bytes
+            && fallocate(reserve, FallocateFlags::empty(), 0, len as i64) == Err(Errno::EOPNOTSUPP)
+        {
+            self.reserve = None;
+        }
+        self.reserved_bytes = self.reserve.as_ref().map_or(0, allocated_bytes);
+    }
+
+    fn release(&mut self, disk: &Statvfs) {
+        if self.reserved_bytes > 0 && geteuid().is_root() {
+            let unavailable = bytes(disk, disk.blocks_free()).saturating_sub(available_bytes(disk));
+            self.unavailable_bytes =
+                Some(unavailable.min(self.unavailable_bytes.unwrap_or(u64::MAX)));
+        }
+        self.resize(0);
+        self.is_released = true;
+    }
+}
+
+/// A copy of the store may have made the file sparse.
+fn allocated_bytes(file: &File) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len().min(metadata.blocks() * 512))
+}
+
+fn open_reserve(data: &Path) -> Option<File> {
+    let mut options = File::options();
+    options.write(true).create(true).mode(0o600).custom_flags(OFlag::O_NOFOLLOW.bits());
+    options.open(data.join(RESERVE_FILE)).ok()
+}
+
+impl Space {
+    pub fn new(folder: &Folder) -> Self {
+        let reserve = open_reserve(&folder.data);
+        let reserved_bytes = reserve.as_ref().map_or(0, allocated_bytes);
+        let state = Mutex::new(State { reserve, reserved_bytes, ..State::default() });
+        Self { data: folder.data.clone(), directory: folder.path.clone(), state }
+    }
+
+    fn disk(&self) -> Option<Statvfs> {
+        // Some filesystems report no size at all.
+        statvfs(&self.directory).ok().filter(|disk| disk.blocks() > 0)
+    }
+
+    /// Fails unless `write_bytes` fit, and a flush after them. A write that deletes rows needs less to spare.
+    pub fn admit(&self, write_bytes: u64, deletes: bool, usage: Usage) -> Result<()> {
+        let mut state = self.state.lock();
+        state.usage = usage;
+        let Some(disk) = self.disk() else { return Ok(()) };
+        let needed = write_bytes + usage.flush_bytes;
+        let fits = if state.spender == Some(thread::current().id()) {
+            self.spend(&mut state, &disk, needed)
+        } else {
+            let for_compaction = if deletes { 0 } else { usage.table_bytes / 2 };
+            let spare = MIN_SPARE_BYTES + for_compaction.min(MAX_SPARE_BYTES);
+            let wanted = state.wanted_bytes(&disk);
+            let shortfall = wanted.saturating_sub(state.reserved_bytes);
+            let fits = available_bytes(&disk) >= needed + spare + shortfall;
+            if fits && shortfall > 0 && state.spender.is_none() {
+                state.resize(wanted);
+            }
+            fits
+        };
+        if fits { Ok(()) } else { Err(Error::Full(self.data.clone())) }
+    }
+
+    /// Fails unless a flush fits. With the reserve it is tried with less room than the cautious estimate, because a
+    /// flush is the only way to get back the space of the write-ahead log.
+    pub fn admit_flush(&self, mut usage: Usage) -> Result<()> {
+        if self.is_spending() {
+            usage.flush_bytes /= 4;
+        }
+        self.admit(0, true, usage)
+    }
+
+    /// Tells whether this thread may spend the reserve.
+    pub fn is_spending(&self) -> bool {
+        self.state.lock().spender == Some(thread::current().id())
+    }
+
+    fn spend(&self, state: &mut State, disk: &Statvfs, needed: u64) -> bool {
+        if available_bytes(disk) >= needed + MIN_SPARE_BYTES {
+            return true;
+        }
+        state.release(disk);
+        // The tables that a compaction has just deleted are free only after the filesystem's next commit.
+        let _ = File::open(&self.directory).and_then(|directory| directory.sync_all());
+        self.disk().is_none_or(|disk| state.spendable_bytes(&disk) >= needed + METADATA_BYTES)
+    }
+
+    /// Releases the reserve if a compaction of the whole store might not fit without it, and this thread may spend it.
+    pub fn prepare_compaction(&self) {
+        let mut state = self.state.lock();
+        if let Some(disk) = self.disk()
+            && state.spender == Some(thread::current().id())
+        {
+            let needed = state.usage.table_bytes;
+            self.spend(&mut state, &disk, needed);
+        }
+    }
+
+    /// Lets this thread spend the reserve, until `stop_spending`.
+    pub fn start_spending(&self) {
+        self.state.lock().spender = Some(thread::current().id());
+    }
+
+    /// Takes back as much of a released reserve as there is room for, with `free_bytes` left over.
+    pub fn stop_spending(&self, usage: Usage, free_bytes: u64) {
+        let mut state = self.state.lock();
+        state.spender = None;
+        state.usage = usage;
+        let was_released = std::mem::take(&mut state.is_released);
+        let Some(disk) = self.disk().filter(|_| was_released) else { return };
+        let possible =
+            state.reserved_bytes + state.spendable_bytes(&disk).saturating_sub(free_bytes);
+        let len = state.wanted_bytes(&disk).min(possible);
+        state.resize(len);
+    }
+
+    /// Gives back the part of the reserve that the store no longer needs.
+    pub fn trim(&self, usage: Usage) {
+        let mut state = self.state.lock();
+        state.usage = usage;
+        if let Some(disk) = self.disk() {
+            let len = state.wanted_bytes(&disk).min(state.reserved_bytes);
+            state.resize(len);
+        }
+    }
+}
+
+/// A backup is not written to, so it has no use for a reserve. The next writer makes one again.
+pub fn remove_reserve(data: &Path) {
+    let _ = std::fs::remove_file(data.join(RESERVE_FILE));
+}
