@@ -1,8 +1,10 @@
 //! What is known about an object, other than its edges. Facts are stored with postcard, which
-//! numbers variants and fields by position: add new variants at the end.
+//! numbers variants and fields by position and cannot skip what it does not know. So the types here
+//! never change, and each new kind of fact is an [`Extension`].
 
 use std::net::{IpAddr, SocketAddr};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{split_name, unix_name};
@@ -60,9 +62,39 @@ pub enum Detail {
         host: String,
         name: Vec<u8>,
     },
+    /// An [`Extension`], with its fields as JSON. A release that does not know the tag ignores the fact,
+    /// and keeps it through merges, backups and retention.
+    Extension {
+        tag: u32,
+        #[serde(with = "serde_bytes")]
+        fields: Vec<u8>,
+    },
+}
+
+/// A kind of fact whose fields are stored by name, so that it can gain more. A new field needs a default.
+///
+/// To add a field to one of the fixed variants of [`Detail`], store an extension at the same instant.
+pub trait Extension: Serialize + DeserializeOwned {
+    /// The tag is stored, and is never given to another kind of fact.
+    const TAG: u32;
 }
 
 impl Detail {
+    pub fn extension<T: Extension>(fact: &T) -> Self {
+        let fields = serde_json::to_vec(fact).expect("facts are plain data");
+        Self::Extension { tag: T::TAG, fields }
+    }
+
+    /// Returns `None` for any other kind of fact.
+    pub fn as_extension<T: Extension>(&self) -> Option<T> {
+        match self {
+            Self::Extension { tag, fields } if *tag == T::TAG => {
+                serde_json::from_slice(fields).ok()
+            }
+            _ => None,
+        }
+    }
+
     /// Or may, or has a say in where one starts.
     pub(crate) fn starts_life(&self) -> bool {
         matches!(self, Self::Emptied | Self::Connected | Self::Accepted | Self::Lingered { .. })

@@ -23,7 +23,7 @@ mod writer;
 
 pub use caveats::{BlindSpot, BlindSpotCode, Gap, GapCode};
 pub use error::{Error, Result};
-pub use fact::{Context, Deed, Description, Detail, Fact, Program, UNNUMBERED};
+pub use fact::{Context, Deed, Description, Detail, Extension, Fact, Program, UNNUMBERED};
 pub use keep::Hold;
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
 pub use names::{Guess, StoredNames};

@@ -8,7 +8,22 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Span, Time};
 
-/// The numbers are stored, in the low four bits of an id.
+/// An id whose low four bits are this has a kind from 15 on. Its next eight bits say which.
+const WIDE_KIND: u64 = 0xf;
+
+/// Puts the number of a kind into the low bits of a hash.
+fn with_kind_number(hash: u64, number: u8) -> u64 {
+    match u64::from(number) {
+        number @ ..WIDE_KIND => hash & !0xf | number,
+        number => hash & !0xfff | number << 4 | WIDE_KIND,
+    }
+}
+
+fn kind_number(id: u64) -> u8 {
+    (if id & 0xf == WIDE_KIND { id >> 4 } else { id & 0xf }) as u8
+}
+
+/// The numbers are stored, in the low bits of an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -40,7 +55,7 @@ pub struct ObjectId(pub(crate) u64);
 impl ObjectId {
     /// `scope` stands for where `identity` is unique, such as one boot of one host.
     pub fn new(kind: Kind, scope: u64, identity: &[u8]) -> Self {
-        Self(xxh3_64_with_seed(identity, scope) & !0xf | kind as u64)
+        Self(with_kind_number(xxh3_64_with_seed(identity, scope), kind as u8))
     }
 
     /// For what is unique only within this object.
@@ -58,7 +73,7 @@ impl ObjectId {
             Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory, Ipc, Port,
             Kernel, Login,
         ];
-        kinds.get(self.0 as usize & 0xf).copied().unwrap_or(File)
+        kinds.get(usize::from(kind_number(self.0))).copied().unwrap_or(File)
     }
 }
 
@@ -114,7 +129,7 @@ impl<'de> Deserialize<'de> for NodeId {
     }
 }
 
-/// What carried a flow. The position in `ALL` is stored.
+/// What carried a flow. The position in `ALL` is stored, so add new ops at the end.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
 )]
@@ -245,6 +260,23 @@ impl Direction {
         match self {
             Self::Back => (effect, cause),
             Self::Forward => (cause, effect),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn there_is_room_for_256_kinds_and_the_first_15_take_four_bits() {
+        for hash in [0, u64::MAX, 0x0123_4567_89ab_cdef] {
+            for number in 0..=u8::MAX {
+                let id = with_kind_number(hash, number);
+                assert_eq!(kind_number(id), number);
+                let bits = if number < 15 { 4 } else { 12 };
+                assert_eq!(id >> bits, hash >> bits);
+            }
         }
     }
 }

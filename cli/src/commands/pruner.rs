@@ -1,9 +1,10 @@
-//! A server's retention, and its recovery of the logs that killed recorders have left, on a thread of its own.
+//! A server's upkeep, on a thread of its own: retention, new indexes for old slices, and the recovery of
+//! the logs that killed recorders have left.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use backtrail_api::Desk;
@@ -15,6 +16,8 @@ use super::keep::TOO_LARGE;
 use crate::{output, spent};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
+/// The pause after each slice that is reindexed lets other writers commit.
+const REINDEX_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Pruner {
     pub graph: Graph,
@@ -40,6 +43,26 @@ impl Pruner {
         spent::free(&self.data, &done.spent).map(|()| done.is_too_large)
     }
 
+    /// Reindexes slices until the next round is due. Returns false if the server is stopping.
+    fn reindex_and_wait(&self, stopped: &Receiver<()>) -> bool {
+        let deadline = Instant::now() + PRUNE_EVERY;
+        let wait = |timeout| stopped.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout);
+        while Instant::now() < deadline && self.desk.is_leading() {
+            match self.graph.reindex_one() {
+                Ok(true) if wait(REINDEX_PAUSE) => {}
+                Ok(true) => return false,
+                Ok(false) => break,
+                Err(error) => {
+                    output::warn(format!(
+                        "reindexing has failed, and will be tried again: {error}"
+                    ));
+                    break;
+                }
+            }
+        }
+        wait(deadline.saturating_duration_since(Instant::now()))
+    }
+
     /// Each trouble is told once, for as long as it lasts.
     pub fn run(self, stopped: &Receiver<()>) {
         let mut last = None;
@@ -60,7 +83,7 @@ impl Pruner {
                 output::warn(new);
             }
             last = trouble;
-            if stopped.recv_timeout(PRUNE_EVERY) != Err(RecvTimeoutError::Timeout) {
+            if !self.reindex_and_wait(stopped) {
                 break;
             }
         }

@@ -30,6 +30,7 @@ impl Batch {
             Detail::Did(deed) => self.text_bytes += deed.detail.len(),
             Detail::Context(context) => self.text_bytes += context.cgroup.len(),
             Detail::Unnamed(name) => self.text_bytes += name.len(),
+            Detail::Extension { fields, .. } => self.text_bytes += fields.len(),
             _ => detail.for_each_text(|text| self.text_bytes += text.len()),
         }
         self.facts.push((object, Fact { time, detail }));

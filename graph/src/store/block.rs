@@ -3,13 +3,17 @@
 //! It has two columns, after the length of the first. That has for each edge its op and the form of
 //! its end, its marks if it has any, and its peer. It repeats from one process to the next, and so
 //! compresses well apart from the second, which has the times as steps.
+//!
+//! An edge's first byte has the low five bits of its op's number. If the number is 32 or more, a mark
+//! says that a further byte has the high bits.
 
 use super::varint::{after_step, put, step, take};
 use crate::{Direction, Edge, Layer, ObjectId, Op, Span, Time};
 
 pub(super) const MAX_EDGES: usize = 256;
 
-const OP_MASK: u8 = 0x1f;
+const OP_BITS: u32 = 5;
+const OP_MASK: u8 = (1 << OP_BITS) - 1;
 const END_MASK: u8 = 3 << 5;
 const INSTANT: u8 = 0;
 const LENGTH: u8 = 1 << 5;
@@ -23,6 +27,7 @@ const UNVERIFIED: u8 = 1 << 2;
 const BUSY: u8 = 1 << 3;
 const CLOSES: u8 = 1 << 4;
 const INFERRED: u8 = 1 << 5;
+const WIDE_OP: u8 = 1 << 6;
 
 /// An edge as one of its ends has it. An edge that closes another sorts just before that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +88,34 @@ pub(super) fn tidy(halves: &mut Vec<Half>) {
     });
 }
 
+/// What an edge has in the first column before its peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Head {
+    op: u8,
+    form: u8,
+    marks: u8,
+}
+
+impl Head {
+    fn put(self, bytes: &mut Vec<u8>) {
+        let high_bits = self.op >> OP_BITS;
+        let first = self.op & OP_MASK | self.form;
+        match (self.marks, high_bits) {
+            (0, 0) => bytes.push(first),
+            (marks, 0) => bytes.extend([first | HAS_MARKS, marks]),
+            (marks, _) => bytes.extend([first | HAS_MARKS, marks | WIDE_OP, high_bits]),
+        }
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let first = *bytes.split_off_first()?;
+        let marks = if first & HAS_MARKS == 0 { 0 } else { *bytes.split_off_first()? };
+        let high_bits = if marks & WIDE_OP == 0 { 0 } else { *bytes.split_off_first()? };
+        let op = high_bits.checked_mul(1 << OP_BITS)? | first & OP_MASK;
+        Some(Self { op, form: first & END_MASK, marks: marks & !WIDE_OP })
+    }
+}
+
 /// `halves` are sorted, and none starts before `base`.
 pub(super) fn encode(halves: &[Half], ordinal: u32, base: Time, bytes: &mut Vec<u8>) {
     let (mut heads, mut times) = (Vec::with_capacity(4 * halves.len()), Vec::new());
@@ -102,9 +135,7 @@ pub(super) fn encode(halves: &[Half], ordinal: u32, base: Time, bytes: &mut Vec<
             put(&mut times, length.min(from_last));
             last_end = half.end.0;
         }
-        let marks = half.marks | half.layer as u8;
-        heads.push(half.op as u8 | form | if marks == 0 { 0 } else { HAS_MARKS });
-        heads.extend((marks != 0).then_some(marks));
+        Head { op: half.op as u8, form, marks: half.marks | half.layer as u8 }.put(&mut heads);
         // Hubs come early in a slice, and other peers are close to one another.
         let peer = u64::from(half.peer);
         if peer < step(neighbour, peer) {
@@ -129,8 +160,8 @@ pub(super) fn decode(
     let heads_len = take(&mut bytes)?.try_into().ok()?;
     let (mut heads, mut times) = bytes.split_at_checked(heads_len)?;
     let (mut start, mut last_end, mut neighbour) = (base.0, base.0, u64::from(ordinal));
-    while let Some(&head) = heads.split_off_first() {
-        let marks = if head & HAS_MARKS == 0 { 0 } else { *heads.split_off_first()? };
+    while !heads.is_empty() {
+        let Head { op, form, marks } = Head::take(&mut heads)?;
         let peer = match take(&mut heads)? {
             number if number & 1 == 1 => number >> 1,
             number => {
@@ -139,7 +170,7 @@ pub(super) fn decode(
             }
         };
         start = start.checked_add(take(&mut times)?)?;
-        let end = match head & END_MASK {
+        let end = match form {
             INSTANT => start,
             OPEN => u64::MAX,
             form => {
@@ -155,7 +186,7 @@ pub(super) fn decode(
         visit(Half {
             start: Time(start),
             peer: peer.try_into().ok()?,
-            op: *Op::ALL.get(usize::from(head & OP_MASK))?,
+            op: *Op::ALL.get(usize::from(op))?,
             layer: *layers.get(usize::from(marks & LAYER_MASK))?,
             end: Time(end),
             marks: marks & !LAYER_MASK,
@@ -167,6 +198,23 @@ pub(super) fn decode(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn there_is_room_for_256_ops_and_the_first_32_take_no_more_bytes() {
+        for op in 0..=u8::MAX {
+            for marks in [0, CLOSES | INFERRED | Layer::Units as u8] {
+                let head = Head { op, form: OPEN, marks };
+                let mut bytes = Vec::new();
+                head.put(&mut bytes);
+                assert_eq!(Head::take(&mut &bytes[..]), Some(head));
+                match (op, marks) {
+                    (..32, 0) => assert_eq!(bytes, [op | OPEN]),
+                    (..32, _) => assert_eq!(bytes, [op | OPEN | HAS_MARKS, marks]),
+                    _ => assert_eq!(bytes.len(), 3),
+                }
+            }
+        }
+    }
 
     #[test]
     fn every_op_and_the_extreme_times_come_back() {

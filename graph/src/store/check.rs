@@ -22,7 +22,8 @@ impl Graph {
             .parts(Part::Grams, &Vec::from_iter((0..).map(|at| (slice, at)).take(grams.len())))?;
         is_whole &=
             stored.iter().zip(grams).all(|(stored, row)| stored.as_ref() == Some(&row.value));
-        for table in [Table::Objects, Table::Terms] {
+        let is_checked = |&table: &Table| table != Table::Terms || !slice.is_outdated();
+        for table in [Table::Objects, Table::Terms].into_iter().filter(is_checked) {
             for rows in of(table).chunks(KEYS_AT_ONCE) {
                 let ranges = Vec::from_iter(rows.iter().map(|row| keys::in_any_slice(&row.key)));
                 let mut found = vec![false; rows.len()];

@@ -47,6 +47,9 @@ pub(crate) struct Slice {
     pub bytes: u64,
     /// Of its contents.
     pub hash: u64,
+    /// The `INDEX_VERSION` with which its rows were made. The hash does not depend on it.
+    #[serde(default = "first_index_version")]
+    pub index_version: u32,
     /// Where its rows are in a cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
@@ -55,7 +58,16 @@ pub(crate) struct Slice {
     pub tail: Option<Arc<Tail>>,
 }
 
+fn first_index_version() -> u32 {
+    1
+}
+
 impl Slice {
+    /// Whether it lacks some of today's indexes.
+    pub fn is_outdated(&self) -> bool {
+        self.index_version < super::terms::INDEX_VERSION
+    }
+
     pub fn is_loose(&self) -> bool {
         matches!(self.level, Level::Tail | Level::MergedOnce)
     }

@@ -28,6 +28,7 @@ mod pack;
 mod page;
 mod place;
 mod reader;
+mod reindex;
 mod rocks;
 mod tails;
 pub(crate) mod terms;

@@ -12,7 +12,7 @@ use super::grams::Grams;
 use super::keys::{self, Class, Part};
 use super::page::{self, Content, PageBuilder, Spill};
 use super::place::{self, Place};
-use super::terms::{Index, PostingList, for_each_term};
+use super::terms::{INDEX_VERSION, Index, PostingList, for_each_term};
 use super::{Batch, Slice};
 use crate::{Detail, Fact, ObjectId, Span, Time};
 
@@ -103,6 +103,7 @@ pub(super) fn pack(batch: &Batch, slice: &mut Slice) -> Vec<Row> {
         [&owners, &effects, &causes].map(|owners| Groups::new(objects.len(), owners));
     (slice.span, slice.size, slice.objects) = (batch.span(), batch.size(), objects.len() as u32);
     (slice.edges, slice.nodes, slice.bytes) = (0, 0, 0);
+    slice.index_version = INDEX_VERSION;
     let mut grams = Grams::new(slice.pages());
     let mut packer = Packer {
         slice,

@@ -8,6 +8,10 @@ use super::{Place, SliceId};
 use crate::text::{file_name, split_name};
 use crate::{Description, Detail, ObjectId};
 
+/// Raise this whenever `for_each_term` gives more terms. Older slices lack them until `Graph::reindex_one` has
+/// rebuilt them, so a query that uses the new terms must read through the slices that are `is_outdated`.
+pub(super) const INDEX_VERSION: u32 = 1;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Index {
     Path = b'p' as isize,

@@ -123,7 +123,7 @@ impl Graph {
         })
     }
 
-    fn pack(&self, source: &str, level: Level, batch: &Batch) -> (Slice, Vec<Row>) {
+    pub(super) fn pack(&self, source: &str, level: Level, batch: &Batch) -> (Slice, Vec<Row>) {
         let id = if self.is_shared() { SliceId(0) } else { self.manifest().next_slice };
         let mut slice = Slice { id, source: source.to_owned(), level, ..Slice::default() };
         let rows = pack(batch, &mut slice);
