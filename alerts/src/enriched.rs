@@ -42,6 +42,9 @@ pub struct Match {
     pub kind: Kind,
     pub host: String,
     pub label: String,
+    /// The node's kinds of source, if its host has several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
     /// From 0 to 1. It ranks matches, and is no measured probability.
     pub confidence: f64,
     pub reason: String,

@@ -214,6 +214,9 @@ pub struct Edge {
     pub layer: Layer,
     /// It takes the place of an edge with the same start that was stored without an end.
     pub closes: bool,
+    /// Only an import shows it. A reader sets this, and only in a store that has recordings too.
+    #[serde(skip)]
+    pub is_imported: bool,
 }
 
 impl Edge {
@@ -228,6 +231,7 @@ impl Edge {
             is_busy: false,
             layer: Layer::Both,
             closes: false,
+            is_imported: false,
         }
     }
 

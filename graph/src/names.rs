@@ -36,14 +36,14 @@ impl StoredNames {
         Ok(self.graph.last_reader().without(&run.earlier))
     }
 
-    /// The object that a stored name led to on this host at `time`.
+    /// The object that a stored name led to on this host at `time`. A recording prefers recorded files.
     pub fn holder(&self, name: &[u8], time: Time) -> Result<Option<ObjectId>> {
-        holders::holder(&self.reader()?, self.source.host(), name, time)
+        holders::holder(&self.reader()?, &self.source, name, time)
     }
 
     /// Every path below `directory` on this host at `time`, with the object that it led to.
     pub fn holders_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-        holders::holders_under(&self.reader()?, self.source.host(), directory, time)
+        holders::holders_under(&self.reader()?, &self.source, directory, time)
     }
 
     /// The guesses that the host's other sources have made from `start` on.
@@ -56,7 +56,9 @@ impl StoredNames {
         let mut guesses = Vec::new();
         for slice in postings.slices().filter(|&slice| is_later(reader.slice(slice))) {
             for object in reader.objects(&reader.ids(slice, &postings.ordinals(slice))?)? {
-                for fact in object.facts_in(Span::new(start, Time::MAX)) {
+                for fact in
+                    object.views().flat_map(|view| view.facts_in(Span::new(start, Time::MAX)))
+                {
                     if let Detail::Guessed { name, .. } = &fact.detail {
                         guesses.push(Guess {
                             file: object.id,

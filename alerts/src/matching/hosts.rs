@@ -31,7 +31,7 @@ impl Site {
     /// The error says why nothing can match.
     pub fn of(
         alert: &Alert,
-        sources: &[Source],
+        sources: &[&Source],
         aliases: &BTreeMap<String, Vec<String>>,
         skew_ns: u64,
     ) -> Result<Self, String> {

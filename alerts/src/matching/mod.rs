@@ -4,12 +4,14 @@ mod evidence;
 mod hosts;
 mod probes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use backtrail_graph::query::{self, Budget, STORY_MAX_NODES, Sighting, Target, Trace};
+use backtrail_graph::query::{self, Budget, STORY_MAX_NODES, Sighting, SourceKind, Target, Trace};
 use backtrail_graph::text::escape;
-use backtrail_graph::{Direction, Graph, Kind, NodeId, Result, SourceState, Span, Time, words};
+use backtrail_graph::{
+    Direction, Graph, Kind, NodeId, Result, Source, SourceState, Span, Time, words,
+};
 
 use self::evidence::Candidate;
 use self::hosts::Site;
@@ -46,6 +48,61 @@ pub struct Outcome {
     pub is_early: bool,
 }
 
+/// What one kind of source has that fits an alert.
+struct Fit {
+    /// For each kind of node, the likely ones, best first. The very first is the subject.
+    likely: Vec<Vec<Candidate>>,
+    is_import: bool,
+    /// The alert names none of its hosts.
+    is_guess: bool,
+}
+
+impl Fit {
+    fn subject(&self) -> &Candidate {
+        &self.likely[0][0]
+    }
+}
+
+/// Each kind of source is searched by itself, unless none can hide another. `None` stands for all together.
+fn kinds_to_search(sources: &[Source]) -> Vec<Option<SourceKind<'_>>> {
+    let pairs = BTreeSet::from_iter(sources.iter().map(|it| (it.host(), SourceKind::of(it))));
+    let hosts = BTreeSet::from_iter(pairs.iter().map(|&(host, _)| host));
+    let kinds = BTreeSet::from_iter(pairs.iter().map(|&(_, kind)| kind));
+    let is_mixed = kinds.iter().any(|it| it.is_import) && kinds.iter().any(|it| !it.is_import);
+    if is_mixed || pairs.len() > hosts.len() {
+        kinds.into_iter().map(Some).collect()
+    } else {
+        vec![None]
+    }
+}
+
+/// Puts the fit with the story's subject first, and keeps those that are on its host or fit better.
+fn arrange(fits: &mut Vec<Fit>) {
+    fits.sort_by(|a, b| {
+        let standing = |fit: &Fit| (fit.is_guess, fit.is_import);
+        standing(a)
+            .cmp(&standing(b))
+            .then(b.subject().confidence.total_cmp(&a.subject().confidence))
+    });
+    let Some(first) = fits.first() else { return };
+    let host = first.subject().node.host.clone();
+    let confidence = first.subject().confidence;
+    let is_import = first.is_import;
+    fits.retain(|fit| {
+        fit.subject().node.host == host
+            || fit.subject().confidence > confidence
+            || (is_import && !fit.is_import)
+    });
+}
+
+/// Whether the store has reached the alert's time. An import does not stand in for a recording that is behind.
+fn is_covered(sources: &[&Source], time: Time) -> bool {
+    let reaches = |source: &&Source| source.span.end >= around(time, NEAR_NS[0]).end;
+    let is_being_recorded =
+        sources.iter().any(|it| !it.is_import() && it.state == SourceState::Live);
+    sources.iter().copied().filter(reaches).any(|source| !source.is_import() || !is_being_recorded)
+}
+
 fn around(time: Time, ns: u64) -> Span {
     Span::instant(time).widened(ns)
 }
@@ -67,13 +124,80 @@ impl Matcher<'_> {
             );
         }
         let sources = self.graph.sources();
-        let site = match Site::of(alert, &sources, self.aliases, self.skew_ns()) {
-            Ok(site) => site,
-            Err(reason) => return unmatched(reason, false),
+        let mut fits = Vec::new();
+        let mut misses = Vec::new();
+        let mut has_searched = false;
+        let mut refusal = None;
+        for source_kind in kinds_to_search(&sources) {
+            let is_of_kind =
+                |source: &&Source| source_kind.is_none_or(|it| it == SourceKind::of(source));
+            let own = Vec::from_iter(sources.iter().filter(is_of_kind));
+            match Site::of(alert, &own, self.aliases, self.skew_ns()) {
+                Ok(site) => {
+                    let likely = self.likely(alert, &site, source_kind, &mut misses)?;
+                    if !likely.is_empty() {
+                        let is_import = source_kind.is_some_and(|kind| kind.is_import);
+                        fits.push(Fit { likely, is_import, is_guess: site.is_guess() });
+                    }
+                    has_searched = true;
+                }
+                Err(reason) => refusal = refusal.or(Some(reason)),
+            }
+        }
+        arrange(&mut fits);
+        let Some(subject) = fits.first().map(Fit::subject) else {
+            let all = Vec::from_iter(&sources);
+            let reason = match (
+                Site::of(alert, &all, self.aliases, self.skew_ns()),
+                has_searched,
+                refusal,
+            ) {
+                (Err(reason), ..) | (_, false, Some(reason)) => reason,
+                (Ok(site), ..) => self.why_not(alert, &site, &misses),
+            };
+            return unmatched(reason, false);
         };
-        let (mut likely, mut misses) = (Vec::new(), Vec::new());
+
+        let id = |candidate: &Candidate| NodeId::parse(&candidate.node.id);
+        let roots = Vec::from_iter(fits.iter().filter_map(|fit| id(fit.subject())));
+        let groups = || fits.iter().flat_map(|fit| &fit.likely);
+        let also = Vec::from_iter(groups().filter_map(|found| id(&found[0])));
+        let question = Trace {
+            time: alert.time.map(|time| subject.moment(time)),
+            max_nodes: STORY_MAX_NODES,
+            budget: budget(STORY_TIMEOUT),
+            ..Trace::new(Direction::Back, Target::Id(roots[0]))
+        };
+        let story = query::story_of_several(self.graph, &question, &roots[1..], &also)?;
+        let is_own = |source: &&Source| escape(source.host().as_bytes()) == subject.node.host;
+        let own = Vec::from_iter(sources.iter().filter(is_own));
+        let is_covered = alert.time.is_none_or(|time| is_covered(&own, time));
+        let mut listed = BTreeSet::new();
+        let matches = groups().flatten().filter(|found| listed.insert(&found.node.id));
+        Ok(Outcome {
+            is_final: is_covered && subject.confidence >= SURE,
+            is_early: !is_covered
+                && (subject.confidence < SURE
+                    || own.iter().any(|source| source.state == SourceState::Live)),
+            finding: Finding {
+                matches: matches.map(show).collect(),
+                story: Some(story),
+                reason: None,
+            },
+        })
+    }
+
+    /// For each kind of node, the likely matches. The kind that the alert is about comes first.
+    fn likely(
+        &self,
+        alert: &Alert,
+        site: &Site,
+        source_kind: Option<SourceKind<'_>>,
+        misses: &mut Vec<Candidate>,
+    ) -> Result<Vec<Vec<Candidate>>> {
+        let mut likely = Vec::new();
         for kind in [Kind::Process, Kind::File, Kind::Socket] {
-            let (found, missed) = self.candidates(alert, &site, kind)?;
+            let (found, missed) = self.candidates(alert, site, source_kind, kind)?;
             likely.extend(Some(found).filter(|found| !found.is_empty()));
             misses.extend(missed);
         }
@@ -95,36 +219,7 @@ impl Matcher<'_> {
                     if found.node.kind == Kind::File { WITHOUT_PROCESS } else { 1.0 };
             }
         }
-        let Some(subject) = likely.first().map(|found| &found[0]) else {
-            return unmatched(self.why_not(alert, &site, &misses), false);
-        };
-
-        let ids =
-            Vec::from_iter(likely.iter().filter_map(|found| NodeId::parse(&found[0].node.id)));
-        let question = Trace {
-            time: alert.time.map(|time| subject.moment(time)),
-            max_nodes: STORY_MAX_NODES,
-            budget: budget(STORY_TIMEOUT),
-            ..Trace::new(Direction::Back, Target::Id(ids[0]))
-        };
-        let story = query::story(self.graph, &question, &ids[1..])?;
-        let own = || {
-            sources.iter().filter(|source| escape(source.host().as_bytes()) == subject.node.host)
-        };
-        let is_covered = alert
-            .time
-            .is_none_or(|time| own().any(|it| it.span.end >= around(time, NEAR_NS[0]).end));
-        Ok(Outcome {
-            is_final: is_covered && subject.confidence >= SURE,
-            is_early: !is_covered
-                && (subject.confidence < SURE
-                    || own().any(|source| source.state == SourceState::Live)),
-            finding: Finding {
-                matches: likely.iter().flatten().map(show).collect(),
-                story: Some(story),
-                reason: None,
-            },
-        })
+        Ok(likely)
     }
 
     fn skew_ns(&self) -> u64 {
@@ -136,6 +231,7 @@ impl Matcher<'_> {
         &self,
         alert: &Alert,
         site: &Site,
+        source_kind: Option<SourceKind<'_>>,
         kind: Kind,
     ) -> Result<(Vec<Candidate>, Option<Candidate>)> {
         let (skew_ns, mut miss) = (self.skew_ns(), None::<Candidate>);
@@ -152,7 +248,13 @@ impl Matcher<'_> {
                 let mut found = Vec::new();
                 for host in site.hosts() {
                     let during = alert.time.zip(reach_ns).map(|(time, ns)| around(time, ns));
-                    let sighting = Sighting { targets: &targets, host, during, limit: CANDIDATES };
+                    let sighting = Sighting {
+                        targets: &targets,
+                        host,
+                        during,
+                        kind: source_kind,
+                        limit: CANDIDATES,
+                    };
                     let nodes = query::sightings(self.graph, &sighting, &budget(SEARCH_TIMEOUT))?;
                     let weigh = |node| evidence::weigh(alert, site, node, reach_ns, skew_ns);
                     let is_of_kind = |node: &query::Node| {
@@ -198,6 +300,7 @@ fn show(Candidate { node, confidence, reason, .. }: &Candidate) -> Match {
         kind: node.kind,
         host: node.host.clone(),
         label: words::name(node),
+        sources: node.attributes.sources.clone(),
         confidence: (confidence * 100.0).round() / 100.0,
         reason: reason.clone(),
     }

@@ -140,9 +140,9 @@ pub fn verify(format: Format, args: &Verify) -> ExitCode {
 }
 
 pub fn sessions(at: &Location, format: Format, host: Option<String>) -> Result<()> {
-    let line = |Session { host, start, end, state, fingerprint, .. }: &Session| {
+    let line = |Session { host, start, end, state, source, fingerprint, .. }: &Session| {
         format!(
-            "{start} to {end}  {:9}  {:32}  {host}",
+            "{start} to {end}  {:9}  {:32}  {source:18}  {host}",
             state.name(),
             fingerprint.as_deref().unwrap_or("-")
         )

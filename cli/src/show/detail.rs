@@ -7,10 +7,11 @@ use backtrail_graph::query::{NodeType, Shown};
 use serde_json::Value;
 
 use super::node::{date_and_time, describe};
-use super::{caveats, more, refusal, tree};
+use super::{caveats, imported_mark, more, remarks, tree};
 
 /// These have lines of their own.
-const APART: [&str; 5] = ["path", "paths", "paths_omitted", "timeline", "timeline_omitted"];
+const APART: [&str; 6] =
+    ["sources", "path", "paths", "paths_omitted", "timeline", "timeline_omitted"];
 
 pub fn shown(shown: &Shown) -> Vec<String> {
     let node = &shown.node;
@@ -27,7 +28,8 @@ pub fn shown(shown: &Shown) -> Vec<String> {
     lines.extend((!shown.names.is_empty()).then(|| "Names:".to_owned()));
     lines.extend(shown.names.iter().map(|name| {
         let until = name.end.as_ref().map(|end| format!(" (until {})", date_and_time(end)));
-        format!("{}  {}{}", date_and_time(&name.start), name.path, until.unwrap_or_default())
+        let remarks = until.unwrap_or_default() + imported_mark(name.imported);
+        format!("{}  {}{remarks}", date_and_time(&name.start), name.path)
     }));
 
     let others: HashMap<_, _> = shown.nodes.iter().map(|other| (&other.id, other)).collect();
@@ -38,10 +40,14 @@ pub fn shown(shown: &Shown) -> Vec<String> {
             false => (Direction::Forward, "->", others.get(&effect)?),
         };
         let verb = tree::verb(edge.op, direction, far.node_type == NodeType::Process);
-        Some((edge.start.to_string(), format!("{arrow} {verb} {}  id:{}", describe(far), far.id)))
+        let mark = imported_mark(edge.imported);
+        Some((
+            edge.start.to_string(),
+            format!("{arrow} {verb} {}{mark}  id:{}", describe(far), far.id),
+        ))
     });
     let deeds = shown.timeline.iter().map(|moment| {
-        (moment.time.clone(), format!("   {} {}{}", moment.event, moment.detail, refusal(moment)))
+        (moment.time.clone(), format!("   {} {}{}", moment.event, moment.detail, remarks(moment)))
     });
     let mut events = Vec::from_iter(edges.chain(deeds));
     events.sort_by(|a, b| a.0.cmp(&b.0));

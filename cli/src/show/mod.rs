@@ -82,8 +82,13 @@ fn caveats(gaps: &[Gap], notes: &[String], blind_spots: &[BlindSpot]) -> Vec<Str
     lines
 }
 
-fn refusal(moment: &Moment) -> String {
-    moment.error.as_ref().map(|error| format!(" (refused: {error})")).unwrap_or_default()
+fn imported_mark(is_imported: bool) -> &'static str {
+    if is_imported { " (imported)" } else { "" }
+}
+
+fn remarks(moment: &Moment) -> String {
+    let refusal = moment.error.as_ref().map(|error| format!(" (refused: {error})"));
+    refusal.unwrap_or_default() + imported_mark(moment.imported)
 }
 
 fn more(cursor: Option<&str>, limit: Option<Limit>) -> Option<String> {
@@ -107,9 +112,9 @@ fn timeline(answer: &Answer) -> Vec<String> {
         earlier => format!("Timeline, after {earlier} earlier entries that --format json shows:"),
     };
     let lines = moments.iter().rev().take(MAX_MOMENTS).rev().map(|(moment, node)| {
-        let refused = refusal(moment);
+        let remarks = remarks(moment);
         let (time, by) = (node::date_and_time(&moment.time), node::brief(node));
-        format!("{time}  {by}: {} {}{refused}", moment.event, moment.detail)
+        format!("{time}  {by}: {} {}{remarks}", moment.event, moment.detail)
     });
     [String::new(), heading].into_iter().chain(lines).collect()
 }

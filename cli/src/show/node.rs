@@ -13,6 +13,13 @@ pub fn date_and_time(time: &str) -> String {
 }
 
 pub fn describe(node: &Node) -> String {
+    match &node.attributes.sources[..] {
+        [] => summary(node),
+        sources => format!("{}  [{}]", summary(node), sources.join(", ")),
+    }
+}
+
+fn summary(node: &Node) -> String {
     let Attributes { pid, path, .. } = &node.attributes;
     match (node.kind, pid, path) {
         (Kind::Process, Some(pid), _) => process(node, *pid),
@@ -33,7 +40,7 @@ pub fn brief(node: &Node) -> String {
     match (node.attributes.pid, &node.attributes.path) {
         (Some(pid), _) => format!("[{pid}] {}", node.label),
         (_, Some(path)) => path.clone(),
-        _ => describe(node),
+        _ => summary(node),
     }
 }
 

@@ -131,6 +131,8 @@ pub fn lines(answer: &Answer) -> (Vec<String>, bool) {
             let what =
                 if is_repeat { format!("{} ^", brief(branch.node)) } else { opened(branch.node) };
             let mark = match branch.edge {
+                // An imported node has its own mark.
+                Edge { imported: true, .. } if !branch.node.is_only_imported() => "  (imported)",
                 Edge { inferred: true, .. } => "  (inferred)",
                 Edge { busy: true, .. } => "  (busy)",
                 _ => "",

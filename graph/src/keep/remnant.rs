@@ -67,7 +67,9 @@ impl<'a> Survey<'a> {
             for found in self.reader.locate(&[owner], Sides::Both)? {
                 let (from, ever) = ((owner, &found.places[..]), Span::instant(Time::MAX));
                 let unclosed = Edges::new(self.reader, from, (direction, direction), ever);
-                let unclosed = unclosed.collect::<Result<HashSet<_>>>()?;
+                let as_stored = |edge: Edge| Edge { is_imported: false, ..edge };
+                let unclosed =
+                    unclosed.map(|edge| edge.map(as_stored)).collect::<Result<HashSet<_>>>()?;
                 let lives = self.lives(&found, slice);
                 let lasts = |edge: &Edge| lives || is_held(found.object.clip(edge.span));
                 kept.extend(edges.iter().filter(|edge| unclosed.contains(edge) && lasts(edge)));
@@ -85,10 +87,10 @@ impl<'a> Survey<'a> {
 
     fn lives(&self, found: &Located, slice: &Slice) -> bool {
         let is_followed = !self.reader.manifest.sources[&slice.source].state.is_finished();
-        let mut names = found.object.all_names().iter();
+        let mut names = found.object.views().flat_map(Object::all_names);
         self.survivors(found).next().is_some()
             || match found.object.id.kind() {
-                Kind::Process => is_followed && found.object.ended().is_none(),
+                Kind::Process => is_followed && !found.object.has_recorded_end(),
                 Kind::File | Kind::Device => {
                     names.any(|n| n.held.end == Time::MAX && is_lasting(&n.path))
                 }
@@ -101,7 +103,8 @@ impl<'a> Survey<'a> {
         self.edges[&slice.id].iter().for_each(|&edge| kept.edge(edge));
         let after = Span::new(self.horizons[self.host(slice)], Time::MAX);
         self.reader.locate_all(slice.id, |ordinal, found| {
-            let object = &found.object;
+            let imported = found.object.imported().filter(|_| self.reader.is_imported(slice.id));
+            let object = imported.unwrap_or(&found.object);
             if !self.needed.contains(&object.id) && !self.lives(&found, slice) {
                 return Ok(());
             }

@@ -130,6 +130,14 @@ pub struct Node {
     pub attributes: Attributes,
 }
 
+impl Node {
+    /// Whether its host has several kinds of source, and only imports have the node.
+    pub fn is_only_imported(&self) -> bool {
+        let sources = &self.attributes.sources;
+        !sources.is_empty() && sources.iter().all(|kind| kind.starts_with(super::kinds::IMPORTED))
+    }
+}
+
 macro_rules! optional_fields {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
@@ -147,6 +155,9 @@ macro_rules! optional_fields {
 optional_fields! {
     /// Each is left out where it does not apply or is not known.
     Attributes {
+        /// The kinds of source that have the node, such as `recorded:backtrail` or `imported:audit`. It is
+        /// there only if the host has several.
+        sources: Vec<String>,
         start: Option<String>,
         end: Option<String>,
         /// The latest of `paths`.
@@ -215,6 +226,9 @@ pub struct Moment {
     /// The id of the node that it concerns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node: Option<String>,
+    /// Only an import has this entry, though a recording has the process too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imported: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -248,6 +262,9 @@ pub struct Edge {
     /// The interval stands for a busy flow's events, whether or not they came.
     #[serde(default, skip_serializing_if = "is_default")]
     pub busy: bool,
+    /// Only an import shows it. It is set only in an answer whose nodes have `sources`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imported: bool,
     /// In a story, the folded pipes or forks that lie between its ends.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schema(value_type = Vec<String>)]
@@ -339,6 +356,9 @@ pub struct Name {
     /// When it was first seen, and when it was taken away.
     pub start: String,
     pub end: Option<String>,
+    /// Only an import says so, though a recording has the file too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imported: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use memchr::memmem;
 
 use super::glob::Glob;
+use super::kinds::Among;
 use super::site::{self, Site};
 use super::{Target, holders};
 use crate::object::Object;
@@ -46,20 +47,41 @@ fn given_and_unescaped(text: &[u8]) -> impl Iterator<Item = Vec<u8>> + use<> {
     [text.to_vec()].into_iter().chain(unescape(text).filter(|other| other != text))
 }
 
-/// A path with the symlinks that were recorded followed, and as given. The first comes first where
-/// the links are sure to be the ones meant, or the path is itself one. Then the same as answers escape it.
+/// Recordings follow their own symlinks first, so that an imported one cannot lead a target away from them.
 fn spellings(
     reader: &Reader<'_>,
     path: &[u8],
     site: &Site<'_>,
     time: Time,
 ) -> Result<Vec<Vec<u8>>> {
-    let has_one_host = site.host.is_some() || !reader.manifest.has_several_hosts();
+    let mut paths = Vec::new();
+    if reader.manifest.is_mixed() && site.among.has_recordings() {
+        paths = follow(reader, path, &site.among(Among::Recordings), time)?;
+    }
+    for path in follow(reader, path, &site.among(Among::All), time)? {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
+}
+
+fn has_one_host(reader: &Reader<'_>, site: &Site<'_>) -> bool {
+    let sources = reader.manifest.sources.values();
+    let used = sources.filter(|source| !source.is_import() || site.among.has_imports());
+    let mut hosts = used.map(|source| source.host());
+    site.host.is_some() || hosts.next().is_none_or(|first| hosts.all(|host| host == first))
+}
+
+/// A path with the symlinks that were recorded followed, and as given. The first comes first where
+/// the links are sure to be the ones meant, or the path is itself one. Then the same as answers escape it.
+fn follow(reader: &Reader<'_>, path: &[u8], site: &Site<'_>, time: Time) -> Result<Vec<Vec<u8>>> {
+    let has_one_host = has_one_host(reader, site);
     let mut paths = Vec::new();
     for path in given_and_unescaped(path) {
         let mut is_sure = true;
         let target_of = |link: &[u8]| {
-            let objects = holders::named(reader, link, site, time)?.objects;
+            let objects = holders::named(reader, link, site, time)?;
             let holders = holders::pick_each(&objects, link, site, time);
             let Some(holder) = holders.values().next() else { return Ok(None) };
             let Some((_, _, Description::Symlink { target })) =
@@ -99,7 +121,10 @@ pub(super) fn readings(
         Target::Exe(path) => return paths(&path, Exe, ExeGlob),
         // Every container has a pid 1, so the host's pids come first.
         Target::Process(pid) => {
-            let is_unknown = reader.find(Index::Pid, &pid.to_be_bytes())?.bytes() == 0;
+            let postings = reader.find(Index::Pid, &pid.to_be_bytes())?;
+            // An imported pid must not keep recordings from being searched inside their containers.
+            let among = if site.among.has_recordings() { Among::Recordings } else { Among::All };
+            let is_unknown = !postings.slices().any(|slice| among.has_slice(reader, slice));
             let looks_inside = site.container.as_ref().map_or(is_unknown, |id| !id.is_empty());
             vec![Pid { pid, looks_inside }]
         }
@@ -124,6 +149,16 @@ pub(super) fn readings(
 /// where a process could put it to stay out of the answer.
 pub(super) fn exclusions(reader: &Reader<'_>, pattern: &Target) -> Result<Vec<Condition>> {
     let mut all = readings(reader, pattern, &Site::default(), Time::MAX)?;
+    // An imported symlink must not turn a pattern on recorded nodes that it does not name.
+    if let Target::File(path) | Target::Exe(path) = pattern
+        && reader.manifest.is_mixed()
+    {
+        let recorded = follow(reader, path, &Site::default().among(Among::Recordings), Time::MAX)?;
+        all.retain(|condition| match condition {
+            Condition::Path(path) | Condition::Exe(path) => recorded.contains(path),
+            _ => true,
+        });
+    }
     all.retain(|condition| match condition {
         Condition::ExeGlob(_) => matches!(pattern, Target::Exe(_)),
         _ => true,
@@ -144,7 +179,7 @@ fn contents(reader: &Reader<'_>, sha256: &[u8; 32]) -> Result<BTreeSet<(ObjectId
         ids.extend(reader.ids(slice, &postings.ordinals(slice))?);
     }
     let files = reader.objects(&Vec::from_iter(ids))?;
-    let stamps = files.iter().flat_map(|file| {
+    let stamps = files.iter().flat_map(Object::views).flat_map(|file| {
         let same = file.digests(Span::ALWAYS).filter(|(_, other)| *other == sha256);
         same.map(|(stamp, _)| (file.id, stamp))
     });

@@ -159,26 +159,38 @@ pub(super) fn gaps_during(manifest: &Manifest, wanted: Option<&str>, span: Span)
     with_losses(manifest, sorted_gaps(manifest, |host, reach| matters(Some(host), reach)), matters)
 }
 
+/// Says what times a host's sources cover. An import does not extend what is said of the recordings.
+fn extent(sources: &[&Source]) -> String {
+    let hull = |sources: &[&Source]| sources.iter().map(|source| source.span).reduce(Span::hull);
+    let outside = |Span { start, end }, count| match count {
+        1 => format!("before {start} or after {end}"),
+        _ => format!("before {start}, after {end}, or between its {count} recordings"),
+    };
+    let (imports, recordings): (Vec<_>, Vec<_>) = sources.iter().partition(|it| it.is_import());
+    match (hull(&recordings), hull(&imports)) {
+        (None, None) => "nothing says when this host was recorded".to_owned(),
+        (Some(span), None) | (None, Some(span)) => {
+            format!("nothing is known {}", outside(span, sources.len()))
+        }
+        (Some(recorded), Some(Span { start, end })) => format!(
+            "nothing is known {}, except from {} imported log(s) between {start} and {end}",
+            outside(recorded, recordings.len()),
+            imports.len()
+        ),
+    }
+}
+
 pub(super) fn blind_spots<'a>(
     manifest: &Manifest,
     hosts: impl Iterator<Item = &'a String>,
 ) -> Vec<BlindSpot> {
     let mut spots = Vec::new();
     for name in hosts {
-        let sources = Vec::from_iter(sources_of(manifest, name)).into_iter();
-        let span = sources.clone().map(|source| source.span).reduce(Span::hull);
-        let extent = match (span, sources.clone().count()) {
-            (None, _) => "nothing says when this host was recorded".to_owned(),
-            (Some(Span { start, end }), 1) => {
-                format!("nothing is known before {start} or after {end}")
-            }
-            (Some(Span { start, end }), count) => format!(
-                "nothing is known before {start}, after {end}, or between its {count} recordings"
-            ),
-        };
+        let sources = Vec::from_iter(sources_of(manifest, name));
+        let extent = extent(&sources);
         let mut own =
             vec![crate::BlindSpot { code: BlindSpotCode::OutsideRecordings, reason: extent }];
-        for spot in sources.flat_map(|source| &source.blind_spots) {
+        for spot in sources.iter().flat_map(|source| &source.blind_spots) {
             if !own.contains(spot) {
                 own.push(spot.clone());
             }
@@ -235,7 +247,28 @@ pub(super) fn widen(manifest: &Manifest, since: Time) -> Time {
     earliest.min().unwrap_or(since)
 }
 
-/// The last time that the store knows of.
-pub(super) fn latest(manifest: &Manifest) -> Time {
-    manifest.sources.values().map(|source| source.span.end).max().unwrap_or(Time::MAX)
+/// The last times that the store knows of. An import does not make a recorded edge last longer.
+#[derive(Clone, Copy)]
+pub(super) struct Latest {
+    recorded: Time,
+    any: Time,
+}
+
+impl Latest {
+    pub fn of(manifest: &Manifest) -> Self {
+        let mut recorded = None;
+        let mut any = None;
+        for source in manifest.sources.values() {
+            any = any.max(Some(source.span.end));
+            if !source.is_import() {
+                recorded = recorded.max(Some(source.span.end));
+            }
+        }
+        let any = any.unwrap_or(Time::MAX);
+        Self { recorded: recorded.unwrap_or(any), any }
+    }
+
+    pub fn of_edge(self, edge: &crate::Edge) -> Time {
+        if edge.is_imported { self.any } else { self.recorded }
+    }
 }

@@ -1,6 +1,7 @@
 //! Shows an edge.
 
 use super::answer::{Edge, Relation};
+use super::coverage::Latest;
 use crate::object::Object;
 use crate::{Kind, NodeId, Span, Time};
 
@@ -12,7 +13,7 @@ pub(super) fn span(edge: &crate::Edge, ends: [(&Object, NodeId); 2]) -> Span {
 }
 
 /// `ends` are the cause and the effect. An edge without an end is shown to last until `latest`.
-pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Time) -> Edge {
+pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Latest) -> Edge {
     let kinds = ends.map(|(_, node)| match node.object.kind() {
         Kind::Unit => Kind::Process,
         kind => kind,
@@ -30,10 +31,11 @@ pub(super) fn show(edge: &crate::Edge, ends: [(&Object, NodeId); 2], latest: Tim
         },
         op: edge.op,
         start,
-        end: if end == Time::MAX { latest.max(start) } else { end },
+        end: if end == Time::MAX { latest.of_edge(edge).max(start) } else { end },
         unverified: edge.is_unverified,
         inferred: edge.is_inferred,
         busy: edge.is_busy,
+        imported: edge.is_imported,
         through: Vec::new(),
     }
 }

@@ -6,14 +6,15 @@ use std::ops::ControlFlow::Continue;
 
 use foldhash::HashSet;
 
+use super::kinds::{Among, SourceKind};
 use super::site::Site;
 use crate::object::Object;
 use crate::store::Reader;
 use crate::store::terms::{Index, Postings};
 use crate::text::{name_in, split_name};
-use crate::{NodeId, ObjectId, Result, Time};
+use crate::{NodeId, ObjectId, Result, Source, Time};
 
-/// Of one host. A file that is replaced every second has had a great many holders.
+/// The limit is for each host and kind of source. A file that is replaced every second has had a great many holders.
 const MAX_HOLDERS: usize = 200;
 
 pub(super) struct Holder<'a> {
@@ -21,52 +22,74 @@ pub(super) struct Holder<'a> {
     pub node: NodeId,
     /// Whether it had the name at the time asked, and not only before or after.
     pub is_current: bool,
+    /// The sighting by which it was picked.
+    pub seen: Time,
+    /// When it lost the name after that, or `Time::MAX`.
+    until: Time,
 }
 
+#[derive(Default)]
 pub(super) struct Nearest {
+    /// Each is the view that this kind of source has of the object.
     pub objects: Vec<Object>,
     pub has_more: bool,
 }
 
-/// On each host, those that are listed up to `time` and closest to it. If there are few, also the
-/// first ones after it.
-pub(super) fn nearest(
-    reader: &Reader<'_>,
+/// For each kind of source and host, those that are listed up to `time` and closest to it. If there are few,
+/// also the first ones after it.
+pub(super) fn nearest<'a>(
+    reader: &'a Reader<'_>,
     postings: &Postings,
     site: &Site<'_>,
     time: Time,
     keeps: impl Fn(&Object) -> bool,
-) -> Result<Nearest> {
+) -> Result<BTreeMap<SourceKind<'a>, Nearest>> {
     let mut slices = Vec::from_iter(postings.slices().filter(|&id| site.has_slice(reader, id)));
     slices.sort_by_key(|&id| match reader.slice(id).span {
         span if span.start <= time => Ok(Reverse(span.end)),
         span => Err(span.start),
     });
     let (mut counts, mut seen) = (BTreeMap::new(), HashSet::default());
-    let mut found = Nearest { objects: Vec::new(), has_more: false };
+    let mut by_kind = BTreeMap::<_, Nearest>::new();
     for slice in slices.into_iter().map(|id| reader.slice(id)) {
-        let count = counts.entry(reader.manifest.host_of(slice)).or_insert(0);
+        let kind = SourceKind::of_slice(reader, slice.id);
+        let found = by_kind.entry(kind).or_default();
+        let count = counts.entry((kind, reader.manifest.host_of(slice))).or_insert(0);
         if *count >= MAX_HOLDERS {
             found.has_more = true;
             continue;
         }
         let mut ids = reader.ids(slice.id, &postings.ordinals(slice.id))?;
-        ids.retain(|&id| seen.insert(id));
+        ids.retain(|&id| seen.insert((kind, id)));
         let mut objects = reader.objects(&ids)?;
+        if kind.is_import {
+            objects = objects.into_iter().map(Object::into_imported).collect();
+        }
         objects.retain(|object| site.has(object) && keeps(object));
         // Those of a slice that has the time in it may all have come after that.
         *count += if slice.span.start <= time && time < slice.span.end { 0 } else { objects.len() };
         found.objects.extend(objects);
     }
-    Ok(found)
+    Ok(by_kind)
 }
 
+/// The nearest holders of a path in all kinds of source together.
 pub(super) fn named(
     reader: &Reader<'_>,
     path: &[u8],
     site: &Site<'_>,
     time: Time,
-) -> Result<Nearest> {
+) -> Result<Vec<Object>> {
+    let by_kind = named_by_kind(reader, path, site, time)?;
+    Ok(by_kind.into_values().flat_map(|found| found.objects).collect())
+}
+
+pub(super) fn named_by_kind<'a>(
+    reader: &'a Reader<'_>,
+    path: &[u8],
+    site: &Site<'_>,
+    time: Time,
+) -> Result<BTreeMap<SourceKind<'a>, Nearest>> {
     let postings = reader.find_where(Index::Path, [path; 2], site.host, |_| true)?;
     nearest(reader, &postings, site, time, |object| {
         let mut names = object.all_names().iter().map(|name| split_name(&name.path));
@@ -88,8 +111,8 @@ fn pick<'a>(objects: &'a [Object], path: &[u8], time: Time) -> Option<Holder<'a>
     let last = sightings().filter(|((_, seen, ..), _)| *seen <= time).max_by_key(|(rank, _)| *rank);
     let ((_, seen, _, until, _), object) =
         last.or_else(|| sightings().min_by_key(|&((_, seen, .., id), _)| (seen, id)))?;
-    let node = object.node_at(time.clamp(seen, until));
-    Some(Holder { object, node, is_current: seen <= time && time <= until })
+    let node = object.recorded_node_at(time.clamp(seen, until));
+    Some(Holder { object, node, is_current: seen <= time && time <= until, seen, until })
 }
 
 /// The holder of `path` in each of the site's containers that has had one.
@@ -108,35 +131,51 @@ pub(super) fn pick_each<'a>(
     containers.into_iter().filter_map(holder).collect()
 }
 
-/// The object that a stored name led to on `host` at `time`.
+/// The object that a stored name led to at `time`, on the host of the source that asks. A recording is given an
+/// imported holder only if no recorded file still had the name when the import saw it.
 pub(crate) fn holder(
     reader: &Reader<'_>,
-    host: &str,
+    asker: &Source,
     name: &[u8],
     time: Time,
 ) -> Result<Option<ObjectId>> {
     let (container, path) = split_name(name);
-    let site = Site { host: Some(host), container: Some(container.to_vec()) };
-    let objects = named(reader, path, &site, time)?.objects;
-    Ok(pick(&objects, name, time).filter(|holder| holder.is_current).map(|holder| holder.object.id))
+    let site =
+        Site { host: Some(asker.host()), container: Some(container.to_vec()), among: Among::All };
+    let mut preferred = Vec::new();
+    let mut others = Vec::new();
+    for (kind, found) in named_by_kind(reader, path, &site, time)? {
+        let objects =
+            if kind.is_import && !asker.is_import() { &mut others } else { &mut preferred };
+        objects.extend(found.objects);
+    }
+    let holder = match pick(&preferred, name, time) {
+        Some(holder) if holder.is_current => Some(holder),
+        former => pick(&others, name, time).filter(|other| {
+            other.is_current
+                && former.is_none_or(|former| former.seen > time || former.until < other.seen)
+        }),
+    };
+    Ok(holder.map(|holder| holder.object.id))
 }
 
 /// The same for every path below `folder`.
 pub(crate) fn holders_under(
     reader: &Reader<'_>,
-    host: &str,
+    asker: &Source,
     folder: &[u8],
     time: Time,
 ) -> Result<Vec<(Vec<u8>, ObjectId)>> {
+    let host = asker.host();
     let ((container, folder), mut names) = (split_name(folder), BTreeSet::new());
-    let site = Site { host: Some(host), container: None };
+    let site = Site { host: Some(host), ..Site::default() };
     reader.for_each_term(Index::Path, &[folder, b"/"].concat(), Some(host), |path, slice| {
         names.extend(site.has_slice(reader, slice).then(|| name_in(container, path)));
         Continue(())
     })?;
     let mut found = Vec::new();
     for name in names {
-        found.extend(holder(reader, host, &name, time)?.map(|object| (name, object)));
+        found.extend(holder(reader, asker, &name, time)?.map(|object| (name, object)));
     }
     Ok(found)
 }

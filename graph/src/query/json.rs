@@ -50,7 +50,8 @@ impl Answer {
             text.push(b'"');
             text.extend_from_slice(if edge.unverified { br#","unverified":true"# } else { b"" });
             text.extend_from_slice(if edge.inferred { br#","inferred":true"# } else { b"" });
-            text.extend_from_slice(if edge.busy { br#","busy":true}"# } else { b"}" });
+            text.extend_from_slice(if edge.busy { br#","busy":true"# } else { b"" });
+            text.extend_from_slice(if edge.imported { br#","imported":true}"# } else { b"}" });
             out.write_all(&text)?;
         }
         write!(out, "]{tail}")

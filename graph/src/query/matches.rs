@@ -157,7 +157,7 @@ impl<'a> Matches<'a> {
             for ordinals in ordinals.chunks(OBJECTS_AT_ONCE) {
                 let found = self.reader.locate(&self.reader.ids(slice, ordinals)?, sides)?;
                 for (found, &ordinal) in found.into_iter().map(Rc::new).zip(ordinals) {
-                    if !self.site.has(&found.object) {
+                    if !self.site.among.views(&found.object).any(|view| self.site.has(view)) {
                         continue;
                     }
                     let mut is_first = None;
@@ -210,11 +210,15 @@ impl<'a> Matches<'a> {
     }
 
     fn accepts(&self, Located { object, places }: &Located, node: NodeId) -> Result<bool> {
-        let meets = |any: &Vec<Condition>| any.iter().any(|c| c.accepts(object, node, self.site));
-        let is_match = self.conditions.iter().all(meets);
+        let views = || self.site.among.views(object).filter(|view| self.site.has(view));
+        let is_match = views().any(|view| {
+            let meets = |any: &Vec<Condition>| any.iter().any(|c| c.accepts(view, node, self.site));
+            self.conditions.iter().all(meets)
+        });
         let Some(during) = self.during.filter(|_| is_match) else { return Ok(is_match) };
         let Some(span) = during.overlap(object.life(node)) else { return Ok(false) };
-        if (node.born != Time::MIN && span.contains(node.born)) || !object.facts_in(span).is_empty()
+        if (node.born != Time::MIN && span.contains(node.born))
+            || views().any(|view| !view.facts_in(span).is_empty())
         {
             return Ok(true);
         }

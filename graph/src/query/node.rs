@@ -9,6 +9,29 @@ use crate::{Context, Description, Kind, NodeId, Program, Time, UNNUMBERED};
 
 /// `host` stands in if the node's description was lost.
 pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
+    let view = object.view_of(id);
+    let mut node = show_view(view, id, host);
+    if let Some(imported) = view.imported() {
+        add_imported(&mut node.attributes, imported, id);
+        node.attributes.deleted |= view.was_deleted_after_recordings(id);
+    }
+    node
+}
+
+/// An import adds names to a recorded node, and a hash if the node has none.
+fn add_imported(attributes: &mut Attributes, imported: &Object, id: NodeId) {
+    let mut seen = HashSet::from_iter(attributes.paths.iter().cloned());
+    let paths = imported.names(id).map(|name| escape(split_name(&name.path).1));
+    let mut paths = Vec::from_iter(paths.filter(|path| seen.insert(path.clone())));
+    let omitted = (paths.len() + attributes.paths.len()).saturating_sub(MAX_SHOWN_NAMES);
+    attributes.paths_omitted += omitted;
+    attributes.paths.splice(..0, paths.drain(omitted..));
+    if attributes.sha256.is_none() {
+        attributes.sha256 = imported.digests(imported.life(id)).last().map(|(_, it)| hex(it));
+    }
+}
+
+fn show_view(object: &Object, id: NodeId, host: &str) -> Node {
     let kind = id.object.kind();
     let mut attributes = Attributes::default();
     add_times(&mut attributes, object, id);

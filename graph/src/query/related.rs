@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::answer::{Moment, Node};
+use super::answer::{Attributes, Moment, Node};
 use super::budget::Meter;
-use super::node;
+use super::{kinds, node};
 use crate::object::Object;
 use crate::store::Reader;
 use crate::text::{escape, hex};
@@ -39,6 +39,7 @@ pub(super) fn moment(time: Time, deed: &Deed, other: Option<&Object>, host: &str
         detail: Vec::from_iter(words.into_iter().flatten()).join(" "),
         error: deed.error.clone(),
         node: other.map(|other| other.id),
+        imported: false,
     }
 }
 
@@ -53,12 +54,16 @@ pub(super) fn show_all(
     let mut wanted = BTreeSet::new();
     for (object, _) in nodes {
         wanted.extend(content(object).map(|(exe, _)| exe));
-        wanted.extend(deeds(object).0.iter().filter_map(|(_, deed)| deed.object));
+        for view in object.views() {
+            wanted.extend(deeds(view).0.iter().filter_map(|(_, deed)| deed.object));
+        }
     }
     let others = reader.objects(&Vec::from_iter(wanted))?;
     let others: HashMap<_, _> = others.iter().map(|other| (other.id, other)).collect();
 
-    let digests = others.values().flat_map(|file| {
+    // A recorded digest comes later, and so replaces an imported one with the same stamp.
+    let views = others.values().flat_map(|&file| file.imported().into_iter().chain([file]));
+    let digests = views.flat_map(|file| {
         file.digests(Span::ALWAYS).map(|(stamp, sha256)| ((file.id, stamp), hex(sha256)))
     });
     let digests: HashMap<_, _> = digests.collect();
@@ -67,16 +72,21 @@ pub(super) fn show_all(
     for &(object, id) in nodes {
         meter.check_cancelled()?;
         let mut node = node::show(object, id, host);
-        let (deeds, omitted) = deeds(object);
         if let Some(sha256) = content(object).and_then(|content| digests.get(&content)) {
             node.attributes.sha256 = Some(sha256.clone());
         }
-        let show = |(time, deed): (Time, &Deed)| {
-            moment(time, deed, deed.object.map(|id| others[&id]), host)
-        };
-        node.attributes.timeline = deeds.into_iter().map(show).collect();
-        node.attributes.timeline_omitted = omitted;
+        let Attributes { timeline, timeline_omitted, .. } = &mut node.attributes;
+        for (view, imported) in object.views().zip([false, true]) {
+            let (deeds, omitted) = deeds(view);
+            timeline.extend(deeds.into_iter().map(|(time, deed)| Moment {
+                imported,
+                ..moment(time, deed, deed.object.map(|id| others[&id]), host)
+            }));
+            *timeline_omitted += omitted;
+        }
+        timeline.sort_by(|a, b| a.time.cmp(&b.time));
         shown.push(node);
     }
+    kinds::label(reader, nodes, &mut shown)?;
     Ok(shown)
 }

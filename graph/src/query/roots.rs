@@ -5,7 +5,8 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::budget::{Limit, Meter};
 use super::condition::{self, Condition};
-use super::holders::{self, Nearest};
+use super::holders;
+use super::kinds::{Among, SourceKind};
 use super::matches::{Matches, Position};
 use super::site::{self, Site};
 use super::{Target, candidates, no_match};
@@ -23,6 +24,78 @@ pub(super) struct Roots {
     /// There may be more matches than this allowed.
     pub limit: Option<Limit>,
     pub notes: Vec<String>,
+    /// The node that `show` takes. There is none if the foremost sources have several matches.
+    pub main: Option<NodeId>,
+    /// What a path or a pid means to each kind of source, recordings first.
+    holders: Vec<SourceHolder>,
+    /// The host and the containers of the first kind of source that has a holder.
+    host: Option<String>,
+    containers: BTreeSet<Vec<u8>>,
+    /// The nodes that the path or pid has meant at any time, with doubles, and whether there are more.
+    meant: Vec<NodeId>,
+    has_meant_more: bool,
+}
+
+struct SourceHolder {
+    kind: String,
+    node: NodeId,
+    seen: Option<Time>,
+}
+
+impl Roots {
+    /// The nodes that each stand for the whole target in some kind of source.
+    pub fn subjects(&self) -> BTreeSet<NodeId> {
+        self.holders.iter().map(|holder| holder.node).chain(self.main).collect()
+    }
+
+    /// The target is no longer one node, since its units are roots too.
+    pub fn forget_subjects(&mut self) {
+        self.main = None;
+        self.holders.clear();
+    }
+
+    fn add_imported(&mut self, target: &Target, imported: Self) {
+        let known = BTreeSet::from_iter(self.nodes.iter().copied());
+        self.nodes.extend(imported.nodes.iter().filter(|node| !known.contains(node)));
+        let added = self.nodes.len() - known.len();
+        if added > 0 && (self.holders.is_empty() || imported.holders.is_empty()) {
+            self.notes.push(format!("{added} match(es) of {target} are only in imported logs"));
+        }
+        self.limit = self.limit.max(imported.limit);
+        for note in imported.notes {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+        self.holders.extend(imported.holders);
+        self.meant.extend(imported.meant);
+        self.has_meant_more |= imported.has_meant_more;
+    }
+
+    /// Notes what else a path or a pid has meant, and which root comes from which kind of source.
+    fn explain_holders(&mut self, target: &Target) {
+        let mut meant = std::mem::take(&mut self.meant);
+        meant.sort_unstable();
+        meant.dedup();
+        let others = meant.len().saturating_sub(self.nodes.len().max(1));
+        if others > 0 {
+            let is_uncounted = self.has_meant_more || others >= MAX_COUNTED / 2;
+            let least = if is_uncounted { "at least " } else { "" };
+            let note = format!(
+                "{target} has also meant {least}{others} other node(s), which a search lists"
+            );
+            self.notes.insert(0, note);
+        }
+        if self.holders.iter().any(|holder| holder.node != self.holders[0].node) {
+            let describe = |SourceHolder { kind, node, seen }: &SourceHolder| match seen {
+                Some(time) => format!("id:{node} ({kind}, seen at {time})"),
+                None => format!("id:{node} ({kind})"),
+            };
+            let list = Vec::from_iter(self.holders.iter().map(describe)).join(", ");
+            self.notes
+                .insert(0, format!("{target} is a different node in each kind of source: {list}"));
+        }
+    }
 }
 
 pub(super) struct Finder<'a> {
@@ -37,13 +110,46 @@ pub(super) struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// A path or a pid picks the one node that had it; other targets pick all that match.
+    /// A path or a pid picks the one node that had it in each kind of source; other targets pick all that match.
     pub fn roots(&self, target: &Target) -> Result<Roots> {
         let nothing = || Err(Error::NoMatch(no_match::explain(self, target)?));
         self.find(target)?.map_or_else(nothing, Ok)
     }
 
     pub fn find(&self, target: &Target) -> Result<Option<Roots>> {
+        let mut roots = if self.reader.manifest.is_mixed() && !matches!(target, Target::Id(_)) {
+            self.find_in_recordings_and_imports(target)?
+        } else {
+            self.find_in_site(target, None)?
+        };
+        if let Some(roots) = &mut roots {
+            roots.explain_holders(target);
+        }
+        Ok(roots)
+    }
+
+    /// Recordings are asked as if there were no imports, which can then only add to their roots.
+    fn find_in_recordings_and_imports(&self, target: &Target) -> Result<Option<Roots>> {
+        let [recordings, imports] =
+            [Among::Recordings, Among::Imports].map(|it| self.site.among(it));
+        let imports = Finder { site: &imports, ..*self };
+        let Some(mut roots) = Finder { site: &recordings, ..*self }.find_in_site(target, None)?
+        else {
+            return imports.find_in_site(target, None);
+        };
+        // Half of the room is left for what the recorded roots lead to.
+        let max_nodes = self.max_nodes.saturating_sub(roots.nodes.len()) / 2;
+        match (Finder { max_nodes, ..imports }).find_in_site(target, Some(&roots)) {
+            Ok(Some(imported)) => roots.add_imported(target, imported),
+            Ok(None) => {}
+            Err(Error::Ambiguous(why)) => roots.notes.push(format!("in imported logs, {why}")),
+            Err(error) => return Err(error),
+        }
+        Ok(Some(roots))
+    }
+
+    /// Imports keep to the host and the containers of the `recorded` roots.
+    fn find_in_site(&self, target: &Target, recorded: Option<&Roots>) -> Result<Option<Roots>> {
         for condition in condition::readings(self.reader, target, self.site, self.time)? {
             let respelt = match (&condition, target) {
                 (Condition::Path(path), Target::File(given))
@@ -54,11 +160,13 @@ impl Finder<'_> {
                 _ => None,
             };
             let mut roots = match condition {
-                Condition::Path(_) | Condition::Pid { .. } => self.one(target, &condition)?,
+                Condition::Path(_) | Condition::Pid { .. } => {
+                    self.one(target, &condition, recorded)?
+                }
                 Condition::Id(id) => self.by_id(id)?,
                 _ => self.all(target, condition)?,
             };
-            if !roots.nodes.is_empty() || roots.limit.is_some() {
+            if !roots.nodes.is_empty() || roots.limit.is_some() || !roots.notes.is_empty() {
                 roots.notes.extend(respelt);
                 return Ok(Some(roots));
             }
@@ -70,11 +178,21 @@ impl Finder<'_> {
     fn by_id(&self, id: NodeId) -> Result<Roots> {
         let is_stored = candidates::postings(self.reader, &Condition::Id(id))?.bytes() > 0;
         let objects = self.reader.objects(&[id.object])?;
-        let found = objects.iter().filter(|object| is_stored && self.site.has(object));
-        Ok(Roots {
-            nodes: found.map(|object| object.node_at(id.born)).collect(),
-            ..Roots::default()
-        })
+        let mut roots = Roots::default();
+        let is_here = |object: &&Object| is_stored && object.views().any(|it| self.site.has(it));
+        let Some(object) = objects.iter().find(is_here) else { return Ok(roots) };
+        let node = object.node_at(id.born);
+        roots.main = Some(node);
+        roots.nodes.push(node);
+        // The first recorded life had this id until an import showed earlier lives.
+        let recorded = object.recorded_node_at(id.born);
+        if id.born == Time::MIN && recorded != node && object.is_first_life(recorded) {
+            roots.nodes.push(recorded);
+            roots.notes.push(format!(
+                "an import shows that id:{id} began anew before the recordings, which have it as id:{recorded}"
+            ));
+        }
+        Ok(roots)
     }
 
     fn all(&self, target: &Target, condition: Condition) -> Result<Roots> {
@@ -102,65 +220,83 @@ impl Finder<'_> {
         roots.nodes.extend(untimely.filter(|_| roots.nodes.is_empty()));
         roots.nodes.sort_unstable();
         roots.limit = stop.map(|(_, limit)| limit.unwrap_or(Limit::MaxNodes));
-        roots.notes.extend(roots.limit.map(|_| {
-            let count = roots.nodes.len();
-            format!("only the latest {count} match(es) of {target} were traced; a search lists all")
+        if let (&[only], None) = (&roots.nodes[..], roots.limit) {
+            roots.main = Some(only);
+        }
+        roots.notes.extend(roots.limit.map(|_| { let count = roots.nodes.len();
+        let imported = if self.site.among == Among::Imports { "imported " } else { "" };
+            format!("only the latest {count} {imported}match(es) of {target} were traced; a search lists all")
         }));
         Ok(roots)
     }
 
-    fn one(&self, target: &Target, condition: &Condition) -> Result<Roots> {
+    fn one(
+        &self,
+        target: &Target,
+        condition: &Condition,
+        recorded: Option<&Roots>,
+    ) -> Result<Roots> {
         let Self { reader, site, time, .. } = *self;
-        let matches = |object: &Object| {
-            let Condition::Path(path) = condition else {
-                return usize::from(condition.accepts(object, object.node_at(time), site));
-            };
-            let names = object.all_names().iter().filter(|name| {
-                let (container, name) = split_name(&name.path);
-                name == path && site.has_container(container)
-            });
-            let lives = names.flat_map(|name| object.nodes_in(name.held));
-            BTreeSet::from_iter(lives.take(MAX_COUNTED)).len()
-        };
-        let Nearest { objects, has_more } = match condition {
-            Condition::Path(path) => holders::named(reader, path, site, time)?,
+        let by_kind = match condition {
+            Condition::Path(path) => holders::named_by_kind(reader, path, site, time)?,
             _ => {
                 let postings = candidates::postings(reader, condition)?;
-                holders::nearest(reader, &postings, site, time, |object| matches(object) > 0)?
+                let has_pid =
+                    |object: &Object| condition.accepts(object, object.node_at(time), site);
+                holders::nearest(reader, &postings, site, time, has_pid)?
             }
         };
-        let hosts: BTreeSet<_> = objects.iter().filter_map(Object::host).collect();
-        if hosts.len() > 1 {
+        let mut roots = Roots::default();
+        let all = by_kind.values().flat_map(|found| &found.objects);
+        let mut hosts = BTreeSet::from_iter(all.filter_map(Object::host));
+        if let Some(recorded) = recorded {
+            roots.host.clone_from(&recorded.host);
+            roots.containers.clone_from(&recorded.containers);
+        }
+        if let Some(host) = &roots.host {
+            hosts.remove(&**host);
+            if !hosts.is_empty() {
+                let list = site::list(hosts.into_iter().map(str::as_bytes));
+                roots.notes.push(format!(
+                    "{target} is also in imported logs of other hosts ({list}); ask for one with --host"
+                ));
+            }
+        } else if hosts.len() > 1 {
             let list = site::list(hosts.into_iter().map(str::as_bytes));
             return Err(Error::Ambiguous(format!(
                 "{target} is on several hosts ({list}); pick one with --host"
             )));
+        } else {
+            roots.host = hosts.pop_first().map(str::to_owned);
         }
-        let picked = self.pick_each(&objects, condition);
-        let distinct: BTreeSet<_> = picked.values().copied().collect();
-        if distinct.len() > 1 {
-            let list = site::list(picked.into_keys());
-            return Err(Error::Ambiguous(format!(
-                "{target} is in several containers ({list}); pick one with --container"
-            )));
+        for (kind, mut found) in by_kind {
+            found
+                .objects
+                .retain(|object| object.host().is_none_or(|it| roots.host.as_deref() == Some(it)));
+            roots.has_meant_more |= found.has_more;
+            for object in &found.objects {
+                roots.meant.extend(self.matching_lives(object, condition));
+            }
+            add_holders(&mut roots, target, kind, self.pick_each(&found.objects, condition))?;
         }
-        let others = objects.iter().map(matches).sum::<usize>().saturating_sub(1);
-        let notes = Vec::from_iter((others > 0).then(|| {
-            let least = if has_more || others >= MAX_COUNTED / 2 { "at least " } else { "" };
-            format!("{target} has also meant {least}{others} other node(s), which a search lists")
-        }));
-        Ok(Roots { nodes: Vec::from_iter(distinct), limit: None, notes })
+        roots.main = roots.nodes.first().copied();
+        Ok(roots)
+    }
+
+    fn matching_lives(&self, object: &Object, condition: &Condition) -> Vec<NodeId> {
+        let Condition::Path(path) = condition else { return vec![object.node_at(self.time)] };
+        let names = object.all_names().iter().filter(|name| {
+            let (container, name) = split_name(&name.path);
+            name == path && self.site.has_container(container)
+        });
+        names.flat_map(|name| object.nodes_in(name.held)).take(MAX_COUNTED).collect()
     }
 
     /// The node that had a path or a pid, in each container that has had one.
-    fn pick_each<'a>(
-        &self,
-        objects: &'a [Object],
-        condition: &Condition,
-    ) -> BTreeMap<&'a [u8], NodeId> {
+    fn pick_each<'a>(&self, objects: &'a [Object], condition: &Condition) -> Picked<'a> {
         if let Condition::Path(path) = condition {
             let holders = holders::pick_each(objects, path, self.site, self.time).into_iter();
-            return holders.map(|(container, holder)| (container, holder.node)).collect();
+            return holders.map(|(container, it)| (container, (Some(it.seen), it.node))).collect();
         }
         let mut images = BTreeMap::<_, Vec<_>>::new();
         for image in objects {
@@ -178,12 +314,44 @@ impl Finder<'_> {
     }
 }
 
+/// By container, when a holder was seen, and its node.
+type Picked<'a> = BTreeMap<&'a [u8], (Option<Time>, NodeId)>;
+
+/// Only the first kind of source that has a holder can make a target ambiguous.
+fn add_holders(
+    roots: &mut Roots,
+    target: &Target,
+    kind: SourceKind<'_>,
+    mut picked: Picked<'_>,
+) -> Result<()> {
+    if BTreeSet::from_iter(picked.values().map(|&(_, node)| node)).len() > 1 {
+        let list = site::list(picked.keys().copied());
+        let why = format!("{target} is in several containers ({list}); pick one with --container");
+        if roots.containers.is_empty() {
+            return Err(Error::Ambiguous(why));
+        }
+        roots.notes.push(format!("in {kind}, {why}"));
+        picked.retain(|container, _| roots.containers.contains(*container));
+    }
+    if roots.containers.is_empty() {
+        roots.containers = picked.keys().map(|container| container.to_vec()).collect();
+    }
+    let by_node = BTreeMap::from_iter(picked.into_values().map(|(seen, node)| (node, seen)));
+    for (node, seen) in by_node {
+        roots.holders.push(SourceHolder { kind: kind.to_string(), node, seen });
+        if !roots.nodes.contains(&node) {
+            roots.nodes.push(node);
+        }
+    }
+    Ok(())
+}
+
 /// The last image to have started by `time`, or else the first.
-fn image_at(images: &[&Object], time: Time) -> Option<NodeId> {
+fn image_at(images: &[&Object], time: Time) -> Option<(Option<Time>, NodeId)> {
     let starts = images.iter().map(|image| {
         let node = image.node_at(Time::MIN);
         (image.started().or(image.description(node).map(|(seen, ..)| seen)), node)
     });
     let last = starts.clone().filter(|&(start, _)| start <= Some(time)).max();
-    last.or_else(|| starts.min()).map(|(_, node)| node)
+    last.or_else(|| starts.min())
 }

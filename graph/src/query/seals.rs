@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::coverage::sources_of;
+use super::kinds::SourceKind;
 use super::site::Site;
 use crate::store::Manifest;
 use crate::text::escape;
@@ -13,7 +14,7 @@ use crate::{Graph, Result, SealState, Source};
 
 const MAX_SESSIONS: usize = 1000;
 
-/// Of all a host's recordings.
+/// The state of all a host's recordings, or of its imports if it has only those.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HostSeal {
     pub host: String,
@@ -24,6 +25,17 @@ pub struct HostSeal {
     pub verified_sessions: usize,
     /// Of the latest.
     pub verified_until: Option<String>,
+    /// The imports of a host that has recordings too. The other fields leave them out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imports: Option<ImportSeal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ImportSeal {
+    /// The worst that any has.
+    pub state: SealState,
+    pub sessions: usize,
+    pub verified_sessions: usize,
 }
 
 /// One recording.
@@ -34,6 +46,9 @@ pub struct Session {
     pub start: String,
     pub end: String,
     pub state: SealState,
+    /// The kind of source, such as `recorded:backtrail` or `imported:audit`.
+    #[serde(default)]
+    pub source: String,
     pub fingerprint: Option<String>,
     pub verified_until: Option<String>,
 }
@@ -55,6 +70,16 @@ fn verified_until(source: &Source) -> Option<String> {
 
 impl HostSeal {
     pub(super) fn new(host: &str, sources: &[&Source]) -> Self {
+        let (imports, recordings): (Vec<_>, Vec<_>) = sources.iter().partition(|it| it.is_import());
+        if imports.is_empty() || recordings.is_empty() {
+            return Self::of_all(host, sources);
+        }
+        let Self { state, sessions, verified_sessions, .. } = Self::of_all(host, &imports);
+        let imports = Some(ImportSeal { state, sessions, verified_sessions });
+        Self { imports, ..Self::of_all(host, &recordings) }
+    }
+
+    fn of_all(host: &str, sources: &[&Source]) -> Self {
         let states = sources.iter().map(|source| state(source));
         Self {
             host: escape(host.as_bytes()),
@@ -65,18 +90,22 @@ impl HostSeal {
                 .iter()
                 .max_by_key(|source| source.span.start)
                 .and_then(|it| verified_until(it)),
+            imports: None,
         }
     }
 
     /// A host that has never sealed is not worth a line in each answer.
     pub fn is_news(&self) -> bool {
-        self.state != SealState::Unsealed || self.verified_sessions > 0
+        let is_news =
+            |state, verified_sessions| state != SealState::Unsealed || verified_sessions > 0;
+        is_news(self.state, self.verified_sessions)
+            || self.imports.as_ref().is_some_and(|it| is_news(it.state, it.verified_sessions))
     }
 }
 
 impl fmt::Display for HostSeal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, state, sessions, verified_sessions, verified_until } = self;
+        let Self { host, state, sessions, verified_sessions, verified_until, imports } = self;
         write!(
             f,
             "Seal on {host}: {}; {verified_sessions} of {sessions} session(s) verified",
@@ -84,6 +113,13 @@ impl fmt::Display for HostSeal {
         )?;
         if let Some(time) = verified_until {
             write!(f, ", the latest up to {time}")?;
+        }
+        if let Some(ImportSeal { state, sessions, verified_sessions }) = imports {
+            write!(
+                f,
+                ". Imported logs: {}; {verified_sessions} of {sessions} verified",
+                state.name()
+            )?;
         }
         Ok(())
     }
@@ -102,14 +138,19 @@ pub fn sessions(graph: &Graph, host: Option<&str>) -> Result<Sessions> {
     let mut all = Vec::from_iter(
         reader.manifest.sources.values().filter(|it| host.is_none_or(|host| it.host() == host)),
     );
+    // Where there are too many, imports are left out first.
+    all.sort_by_key(|source| (!source.is_import(), source.span.start));
+    let omitted = all.len().saturating_sub(MAX_SESSIONS);
+    all.drain(..omitted);
     all.sort_by_key(|source| source.span.start);
-    let sessions = all.iter().rev().take(MAX_SESSIONS).map(|source| Session {
+    let sessions = all.iter().rev().map(|source| Session {
         host: escape(source.host().as_bytes()),
         start: source.span.start.to_string(),
         end: source.span.end.to_string(),
         state: state(source),
+        source: SourceKind::of(source).to_string(),
         fingerprint: source.seal.as_ref().map(|seal| seal.fingerprint.clone()),
         verified_until: verified_until(source),
     });
-    Ok(Sessions { sessions: sessions.collect(), omitted: all.len().saturating_sub(MAX_SESSIONS) })
+    Ok(Sessions { sessions: sessions.collect(), omitted })
 }

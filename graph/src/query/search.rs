@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::answer::{Found, Node};
 use super::budget::{Budget, Meter};
 use super::condition::Condition;
+use super::kinds::{Among, SourceKind};
 use super::matches::{Matches, Position, Stop};
 use super::site::Site;
 use super::{Target, condition, coverage, related};
@@ -83,19 +84,21 @@ pub struct Sighting<'a> {
     pub targets: &'a [Target],
     pub host: Option<&'a str>,
     pub during: Option<Span>,
+    /// If it is given, only sources of this kind are searched.
+    pub kind: Option<SourceKind<'a>>,
     pub limit: usize,
 }
 
 /// The latest matches. Unlike a search, it may miss a node that began long before `during` if its
 /// targets are text or programs, which very many nodes can match.
 pub fn sightings(graph: &Graph, question: &Sighting<'_>, budget: &Budget) -> Result<Vec<Node>> {
-    let Sighting { targets, host, during, limit } = *question;
+    let Sighting { targets, host, during, kind, limit } = *question;
     let (reader, meter, end) = (
         graph.reader()?.only_for(host),
         Meter::start(budget),
         during.map_or(Time::MAX, |it| it.end),
     );
-    let site = Site::new(&reader, host, None)?;
+    let site = Site::new(&reader, host, None)?.among(kind.map_or(Among::All, Among::Kind));
     let conditions = conditions(&reader, targets, &site, end)?;
     let mut matches = Matches::new(&reader, &site, &conditions, during)?;
     let is_broad = |target: &Target| matches!(target, Target::Argument(_) | Target::Exe(_));

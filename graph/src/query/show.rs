@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::answer::{Name, Shown};
+use super::answer::{Moment, Name, Shown};
 use super::budget::{Budget, EDGE_BYTES, Limit, Meter};
 use super::matches::parse_cursor;
 use super::roots::Finder;
 use super::search::{DEFAULT_PAGE, between, check_page};
 use super::site::Site;
-use super::{Granularity, Target, coverage, edge, related};
+use super::{Granularity, Target, coverage, edge, kinds, related};
 use crate::object::{MAX_SHOWN_NAMES, Object};
 use crate::store::{Edges, Located, Reader, Sides};
 use crate::text::{escape, split_name};
@@ -55,7 +55,8 @@ impl Show {
 
 enum Entry<'a> {
     Edge(Edge, Direction),
-    Deed(&'a Deed),
+    /// The flag is set if only an import has it.
+    Deed(&'a Deed, bool),
 }
 
 /// A time, and how many entries of that time have been shown.
@@ -82,7 +83,7 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
     let finder =
         Finder { reader, site, meter, time: at, during: Span::ALWAYS, max_nodes: MAX_LISTED };
     let roots = finder.roots(&question.target)?;
-    let (&[id], None) = (&roots.nodes[..], roots.limit) else {
+    let Some(id) = roots.main else {
         let some = Vec::from_iter(roots.nodes.iter().map(|id| format!("id:{id}"))).join(", ");
         return Err(Error::Ambiguous(format!(
             "{} matches several nodes, such as {some}; pick one from `backtrail search`",
@@ -98,12 +99,12 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
 
     let (mut edges, mut timeline, mut neighbours) = (Vec::new(), Vec::new(), BTreeSet::new());
     let mut omitted = 0;
-    let latest = coverage::latest(&reader.manifest);
+    let latest = coverage::Latest::of(&reader.manifest);
     for &(time, ref entry) in &page.entries {
         match *entry {
-            Entry::Deed(deed) => {
+            Entry::Deed(deed, imported) => {
                 let other = deed.object.map(|id| &page.others[&id]);
-                timeline.push(related::moment(time, deed, other, host));
+                timeline.push(Moment { imported, ..related::moment(time, deed, other, host) });
             }
             Entry::Edge(stored, direction) => {
                 let peer = &page.others[&stored.ends(direction).1];
@@ -120,6 +121,7 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
     let mut pairs = Vec::from_iter(neighbours.iter().map(|&far| (&page.others[&far.object], far)));
     pairs.push((object, id));
     let mut nodes = related::show_all(reader, &pairs, host, meter)?;
+    kinds::unmark_if_unlabelled(nodes.iter(), &mut edges);
     let mut notes = roots.notes;
     notes.extend((omitted > 0).then(|| {
         format!("{omitted} later lives of mapped files are left out; a smaller --limit shows more, and a trace all")
@@ -146,17 +148,30 @@ fn lasting(object: &Object, edge: &Edge, id: NodeId) -> Span {
 }
 
 fn names(object: &Object, id: NodeId) -> Vec<Name> {
-    let all = Vec::from_iter(object.names(id));
-    let show = |name: &&crate::object::Name| Name {
-        path: escape(split_name(&name.path).1),
-        container: Some(escape(split_name(&name.path).0)).filter(|id| !id.is_empty()),
-        start: name.held.start.to_string(),
-        end: (name.held.end != Time::MAX).then(|| name.held.end.to_string()),
+    let latest = |view: &Object, imported: bool| {
+        let all = Vec::from_iter(view.names(id));
+        let show = |name: &&crate::object::Name| Name {
+            path: escape(split_name(&name.path).1),
+            container: Some(escape(split_name(&name.path).0)).filter(|id| !id.is_empty()),
+            start: name.held.start.to_string(),
+            end: (name.held.end != Time::MAX).then(|| name.held.end.to_string()),
+            imported,
+        };
+        Vec::from_iter(all[all.len().saturating_sub(MAX_SHOWN_NAMES)..].iter().map(show))
     };
-    all[all.len().saturating_sub(MAX_SHOWN_NAMES)..].iter().map(show).collect()
+    let mut names = latest(object, false);
+    for name in object.imported().map(|view| latest(view, true)).unwrap_or_default() {
+        let is_same = |known: &Name| {
+            (&known.path, &known.container, &known.end) == (&name.path, &name.container, &name.end)
+        };
+        if !names.iter().any(is_same) {
+            names.push(name);
+        }
+    }
+    names
 }
 
-/// Merges three streams that are each in time order. An edge that began before `span` counts from
+/// Merges streams that are each in time order. An edge that began before `span` counts from
 /// its start.
 fn page<'a>(
     reader: &'a Reader<'a>,
@@ -181,12 +196,20 @@ fn page<'a>(
             due.map(move |entry| entry.map(|(time, edge)| (time, Entry::Edge(edge, direction)))),
         )
     };
-    let deeds = object.facts_in(rest).iter().filter_map(|fact| match &fact.detail {
-        Detail::Did(deed) => Some(Ok((fact.time, Entry::Deed(deed)))),
-        _ => None,
-    });
-    let mut streams = [edges(Direction::Back), edges(Direction::Forward), Box::new(deeds)]
-        .map(Iterator::peekable);
+    let deeds = |view: Option<&'a Object>, imported| {
+        let facts = view.into_iter().flat_map(move |view| view.facts_in(rest));
+        Box::new(facts.filter_map(move |fact| match &fact.detail {
+            Detail::Did(deed) => Some(Ok((fact.time, Entry::Deed(deed, imported)))),
+            _ => None,
+        }))
+    };
+    let mut streams = [
+        edges(Direction::Back),
+        edges(Direction::Forward),
+        deeds(Some(object), false),
+        deeds(object.imported(), true),
+    ]
+    .map(Iterator::peekable);
 
     let (mut page, mut at) = (Page::default(), (from.0, 0));
     loop {
@@ -205,7 +228,7 @@ fn page<'a>(
             }
             let other = match entry {
                 Entry::Edge(edge, direction) => Some(edge.ends(direction).1),
-                Entry::Deed(deed) => deed.object,
+                Entry::Deed(deed, _) => deed.object,
             };
             for other in
                 reader.objects(other.filter(|id| !page.others.contains_key(id)).as_slice())?

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
+use super::kinds::Among;
 use crate::object::Object;
 use crate::store::terms::Index;
 use crate::store::{Reader, SliceId};
@@ -18,6 +19,7 @@ pub(super) struct Site<'a> {
     pub host: Option<&'a str>,
     /// A whole id, or empty for outside any.
     pub container: Option<Vec<u8>>,
+    pub among: Among<'a>,
 }
 
 impl<'a> Site<'a> {
@@ -39,7 +41,11 @@ impl<'a> Site<'a> {
                 Error::NoMatch(format!("no recorded container's id starts with {start:?}"))
             }),
         };
-        Ok(Self { host, container: container.map(whole).transpose()? })
+        Ok(Self { host, container: container.map(whole).transpose()?, among: Among::All })
+    }
+
+    pub fn among(&self, among: Among<'a>) -> Self {
+        Self { host: self.host, container: self.container.clone(), among }
     }
 
     pub fn has_container(&self, container: &[u8]) -> bool {
@@ -52,6 +58,7 @@ impl<'a> Site<'a> {
 
     pub fn has_slice(&self, reader: &Reader<'_>, slice: SliceId) -> bool {
         self.has_host(reader.manifest.host_of(reader.slice(slice)))
+            && self.among.has_slice(reader, slice)
     }
 
     /// Other objects than processes can be used from several containers.
@@ -67,13 +74,16 @@ pub(super) fn container_of(process: &Object) -> &[u8] {
     last.unwrap_or_default().as_bytes()
 }
 
-/// The id of the one container or pod that `start` is, or is the start of.
+/// The id of the one container or pod that `start` is, or is the start of. Recorded ids come before imported ones.
 pub(super) fn whole_id(reader: &Reader<'_>, start: &[u8]) -> Result<Option<Vec<u8>>> {
-    let mut ids = BTreeSet::new();
-    reader.for_each_term(Index::Container, start, None, |id, _| {
+    let mut recorded = BTreeSet::new();
+    let mut imported = BTreeSet::new();
+    reader.for_each_term(Index::Container, start, None, |id, slice| {
+        let ids = if reader.is_imported(slice) { &mut imported } else { &mut recorded };
         ids.insert(id.to_vec());
         Continue(())
     })?;
+    let mut ids = if recorded.is_empty() { imported } else { recorded };
     if ids.len() > 1 && !ids.contains(start) {
         let (start, list) = (escape(start), list(ids.iter().map(Vec::as_slice)));
         return Err(Error::Ambiguous(format!(

@@ -12,7 +12,7 @@ use super::site::Site;
 use super::story::{self, Told, Wishes};
 use super::subgraph::Subgraph;
 use super::walk::{MAX_PARALLEL, Rules, walk};
-use super::{Granularity, Target, Trace, View, edge, related};
+use super::{Granularity, Target, Trace, View, edge, kinds, related};
 use crate::object::Object;
 use crate::store::{Edges, Reader, Sides};
 use crate::words::Words;
@@ -140,6 +140,9 @@ impl<'a> Tracer<'a> {
                 break;
             }
             units.insert(NodeId { object: edge.effect, born: Time::MIN });
+            if !edge.is_imported {
+                roots.forget_subjects();
+            }
         }
         roots.nodes.extend(units);
         Ok(())
@@ -185,7 +188,9 @@ impl<'a> Tracer<'a> {
     ) -> Result<Subgraph> {
         let anywhere = Site::default();
         let is_excluded = |object: &Object, node| {
-            self.excluded.iter().any(|condition| condition.accepts(object, node, &anywhere))
+            self.excluded
+                .iter()
+                .any(|condition| condition.accepts(object.view_of(node), node, &anywhere))
                 && !self.roots.contains(&node)
         };
         let rules = Rules {
@@ -238,10 +243,11 @@ impl<'a> Tracer<'a> {
             format!("a connection could be any of many on another host; only the {MAX_LOOSE} closest in time were followed")
         }));
         let wishes = Wishes { targets: &self.roots, focus, open: &self.question.open, host: &host };
-        let told = match is_story {
+        let mut told = match is_story {
             true => story::tell(self.reader, &sides, &wishes, self.meter)?,
             false => self.show_all(found, &host)?,
         };
+        kinds::unmark_if_unlabelled(told.nodes.iter(), &mut told.edges);
         let excluded = sides.iter().map(|found| found.excluded).sum();
         let repeats = told.repeats + sides.iter().map(|found| found.repeats).sum::<usize>();
         self.notes.extend((excluded > 0).then(|| {
@@ -289,7 +295,7 @@ impl<'a> Tracer<'a> {
         for (node, reached) in nodes.iter_mut().zip(found.nodes.values()) {
             node.via = reached.via.and_then(|via| found.links.binary_search(&via).ok());
         }
-        let latest = coverage::latest(&self.reader.manifest);
+        let latest = coverage::Latest::of(&self.reader.manifest);
         let edges = found.links.iter().map(|link| {
             let (cause, effect) = found.direction.order(link.near, link.far);
             edge::show(&link.edge, [cause, effect].map(|id| (found.object(id), id)), latest)

@@ -6,17 +6,20 @@
 //!
 //! A connection's reach passes to its end on another host, longer by as much as their clocks may differ.
 //! Only what came by its own host's edges is passed on, or the two would lengthen each other for ever.
+//!
+//! Imported edges wait until no recorded edge is left to follow, so that they cannot use up a limit first. With a
+//! limit on depth, they wait only until the end of their round, since rounds must then count hops.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::across::{Clock, Peers};
+use super::across::{AllPeers, Clock};
 use super::budget::{EDGE_BYTES, Limit, Meter};
 use super::subgraph::{Link, Reached, Subgraph, WayBack};
 use crate::object::Object;
-use crate::store::{Edges, Located, Reader};
+use crate::store::{Edges, Located, Place, Reader};
 use crate::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 
 /// The far ends of this many edges are fetched at once.
@@ -57,7 +60,7 @@ struct Walk<'a> {
     rules: Rules<'a>,
     meter: &'a Meter<'a>,
     objects: HashMap<ObjectId, Arc<Located>>,
-    peers: Option<Peers<'a>>,
+    peers: Option<AllPeers<'a>>,
     way_back: Option<WayBack<'a>>,
     found: Found,
 }
@@ -117,7 +120,7 @@ pub(super) fn walk<'a>(
     rules: Rules<'_>,
     meter: &Meter<'_>,
 ) -> Result<Subgraph> {
-    let (objects, peers, found) = (HashMap::default(), Peers::new(reader), Found::default());
+    let (objects, peers, found) = (HashMap::default(), AllPeers::new(reader), Found::default());
     let way_back = rules.within.and_then(Subgraph::way_back);
     let mut walk = Walk { reader, rules, meter, objects, peers, way_back, found };
     walk.load(roots.iter().map(|root| root.object))?;
@@ -134,16 +137,27 @@ pub(super) fn walk<'a>(
             }
         }
     }
+    let mut waiting = Vec::new();
     for depth in 1.. {
         let mut added = Vec::from_iter(walk.found.added.drain().chain(walk.found.again.drain(..)));
         let to_cross = std::mem::take(&mut walk.found.to_cross);
-        if added.is_empty() && to_cross.is_empty() {
+        if added.is_empty() && to_cross.is_empty() && waiting.is_empty() {
             break;
         }
         added.sort_unstable();
         (walk.found.is_too_deep, walk.found.stopped) = (depth > rules.depth, None);
-        walk.round(&added)?;
+        walk.round(&added, false)?;
         walk.cross(to_cross)?;
+        if reader.manifest.is_mixed() {
+            waiting
+                .extend(added.into_iter().filter(|&(node, _)| walk.may_have_imported_edges(node)));
+            let is_idle = walk.found.added.is_empty() && walk.found.to_cross.is_empty();
+            if is_idle || rules.depth != usize::MAX {
+                waiting.sort_unstable();
+                walk.found.stopped = None;
+                walk.round(&std::mem::take(&mut waiting), true)?;
+            }
+        }
         walk.found.plan_visits(rules.direction);
     }
     let Walk {
@@ -156,7 +170,7 @@ pub(super) fn walk<'a>(
     links.dedup();
     let nodes = nodes.into_iter().collect();
     let (direction, excluded) = (rules.direction, excluded.len());
-    let has_more_peers = peers.is_some_and(|peers| peers.has_left_out);
+    let has_more_peers = peers.is_some_and(|peers| peers.has_left_out());
     Ok(Subgraph {
         direction,
         nodes,
@@ -184,13 +198,21 @@ impl Rules<'_> {
 }
 
 impl<'a> Walk<'a> {
-    fn edges(&self, node: NodeId, span: Span) -> Edges<'a> {
+    fn may_have_imported_edges(&self, node: NodeId) -> bool {
+        self.objects[&node.object].places.iter().any(|place| self.reader.is_imported(place.slice))
+    }
+
+    /// Imported edges are read together with recorded ones, which may repeat or close them.
+    fn edges(&self, node: NodeId, span: Span, with_imported: bool) -> Edges<'a> {
         let object = node.object;
         let (places, direction) = (&self.objects[&object].places[..], self.rules.direction);
-        let from = |places| Edges::new(self.reader, (object, places), (direction, direction), span);
+        let from = |places: &[Place]| {
+            Edges::new(self.reader, (object, places), (direction, direction), span)
+        };
         match self.way_back.as_ref().and_then(|way| way.edges(node)) {
             Some(known) => from(&[]).with(known),
-            None => from(places),
+            None if with_imported || !self.reader.manifest.is_mixed() => from(places),
+            None => from(&self.reader.recorded_places(places)),
         }
     }
 
@@ -205,10 +227,11 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn round(&mut self, added: &[(NodeId, Span)]) -> Result<()> {
+    /// Follows either the recorded or the imported edges.
+    fn round(&mut self, added: &[(NodeId, Span)], is_imported: bool) -> Result<()> {
         let (Rules { direction, hidden, within, .. }, mut steps) = (self.rules, Vec::new());
         for (index, &(near, span)) in added.iter().enumerate() {
-            let edges = self.edges(near, span);
+            let edges = self.edges(near, span, is_imported);
             let reach = self.found.nodes[&near].reach;
             let earlier = match direction {
                 Direction::Back if reach.start < span.start => {
@@ -240,7 +263,11 @@ impl<'a> Walk<'a> {
                     self.leave_hub(near, span, left);
                     break;
                 }
-                let Some(edge) = edge.filter(|edge| edge.layer != hidden) else { continue };
+                let Some(edge) =
+                    edge.filter(|edge| edge.layer != hidden && edge.is_imported == is_imported)
+                else {
+                    continue;
+                };
                 let peer = edge.ends(direction).1;
                 if within.is_some_and(|other| !other.objects.contains_key(&peer)) {
                     continue;
@@ -282,6 +309,7 @@ impl<'a> Walk<'a> {
                 let span = direction.order(peer.seen[0], peer.seen[1]).0;
                 let edge = Edge {
                     is_inferred: peer.is_inferred,
+                    is_imported: peer.is_imported,
                     ..Edge::new(cause, effect, Op::Deliver, span)
                 };
                 let is_known = self.found.clocks.insert((near, far), peer.clock).is_some();
@@ -343,8 +371,10 @@ impl<'a> Walk<'a> {
             let before = earlier.and_then(|earlier| earlier.overlap(whole));
             for far in peer.nodes_in(usable) {
                 // A truncation has thrown the copy away.
-                let is_void =
-                    edge.op == Op::CopyUp && direction.order(near, far).1.born != Time::MIN;
+                let is_void = edge.op == Op::CopyUp && {
+                    let copy = direction.order(near, far).1;
+                    !objects[&copy.object].object.is_first_life(copy)
+                };
                 let Some(reach) = rules.reach(peer, far, usable).filter(|_| !is_void) else {
                     continue;
                 };

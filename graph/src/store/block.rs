@@ -63,6 +63,7 @@ impl Half {
             is_busy: self.marks & BUSY != 0,
             layer: self.layer,
             closes: self.closes(),
+            is_imported: false,
         }
     }
 

@@ -67,6 +67,8 @@ impl Caches {
     pub fn remember(&self, found: &Arc<Located>, direction: Direction, manifest: &Manifest) {
         // Few traces meet the same short process, and what is in memory is about to change.
         let is_settled = found.places.iter().all(|place| place.slice < tails::FIRST_ID);
+        // The views of an object depend on how far its host is recorded, which changes without new rows.
+        let is_settled = is_settled && found.object.imported().is_none();
         if is_settled && (found.object.id.kind() != Kind::Process || found.places.len() > 1) {
             let key = (found.object.id, direction == Direction::Back);
             self.objects.insert(key, (manifest.generation, found.clone()));

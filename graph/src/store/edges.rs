@@ -4,7 +4,7 @@
 
 use std::collections::BinaryHeap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::block::Half;
 use super::page::Spill;
@@ -15,7 +15,8 @@ use crate::{Direction, Edge, Layer, ObjectId, Op, Result, Span, Time};
 /// together, and an edge that closes another is known before that one's turn.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Item {
-    Edge(Edge),
+    /// The flag is set unless the edge is imported. Of two equal edges, the recorded one comes out.
+    Edge(Edge, bool),
     Spill((SliceId, u32), Spill),
     Place((SliceId, u32)),
 }
@@ -28,7 +29,8 @@ pub(crate) struct Edges<'a> {
     order: Direction,
     wanted: Span,
     queue: BinaryHeap<(u64, Item)>,
-    closed: HashSet<(Time, ObjectId, Op, Layer)>,
+    /// The flows that are closed, and whether a recording has closed them. An import cannot close a recorded edge.
+    closed: HashMap<(Time, ObjectId, Op, Layer), bool>,
     last: Option<Edge>,
     halves: Vec<Half>,
 }
@@ -48,7 +50,7 @@ impl<'a> Edges<'a> {
             order,
             wanted,
             queue: BinaryHeap::new(),
-            closed: HashSet::default(),
+            closed: HashMap::default(),
             last: None,
             halves: Vec::new(),
         };
@@ -62,7 +64,12 @@ impl<'a> Edges<'a> {
 
     /// Adds some of the object's edges that have been read before.
     pub fn with(mut self, edges: impl Iterator<Item = Edge>) -> Self {
-        edges.for_each(|edge| self.push(edge.span, Item::Edge(edge)));
+        for edge in edges {
+            self.push(
+                edge.span,
+                Item::Edge(Edge { is_imported: false, ..edge }, !edge.is_imported),
+            );
+        }
         self
     }
 
@@ -75,11 +82,14 @@ impl<'a> Edges<'a> {
     fn next_edge(&mut self) -> Result<Option<Edge>> {
         while let Some((_, item)) = self.queue.pop() {
             let (slice, mut halves) = match item {
-                Item::Edge(edge) => {
-                    let is_closed =
-                        edge.span.end == Time::MAX && self.closed.contains(&self.flow(&edge));
+                Item::Edge(edge, is_recorded) => {
+                    let is_closed = edge.span.end == Time::MAX
+                        && self
+                            .closed
+                            .get(&self.flow(&edge))
+                            .is_some_and(|&by_recording| by_recording || !is_recorded);
                     if !is_closed && self.last.replace(edge) != Some(edge) {
-                        return Ok(Some(edge));
+                        return Ok(Some(Edge { is_imported: !is_recorded, ..edge }));
                     }
                     continue;
                 }
@@ -98,11 +108,14 @@ impl<'a> Edges<'a> {
             halves.retain(|half| half.concern().overlap(self.wanted).is_some());
             self.reader.prefetch(halves.iter().map(|half| (slice, half.peer)))?;
             self.queue.reserve(halves.len());
+            let is_recorded = !self.reader.is_imported(slice);
             for half in halves.drain(..) {
                 let edge =
                     half.edge(self.object, self.reader.id(slice, half.peer)?, self.direction);
-                self.closed.extend(edge.closes.then(|| self.flow(&edge)));
-                self.push(edge.span, Item::Edge(Edge { closes: false, ..edge }));
+                if edge.closes {
+                    *self.closed.entry(self.flow(&edge)).or_default() |= is_recorded;
+                }
+                self.push(edge.span, Item::Edge(Edge { closes: false, ..edge }, is_recorded));
             }
             self.halves = halves;
         }

@@ -86,6 +86,8 @@ pub(crate) struct Manifest {
     /// How many of those are loose.
     pub(super) loose: usize,
     pub sources: OrdMap<String, Arc<Source>>,
+    /// The keys of the sources that are imports.
+    imports: OrdSet<String>,
     /// Of those that are shown ahead of what is stored, what is.
     stored_sources: OrdMap<String, Option<Arc<Source>>>,
     /// The hosts whose absences this process keeps track of, though another may have their uploads. Never stored.
@@ -177,18 +179,21 @@ impl Manifest {
         match change {
             Change::Source(new) => {
                 self.stored_sources.remove(&new.key);
-                self.sources.insert(new.key.clone(), Arc::new(new));
+                self.insert_source(Arc::new(new));
             }
             Change::ShownSource(new) => {
                 if !self.stored_sources.contains_key(&new.key) {
                     self.stored_sources
                         .insert(new.key.clone(), self.sources.get(&new.key).cloned());
                 }
-                self.sources.insert(new.key.clone(), Arc::new(new));
+                self.insert_source(Arc::new(new));
             }
             Change::Hide(id) => match self.stored_sources.remove(&id) {
-                Some(Some(stored)) => drop(self.sources.insert(id, stored)),
-                Some(None) => drop(self.sources.remove(&id)),
+                Some(Some(stored)) => self.insert_source(stored),
+                Some(None) => {
+                    self.sources.remove(&id);
+                    self.imports.remove(&id);
+                }
                 None => {}
             },
             Change::Attend(host, true) => drop(self.attended.insert(host)),
@@ -223,6 +228,24 @@ impl Manifest {
             }
             Change::DropJournal(source, _) => drop(self.journals.remove(&source)),
         }
+    }
+
+    fn insert_source(&mut self, source: Arc<Source>) {
+        match (source.is_import(), self.imports.contains(&source.key)) {
+            (true, false) => drop(self.imports.insert(source.key.clone())),
+            (false, true) => drop(self.imports.remove(&source.key)),
+            _ => {}
+        }
+        self.sources.insert(source.key.clone(), source);
+    }
+
+    /// Whether the store has both recordings and imports. Queries tell the two apart only then.
+    pub fn is_mixed(&self) -> bool {
+        !self.imports.is_empty() && self.imports.len() < self.sources.len()
+    }
+
+    pub fn is_import(&self, slice: &Slice) -> bool {
+        self.imports.contains(&slice.source)
     }
 
     pub fn fence(&self, name: &str) -> u64 {

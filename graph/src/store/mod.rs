@@ -24,6 +24,7 @@ mod loss;
 mod manifest;
 mod merge;
 mod originals;
+mod overlap;
 mod pack;
 mod page;
 mod place;

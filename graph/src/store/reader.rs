@@ -31,7 +31,7 @@ pub(crate) enum Sides {
     Both,
 }
 
-type Places = SmallVec<[Place; 2]>;
+pub(crate) type Places = SmallVec<[Place; 2]>;
 
 /// An object, and the places that have its facts or the edges that were asked for.
 pub(crate) struct Located {
@@ -54,13 +54,15 @@ pub(crate) struct Reader<'a> {
     host: Option<String>,
     /// In a shared store, the hosts whose slices it has read.
     met: Option<RefCell<HashSet<Option<String>>>>,
+    /// By host, the time that its recordings cover. It is filled as hosts are asked for.
+    pub(super) recorded_spans: RefCell<HashMap<String, Option<Span>>>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(store: &'a Shared, manifest: Arc<Manifest>) -> Self {
         let (pages, cached_bytes, host) = Default::default();
         let met = store.backend.is_shared().then(RefCell::default);
-        Self { store, manifest, pages, cached_bytes, host, met }
+        Self { store, manifest, pages, cached_bytes, host, met, recorded_spans: RefCell::default() }
     }
 
     /// For a question about one host. It may then miss what others have, and is quicker in a fleet.
@@ -338,7 +340,11 @@ impl<'a> Reader<'a> {
     }
 
     fn load(&self, ids: &[ObjectId], places: Vec<Places>) -> Result<Vec<Located>> {
+        let overlaps = self.overlaps(ids, &places)?;
         let load = |(&id, places): (&ObjectId, Places)| {
+            if let Some(&recordings) = overlaps.get(&id) {
+                return Ok(Located { object: self.load_views(id, &places, recordings)?, places });
+            }
             let (mut facts, mut bytes) = (Facts::default(), 0);
             for place in places.iter().filter(|place| place.has_facts()) {
                 bytes += self.facts(place.slice, place.ordinal, |fact| facts.push(fact))?;

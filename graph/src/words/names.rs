@@ -63,12 +63,14 @@ impl Teller<'_> {
     }
 
     fn place(&self, node: &Node) -> String {
-        match node.kind {
-            Kind::Process | Kind::File if self.names_hosts => {
-                format!(" on {}", (self.quote)(&node.host))
-            }
-            _ => String::new(),
+        let mut place = String::new();
+        if matches!(node.kind, Kind::Process | Kind::File) && self.names_hosts {
+            place = format!(" on {}", (self.quote)(&node.host));
         }
+        if node.is_only_imported() {
+            place += " (imported)";
+        }
+        place
     }
 
     /// For a file, with the other names that it has had.

@@ -3,6 +3,7 @@
 mod across;
 mod damage;
 mod hubs;
+mod imports;
 mod keeping;
 #[path = "../place/log.rs"]
 mod log;

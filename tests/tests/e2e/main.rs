@@ -41,6 +41,7 @@ mod tables;
 mod telemetry;
 mod temporary;
 mod tokens;
+mod two_sources;
 mod units;
 mod uploads;
 mod webhooks;

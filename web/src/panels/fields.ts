@@ -25,6 +25,7 @@ export function fieldsOf(node: Node, zone: Zone): [string, string][] {
     Unit: node.unit,
     "Working folder": node.cwd,
     Host: node.host,
+    Sources: node.sources?.join(", "),
     Container: node.container,
     "Pid in container": node.container_pid,
     Pod: node.pod,

@@ -75,7 +75,8 @@ export function BlindSpots({ texts }: { texts: string[] }): ReactNode {
 
 export function Seals({ seals }: { seals: HostSeal[] }): ReactNode {
   const times = zone.use();
-  const has = (state: HostSeal["state"]): boolean => seals.some((seal) => seal.state === state);
+  const has = (state: HostSeal["state"]): boolean =>
+    seals.some((seal) => seal.state === state || seal.imports?.state === state);
   const [icon, label] = has("failed")
     ? [ShieldAlert, "Seal failed"]
     : has("unsealed")

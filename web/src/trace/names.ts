@@ -100,8 +100,10 @@ export function verbOf({ op }: Edge, cause?: Node): string {
 }
 
 /** How far an edge can be trusted. */
-export function doubtsOf({ inferred, unverified, busy, through }: Edge): [string, string][] {
+export function doubtsOf(edge: Edge): [string, string][] {
+  const { imported, inferred, unverified, busy, through } = edge;
   const doubts: [unknown, string, string][] = [
+    [imported, "imported", "Only an imported log shows this flow."],
     [inferred, "inferred", "No record shows this flow. The log shows only that it was possible."],
     [unverified, "unverified", "Its ends come from a name that the caller could have changed."],
     [busy, "busy", "The interval stands for a busy flow's events, whether or not they came."],

@@ -23,11 +23,14 @@ export function blindSpotText({ host, reason }: BlindSpot): string {
 }
 
 export function sealText(seal: HostSeal, zone: Zone): string {
-  const { host, state, sessions, verified_sessions, verified_until } = seal;
+  const { host, state, sessions, verified_sessions, verified_until, imports } = seal;
   const until = verified_until
     ? `, the latest up to ${formatTime(verified_until, zone, "clock")}`
     : "";
-  return `${host}: ${state}; ${verified_sessions} of ${count(sessions, "session")} verified${until}`;
+  const imported = imports
+    ? `. Imported logs: ${imports.state}; ${imports.verified_sessions} of ${imports.sessions} verified`
+    : "";
+  return `${host}: ${state}; ${verified_sessions} of ${count(sessions, "session")} verified${until}${imported}`;
 }
 
 export function cutText({ direction, limit, frontier }: Truncated): string {

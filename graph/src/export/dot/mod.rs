@@ -78,6 +78,9 @@ fn paragraphs(node: &Node, names_host: bool) -> Vec<String> {
     paragraphs.extend(arguments.filter(|words| !words.is_empty()).map(|words| words.join(" ")));
     paragraphs.extend(attributes.deleted.then(|| "(deleted)".to_owned()));
     paragraphs.extend(attributes.container.as_ref().map(|id| format!("in container {id:.12}")));
+    if !attributes.sources.is_empty() {
+        paragraphs.push(attributes.sources.join(", "));
+    }
     paragraphs.extend(names_host.then(|| format!("on {}", node.host)));
     paragraphs
 }

@@ -37,7 +37,10 @@ pub(in crate::query) fn expose(exposure: &mut Exposure, manifest: &Manifest, fou
     let mut all = None;
     for &node in found.nodes.keys() {
         let located = &found.objects[&node.object];
-        let Some(end) = end_of(manifest, located, node) else { continue };
+        let Some(end) = end_of(manifest, located.object.view_of(node), &located.places, node)
+        else {
+            continue;
+        };
         let far = all.get_or_insert_with(|| owners(manifest)).get(&end.remote.ip());
         let (Some(far), Some(own)) = (far, source_of(manifest, located)) else { continue };
         let hosts = BTreeSet::from_iter(far.iter().map(|owner| owner.0));

@@ -12,8 +12,10 @@ use foldhash::HashMap;
 pub(super) use self::ends::Clock;
 use self::ends::{BACKLOG_NS, End, Fit, PROMPT_NS, Role, are_in_step};
 pub(super) use self::exposure::expose;
+use super::kinds::Among;
+use crate::object::Object;
 use crate::store::terms::{Index, Postings, address_term};
-use crate::store::{Located, Manifest, Reader, Sides, Slice};
+use crate::store::{Located, Manifest, Place, Reader, Sides, Slice};
 use crate::{Description, Detail, NodeId, ObjectId, Result, Source, Span, Time};
 
 const FITS: [Fit; 3] = [Fit::Exact, Fit::Translated, Fit::Loose];
@@ -31,6 +33,8 @@ pub(super) struct Peer {
     /// From the near host's times to this one's.
     pub clock: Clock,
     pub is_inferred: bool,
+    /// The recordings alone do not join the two ends.
+    pub is_imported: bool,
     /// Both agree on the address and port of one of them.
     shares_an_end: bool,
     /// When each was in use, by its own clock: the near end, and this.
@@ -43,25 +47,58 @@ struct Ends<'a> {
     all: Vec<End>,
 }
 
-pub(super) struct Peers<'a> {
+/// Joins the recordings' connections among themselves first, so that an imported end cannot take a recorded
+/// end's place.
+pub(super) struct AllPeers<'a> {
+    /// It is there only if the store has both recordings and imports.
+    recorded: Option<Peers<'a>>,
+    all: Peers<'a>,
+}
+
+impl<'a> AllPeers<'a> {
+    /// `None` if the store has only one host.
+    pub fn new(reader: &'a Reader<'a>) -> Option<Self> {
+        reader.manifest.has_several_hosts().then(|| Self {
+            recorded: reader.manifest.is_mixed().then(|| Peers::new(reader, Among::Recordings)),
+            all: Peers::new(reader, Among::All),
+        })
+    }
+
+    pub fn of(&mut self, node: NodeId) -> Result<Vec<Peer>> {
+        let Some(recorded) = &mut self.recorded else { return self.all.of(node) };
+        let mut peers = recorded.of(node)?;
+        for peer in self.all.of(node)? {
+            if peers.iter().all(|known| known.node != peer.node) {
+                peers.push(Peer { is_imported: true, ..peer });
+            }
+        }
+        Ok(peers)
+    }
+
+    /// Whether some end had more than `MAX_LOOSE` candidates.
+    pub fn has_left_out(&self) -> bool {
+        self.recorded.iter().chain([&self.all]).any(|peers| peers.has_left_out)
+    }
+}
+
+struct Peers<'a> {
     reader: &'a Reader<'a>,
+    among: Among<'a>,
     objects: HashMap<ObjectId, Option<Rc<Ends<'a>>>>,
     /// By term, the source whose host's slices are left out, and the hours of that source.
     postings: HashMap<(Vec<u8>, &'a str, Span), Rc<Postings>>,
     candidates: HashMap<(NodeId, Fit), Rc<[Peer]>>,
     /// Some end had more than `MAX_LOOSE` candidates.
-    pub has_left_out: bool,
+    has_left_out: bool,
 }
 
 impl<'a> Peers<'a> {
-    /// `None` if the store has only one host.
-    pub fn new(reader: &'a Reader<'a>) -> Option<Self> {
+    fn new(reader: &'a Reader<'a>, among: Among<'a>) -> Self {
         let (objects, postings, candidates) = Default::default();
-        let peers = Self { reader, objects, postings, candidates, has_left_out: false };
-        reader.manifest.has_several_hosts().then_some(peers)
+        Self { reader, among, objects, postings, candidates, has_left_out: false }
     }
 
-    pub fn of(&mut self, node: NodeId) -> Result<Vec<Peer>> {
+    fn of(&mut self, node: NodeId) -> Result<Vec<Peer>> {
         let (mut peers, mut contested) = (self.best(node, &FITS)?, Vec::new());
         for peer in self.candidates(node, Fit::Translated)?.iter() {
             if peer.shares_an_end && peers.iter().all(|known| known.node != peer.node) {
@@ -118,12 +155,17 @@ impl<'a> Peers<'a> {
             return Ok(known.clone());
         }
         let reader = self.reader;
-        let ends = reader.locate(&[id], Sides::Neither)?.pop().and_then(|found| {
-            let all = found
-                .object
-                .nodes()
-                .filter_map(|it| end_of(&reader.manifest, &found, it))
-                .collect();
+        let among = self.among;
+        let ends = reader.locate(&[id], Sides::Neither)?.pop().and_then(|mut found| {
+            found.places.retain(|place| among.has_slice(reader, place.slice));
+            // Where imports count, their view is taken, since the recordings have had their own turn.
+            let end = |node| {
+                among
+                    .views(&found.object)
+                    .filter_map(|view| end_of(&reader.manifest, view, &found.places, node))
+                    .last()
+            };
+            let all = found.object.nodes().filter_map(end).collect();
             Some(Rc::new(Ends { source: source_of(&reader.manifest, &found)?, all }))
         });
         Ok(self.objects.entry(id).or_insert(ends).clone())
@@ -217,11 +259,13 @@ impl<'a> Peers<'a> {
         if let Some(known) = self.postings.get(&key) {
             return Ok(known.clone());
         }
+        let among = self.among;
         let may_have = |slice: &Slice| {
             let other = reader.manifest.sources.get(&slice.source);
             let clock = Clock::between(source.skew, other.and_then(|it| it.skew));
             let margin_ns = if clock.is_measured { BACKLOG_NS } else { WRONG_ZONE_NS };
             other.is_none_or(|other| other.host() != source.host())
+                && among.has_slice(reader, slice.id)
                 && clock.convert(hours.widened(margin_ns)).overlap(slice.span).is_some()
         };
         let found = Rc::new(reader.find_where(index, [&key.0[..]; 2], None, may_have)?);
@@ -230,12 +274,11 @@ impl<'a> Peers<'a> {
 }
 
 /// A slice keeps only the first of equal descriptions, so an end may be in use until its last slice ends.
-fn end_of(manifest: &Manifest, found: &Located, node: NodeId) -> Option<End> {
-    let mut end = End::of(&found.object, node)?;
-    let spans =
-        found.places.iter().filter_map(|place| Some(manifest.slices.get(&place.slice)?.span));
+fn end_of(manifest: &Manifest, object: &Object, places: &[Place], node: NodeId) -> Option<End> {
+    let mut end = End::of(object, node)?;
+    let spans = places.iter().filter_map(|place| Some(manifest.slices.get(&place.slice)?.span));
     let last = spans.filter(|span| span.contains(end.seen.end)).map(|span| span.end).max();
-    end.seen.end = last.map_or(end.seen.end, |last| last.min(found.object.life(node).end));
+    end.seen.end = last.map_or(end.seen.end, |last| last.min(object.life(node).end));
     Some(end)
 }
 
@@ -243,7 +286,7 @@ fn source_of<'a>(manifest: &'a Manifest, found: &Located) -> Option<&'a Source> 
     let sources = found.places.iter().filter_map(|place| {
         manifest.sources.get(&manifest.slices.get(&place.slice)?.source).map(|source| &**source)
     });
-    sources.max_by_key(|source| source.skew.is_some())
+    sources.max_by_key(|source| (!source.is_import(), source.skew.is_some()))
 }
 
 /// Every fit has one of its ports the other way round.
@@ -286,6 +329,7 @@ fn pair(end: &End, ours: &Ends<'_>, theirs: &Ends<'_>, fit: Fit) -> Vec<Peer> {
         node: other.node,
         clock,
         is_inferred,
+        is_imported: false,
         shares_an_end: end.remote == other.local || end.local == other.remote,
         seen: [end.seen, other.seen],
     };
@@ -301,5 +345,12 @@ fn lone_pair(ours: &Ends<'_>, theirs: &Ends<'_>) -> Option<Peer> {
         && near.fit(far, usual, [&[], &[]]) == Some(Fit::Exact)
         && shift_ns.unsigned_abs() <= WRONG_ZONE_NS.into();
     let (clock, seen) = (Clock { shift_ns, ..usual }, [near.seen, far.seen]);
-    fits.then_some(Peer { node: far.node, clock, is_inferred: true, shares_an_end: true, seen })
+    fits.then_some(Peer {
+        node: far.node,
+        clock,
+        is_inferred: true,
+        is_imported: false,
+        shares_an_end: true,
+        seen,
+    })
 }

@@ -11,7 +11,12 @@ const MAX_WAIT_NS: u64 = 3600 * 1_000_000_000;
 const MAX_ANCESTOR_NS: u64 = 600 * 1_000_000_000;
 
 /// The entry points that led straight to the roots, or else the first process of the same burst.
+/// Those among recorded nodes come first, and are found whatever imports show.
 pub(super) fn of(cast: &Cast<'_>) -> Vec<String> {
+    [among(cast, false), among(cast, true)].concat()
+}
+
+fn among(cast: &Cast<'_>, is_imported: bool) -> Vec<String> {
     let (plot, paths) = (cast.plot, cast.paths);
     // From a server to one of its usual helpers and back to the server, which leads to another request.
     let is_detour = |last: usize| {
@@ -32,7 +37,9 @@ pub(super) fn of(cast: &Cast<'_>) -> Vec<String> {
                 && arrival.longest_wait_ns <= MAX_WAIT_NS
         })
     };
-    let direct = Vec::from_iter(cast.kept().into_iter().filter(|&at| is_direct(at)));
+    let direct = Vec::from_iter(
+        cast.kept().into_iter().filter(|&at| plot[at].is_imported == is_imported && is_direct(at)),
+    );
     let is_cause = |at: &NodeIndex| match plot[*at].entry {
         Some(Entry::Executable) => plot.onward(*at, Direction::Back).any(|(_, far)| is_direct(far)),
         entry => entry.is_some(),

@@ -32,6 +32,8 @@ const TARGETS: usize = 10;
 const ANOMALIES: usize = 8;
 const OF_LARGE_FAMILY: usize = 12;
 const CLIENTS_FOR_EACH_ACT: usize = 2;
+/// Imported nodes get more places than these only after the recorded ones have had theirs.
+const IMPORTED: usize = STORY_NODES / 3;
 /// Only these are looked up for their rarity.
 const SHORTLIST: usize = 400;
 
@@ -49,8 +51,8 @@ pub(super) struct Cast<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Quota {
-    Targets { is_root: bool },
-    Anomalies,
+    Targets { is_root: bool, is_imported: bool },
+    Anomalies { is_imported: bool },
     Family(u64),
     Class(u64),
     Clients { class: u64, act: u64 },
@@ -61,7 +63,8 @@ impl<'a> Cast<'a> {
         let (shown, kept, leaves, flows) = Default::default();
         let mut cast = Self { plot, paths, shown, kept, leaves, flows };
         let mut used = HashMap::<_, usize>::default();
-        for (_, number) in cast.ranked(reader)? {
+        let mut postponed = Vec::new();
+        let mut try_add = |cast: &mut Self, number: usize| {
             let quotas = cast.quotas(number);
             let is_free = |(quota, most): &(_, usize)| used.get(quota).is_none_or(|n| n < most);
             let is_new = !cast.is_kept(paths.arrivals[number].at);
@@ -69,8 +72,25 @@ impl<'a> Cast<'a> {
                 cast.add(number);
                 quotas.into_iter().for_each(|(quota, _)| *used.entry(quota).or_default() += 1);
             }
+        };
+        for (_, number) in cast.ranked(reader)? {
+            if cast.has_too_many_imported_with(number) {
+                postponed.push(number);
+            } else {
+                try_add(&mut cast, number);
+            }
+        }
+        for number in postponed {
+            try_add(&mut cast, number);
         }
         Ok(cast)
+    }
+
+    fn has_too_many_imported_with(&self, last: usize) -> bool {
+        let is_imported = |at: &NodeIndex| self.plot[*at].is_imported;
+        let path = self.lacking(last).map(|(_, arrival)| arrival.at);
+        is_imported(&self.paths.arrivals[last].at)
+            && self.kept.iter().copied().chain(path).filter(is_imported).count() > IMPORTED
     }
 
     /// Arrivals with their scores, best first.
@@ -105,7 +125,12 @@ impl<'a> Cast<'a> {
                 *count <= 8 * most
             })
         });
-        ranked.truncate(SHORTLIST);
+        let mut shortlisted = [0; 2];
+        ranked.retain(|&(_, number)| {
+            let count = &mut shortlisted[usize::from(plot[paths.arrivals[number].at].is_imported)];
+            *count += 1;
+            *count <= SHORTLIST
+        });
         let mut rarity = Rarity::new(reader);
         for (score, number) in &mut ranked {
             *score += rarity.of(&plot[paths.arrivals[*number].at])?;
@@ -136,11 +161,12 @@ impl<'a> Cast<'a> {
     fn quotas(&self, number: usize) -> Vec<(Quota, usize)> {
         let Arrival { at, from, side, is_doubtful, .. } = self.paths.arrivals[number];
         let actor = &self.plot[at];
+        let is_imported = actor.is_imported;
         if actor.is_target {
-            return vec![(Quota::Targets { is_root: from.is_none() }, TARGETS)];
+            return vec![(Quota::Targets { is_root: from.is_none(), is_imported }, TARGETS)];
         }
         if actor.object.is_anomalous() {
-            return vec![(Quota::Anomalies, ANOMALIES)];
+            return vec![(Quota::Anomalies { is_imported }, ANOMALIES)];
         }
         let (class, mut quotas) = (actor.class.hash, Vec::new());
         if actor.class.is_repeated() {

@@ -35,6 +35,7 @@ fn join(cast: &Cast<'_>, last: FlowRef<'_>) -> Option<(NodeIndex, crate::Edge, V
         through.push(passage);
         let causes = plot.causes(passage).filter(|flow| plot[flow.source()].role != Role::Routine);
         first = causes.min_by_key(|flow| flow.weight().span)?;
+        edge.is_imported |= first.weight().edge.is_imported;
         edge.is_inferred |= first.weight().edge.is_inferred;
         edge.is_unverified |= first.weight().edge.is_unverified;
     }
@@ -51,7 +52,7 @@ fn join(cast: &Cast<'_>, last: FlowRef<'_>) -> Option<(NodeIndex, crate::Edge, V
 }
 
 pub(super) fn edges(cast: &Cast<'_>, kept: &[NodeIndex], reader: &Reader<'_>) -> Edges {
-    let (plot, latest) = (cast.plot, coverage::latest(&reader.manifest));
+    let (plot, latest) = (cast.plot, coverage::Latest::of(&reader.manifest));
     let mut direct = BTreeMap::<(Pair, Op), Vec<(crate::Edge, EdgeIndex)>>::new();
     let mut joined = BTreeMap::<(Pair, Op), (crate::Edge, Vec<NodeIndex>)>::new();
     for flow in kept.iter().flat_map(|&at| plot.causes(at)) {

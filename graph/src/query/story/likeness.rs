@@ -79,6 +79,8 @@ pub(super) fn assign(plot: &mut Plot<'_>) {
     let counted = |at: &NodeIndex| plot[*at].role == Role::Plain;
     let own = Vec::from_iter(plot.graph.node_weights().map(|actor| match actor.role {
         Role::Routine => [0; 2],
+        // Imported look-alikes must not make a recorded node one of many repeats.
+        _ if actor.is_imported => own_likeness(actor).map(hash),
         _ => own_likeness(actor),
     }));
     // Among a hundred sources, the one that something else wrote is not like the others.

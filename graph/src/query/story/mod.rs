@@ -65,6 +65,7 @@ pub(super) fn tell(
         )));
     }
     let mut plot = Plot::new(sides, wishes.targets);
+    plot.mark_imported(reader);
     roles::assign(&mut plot, reader)?;
     likeness::assign(&mut plot);
     let paths = Paths::find(&plot, reader, wishes.focus, meter)?;

@@ -13,7 +13,7 @@ use crate::query::across::Clock;
 use crate::query::answer::Entry;
 use crate::query::edge;
 use crate::query::subgraph::Subgraph;
-use crate::store::Place;
+use crate::store::{Place, Reader};
 use crate::text::split_name;
 use crate::{Description, Direction, Edge, Kind, NodeId, Span};
 
@@ -33,6 +33,8 @@ pub(super) struct Actor<'a> {
     /// They have its causes if a walk back has met it.
     pub places: &'a [Place],
     pub is_target: bool,
+    /// Only imports have it, and the story has recorded nodes too.
+    pub is_imported: bool,
     pub role: Role,
     /// A file into which something has flowed, in this trace or at any other time.
     pub is_changed: bool,
@@ -79,11 +81,11 @@ impl Actor<'_> {
     }
 
     pub fn description(&self) -> Option<&Description> {
-        self.object.description(self.id).map(|(.., description)| description)
+        self.object.view_of(self.id).description(self.id).map(|(.., description)| description)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.object.names(self.id).map(|name| split_name(&name.path).1)
+        self.object.view_of(self.id).names(self.id).map(|name| split_name(&name.path).1)
     }
 
     pub fn is_passage(&self) -> bool {
@@ -112,6 +114,7 @@ impl<'a> Plot<'a> {
                         object: &located.object,
                         places: &located.places,
                         is_target: targets.contains(&id),
+                        is_imported: false,
                         role: Role::Plain,
                         is_changed: false,
                         entry: None,
@@ -137,6 +140,18 @@ impl<'a> Plot<'a> {
             }
         }
         Self { graph, roots }
+    }
+
+    pub fn mark_imported(&mut self, reader: &Reader<'_>) {
+        let is_recorded = |actor: &Actor<'_>| {
+            actor.object.imported().is_some()
+                || actor.places.iter().any(|place| !reader.is_imported(place.slice))
+        };
+        if reader.manifest.is_mixed() && self.graph.node_weights().any(is_recorded) {
+            for actor in self.graph.node_weights_mut() {
+                actor.is_imported = !is_recorded(actor);
+            }
+        }
     }
 
     pub fn causes(&self, at: NodeIndex) -> impl Iterator<Item = FlowRef<'_>> + Clone {

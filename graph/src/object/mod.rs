@@ -1,7 +1,10 @@
 //! An object's lives and names, worked out from its facts.
 
+mod overlap;
+
 use smallvec::{SmallVec, smallvec};
 
+use self::overlap::Overlap;
 use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Program, Span, Time};
 
 /// A node shows the last of its names.
@@ -23,6 +26,11 @@ impl Facts {
             Detail::Emptied => self.emptied.push(fact.time),
             _ => self.others.push(fact),
         }
+    }
+
+    fn sort(&mut self) {
+        self.others.sort_unstable();
+        self.others.dedup();
     }
 }
 
@@ -48,6 +56,8 @@ pub(crate) struct Object {
     names: Names,
     /// The positions of those that are not brief. A file can have a great many lives and names.
     long_held: Vec<usize>,
+    /// It is set if both a recording and an import have the object. The other fields are then the recording's view.
+    overlap: Option<Box<Overlap>>,
 }
 
 pub(crate) struct Name {
@@ -57,16 +67,27 @@ pub(crate) struct Name {
 
 impl Object {
     /// `stored_bytes` is how many the facts took in the store.
-    pub fn new(id: ObjectId, facts: Facts, stored_bytes: usize) -> Self {
-        let Facts { emptied, others: mut facts } = facts;
-        facts.sort_unstable();
-        facts.dedup();
+    pub fn new(id: ObjectId, mut facts: Facts, stored_bytes: usize) -> Self {
+        facts.sort();
+        let Facts { emptied, others } = facts;
+        let first_seen = emptied.iter().copied().chain(others.first().map(|fact| fact.time)).min();
+        let births = births(&others, emptied);
+        Self::with_births(id, others, births, first_seen, stored_bytes)
+    }
+
+    /// The facts must be sorted.
+    fn with_births(
+        id: ObjectId,
+        mut facts: Vec<Fact>,
+        births: Births,
+        first_seen: Option<Time>,
+        stored_bytes: usize,
+    ) -> Self {
         facts.shrink_to_fit();
         let is_described =
             |&at: &u32| matches!(facts[at as usize].detail, Detail::Described { .. });
         let of_process = if id.kind() == Kind::Process { &facts[..] } else { &[] };
-        let first_seen = emptied.iter().copied().chain(facts.first().map(|fact| fact.time)).min();
-        let (births, names) = (births(&facts, emptied), names(&facts));
+        let names = names(&facts);
         let life = |time| births.partition_point(|&born| born <= time);
         let is_long = |held: Span| life(held.end) - life(held.start) > BRIEF_LIVES;
         Self {
@@ -84,6 +105,7 @@ impl Object {
             births,
             names,
             facts,
+            overlap: None,
         }
     }
 

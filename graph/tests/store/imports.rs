@@ -1,0 +1,463 @@
+//! An import adds to what recordings give, and never removes or relabels it.
+
+use backtrail_graph::query::{Node, Show, Sighting, SourceKind, View};
+use fastrand::Rng;
+
+use super::*;
+
+/// The recordings of these tests cover this time.
+const RECORDED: Span = Span { start: Time(1000), end: Time(2000) };
+const SECOND: u64 = 1_000_000_000;
+
+fn store(graph: &Graph, source: Source, batch: Batch) {
+    let mut log = Log::open(graph, source);
+    log.add(batch).unwrap();
+    log.finish().unwrap();
+}
+
+fn recording(host: &str) -> Source {
+    let seal = Seal {
+        fingerprint: "f".into(),
+        state: SealState::Verified,
+        verified_until: None,
+        pinned: None,
+    };
+    Source {
+        span: RECORDED,
+        seal: Some(seal),
+        ..Source::new(SourceId::recording(Agent, host, "log"))
+    }
+}
+
+fn import(host: &str, sensor: &str, name: &str) -> Source {
+    let span = Span::new(Time(1), Time(HOUR));
+    Source { span, ..Source::new(SourceId::new(Import, host, sensor, name)) }
+}
+
+fn batch(fill: impl FnOnce(&mut Batch)) -> Batch {
+    let mut batch = Batch::default();
+    fill(&mut batch);
+    batch
+}
+
+/// The recording shows `cp` copying `/a` to `/b`.
+fn recorded_copy() -> (Graph, Place) {
+    let (graph, place) = open();
+    let copy = batch(|batch| {
+        ["/a", "cp", "/b"].iter().for_each(|name| begin(batch, name, 1100));
+        flow(batch, "/a", "cp", 1200);
+        flow(batch, "cp", "/b", 1300);
+    });
+    store(&graph, recording("h"), copy);
+    (graph, place)
+}
+
+/// Makes the file `name` have `path` on `host`.
+fn name_on(batch: &mut Batch, host: &str, name: &str, path: &[u8], time: u64) {
+    let description = Description::File { inode: Some(2) };
+    batch.fact(id(name), Time(time), Detail::Described { host: host.into(), description });
+    batch.fact(id(name), Time(time), Detail::Named(path.into()));
+}
+
+fn node<'a>(answer: &'a Answer, name: &str) -> &'a Node {
+    let is_it = |node: &&Node| NodeId::parse(&node.id).unwrap().object == id(name);
+    answer.nodes.iter().find(is_it).unwrap_or_else(|| panic!("{name} is missing: {answer:#?}"))
+}
+
+fn program(name: &str, pid: u32) -> Description {
+    Description::Process(Box::new(Program { exe: name.into(), pid, ..Program::default() }))
+}
+
+const FILES: [&str; 6] = ["/0", "/1", "/2", "/3", "/4", "/5"];
+const PROCESSES: [&str; 5] = ["p0", "p1", "p2", "p3", "p4"];
+
+fn socket(host: &str) -> ObjectId {
+    ObjectId::new(Kind::Socket, 0, host.as_bytes())
+}
+
+fn tcp(host: &str, local: &str, remote: &str) -> Detail {
+    let description =
+        Description::Tcp { local: local.parse().unwrap(), remote: remote.parse().unwrap() };
+    Detail::Described { host: host.into(), description }
+}
+
+/// Records random flows on `h`, and a translated connection from `far`. Returns the edges.
+fn record_randomly(graph: &Graph, rng: &mut Rng) -> Vec<Edge> {
+    let mut own = Batch::default();
+    let mut edges = Vec::new();
+    FILES.iter().for_each(|name| begin(&mut own, name, 1000));
+    for (pid, name) in (1..).zip(PROCESSES) {
+        describe(&mut own, id(name), 1000, program(name, pid));
+    }
+    for _ in 0..25 {
+        let time = Time(rng.u64(1100..2000));
+        let file = id(rng.choice(FILES).unwrap());
+        let process = id(rng.choice(PROCESSES).unwrap());
+        match rng.u8(..8) {
+            0 => own.fact(file, time, Detail::Emptied),
+            1 => edges.push(Edge::new(file, process, Op::Map, Span::new(time, Time::MAX))),
+            2 => edges.push(Edge::new(id(FILES[0]), file, Op::CopyUp, Span::instant(time))),
+            3..6 => edges.push(Edge::new(file, process, Op::Read, Span::instant(time))),
+            _ => edges.push(Edge::new(process, file, Op::Write, Span::instant(time))),
+        }
+    }
+    own.fact(socket("h"), Time(1020), tcp("h", "10.0.0.2:80", "192.0.2.9:40000"));
+    own.fact(socket("h"), Time(1020), Detail::Accepted);
+    edges.push(Edge::new(socket("h"), id("p0"), Op::Receive, Span::instant(Time(1050))));
+    edges.iter().for_each(|&edge| own.edge(edge));
+    store(graph, recording("h"), own);
+    let far = batch(|batch| {
+        batch.fact(socket("far"), Time(1010), tcp("far", "10.0.0.1:40000", "10.0.0.2:80"));
+        batch.fact(socket("far"), Time(1010), Detail::Connected);
+    });
+    store(graph, recording("far"), far);
+    edges
+}
+
+/// Adds one kind of forged fact or edge about a recorded object.
+fn forge(batch: &mut Batch, kind: u8, time: Time, recorded: &[Edge], rng: &mut Rng) {
+    let path = rng.choice(FILES).unwrap();
+    let file = id(path);
+    let process = id(rng.choice(PROCESSES).unwrap());
+    let described = |host: &str, description| Detail::Described { host: host.into(), description };
+    match kind {
+        0 => batch.fact(file, time, Detail::Emptied),
+        1 => batch.fact(file, time, Detail::Unnamed(path.into())),
+        2 => batch.fact(file, time, Detail::WasNamed(path.into())),
+        3 => batch.fact(file, time, Detail::Named(b"/excluded/file".into())),
+        4 => batch.fact(process, time, Detail::Ended { status: Some(0) }),
+        5 => batch.fact(process, time, Detail::Emptied),
+        6 => batch.fact(process, Time(time.0.min(1000)), described("h", program("excluded", 1))),
+        7 => batch.fact(
+            file,
+            Time(time.0.min(1000)),
+            described("elsewhere", Description::File { inode: None }),
+        ),
+        8 => {
+            let details =
+                [Detail::Connected, Detail::Accepted, Detail::Lingered { opened: Time(1) }];
+            batch.fact(socket("h"), time, rng.choice(details).unwrap());
+        }
+        9 => {
+            for edge in recorded.iter().filter(|edge| edge.span.end == Time::MAX) {
+                batch.edge(Edge { closes: true, span: Span::instant(edge.span.start), ..*edge });
+            }
+        }
+        10 => {
+            let context = Context { container: Some("box".into()), uid: 7, ..Context::default() };
+            batch.fact(process, time, Detail::Context(Box::new(context)));
+        }
+        11 => name_on(batch, "h", &format!("/other{time}"), path.as_bytes(), time.0),
+        12 => {
+            let link = id(&format!("/link{time}"));
+            describe(batch, link, time.0, Description::Symlink { target: b"/5".into() });
+            batch.fact(link, time, Detail::Named(rng.choice([path, "/excluded"]).unwrap().into()));
+        }
+        13 => describe(batch, id(&format!("q{time}")), time.0, program("q", rng.u32(1..6))),
+        14 => {
+            let deed = Deed { event: Deed::ANOMALY.into(), ..Deed::default() };
+            batch.fact(process, time, Detail::Did(Box::new(deed)));
+        }
+        15 => {
+            // This end fits the far host's better than the recorded one does.
+            batch.fact(socket("rival"), Time(1015), tcp("h", "10.0.0.2:80", "10.0.0.1:40000"));
+            batch.fact(socket("rival"), Time(1015), Detail::Accepted);
+        }
+        _ => {
+            batch.edge(Edge::new(process, file, Op::Write, Span::instant(time)));
+            batch.edge(rng.choice(recorded).copied().unwrap());
+        }
+    }
+}
+
+const FORGERIES: u8 = 17;
+
+fn all_traces(graph: &Graph) -> Vec<Answer> {
+    let far = format!("id:{}", NodeId { object: socket("far"), born: Time(1010) });
+    let mut answers = Vec::new();
+    for name in FILES.into_iter().chain(["proc:1", "proc:2", "exe:p3", &far]) {
+        for direction in [Direction::Back, Direction::Forward] {
+            let exclude = vec![target("/excluded"), target("exe:excluded")];
+            let question = Trace { exclude, ..Trace::new(direction, target(name)) };
+            answers.push(query::trace(graph, &question).unwrap());
+        }
+    }
+    let question = Trace::new(Direction::Forward, target("proc:1"));
+    answers.push(query::path(graph, &question, &target("/1"), None).unwrap());
+    answers
+}
+
+/// Leaves out what an import may add to a node.
+fn essence(node: &Node) -> Node {
+    let mut node = Node { via: None, ..node.clone() };
+    node.attributes.sources.clear();
+    node.attributes.paths.clear();
+    node.attributes.timeline.retain(|moment| !moment.imported);
+    node
+}
+
+/// Calls `check` with each trace before and after a forged import whose facts have times from `pick_time`.
+fn for_each_forgery(pick_time: fn(&mut Rng) -> u64, check: fn(&Answer, &Answer, &str)) {
+    for seed in 0..2 * (u64::from(FORGERIES) + 3) {
+        let mut rng = Rng::with_seed(seed);
+        let (graph, _place) = open();
+        let recorded = record_randomly(&graph, &mut rng);
+        let before = all_traces(&graph);
+        let mut forged = Batch::default();
+        for _ in 0..20 {
+            let only = Some(seed as u8 / 2).filter(|&kind| kind < FORGERIES);
+            let kind = only.unwrap_or_else(|| rng.u8(..FORGERIES));
+            forge(&mut forged, kind, Time(pick_time(&mut rng)), &recorded, &mut rng);
+        }
+        store(&graph, import("h", SourceId::RECORDER, "forged"), forged);
+        for (number, (before, after)) in before.iter().zip(all_traces(&graph)).enumerate() {
+            check(before, &after, &format!("seed {seed}, trace {number}"));
+        }
+    }
+}
+
+#[test]
+fn a_forged_import_within_the_recorded_time_removes_and_relabels_nothing() {
+    for_each_forgery(
+        |rng| rng.u64(1000..=2000),
+        |before, after, case| {
+            assert!(before.roots.iter().all(|root| after.roots.contains(root)), "{case}");
+            for node in &before.nodes {
+                let same = after.nodes.iter().find(|other| other.id == node.id);
+                assert_eq!(same.map(essence), Some(essence(node)), "{case}");
+                let paths = &same.unwrap().attributes.paths;
+                assert!(node.attributes.paths.iter().all(|path| paths.contains(path)), "{case}");
+            }
+            for edge in &before.edges {
+                assert!(after.edges.contains(edge), "{case}: {edge:?}");
+            }
+        },
+    );
+}
+
+#[test]
+fn a_forged_import_before_or_after_the_recorded_time_cuts_no_recorded_flow() {
+    let pick_time = |rng: &mut Rng| if rng.bool() { rng.u64(1..1000) } else { rng.u64(2001..3000) };
+    for_each_forgery(pick_time, |before, after, case| {
+        let flows =
+            |answer: &Answer| {
+                let edges = answer.edges.iter();
+                BTreeSet::from_iter(edges.map(|it| {
+                    (it.cause.object, it.effect.object, it.op, it.start.max(RECORDED.start))
+                }))
+            };
+        assert!(flows(before).is_subset(&flows(after)), "{case}");
+        let labels = |answer: &Answer| {
+            BTreeSet::from_iter(answer.nodes.iter().map(|it| (it.host.clone(), it.label.clone())))
+        };
+        assert!(labels(before).is_subset(&labels(after)), "{case}");
+    });
+}
+
+#[test]
+fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
+    let (graph, _place) = recorded_copy();
+    let alone = back(&graph, "/b");
+    assert!(alone.nodes.iter().all(|node| node.attributes.sources.is_empty()));
+    let other = batch(|batch| {
+        begin(batch, "/other", 1400);
+        name_on(batch, "h", "/twin", b"/b", 1500);
+        flow(batch, "/other", "/twin", 1500);
+        flow(batch, "/other", "cp", 1250);
+    });
+    store(&graph, import("h", "audit", "0"), other);
+
+    let ids = ["/b", "/twin"].map(|name| NodeId { object: id(name), born: Time::MIN }.to_string());
+    let question = Trace::new(Direction::Back, target("/b"));
+    for answer in [back(&graph, "/b"), query::story(&graph, &question, &[]).unwrap()] {
+        assert_eq!((labels(&answer).as_str(), &answer.roots[..]), ("a b cp other", &ids[..]));
+        assert_eq!(node(&answer, "/b").attributes.sources, ["recorded:backtrail"]);
+        assert_eq!(node(&answer, "/twin").attributes.sources, ["imported:audit"]);
+        assert!(
+            answer.edges.iter().all(|edge| edge.imported == (edge.cause.object == id("/other")))
+        );
+        assert!(
+            answer.notes[0].contains(&format!("id:{} (imported:audit", ids[1])),
+            "{:?}",
+            answer.notes
+        );
+        let mut json = Vec::new();
+        answer.write_json(&mut json).unwrap();
+        assert_eq!(json, serde_json::to_vec(&answer).unwrap());
+
+        let seal = &answer.seals[0];
+        assert_eq!((seal.state, seal.sessions), (SealState::Verified, 1));
+        assert_eq!(seal.imports.as_ref().unwrap().state, SealState::Unsealed);
+        assert!(answer.blind_spots[0].reason.starts_with(&alone.blind_spots[0].reason));
+    }
+    let shown = query::show(&graph, &Show::new(target("/b"))).unwrap();
+    assert!(shown.node.id == ids[0] && shown.notes[0].contains(&ids[1]));
+    for from in ["/a", "/other"] {
+        let question = Trace::new(Direction::Forward, target(from));
+        assert!(!query::path(&graph, &question, &target("/b"), None).unwrap().edges.is_empty());
+    }
+}
+
+#[test]
+fn a_file_that_a_later_import_overwrites_has_both_versions() {
+    let (graph, _place) = recorded_copy();
+    let later = batch(|batch| {
+        begin(batch, "/b", 2500);
+        begin(batch, "editor", 2500);
+        batch.fact(id("/b"), Time(2600), Detail::Emptied);
+        flow(batch, "editor", "/b", 2700);
+    });
+    store(&graph, import("h", SourceId::RECORDER, "later"), later);
+    let answer = back(&graph, "/b");
+    assert_eq!((labels(&answer).as_str(), answer.roots.len()), ("a b cp editor", 2));
+    assert_eq!(labels(&back(&graph, &format!("id:{}", answer.roots[0]))), "a b cp");
+    let newer = back(&graph, &format!("id:{}", answer.roots[1]));
+    assert_eq!(labels(&newer), "b editor");
+    assert_eq!(node(&newer, "/b").attributes.sources, ["imported:backtrail"]);
+    assert_eq!(node(&answer, "/b").attributes.end, Some(Time(2599).to_string()));
+}
+
+#[test]
+fn an_id_keeps_its_recorded_flows_when_an_import_shows_an_earlier_life() {
+    let (graph, _place) = recorded_copy();
+    let root = format!("id:{}", back(&graph, "/b").roots[0]);
+    let earlier = batch(|batch| batch.fact(id("/b"), Time(500), Detail::Emptied));
+    store(&graph, import("h", SourceId::RECORDER, "earlier"), earlier);
+    assert!(labels(&back(&graph, &root)).contains("a b cp"));
+}
+
+#[test]
+fn an_import_makes_no_recorded_target_ambiguous() {
+    let (graph, _place) = recorded_copy();
+    store(
+        &graph,
+        import("elsewhere", "audit", "0"),
+        batch(|batch| name_on(batch, "elsewhere", "/x", b"/b", 1500)),
+    );
+    let contained = batch(|batch| {
+        name_on(batch, "h", "/y", &text::name_in(b"one", b"/b"), 1500);
+        name_on(batch, "h", "/z", &text::name_in(b"two", b"/b"), 1500);
+        (0..3).for_each(|pid| {
+            describe(batch, id(&format!("cp{pid}")), 1500, program("/bin/cp", pid))
+        });
+    });
+    store(&graph, import("h", "tetragon", "0"), contained);
+    let answer = back(&graph, "/b");
+    assert_eq!((labels(&answer).as_str(), answer.roots.len()), ("a b cp", 1));
+    let notes = answer.notes.join("\n");
+    assert!(notes.contains("(elsewhere)") && notes.contains("(one, two)"), "{notes}");
+    let question =
+        Trace { host: Some("elsewhere".into()), ..Trace::new(Direction::Back, target("/b")) };
+    assert_eq!(node(&query::trace(&graph, &question).unwrap(), "/x").host, "elsewhere");
+    let shown = query::show(&graph, &Show::new(target("exe:cp"))).unwrap();
+    assert_eq!(shown.node.attributes.sources, ["recorded:backtrail"]);
+}
+
+#[test]
+fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
+    let (graph, _place) = recorded_copy();
+    let flood = batch(|batch| {
+        for number in 0..600 {
+            let [file, process] = ["/flood", "flood"].map(|start| format!("{start}{number}"));
+            name_on(batch, "h", &file, b"/b", 1400 + number);
+            describe(batch, id(&process), 1400 + number, program("/bin/cp", 0));
+            describe(batch, id(&format!("u{number}")), 1400, program(&format!("u{number}"), 0));
+            let deed = Deed { event: Deed::ANOMALY.into(), ..Deed::default() };
+            batch.fact(id(&format!("u{number}")), Time(1400), Detail::Did(Box::new(deed)));
+            flow(batch, &format!("u{number}"), "/b", 1400 + number);
+        }
+    });
+    store(&graph, import("h", SourceId::RECORDER, "flood"), flood);
+    for (name, max_nodes, view) in [
+        ("/b", 20, View::Full),
+        ("exe:cp", 20, View::Full),
+        ("/b", 300, View::Story),
+        ("/b", 5000, View::Story),
+    ] {
+        let question = Trace { max_nodes, view, ..Trace::new(Direction::Back, target(name)) };
+        let answer = query::trace(&graph, &question).unwrap();
+        assert_eq!(answer.truncated.is_some(), max_nodes < 600);
+        assert_eq!(node(&answer, "/a").attributes.sources, ["recorded:backtrail"]);
+        assert!(answer.nodes.len() <= max_nodes && answer.nodes.iter().any(Node::is_only_imported));
+    }
+    let source = recording("h");
+    let kind = Some(SourceKind::of(&source));
+    let question =
+        Sighting { targets: &[target("exe:cp")], host: None, during: None, kind, limit: 5 };
+    assert_eq!(query::sightings(&graph, &question, &Default::default()).unwrap().len(), 1);
+}
+
+#[test]
+fn a_depth_counts_hops_through_recorded_and_imported_edges_alike() {
+    let (graph, _place) = recorded_copy();
+    store(
+        &graph,
+        import("h", "audit", "0"),
+        batch(|batch| {
+            ["/deep", "/deeper"].iter().for_each(|name| begin(batch, name, 1100));
+            flow(batch, "/a", "/b", 1300);
+            flow(batch, "/deep", "/a", 1150);
+            flow(batch, "/deeper", "/deep", 1120);
+        }),
+    );
+    let question = Trace { depth: Some(2), ..Trace::new(Direction::Back, target("/b")) };
+    assert_eq!(labels(&query::trace(&graph, &question).unwrap()), "a b cp deep");
+}
+
+#[test]
+fn a_recordings_name_lookups_prefer_recorded_files() {
+    let (graph, _place) = recorded_copy();
+    let forged = batch(|batch| {
+        name_on(batch, "h", "/twin", b"/b", 1500);
+        batch.fact(id("/a"), Time(1500), Detail::Unnamed(b"/a".into()));
+        begin(batch, "/new", 1500);
+    });
+    store(&graph, import("h", SourceId::RECORDER, "forged"), forged);
+    let holders = |origin| {
+        let log = Log::open(&graph, Source::new(SourceId::recording(origin, "h", "next")));
+        ["/a", "/b", "/new"]
+            .map(|name| log.writer.names().holder(name.as_bytes(), Time(SECOND)).unwrap())
+    };
+    assert_eq!(holders(Collector), ["/a", "/b", "/new"].map(|name| Some(id(name))));
+    assert_eq!(holders(Import)[1], Some(id("/twin")));
+}
+
+#[test]
+fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
+    let (graph, _place) = open();
+    let mapping = Edge::new(id("/lib"), id("daemon"), Op::Map, Span::new(Time(1100), Time::MAX));
+    let mut log = Log::open(
+        &graph,
+        Source {
+            span: Span::new(Time(1000), Time(10 * HOUR)),
+            ..log::named(Collector, "h", "log")
+        },
+    );
+    log.add(batch(|batch| {
+        ["/lib", "daemon", "idle"].iter().for_each(|name| begin(batch, name, 1100));
+        batch.edge(mapping);
+    }))
+    .unwrap();
+    log.add(batch(|batch| {
+        begin(batch, "/out", 9 * HOUR);
+        flow(batch, "daemon", "/out", 9 * HOUR);
+    }))
+    .unwrap();
+    log.finish().unwrap();
+    store(
+        &graph,
+        import("h", SourceId::RECORDER, "forged"),
+        batch(|batch| {
+            batch.edge(Edge { closes: true, span: Span::instant(Time(1100)), ..mapping });
+            describe(batch, id("daemon"), 1050, program("innocent", 1));
+            batch.fact(id("idle"), Time(11 * HOUR), Detail::Ended { status: None });
+        }),
+    );
+    let retention = keep::Retention {
+        max_age: Some(std::time::Duration::from_secs(7200)),
+        ..Default::default()
+    };
+    assert_eq!(keep::prune(&graph, &retention, Time(10 * HOUR)).unwrap().slices, 1);
+    assert_eq!(labels(&back(&graph, "/out")), "daemon lib out");
+    assert_eq!(labels(&back(&graph, "exe:idle")), "idle");
+}

@@ -1,0 +1,84 @@
+//! A sensor imports a log for a host that an agent records.
+
+use std::fs;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use backtrail_tests::{Cgroup, Network, Scene, wait_until};
+use serde_json::{Value, json};
+
+/// An audit log in which process 400 copies one file to another, a moment from now.
+fn audited_copy(from: &str, to: &str) -> String {
+    let second = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 1;
+    let open = |serial: u32, path: &str, flags: &str, name_type: &str| {
+        let stamp = format!("msg=audit({second}.00{serial}:{serial}):");
+        format!(
+            "type=SYSCALL {stamp} arch=c000003e syscall=257 success=yes exit={serial} a0=ffffff9c a1=0 \
+             a2={flags} a3=0 items=1 ppid=1 pid=400 auid=1000 uid=0 gid=0 euid=0 ses=4 comm=\"cp\" \
+             exe=\"/bin/cp\"\n\
+             type=CWD {stamp} cwd=\"/\"\n\
+             type=PATH {stamp} item=0 name=\"{path}\" inode={serial} dev=08:01 mode=0100644 \
+             nametype={name_type}\n\
+             type=PROCTITLE {stamp} proctitle=6370\n"
+        )
+    };
+    open(3, from, "0", "NORMAL") + &open(4, to, "441", "CREATE")
+}
+
+fn sources_of<'a>(answer: &'a Value, path: &str) -> &'a Value {
+    let node = answer["nodes"].as_array().unwrap().iter().find(|node| node["path"] == path);
+    &node.unwrap_or_else(|| panic!("{path} is missing: {answer}"))["sources"]
+}
+
+#[test]
+fn an_import_for_an_agents_host_is_answered_beside_the_sealed_recording() {
+    let scene = Scene::default();
+    let network = Network::new(&scene);
+    let server = network.server(&[]);
+    let cgroup = Cgroup::default();
+    let _agent = network.agent("", "state", &format!("--host one --cgroup {}", cgroup.path()));
+    network.wait_for("one", "live");
+    assert!(network.start_in(&cgroup, "", "cp a copy").wait().unwrap().success());
+    let (original, copy) = (scene.path("a"), scene.path("copy"));
+    wait_until("the copy is in the store", || !scene.search(&copy).is_empty());
+    wait_until("its source is too", || scene.sources_in(&scene.json(&["back", &copy])) == "a");
+
+    fs::write(scene.path("audit.log"), audited_copy("/other", &copy)).unwrap();
+    let sensor = scene.token("sensor", "sensor");
+    let (head, body) =
+        server.fetch_as(&sensor, "/api/v1/imports?host=one", &["--data-binary", "@audit.log"]);
+    assert!(head.starts_with("200"), "{head}: {}", String::from_utf8_lossy(&body));
+
+    let alert = json!({"host": "one", "path": copy});
+    fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
+    let enriched = scene.json(&["enrich", "alert.json"]);
+    assert_eq!(enriched["matches"][0]["sources"][0], "recorded:backtrail", "{enriched}");
+    for answer in [&scene.json(&["back", &copy]), &enriched["story"]] {
+        assert_eq!(answer["roots"].as_array().unwrap().len(), 2);
+        assert_eq!(sources_of(answer, &original), &json!(["recorded:backtrail"]));
+        assert_eq!(sources_of(answer, "/other"), &json!(["imported:audit"]));
+        let seal = &answer["seals"][0];
+        assert_eq!([&seal["state"], &seal["imports"]["state"]], ["verified", "unsealed"]);
+    }
+    let text = scene.run(&["back", &copy]);
+    assert!(text.contains(&format!("{original}  [recorded:backtrail]")), "{text}");
+    assert!(text.contains("/other  [imported:audit]"), "{text}");
+    assert_eq!(scene.json(&["show", &copy])["node"]["sources"][0], "recorded:backtrail");
+}
+
+#[test]
+fn an_imported_host_with_the_alerts_exact_name_does_not_hide_the_recorded_one() {
+    let scene = Scene::default();
+    scene.record_shell(&[], "cp a copy");
+    let copy = scene.path("copy");
+    let host = scene.json(&["show", &copy])["node"]["host"].as_str().unwrap().to_owned();
+    let long_name = format!("{host}.example.org");
+    fs::write(scene.path("audit.log"), audited_copy("/other", &copy)).unwrap();
+    scene.run(&["import", "audit.log", "--host", &long_name]);
+    let alert = json!({"host": long_name, "path": copy});
+    fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
+    let enriched = scene.json(&["enrich", "alert.json"]);
+    let hosts =
+        Vec::from_iter(enriched["matches"].as_array().unwrap().iter().map(|it| &it["host"]));
+    assert_eq!(hosts, [&host, &long_name]);
+    assert_eq!(scene.sources_in(&enriched["story"]), "a");
+}
