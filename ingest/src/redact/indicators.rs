@@ -20,8 +20,9 @@ pub(super) fn is_harmless(value: &[u8], secrecy: Secrecy) -> bool {
         prefixes.iter().any(|prefix| value.starts_with(prefix.as_bytes()))
     };
     let is_word = || {
+        let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || b"-_".contains(byte);
         value.len() < MIN_SECRET_BYTES
-            || value.len() < MIN_SECRET_WORD_BYTES && value.iter().all(u8::is_ascii_alphabetic)
+            || value.len() < MIN_SECRET_WORD_BYTES && value.iter().all(is_letter)
     };
     match secrecy {
         Secrecy::Configured | Secrecy::Secret => false,
@@ -32,37 +33,57 @@ pub(super) fn is_harmless(value: &[u8], secrecy: Secrecy) -> bool {
 
 /// Returns the part of a word that is an indicator. The word has no whitespace.
 pub(super) fn find_indicator(word: &[u8], secrecy: Secrecy) -> Option<Range<usize>> {
-    if is_path(word, secrecy) || is_endpoint(word, secrecy) || is_digest(word) {
+    let is_location = if secrecy == Secrecy::Secret {
+        // A password may well end in `.io` or `.sh`, so here a dot proves nothing.
+        is_anchored_path(word) || is_unmistakable_endpoint(word)
+    } else {
+        is_path(word, secrecy) || is_endpoint(word, secrecy)
+    };
+    if is_location || is_digest(word) {
         return Some(0..word.len());
     }
     let separator = word.windows(3).position(|window| window == b"://")?;
     let scheme = word[..separator].iter().rev().take_while(|it| it.is_ascii_alphanumeric()).count();
-    let rest = word[separator..].iter().take_while(|byte| !b"\"'".contains(byte)).count();
-    (scheme >= 2).then(|| separator - scheme..separator + rest)
+    let rest = word[separator..].iter().take_while(|byte| !b"\"';".contains(byte)).count();
+    let start = separator - scheme;
+    let is_url = RULES.indicators.url_schemes.contains(&word[start..separator])
+        || secrecy != Secrecy::Secret && scheme >= 2;
+    is_url.then_some(start..separator + rest)
 }
 
-/// A Base64 secret can begin with a slash, so a slash alone does not make a path.
+fn is_path_byte(byte: u8) -> bool {
+    is_name(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)
+}
+
+/// Whether a word is a path that says where it starts. A Base64 secret can begin with a slash, so
+/// a slash alone is not enough.
+fn is_anchored_path(word: &[u8]) -> bool {
+    let word = word.strip_prefix(b"@").unwrap_or(word);
+    let components: Vec<_> = word.splitn(3, |&byte| byte == b'/').collect();
+    let is_anchored = match components[..] {
+        [b"." | b".." | b"~" | b"$HOME" | b"${HOME}" | b"$PWD", _, ..] => true,
+        [b"", root, ..] if RULES.indicators.root_directories.contains(root) => true,
+        [b"", _, _] => !word.iter().any(u8::is_ascii_uppercase),
+        _ => false,
+    };
+    is_anchored && word.iter().all(|&byte| is_path_byte(byte))
+}
+
+/// An anchored path, or a name that is typical of a file.
 pub(super) fn is_path(word: &[u8], secrecy: Secrecy) -> bool {
     let word = word.strip_prefix(b"@").unwrap_or(word);
-    if !word.iter().all(|&byte| is_name(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)) {
+    if !word.iter().all(|&byte| is_path_byte(byte)) {
         return false;
     }
     let known = &RULES.indicators;
     let has_capitals = word.iter().any(u8::is_ascii_uppercase);
-    let components: Vec<_> = word.split(|&byte| byte == b'/').collect();
-    let is_anchored = match components[..] {
-        [b"." | b".." | b"~" | b"$HOME" | b"${HOME}" | b"$PWD", _, ..] => true,
-        [b"", root, ..] if known.root_directories.contains(root) => true,
-        [b"", _, _, ..] => !has_capitals,
-        _ => false,
-    };
     let name = basename(word);
     let has_extension = extension(name).is_some_and(|it| known.file_extensions.contains(it));
     let is_key_file = || {
         let is_absolute = word.starts_with(b"/") && !is_base64(word);
-        is_absolute || components.len() > 1 && !has_capitals || name.starts_with(b"id_")
+        is_absolute || word.contains(&b'/') && !has_capitals || name.starts_with(b"id_")
     };
-    is_anchored || has_extension || secrecy != Secrecy::Secret && is_key_file()
+    is_anchored_path(word) || has_extension || secrecy != Secrecy::Secret && is_key_file()
 }
 
 /// About two in five characters of Base64 are capitals, and few paths have half as many.
@@ -101,6 +122,16 @@ fn is_endpoint(word: &[u8], secrecy: Secrecy) -> bool {
         || authority.split_once(':').is_some_and(has_port)
 }
 
+/// An IP address, or a domain name in lower case with a port or a path after it.
+fn is_unmistakable_endpoint(word: &[u8]) -> bool {
+    let (host, rest) = word.split_at(word.iter().take_while(|&&byte| is_name(byte)).count());
+    let is_address = || str::from_utf8(host).is_ok_and(|text| text.parse::<IpAddr>().is_ok());
+    is_endpoint(word, Secrecy::Secret)
+        && !host.iter().any(u8::is_ascii_uppercase)
+        && rest.iter().all(|&byte| is_name(byte) || b"/:[]?=&%~".contains(&byte))
+        && (!rest.is_empty() || is_address())
+}
+
 /// Many tokens are hexadecimal, so under a secret's name a hash must say that it is one.
 fn is_digest(word: &[u8]) -> bool {
     ["md5:", "sha1:", "sha256:", "sha512:"].iter().any(|label| {
@@ -112,12 +143,9 @@ fn is_digest(word: &[u8]) -> bool {
 /// Returns where shell commands begin in a value, with the operator before them.
 ///
 /// A passphrase can begin with `cat` or `echo`, so the program must be followed by something that
-/// only a command has: a flag, a path or an operator.
+/// only a command has: a flag, an indicator or another command.
 pub(super) fn find_command(value: &[u8]) -> Option<usize> {
-    let is_operator = |byte: u8| b";|&\n(`".contains(&byte);
-    let last_syntax = (1..value.len()).rfind(|&at| {
-        b"/|;&<>".contains(&value[at]) || matches!(value[at - 1..=at], [b' ', b'-' | b'+'])
-    })?;
+    let last_syntax = last_command_syntax(value)?;
     let mut operator = 0;
     while operator < last_syntax {
         let run = |start: usize, test: &dyn Fn(u8) -> bool| {
@@ -136,6 +164,32 @@ pub(super) fn find_command(value: &[u8]) -> Option<usize> {
             return Some(operator - usize::from(is_substitution));
         }
         operator = run(end, &|byte| !is_operator(byte));
+    }
+    None
+}
+
+fn is_operator(byte: u8) -> bool {
+    b";|&\n(`".contains(&byte)
+}
+
+/// Returns where the last word begins that is a flag, an indicator, or a program after an operator.
+fn last_command_syntax(value: &[u8]) -> Option<usize> {
+    let is_separator =
+        |&byte: &u8| is_blank(byte) || is_operator(byte) || b"<>)'\"}".contains(&byte);
+    let mut end = value.len();
+    for word in value.rsplit(is_separator) {
+        let start = end - word.len();
+        end = start.saturating_sub(1);
+        if word.is_empty() || start == 0 {
+            continue;
+        }
+        let before = &value[..start];
+        let is_flag = matches!(word, [b'-' | b'+', _, ..]) && before.ends_with(b" ");
+        let is_command = RULES.commands.common.contains(word)
+            && before.trim_ascii_end().last().is_some_and(|&byte| is_operator(byte));
+        if is_flag || is_command || find_indicator(word, Secrecy::Secret).is_some() {
+            return Some(start);
+        }
     }
     None
 }

@@ -20,6 +20,7 @@ mod sql;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wrappers;
 
 use std::ops::Range;
 

@@ -24,6 +24,9 @@ pub(super) fn secrecy(name: &[u8], words: &str) -> Option<Secrecy> {
         return None;
     }
     let last = last_word(words);
+    if names.harmless_words.contains(last) {
+        return None;
+    }
     let ends_with = |ending: &[u8]| {
         let mut letters = words.bytes().rev().filter(|&byte| byte != b'-');
         ending.iter().rev().all(|&byte| letters.next() == Some(byte))
@@ -36,6 +39,9 @@ pub(super) fn secrecy(name: &[u8], words: &str) -> Option<Secrecy> {
         Some("") => (name != b"Key").then_some(Secrecy::Ambiguous),
         Some(kind) => {
             let kind = last_word(kind.trim_end_matches('-'));
+            if names.ambiguous_keys.contains(kind) {
+                return Some(Secrecy::Ambiguous);
+            }
             (!names.harmless_keys.contains(kind)).then_some(Secrecy::Key)
         }
         None => names.ambiguous_words.contains(last).then_some(Secrecy::Ambiguous),

@@ -5,6 +5,7 @@ use super::programs::{SecretInput, input_of_cut_name};
 use super::rules::RULES;
 use super::scan::Scan;
 use super::text::{Text, Word, basename};
+use super::wrappers::program_positions;
 
 #[derive(Clone, Copy)]
 pub(super) enum Redirect {
@@ -70,6 +71,7 @@ impl Pipeline {
         if let Some(&last) = texts.last()
             && has_input
             && scan.ends_line(last)
+            && program_positions(&texts).last() == Some(&(texts.len() - 1))
         {
             input = input.or_else(|| input_of_cut_name(last.bytes));
         }

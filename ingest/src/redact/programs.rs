@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::rules::{Form, Program, RULES, WordList};
 use super::text::{Text, basename, can_be_value, listed, short_flags};
+use super::wrappers::{is_script, program_positions};
 
 /// Each program that is found reads the rest of the command again. This bound keeps that linear.
 const MAX_PROGRAMS: usize = 16;
@@ -15,6 +16,8 @@ const MIN_CUT_NAME_BYTES: usize = 4;
 pub(super) enum Argument {
     /// These bytes of the word are a secret.
     Secret(Range<usize>),
+    /// The word is a secret, unless it looks like a file or a host.
+    FileOrSecret,
     Harmless,
 }
 
@@ -50,14 +53,20 @@ impl Usage {
         let mut usage = Self::default();
         let mut found = 0;
         let mut is_in_arguments = false;
+        let positions = program_positions(words);
         for at in 0..words.len() {
-            let Some(name) = program_name(words, at) else { continue };
+            let is_run = positions.binary_search(&at).is_ok();
+            let Some(name) = program_name(words, at, is_run) else { continue };
             // Among a known program's arguments, a host or a database may be named like a program.
             let is_value = is_in_arguments && words[at - 1].bytes.starts_with(b"-");
             if is_value || usage.arguments.contains_key(&at) {
                 continue;
             }
-            if RULES.commands.inert.contains(name) || found == MAX_PROGRAMS {
+            // A wrapper's own argument may be a host or a container that is called `mail`.
+            let is_past_wrappers = positions.last().is_some_and(|&program| program <= at);
+            let is_inert = RULES.commands.inert.contains(name)
+                || is_run && RULES.commands.filters.contains(name);
+            if is_inert && is_past_wrappers || found == MAX_PROGRAMS {
                 break;
             }
             if RULES.commands.evaluators.contains(name) {
@@ -96,6 +105,12 @@ impl Usage {
             {
                 self.arguments.entry(at).or_insert(Argument::Harmless);
             }
+            if entry.files.contains(word.bytes)
+                && takes_next(entry, words, at)
+                && !words[at + 1].bytes.contains(&b'=')
+            {
+                self.arguments.insert(at + 1, Argument::FileOrSecret);
+            }
             match value_offset(entry, word.bytes) {
                 Some(offset) if offset < word.bytes.len() => self.mark(entry, words, at, offset),
                 Some(_) if takes_next(entry, words, at) => self.mark(entry, words, at + 1, 0),
@@ -124,25 +139,28 @@ impl Usage {
             None => Some(offset),
         };
         if let Some(start) = start {
-            self.arguments.insert(at, Argument::Secret(start..end));
+            let is_key = entry.user_is_key && start == end;
+            let secret = if is_key { offset..start - 1 } else { start..end };
+            self.arguments.insert(at, Argument::Secret(secret));
         }
     }
 }
 
-/// The basename of the word at `at`, if that can be a program.
-fn program_name<'a>(words: &[Text<'a>], at: usize) -> Option<&'a [u8]> {
+/// The basename of the word at `at`, if that can be a program. Unless the word is known to be run,
+/// its directory must suggest that.
+fn program_name<'a>(words: &[Text<'a>], at: usize, is_run: bool) -> Option<&'a [u8]> {
     let word = words[at].bytes;
     let name = basename(word);
     if word.contains(&b'=') {
         return None;
     }
-    if at == 0 {
+    if is_run {
         return Some(name);
     }
     let directory = &word[..word.len() - name.len()];
     let can_run = directory.is_empty() || directory == b"./" || directory.ends_with(b"bin/");
     let is_name_of_other = matches!(words[at - 1].bytes, b"-u" | b"--user" | b"-name" | b"--name");
-    (can_run && !is_name_of_other).then_some(name)
+    (can_run && !is_name_of_other && !is_script(word)).then_some(name)
 }
 
 /// What a program would read if its name, cut short, begins with `prefix`.

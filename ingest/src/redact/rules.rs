@@ -13,6 +13,7 @@ pub(super) struct Rules {
     pub shapes: Shapes,
     /// The entries of each program, by its basename.
     pub programs: HashMap<Vec<u8>, Vec<Program>>,
+    pub wrappers: Vec<Wrapper>,
     pub commands: Commands,
     pub names: Names,
     pub indicators: Indicators,
@@ -24,6 +25,7 @@ struct File {
     tokens: Vec<String>,
     patterns: Vec<String>,
     programs: Vec<Program>,
+    wrappers: Vec<Wrapper>,
     commands: Commands,
     names: Names,
     indicators: Indicators,
@@ -45,9 +47,20 @@ pub(super) struct Program {
     pub one_word: bool,
     pub after: Option<char>,
     pub until: Option<char>,
+    pub user_is_key: bool,
     pub wrapper: bool,
+    pub files: WordList,
     pub harmless: WordList,
     pub sources: WordList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Wrapper {
+    pub names: WordList,
+    pub subcommand: WordList,
+    pub options: WordList,
+    pub operands: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -63,6 +76,7 @@ pub(super) struct Commands {
     pub evaluators: WordList,
     pub printers: WordList,
     pub inert: WordList,
+    pub filters: WordList,
     pub common: WordList,
 }
 
@@ -72,7 +86,9 @@ pub(super) struct Names {
     pub secret_endings: WordList,
     pub secret_words: WordList,
     pub ambiguous_words: WordList,
+    pub harmless_words: WordList,
     pub switches: WordList,
+    pub ambiguous_keys: WordList,
     pub harmless_keys: WordList,
 }
 
@@ -81,6 +97,7 @@ pub(super) struct Names {
 pub(super) struct Indicators {
     pub root_directories: WordList,
     pub file_extensions: WordList,
+    pub url_schemes: WordList,
     pub top_level_domains: WordList,
 }
 
@@ -126,6 +143,7 @@ impl Rules {
         Self {
             shapes: Shapes::new(&file.tokens, &file.patterns),
             programs,
+            wrappers: file.wrappers,
             commands: file.commands,
             names: file.names,
             indicators: file.indicators,

@@ -48,6 +48,7 @@ impl<'a> Scan<'a> {
                 (Some(Argument::Secret(range)), _) => {
                     self.conceal(word.part(range.clone()), Secrecy::Secret);
                 }
+                (Some(Argument::FileOrSecret), _) => self.conceal(word, Secrecy::Key),
                 (Some(Argument::Harmless), _) => {}
                 (None, Some(it)) if word.bytes == b"=" => expected = Some(it),
                 (None, Some(Expected::Credentials(secrecy))) if is_scheme(word.bytes) => {
