@@ -34,7 +34,8 @@ pub struct SourceId {
     pub host: String,
     /// What saw the events: [`SourceId::RECORDER`], or an external sensor such as `audit`.
     pub sensor: String,
-    /// A recording's session or stream name, or the generation of a journal.
+    /// A recording's session or stream name, or the generation of a journal. The name of an imported
+    /// recording also has a hash of its header.
     pub name: String,
 }
 
@@ -104,8 +105,8 @@ pub struct Source {
     pub addresses: Vec<IpAddr>,
     pub seal: Option<Seal>,
     pub notices: Arc<Vec<Notice>>,
-    /// Identifies the frames of an imported recording.
-    pub digest: Option<FrameDigest>,
+    /// Identifies the frames of each copy of an imported recording that the slices were made from.
+    pub digests: Vec<FrameDigest>,
     /// The hashes of the slices that the source's checkpoint does not cover. Its writer maintains this.
     pub provisional: Vec<u64>,
 }
@@ -125,13 +126,19 @@ impl Source {
         &self.id.host
     }
 
+    /// Whether release 0.1.0 first stored the source.
+    pub fn has_released_key(&self) -> bool {
+        self.key != self.id.key()
+    }
+
     pub fn is_import(&self) -> bool {
         self.id.origin == SourceOrigin::Import
     }
 }
 
 /// Lets a later import prove that it has every frame that an earlier one had, unchanged.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The default matches no log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FrameDigest {
     /// Each run of consecutive frames, as its lane and its first and last sequence number, sorted.
     pub runs: Vec<(u16, u64, u64)>,

@@ -114,7 +114,8 @@ pub(crate) struct StoredSource {
     seal: Option<Seal>,
     #[serde(default)]
     notices: Arc<Vec<Notice>>,
-    digest: Option<FrameDigest>,
+    #[serde(default)]
+    digests: Vec<FrameDigest>,
     #[serde(default)]
     provisional: Vec<u64>,
     // Only release 0.1.0 has the remaining fields.
@@ -181,7 +182,7 @@ impl TryFrom<StoredSource> for Source {
             addresses: stored.addresses,
             seal: stored.seal,
             notices: stored.notices,
-            digest: stored.digest,
+            digests: stored.digests,
             provisional: stored.provisional,
         })
     }

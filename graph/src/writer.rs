@@ -133,6 +133,16 @@ impl SourceWriter {
         self.graph.receive(vec![Mail::Bookmark(&self.identity.key, None)])
     }
 
+    /// Marks a journal as one that has to be replayed from its start. Returns false if retention has dropped it.
+    pub fn reopen_journal(&self) -> Result<bool> {
+        let Some(source) = self.source() else { return Ok(false) };
+        let key = &self.identity.key;
+        let changes = vec![Change::Source(Source { frames: 0, ..source })];
+        let mail = vec![Mail::Bookmark(key, None)];
+        let is_whole = |manifest: &Manifest| manifest.has_whole_journal(key);
+        self.graph.replace(&[], (Level::Full, &Batch::default()), (changes, mail), is_whole)
+    }
+
     pub fn has_earlier_slices(&self) -> bool {
         !self.run.lock().earlier.is_empty()
     }

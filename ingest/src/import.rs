@@ -4,7 +4,8 @@ use std::io::{self, BufRead, Read};
 
 use backtrail_event::{Header, Scanner, Summary};
 use backtrail_graph::{
-    Batch, Ending, Graph, Source, SourceId, SourceOrigin, SourceState, SourceWriter, Span,
+    Batch, Ending, GapCode, Graph, Source, SourceId, SourceOrigin, SourceState, SourceWriter, Span,
+    Time,
 };
 
 use crate::checkpoint::Checkpoint;
@@ -30,7 +31,7 @@ pub enum Error {
     )]
     TwoMachines,
     #[error(
-        "the store has a different log with the same session id, so one of the two has been altered; \
+        "the store has a different log with the same header, so one of the two has been altered; \
         to keep both, import this one with another --host"
     )]
     SameSession,
@@ -77,12 +78,28 @@ impl Import<'_> {
         }
     }
 
+    /// Anyone can write a log with another's session id, so imports are told apart by their whole headers.
+    fn source(&self, graph: &Graph, host: &str, header: &Header) -> Result<Source, Error> {
+        let id = SourceId::recording(self.origin, host, &header.session);
+        if self.origin != SourceOrigin::Import {
+            return Ok(graph.source_or_new(id));
+        }
+        // Release 0.1.0 named an import by its session alone, and has only the start from its header.
+        if let Some(released) = graph.find_source(&id).filter(Source::has_released_key) {
+            let offset_ns = graph.clock_offset(&id, &header.boot, header.clock_offset_ns())?;
+            if released.span.start == Time::clamped(i128::from(header.boot_ns) + offset_ns) {
+                return Ok(released);
+            }
+        }
+        let name = format!("{}.{}", header.session, hex::encode(&header.digest[..16]));
+        Ok(graph.source_or_new(SourceId { name, ..id }))
+    }
+
     /// Takes a `.btl` log.
     pub fn run(&self, graph: &Graph, mut input: impl Read) -> Result<Imported, Error> {
         let header = LogHeader::read(&mut input)?;
         let host = self.host.unwrap_or(&header.fields.host).to_owned();
-        let id = SourceId::recording(self.origin, &host, &header.fields.session);
-        let source = graph.source_or_new(id);
+        let source = self.source(graph, &host, &header.fields)?;
         let writer = SourceWriter::open(graph, &source)?;
         let known = writer.source();
         if let Some(known) = known.as_ref().filter(|known| known.state == SourceState::Complete)
@@ -124,15 +141,19 @@ impl Import<'_> {
             was_known = is_worse && !(replaces_earlier && restores);
             if was_known {
                 source = known;
-            } else if summary.is_whole()
-                && digester.and_then(Digester::covers_earlier) == Some(false)
-            {
-                // The two logs contradict each other, so this one does not show what the other lacks.
-                source.gaps.extend(known.gaps);
+            } else if !replaces_earlier {
+                // The earlier slices stay, and this log is not known to have what they lack.
+                let gaps =
+                    known.gaps.into_iter().filter(|gap| gap.code != GapCode::ImportUnfinished);
+                let gaps = Vec::from_iter(gaps.filter(|gap| !source.gaps.contains(gap)));
+                source.gaps.extend(gaps);
                 source.span = source.span.hull(known.span);
             }
         }
-        source.digest = digester.filter(|_| replaces_earlier).and_then(Digester::digest);
+        if let Some(digester) = digester {
+            source.digests =
+                if replaces_earlier { vec![digester.digest()] } else { digester.with_earlier() };
+        }
         recording.finish(source, Ending { replaces_earlier, ..Ending::default() })?;
         graph.settle()?;
         Ok(Imported { host, span, edges: recording.session.writer.edges(), was_known, summary })
@@ -156,7 +177,7 @@ fn feed(scanner: &mut Scanner, input: &mut impl Read, buffer: &mut [u8]) -> Resu
 /// Reads a log whose session the store has whole, and refuses it if it is a different log.
 fn compare(known: &Source, header: &LogHeader, mut input: impl Read) -> Result<Summary, Error> {
     let mut scanner = Scanner::new(&header.fields, header.bytes.len());
-    let mut digester = Digester::new(&header.fields, known.digest.clone());
+    let mut digester = Digester::new(&header.fields, &known.digests);
     let mut buffer = vec![0; READ_BYTES];
     let mut events = Vec::new();
     while !scanner.is_ended() {
@@ -176,13 +197,9 @@ fn compare(known: &Source, header: &LogHeader, mut input: impl Read) -> Result<S
 
 /// Whether a run has read all that the slices of `known` were made from.
 fn covers(new: &Source, summary: &Summary, digester: Option<&Digester>, known: &Source) -> bool {
-    let Some(digester) = digester else {
-        // This is the store's own log, in which retention may have punched holes.
+    // The store's own logs have no digests, and retention may have punched holes in them.
+    digester.and_then(Digester::covers_earlier).unwrap_or_else(|| {
         let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);
-        return is_only_cut && known.frames <= new.frames && known.span.end <= new.span.end;
-    };
-    // Release 0.1.0 stored no digests.
-    let is_same_whole_log =
-        || (known.state, known.frames, known.span) == (SourceState::Complete, new.frames, new.span);
-    digester.covers_earlier().unwrap_or_else(is_same_whole_log)
+        is_only_cut && known.frames <= new.frames && known.span.end <= new.span.end
+    })
 }

@@ -9,7 +9,7 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use backtrail_event::Header;
-use backtrail_graph::{Graph, SourceId, SourceOrigin};
+use backtrail_graph::{Graph, SourceOrigin};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -51,9 +51,9 @@ fn settings(log: &Path) -> io::Result<Settings> {
 /// Imports the logs that killed recorders have left, oldest first. Returns a message for each that failed.
 pub fn recover(graph: &Graph, policy: &Policy, directory: &Path) -> Vec<String> {
     let _turn = ONE_AT_A_TIME.lock();
-    // For each session that the store knows, whether any of its sources is finished.
+    // For each session that the store has recorded, whether it is finished.
     let mut sessions = HashMap::<String, bool>::new();
-    for source in graph.sources_where(|source| source.id.sensor == SourceId::RECORDER) {
+    for source in graph.sources_where(|source| source.id.origin == SourceOrigin::Collector) {
         *sessions.entry(source.id.name.clone()).or_default() |= source.state.is_finished();
     }
     let mut left = Vec::new();

@@ -91,9 +91,9 @@ impl Recording {
                 }
             }
         }
-        let earlier_digest = stored.as_ref().and_then(|stored| stored.digest.clone());
+        let earlier_digests = stored.as_ref().map_or(&[][..], |stored| &stored.digests);
         let mut recording = Self {
-            digester: source.is_import().then(|| Digester::new(fields, earlier_digest)),
+            digester: source.is_import().then(|| Digester::new(fields, earlier_digests)),
             owns_digest: !writer.has_earlier_slices()
                 && stored.as_ref().is_none_or(|stored| !stored.state.is_finished()),
             session: Session::open(writer, policy, &template, origin, delivery, checkpoint),
@@ -186,7 +186,8 @@ impl Recording {
 
     fn apply(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {
         let digester = self.digester.as_ref().filter(|_| self.owns_digest);
-        let with_digest = || Some(Source { digest: digester?.digest(), ..self.template.clone() });
+        let with_digest =
+            || Some(Source { digests: vec![digester?.digest()], ..self.template.clone() });
         events.try_for_each(|event| self.session.apply(event, with_digest))
     }
 

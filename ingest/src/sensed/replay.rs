@@ -88,44 +88,46 @@ fn replay_each(
     let mut queue = BTreeSet::new();
     for source in graph.sources_behind() {
         if only.is_none_or(|(host, _)| host == source.host()) {
-            queue.insert((source.span.start.min(first_new_time(graph, &source)), source.key));
+            queue.insert((source.span.start.min(new_span(graph, &source).start), source.key));
         }
     }
     let mut visited = BTreeSet::new();
     let mut done = Vec::new();
-    while let Some((start, key)) = queue.pop_first() {
+    while let Some((_, key)) = queue.pop_first() {
         let Some(source) = graph.source_behind(&key).filter(|_| visited.insert(key)) else {
             continue;
         };
-        queue.extend(reopen_later_sources(graph, &source, start)?);
+        queue.extend(reopen_later_sources(graph, &source)?);
         done.extend(replay_one(graph, policy, &source, only.map(|(_, addresses)| addresses))?);
     }
     Ok(done)
 }
 
-/// The earliest time in the chunks that the source's slices lack.
-fn first_new_time(graph: &Graph, source: &Source) -> Time {
+/// The times of the chunks that the source's slices lack.
+fn new_span(graph: &Graph, source: &Source) -> Span {
     let new = graph.chunks_where(&source.key, |chunk| chunk.sequence > source.frames);
-    new.first().map_or(source.span.start, |chunk| chunk.span.start)
+    new.iter().map(|chunk| chunk.span).reduce(Span::hull).unwrap_or(source.span)
 }
 
 /// A late log may show where the files of the host's later journals came from, so those start over too.
 /// Returns the start and the key of each.
-fn reopen_later_sources(graph: &Graph, late: &Source, start: Time) -> Result<Vec<(Time, String)>> {
-    let first_new = first_new_time(graph, late);
+fn reopen_later_sources(graph: &Graph, late: &Source) -> Result<Vec<(Time, String)>> {
+    let new = new_span(graph, late);
+    // A followed log grows all the time, and reopens a later journal only as it reaches that one's start.
+    let is_growing = late.id.origin == SourceOrigin::Agent && late.frames > 0;
     let later = graph.sources_where(|other| {
         other.host() == late.host()
             && other.key != late.key
-            && start < other.span.start
-            && first_new < other.span.end
+            && new.start < other.span.start
+            && (!is_growing || other.span.start <= new.end)
+            && other.frames > 0
             && sensor_of(other).is_some()
     });
     let mut reopened = Vec::new();
-    for source in later.iter().filter(|it| it.frames > 0 && graph.has_whole_journal(&it.key)) {
-        let writer = SourceWriter::open(graph, source)?;
-        writer.discard_checkpoint()?;
-        writer.describe(Source { frames: 0, ..Source::clone(source) })?;
-        reopened.push((source.span.start, source.key.clone()));
+    for source in later.iter().filter(|source| graph.has_whole_journal(&source.key)) {
+        if SourceWriter::open(graph, source)?.reopen_journal()? {
+            reopened.push((source.span.start, source.key.clone()));
+        }
     }
     Ok(reopened)
 }

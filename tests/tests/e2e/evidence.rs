@@ -54,6 +54,7 @@ fn a_log_with_another_sources_name_erases_nothing() {
         (header_of(&scene, "recorded.btl"), 200),
         (header_of(&scene, "whole.btl"), 422),
         (header_of(&scene, "cut.btl"), 200),
+        (Header { wall_ns: 1 << 61, ..header_of(&scene, "cut.btl") }, 200),
         (of_journal("audit 0"), 200),
         (of_journal("0"), 200),
     ] {
@@ -66,6 +67,41 @@ fn a_log_with_another_sources_name_erases_nothing() {
         .map(|file| scene.sources_in(&scene.json(&["back", file])));
     assert_eq!(sources, ["a", "b", "c", "d"]);
     assert_eq!(codes(&scene.json(&["status"])), ["log_cut"]);
+}
+
+#[test]
+fn a_forged_log_that_comes_first_keeps_no_real_one_out() {
+    let scene = Scene::default();
+    for (log, source) in [("imported", "a"), ("killed", "b")] {
+        scene.record_shell(&["-o", &format!("{log}.btl")], &format!("cat {source} > {log}"));
+    }
+    let killed = header_of(&scene, "killed.btl");
+    forge(
+        &scene,
+        "1",
+        &Header { kernel: "another".to_owned(), ..header_of(&scene, "imported.btl") },
+    );
+    forge(&scene, "2", &killed);
+    let script = format!(
+        "$B import 1 2; mkdir -p store/logs; mv killed.btl store/logs/{}.btl; head -c -5 imported.btl | $B import -",
+        killed.session
+    );
+    assert!(scene.shell(&script).status.success());
+    assert_eq!(
+        ["imported", "killed"].map(|file| scene.sources_in(&scene.json(&["back", file]))),
+        ["a", "b"]
+    );
+}
+
+#[test]
+fn a_whole_copy_replaces_all_damaged_ones() {
+    let scene = Scene::default();
+    scene.generate("log", 20_000);
+    let script = "$B import log --data whole; cp log damaged; printf XXXX | dd of=damaged bs=1 seek=9000 conv=notrunc
+        head -c 90000 log > long; head -c 30000 log > short; for log in long short damaged log; do $B import $log; done";
+    assert!(scene.shell(script).status.success());
+    let [store, whole] = ["store", "whole"].map(|data| scene.json(&["status", "--data", data]));
+    assert_eq!([&store["edges"], &store["gaps"]], [&whole["edges"], &whole["gaps"]]);
 }
 
 #[test]

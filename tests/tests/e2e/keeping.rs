@@ -57,7 +57,7 @@ fn a_server_keeps_the_store_within_a_size() {
     drop(graph);
     let bytes = || scene.json(&["status"])["bytes"].as_u64().unwrap();
     let limit = bytes() * 2 / 3;
-    let serve = scene.backtrail(&["serve", "--max-size", &limit.to_string()]);
+    let serve = scene.backtrail(&["serve", "--max-size", &format!("{limit}B")]);
     let _server = Server::from_command(&scene, serve);
     wait_until("the store has shrunk", || bytes() <= limit);
     let has_hole = |log: fs::Metadata| log.blocks() * 512 < log.len() * 3 / 4;
