@@ -30,6 +30,12 @@ impl StoredNames {
         Self { graph, source, run }
     }
 
+    /// Says when the source's log begins. Without this, a recording is taken to cover all earlier times.
+    pub fn starting_at(mut self, start: Time) -> Self {
+        self.source.span = Span::instant(start);
+        self
+    }
+
     fn reader(&self) -> Result<Reader<'_>> {
         let mut run = self.run.lock();
         run.wait()?;

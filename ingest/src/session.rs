@@ -24,6 +24,8 @@ pub(crate) struct Session {
     pub pipeline: Pipeline,
     pub writer: SourceWriter,
     delivery: Delivery,
+    /// When the log begins.
+    start: Time,
     /// Other sources' guesses before this time have been set against this source's names.
     joined_until: Time,
 }
@@ -56,9 +58,10 @@ impl Session {
             Delivery::Published => Batch::FULL_SIZE / 16,
         };
         let start = source.span.start;
-        let resolver = Resolver::new(origin, Box::new(writer.names()), start, policy.redactor());
+        let names = writer.names().starting_at(start);
+        let resolver = Resolver::new(origin, Box::new(names), start, policy.redactor());
         let pipeline = Pipeline::new(resolver, policy, &source.id, batch_size, checkpoint);
-        Self { pipeline, writer, delivery, joined_until: start }
+        Self { pipeline, writer, delivery, start, joined_until: start }
     }
 
     /// If a batch is written first, `describe` may give the source that is stored with it.
@@ -111,7 +114,7 @@ impl Session {
     /// Later logs that were imported first may have taken a name for another file than this log shows
     /// there. `same` edges then join the two.
     pub fn join_guesses(&mut self, until: Time) -> Result<()> {
-        let names = self.writer.names();
+        let names = self.writer.names().starting_at(self.start);
         let mut batch = Batch::default();
         let guesses = names.guesses_since(std::mem::replace(&mut self.joined_until, until))?;
         for guess in guesses.into_iter().filter(|guess| guess.time < until) {

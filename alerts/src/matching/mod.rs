@@ -61,6 +61,20 @@ impl Fit {
     fn subject(&self) -> &Candidate {
         &self.likely[0][0]
     }
+
+    fn is_sure(&self) -> bool {
+        self.subject().confidence >= SURE
+    }
+
+    /// Whether it is a recording's, and a recording of its host covers `time`.
+    fn is_recorded_at(&self, sources: &[Source], time: Time) -> bool {
+        let covers = |source: &Source| {
+            !source.is_import()
+                && source.span.contains(time)
+                && escape(source.host().as_bytes()) == self.subject().node.host
+        };
+        !self.is_import && sources.iter().any(covers)
+    }
 }
 
 /// Each kind of source is searched by itself, unless none can hide another. `None` stands for all together.
@@ -79,7 +93,7 @@ fn kinds_to_search(sources: &[Source]) -> Vec<Option<SourceKind<'_>>> {
 /// Puts the fit with the story's subject first, and keeps those that are on its host or fit better.
 fn arrange(fits: &mut Vec<Fit>) {
     fits.sort_by(|a, b| {
-        let standing = |fit: &Fit| (fit.is_guess, fit.is_import);
+        let standing = |fit: &Fit| (!fit.is_sure(), fit.is_guess, fit.is_import);
         standing(a)
             .cmp(&standing(b))
             .then(b.subject().confidence.total_cmp(&a.subject().confidence))
@@ -93,6 +107,17 @@ fn arrange(fits: &mut Vec<Fit>) {
             || fit.subject().confidence > confidence
             || (is_import && !fit.is_import)
     });
+}
+
+/// The fits that the story is about. Beside a sure fit, a weak one is left out, but an import cannot push a
+/// recording out of a time that it covers.
+fn in_story<'a>(fits: &'a [Fit], sources: &[Source], time: Option<Time>) -> Vec<&'a Fit> {
+    let has_sure = fits.iter().any(Fit::is_sure);
+    let has_sure_recording = fits.iter().any(|fit| fit.is_sure() && !fit.is_import);
+    let is_protected = |fit: &Fit| {
+        !has_sure_recording && time.is_some_and(|time| fit.is_recorded_at(sources, time))
+    };
+    fits.iter().filter(|fit| fit.is_sure() || !has_sure || is_protected(fit)).collect()
 }
 
 /// Whether the store has reached the alert's time. An import does not stand in for a recording that is behind.
@@ -159,9 +184,10 @@ impl Matcher<'_> {
         };
 
         let id = |candidate: &Candidate| NodeId::parse(&candidate.node.id);
-        let roots = Vec::from_iter(fits.iter().filter_map(|fit| id(fit.subject())));
-        let groups = || fits.iter().flat_map(|fit| &fit.likely);
-        let also = Vec::from_iter(groups().filter_map(|found| id(&found[0])));
+        let told = in_story(&fits, &sources, alert.time);
+        let roots = Vec::from_iter(told.iter().filter_map(|fit| id(fit.subject())));
+        let groups = told.iter().flat_map(|fit| &fit.likely);
+        let also = Vec::from_iter(groups.filter_map(|found| id(&found[0])));
         let question = Trace {
             time: alert.time.map(|time| subject.moment(time)),
             max_nodes: STORY_MAX_NODES,
@@ -173,7 +199,11 @@ impl Matcher<'_> {
         let own = Vec::from_iter(sources.iter().filter(is_own));
         let is_covered = alert.time.is_none_or(|time| is_covered(&own, time));
         let mut listed = BTreeSet::new();
-        let matches = groups().flatten().filter(|found| listed.insert(&found.node.id));
+        let matches = fits
+            .iter()
+            .flat_map(|fit| &fit.likely)
+            .flatten()
+            .filter(|found| listed.insert(&found.node.id));
         Ok(Outcome {
             is_final: is_covered && subject.confidence >= SURE,
             is_early: !is_covered

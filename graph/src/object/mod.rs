@@ -1,10 +1,13 @@
 //! An object's lives and names, worked out from its facts.
 
 mod overlap;
+mod recorded_time;
 
 use smallvec::{SmallVec, smallvec};
 
 use self::overlap::Overlap;
+pub(crate) use self::overlap::Recordings;
+pub(crate) use self::recorded_time::RecordedTime;
 use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Program, Span, Time};
 
 /// A node shows the last of its names.

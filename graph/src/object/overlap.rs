@@ -3,23 +3,41 @@
 //! Anyone who may import can write facts about a recorded object. So the two are kept as separate *views*,
 //! which share only their lives. The recording's view decides how the object is shown, excluded and joined
 //! across hosts. The import's view adds names, timeline entries and matches. An import can start a life or end
-//! a process only outside the time from the host's first recording to its last, where that cuts no recorded flow.
+//! a process only at a time that none of the host's recordings covers.
 
-use super::{Facts, Object, births};
+use super::{Facts, Object, RecordedTime, births};
 use crate::{Detail, Fact, Kind, NodeId, ObjectId, Span, Time};
 
+/// The recordings of the host whose recordings have an object.
+#[derive(Clone)]
+pub(crate) struct Recordings {
+    pub covered: RecordedTime,
+    /// From the start of the first recording that has the object to the end of the last.
+    pub with_object: Span,
+}
+
+impl Recordings {
+    fn are_after(&self, time: Time) -> bool {
+        time < self.with_object.start && !self.covered.contains(time)
+    }
+
+    fn are_before(&self, time: Time) -> bool {
+        self.with_object.end < time && !self.covered.contains(time)
+    }
+}
+
 pub(super) struct Overlap {
-    recorded_span: Span,
+    recordings: Recordings,
     imported: Object,
 }
 
 impl Object {
-    /// `recorded_span` covers all the recordings of `host`, which is the host whose recordings have the object.
+    /// `host` is the host whose recordings have the object.
     pub fn with_imports(
         id: ObjectId,
         [mut recorded, mut imported]: [Facts; 2],
         host: Option<&str>,
-        recorded_span: Span,
+        recordings: Recordings,
         stored_bytes: usize,
     ) -> Self {
         recorded.sort();
@@ -32,7 +50,7 @@ impl Object {
         let mut all_births = births(&recorded.others, recorded.emptied);
         if matches!(id.kind(), Kind::File | Kind::Socket) {
             let imported_births = births(&imported.others, imported.emptied).into_iter();
-            all_births.extend(imported_births.filter(|&born| !recorded_span.contains(born)));
+            all_births.extend(imported_births.filter(|&born| !recordings.covered.contains(born)));
             all_births.sort_unstable();
             all_births.dedup();
         }
@@ -42,13 +60,16 @@ impl Object {
         imported.retain(|fact| {
             !matches!(fact.detail, Detail::Did(_)) || recorded.binary_search(fact).is_err()
         });
-        recorded.extend(missing_facts(&recorded, &imported, host, recorded_span));
+        recorded.extend(missing_facts(&recorded, &imported, host, &recordings));
         recorded.sort_unstable();
+        imported.extend(lost_names(&recorded, &imported));
+        imported.sort_unstable();
+        imported.dedup();
 
         let imported = Self::with_births(id, imported, all_births.clone(), first_seen, 0);
         let mut object = Self::with_births(id, recorded, all_births, first_seen, stored_bytes);
         object.bytes += size_of::<Overlap>() + imported.bytes;
-        object.overlap = Some(Box::new(Overlap { recorded_span, imported }));
+        object.overlap = Some(Box::new(Overlap { recordings, imported }));
         object
     }
 
@@ -73,7 +94,7 @@ impl Object {
     pub fn view_of(&self, node: NodeId) -> &Self {
         match &self.overlap {
             Some(overlap)
-                if self.life(node).overlap(overlap.recorded_span).is_none()
+                if !overlap.recordings.covered.overlaps(self.life(node))
                     && !overlap.imported.described.is_empty() =>
             {
                 &overlap.imported
@@ -82,22 +103,35 @@ impl Object {
         }
     }
 
-    /// The life at `time`, if the lives that imports have added before and after the recordings are left out.
+    /// The life at the last recorded instant up to `time`, or else the first life that a recording has.
     pub fn recorded_node_at(&self, time: Time) -> NodeId {
-        let span = self.overlap.as_ref().map_or(Span::ALWAYS, |overlap| overlap.recorded_span);
-        self.node_at(time.max(span.start).min(span.end))
+        let Some(overlap) = &self.overlap else { return self.node_at(time) };
+        let Recordings { covered, with_object } = &overlap.recordings;
+        self.node_at(covered.last_by(time).unwrap_or(Time::MIN).max(with_object.start))
     }
 
-    /// Whether no truncation came before this life, other than those that only an import shows.
+    /// When an import shows that the file lost `path`, if that was after `seen` and it did not have it again by `time`.
+    pub fn lost_in_import(&self, path: &[u8], seen: Time, time: Time) -> Option<Time> {
+        let mut names = self.imported()?.all_names().iter();
+        let last = names.rfind(|name| name.path == path && name.held.start <= time)?;
+        Some(last.held.end).filter(|&lost| seen < lost && lost < time)
+    }
+
+    /// Whether an import has the object too, and no recording covers `time`.
+    pub fn is_unrecorded_at(&self, time: Time) -> bool {
+        self.overlap.as_ref().is_some_and(|overlap| !overlap.recordings.covered.contains(time))
+    }
+
+    /// Whether no truncation came before this life, other than those that only an import shows before the recordings.
     pub fn is_first_life(&self, node: NodeId) -> bool {
-        let is_before_recordings = |overlap: &Overlap| node.born < overlap.recorded_span.start;
+        let is_before_recordings = |overlap: &Overlap| overlap.recordings.are_after(node.born);
         node.born == Time::MIN || self.overlap.as_deref().is_some_and(is_before_recordings)
     }
 
     /// Whether the process has ended, unless recordings have it and only an import says so.
     pub fn has_recorded_end(&self) -> bool {
         self.ended().is_some_and(|(time, _)| {
-            self.overlap.as_ref().is_none_or(|overlap| time <= overlap.recorded_span.end)
+            self.overlap.as_ref().is_none_or(|overlap| !overlap.recordings.are_before(time))
         })
     }
 
@@ -106,9 +140,25 @@ impl Object {
         self.overlap.as_ref().is_some_and(|overlap| {
             let last_held = overlap.imported.names(node).map(|name| name.held.end).max();
             last_held
-                .is_some_and(|end| overlap.recorded_span.end < end && end < self.life(node).end)
+                .is_some_and(|end| overlap.recordings.are_before(end) && end < self.life(node).end)
         })
     }
+}
+
+/// The recordings end the names that the imports have given, too.
+fn lost_names(recorded: &[Fact], imported: &[Fact]) -> Vec<Fact> {
+    let given = imported.iter().filter_map(|fact| match &fact.detail {
+        Detail::Named(path) => Some(path),
+        _ => None,
+    });
+    let given = foldhash::HashSet::from_iter(given);
+    let as_loss = |fact: &Fact| match &fact.detail {
+        Detail::Unnamed(path) | Detail::WasNamed(path) if given.contains(path) => {
+            Some(Fact { time: fact.time, detail: Detail::Unnamed(path.clone()) })
+        }
+        _ => None,
+    };
+    recorded.iter().filter_map(as_loss).collect()
 }
 
 /// The imported facts that tell what the recordings could not know.
@@ -116,15 +166,15 @@ fn missing_facts(
     recorded: &[Fact],
     imported: &[Fact],
     recorded_host: Option<&str>,
-    recorded_span: Span,
+    recordings: &Recordings,
 ) -> Vec<Fact> {
     let lacks = |is_kind: fn(&Detail) -> bool| !recorded.iter().any(|fact| is_kind(&fact.detail));
     let lacks_start = lacks(|detail| matches!(detail, Detail::Started));
     let lacks_end = lacks(|detail| matches!(detail, Detail::Ended { .. }));
     let lacks_description = lacks(|detail| matches!(detail, Detail::Described { .. }));
     let is_missing = |fact: &&Fact| match &fact.detail {
-        Detail::Started => lacks_start && fact.time < recorded_span.start,
-        Detail::Ended { .. } => lacks_end && fact.time > recorded_span.end,
+        Detail::Started => lacks_start && recordings.are_after(fact.time),
+        Detail::Ended { .. } => lacks_end && recordings.are_before(fact.time),
         Detail::Described { host, .. } => lacks_description && recorded_host == Some(host),
         _ => false,
     };

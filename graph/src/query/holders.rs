@@ -12,7 +12,7 @@ use crate::object::Object;
 use crate::store::Reader;
 use crate::store::terms::{Index, Postings};
 use crate::text::{name_in, split_name};
-use crate::{NodeId, ObjectId, Result, Source, Time};
+use crate::{NodeId, ObjectId, Result, Source, Span, Time};
 
 /// The limit is for each host and kind of source. A file that is replaced every second has had a great many holders.
 const MAX_HOLDERS: usize = 200;
@@ -25,7 +25,9 @@ pub(super) struct Holder<'a> {
     /// The sighting by which it was picked.
     pub seen: Time,
     /// When it lost the name after that, or `Time::MAX`.
-    until: Time,
+    pub until: Time,
+    /// Whether an import shows that it had lost the name by the time asked, at a time that no recording covers.
+    pub is_outdated: bool,
 }
 
 #[derive(Default)]
@@ -111,8 +113,10 @@ fn pick<'a>(objects: &'a [Object], path: &[u8], time: Time) -> Option<Holder<'a>
     let last = sightings().filter(|((_, seen, ..), _)| *seen <= time).max_by_key(|(rank, _)| *rank);
     let ((_, seen, _, until, _), object) =
         last.or_else(|| sightings().min_by_key(|&((_, seen, .., id), _)| (seen, id)))?;
-    let node = object.recorded_node_at(time.clamp(seen, until));
-    Some(Holder { object, node, is_current: seen <= time && time <= until, seen, until })
+    let lost = object.lost_in_import(path, seen, time).filter(|&at| object.is_unrecorded_at(at));
+    let node = object.recorded_node_at(lost.unwrap_or(time).clamp(seen, until));
+    let is_current = seen <= time && time <= until;
+    Some(Holder { object, node, is_current, seen, until, is_outdated: lost.is_some() })
 }
 
 /// The holder of `path` in each of the site's containers that has had one.
@@ -131,8 +135,8 @@ pub(super) fn pick_each<'a>(
     containers.into_iter().filter_map(holder).collect()
 }
 
-/// The object that a stored name led to at `time`, on the host of the source that asks. A recording is given an
-/// imported holder only if no recorded file still had the name when the import saw it.
+/// The object that a stored name led to at `time`, on the host of the source that asks. For a recording, an import
+/// can take a name from a recorded file only at a time that no recording covers.
 pub(crate) fn holder(
     reader: &Reader<'_>,
     asker: &Source,
@@ -144,18 +148,35 @@ pub(crate) fn holder(
         Site { host: Some(asker.host()), container: Some(container.to_vec()), among: Among::All };
     let mut preferred = Vec::new();
     let mut others = Vec::new();
+    let mut external = HashSet::default();
     for (kind, found) in named_by_kind(reader, path, &site, time)? {
+        if kind.is_external() {
+            external.extend(found.objects.iter().map(|object| object.id));
+        }
         let objects =
             if kind.is_import && !asker.is_import() { &mut others } else { &mut preferred };
         objects.extend(found.objects);
     }
-    let holder = match pick(&preferred, name, time) {
-        Some(holder) if holder.is_current => Some(holder),
-        former => pick(&others, name, time).filter(|other| {
-            other.is_current
-                && former.is_none_or(|former| former.seen > time || former.until < other.seen)
-        }),
+    let other = pick(&others, name, time).filter(|other| other.is_current);
+    let Some(own) = pick(&preferred, name, time).filter(|own| own.seen <= time) else {
+        return Ok(other.map(|other| other.object.id));
     };
+    // The store does not yet know how far the recording that asks has come.
+    let asking = Span::new(asker.span.start, time);
+    let is_trusted = |at: Time| {
+        asker.is_import()
+            || !(asking.contains(at) || reader.recorded_time(asker.host()).contains(at))
+    };
+    let lost = own.object.lost_in_import(name, own.seen, time).filter(|&at| is_trusted(at));
+    let until = lost.map_or(own.until, |lost| lost.min(own.until));
+    let successor = other.filter(|other| {
+        // Another sensor has its own id for the recorded file, so a mere sighting shows no change.
+        let is_another_file = !external.contains(&other.object.id)
+            || other.node.born > own.seen
+            || other.object.all_names().iter().any(|it| it.path != name);
+        until < other.seen || (own.seen < other.seen && is_another_file && is_trusted(other.seen))
+    });
+    let holder = successor.or(Some(own).filter(|_| time <= until));
     Ok(holder.map(|holder| holder.object.id))
 }
 

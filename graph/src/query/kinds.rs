@@ -26,6 +26,10 @@ impl<'a> SourceKind<'a> {
         Self { is_import: source.is_import(), external_sensor }
     }
 
+    pub(super) fn is_external(self) -> bool {
+        self.external_sensor.is_some()
+    }
+
     /// A slice that belongs to no source counts as recorded.
     pub(super) fn of_slice(reader: &'a Reader<'_>, slice: SliceId) -> Self {
         let source = reader.manifest.sources.get(&reader.slice(slice).source);

@@ -17,6 +17,7 @@ mod no_match;
 mod node;
 mod path;
 mod related;
+mod rivals;
 mod roots;
 mod seals;
 mod search;

@@ -8,6 +8,7 @@ use super::condition::{self, Condition};
 use super::holders;
 use super::kinds::{Among, SourceKind};
 use super::matches::{Matches, Position};
+use super::rivals::{self, Rival};
 use super::site::{self, Site};
 use super::{Target, candidates, no_match};
 use crate::object::Object;
@@ -27,19 +28,13 @@ pub(super) struct Roots {
     /// The node that `show` takes. There is none if the foremost sources have several matches.
     pub main: Option<NodeId>,
     /// What a path or a pid means to each kind of source, recordings first.
-    holders: Vec<SourceHolder>,
+    holders: Vec<Rival>,
     /// The host and the containers of the first kind of source that has a holder.
     host: Option<String>,
     containers: BTreeSet<Vec<u8>>,
     /// The nodes that the path or pid has meant at any time, with doubles, and whether there are more.
     meant: Vec<NodeId>,
     has_meant_more: bool,
-}
-
-struct SourceHolder {
-    kind: String,
-    node: NodeId,
-    seen: Option<Time>,
 }
 
 impl Roots {
@@ -72,6 +67,20 @@ impl Roots {
         self.has_meant_more |= imported.has_meant_more;
     }
 
+    /// Keeps the holders that can be the node that had a path or a pid at `time`, and notes the others.
+    fn settle_holders(&mut self, reader: &Reader<'_>, target: &Target, time: Time) -> Result<()> {
+        if self.holders.len() < 2 {
+            return Ok(());
+        }
+        let host = self.host.as_deref().unwrap_or_default();
+        for gone in rivals::take_superseded(&mut self.holders, reader, host, time)? {
+            self.nodes.retain(|&node| node != gone.node);
+            self.notes.push(format!("at another time, {target} was {}", gone.describe()));
+        }
+        self.main = rivals::main(&self.holders, time);
+        Ok(())
+    }
+
     /// Notes what else a path or a pid has meant, and which root comes from which kind of source.
     fn explain_holders(&mut self, target: &Target) {
         let mut meant = std::mem::take(&mut self.meant);
@@ -87,11 +96,7 @@ impl Roots {
             self.notes.insert(0, note);
         }
         if self.holders.iter().any(|holder| holder.node != self.holders[0].node) {
-            let describe = |SourceHolder { kind, node, seen }: &SourceHolder| match seen {
-                Some(time) => format!("id:{node} ({kind}, seen at {time})"),
-                None => format!("id:{node} ({kind})"),
-            };
-            let list = Vec::from_iter(self.holders.iter().map(describe)).join(", ");
+            let list = Vec::from_iter(self.holders.iter().map(Rival::describe)).join(", ");
             self.notes
                 .insert(0, format!("{target} is a different node in each kind of source: {list}"));
         }
@@ -123,12 +128,13 @@ impl Finder<'_> {
             self.find_in_site(target, None)?
         };
         if let Some(roots) = &mut roots {
+            roots.settle_holders(self.reader, target, self.time)?;
             roots.explain_holders(target);
         }
         Ok(roots)
     }
 
-    /// Recordings are asked as if there were no imports, which can then only add to their roots.
+    /// Recordings are asked as if there were no imports, which then add their roots.
     fn find_in_recordings_and_imports(&self, target: &Target) -> Result<Option<Roots>> {
         let [recordings, imports] =
             [Among::Recordings, Among::Imports].map(|it| self.site.among(it));
@@ -277,7 +283,7 @@ impl Finder<'_> {
             for object in &found.objects {
                 roots.meant.extend(self.matching_lives(object, condition));
             }
-            add_holders(&mut roots, target, kind, self.pick_each(&found.objects, condition))?;
+            add_holders(&mut roots, target, kind, self.pick_each(kind, &found.objects, condition))?;
         }
         roots.main = roots.nodes.first().copied();
         Ok(roots)
@@ -293,10 +299,17 @@ impl Finder<'_> {
     }
 
     /// The node that had a path or a pid, in each container that has had one.
-    fn pick_each<'a>(&self, objects: &'a [Object], condition: &Condition) -> Picked<'a> {
+    fn pick_each<'a>(
+        &self,
+        kind: SourceKind<'_>,
+        objects: &'a [Object],
+        condition: &Condition,
+    ) -> Picked<'a> {
         if let Condition::Path(path) = condition {
             let holders = holders::pick_each(objects, path, self.site, self.time).into_iter();
-            return holders.map(|(container, it)| (container, (Some(it.seen), it.node))).collect();
+            return holders
+                .map(|(container, it)| (container, Rival::of_file(kind, container, &it)))
+                .collect();
         }
         let mut images = BTreeMap::<_, Vec<_>>::new();
         for image in objects {
@@ -308,14 +321,16 @@ impl Finder<'_> {
                 .or_default()
                 .push(image);
         }
-        let pick =
-            |(container, images): (_, Vec<_>)| Some((container, image_at(&images, self.time)?));
+        let pick = |(container, images): (&'a [u8], Vec<&Object>)| {
+            let images = images.into_iter().map(|it| Rival::of_process(kind, container, it));
+            Some((container, image_at(images, self.time)?))
+        };
         images.into_iter().filter_map(pick).collect()
     }
 }
 
-/// By container, when a holder was seen, and its node.
-type Picked<'a> = BTreeMap<&'a [u8], (Option<Time>, NodeId)>;
+/// The holder in each container.
+type Picked<'a> = BTreeMap<&'a [u8], Rival>;
 
 /// Only the first kind of source that has a holder can make a target ambiguous.
 fn add_holders(
@@ -324,7 +339,7 @@ fn add_holders(
     kind: SourceKind<'_>,
     mut picked: Picked<'_>,
 ) -> Result<()> {
-    if BTreeSet::from_iter(picked.values().map(|&(_, node)| node)).len() > 1 {
+    if BTreeSet::from_iter(picked.values().map(|holder| holder.node)).len() > 1 {
         let list = site::list(picked.keys().copied());
         let why = format!("{target} is in several containers ({list}); pick one with --container");
         if roots.containers.is_empty() {
@@ -336,9 +351,9 @@ fn add_holders(
     if roots.containers.is_empty() {
         roots.containers = picked.keys().map(|container| container.to_vec()).collect();
     }
-    let by_node = BTreeMap::from_iter(picked.into_values().map(|(seen, node)| (node, seen)));
-    for (node, seen) in by_node {
-        roots.holders.push(SourceHolder { kind: kind.to_string(), node, seen });
+    let by_node = BTreeMap::from_iter(picked.into_values().map(|holder| (holder.node, holder)));
+    for (node, holder) in by_node {
+        roots.holders.push(holder);
         if !roots.nodes.contains(&node) {
             roots.nodes.push(node);
         }
@@ -347,11 +362,8 @@ fn add_holders(
 }
 
 /// The last image to have started by `time`, or else the first.
-fn image_at(images: &[&Object], time: Time) -> Option<(Option<Time>, NodeId)> {
-    let starts = images.iter().map(|image| {
-        let node = image.node_at(Time::MIN);
-        (image.started().or(image.description(node).map(|(seen, ..)| seen)), node)
-    });
-    let last = starts.clone().filter(|&(start, _)| start <= Some(time)).max();
-    last.or_else(|| starts.min())
+fn image_at(images: impl Iterator<Item = Rival>, time: Time) -> Option<Rival> {
+    let (started, later): (Vec<_>, Vec<_>) = images.partition(|image| image.seen() <= Some(time));
+    let order = |image: &Rival| (image.seen(), image.node);
+    started.into_iter().max_by_key(order).or_else(|| later.into_iter().min_by_key(order))
 }

@@ -373,7 +373,11 @@ impl<'a> Walk<'a> {
                 // A truncation has thrown the copy away.
                 let is_void = edge.op == Op::CopyUp && {
                     let copy = direction.order(near, far).1;
-                    !objects[&copy.object].object.is_first_life(copy)
+                    if edge.is_imported {
+                        copy.born != Time::MIN
+                    } else {
+                        !objects[&copy.object].object.is_first_life(copy)
+                    }
                 };
                 let Some(reach) = rules.reach(peer, far, usable).filter(|_| !is_void) else {
                     continue;

@@ -4,15 +4,11 @@ use foldhash::HashMap;
 
 use super::reader::Places;
 use super::{Place, Reader, Sides, SliceId};
-use crate::object::{Facts, Object};
+use crate::object::{Facts, Object, RecordedTime, Recordings};
 use crate::{ObjectId, Result, Span};
 
-/// The host whose recordings have an object, and the time from its first recording to its last.
-#[derive(Clone, Copy)]
-pub(super) struct Recordings<'a> {
-    host: Option<&'a str>,
-    span: Span,
-}
+/// The host whose recordings have an object, and those recordings.
+type HostRecordings<'a> = (Option<&'a str>, Recordings);
 
 impl Reader<'_> {
     /// Whether the slice is an import's, in a store that has recordings too.
@@ -24,26 +20,31 @@ impl Reader<'_> {
         places.iter().copied().filter(|place| !self.is_imported(place.slice)).collect()
     }
 
-    /// Returns `None` if the host has no recording.
-    fn recorded_span(&self, host: &str) -> Option<Span> {
-        if let Some(&known) = self.recorded_spans.borrow().get(host) {
-            return known;
+    pub fn recorded_time(&self, host: &str) -> RecordedTime {
+        if let Some(known) = self.recorded_times.borrow().get(host) {
+            return known.clone();
         }
         let sources = self.manifest.sources.values();
         let recordings = sources.filter(|source| !source.is_import() && source.host() == host);
-        let span = recordings.map(|source| source.span).reduce(Span::hull);
-        self.recorded_spans.borrow_mut().insert(host.to_owned(), span);
-        span
+        let covered = RecordedTime::new(recordings.map(|source| source.span));
+        self.recorded_times.borrow_mut().insert(host.to_owned(), covered.clone());
+        covered
     }
 
-    fn recordings_at(&self, places: &[Place]) -> Option<Recordings<'_>> {
+    /// The span of a slice's source. It includes the slice's, since a source that is still being read can lag behind.
+    pub fn source_span(&self, slice: SliceId) -> Span {
+        let slice = self.slice(slice);
+        let source = self.manifest.sources.get(&slice.source);
+        source.map_or(slice.span, |source| source.span.hull(slice.span))
+    }
+
+    fn recordings_at(&self, places: &[Place]) -> Option<HostRecordings<'_>> {
         let places = self.recorded_places(places);
         let host = self.manifest.host_of(self.slice(places.first()?.slice));
-        // The span of a source that is still being read can lag behind its slices.
-        let spans = places.iter().map(|place| self.slice(place.slice).span);
-        let span =
-            spans.chain(host.and_then(|host| self.recorded_span(host))).reduce(Span::hull)?;
-        Some(Recordings { host, span })
+        let spans = places.iter().map(|place| self.source_span(place.slice));
+        let of_host = host.map(|host| self.recorded_time(host)).unwrap_or_default();
+        let covered = spans.clone().fold(of_host, RecordedTime::with);
+        Some((host, Recordings { covered, with_object: spans.reduce(Span::hull)? }))
     }
 
     /// Returns those of the objects that have imported facts and are in a recording too.
@@ -51,7 +52,7 @@ impl Reader<'_> {
         &self,
         ids: &[ObjectId],
         places: &[Places],
-    ) -> Result<HashMap<ObjectId, Recordings<'_>>> {
+    ) -> Result<HashMap<ObjectId, HostRecordings<'_>>> {
         let mut found = HashMap::default();
         if !self.manifest.is_mixed() {
             return Ok(found);
@@ -64,7 +65,7 @@ impl Reader<'_> {
             let host = self.manifest.host_of(self.slice(imported.slice));
             if let Some(recordings) = self.recordings_at(places) {
                 found.insert(id, recordings);
-            } else if host.is_some_and(|host| self.recorded_span(host).is_some()) {
+            } else if host.is_some_and(|host| !self.recorded_time(host).is_empty()) {
                 undecided.push(id);
             }
         }
@@ -81,7 +82,7 @@ impl Reader<'_> {
         &self,
         id: ObjectId,
         places: &[Place],
-        recordings: Recordings<'_>,
+        (host, recordings): &HostRecordings<'_>,
     ) -> Result<Object> {
         let mut views = [Facts::default(), Facts::default()];
         let mut bytes = 0;
@@ -89,6 +90,6 @@ impl Reader<'_> {
             let view = &mut views[usize::from(self.is_imported(place.slice))];
             bytes += self.facts(place.slice, place.ordinal, |fact| view.push(fact))?;
         }
-        Ok(Object::with_imports(id, views, recordings.host, recordings.span, bytes))
+        Ok(Object::with_imports(id, views, *host, recordings.clone(), bytes))
     }
 }

@@ -14,7 +14,7 @@ use super::block::{self, Half};
 use super::keys::{self, Class, Part};
 use super::page::{self, Content, Field, Page, Spill};
 use super::{Batch, Manifest, Place, Shared, Slice, SliceId, tails};
-use crate::object::{Facts, Object};
+use crate::object::{Facts, Object, RecordedTime};
 use crate::{Direction, Error, Fact, ObjectId, Result, Span};
 
 const MAX_CACHED_BYTES: usize = 8 << 20;
@@ -55,14 +55,14 @@ pub(crate) struct Reader<'a> {
     /// In a shared store, the hosts whose slices it has read.
     met: Option<RefCell<HashSet<Option<String>>>>,
     /// By host, the time that its recordings cover. It is filled as hosts are asked for.
-    pub(super) recorded_spans: RefCell<HashMap<String, Option<Span>>>,
+    pub(super) recorded_times: RefCell<HashMap<String, RecordedTime>>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(store: &'a Shared, manifest: Arc<Manifest>) -> Self {
         let (pages, cached_bytes, host) = Default::default();
         let met = store.backend.is_shared().then(RefCell::default);
-        Self { store, manifest, pages, cached_bytes, host, met, recorded_spans: RefCell::default() }
+        Self { store, manifest, pages, cached_bytes, host, met, recorded_times: RefCell::default() }
     }
 
     /// For a question about one host. It may then miss what others have, and is quicker in a fleet.
@@ -342,7 +342,7 @@ impl<'a> Reader<'a> {
     fn load(&self, ids: &[ObjectId], places: Vec<Places>) -> Result<Vec<Located>> {
         let overlaps = self.overlaps(ids, &places)?;
         let load = |(&id, places): (&ObjectId, Places)| {
-            if let Some(&recordings) = overlaps.get(&id) {
+            if let Some(recordings) = overlaps.get(&id) {
                 return Ok(Located { object: self.load_views(id, &places, recordings)?, places });
             }
             let (mut facts, mut bytes) = (Facts::default(), 0);

@@ -415,8 +415,8 @@ fn a_recordings_name_lookups_prefer_recorded_files() {
     store(&graph, import("h", SourceId::RECORDER, "forged"), forged);
     let holders = |origin| {
         let log = Log::open(&graph, Source::new(SourceId::recording(origin, "h", "next")));
-        ["/a", "/b", "/new"]
-            .map(|name| log.writer.names().holder(name.as_bytes(), Time(SECOND)).unwrap())
+        let names = log.writer.names().starting_at(Time(3000));
+        ["/a", "/b", "/new"].map(|name| names.holder(name.as_bytes(), Time(SECOND)).unwrap())
     };
     assert_eq!(holders(Collector), ["/a", "/b", "/new"].map(|name| Some(id(name))));
     assert_eq!(holders(Import)[1], Some(id("/twin")));
@@ -460,4 +460,84 @@ fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
     assert_eq!(keep::prune(&graph, &retention, Time(10 * HOUR)).unwrap().slices, 1);
     assert_eq!(labels(&back(&graph, "/out")), "daemon lib out");
     assert_eq!(labels(&back(&graph, "exe:idle")), "idle");
+}
+
+/// Stores a finished recording or import of Backtrail's recorder that covers the 1000 ns from `start`.
+fn store_from(graph: &Graph, origin: SourceOrigin, start: u64, fill: impl FnOnce(&mut Batch)) {
+    let source = Source {
+        span: Span::new(Time(start), Time(start + 999)),
+        state: SourceState::Complete,
+        ..Source::new(SourceId::recording(origin, "h", &start.to_string()))
+    };
+    store(graph, source, batch(fill));
+}
+
+#[test]
+fn a_forged_import_within_either_of_two_recordings_cuts_no_flow_between_them() {
+    for (time, expected) in [(1900, "a b c cp"), (2500, "b c"), (3050, "a b c cp")] {
+        let (graph, _place) = recorded_copy();
+        store_from(&graph, Agent, 3000, |batch| {
+            ["/b", "/c"].iter().for_each(|name| begin(batch, name, 3100));
+            flow(batch, "/b", "/c", 3200);
+        });
+        let truncation = batch(|batch| batch.fact(id("/b"), Time(time), Detail::Emptied));
+        store(&graph, import("h", SourceId::RECORDER, "0"), truncation);
+        assert_eq!(labels(&back(&graph, "/c")), expected, "{time}");
+    }
+}
+
+#[test]
+fn a_reused_pid_means_its_last_process_whichever_source_has_it() {
+    for (origins, has_ended) in
+        [([Import, Agent], true), ([Import, Agent], false), ([Agent, Import], true)]
+    {
+        let (graph, _place) = open();
+        store_from(&graph, origins[0], 1000, |batch| {
+            describe(batch, id("old"), 1100, program("old", 7));
+            if has_ended {
+                batch.fact(id("old"), Time(1200), Detail::Ended { status: Some(0) });
+            }
+        });
+        store_from(&graph, origins[1], 3000, |batch| {
+            describe(batch, id("new"), 3100, program("new", 7));
+            batch.fact(id("new"), Time(3100), Detail::Started);
+        });
+        let answer = back(&graph, "proc:7");
+        assert_eq!(labels(&answer), "new");
+        assert!(answer.notes.iter().any(|note| note.starts_with("at another time")));
+    }
+}
+
+#[test]
+fn another_sensors_file_is_a_root_only_if_it_was_used_since_the_recorded_truncation() {
+    for (written, expected) in [(2 * SECOND, "a f"), (20 * SECOND, "a f x")] {
+        let (graph, _place) = open();
+        let audited = batch(|batch| {
+            begin(batch, "/x", SECOND);
+            name_on(batch, "h", "/twin", b"/f", SECOND);
+            flow(batch, "/x", "/twin", written);
+        });
+        store(&graph, import("h", "audit", "0"), audited);
+        store_from(&graph, Agent, 10 * SECOND, |batch| {
+            ["/a", "/f"].iter().for_each(|name| begin(batch, name, 10 * SECOND));
+            batch.fact(id("/f"), Time(10 * SECOND + 1), Detail::Emptied);
+            flow(batch, "/a", "/f", 10 * SECOND + 2);
+        });
+        assert_eq!(labels(&back(&graph, "/f")), expected);
+    }
+}
+
+#[test]
+fn a_copy_up_that_an_import_truncates_stays_void_when_a_recording_reads_the_file() {
+    let (graph, _place) = open();
+    store_from(&graph, Import, 1000, |batch| {
+        ["/lower", "/upper"].iter().for_each(|name| begin(batch, name, 1100));
+        batch.fact(id("/upper"), Time(1200), Detail::Emptied);
+        batch.edge(Edge::new(id("/lower"), id("/upper"), Op::CopyUp, Span::instant(Time(1300))));
+    });
+    store_from(&graph, Agent, 3000, |batch| {
+        ["/upper", "/out"].iter().for_each(|name| begin(batch, name, 3100));
+        flow(batch, "/upper", "/out", 3200);
+    });
+    assert_eq!(labels(&back(&graph, "/out")), "out upper");
 }

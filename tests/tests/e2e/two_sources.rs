@@ -82,3 +82,95 @@ fn an_imported_host_with_the_alerts_exact_name_does_not_hide_the_recorded_one() 
     assert_eq!(hosts, [&host, &long_name]);
     assert_eq!(scene.sources_in(&enriched["story"]), "a");
 }
+
+/// Records each script in turn: into the store after `R `, and into a log that is then imported after `I `.
+fn mixed(steps: &[&str]) -> Scene {
+    let scene = Scene::default();
+    for (number, step) in steps.iter().enumerate() {
+        let log = format!("{number}.btl");
+        match step.split_at(2) {
+            ("R ", script) => drop(scene.record_shell(&[], script)),
+            (_, script) => {
+                scene.record_shell(&["-o", &log], script);
+                scene.run(&["import", &log]);
+            }
+        }
+    }
+    scene
+}
+
+#[test]
+fn a_recorded_directory_rename_moves_the_files_that_an_import_left_there() {
+    for change in ["I mv dir/f old; cp b dir/f", "I rm dir/f; cp b dir/f", "I cp b t; mv t dir/f"] {
+        let scene = mixed(&["R mkdir dir; cp a dir/f", change, "R mv dir e"]);
+        assert_eq!(scene.sources("e/f"), "b", "{change}");
+    }
+}
+
+#[test]
+fn a_file_that_has_moved_with_its_directory_does_not_move_with_the_next_of_that_name() {
+    for [first, then] in [["I", "R"], ["R", "I"]] {
+        let scene = mixed(&[
+            &format!("{first} mkdir dir; cp a dir/f"),
+            &format!("{then} mv dir e"),
+            &format!("{then} mkdir dir; mv dir h"),
+        ]);
+        assert_eq!(scene.sources("e/f"), "a");
+        assert!(scene.search(&scene.path("h/f")).is_empty(), "{first}");
+    }
+}
+
+#[test]
+fn a_file_that_has_lost_its_name_is_no_root_beside_the_one_that_has_it() {
+    for steps in [
+        ["I cp b f; rm f", "R cp a f"],
+        ["I cp b f", "R mv f g; cp a f"],
+        ["I cp b f; rm f", "R cp a f; rm f"],
+        ["R cp b f; rm f", "I cp a f"],
+    ] {
+        let scene = mixed(&steps);
+        for command in ["back", "story"] {
+            let answer = scene.json(&[command, &scene.path("f")]);
+            assert_eq!(scene.sources_in(&answer), "a", "{steps:?}");
+            assert_eq!(answer["roots"].as_array().unwrap().len(), 1, "{steps:?}");
+        }
+    }
+}
+
+#[test]
+fn a_weak_match_of_another_kind_of_source_is_listed_but_is_no_root() {
+    for steps in [["I cp b f; rm f", "R cp a f"], ["R cp b f; rm f", "I cp a f"]] {
+        let scene = mixed(&steps);
+        for source in ["a", "b"] {
+            let flow = scene.json(&["forward", source]);
+            let mut nodes = flow["nodes"].as_array().unwrap().iter();
+            let copier = nodes.find(|node| node["label"] == "cp").unwrap();
+            let alert = json!({
+                "host": copier["host"], "time": copier["start"], "pid": copier["pid"],
+                "path": scene.path("f"),
+            });
+            fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
+            let enriched = scene.json(&["enrich", "alert.json"]);
+            assert_eq!(enriched["matches"][0]["id"], copier["id"], "{enriched}");
+            assert_eq!(enriched["story"]["roots"], json!([copier["id"]]), "{enriched}");
+            assert_eq!(scene.sources_in(&enriched["story"]), source, "{enriched}");
+            let mut matches = enriched["matches"].as_array().unwrap().iter();
+            assert!(matches.any(|it| it["confidence"].as_f64().unwrap() < 0.6), "{enriched}");
+        }
+    }
+}
+
+#[test]
+fn an_import_between_two_recordings_can_overwrite_a_file() {
+    let scene = mixed(&["R cp a f", "I cp b f", "R cp f g"]);
+    assert_eq!([scene.sources("g"), scene.sources("f")], ["b", "b"]);
+}
+
+#[test]
+fn show_takes_the_version_that_an_import_has_left_at_a_path() {
+    for change in ["I cp b f", "I mv f old; cp b f"] {
+        let scene = mixed(&["R cp a f", change, "I cp f g"]);
+        let id = scene.json(&["show", "f"])["node"]["id"].as_str().unwrap().to_owned();
+        assert_eq!(scene.sources(&format!("id:{id}")), "b", "{change}");
+    }
+}
