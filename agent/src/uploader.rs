@@ -234,6 +234,7 @@ impl<'a> Uploader<'a> {
             (about.log, about.kind, about.offset, about.last) =
                 (Some(piece.name.clone()), piece.kind, piece.offset, piece.is_last);
             about.continuation = piece.is_continuation;
+            about.earlier_run = piece.is_from_earlier_run;
             body = match piece.kind {
                 LogKind::Btl => piece.bytes.clone(),
                 LogKind::Audit => zstd::bulk::compress(&piece.bytes, 1)

@@ -121,6 +121,7 @@ pub fn upload(bytes: &[u8]) -> usize {
                 offset: range.start as u64,
                 bytes: log[range].to_vec(),
                 is_continuation: false,
+                is_from_earlier_run: false,
                 is_last,
             };
             let (reply, verdict) = mpsc::channel();

@@ -76,6 +76,8 @@ pub struct Piece {
     pub offset: u64,
     /// The log begins with this piece, and lacks records after its header that a server has acknowledged.
     pub continuation: bool,
+    /// The log begins with this piece, and an earlier run of the agent has left it in the spool.
+    pub earlier_run: bool,
     /// It is the end of that log.
     pub last: bool,
     /// The host's boot clock.

@@ -61,6 +61,7 @@ pub struct Log {
     sealing: Sealing,
     /// The server has lost or closed the part of this log that it had acknowledged.
     is_interrupted: bool,
+    is_from_earlier_run: bool,
     pub is_ended: bool,
 }
 
@@ -71,6 +72,7 @@ pub struct Piece {
     pub bytes: Vec<u8>,
     /// The piece has the header, and the records that first followed that are gone.
     pub is_continuation: bool,
+    pub is_from_earlier_run: bool,
     pub is_last: bool,
     /// What the log has after it.
     pub rest: u64,
@@ -101,6 +103,7 @@ impl Log {
             needs_header: false,
             sealing: Sealing::Independent,
             is_interrupted: false,
+            is_from_earlier_run: false,
             is_ended: false,
         }
     }
@@ -125,6 +128,7 @@ impl Log {
             segments,
             unsent,
             is_saved: true,
+            is_from_earlier_run: true,
             is_ended: true,
             sealing,
             ..Self::of(folder, about)
@@ -267,6 +271,7 @@ impl Log {
             offset: if self.needs_header { 0 } else { self.offset() },
             bytes,
             is_continuation,
+            is_from_earlier_run: self.is_from_earlier_run,
             is_last,
             rest,
         }

@@ -195,6 +195,7 @@ async fn store(
         offset: piece.offset,
         bytes,
         is_continuation: piece.continuation,
+        is_from_earlier_run: piece.earlier_run,
         is_last: piece.last,
     };
     let host = upload.host.clone();

@@ -4,37 +4,73 @@
 //! The inbox has a *marker* for each sender whose log the server has had under its present key. A backup does
 //! not copy the inbox, and a new enrolment is a new sender. So the marker is absent exactly when the
 //! server has a reason of its own to be missing something, and the first log that it can open ends that.
+//!
+//! Logs from before enrolment come first, and one whose run was killed has lost its deferred root. So they set
+//! only a provisional marker, which excuses that loss and nothing else. It becomes final with the first other
+//! log that opens, which is the enrolling run's at the latest, or else when its time is up.
 
 use std::sync::Arc;
 
-use backtrail_event::Header;
 use backtrail_event::seal::SecretKey;
-use backtrail_graph::{Graph, Mail, Result};
+use backtrail_event::{Header, Scanner};
+use backtrail_graph::{Graph, Mail, Result, SourceOrigin, Time};
 
 use super::Upload;
 use super::stream::Stream;
 use crate::recording::Unverifiable;
 
-/// A row of the inbox that holds the server's public key.
+const PROVISIONAL_NS: u64 = 24 * 3600 * 1_000_000_000;
+/// The lane of the recorder's own records, which every checkpoint adds a frame to.
+const AGENT_LANE: u16 = u16::MAX;
+
+/// A row of the inbox that holds the server's public key, and for a provisional marker also its deadline.
 pub(super) struct Marker {
     name: String,
-    public_key: Vec<u8>,
+    value: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Unknown,
+    Provisional,
+    Known,
 }
 
 impl Marker {
-    pub fn new(sender: &str, key: &SecretKey) -> Self {
-        Self { name: format!("sender/{sender}"), public_key: key.public().to_string().into_bytes() }
+    fn new(sender: &str, key: &SecretKey) -> Self {
+        Self { name: format!("sender/{sender}"), value: key.public().to_string() }
+    }
+
+    /// A stream that came with an upgrade or a migration has no marker until it is closed.
+    pub fn if_missing(graph: &Graph, sender: &str, key: &SecretKey) -> Result<Option<Self>> {
+        let marker = Self::new(sender, key);
+        Ok(graph.bookmark(&marker.name)?.is_none().then_some(marker))
+    }
+
+    fn provisional(self, now: Time) -> Self {
+        Self { value: format!("{} {}", self.value, now.0 + PROVISIONAL_NS), ..self }
+    }
+
+    /// Compares a stored row with this marker, which is a final one.
+    fn standing(&self, stored: &[u8], now: Time) -> Standing {
+        let Some(rest) = stored.strip_prefix(self.value.as_bytes()) else {
+            return Standing::Unknown;
+        };
+        match String::from_utf8_lossy(rest).trim().parse::<u64>() {
+            Ok(deadline) if now.0 < deadline => Standing::Provisional,
+            _ => Standing::Known,
+        }
     }
 
     pub fn mail(&self) -> Mail<'_> {
-        Mail::Bookmark(&self.name, Some(self.public_key.clone()))
+        Mail::Bookmark(&self.name, Some(self.value.clone().into_bytes()))
     }
 }
 
 pub(super) struct Admission {
     pub unverifiable: Option<Unverifiable>,
-    /// Whether the sender's marker is to be written together with the log's first piece.
-    pub marks_sender: bool,
+    /// It is to be written together with the log's first piece.
+    pub marker: Option<Marker>,
 }
 
 /// `upload` is the first piece of a recording, and `streams` are its host's other streams.
@@ -46,20 +82,74 @@ pub(super) fn admit(
     streams: &[Arc<Stream>],
 ) -> Result<Admission> {
     let Some(seal) = &header.seal else {
-        return Ok(Admission { unverifiable: None, marks_sender: false });
+        return Ok(Admission { unverifiable: None, marker: None });
+    };
+    let marker = Marker::new(&upload.sender, key);
+    let is_own = |it: &Arc<Stream>| it.label.sender == upload.sender && it.label.is_verifiable();
+    let standing = match graph.bookmark(&marker.name)? {
+        Some(stored) => marker.standing(&stored, Time::now()),
+        None if streams.iter().any(is_own) => Standing::Known,
+        None => Standing::Unknown,
     };
     let opens = seal.opens_with(key);
-    if opens && !upload.is_continuation {
-        return Ok(Admission { unverifiable: None, marks_sender: true });
-    }
-    let marker = Marker::new(&upload.sender, key);
-    let knows_sender = match graph.bookmark(&marker.name)? {
-        Some(public_key) => public_key == marker.public_key,
-        // A stream that came with an upgrade or a migration has no marker until it is closed.
-        None => {
-            streams.iter().any(|it| it.label.sender == upload.sender && it.label.is_verifiable())
+    // Agents of release 0.1.0 do not say that a log is a continuation.
+    let is_continuation = upload.is_continuation
+        || (standing == Standing::Unknown && lacks_start(graph, upload, header));
+    let precedes_enrolment = seal.commitment.is_some() && upload.is_from_earlier_run;
+    let unverifiable = match standing {
+        _ if opens && !is_continuation => None,
+        Standing::Unknown => Some(Unverifiable::Expected),
+        Standing::Provisional if precedes_enrolment && seal.root.is_empty() && !is_continuation => {
+            Some(Unverifiable::Expected)
         }
+        _ => Some(Unverifiable::Unexplained),
     };
-    let cause = if knows_sender { Unverifiable::Unexplained } else { Unverifiable::Expected };
-    Ok(Admission { unverifiable: Some(cause), marks_sender: opens })
+    let marker = match standing {
+        _ if !opens => None,
+        Standing::Unknown if precedes_enrolment => Some(marker.provisional(Time::now())),
+        Standing::Provisional if precedes_enrolment => None,
+        _ => Some(marker),
+    };
+    Ok(Admission { unverifiable, marker })
+}
+
+/// Goes by the sequence numbers of the first frames. If they do not tell, a session that the store has part of is
+/// taken to go on.
+fn lacks_start(graph: &Graph, upload: &Upload, header: &Header) -> bool {
+    let mut frames = &upload.bytes[..];
+    if Header::read(&mut frames).is_err() {
+        return false;
+    }
+    let mut scanner = Scanner::new(header, upload.bytes.len() - frames.len());
+    scanner.feed(frames);
+    let mut events = Vec::new();
+    while scanner.next_frame(&mut events) {
+        let (lane, sequence, _) = scanner.last_frame();
+        let is_first = scanner.summary().frames == 1;
+        if lane == AGENT_LANE || (is_first && sequence > 0) {
+            return sequence > 0;
+        }
+    }
+    let fingerprint = header.fingerprint();
+    let earlier_parts = graph.sources_where(|source| {
+        source.id.origin == SourceOrigin::Agent
+            && source.host() == upload.host
+            && source.seal.as_ref().map(|seal| &seal.fingerprint) == fingerprint.as_ref()
+    });
+    !earlier_parts.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provisional_marker_becomes_final_when_its_time_is_up() {
+        let key = SecretKey::generate();
+        let stored = Marker::new("agent", &key).provisional(Time(5)).value;
+        let standing = |key, now| Marker::new("agent", key).standing(stored.as_bytes(), Time(now));
+        assert_eq!(standing(&key, 6), Standing::Provisional);
+        assert_eq!(standing(&key, 5 + PROVISIONAL_NS), Standing::Known);
+        assert_eq!(standing(&SecretKey::generate(), 6), Standing::Unknown);
+    }
 }

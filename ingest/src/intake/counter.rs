@@ -34,6 +34,8 @@ pub struct Upload {
     pub bytes: Vec<u8>,
     /// The agent says that the log lacks records after its header, which a server had acknowledged.
     pub is_continuation: bool,
+    /// The agent says that one of its earlier runs has recorded the log.
+    pub is_from_earlier_run: bool,
     pub is_last: bool,
 }
 
@@ -143,7 +145,8 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
     let streams = intake.host(host).streams.lock().clone();
     let (known, len) = (streams.iter().find(|it| it.label.name == *name), bytes.len() as u64);
     let key = intake.policy.sealing.as_ref().map(|sealing| &sealing.key);
-    let mut marks_sender = false;
+    let failed = |error| Verdict::Failed(Arc::new(error));
+    let mut marker = None;
     let mut closed = Vec::new();
     let stream = match known {
         Some(stream) if stream.is_closed.load(SeqCst) || stream.label.kind != *kind => {
@@ -173,9 +176,9 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
                 let header = read_header(bytes)?;
                 if let Some(key) = key {
                     let admission = continuity::admit(&graph, key, upload, &header, &streams)
-                        .map_err(|error| Verdict::Failed(Arc::new(error)))?;
+                        .map_err(failed)?;
                     label.unverifiable = admission.unverifiable;
-                    marks_sender = admission.marks_sender;
+                    marker = admission.marker;
                 }
             }
             // An agent sends its logs in order, so the one before has all that it will get.
@@ -189,15 +192,20 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
         }
     };
     let received = stream.received.load(SeqCst);
-    let accept = |stream, len, closed: Vec<Arc<Stream>>| {
+    let accept = |stream: Arc<Stream>, len, closed: Vec<Arc<Stream>>| {
         let ends_verifiable =
             closed.iter().any(|it| it.label.sender == *sender && it.label.is_verifiable());
-        let marker = key.filter(|_| marks_sender || ends_verifiable);
-        Accepted { stream, len, closed, marker: marker.map(|key| Marker::new(sender, key)) }
+        let marker = match (marker, key) {
+            (None, Some(key)) if ends_verifiable => {
+                Marker::if_missing(&stream.graph, sender, key).map_err(failed)?
+            }
+            (marker, _) => marker,
+        };
+        Ok(Accepted { stream, len, closed, marker })
     };
     // It has all come before, but not as the last.
     if *is_last && received > 0 && offset.checked_add(len) == Some(received) {
-        return Ok(accept(stream.clone(), 0, vec![stream]));
+        return accept(stream.clone(), 0, vec![stream]);
     }
     if *offset != received {
         return Err(Verdict::Has(received));
@@ -209,7 +217,7 @@ fn judge(intake: &Intake, upload: &Upload) -> Result<Accepted, Verdict> {
         return Err(Verdict::Busy);
     }
     closed.extend(is_last.then(|| stream.clone()));
-    Ok(accept(stream, len, closed))
+    accept(stream, len, closed)
 }
 
 fn read_header(piece: &[u8]) -> Result<Header, Verdict> {

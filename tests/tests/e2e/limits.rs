@@ -306,6 +306,7 @@ fn a_host_whose_uploads_are_unread_must_wait() {
             offset,
             bytes,
             is_continuation: false,
+            is_from_earlier_run: false,
             is_last: false,
         };
         let (reply, verdict) = mpsc::channel();

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use backtrail_event::{Header, Scanner};
 use backtrail_tests::{Agent, Cgroup, Network, Scene, Server, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// One recorded host, `one`, and its server's network.
 struct Site<'a> {
@@ -264,4 +265,91 @@ fn a_restore_excuses_one_broken_log_and_no_second() {
     let server = site.server();
     let _agent = site.agent("", "");
     wait_until("it is an alert", || alerts(&server).contains("cannot be verified"));
+}
+
+#[test]
+fn a_run_killed_before_enrolment_is_excused_after_a_verified_one_but_not_later() {
+    let scene = Scene::default();
+    let site = Site::new(&scene);
+    assert!(site.agent("", "").stop());
+    drop(site.agent(&site.new_token(), ""));
+    // This log stands for one that an intruder makes up later.
+    drop(site.agent(&site.new_token(), ""));
+    site.network.run("mv state/spool/0000000002 rootless");
+    let agent = site.agent(&site.new_token(), "");
+    let server = site.server();
+    site.wait_for_states(&["unchecked", "verified", "verified"]);
+    site.assert_only_a_gap(&server);
+
+    assert!(agent.stop());
+    site.network.run("mv rootless state/spool/0000000009");
+    let _agent = site.agent("", "");
+    wait_until("it is an alert", || alerts(&server).contains("cannot be verified"));
+}
+
+/// Returns the length of a log's header, and where the first frame of the recorder's own ends.
+fn header_and_start(log: &[u8]) -> (usize, usize) {
+    let mut frames = log;
+    let (header, _) = Header::read(&mut frames).unwrap();
+    let header_len = log.len() - frames.len();
+    let mut scanner = Scanner::new(&header, header_len);
+    scanner.feed(frames);
+    while scanner.next_frame(&mut Vec::new()) && scanner.last_frame().0 != u16::MAX {}
+    (header_len, scanner.summary().bytes as usize)
+}
+
+#[test]
+fn a_continuation_that_the_agent_does_not_declare_is_excused_once_after_a_restore() {
+    // The backup may be older than the session, and the first piece may have only the header.
+    for (backup_has_start, sends_header_alone) in [(true, false), (true, true), (false, false)] {
+        let scene = Scene::default();
+        scene.run(&["keygen", "-o", "key"]);
+        scene.record_shell(
+            &["-o", "log", "--seal-to", "key.pub"],
+            "cat a > b; sleep 2; cat a > out",
+        );
+        let log = fs::read(scene.path("log")).unwrap();
+        let (header_len, start_len) = header_and_start(&log);
+        assert!(start_len < log.len());
+        let rest = [&log[..header_len], &log[start_len..]].concat();
+
+        let secret = format!("bt_{}", "7".repeat(64));
+        let serve =
+            || Server::from_command(&scene, scene.backtrail(&["serve", "--seal-key", "key"]));
+        let upload = |server: &Server<'_>, parameters: &str, bytes: &[u8]| {
+            let hello = json!({"version": "0.1.0", "boot": "b", "instance": "i", "run": "1", "earlier_runs": [], "addresses": []});
+            assert_eq!(server.call(&secret, "POST", "/api/v1/agent/hello", Some(&hello)).0, 200);
+            fs::write(scene.path("piece"), bytes).unwrap();
+            let route = format!("/api/v1/agent/upload?run=1&{parameters}");
+            let (head, _) = server.fetch_as(&secret, &route, &["--data-binary", "@piece"]);
+            assert!(head.starts_with("200"), "{head}");
+        };
+        let sessions = || scene.json(&["sessions"])["sessions"].to_string();
+        let server = serve();
+        let enrolment = json!({"host": "one", "secret": secret});
+        assert_eq!(server.call(&server.token, "POST", "/api/v1/agents", Some(&enrolment)).0, 200);
+        if backup_has_start {
+            upload(&server, "log=first", &log[..start_len]);
+            wait_until("the start is read", || sessions().contains("verified"));
+        }
+        scene.run(&["backup", "backup"]);
+        drop(server);
+        assert!(scene.shell("rm -r store; $B restore backup").status.success());
+
+        let server = serve();
+        let split = if sends_header_alone { header_len } else { rest.len() };
+        upload(&server, "log=second", &rest[..split]);
+        upload(&server, &format!("log=second&offset={split}&last=true"), &rest[split..]);
+        wait_until("the rest is read", || !scene.search(&scene.path("out")).is_empty());
+        assert!(
+            sessions().contains("unchecked") && !sessions().contains("failed"),
+            "{}",
+            sessions()
+        );
+        assert!(scene.json(&["status"])["gaps"].to_string().contains("seal_unverifiable"));
+        assert_eq!(alerts(&server), "[]");
+
+        upload(&server, "log=third&last=true", &rest);
+        wait_until("it is an alert", || alerts(&server).contains("fails its seal"));
+    }
 }

@@ -55,6 +55,7 @@ pub fn offer_to(
         offset,
         bytes: log[piece].to_vec(),
         is_continuation: false,
+        is_from_earlier_run: false,
         is_last,
     };
     let (reply, verdict) = mpsc::channel();
