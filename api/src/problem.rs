@@ -54,7 +54,7 @@ impl From<backtrail_catalog::Error> for Problem {
         let status = match error {
             Invalid(_) => StatusCode::BAD_REQUEST,
             Missing(_) => StatusCode::NOT_FOUND,
-            Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Damaged(_) | Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Open(..) | Database(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

@@ -1,8 +1,6 @@
 //! The connection, and the few ways in which it is used.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,6 +18,8 @@ use sqlx::sqlite::{
 use sqlx::{Connection, FromRow, SqlSafeStr};
 use tokio::sync::Mutex;
 
+use crate::files;
+
 const MIGRATIONS: [(&str, &str); 1] =
     [("catalog", include_str!("../../migrations/0001_catalog.sql"))];
 const CONNECTIONS: u32 = 10;
@@ -35,6 +35,8 @@ pub enum Error {
     Database(sqlx::Error),
     #[error("the catalog is damaged: {0}")]
     Damaged(serde_json::Error),
+    #[error("the catalog is damaged: {0}")]
+    Corrupt(String),
     #[error("{0}")]
     Invalid(String),
     #[error("there is no such {0}")]
@@ -46,7 +48,9 @@ impl Error {
     pub fn is_corruption(&self) -> bool {
         const SQLITE_CORRUPT: u32 = 11;
         const SQLITE_NOTADB: u32 = 26;
-        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        let Self::Database(sqlx::Error::Database(error)) = self else {
+            return matches!(self, Self::Corrupt(_));
+        };
         let extended_code = error.code().and_then(|code| code.parse::<u32>().ok());
         extended_code.is_some_and(|code| matches!(code & 0xff, SQLITE_CORRUPT | SQLITE_NOTADB))
     }
@@ -168,15 +172,12 @@ pub(crate) fn check_length(field: &str, text: &str, most: usize) -> Result<()> {
         .ok_or_else(|| Error::Invalid(format!("`{field}` must have 1 to {most} bytes")))
 }
 
-fn file_in(data: &Path) -> PathBuf {
-    data.join("catalog/catalog.sqlite")
-}
-
-fn make_folder(file: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))
-}
-
 impl Catalog {
+    /// This much free space is enough to open a SQLite catalog, or to make one.
+    pub const BYTES_TO_OPEN: u64 = 512 << 10;
+    /// What to do about a SQLite catalog that is damaged.
+    pub const REMEDY: &str = "stop the server and move the store's `catalog` directory away, then run `backtrail restore` or create the tokens again";
+
     /// In PostgreSQL if there is a `url`, and else in the store's folder. It is made or migrated if need be.
     pub async fn open(data: &Path, url: Option<&str>) -> Result<Self> {
         // The address may have a password in it.
@@ -189,10 +190,17 @@ impl Catalog {
                     &"the address must start with postgres://; leave it out for SQLite",
                 ));
             }
-            Some(url) => Self::postgres(url).await,
-            None => Self::sqlite(&file_in(data)).await,
+            Some(url) => Self::postgres(url).await.map_err(Error::Database),
+            None => Self::sqlite(data).await,
         };
-        let catalog = Self { pool: pool.map_err(|error| failure(&error))?, turns: Arc::default() };
+        let pool = pool.map_err(|error| match error {
+            error if url.is_none() && error.is_corruption() => {
+                failure(&format!("{error}; {}", Self::REMEDY))
+            }
+            Error::Database(error) => failure(&error),
+            error => failure(&error),
+        })?;
+        let catalog = Self { pool, turns: Arc::default() };
         // Two commands that make a SQLite file at once both start to migrate it.
         match catalog.migrate().await.is_err() {
             false => Ok(catalog),
@@ -215,18 +223,19 @@ impl Catalog {
         Ok(Pool::Postgres(pool.connect_lazy_with(options)))
     }
 
-    async fn sqlite(file: &Path) -> sqlx::Result<Pool> {
-        make_folder(file)?;
-        let options = SqliteConnectOptions::new()
-            .filename(file)
-            .create_if_missing(true)
-            .busy_timeout(PATIENCE);
+    async fn sqlite(data: &Path) -> Result<Pool> {
+        if !Self::is_in(data) {
+            files::create(data).await.map_err(Error::Database)?;
+        }
+        files::check_length(data)?;
+        let options =
+            SqliteConnectOptions::new().filename(files::file_in(data)).busy_timeout(PATIENCE);
         let options =
             options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let pool = PoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
         // The last connection to close deletes SQLite's shared memory file, which a full disk has no room to make again.
         let pool = pool.idle_timeout(None).max_lifetime(None);
-        pool.connect_with(options).await.map(Pool::Sqlite)
+        pool.connect_with(options).await.map(Pool::Sqlite).map_err(Error::Database)
     }
 
     async fn migrate(&self) -> std::result::Result<(), MigrateError> {
@@ -235,38 +244,6 @@ impl Catalog {
         });
         let migrator = Migrator::with_migrations(each.collect());
         on_either!(self, |pool| migrator.run(pool).await)
-    }
-
-    /// Whether a store has one in SQLite.
-    pub fn is_in(data: &Path) -> bool {
-        file_in(data).exists()
-    }
-
-    /// From one store's SQLite to a store that has none.
-    pub async fn copy(from: &Path, to: &Path) -> Result<()> {
-        let (file, unfinished) = (file_in(to), file_in(to).with_extension("unfinished"));
-        let failure = |error: std::io::Error| Error::Database(error.into());
-        let _ = fs::remove_file(&unfinished);
-        make_folder(&file).map_err(failure)?;
-        let options = SqliteConnectOptions::new().filename(file_in(from)).read_only(true);
-        let pool = SqlitePool::connect_with(options).await.map_err(Error::Database)?;
-        let copy = sqlx::query("VACUUM INTO $1").bind(unfinished.to_string_lossy().into_owned());
-        copy.execute(&pool).await.map_err(Error::Database)?;
-        pool.close().await;
-        fs::File::open(&unfinished).and_then(|file| file.sync_all()).map_err(failure)?;
-        fs::rename(unfinished, file).map_err(failure)
-    }
-
-    /// Copies the SQLite files as they are, so nothing may be writing to them.
-    pub fn copy_files(from: &Path, to: &Path) -> std::io::Result<()> {
-        make_folder(&file_in(to))?;
-        for extension in ["sqlite", "sqlite-wal"] {
-            let file = file_in(from).with_extension(extension);
-            if file.try_exists()? {
-                fs::copy(file, file_in(to).with_extension(extension))?;
-            }
-        }
-        Ok(())
     }
 
     pub async fn check(&self) -> Result<()> {

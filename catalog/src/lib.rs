@@ -3,6 +3,7 @@
 mod agents;
 mod alerts;
 mod database;
+mod files;
 mod hosts;
 mod incidents;
 mod investigations;

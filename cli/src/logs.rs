@@ -41,18 +41,23 @@ pub fn extents(log: &File, mut start: u64) -> io::Result<Vec<Range<u64>>> {
     }
 }
 
+/// Writes what a log has from `start` on to the same offsets of another file.
+pub fn copy_extents(mut from: &File, mut to: &File, start: u64) -> io::Result<()> {
+    for Range { start, end } in extents(from, start)? {
+        from.seek(SeekFrom::Start(start))?;
+        to.seek(SeekFrom::Start(start))?;
+        io::copy(&mut from.take(end - start), &mut to)?;
+    }
+    Ok(())
+}
+
 /// Copies those that the other store lacks. Each gets its name only once it is whole.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     for log in list(from) {
         let (folder, name) = (folder(to)?, log.file_name().unwrap_or_default());
         let copy = || -> io::Result<()> {
-            let mut unfinished = tempfile::NamedTempFile::new_in(&folder)?;
-            let mut file = File::open(&log)?;
-            for Range { start, end } in extents(&file, 0)? {
-                file.seek(SeekFrom::Start(start))?;
-                unfinished.seek(SeekFrom::Start(start))?;
-                io::copy(&mut (&file).take(end - start), unfinished.as_file_mut())?;
-            }
+            let unfinished = tempfile::NamedTempFile::new_in(&folder)?;
+            copy_extents(&File::open(&log)?, unfinished.as_file(), 0)?;
             let settings = own_logs::settings_path(&log);
             if settings.exists() {
                 fs::copy(settings, own_logs::settings_path(&folder.join(name)))?;

@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod log_mending;
 mod logs;
 mod new_store;
 mod output;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use backtrail_api::orders::{Release, Restore};
 use backtrail_catalog::Catalog;
 use backtrail_graph::keep::{self, Copied, Hold, Retention};
@@ -14,9 +14,10 @@ use super::ask::read_status;
 use crate::args::{self, Format};
 use crate::new_store::NewStore;
 use crate::store::Location;
-use crate::{logs, output, progress, show, spent};
+use crate::{log_mending, logs, output, progress, seal_key, show, spent};
 
 pub const TOO_LARGE: &str = "the store is over --max-size, and the rest is held, imported (see --drop-imports) or still alive";
+const NOT_RESTORED: &str = "nothing was restored";
 
 pub fn prune(at: &Location, format: Format, retention: Retention) -> Result<()> {
     ensure!(retention != Retention::default(), "say what to drop, with --max-age or --max-size");
@@ -73,14 +74,14 @@ pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
         let copied = keep::copy(&from, &Graph::open(new.path())?)?;
         backtrail_graph::remove_reserve(new.path());
         copy_catalog(&at.data, new.path())?;
-        crate::seal_key::copy(&at.data, new.path())?;
+        seal_key::copy(&at.data, new.path())?;
         logs::copy(&at.data, new.path()).map(|()| copied)
     })?;
     new.finish()?;
     report(format, &copied)
 }
 
-/// A restore skips the slices that the store lists, so it would leave damage inside them as it is.
+/// A restore skips the slices, the catalog and the key that the store has, so it would leave their damage as it is.
 fn verify_before_restore(at: &Location, backup: &Path) -> Result<()> {
     match Graph::open_read_only(backup) {
         Err(Error::NoStore(_)) => {
@@ -90,21 +91,42 @@ fn verify_before_restore(at: &Location, backup: &Path) -> Result<()> {
         }
         opened => opened.and_then(|it| it.verify_checksums()).context("cannot read the backup")?,
     }
-    if at.cluster()?.is_some() {
-        return Ok(());
+    let data = at.folder()?;
+    if at.cluster()?.is_none() {
+        match Graph::open_read_only(data) {
+            Err(Error::NoStore(_)) => {}
+            opened => opened.and_then(|it| it.verify_checksums()).context(NOT_RESTORED)?,
+        }
     }
-    match Graph::open_read_only(at.folder()?) {
-        Err(Error::NoStore(_)) => Ok(()),
-        opened => opened.and_then(|it| it.verify_checksums()).context("nothing was restored"),
+    // Of the store's and the backup's, the one that the store is going to have is checked.
+    let catalog_owner = if Catalog::is_in(data) { data } else { backup };
+    let key_owner = if data.join(seal_key::NAME).exists() { data } else { backup };
+    verify_catalog(catalog_owner).and_then(|()| seal_key::verify(key_owner)).context(NOT_RESTORED)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn verify_catalog(data: &Path) -> Result<()> {
+    Catalog::verify(data).await.map_err(|error| explain_catalog(data, error))
+}
+
+fn explain_catalog(data: &Path, error: backtrail_catalog::Error) -> anyhow::Error {
+    if error.is_corruption() {
+        anyhow!("in {data:?}, {error}; {}", Catalog::REMEDY)
+    } else {
+        error.into()
     }
 }
 
 pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
-    progress::while_waiting("checking", || verify_before_restore(at, folder))?;
+    progress::while_waiting("checking", || {
+        verify_before_restore(at, folder)?;
+        // Opening the store imports its unfinished logs, so they are mended first.
+        log_mending::mend_all(folder, &at.data)
+    })?;
     let (store, folder) = (at.write()?, fs::canonicalize(folder)?);
     let copied = progress::while_waiting("copying", || {
         logs::copy(&folder, &at.data)?;
-        crate::seal_key::copy(&folder, &at.data)?;
+        seal_key::copy(&folder, &at.data)?;
         copy_catalog(&folder, &at.data)?;
         store.order(Restore(folder.clone()))
     })?;
@@ -118,7 +140,7 @@ async fn copy_catalog(from: &Path, to: &Path) -> Result<()> {
             "the store has a catalog already, so the backup's tokens, alerts and notes are left out",
         );
     } else if Catalog::is_in(from) {
-        Catalog::copy(from, to).await?;
+        Catalog::copy(from, to).await.map_err(|error| explain_catalog(from, error))?;
     }
     Ok(())
 }

@@ -30,6 +30,7 @@ pub fn run(at: &Location, format: Format) -> Result<()> {
     // For writing, so that no server can take an upload that the copy would lack.
     let from = Graph::open(data).context("stop the server first; its agents will spool")?;
     if has_catalog {
+        from.lend_reserve(Catalog::BYTES_TO_OPEN);
         at.with_catalog(async |_| Ok(()))?;
     }
     let report = progress::while_waiting("copying", || {

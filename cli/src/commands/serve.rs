@@ -5,10 +5,12 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backtrail_api::{Desk, Listener, Telemetry};
 use backtrail_catalog::{Catalog, Job, NewToken, Role};
+use backtrail_graph::Graph;
 use backtrail_ingest::intake::Intake;
 use backtrail_ingest::{Policy, Sealing};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -25,11 +27,13 @@ use crate::{output, seal_key};
 const SIGN_IN_NAME: &str = "first-start";
 /// The link may end up in a service's log.
 const SIGN_IN_LASTS: &str = "24h";
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One that has its store and its ports, and has yet to answer.
 pub struct Server {
     pub intake: Arc<Intake>,
     pub greeting: Greeting,
+    catalog: Catalog,
     desk: Arc<Desk>,
     telemetry: Arc<Telemetry>,
     listener: Listener,
@@ -75,9 +79,20 @@ async fn first_token(catalog: &Catalog) -> Result<Option<String>> {
     Ok(Some(catalog.issue(new).await?.token))
 }
 
+/// Closing the catalog first moves its write-ahead log into the database, and then frees what the reserve has lent.
+async fn close_catalog(catalog: &Catalog, graph: Option<&Graph>) {
+    if let Some(graph) = graph {
+        graph.lend_reserve(Catalog::BYTES_TO_OPEN);
+    }
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, catalog.close()).await;
+    if let Some(graph) = graph {
+        graph.refill_reserve();
+    }
+}
+
 impl Server {
     pub async fn open(at: &Location, args: &Serve) -> Result<Self> {
-        let (data, mut config) = (at.folder()?, args.config(at.settings.clone()));
+        let data = at.folder()?;
         if args.capture.cgroup.is_some() && !args.collect {
             bail!("`cgroup` is set, but nothing is recorded without `collect`");
         }
@@ -110,7 +125,33 @@ impl Server {
             .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         // A local store is opened first. If it is damaged the catalog stays untouched, and on a full disk it makes room.
         let local = if at.cluster()?.is_none() { Some(at.open(true)?) } else { None };
+        if let Some(graph) = &local {
+            graph.lend_reserve(Catalog::BYTES_TO_OPEN);
+        }
         let catalog = Catalog::open(data, at.database_url.as_deref()).await?;
+        let started =
+            Self::start(at, args, local.clone(), catalog.clone(), listener, telemetry).await;
+        match &started {
+            Ok(server) => {
+                // Where this fails, the catalog's writes need free space as they come.
+                let _ = Catalog::preallocate(data);
+                server.pruner.graph.refill_reserve();
+            }
+            Err(_) => close_catalog(&catalog, local.as_ref()).await,
+        }
+        started
+    }
+
+    async fn start(
+        at: &Location,
+        args: &Serve,
+        local: Option<Graph>,
+        catalog: Catalog,
+        listener: Listener,
+        telemetry: Arc<Telemetry>,
+    ) -> Result<Self> {
+        let data = at.folder()?;
+        let mut config = args.config(at.settings.clone());
         let turn = catalog.turn(Job::Starting).await?;
         let graph = local.map_or_else(|| at.open(true), Ok)?;
         let owner =
@@ -130,7 +171,7 @@ impl Server {
         let sign_in =
             first_token(&catalog).await?.and_then(|token| config.link(&format!("#token={token}")));
         drop(turn);
-        let desk = Desk::new(graph.clone(), catalog, config, policy.redactor());
+        let desk = Desk::new(graph.clone(), catalog.clone(), config, policy.redactor());
         Ok(Self {
             pruner: Pruner {
                 graph,
@@ -142,6 +183,7 @@ impl Server {
             },
             intake,
             greeting: Greeting { url: format!("{scheme}://{address}"), sign_in },
+            catalog,
             desk,
             telemetry,
             listener,
@@ -150,7 +192,8 @@ impl Server {
     }
 
     pub async fn answer(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
-        let Self { desk, telemetry, listener, owner, intake, pruner, .. } = self;
+        let Self { catalog, desk, telemetry, listener, owner, intake, pruner, .. } = self;
+        let graph = pruner.graph.clone();
         let (running, stopped) = mpsc::channel();
         let pruner = thread::spawn(move || pruner.run(&stopped));
         owner.set_nonblocking(true)?;
@@ -158,6 +201,7 @@ impl Server {
             backtrail_api::serve(desk, telemetry, intake, listener, owner.try_into()?, stop).await;
         drop(running);
         pruner.join().map_err(|_| anyhow!("retention has failed"))?;
+        close_catalog(&catalog, Some(&graph)).await;
         Ok(served?)
     }
 }

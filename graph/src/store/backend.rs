@@ -89,6 +89,10 @@ pub(crate) trait Backend: Send + Sync {
     /// Lets the calling thread use the disk space that is held back for when the disk is full, or ends that.
     fn set_reserve_spendable(&self, _is_spendable: bool) {}
 
+    fn lend_reserve(&self, _bytes: u64) {}
+
+    fn refill_reserve(&self) {}
+
     /// Fails while new data could not be stored.
     fn check_writable(&self) -> Result<()> {
         self.refresh()

@@ -116,6 +116,17 @@ impl Graph {
         Self::on(|view| Cluster::open(address, may_make, view))
     }
 
+    /// On a full disk, makes room for files beside the graph, as far as retention can spare it. Call
+    /// `refill_reserve` once they are written.
+    pub fn lend_reserve(&self, bytes: u64) {
+        self.store.backend.lend_reserve(bytes);
+    }
+
+    /// Takes back as much of the reserve as there is room for.
+    pub fn refill_reserve(&self) {
+        self.store.backend.refill_reserve();
+    }
+
     fn on<B: Backend + 'static>(open: impl FnOnce(Arc<View>) -> Result<B>) -> Result<Self> {
         let view = Arc::<View>::default();
         let backend = Arc::new(open(view.clone())?);

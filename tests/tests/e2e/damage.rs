@@ -160,3 +160,64 @@ fn a_released_store_is_checked_and_repaired_too() {
         assert!(status.starts_with("200"), "{status}");
     }
 }
+
+#[test]
+fn restore_refuses_a_damaged_catalog_or_key_and_its_remedy_works() {
+    let scene = Scene::default();
+    scene.token("kept", "admin");
+    assert!(Server::start(&scene).stop());
+    shell(&scene, "$B backup backup; mv store whole");
+    for (damage, part) in [
+        ("yes | head -c 9000 > catalog/catalog.sqlite", "catalog"),
+        ("truncate -s 0 catalog/catalog.sqlite", "catalog"),
+        ("truncate -s 8192 catalog/catalog.sqlite", "catalog"),
+        ("yes | dd of=catalog/catalog.sqlite bs=4096 seek=5 count=1 conv=notrunc", "catalog"),
+        ("truncate -s 0 seal.key", "seal.key"),
+        ("truncate -s 40 seal.key", "seal.key"),
+    ] {
+        shell(&scene, &format!("rm -rf store; cp -a whole store; cd store; {damage}"));
+        for command in ["restore backup", "backup copy"] {
+            let output = scene.shell(&format!("$B {command}"));
+            let error = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(1), "{damage}: {command}");
+            assert!(error.contains(part) && error.contains("away"), "{damage}: {error}");
+        }
+        shell(&scene, &format!("rm -r store/{part}; $B restore backup"));
+        shell(&scene, "cmp store/seal.key whole/seal.key");
+        assert!(scene.run(&["token", "list"]).contains("kept"), "{damage}");
+    }
+}
+
+#[test]
+fn an_emptied_catalog_is_not_taken_for_a_new_one() {
+    let scene = Scene::default();
+    scene.token("lost", "admin");
+    shell(&scene, "truncate -s 0 store/catalog/catalog.sqlite");
+    for command in ["token list", "serve --listen 127.0.0.1:0"] {
+        let error = String::from_utf8(scene.shell(&format!("$B {command}")).stderr).unwrap();
+        assert!(error.contains("is damaged") && error.contains("backtrail restore"), "{error}");
+    }
+    assert_eq!(scene.read("store/catalog/catalog.sqlite"), "");
+}
+
+#[test]
+fn restore_mends_a_log_and_never_spoils_a_whole_one() {
+    let scene = Scene::default();
+    scene.record_shell(&[], "cat a > out");
+    scene.run(&["backup", "backup"]);
+    let name = shell(&scene, "cd store; ls logs/*.btl");
+    let log = scene.path(&format!("store/{}", name.trim()));
+    let whole = fs::read(&log).unwrap();
+    let assert_restored = || {
+        scene.run(&["restore", "backup"]);
+        assert!(fs::read(&log).unwrap() == whole);
+    };
+    for len in [0, whole.len() / 2, whole.len() - 1] {
+        fs::write(&log, &whole[..len]).unwrap();
+        assert_restored();
+    }
+    flip_middle_byte(&log);
+    assert_restored();
+    flip_middle_byte(&scene.path(&format!("backup/{}", name.trim())));
+    assert_restored();
+}

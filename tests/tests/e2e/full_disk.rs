@@ -171,3 +171,49 @@ fn a_server_goes_on_after_a_flush_has_failed() {
     assert_eq!(status["gaps"], json!([]));
     drop(disk);
 }
+
+#[test]
+fn commands_that_free_nothing_do_not_wear_the_reserve_down() {
+    let scene = Scene::default();
+    scene.generate("log", 20_000);
+    fs::write(scene.path("bad.key"), "no key").unwrap();
+    let disk = Disk::new(&scene, "48m");
+    scene.run(&["import", "log"]);
+    assert!(Server::start(&scene).stop());
+    let reserve = || fs::metadata(scene.path("store/reserve")).unwrap().len();
+    let whole = reserve();
+    let mut sizes = Vec::new();
+    for _ in 0..12 {
+        for command in ["import log --host other", "serve --listen 127.0.0.1:0 --seal-key bad.key"]
+        {
+            disk.fill();
+            assert!(!scene.shell(&format!("$B {command}")).status.success(), "{command}");
+        }
+        disk.fill();
+        assert_eq!(scene.json(&["prune", "--max-size", "1GB"])["slices"], 0);
+        disk.fill();
+        let server = Server::start(&scene);
+        disk.fill();
+        assert!(server.stop());
+        sizes.push(reserve());
+    }
+    assert!(sizes.iter().all(|size| whole - size < 256 << 10), "{whole} {sizes:?}");
+    assert!(sizes[11] + (16 << 10) >= sizes[3], "{sizes:?}");
+    assert_prune_frees_space(&scene, &disk);
+}
+
+#[test]
+fn a_store_on_a_full_disk_is_backed_up_with_its_catalog() {
+    let scene = Scene::default();
+    scene.generate("log", 20_000);
+    let disk = Disk::new(&scene, "24m");
+    scene.run(&["import", "log"]);
+    scene.token("kept", "admin");
+    disk.fill();
+    scene.run(&["backup", "backup"]);
+    assert!(scene.run(&["token", "list", "--data", "backup"]).contains("kept"));
+    assert_eq!(
+        scene.json(&["status", "--data", "backup"])["edges"],
+        scene.json(&["status"])["edges"]
+    );
+}

@@ -24,8 +24,6 @@ use crate::store::backend::Visitor;
 use crate::{Error, Result};
 
 const FRUGAL_BUFFER_BYTES: usize = 4 * MIB;
-/// An opening that has needed the reserve leaves this much free, so that a server can open its catalog.
-const CATALOG_BYTES: u64 = 384 << 10;
 const COMPACTION_POLL: Duration = Duration::from_millis(10);
 const READ_ONLY_ATTEMPTS: usize = 50;
 /// A reopening waits this long for the reads in progress, and is otherwise left to the next write.
@@ -151,10 +149,7 @@ impl Engine {
             let opened = open_for_writing(&folder, is_new)?;
             folder.mark_created().map(|()| opened)
         });
-        space.stop_spending(
-            opened.as_ref().map_or(usage_before, |(db, _)| usage(db)),
-            CATALOG_BYTES,
-        );
+        space.stop_spending(opened.as_ref().map_or(usage_before, |(db, _)| usage(db)));
         let (db, watermark) = opened?;
         // This fills the reserve if there is room. If there is none, the first write says so.
         let _ = space.admit(0, false, usage(&db));
@@ -263,8 +258,13 @@ impl Engine {
         if is_spendable {
             writer.space.start_spending();
         } else {
-            writer.space.stop_spending(self.db().map(|db| usage(&db)).unwrap_or_default(), 0);
+            writer.space.stop_spending(self.db().map(|db| usage(&db)).unwrap_or_default());
         }
+    }
+
+    /// A read-only engine has none.
+    pub(super) fn space(&self) -> Option<&Space> {
+        self.writer.as_ref().map(|writer| &writer.space)
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -166,6 +166,18 @@ impl Backend for Rocks {
         self.engine.set_reserve_spendable(is_spendable);
     }
 
+    fn lend_reserve(&self, bytes: u64) {
+        if let Some(space) = self.engine.space() {
+            space.lend(bytes);
+        }
+    }
+
+    fn refill_reserve(&self) {
+        if let Some(space) = self.engine.space() {
+            space.refill();
+        }
+    }
+
     fn check_writable(&self) -> Result<()> {
         self.engine.check_writable()
     }

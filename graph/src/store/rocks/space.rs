@@ -2,7 +2,8 @@
 //!
 //! Freeing space takes space: a deletion is a write, and a compaction writes its output before it deletes its input. So
 //! a file named `reserve` holds blocks back. It is released only for opening the store, for retention and for holds,
-//! and other writes wait until it is whole again.
+//! and other writes wait until it is whole again. Whatever is left free may be taken by another program, so all that
+//! was not spent is taken back at once.
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -95,14 +96,18 @@ impl State {
         self.reserved_bytes = self.reserve.as_ref().map_or(0, allocated_bytes);
     }
 
-    fn release(&mut self, disk: &Statvfs) {
+    fn release_down_to(&mut self, len: u64, disk: &Statvfs) {
         if self.reserved_bytes > 0 && geteuid().is_root() {
             let unavailable = bytes(disk, disk.blocks_free()).saturating_sub(available_bytes(disk));
             self.unavailable_bytes =
                 Some(unavailable.min(self.unavailable_bytes.unwrap_or(u64::MAX)));
         }
-        self.resize(0);
-        self.is_released = true;
+        self.resize(len);
+    }
+
+    fn refill(&mut self, disk: &Statvfs) {
+        let possible = self.reserved_bytes + self.spendable_bytes(disk);
+        self.resize(self.wanted_bytes(disk).min(possible));
     }
 }
 
@@ -170,7 +175,8 @@ impl Space {
         if available_bytes(disk) >= needed + MIN_SPARE_BYTES {
             return true;
         }
-        state.release(disk);
+        state.release_down_to(0, disk);
+        state.is_released = true;
         // The tables that a compaction has just deleted are free only after the filesystem's next commit.
         let _ = File::open(&self.directory).and_then(|directory| directory.sync_all());
         self.disk().is_none_or(|disk| state.spendable_bytes(&disk) >= needed + METADATA_BYTES)
@@ -192,17 +198,37 @@ impl Space {
         self.state.lock().spender = Some(thread::current().id());
     }
 
-    /// Takes back as much of a released reserve as there is room for, with `free_bytes` left over.
-    pub fn stop_spending(&self, usage: Usage, free_bytes: u64) {
+    /// Takes back as much of a released reserve as there is room for.
+    pub fn stop_spending(&self, usage: Usage) {
         let mut state = self.state.lock();
         state.spender = None;
         state.usage = usage;
-        let was_released = std::mem::take(&mut state.is_released);
-        let Some(disk) = self.disk().filter(|_| was_released) else { return };
-        let possible =
-            state.reserved_bytes + state.spendable_bytes(&disk).saturating_sub(free_bytes);
-        let len = state.wanted_bytes(&disk).min(possible);
-        state.resize(len);
+        if std::mem::take(&mut state.is_released)
+            && let Some(disk) = self.disk()
+        {
+            state.refill(&disk);
+        }
+    }
+
+    /// Frees `bytes` of the reserve if the disk lacks them. Half of the reserve always stays for retention.
+    pub fn lend(&self, bytes: u64) {
+        let mut state = self.state.lock();
+        let Some(disk) = self.disk().filter(|disk| available_bytes(disk) < bytes) else { return };
+        let len = state.reserved_bytes.saturating_sub(bytes).max(state.wanted_bytes(&disk) / 2);
+        if len < state.reserved_bytes {
+            state.release_down_to(len, &disk);
+        }
+    }
+
+    /// Fills a reserve that is short as far as there is room, unless it is being spent.
+    pub fn refill(&self) {
+        let mut state = self.state.lock();
+        if let Some(disk) = self.disk()
+            && state.spender.is_none()
+            && state.reserved_bytes < state.wanted_bytes(&disk)
+        {
+            state.refill(&disk);
+        }
     }
 
     /// Gives back the part of the reserve that the store no longer needs.
@@ -213,6 +239,13 @@ impl Space {
             let len = state.wanted_bytes(&disk).min(state.reserved_bytes);
             state.resize(len);
         }
+    }
+}
+
+impl Drop for Space {
+    /// Keeps the space that the store has freed since it last spent from the reserve.
+    fn drop(&mut self) {
+        self.refill();
     }
 }
 
