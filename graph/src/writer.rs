@@ -183,7 +183,9 @@ impl SourceWriter {
 
     /// Shows a batch to readers, with the source as it is by then. Only `commit` and `finish` store them.
     pub fn publish(&mut self, batch: &Batch, source: Source) {
-        if let Some(slice) = self.graph.add_in_memory(self.with_same_slices(source), batch) {
+        // A run that publishes appends nothing, and a fleet publishes too often to ask the manifest.
+        let source = self.own(source, self.was_provisional.clone());
+        if let Some(slice) = self.graph.add_in_memory(source, batch) {
             let bytes = slice.tail.as_ref().map_or(0, |tail| tail.bytes_in_memory());
             self.uncommitted.memory_bytes += bytes;
             self.uncommitted.batch_size += slice.size;

@@ -171,3 +171,16 @@ fn a_second_move_follows_the_merges_and_the_retention_since_the_first() {
     assert_eq!(keep::prune(&from, &hours(5), NOW).unwrap().slices, 5);
     move_and_compare(&["exe:daemon", "/out", "/kept"]);
 }
+
+#[test]
+fn a_journal_that_retention_has_dropped_cannot_be_reopened() {
+    let (graph, _place) = open();
+    let replayed = Source { frames: 1, ..log::named(Agent, "h", "journal") };
+    graph.add_chunk(&replayed, Span::ALWAYS, (0, 0), vec![7]).unwrap();
+    let mut batch = Batch::default();
+    flow(&mut batch, "daemon", "/out", HOUR);
+    let mut log = Log::open(&graph, replayed);
+    log.add(batch).and_then(|()| log.finish()).unwrap();
+    assert_eq!(keep::prune(&graph, &hours(1), NOW).unwrap().slices, 1);
+    assert!(!log.writer.reopen_journal().unwrap() && !graph.has_whole_journal("journal"));
+}

@@ -75,6 +75,9 @@ impl Resolver {
 
     pub(super) fn end(&mut self, id: ObjectId, status: Option<u32>) {
         // What this instant has said of it must not go with it.
+        if self.new_images.contains(&id) {
+            self.processes.describe(id, self.instant, &self.names.origin, &mut self.names.out);
+        }
         if self.new_contexts.contains(&id) {
             self.processes.describe_context(id, self.instant, &mut self.names.out);
         }

@@ -68,7 +68,11 @@ pub(super) fn encode(reports: &[Box<Report>]) -> Vec<u8> {
             put_shared(&mut bytes, &mut texts, text.as_ptr().addr(), &Bytes::new(text));
         }
     }
-    zstd::bulk::compress(&bytes, COMPRESSION_LEVEL).expect("the level is valid")
+    compress(&bytes)
+}
+
+pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(bytes, COMPRESSION_LEVEL).expect("the level is valid")
 }
 
 pub(super) struct Reports {

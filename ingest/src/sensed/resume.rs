@@ -41,7 +41,7 @@ impl Position {
         if let Some(frontier) = replay.frontier() {
             checkpoint.put(POSITION, &Self { chunk_count, frontier, time: Time(replay.now().0) });
         }
-        checkpoint.put_bytes(REPLAY, replay.save());
+        checkpoint.put_bytes(REPLAY, chunk::compress(&replay.save()));
         checkpoint.put_bytes(HELD_BACK, chunk::encode(held_back));
         checkpoint
     }
@@ -85,7 +85,8 @@ impl Start {
         {
             return Ok(None);
         }
-        let replay = checkpoint.bytes(REPLAY).and_then(|saved| Replay::restore(saved).ok());
+        let replay = checkpoint.bytes(REPLAY).and_then(|packed| zstd::decode_all(packed).ok());
+        let replay = replay.and_then(|saved| Replay::restore(&saved).ok());
         let held_back = checkpoint.bytes(HELD_BACK).and_then(|it| chunk::Reports::decode(it).ok());
         let chunk_count = position.chunk_count + chunks.len() as u64;
         Ok(replay.zip(held_back).map(|(replay, held_back)| Self {

@@ -168,3 +168,10 @@ fn a_connection_from_before_the_log_has_the_peer_that_it_was_asked_for() {
     let mut peers = store.back("out").nodes.into_iter().filter_map(|node| node.attributes.remote);
     assert_eq!(peers.next().as_deref(), Some("192.0.2.7:99"));
 }
+
+#[test]
+fn the_last_exec_before_a_reboot_keeps_its_description() {
+    let store = Store::of("5 fork 6; 6 exec less; wait 100000; serial 1; 7 exec init");
+    let answer = store.trace(backtrail_graph::Direction::Back, "exe:less");
+    assert!(answer.nodes.iter().any(|node| node.label == "less" && node.attributes.pid == Some(6)));
+}
