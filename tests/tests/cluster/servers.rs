@@ -81,7 +81,7 @@ fn a_question_has_another_server_store_the_hosts_that_it_needs() {
     wait_until("its own server has it", || first.get(&route, &[]).0.starts_with("200"));
     wait_until("the other has it", || second.get(&route, &[]).0.starts_with("200"));
     let sources = connect(&scene.store_url).sources();
-    assert!(sources.iter().any(|it| it.host == "h69"));
+    assert!(sources.iter().any(|it| it.host() == "h69"));
 }
 
 #[test]
