@@ -148,6 +148,8 @@ impl Import<'_> {
                 let gaps = Vec::from_iter(gaps.filter(|gap| !source.gaps.contains(gap)));
                 source.gaps.extend(gaps);
                 source.span = source.span.hull(known.span);
+                // A source that mixes two logs is not whole, so it must keep no further copy out.
+                source.state = SourceState::Ended;
             }
         }
         if let Some(digester) = digester {
