@@ -4,12 +4,12 @@
 # The same release of Debian as below, whose RocksDB the server links.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
-COPY scripts/deps scripts/
-RUN scripts/deps build
+COPY packaging/scripts/deps packaging/scripts/
+RUN packaging/scripts/deps build
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    scripts/cargo build --release --locked --bin backtrail --bin backtrail-agent \
+    packaging/scripts/cargo build --release --locked --bin backtrail --bin backtrail-agent \
     && install -D -s -t /out target/release/backtrail target/release/backtrail-agent
 
 # It runs as root, since engines give capabilities to no other user. docker-compose.yml has the rest.

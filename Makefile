@@ -6,69 +6,69 @@ BENCH ?=
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # One profile and one set of features for every target, so that each crate is compiled once.
 CARGO_FLAGS := --release --workspace --locked
-CARGO := scripts/cargo
+CARGO := packaging/scripts/cargo
 NPM := npm --prefix web run --silent
 STORE_SUITES := --test store --test model --test audit
 WITH_NODES := sudo --preserve-env=BACKTRAIL_TEST_CLUSTER,BACKTRAIL_TEST_NODES
-C_FILES := $(wildcard collector/bpf/* bench/bpf/* include/*.h examples/*.c tests/cases/*.c)
+C_FILES := $(wildcard collector/bpf/* tests/bench/bpf/* collector/markers/*.[ch] tests/cases/*.c)
 
 .PHONY: run build test test-api test-cluster test-kernels package test-packages arm64 lint licenses format fuzz bench deps
 
 run: build
-	@scripts/demo "$(LISTEN)"
+	@packaging/scripts/demo "$(LISTEN)"
 
 build: deps
 	$(CARGO) build $(CARGO_FLAGS) --bins --examples
 
 deps:
-	@scripts/deps build
+	@packaging/scripts/deps build
 
 # The live tests load BPF programs, so the test binaries run as root.
 test: build
-	@scripts/deps test
+	@packaging/scripts/deps test
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
 	$(NPM) test
 
 test-api: build
-	@scripts/deps api
-	scripts/test-api
+	@packaging/scripts/deps api
+	packaging/scripts/test-api
 
 # The store's suites again, on three Cassandra nodes. Then servers, which have nodes killed under them.
 test-cluster: build
-	@scripts/deps test
-	@scripts/deps cluster
+	@packaging/scripts/deps test
+	@packaging/scripts/deps cluster
 	$(CARGO) test $(CARGO_FLAGS) --no-run $(STORE_SUITES) --test cluster
-	scripts/cassandra with sh -ec '$(CARGO) test $(CARGO_FLAGS) $(STORE_SUITES); \
+	packaging/scripts/cassandra with sh -ec '$(CARGO) test $(CARGO_FLAGS) $(STORE_SUITES); \
 		$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="$(WITH_NODES)") $(CARGO) test $(CARGO_FLAGS) --test cluster -- --test-threads 1'
 
 # Needs no root: the tests have that inside QEMU.
 test-kernels: build arm64
-	@scripts/deps test
-	@scripts/deps kernels
-	scripts/test-kernels
+	@packaging/scripts/deps test
+	@packaging/scripts/deps kernels
+	packaging/scripts/test-kernels
 
 package: build
-	@scripts/deps package
-	scripts/package
+	@packaging/scripts/deps package
+	packaging/scripts/package
 
 # Installs the packages on this machine, and removes them again.
 test-packages: package
-	scripts/test-packages
+	packaging/scripts/test-packages
 
 # Only compiles the BPF programs; nothing here runs them on arm64.
 arm64: deps
-	@scripts/deps lint
+	@packaging/scripts/deps lint
 	clang -target bpf -D__TARGET_ARCH_arm64 -mcpu=v3 -g -O2 -Wall -Werror \
 		-I/usr/include/$$(uname -m)-linux-gnu -c collector/bpf/collector.bpf.c -o /dev/null
 
 lint: build arm64
-	@scripts/deps lint
+	@packaging/scripts/deps lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	$(CARGO) clippy $(CARGO_FLAGS) --test guest --test cluster -- -D warnings
 	clang-format --dry-run --Werror $(C_FILES)
 	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases
-	shellcheck .ci/run $(filter-out %.btl %.json,$(wildcard scripts/*))
+	shellcheck .ci/run $(filter-out %.btl %.json,$(wildcard packaging/scripts/*))
 	$(NPM) lint
 
 licenses: deps
@@ -76,27 +76,27 @@ licenses: deps
 	$(CARGO) deny check licenses
 
 format:
-	@scripts/deps lint
+	@packaging/scripts/deps lint
 	$(CARGO) fmt --all
 	clang-format -i $(C_FILES)
 	$(NPM) format
 
 # FUZZ names the formats; all take an hour.
 fuzz: build
-	scripts/fuzz $(FUZZ)
+	packaging/scripts/fuzz $(FUZZ)
 
 # Without BENCH, all benchmarks run. Its first word may be one of these.
 PARTS := store cluster audit fleet guards profiles growth soak explorer
 bench: build
-	@scripts/deps bench
+	@packaging/scripts/deps bench
 ifeq ($(filter $(PARTS),$(firstword $(BENCH))),)
 	$(SUDO) target/release/backtrail-bench --backtrail target/release/backtrail $(BENCH)
 	$(if $(BENCH),,$(foreach part,$(PARTS),$(MAKE) bench BENCH=$(part) &&) true)
 else ifeq ($(BENCH),explorer)
 	$(NPM) bench
 else ifeq ($(firstword $(BENCH)),cluster)
-	@scripts/deps cluster
-	scripts/cassandra with $(if $(SUDO),$(WITH_NODES)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
+	@packaging/scripts/deps cluster
+	packaging/scripts/cassandra with $(if $(SUDO),$(WITH_NODES)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 else
 	$(if $(filter fleet guards profiles growth soak,$(BENCH)),$(SUDO)) target/release/backtrail-bench $(BENCH) --backtrail target/release/backtrail
 endif

@@ -49,7 +49,7 @@ impl Client {
         token: Option<String>,
         socket: Option<Socket>,
     ) -> Result<Self> {
-        let http = backtrail_link::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
+        let http = backtrail_protocol::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
         // A query has a budget of its own, and an import takes as long as its log does.
         let mut http = http.timeout(None).connect_timeout(CONNECT_TIMEOUT);
         if let Some(socket) = &socket {
@@ -117,7 +117,7 @@ impl Client {
         }
         let response = request.send().map_err(|error| {
             let cause = anyhow::Error::from(error).root_cause().to_string();
-            let remedy = backtrail_link::trust::remedy(&cause)
+            let remedy = backtrail_protocol::trust::remedy(&cause)
                 .unwrap_or("check that `backtrail serve` runs");
             anyhow!("no answer from {server}: {cause}; {remedy}")
         })?;

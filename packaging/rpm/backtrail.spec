@@ -1,4 +1,4 @@
-# Serves both packages. scripts/package fills in the words between at signs, and stages the files.
+# Serves both packages. packaging/scripts/package fills in the words between at signs, and stages the files.
 
 # The private libraries are neither offered to other packages nor asked of them.
 %global __provides_exclude_from ^/usr/lib/backtrail/

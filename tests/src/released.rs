@@ -1,4 +1,4 @@
-//! What earlier releases have stored and promised. `scripts/freeze` makes it, and it is never changed.
+//! What earlier releases have stored and promised. `packaging/scripts/freeze` makes it, and it is never changed.
 
 use std::collections::BTreeSet;
 use std::fs;

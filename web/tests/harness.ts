@@ -51,8 +51,8 @@ export const test = base.extend({
 });
 
 export function withDemo(server) {
-  server.run(["import", "--host", "web1", `${ROOT}scripts/demo.btl`]);
-  server.run(["enrich", `${ROOT}scripts/demo-alert.json`]);
+  server.run(["import", "--host", "web1", `${ROOT}packaging/scripts/demo.btl`]);
+  server.run(["enrich", `${ROOT}packaging/scripts/demo-alert.json`]);
 }
 
 export async function checkAccess(page) {

@@ -130,7 +130,7 @@ test("a trace that is opened again is asked again, and the toolbar keeps the foc
   server,
 }) => {
   await page.getByRole("link", { name: "Backtrail" }).click();
-  server.run(["import", "--host", "web2", `${ROOT}scripts/demo.btl`]);
+  server.run(["import", "--host", "web2", `${ROOT}packaging/scripts/demo.btl`]);
   await page.goBack();
   await expect(page.getByText("on 2 hosts")).toBeVisible();
   await page.getByRole("radio", { name: "Both" }).press("ArrowRight");

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use backtrail_api::Config;
-use backtrail_link::settings;
+use backtrail_protocol::settings;
 use clap::{Command, CommandFactory, FromArgMatches};
 
 use super::Args;

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         Command::Profile(profiles) => profiles::run(at, format, profiles)?,
         Command::Agents => agents::run(at, format)?,
-        Command::Manual { folder } => backtrail_link::manual::write(Args::flags(), &folder)?,
+        Command::Manual { folder } => backtrail_protocol::manual::write(Args::flags(), &folder)?,
         Command::Prune(limits) => keep::prune(at, format, limits.retention())?,
         Command::Hold(hold) => keep::hold(at, format, hold)?,
         Command::Backup { folder } => keep::backup(at, format, &folder)?,

@@ -1,0 +1,51 @@
+/* Copies files through a queue: `queue FROM TO [FROM TO]...`.
+ *
+ *   cc queue.c -o queue
+ *   backtrail record -- ./queue a out-a b out-b
+ *   backtrail back out-b --granularity unit      # b, and not a
+ */
+#include <stdio.h>
+
+#include "backtrail.h"
+
+#define MAX_JOBS 16
+
+static struct job {
+    char data[4096];
+    size_t len;
+} queue[MAX_JOBS];
+
+static int take_in(struct job *job, const char *path)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return -1;
+    job->len = fread(job->data, 1, sizeof(job->data), file);
+    backtrail_store(job);
+    return fclose(file);
+}
+
+static int give_out(const struct job *job, const char *path)
+{
+    FILE *file = fopen(path, "w");
+    if (!file)
+        return -1;
+    backtrail_load(job);
+    fwrite(job->data, 1, job->len, file);
+    return fclose(file);
+}
+
+int main(int argc, char **argv)
+{
+    int jobs = (argc - 1) / 2, failed = jobs > MAX_JOBS;
+    for (int i = 0; i < jobs && !failed; i++) {
+        backtrail_enter();
+        failed = take_in(&queue[i], argv[1 + 2 * i]);
+    }
+    for (int i = 0; i < jobs && !failed; i++) {
+        backtrail_enter();
+        failed = give_out(&queue[i], argv[2 + 2 * i]);
+    }
+    backtrail_leave();
+    return failed != 0;
+}

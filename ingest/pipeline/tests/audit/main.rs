@@ -1,0 +1,73 @@
+//! Audit logs, from their text to the traces in them.
+
+mod again;
+mod damage;
+mod flows;
+mod growing;
+mod inferred;
+mod log;
+mod machines;
+#[path = "../../../../graph/tests/place/mod.rs"]
+mod place;
+mod thin;
+
+use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::{Direction, Graph};
+use backtrail_ingest::{Import, Policy, Sensed, Taken, replay};
+
+pub use crate::log::Log;
+
+pub struct Store {
+    pub graph: Graph,
+    _place: place::Place,
+}
+
+impl Store {
+    pub fn empty() -> Self {
+        let (graph, _place) = place::Place::new();
+        Self { graph, _place }
+    }
+
+    pub fn of(script: &str) -> Self {
+        let store = Self::empty();
+        store.import(&Log::of(script).text);
+        store
+    }
+
+    pub fn read(&self, text: &str) -> Sensed {
+        match Import::default().run_any(&self.graph, text.as_bytes()).unwrap() {
+            Taken::Sensed(sensed) => sensed,
+            Taken::Recording(_) => panic!("taken for a recording"),
+        }
+    }
+
+    pub fn import(&self, text: &str) -> Sensed {
+        let sensed = self.read(text);
+        replay(&self.graph, &Policy::default()).unwrap();
+        sensed
+    }
+
+    pub fn trace(&self, direction: Direction, target: &str) -> Answer {
+        let target = Target::parse(target.as_bytes()).unwrap();
+        query::trace(&self.graph, &Trace::new(direction, target)).unwrap()
+    }
+
+    pub fn back(&self, name: &str) -> Answer {
+        self.trace(Direction::Back, &format!("/w/{name}"))
+    }
+
+    /// The files with names of one letter that lead to this one.
+    pub fn sources(&self, name: &str) -> String {
+        let answer = self.back(name);
+        let paths = answer.nodes.iter().flat_map(|node| &node.attributes.paths);
+        let mut names = Vec::from_iter(paths.filter_map(|path| path.strip_prefix("/w/")));
+        names.retain(|name| name.len() == 1);
+        names.sort_unstable();
+        names.dedup();
+        names.concat()
+    }
+
+    pub fn gaps(&self) -> Vec<query::Gap> {
+        query::status(&self.graph).unwrap().gaps
+    }
+}

@@ -1,0 +1,208 @@
+//! Measures what recording costs, and how fast the store imports and answers.
+
+mod audit;
+mod backtrail;
+mod child;
+mod fleet;
+mod floor;
+mod generate;
+mod growth;
+mod guards;
+mod host;
+mod interrupt;
+mod profiles;
+mod reduction;
+mod rounds;
+mod sample;
+mod schedule;
+mod sensed;
+mod site;
+mod soak;
+mod store;
+mod summary;
+mod table;
+mod timer;
+mod workload;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand, ValueEnum};
+use nix::unistd::Uid;
+use serde::Serialize;
+
+use crate::host::Host;
+use crate::rounds::Bench;
+use crate::sample::Mode;
+use crate::schedule::Schedule;
+use crate::summary::Report;
+
+/// Measures what recording costs, beside auditd and beside hooks that do nothing. Needs root.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// Workloads to run [default: all]
+    #[arg(value_name = "WORKLOAD", value_parser = workload::names())]
+    workloads: Vec<String>,
+
+    /// The binary to measure
+    #[arg(long, value_name = "PATH", default_value = "backtrail")]
+    backtrail: PathBuf,
+
+    /// Runs of each workload in each mode
+    #[arg(long, value_name = "N", default_value = "21")]
+    rounds: NonZeroUsize,
+
+    /// How many of those rounds include auditd, whose runs are slow
+    #[arg(long, value_name = "N", default_value = "3")]
+    auditd_rounds: NonZeroUsize,
+
+    /// Modes to compare; bare always runs, as the baseline
+    #[arg(long, value_delimiter = ',', default_value = "bare,floor,auditd,backtrail")]
+    modes: Vec<Mode>,
+
+    /// How to print the results
+    #[arg(long, global = true, default_value = "text")]
+    format: Format,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Writes the log of a simulated busy host, and prints what it holds as JSON. Needs no root
+    Generate {
+        #[command(flatten)]
+        recipe: generate::Recipe,
+
+        /// The log to write
+        #[arg(short, long, value_name = "LOG")]
+        output: PathBuf,
+    },
+    /// Measures import, size on disk and traces, beside PostgreSQL. Needs no root
+    Store {
+        #[command(flatten)]
+        options: store::Options,
+    },
+    /// Measures a store on Cassandra, beside RocksDB. Needs root, and the nodes of packaging/scripts/cassandra
+    Cluster {
+        #[command(flatten)]
+        options: store::cluster::Options,
+    },
+    /// Measures the import of audit logs, beside ausearch. Needs no root
+    Audit {
+        #[command(flatten)]
+        options: sensed::Options,
+    },
+    /// Measures a server under many simulated agents, beside an import. A real agent's part needs root
+    Fleet {
+        #[command(flatten)]
+        options: fleet::Options,
+    },
+    /// Measures the seal, the tamper window and a flood's neighbour. Needs root
+    Guards {
+        #[command(flatten)]
+        options: guards::Options,
+    },
+    /// Measures what behaviour profiles cost, and their false alarms. Needs root
+    Profiles {
+        #[command(flatten)]
+        options: guards::Options,
+    },
+    /// Watches the memory and descriptors of an agent and a server under mixed load. Needs root
+    Soak {
+        #[command(flatten)]
+        options: soak::Options,
+    },
+    /// Measures each main command on a usual amount of data, and on ten times that. Needs root
+    Growth {
+        #[command(flatten)]
+        options: growth::Options,
+    },
+    #[command(name = timer::SUBCOMMAND, hide = true)]
+    Time(timer::Job),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let format = cli.format;
+    let result =
+        match &cli.command {
+            Some(Command::Generate { recipe, output }) => write_log(recipe, output),
+            Some(Command::Store { options }) => interrupt::install()
+                .and_then(|()| print(format, &store::run(options)?, table::store::render)),
+            Some(Command::Cluster { options }) => as_root().and_then(|()| {
+                print(format, &store::cluster::run(options)?, table::cluster::render)
+            }),
+            Some(Command::Audit { options }) => interrupt::install()
+                .and_then(|()| print(format, &sensed::run(options)?, table::sensed::render)),
+            Some(Command::Fleet { options }) => as_root()
+                .and_then(|()| print(format, &fleet::run(options, "")?, table::fleet::render)),
+            Some(Command::Guards { options }) => as_root()
+                .and_then(|()| print(format, &guards::run(options)?, table::guards::render)),
+            Some(Command::Profiles { options }) => as_root()
+                .and_then(|()| print(format, &profiles::run(options)?, table::profiles::render)),
+            Some(Command::Soak { options }) => {
+                as_root().and_then(|()| print(format, &soak::run(options)?, table::soak::render))
+            }
+            Some(Command::Growth { options }) => as_root()
+                .and_then(|()| print(format, &growth::run(options)?, table::growth::render)),
+            Some(Command::Time(job)) => timer::run(job),
+            None => benchmark(&cli),
+        };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            interrupt::exit_code().unwrap_or(ExitCode::FAILURE)
+        }
+    }
+}
+
+fn write_log(recipe: &generate::Recipe, output: &Path) -> Result<()> {
+    let contents = generate::to_file(recipe, output, &mut generate::graph::Discard)?;
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&contents)?)?)
+}
+
+fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> Result<()> {
+    let text = match format {
+        Format::Text => render(report),
+        Format::Json => serde_json::to_string_pretty(report)?,
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+fn as_root() -> Result<()> {
+    ensure!(
+        Uid::effective().is_root(),
+        "loading BPF programs and audit rules needs root; run with sudo"
+    );
+    interrupt::install()
+}
+
+fn benchmark(cli: &Cli) -> Result<()> {
+    as_root()?;
+    let host = Host::detect()?;
+    let schedule = Schedule::new(cli.rounds.get(), cli.auditd_rounds.get());
+    let mut bench = Bench::prepare(&cli.modes, &cli.backtrail)?;
+    let workloads = bench.recordable(workload::select(&cli.workloads))?;
+    let samples = bench.run(&workloads, schedule)?;
+    let report = Report {
+        host,
+        rounds: schedule.rounds,
+        auditd_rounds: schedule.auditd_rounds,
+        workloads: samples.iter().map(summary::summarize).collect(),
+        notes: bench.finish(),
+    };
+    print(cli.format, &report, table::render)
+}
