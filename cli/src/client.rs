@@ -49,7 +49,8 @@ impl Client {
         token: Option<String>,
         socket: Option<Socket>,
     ) -> Result<Self> {
-        let http = backtrail_protocol::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
+        let http =
+            backtrail_protocol::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
         // A query has a budget of its own, and an import takes as long as its log does.
         let mut http = http.timeout(None).connect_timeout(CONNECT_TIMEOUT);
         if let Some(socket) = &socket {

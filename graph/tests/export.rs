@@ -104,7 +104,8 @@ fn run(program: &str, args: &[&str], input: &[u8]) -> Vec<u8> {
     file.write_all(input).unwrap();
     file.rewind().unwrap();
     let output = Command::new(program).args(args).stdin(file).output();
-    let output = output.unwrap_or_else(|error| panic!("{program}: {error}; run packaging/scripts/deps test"));
+    let output = output
+        .unwrap_or_else(|error| panic!("{program}: {error}; run packaging/scripts/deps test"));
     assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }

@@ -110,9 +110,8 @@ enter(); get('a'); enter(); get('b'); enter(); get('a'); join(child(lambda: put(
 #[test]
 fn the_header_and_its_example_work() {
     let (scene, project) = (Scene::default(), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    let built = scene.shell(&format!(
-        "cc -Wall -Wextra -Werror '{project}/collector/markers/queue.c' -o queue"
-    ));
+    let built = scene
+        .shell(&format!("cc -Wall -Wextra -Werror '{project}/collector/markers/queue.c' -o queue"));
     assert!(built.status.success(), "{built:?}");
     scene.run(&["record", "--", "./queue", "a", "out-a", "b", "out-b"]);
     assert_eq!(

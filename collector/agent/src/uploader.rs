@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use backtrail_collector::signals;
 use backtrail_event::seal::PublicKey;
+use backtrail_profile::{Order, Reply};
 use backtrail_protocol::protocol::{
     self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, Stored, Welcome,
 };
-use backtrail_profile::{Order, Reply};
 use reqwest::StatusCode;
 use sha2::{Digest, Sha256};
 

@@ -1,5 +1,6 @@
 //! What `backtrail` and `backtrail-agent` share: their protocol, their trust in a server, and their settings.
 
+pub mod logging;
 pub mod manual;
 pub mod protocol;
 pub mod settings;

@@ -24,7 +24,8 @@ const METHODS: [(Method, &str); 6] = [
     (Method::HEAD, "HEAD"),
 ];
 /// These come all the time, and have a span only if their caller has one.
-const ROUTINE: [&str; 4] = [backtrail_protocol::protocol::UPLOAD, "/healthz", "/readyz", "/metrics"];
+const ROUTINE: [&str; 4] =
+    [backtrail_protocol::protocol::UPLOAD, "/healthz", "/readyz", "/metrics"];
 
 pub(crate) async fn observe(
     State(service): State<Arc<Service>>,
