@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::Problem;
 use backtrail_api::imports::{Import, Imported};
-use backtrail_api::orders::Order;
+use backtrail_api::orders::AdminCommand;
 use backtrail_api::questions::Question;
 use reqwest::blocking::{self, Body, RequestBuilder, Response};
 use reqwest::header::CONTENT_TYPE;
@@ -49,8 +49,8 @@ impl Client {
         token: Option<String>,
         socket: Option<Socket>,
     ) -> Result<Self> {
-        let http =
-            backtrail_protocol::trust::client(url, ca_file).map_err(|error| anyhow!(error))?;
+        let http = backtrail_protocol::tls::client_builder(url, ca_file)
+            .map_err(|error| anyhow!(error))?;
         // A query has a budget of its own, and an import takes as long as its log does.
         let mut http = http.timeout(None).connect_timeout(CONNECT_TIMEOUT);
         if let Some(socket) = &socket {
@@ -64,7 +64,7 @@ impl Client {
         self.send(self.http.get(format!("{}/api/v1/{}?{parameters}", self.url, Q::ROUTE)))
     }
 
-    pub fn order<O: Order>(&self, order: &O) -> Result<O::Reply> {
+    pub fn order<O: AdminCommand>(&self, order: &O) -> Result<O::Reply> {
         self.call(Method::POST, O::ROUTE, None, serde_json::to_vec(order)?)
     }
 
@@ -118,7 +118,7 @@ impl Client {
         }
         let response = request.send().map_err(|error| {
             let cause = anyhow::Error::from(error).root_cause().to_string();
-            let remedy = backtrail_protocol::trust::remedy(&cause)
+            let remedy = backtrail_protocol::tls::certificate_remedy(&cause)
                 .unwrap_or("check that `backtrail serve` runs");
             anyhow!("no answer from {server}: {cause}; {remedy}")
         })?;

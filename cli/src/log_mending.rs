@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use backtrail_event::{Header, Scanner};
-use backtrail_ingest::own_logs::settings_path;
+use backtrail_ingest::local_logs::settings_path;
 use tempfile::NamedTempFile;
 
 use crate::logs;

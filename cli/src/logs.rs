@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use backtrail_event::Header;
-use backtrail_ingest::{RedactionSettings, own_logs};
+use backtrail_ingest::{RedactionSettings, local_logs};
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
@@ -58,9 +58,9 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
         let copy = || -> io::Result<()> {
             let unfinished = tempfile::NamedTempFile::new_in(&folder)?;
             copy_extents(&File::open(&log)?, unfinished.as_file(), 0)?;
-            let settings = own_logs::settings_path(&log);
+            let settings = local_logs::settings_path(&log);
             if settings.exists() {
-                fs::copy(settings, own_logs::settings_path(&folder.join(name)))?;
+                fs::copy(settings, local_logs::settings_path(&folder.join(name)))?;
             }
             unfinished.persist(folder.join(name))?.sync_all()
         };
@@ -86,16 +86,17 @@ pub fn create_own(
     redaction: RedactionSettings,
 ) -> Result<(File, PathBuf)> {
     let path = folder(&at.data)?.join(format!("{session}.btl"));
-    let settings = own_logs::Settings { redaction, is_for_cluster: at.store_url.is_some() };
+    let settings =
+        local_logs::RecorderSettings { redaction, is_for_cluster: at.store_url.is_some() };
     let file =
-        create(&path).and_then(|file| own_logs::claim(&file, &path, &settings).map(|()| file));
+        create(&path).and_then(|file| local_logs::claim(&file, &path, &settings).map(|()| file));
     Ok((file.with_context(|| format!("cannot create {path:?}"))?, path))
 }
 
 /// Deletes one of the store's logs, and the settings that were saved with it.
 pub fn remove_own(log: &Path) -> io::Result<()> {
     fs::remove_file(log)?;
-    let _ = fs::remove_file(own_logs::settings_path(log));
+    let _ = fs::remove_file(local_logs::settings_path(log));
     Ok(())
 }
 

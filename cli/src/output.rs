@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
-use backtrail_graph::text::for_terminal;
+use backtrail_graph::text::escape_for_terminal;
 use serde::Serialize;
 
 use crate::args::Format;
@@ -17,13 +17,13 @@ impl Output {
     }
 
     pub fn line(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.0, "{}", for_terminal(&text.to_string()))
+        writeln!(self.0, "{}", escape_for_terminal(&text.to_string()))
     }
 
     /// One line. JSON lets DEL, C1 controls and direction marks stand, and a terminal obeys them.
     pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
         let text = serde_json::to_string(value)?;
-        if for_terminal(&text).len() == text.len() {
+        if escape_for_terminal(&text).len() == text.len() {
             return writeln!(self.0, "{text}");
         }
         for character in text.chars() {
@@ -59,5 +59,5 @@ pub fn print<T: Serialize>(
 
 /// One line on standard error.
 pub fn warn(text: impl Display) {
-    let _ = writeln!(io::stderr(), "backtrail: {}", for_terminal(&text.to_string()));
+    let _ = writeln!(io::stderr(), "backtrail: {}", escape_for_terminal(&text.to_string()));
 }

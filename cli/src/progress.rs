@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use backtrail_graph::text::for_terminal;
+use backtrail_graph::text::escape_for_terminal;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub type Input = Box<dyn Read + Send>;
@@ -16,7 +16,7 @@ const TICK: Duration = Duration::from_millis(120);
 fn start(len: Option<u64>, template: &str, message: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     let bar = len.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
-    let bar = bar.with_message(for_terminal(message)).with_finish(ProgressFinish::AndClear);
+    let bar = bar.with_message(escape_for_terminal(message)).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(TICK);
     }

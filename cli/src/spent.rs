@@ -7,16 +7,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use backtrail_event::LogReader;
-use backtrail_graph::keep::Spent;
+use backtrail_graph::retention::PrunableLog;
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use crate::logs;
 
-pub fn free(data: &Path, spent: &[Spent]) -> Result<()> {
+pub fn free(data: &Path, spent: &[PrunableLog]) -> Result<()> {
     for log in logs::list(data).filter(|_| !spent.is_empty()) {
         let name = log.file_stem().and_then(|name| name.to_str());
         let freed = match spent.iter().find(|spent| Some(&*spent.session) == name) {
-            Some(Spent { spans_ns: Some(spans), .. }) => punch(&log, spans),
+            Some(PrunableLog { spans_ns: Some(spans), .. }) => punch(&log, spans),
             Some(_) => Ok(logs::remove_own(&log)?),
             None => Ok(()),
         };

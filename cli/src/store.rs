@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use backtrail_api::imports::{Import, Imported};
-use backtrail_api::orders::{KEEP_ROUTE, Order, RecoverLogs};
+use backtrail_api::orders::{AdminCommand, KEEP_ROUTE, RecoverLogs};
 use backtrail_api::questions::Question;
 use backtrail_api::{Config, Problem};
 use backtrail_catalog::Catalog;
-use backtrail_graph::{Address, Graph};
+use backtrail_graph::{ClusterAddress, Graph};
 use backtrail_ingest::Policy;
 
 use crate::client::Client;
@@ -32,7 +32,7 @@ pub enum Store {
 }
 
 impl Location {
-    pub fn cluster(&self) -> Result<Option<Address>> {
+    pub fn cluster(&self) -> Result<Option<ClusterAddress>> {
         self.store_url
             .as_deref()
             .map(str::parse)
@@ -145,9 +145,9 @@ impl Store {
         }
     }
 
-    pub fn order<O: Order>(&self, order: O) -> Result<O::Reply> {
+    pub fn order<O: AdminCommand>(&self, order: O) -> Result<O::Reply> {
         match self {
-            Self::Own(graph) => Ok(order.run(graph, &Policy::without_server())?),
+            Self::Own(graph) => Ok(order.execute(graph, &Policy::without_server())?),
             Self::Served(client) => client.order(&order),
         }
     }

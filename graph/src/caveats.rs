@@ -79,7 +79,7 @@ pub struct Gap {
 
 impl Gap {
     /// Makes a gap from `start` on, with nothing to say when it ended or how much it holds.
-    pub fn open(code: GapCode, start: Time, cause: &str) -> Self {
+    pub fn open_ended(code: GapCode, start: Time, cause: &str) -> Self {
         Self { code, start, end: None, lost: None, cause: cause.to_owned() }
     }
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-const REPAIR: &str = "save what is left with `backtrail repair NEW_DIR`, or restore a backup into a new --data directory";
+const REPAIR_ADVICE: &str = "save what is left with `backtrail repair NEW_DIR`, or restore a backup into a new --data directory";
 
 /// Each message is one line that gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -12,9 +12,9 @@ pub enum Error {
     )]
     Locked(PathBuf),
     #[error("the disk that holds the store in {0:?} is full; free some space and run this again")]
-    Full(PathBuf),
+    DiskFull(PathBuf),
     #[error("permission denied on the store in {0:?}; run with sudo, or use another --data folder")]
-    Denied(PathBuf),
+    PermissionDenied(PathBuf),
     #[error(
         "there is no store in {0:?}; fill one with `backtrail record` or `backtrail import`, or name it with --data"
     )]
@@ -28,15 +28,15 @@ pub enum Error {
     )]
     OlderFormat(PathBuf),
     /// The store's files are missing, cut short or changed.
-    #[error("the store in {0:?} is damaged ({1}); {REPAIR}")]
+    #[error("the store in {0:?} is damaged ({1}); {REPAIR_ADVICE}")]
     Damaged(PathBuf, String),
     /// A row does not hold what it should.
-    #[error("the store is damaged ({0}); {REPAIR}")]
+    #[error("the store is damaged ({0}); {REPAIR_ADVICE}")]
     Corrupt(&'static str),
     #[error("cannot use the store in {0:?}: {1}; check the --data folder")]
     Backend(PathBuf, String),
     #[error("this log is being imported or recorded already; wait until that has ended")]
-    Busy,
+    SourceBusy,
     #[error("another process has taken this work over")]
     TakenOver,
     #[error("the cluster cannot answer: {0}; bring most of its nodes back")]
@@ -48,11 +48,11 @@ pub enum Error {
     )]
     NoStoreInCluster,
     #[error("the copy differs in {0}; migrate into a store with another name")]
-    BadCopy(&'static str),
+    CopyMismatch(&'static str),
     #[error(
         "a server of the cluster has already taken uploads of {0}; migrate into a store with another name"
     )]
-    Served(String),
+    HostAlreadyServed(String),
     #[error("the query was cancelled")]
     Cancelled,
     /// The question is malformed.

@@ -7,11 +7,11 @@ use std::net::{IpAddr, SocketAddr};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{split_name, unix_name};
+use crate::text::{split_stored_name, unix_socket_name};
 use crate::{ObjectId, Time};
 
 /// Where a log gives only a user's name, or nothing, one of these stands in for the number.
-pub const UNNUMBERED: std::ops::RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
+pub const PLACEHOLDER_IDS: std::ops::RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fact {
@@ -23,7 +23,7 @@ pub struct Fact {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Detail {
     /// A file was created or truncated to nothing, which starts a life.
-    Emptied,
+    Truncated,
     /// Starts a life.
     Connected,
     /// Starts a life, unless its connect was seen.
@@ -37,21 +37,21 @@ pub enum Detail {
     /// The path led to the object. `text::name_in` makes the names that containers use.
     Named(Vec<u8>),
     /// The path had led to the object at some earlier time.
-    WasNamed(Vec<u8>),
-    Unnamed(Vec<u8>),
+    PreviouslyNamed(Vec<u8>),
+    NameRemoved(Vec<u8>),
     /// The status is as `wait` reports it; an image that ended in an exec has none.
     Ended {
         status: Option<u32>,
     },
     /// A connection from that time was still in use, so later ones cannot be told from it.
-    Lingered {
+    StillOpen {
         opened: Time,
     },
     /// The process began before the recording did.
-    Older,
+    Preexisting,
     /// The process's, from now on.
-    Context(Box<Context>),
-    Did(Box<Deed>),
+    Context(Box<ProcessContext>),
+    Action(Box<Action>),
     /// The file was run, and had this content.
     Hashed {
         stamp: u64,
@@ -96,18 +96,18 @@ impl Detail {
     }
 
     /// Or may, or has a say in where one starts.
-    pub(crate) fn starts_life(&self) -> bool {
-        matches!(self, Self::Emptied | Self::Connected | Self::Accepted | Self::Lingered { .. })
+    pub(crate) fn affects_versions(&self) -> bool {
+        matches!(self, Self::Truncated | Self::Connected | Self::Accepted | Self::StillOpen { .. })
     }
 
     pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Did(deed) if deed.error.is_some())
+        matches!(self, Self::Action(deed) if deed.error.is_some())
     }
 
     /// All that a search for text looks at.
     pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
         match self {
-            Self::Named(name) | Self::WasNamed(name) => visit(split_name(name).1),
+            Self::Named(name) | Self::PreviouslyNamed(name) => visit(split_stored_name(name).1),
             Self::Described { description, .. } => description.for_each_text(visit),
             _ => {}
         }
@@ -168,14 +168,14 @@ impl Description {
                 program.script.iter().chain([&program.exe]).for_each(|path| visit(path));
                 visit(&program.command_line());
             }
-            Self::Unix { name } => visit(&unix_name(name)),
+            Self::Unix { name } => visit(&unix_socket_name(name)),
             _ => {}
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Context {
+pub struct ProcessContext {
     /// The effective user, group and capabilities.
     pub uid: u32,
     pub user: Option<Vec<u8>>,
@@ -193,7 +193,7 @@ pub struct Context {
 
 /// An entry in a process's timeline.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Deed {
+pub struct Action {
     pub event: String,
     pub detail: Vec<u8>,
     /// The name of the error with which it was refused.
@@ -211,11 +211,11 @@ pub struct Program {
     pub script: Option<Vec<u8>>,
     pub cwd: Vec<u8>,
     pub argv: Vec<Vec<u8>>,
-    pub is_argv_cut: bool,
+    pub is_argv_truncated: bool,
     /// In its own pid namespace.
     pub inner_pid: Option<u32>,
     /// The executable, and the stamp under which that has its hash.
-    pub content: Option<(ObjectId, u64)>,
+    pub exe_content: Option<(ObjectId, u64)>,
 }
 
 impl Program {
@@ -224,6 +224,6 @@ impl Program {
     }
 }
 
-impl Deed {
+impl Action {
     pub const ANOMALY: &str = "anomaly";
 }

@@ -8,29 +8,34 @@ mod caveats;
 mod error;
 pub mod export;
 mod fact;
-pub mod keep;
 mod model;
 mod names;
+pub mod narrative;
 mod object;
 pub mod query;
+pub mod retention;
 mod source;
 mod store;
 pub mod text;
 mod time;
 mod upgrade;
-pub mod words;
 mod writer;
 
 pub use caveats::{BlindSpot, BlindSpotCode, Gap, GapCode};
 pub use error::{Error, Result};
-pub use fact::{Context, Deed, Description, Detail, Extension, Fact, Program, UNNUMBERED};
-pub use keep::Hold;
+pub use fact::{
+    Action, Description, Detail, Extension, Fact, PLACEHOLDER_IDS, ProcessContext, Program,
+};
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
-pub use names::{Guess, StoredNames};
+pub use names::{NameGuess, StoredNames};
+pub use retention::Hold;
 pub use source::{
     FrameDigest, Notice, NoticeKind, Seal, SealState, Skew, Source, SourceId, SourceOrigin,
     SourceState,
 };
-pub use store::{Address, Batch, Chunk, Graph, Mail, Original, Parts, remove_reserve};
+pub use store::{
+    Batch, ClusterAddress, Graph, InboxOp, JournalChunk, OriginalPart, OriginalParts,
+    remove_reserve,
+};
 pub use time::{Span, Time, parse_duration};
-pub use writer::{Ending, SourceWriter, Uncommitted};
+pub use writer::{FinishOptions, SourceWriter, UncommittedSize};

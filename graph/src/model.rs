@@ -9,18 +9,18 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::{Span, Time};
 
 /// An id whose low four bits are this has a kind from 15 on. Its next eight bits say which.
-const WIDE_KIND: u64 = 0xf;
+const WIDE_KIND_MARKER: u64 = 0xf;
 
 /// Puts the number of a kind into the low bits of a hash.
 fn with_kind_number(hash: u64, number: u8) -> u64 {
     match u64::from(number) {
-        number @ ..WIDE_KIND => hash & !0xf | number,
-        number => hash & !0xfff | number << 4 | WIDE_KIND,
+        number @ ..WIDE_KIND_MARKER => hash & !0xf | number,
+        number => hash & !0xfff | number << 4 | WIDE_KIND_MARKER,
     }
 }
 
 fn kind_number(id: u64) -> u8 {
-    (if id & 0xf == WIDE_KIND { id >> 4 } else { id & 0xf }) as u8
+    (if id & 0xf == WIDE_KIND_MARKER { id >> 4 } else { id & 0xf }) as u8
 }
 
 /// The numbers are stored, in the low bits of an id.
@@ -34,7 +34,7 @@ pub enum Kind {
     Terminal = 4,
     Device = 5,
     User = 6,
-    Folder = 7,
+    Directory = 7,
     Unit = 8,
     /// What one store left at an address.
     Memory = 9,
@@ -59,7 +59,7 @@ impl ObjectId {
     }
 
     /// For what is unique only within this object.
-    pub fn part(self, kind: Kind, identity: [u64; 2]) -> Self {
+    pub fn child(self, kind: Kind, identity: [u64; 2]) -> Self {
         Self::new(kind, self.0, identity.map(u64::to_le_bytes).as_flattened())
     }
 
@@ -70,8 +70,8 @@ impl ObjectId {
     pub fn kind(self) -> Kind {
         use Kind::*;
         let kinds = [
-            Process, File, Pipe, Socket, Terminal, Device, User, Folder, Unit, Memory, Ipc, Port,
-            Kernel, Login,
+            Process, File, Pipe, Socket, Terminal, Device, User, Directory, Unit, Memory, Ipc,
+            Port, Kernel, Login,
         ];
         kinds.get(usize::from(kind_number(self.0))).copied().unwrap_or(File)
     }
@@ -82,14 +82,14 @@ impl ObjectId {
 pub struct NodeId {
     pub object: ObjectId,
     /// `Time::MIN` if the start of this life was not seen.
-    pub born: Time,
+    pub version_start: Time,
 }
 
 impl NodeId {
     pub fn parse(text: &str) -> Option<Self> {
         let (object, born) = text.split_once('-').unwrap_or((text, "0"));
         let number = |digits| u64::from_str_radix(digits, 16).ok();
-        Some(Self { object: ObjectId(number(object)?), born: Time(number(born)?) })
+        Some(Self { object: ObjectId(number(object)?), version_start: Time(number(born)?) })
     }
 
     /// By hand, since a large answer has a great many.
@@ -97,29 +97,29 @@ impl NodeId {
         let digits = |number: u64| -> [u8; 16] {
             std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at)) as usize & 0xf])
         };
-        if self.born == Time::MIN {
+        if self.version_start == Time::MIN {
             return take(&digits(self.object.0));
         }
-        let (mut text, zeros) = ([b'-'; 33], self.born.0.leading_zeros() / 4);
+        let (mut text, zeros) = ([b'-'; 33], self.version_start.0.leading_zeros() / 4);
         text[..16].copy_from_slice(&digits(self.object.0));
-        text[17..].copy_from_slice(&digits(self.born.0 << (4 * zeros)));
+        text[17..].copy_from_slice(&digits(self.version_start.0 << (4 * zeros)));
         take(&text[..33 - zeros as usize])
     }
 
-    fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
+    fn with_str<T>(self, take: impl FnOnce(&str) -> T) -> T {
         self.with_ascii(|text| take(str::from_utf8(text).unwrap_or_default()))
     }
 }
 
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.with_text(|text| f.pad(text))
+        self.with_str(|text| f.pad(text))
     }
 }
 
 impl Serialize for NodeId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.with_text(|text| serializer.serialize_str(text))
+        self.with_str(|text| serializer.serialize_str(text))
     }
 }
 
@@ -129,7 +129,7 @@ impl<'de> Deserialize<'de> for NodeId {
     }
 }
 
-/// What carried a flow. The position in `ALL` is stored, so add new ops at the end.
+/// What carried a flow. The position in `VARIANTS` is stored, so add new ops at the end.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
 )]
@@ -180,7 +180,7 @@ pub enum Op {
 }
 
 impl Op {
-    pub(crate) const ALL: [Self; 32] = {
+    pub(crate) const VARIANTS: [Self; 32] = {
         use Op::*;
         [
             Read, Write, Receive, Send, Copy, Map, Fork, Exec, Connect, Accept, Create, Truncate,
@@ -236,18 +236,18 @@ impl Edge {
     }
 
     /// Whether it joins two hosts. A trace finds these, and none is stored.
-    pub(crate) fn crosses(&self) -> bool {
+    pub(crate) fn crosses_hosts(&self) -> bool {
         self.op == Op::Deliver && [self.cause, self.effect].map(ObjectId::kind) == [Kind::Socket; 2]
     }
 
     /// When it was complete, or began if it has no end.
-    pub(crate) fn recorded(&self) -> Time {
+    pub(crate) fn recorded_at(&self) -> Time {
         if self.span.end == Time::MAX { self.span.start } else { self.span.end }
     }
 
     /// The end that a trace comes from, and the end that it goes on to.
-    pub(crate) fn ends(&self, direction: Direction) -> (ObjectId, ObjectId) {
-        direction.order(self.cause, self.effect)
+    pub(crate) fn near_and_far(&self, direction: Direction) -> (ObjectId, ObjectId) {
+        direction.orient(self.cause, self.effect)
     }
 }
 
@@ -260,7 +260,7 @@ pub enum Direction {
 
 impl Direction {
     /// From (cause, effect) to (near, far), or the other way.
-    pub fn order<T>(self, cause: T, effect: T) -> (T, T) {
+    pub fn orient<T>(self, cause: T, effect: T) -> (T, T) {
         match self {
             Self::Back => (effect, cause),
             Self::Forward => (cause, effect),

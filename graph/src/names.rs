@@ -19,7 +19,7 @@ pub struct StoredNames {
 }
 
 /// A call that used a name, and the file that it was taken to have meant.
-pub struct Guess {
+pub struct NameGuess {
     pub file: ObjectId,
     pub name: Vec<u8>,
     pub time: Time,
@@ -39,34 +39,34 @@ impl StoredNames {
     fn reader(&self) -> Result<Reader<'_>> {
         let mut run = self.run.lock();
         run.wait()?;
-        Ok(self.graph.last_reader().without(&run.earlier))
+        Ok(self.graph.reader_without_refresh().without_slices(&run.earlier))
     }
 
     /// The object that a stored name led to on this host at `time`. A recording prefers recorded files.
-    pub fn holder(&self, name: &[u8], time: Time) -> Result<Option<ObjectId>> {
-        holders::holder(&self.reader()?, &self.source, name, time)
+    pub fn object_at_path(&self, name: &[u8], time: Time) -> Result<Option<ObjectId>> {
+        holders::find_holder(&self.reader()?, &self.source, name, time)
     }
 
     /// Every path below `directory` on this host at `time`, with the object that it led to.
-    pub fn holders_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-        holders::holders_under(&self.reader()?, &self.source, directory, time)
+    pub fn paths_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
+        holders::find_holders_under(&self.reader()?, &self.source, directory, time)
     }
 
     /// The guesses that the host's other sources have made from `start` on.
-    pub fn guesses_since(&self, start: Time) -> Result<Vec<Guess>> {
+    pub fn guesses_since(&self, start: Time) -> Result<Vec<NameGuess>> {
         let reader = self.reader()?;
         let host = self.source.host();
         let postings =
-            reader.find_where(Index::Guess, [host.as_bytes(); 2], Some(host), |_| true)?;
+            reader.find_terms_where(Index::Guess, [host.as_bytes(); 2], Some(host), |_| true)?;
         let is_later = |slice: &Slice| slice.source != self.source.key && slice.span.end >= start;
         let mut guesses = Vec::new();
         for slice in postings.slices().filter(|&slice| is_later(reader.slice(slice))) {
-            for object in reader.objects(&reader.ids(slice, &postings.ordinals(slice))?)? {
+            for object in reader.objects(&reader.object_ids(slice, &postings.ordinals(slice))?)? {
                 for fact in
                     object.views().flat_map(|view| view.facts_in(Span::new(start, Time::MAX)))
                 {
                     if let Detail::Guessed { name, .. } = &fact.detail {
-                        guesses.push(Guess {
+                        guesses.push(NameGuess {
                             file: object.id,
                             name: name.clone(),
                             time: fact.time,

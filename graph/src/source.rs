@@ -118,7 +118,7 @@ impl Source {
     }
 
     /// Keeps only the key and the id.
-    pub fn emptied(&self) -> Self {
+    pub fn identity_only(&self) -> Self {
         Self { key: self.key.clone(), id: self.id.clone(), ..Self::default() }
     }
 
@@ -127,7 +127,7 @@ impl Source {
     }
 
     /// Whether release 0.1.0 first stored the source.
-    pub fn has_released_key(&self) -> bool {
+    pub fn has_legacy_key(&self) -> bool {
         self.key != self.id.key()
     }
 
@@ -152,7 +152,7 @@ pub struct Seal {
     pub state: SealState,
     pub verified_until: Option<Time>,
     /// When a server first had it from an agent.
-    pub pinned: Option<Time>,
+    pub pinned_at: Option<Time>,
 }
 
 /// The best comes first.
@@ -188,24 +188,21 @@ pub struct Notice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NoticeKind {
     Flood,
-    Breach,
+    SealBreach,
     Anomaly,
     /// A profile has returned to training.
-    Relapse,
+    ProfileRetraining,
 }
 
 /// How far a source's times have been ahead of the server's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Skew {
-    pub least_ns: i64,
-    pub most_ns: i64,
+    pub min_ns: i64,
+    pub max_ns: i64,
 }
 
 impl Skew {
     pub fn hull(self, other: Self) -> Self {
-        Self {
-            least_ns: self.least_ns.min(other.least_ns),
-            most_ns: self.most_ns.max(other.most_ns),
-        }
+        Self { min_ns: self.min_ns.min(other.min_ns), max_ns: self.max_ns.max(other.max_ns) }
     }
 }

@@ -30,13 +30,13 @@ impl Time {
         let ns = if text == "now" {
             Some(now.0.into())
         } else if let Some(length) = text.strip_suffix("ago") {
-            duration(length.trim()).map(|length| i128::from(now.0) - length.as_nanos())
+            parse_signed_duration(length.trim()).map(|length| i128::from(now.0) - length.as_nanos())
         } else {
             let as_printed = || {
                 format!("{text}Z").parse().ok().filter(|_| text.contains(' ') && text.contains('.'))
             };
             let stamp = || text.parse::<Timestamp>().ok().or_else(as_printed);
-            unix_seconds(text).or_else(|| Some(stamp()?.as_nanosecond()))
+            parse_unix_seconds(text).or_else(|| Some(stamp()?.as_nanosecond()))
         };
         ns.map(Self::clamped).ok_or_else(|| {
             Error::Invalid(format!(
@@ -46,7 +46,7 @@ impl Time {
     }
 
     /// By hand, since a large answer has a great many.
-    pub(crate) fn ascii(self) -> [u8; 30] {
+    pub(crate) fn to_ascii(self) -> [u8; 30] {
         let (seconds, ns) = ((self.0 / 1_000_000_000) as i64, (self.0 % 1_000_000_000) as i32);
         let at = Offset::UTC.to_datetime(Timestamp::constant(seconds, ns));
         let mut text = *b"0000-00-00T00:00:00.000000000Z";
@@ -65,14 +65,14 @@ impl Time {
         text
     }
 
-    fn with_text<T>(self, take: impl FnOnce(&str) -> T) -> T {
-        take(str::from_utf8(&self.ascii()).unwrap_or_default())
+    fn with_str<T>(self, take: impl FnOnce(&str) -> T) -> T {
+        take(str::from_utf8(&self.to_ascii()).unwrap_or_default())
     }
 }
 
 /// Takes such as `30s`, `2h` or `14 days`.
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    let length = duration(text.trim()).and_then(|length| length.try_into().ok());
+    let length = parse_signed_duration(text.trim()).and_then(|length| length.try_into().ok());
     length.filter(|length: &Duration| !length.is_zero()).ok_or_else(|| {
         Error::Invalid(format!(
             "{text:?} is not a length of time; give a number with a unit, such as 30s, 2h or 14d"
@@ -80,12 +80,12 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     })
 }
 
-fn duration(text: &str) -> Option<SignedDuration> {
+fn parse_signed_duration(text: &str) -> Option<SignedDuration> {
     text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
 }
 
 /// Exact, which a float is not. Milliseconds since 1970 are too many digits, and so an error.
-fn unix_seconds(text: &str) -> Option<i128> {
+fn parse_unix_seconds(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if whole.len() > 10 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
         return None;
@@ -97,7 +97,7 @@ fn unix_seconds(text: &str) -> Option<i128> {
 /// RFC 3339 in UTC, always with nine decimals, so that the text sorts as the times do.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.with_text(|text| f.pad(text))
+        self.with_str(|text| f.pad(text))
     }
 }
 
@@ -105,7 +105,7 @@ impl fmt::Display for Time {
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
-            true => self.with_text(|text| serializer.serialize_str(text)),
+            true => self.with_str(|text| serializer.serialize_str(text)),
             false => serializer.serialize_u64(self.0),
         }
     }
@@ -160,7 +160,7 @@ impl Span {
         self.end.0 - self.start.0
     }
 
-    pub fn overlap(self, other: Self) -> Option<Self> {
+    pub fn intersection(self, other: Self) -> Option<Self> {
         let (start, end) = (self.start.max(other.start), self.end.min(other.end));
         (start <= end).then_some(Self { start, end })
     }

@@ -75,7 +75,7 @@ fn blind_spot_code(sentence: &str) -> BlindSpotCode {
 }
 
 /// The key that release 0.1.0 gave the source with this id.
-pub(crate) fn released_key(id: &SourceId) -> String {
+pub(crate) fn legacy_key(id: &SourceId) -> String {
     match id.sensor.as_str() {
         SourceId::RECORDER => format!("{} {}", id.name, id.host),
         sensor => format!("{sensor} {} {}", id.name, id.host),
@@ -83,7 +83,7 @@ pub(crate) fn released_key(id: &SourceId) -> String {
 }
 
 /// That release did not always note whether an agent or the local collector made a recording.
-pub(crate) fn is_released_as(source: &Source, id: &SourceId) -> bool {
+pub(crate) fn matches_legacy_source(source: &Source, id: &SourceId) -> bool {
     source.is_import() == (id.origin == SourceOrigin::Import)
         && (&source.id.host, &source.id.sensor) == (&id.host, &id.sensor)
 }
@@ -92,7 +92,7 @@ pub(crate) fn is_released_as(source: &Source, id: &SourceId) -> bool {
 #[serde(untagged)]
 enum StoredId {
     Typed(SourceId),
-    Released(String),
+    Legacy(String),
 }
 
 /// Has the fields of a source in either format.
@@ -128,13 +128,13 @@ pub(crate) struct StoredSource {
 }
 
 impl StoredSource {
-    fn released_id(&self, key: &str, host: &str) -> SourceId {
+    fn legacy_id(&self, key: &str, host: &str) -> SourceId {
         let name = key.strip_suffix(&format!(" {host}")).unwrap_or(key);
         let external = name.split_once(' ').filter(|(sensor, _)| EXTERNAL_SENSORS.contains(sensor));
         let is_from_agent = external.is_some()
             || self.skew.is_some()
             || !self.addresses.is_empty()
-            || self.seal.as_ref().is_some_and(|seal| seal.pinned.is_some());
+            || self.seal.as_ref().is_some_and(|seal| seal.pinned_at.is_some());
         let origin = match (self.is_collected, is_from_agent) {
             (false, _) => SourceOrigin::Import,
             (true, false) => SourceOrigin::Collector,
@@ -144,7 +144,7 @@ impl StoredSource {
         SourceId::new(origin, host, sensor, name)
     }
 
-    fn released_state(&self) -> SourceState {
+    fn legacy_state(&self) -> SourceState {
         if self.is_whole {
             SourceState::Complete
         } else if self.frames > 0 {
@@ -163,15 +163,13 @@ impl TryFrom<StoredSource> for Source {
     fn try_from(stored: StoredSource) -> Result<Self, Self::Error> {
         let (key, id) = match (&stored.id, &stored.key, &stored.host) {
             (StoredId::Typed(id), Some(key), _) => (key.clone(), id.clone()),
-            (StoredId::Released(key), _, Some(host)) => {
-                (key.clone(), stored.released_id(key, host))
-            }
+            (StoredId::Legacy(key), _, Some(host)) => (key.clone(), stored.legacy_id(key, host)),
             _ => return Err("a source has no key or no host"),
         };
         Ok(Self {
             key,
             id,
-            state: stored.state.unwrap_or_else(|| stored.released_state()),
+            state: stored.state.unwrap_or_else(|| stored.legacy_state()),
             frames: stored.frames,
             scope: stored.scope,
             span: stored.span,
@@ -207,14 +205,14 @@ impl From<StoredGap> for Gap {
 #[serde(untagged)]
 pub(crate) enum StoredBlindSpot {
     Coded { code: BlindSpotCode, reason: String },
-    Released(String),
+    Legacy(String),
 }
 
 impl From<StoredBlindSpot> for BlindSpot {
     fn from(stored: StoredBlindSpot) -> Self {
         match stored {
             StoredBlindSpot::Coded { code, reason } => Self { code, reason },
-            StoredBlindSpot::Released(reason) => Self { code: blind_spot_code(&reason), reason },
+            StoredBlindSpot::Legacy(reason) => Self { code: blind_spot_code(&reason), reason },
         }
     }
 }

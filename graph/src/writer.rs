@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use crate::names::StoredNames;
 use crate::store::{Change, Level, Manifest, Purge, Slice, SliceId};
-use crate::{Batch, Error, Graph, Mail, Result, Source, SourceOrigin, Span};
+use crate::{Batch, Error, Graph, InboxOp, Result, Source, SourceOrigin, Span};
 
 /// The slices of one run, which its writer and its name lookups share.
 #[derive(Default)]
@@ -46,20 +46,20 @@ impl Run {
 
 /// The size of what has been published and not committed.
 #[derive(Clone, Copy, Default)]
-pub struct Uncommitted {
+pub struct UncommittedSize {
     pub memory_bytes: usize,
     pub batch_size: usize,
 }
 
 /// How a run ends.
 #[derive(Default)]
-pub struct Ending<'a> {
+pub struct FinishOptions<'a> {
     /// The run has read all that earlier runs did, so their slices are no longer needed.
     pub replaces_earlier: bool,
     /// The log may still grow. The checkpoint stays, and the slices after it stay provisional.
     pub may_continue: bool,
     /// These changes to the inbox commit together with the source.
-    pub mail: Vec<Mail<'a>>,
+    pub inbox_ops: Vec<InboxOp<'a>>,
 }
 
 pub struct SourceWriter {
@@ -72,7 +72,7 @@ pub struct SourceWriter {
     /// The times that retention had dropped, which a run that starts over brings back.
     dropped: Vec<Span>,
     published: Vec<Arc<Slice>>,
-    uncommitted: Uncommitted,
+    uncommitted: UncommittedSize,
 }
 
 impl Drop for SourceWriter {
@@ -81,8 +81,10 @@ impl Drop for SourceWriter {
             let _ = pending.join();
         }
         let retired = self.published.drain(..).map(Change::Retire);
-        self.graph.show(retired.chain([Change::Hide(self.identity.key.clone())]).collect());
-        self.graph.importing().remove(&self.identity.key);
+        self.graph.apply_in_memory(
+            retired.chain([Change::UnpublishSource(self.identity.key.clone())]).collect(),
+        );
+        self.graph.sources_with_writers().remove(&self.identity.key);
     }
 }
 
@@ -90,22 +92,23 @@ impl SourceWriter {
     /// A source has one writer at a time. In a cluster, one in another process fails from then on.
     pub fn open(graph: &Graph, source: &Source) -> Result<Self> {
         let key = &source.key;
-        if !graph.importing().insert(key.clone()) {
-            return Err(Error::Busy);
+        if !graph.sources_with_writers().insert(key.clone()) {
+            return Err(Error::SourceBusy);
         }
-        let fence = Graph::source_fence(key);
-        let fenced = graph.fence(&fence).and_then(|number| graph.fenced(&fence, number + 1));
-        let graph = fenced.inspect_err(|_| _ = graph.importing().remove(key))?;
+        let fence = Graph::source_fence_name(key);
+        let fenced =
+            graph.fence_number(&fence).and_then(|number| graph.raise_fence(&fence, number + 1));
+        let graph = fenced.inspect_err(|_| _ = graph.sources_with_writers().remove(key))?;
         let manifest = graph.manifest();
         let earlier = manifest.slices_of(key).map(|slice| slice.id).collect();
         Ok(Self {
             graph,
-            identity: source.emptied(),
+            identity: source.identity_only(),
             run: Arc::new(Mutex::new(Run { earlier, ..Run::default() })),
-            was_provisional: manifest.provisional_of(key).to_vec(),
-            dropped: manifest.dropped_of(key).to_vec(),
+            was_provisional: manifest.provisional_hashes(key).to_vec(),
+            dropped: manifest.dropped_spans(key).to_vec(),
             published: Vec::new(),
-            uncommitted: Uncommitted::default(),
+            uncommitted: UncommittedSize::default(),
         })
     }
 
@@ -115,7 +118,7 @@ impl SourceWriter {
     }
 
     pub fn checkpoint(&self) -> Result<Option<Vec<u8>>> {
-        self.graph.bookmark(&self.identity.key)
+        self.graph.read_checkpoint(&self.identity.key)
     }
 
     /// Goes on from the checkpoint, and so keeps the slices that it covers.
@@ -130,7 +133,7 @@ impl SourceWriter {
 
     /// Deletes the checkpoint, so that this run and any later one start over.
     pub fn discard_checkpoint(&self) -> Result<()> {
-        self.graph.receive(vec![Mail::Bookmark(&self.identity.key, None)])
+        self.graph.commit_inbox(vec![InboxOp::SetCheckpoint(&self.identity.key, None)])
     }
 
     /// Marks a journal as one that has to be replayed from its start. Returns false if retention has dropped it.
@@ -138,9 +141,9 @@ impl SourceWriter {
         let Some(source) = self.source() else { return Ok(false) };
         let key = &self.identity.key;
         let changes = vec![Change::Source(Source { frames: 0, ..source })];
-        let mail = vec![Mail::Bookmark(key, None)];
+        let mail = vec![InboxOp::SetCheckpoint(key, None)];
         let is_whole = |manifest: &Manifest| manifest.has_whole_journal(key);
-        self.graph.replace(&[], (Level::Full, &Batch::default()), (changes, mail), is_whole)
+        self.graph.replace_slices(&[], (Level::Full, &Batch::default()), (changes, mail), is_whole)
     }
 
     pub fn has_earlier_slices(&self) -> bool {
@@ -148,15 +151,15 @@ impl SourceWriter {
     }
 
     /// Whether retention has dropped any of the source that this run would bring back.
-    pub fn restores(&self) -> bool {
+    pub fn restores_dropped_data(&self) -> bool {
         !self.dropped.is_empty()
     }
 
-    pub fn edges(&self) -> u64 {
+    pub fn stored_edge_count(&self) -> u64 {
         self.graph.manifest().slices_of(&self.identity.key).map(|slice| slice.edges).sum()
     }
 
-    pub fn uncommitted(&self) -> Uncommitted {
+    pub fn uncommitted(&self) -> UncommittedSize {
         self.uncommitted
     }
 
@@ -167,16 +170,16 @@ impl SourceWriter {
 
     /// Gives a description this writer's key and id, so that it cannot replace another source's.
     fn own(&self, source: Source, provisional: Vec<u64>) -> Source {
-        let Source { key, id, .. } = self.identity.emptied();
+        let Source { key, id, .. } = self.identity.identity_only();
         Source { key, id, provisional, ..source }
     }
 
     fn with_same_slices(&self, source: Source) -> Source {
-        self.own(source, self.graph.manifest().provisional_of(&self.identity.key).to_vec())
+        self.own(source, self.graph.manifest().provisional_hashes(&self.identity.key).to_vec())
     }
 
     /// Stores the source's description alone.
-    pub fn describe(&self, source: Source) -> Result<()> {
+    pub fn store_source(&self, source: Source) -> Result<()> {
         self.run.lock().wait()?;
         self.graph.put_source(&self.with_same_slices(source))
     }
@@ -186,7 +189,7 @@ impl SourceWriter {
         // A run that publishes appends nothing, and a fleet publishes too often to ask the manifest.
         let source = self.own(source, self.was_provisional.clone());
         if let Some(slice) = self.graph.add_in_memory(source, batch) {
-            let bytes = slice.tail.as_ref().map_or(0, |tail| tail.bytes_in_memory());
+            let bytes = slice.in_memory.as_ref().map_or(0, |tail| tail.bytes_in_memory());
             self.uncommitted.memory_bytes += bytes;
             self.uncommitted.batch_size += slice.size;
             self.published.push(slice);
@@ -200,7 +203,7 @@ impl SourceWriter {
         // The small slices of an agent's journal are soon replaced or merged.
         let is_small =
             self.identity.id.origin == SourceOrigin::Agent && batch.size() < Batch::FULL_SIZE / 5;
-        let level = if is_small { Level::Tail } else { Level::Full };
+        let level = if is_small { Level::Unmerged } else { Level::Full };
         let source = source.or_else(|| self.source()).map(|source| self.with_same_slices(source));
         let graph = self.graph.clone();
         let key = self.identity.key.clone();
@@ -215,30 +218,30 @@ impl SourceWriter {
         &mut self,
         source: Source,
         checkpoint: Vec<u8>,
-        mail: Vec<Mail<'_>>,
+        mail: Vec<InboxOp<'_>>,
     ) -> Result<()> {
         self.run.lock().wait()?;
         let replaceable = self.replaceable(&self.graph.manifest());
         let provisional = Vec::from_iter(replaceable.iter().map(|slice| slice.hash));
         let mut changes = vec![Change::Source(self.own(source, provisional.clone()))];
-        if let Some(shown) = self.graph.manifest().unstored_source(&self.identity.key) {
-            changes.push(Change::ShownSource(self.own(shown.clone(), provisional)));
+        if let Some(shown) = self.graph.manifest().published_source(&self.identity.key) {
+            changes.push(Change::PublishSource(self.own(shown.clone(), provisional)));
         }
         let key = self.identity.key.clone();
         let mut mail = mail;
-        mail.push(Mail::Bookmark(&key, Some(checkpoint)));
+        mail.push(InboxOp::SetCheckpoint(&key, Some(checkpoint)));
         self.store_published(changes, mail)?;
         self.run.lock().appended.clear();
         Ok(())
     }
 
-    fn store_published(&mut self, changes: Vec<Change>, mail: Vec<Mail<'_>>) -> Result<()> {
-        let batch = self.graph.unpacked(&self.published)?;
+    fn store_published(&mut self, changes: Vec<Change>, mail: Vec<InboxOp<'_>>) -> Result<()> {
+        let batch = self.graph.unpack_slices(&self.published)?;
         // A cluster's slices are stored every few seconds, so that its other servers see them.
-        let level = if self.graph.is_shared() { Level::Tail } else { Level::MergedTwice };
-        self.graph.replace(&self.published, (level, &batch), (changes, mail), |_| true)?;
+        let level = if self.graph.is_shared() { Level::Unmerged } else { Level::MergedTwice };
+        self.graph.replace_slices(&self.published, (level, &batch), (changes, mail), |_| true)?;
         self.published.clear();
-        self.uncommitted = Uncommitted::default();
+        self.uncommitted = UncommittedSize::default();
         Ok(())
     }
 
@@ -255,13 +258,13 @@ impl SourceWriter {
     }
 
     /// Ends the run, and stores `source`.
-    pub fn finish(&mut self, source: Source, ending: Ending<'_>) -> Result<()> {
+    pub fn finish(&mut self, source: Source, ending: FinishOptions<'_>) -> Result<()> {
         self.run.lock().wait()?;
         if ending.replaces_earlier {
             self.retire_earlier()?;
         }
         let key = self.identity.key.clone();
-        let mut mail = ending.mail;
+        let mut mail = ending.inbox_ops;
         let mut provisional = Vec::new();
         if ending.may_continue {
             let manifest = self.graph.manifest();
@@ -271,11 +274,11 @@ impl SourceWriter {
             provisional.extend(held.filter(|hash| self.was_provisional.contains(hash)));
             provisional.extend(run.appended.iter().map(|&(_, hash)| hash));
         } else {
-            mail.push(Mail::Bookmark(&key, None));
+            mail.push(InboxOp::SetCheckpoint(&key, None));
         }
         self.store_published(vec![Change::Source(self.own(source, provisional))], mail)?;
         if !ending.may_continue {
-            let small = self.graph.slices_at(&key, |level| level < Level::Full);
+            let small = self.graph.mergeable_slices(&key, |level| level < Level::Full);
             self.graph.merge(small, Level::Full)?;
         }
         self.graph.purge(Purge::AllSlices).map(drop)
@@ -283,7 +286,7 @@ impl SourceWriter {
 
     /// Does nothing if retention has meanwhile dropped one of the slices that replace them.
     fn retire_earlier(&mut self) -> Result<()> {
-        let _keeping = self.graph.keeping();
+        let _keeping = self.graph.lock_retention();
         let appended = self.run.lock().appended.clone();
         loop {
             let manifest = self.graph.manifest();
@@ -291,14 +294,14 @@ impl SourceWriter {
                 |now: &Manifest| appended.iter().all(|(id, _)| now.slices.contains_key(id));
             let retired = self.replaceable(&manifest).into_iter().map(Change::Retire);
             let mut changes = Vec::from_iter(retired);
-            if self.restores() {
+            if self.restores_dropped_data() {
                 changes.push(Change::Dropped(self.identity.key.clone(), Vec::new()));
             }
             // Another server of a cluster may add a hold at any moment.
             let is_unchanged = |now: &Manifest| has_all(now) && now.holds == manifest.holds;
             if changes.is_empty()
                 || !has_all(&manifest)
-                || self.graph.change_if(changes, is_unchanged)?
+                || self.graph.commit_changes_if(changes, is_unchanged)?
             {
                 return Ok(());
             }

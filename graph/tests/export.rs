@@ -6,7 +6,7 @@ use std::process::Command;
 
 use backtrail_graph::export::{Format, write, write_nodes};
 use backtrail_graph::query::Answer;
-use backtrail_graph::text::{escape, for_terminal, unescape};
+use backtrail_graph::text::{escape, escape_for_terminal, unescape};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -398,7 +398,7 @@ fn no_export_can_control_a_terminal() {
     let answer = answer(&HOSTILE.concat());
     for format in FORMATS {
         for line in String::from_utf8(export(format, &answer)).unwrap().split('\n') {
-            assert_eq!(for_terminal(line), line, "{format:?}");
+            assert_eq!(escape_for_terminal(line), line, "{format:?}");
         }
     }
 }

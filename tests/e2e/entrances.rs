@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use backtrail_event::Header;
 use backtrail_graph::Graph;
-use backtrail_ingest::intake::{Kind, Verdict};
+use backtrail_ingest::intake::{StreamKind, UploadOutcome};
 use backtrail_tests::{Cgroup, Scene, Server, scenario, wait_until};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -38,8 +38,8 @@ impl<'a> Entrances<'a> {
         Self { scene, file, log: fs::read(scene.path(file)).unwrap(), host, random: random.fork() }
     }
 
-    fn kind(&self) -> Kind {
-        if Header::may_start_with(&self.log) { Kind::Recording } else { Kind::Audit }
+    fn kind(&self) -> StreamKind {
+        if Header::matches_signature(&self.log) { StreamKind::Recording } else { StreamKind::Audit }
     }
 
     fn graph(&self) -> Graph {
@@ -87,20 +87,22 @@ impl<'a> Entrances<'a> {
             for _ in 0..self.random.usize(1..4) {
                 let mut end =
                     self.log.len().min(offset + 4096 + self.random.usize(..self.log.len() / 6));
-                if self.kind() == Kind::Audit {
+                if self.kind() == StreamKind::Audit {
                     end += self.log[end - 1..].iter().position(|&byte| byte == b'\n').unwrap();
                 }
                 let stream = (&*self.host, self.file, self.kind());
-                if let Verdict::Has(received) = offer_to(&intake, stream, &self.log, offset..end) {
+                if let UploadOutcome::Received(received) =
+                    offer_to(&intake, stream, &self.log, offset..end)
+                {
                     offset = received as usize;
                 }
                 if self.random.bool() {
-                    wait_until("it is read", || intake.standing(&self.host).backlog_bytes == 0);
-                    intake.keep_all(Duration::MAX).unwrap();
+                    wait_until("it is read", || intake.ingest_lag(&self.host).backlog_bytes == 0);
+                    intake.flush_all(Duration::MAX).unwrap();
                 }
             }
             wait_until("it is stored", || {
-                offset < self.log.len() || graph.labels().unwrap().is_empty()
+                offset < self.log.len() || graph.stream_labels().unwrap().is_empty()
             });
             intake.stop();
         }
@@ -143,7 +145,7 @@ impl<'a> Entrances<'a> {
             followed.write_all(piece).and_then(|()| followed.flush()).unwrap();
             std::thread::sleep(Duration::from_millis(50));
             if self.random.bool() {
-                intake.keep_all(Duration::MAX).unwrap();
+                intake.flush_all(Duration::MAX).unwrap();
             }
         }
         if end == self.log.len() {

@@ -18,9 +18,9 @@ fn forge(scene: &Scene, name: &str, header: &Header) {
     let mut log = LogWriter::new(File::create(scene.path(name)).unwrap(), header).unwrap();
     let late = BootNs(header.boot_ns + 3_600_000_000_000);
     for _ in 0..500 {
-        log.checkpoint(late, header.wall_ns, &Totals::default()).unwrap();
+        log.add_checkpoint(late, header.wall_ns, &Totals::default()).unwrap();
     }
-    log.end(late, 0).unwrap();
+    log.finish(late, 0).unwrap();
 }
 
 fn post(server: &Server<'_>, token: &str, query: &str, file: &str) -> (u16, Value) {
@@ -120,9 +120,9 @@ fn a_small_log_cannot_take_much_memory() {
     let mut log =
         LogWriter::new(File::create(scene.path("log")).unwrap(), &Header::default()).unwrap();
     for number in 1..=1500 {
-        log.arguments(BootNs(1), Key(number << 4 | 7), &[0; 32 << 10], false).unwrap();
+        log.add_arguments(BootNs(1), Key(number << 4 | 7), &[0; 32 << 10], false).unwrap();
     }
-    log.end(BootNs(2), 0).unwrap();
+    log.finish(BootNs(2), 0).unwrap();
     assert!(fs::metadata(scene.path("log")).unwrap().len() < 200_000);
     let measure = "import os, resource, subprocess
 subprocess.run([os.environ['B'], 'import', 'log'], check=True, capture_output=True)

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use backtrail_event::seal::{PublicKey, RollCall, Seal};
+use backtrail_event::seal::{AttestationRequest, PublicKey, Seal};
 use backtrail_event::wire::{STARTS_EVENT, Tag};
 use backtrail_event::{BootNs, Header, LogWriter, Totals};
 use backtrail_tests::{Scene, Server, wait_until};
@@ -40,14 +40,14 @@ fn later_log(key: &PublicKey) -> Vec<u8> {
         lane.sign(&event);
         frame.extend(event);
     }
-    frame.extend(lane.close().to_le_bytes());
-    writer.frame(0, 0, &frame).unwrap();
-    writer.extension(BootNs(50), 1000, &[0xef]).unwrap();
-    let call = RollCall { time: BootNs(100), is_final: true };
-    writer.answer(0, call, lane.answer(call));
-    writer.roll_call(call);
-    writer.checkpoint(call.time, 0, &Totals::default()).unwrap();
-    writer.end(call.time, 0).unwrap()
+    frame.extend(lane.close_frame().to_le_bytes());
+    writer.add_frame(0, 0, &frame).unwrap();
+    writer.add_extension(BootNs(50), 1000, &[0xef]).unwrap();
+    let call = AttestationRequest { time: BootNs(100), is_final: true };
+    writer.add_attestation_response(0, call, lane.attest(call));
+    writer.add_attestation(call);
+    writer.add_checkpoint(call.time, 0, &Totals::default()).unwrap();
+    writer.finish(call.time, 0).unwrap()
 }
 
 #[test]

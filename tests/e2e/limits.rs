@@ -12,8 +12,8 @@ use std::time::Duration;
 use backtrail_event::Header;
 use backtrail_event::seal::SecretKey;
 use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, query};
-use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
-use backtrail_ingest::{Observer, Policy, Progress, Sealing};
+use backtrail_ingest::intake::{Intake, StreamKind, Upload, UploadOutcome};
+use backtrail_ingest::{Observer, Policy, Progress, SealPolicy};
 use backtrail_tests::{Scene, Server, binary};
 use serde_json::{Value, json};
 
@@ -276,18 +276,18 @@ fn a_host_has_at_most_1000_clones() {
 struct Stalled(Mutex<()>);
 
 impl Observer for Stalled {
-    fn progress(&self, _: &Progress) {
+    fn report_progress(&self, _: &Progress) {
         drop(self.0.lock());
     }
 
-    fn trouble(&self, _: &dyn Display) {}
+    fn report_error(&self, _: &dyn Display) {}
 }
 
 #[test]
 fn a_host_whose_uploads_are_unread_must_wait() {
     let (scene, observer) = (Scene::default(), Arc::new(Stalled(Mutex::new(()))));
     let graph = Graph::open(&scene.root.join("store")).unwrap();
-    let sealing = Sealing { key: SecretKey::generate(), keeps_originals: false };
+    let sealing = SealPolicy { key: SecretKey::generate(), stores_originals: false };
     let intake = Intake::start(
         graph,
         Policy { sealing: Some(sealing), ..Policy::default() },
@@ -297,7 +297,7 @@ fn a_host_whose_uploads_are_unread_must_wait() {
     let stall = observer.0.lock().unwrap();
     let is_busy = |host: &str, log: usize, offset: usize, bytes: Vec<u8>| {
         let (host, sender, name) = (host.to_owned(), String::new(), log.to_string());
-        let (kind, offset) = (Kind::Recording, offset as u64);
+        let (kind, offset) = (StreamKind::Recording, offset as u64);
         let upload = Upload {
             host,
             sender,
@@ -310,8 +310,8 @@ fn a_host_whose_uploads_are_unread_must_wait() {
             is_last: false,
         };
         let (reply, verdict) = mpsc::channel();
-        intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
-        matches!(verdict.recv().unwrap(), Verdict::Busy)
+        intake.submit(upload, move |verdict| reply.send(verdict).unwrap());
+        matches!(verdict.recv().unwrap(), UploadOutcome::Busy)
     };
     let header = Header::default().to_bytes().unwrap();
     assert!(!is_busy("large", 0, 0, header.clone()));

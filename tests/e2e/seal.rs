@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
 use backtrail_event::seal::{SecretKey, mac};
-use backtrail_event::wire::Label;
+use backtrail_event::wire::SealLabel;
 use backtrail_event::{Header, LogReader};
 use backtrail_tests::{Cgroup, Network, Scene, Server, wait_until};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
@@ -197,7 +197,10 @@ fn every_kind_of_edit_fails_and_an_untouched_log_passes() {
         let edited = edited.mended();
         if edited != bytes {
             let verdict = LogReader::new(&edited[..]).map(|reader| reader.verify(&key).unwrap().0);
-            assert!(!verdict.is_ok_and(|it| it.breach.is_none() && it.has_end), "edit {tried}");
+            assert!(
+                !verdict.is_ok_and(|it| it.breach.is_none() && it.has_end_marker),
+                "edit {tried}"
+            );
             tried += 1;
         }
     }
@@ -282,10 +285,11 @@ fn root_finds_no_past_key_in_the_kernel_the_agent_or_the_log() {
         secrets.is_disjoint(&in_agent)
             && log.windows(16).all(|word| words(word).all(|word| !secrets.contains(&word)))
     );
-    let derive =
-        |state, label: Label, value: u128| mac(state, &(value << 64 | label as u128).to_le_bytes());
+    let derive = |state, label: SealLabel, value: u128| {
+        mac(state, &(value << 64 | label as u128).to_le_bytes())
+    };
     let is_root = |&word: &u128| {
-        derive(derive(word, Label::Lane, AGENT.into()), Label::State, 0) == own.state
+        derive(derive(word, SealLabel::Lane, AGENT.into()), SealLabel::State, 0) == own.state
     };
     assert!(!in_agent.iter().any(is_root));
 }

@@ -8,23 +8,23 @@ use std::time::Duration;
 
 use backtrail_event::seal::SecretKey;
 use backtrail_graph::{GapCode, Graph, SourceState};
-use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
-use backtrail_ingest::{Observer, Policy, Progress, Sealing};
+use backtrail_ingest::intake::{Intake, StreamKind, Upload, UploadOutcome};
+use backtrail_ingest::{Observer, Policy, Progress, SealPolicy};
 use backtrail_tests::{Scene, Server, wait_until};
 use serde_json::{Value, json};
 
 struct Strict;
 
 impl Observer for Strict {
-    fn progress(&self, _: &Progress) {}
+    fn report_progress(&self, _: &Progress) {}
 
-    fn trouble(&self, what: &dyn Display) {
+    fn report_error(&self, what: &dyn Display) {
         panic!("{what}");
     }
 }
 
 pub fn start(graph: &Graph) -> Arc<Intake> {
-    let sealing = Sealing { key: SecretKey::generate(), keeps_originals: true };
+    let sealing = SealPolicy { key: SecretKey::generate(), stores_originals: true };
     Intake::start(
         graph.clone(),
         Policy { sealing: Some(sealing), ..Policy::default() },
@@ -33,17 +33,17 @@ pub fn start(graph: &Graph) -> Arc<Intake> {
     .unwrap()
 }
 
-fn offer(intake: &Intake, log: &[u8], piece: Range<usize>) -> Verdict {
-    offer_to(intake, ("busy", "log", Kind::Recording), log, piece)
+fn offer(intake: &Intake, log: &[u8], piece: Range<usize>) -> UploadOutcome {
+    offer_to(intake, ("busy", "log", StreamKind::Recording), log, piece)
 }
 
 /// `stream` is a host, the name of its log and its kind.
 pub fn offer_to(
     intake: &Intake,
-    stream: (&str, &str, Kind),
+    stream: (&str, &str, StreamKind),
     log: &[u8],
     piece: Range<usize>,
-) -> Verdict {
+) -> UploadOutcome {
     let (host, name, kind) = (stream.0.to_owned(), stream.1.to_owned(), stream.2);
     let sender = String::new();
     let (offset, is_last) = (piece.start as u64, piece.end == log.len());
@@ -59,7 +59,7 @@ pub fn offer_to(
         is_last,
     };
     let (reply, verdict) = mpsc::channel();
-    intake.offer(upload, move |verdict| reply.send(verdict).unwrap());
+    intake.submit(upload, move |verdict| reply.send(verdict).unwrap());
     verdict.recv().unwrap()
 }
 
@@ -77,11 +77,11 @@ fn a_log_that_comes_in_pieces_between_crashes_gives_the_graph_of_its_import() {
             // Some are sent again, as after a lost reply.
             let start = if random.u8(..5) == 0 { offset / 2 } else { offset };
             let end = log.len().min(start + random.usize(1000..30_000));
-            if let Verdict::Has(received) = offer(&intake, &log, start..end) {
+            if let UploadOutcome::Received(received) = offer(&intake, &log, start..end) {
                 offset = received as usize;
             }
             if random.u8(..8) == 0 {
-                intake.keep_all(Duration::MAX).unwrap();
+                intake.flush_all(Duration::MAX).unwrap();
             }
         }
         wait_until("it is stored", || {
@@ -189,7 +189,7 @@ join(*children)
         scene.record_python(&["-o", "host.btl"], &script);
         let graph = Graph::open(&scene.root.join("server")).unwrap();
         let (intake, log) = (start(&graph), fs::read(scene.path("host.btl")).unwrap());
-        assert!(matches!(offer(&intake, &log, 0..log.len()), Verdict::Has(_)));
+        assert!(matches!(offer(&intake, &log, 0..log.len()), UploadOutcome::Received(_)));
         wait_until("it is stored", || {
             graph.sources().iter().any(|it| it.state == SourceState::Complete)
         });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use backtrail_graph::query::{self, Granularity, Search, Target, Trace};
+use backtrail_graph::query::{self, Granularity, SearchQuery, Target, TraceQuery};
 use backtrail_graph::{Direction, Graph, Kind, NodeId, Time};
 use serde_json::Value;
 
@@ -85,10 +85,10 @@ impl Replay {
         let pid = self.processes.iter().find(|(_, name)| *name == subject).map(|(&pid, _)| pid);
         let target =
             pid.map_or(Target::File(format!("{}{subject}", self.folder).into()), Target::Process);
-        let question = Trace {
+        let question = TraceQuery {
             time: step.map(|step| self.times[step]),
             granularity,
-            ..Trace::new(direction, target)
+            ..TraceQuery::new(direction, target)
         };
         let answer = match query::trace(&self.graph, &question) {
             Err(backtrail_graph::Error::NoMatch(_)) => return None,
@@ -104,7 +104,7 @@ impl Replay {
             return self.processes.get(&pid).filter(|_| node.kind == Kind::Process).cloned();
         }
         let name = node.attributes.paths.first()?.strip_prefix(&self.folder)?;
-        Some(match NodeId::parse(&node.id).unwrap().born {
+        Some(match NodeId::parse(&node.id).unwrap().version_start {
             Time::MIN => name.to_owned(),
             born => format!("{name}@{}", self.times.partition_point(|&time| time < born)),
         })
@@ -113,7 +113,7 @@ impl Replay {
     /// Whether the recording has a file that a trace has named.
     pub fn has(&self, name: &str) -> bool {
         let path = format!("{}{}", self.folder, name.split('@').next().unwrap());
-        let question = Search::new(vec![Target::File(path.into())]);
+        let question = SearchQuery::new(vec![Target::File(path.into())]);
         let found = query::search(&self.graph, &question).unwrap();
         found.nodes.iter().any(|node| self.name(node).as_deref() == Some(name))
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::env;
 
-use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::query::{self, Answer, Target, TraceQuery};
 use backtrail_graph::{Direction, Graph};
 
 use crate::{Scene, record_args, scenario};
@@ -84,7 +84,7 @@ impl<'a> Traces<'a> {
 }
 
 fn trace(graph: &Graph, direction: Direction, path: String) -> Result<Answer, String> {
-    let question = Trace::new(direction, Target::File(path.into()));
+    let question = TraceQuery::new(direction, Target::File(path.into()));
     let answer = query::trace(graph, &question).map_err(|error| error.to_string())?;
     assert!(answer.truncated.is_none());
     Ok(answer)

@@ -69,7 +69,7 @@ impl Severity {
         [Self::Unknown, Self::Informational, Self::Low, Self::Medium, Self::High, Self::Critical];
 
     /// By the words of syslog, and those of most other tools.
-    pub(crate) fn named(word: Option<String>) -> Self {
+    pub(crate) fn from_word(word: Option<String>) -> Self {
         match word.unwrap_or_default().trim().to_lowercase().as_str() {
             "emergency" | "alert" | "critical" | "fatal" | "page" => Self::Critical,
             "error" | "high" | "major" => Self::High,

@@ -5,10 +5,10 @@ use backtrail_graph::{Kind, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Alert, Received};
+use crate::{Alert, ReceivedAlert};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Enriched {
+pub struct EnrichedAlert {
     pub id: String,
     #[schema(value_type = String, format = DateTime)]
     pub received: Time,
@@ -67,9 +67,9 @@ pub enum Verdict {
     Malicious,
 }
 
-impl Enriched {
+impl EnrichedAlert {
     /// All that its sender may know.
-    pub fn unseen(Received { id, alert }: Received, received: Time) -> Self {
+    pub fn without_finding(ReceivedAlert { id, alert }: ReceivedAlert, received: Time) -> Self {
         let reason = Some("it is stored; a sensor's token cannot read what is found".to_owned());
         Self {
             id,

@@ -5,13 +5,13 @@ use std::str::FromStr;
 use backtrail_graph::Time;
 use serde_json::Value;
 
-use crate::{Endpoint, Malformed};
+use crate::{Endpoint, MalformedAlert};
 
 const MAX_TEXT_BYTES: usize = 16 << 10;
 /// What tools write for a value that they lack.
 const ABSENT: [&str; 6] = ["", "-", "<NA>", "(null)", "null", "?"];
 
-pub(crate) type Parsed<T> = Result<T, Malformed>;
+pub(crate) type Parsed<T> = Result<T, MalformedAlert>;
 
 #[derive(Clone)]
 pub(crate) struct Fields<'a> {
@@ -52,8 +52,8 @@ impl<'a> Fields<'a> {
         Self { is_free_form: true, ..self.clone() }
     }
 
-    pub fn error(&self, name: &str, why: impl Into<String>) -> Malformed {
-        Malformed { field: Some(format!("{}{name}", self.prefix)), why: why.into() }
+    pub fn error(&self, name: &str, why: impl Into<String>) -> MalformedAlert {
+        MalformedAlert { field: Some(format!("{}{name}", self.prefix)), reason: why.into() }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -61,7 +61,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Empty if it is missing.
-    pub fn part(&self, name: &str) -> Parsed<Self> {
+    pub fn object(&self, name: &str) -> Parsed<Self> {
         let value = find(self.value, name).unwrap_or(&Value::Null);
         if !value.is_object() && !value.is_null() {
             return Err(self.error(name, "must be an object"));
@@ -69,7 +69,7 @@ impl<'a> Fields<'a> {
         Ok(Self { value, prefix: format!("{}{name}.", self.prefix), ..*self })
     }
 
-    pub fn items(&self, name: &str) -> Parsed<Vec<Self>> {
+    pub fn array(&self, name: &str) -> Parsed<Vec<Self>> {
         let items = find(self.value, name).and_then(Value::as_array);
         let items = items.ok_or_else(|| self.error(name, "must be a list"))?.iter().enumerate();
         Ok(items
@@ -108,7 +108,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The fields `name` + 0, 1 and so on, with spaces between. Among arguments, `-` is no missing value.
-    pub fn numbered(&self, name: &str) -> Option<String> {
+    pub fn join_numbered(&self, name: &str) -> Option<String> {
         let words = (0..).map_while(|at| match find(self.value, &format!("{name}{at}"))? {
             Value::String(word) => Some(word.clone()),
             other => other.is_number().then(|| other.to_string()),
@@ -122,7 +122,7 @@ impl<'a> Fields<'a> {
         self.first(names, "text", |text| Some(text.to_owned()))
     }
 
-    pub fn required(&self, names: &[&str]) -> Parsed<String> {
+    pub fn required_text(&self, names: &[&str]) -> Parsed<String> {
         self.text(names)?.ok_or_else(|| self.error(names[0], "is missing"))
     }
 

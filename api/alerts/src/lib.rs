@@ -10,6 +10,6 @@ pub mod outgoing;
 mod read;
 
 pub use alert::{Alert, Endpoint, Severity};
-pub use enriched::{Enriched, Finding, Match, Status, Verdict};
-pub use matching::{Matcher, Outcome};
-pub use read::{Batch, MAX_ALERTS, MAX_BYTES, Malformed, Received, read};
+pub use enriched::{EnrichedAlert, Finding, Match, Status, Verdict};
+pub use matching::{MatchOutcome, Matcher};
+pub use read::{AlertBatch, MAX_ALERTS, MAX_BODY_BYTES, MalformedAlert, ReceivedAlert, read};

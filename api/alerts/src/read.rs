@@ -7,41 +7,41 @@ use sha2::{Digest, Sha256};
 use crate::fields::Fields;
 use crate::{Alert, formats};
 
-pub const MAX_BYTES: usize = 8 << 20;
+pub const MAX_BODY_BYTES: usize = 8 << 20;
 pub const MAX_ALERTS: usize = 1000;
 /// Each takes up to 700 bytes once it is parsed, however short it was.
 const MAX_CONTAINERS: usize = 200_000;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}{why}", field.as_ref().map(|field| format!("the field `{field}` ")).unwrap_or_default())]
-pub struct Malformed {
+#[error("{}{reason}", field.as_ref().map(|field| format!("the field `{field}` ")).unwrap_or_default())]
+pub struct MalformedAlert {
     pub field: Option<String>,
-    pub why: String,
+    pub reason: String,
 }
 
-pub struct Received {
+pub struct ReceivedAlert {
     /// The same each time that it is sent.
     pub id: String,
     pub alert: Alert,
 }
 
 #[derive(Default)]
-pub struct Batch {
-    pub alerts: Vec<Received>,
-    pub rejected: Vec<Malformed>,
+pub struct AlertBatch {
+    pub alerts: Vec<ReceivedAlert>,
+    pub rejected: Vec<MalformedAlert>,
     /// Events that are no alerts, such as Suricata's flows.
     pub skipped: usize,
     /// It came in a form that can hold several.
     pub is_list: bool,
 }
 
-impl Malformed {
+impl MalformedAlert {
     pub(crate) fn whole(why: impl Into<String>) -> Self {
-        Self { field: None, why: why.into() }
+        Self { field: None, reason: why.into() }
     }
 }
 
-impl Received {
+impl ReceivedAlert {
     pub fn new(alert: Alert, identity: &Value) -> Self {
         let mut identity = identity.clone();
         identity.sort_all_objects();
@@ -63,7 +63,7 @@ fn decode(bytes: &[u8]) -> String {
 }
 
 /// JSON values one after another. Where each has a line, a bad line spoils no other.
-fn values(text: &str) -> Vec<Result<Value, Malformed>> {
+fn values(text: &str) -> Vec<Result<Value, MalformedAlert>> {
     let stream = serde_json::Deserializer::from_str(text).into_iter();
     let error = match stream.collect::<Result<Vec<Value>, _>>() {
         Ok(all) => return all.into_iter().map(Ok).collect(),
@@ -72,13 +72,13 @@ fn values(text: &str) -> Vec<Result<Value, Malformed>> {
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let is_alert = |line: &str| line.starts_with('{') && line.parse::<Value>().is_ok();
     if !lines.clone().any(|(line, _)| is_alert(line)) {
-        return vec![Err(Malformed::whole(format!("this is not JSON: {error}")))];
+        return vec![Err(MalformedAlert::whole(format!("this is not JSON: {error}")))];
     }
     let (mut all, mut bad) = (Vec::new(), 0);
     for (line, number) in lines {
         let value = line.parse::<Value>();
         bad += usize::from(value.is_err());
-        all.push(value.map_err(|_| Malformed::whole(format!("line {number} is not JSON"))));
+        all.push(value.map_err(|_| MalformedAlert::whole(format!("line {number} is not JSON"))));
         // That many have the batch refused.
         if bad > MAX_ALERTS {
             break;
@@ -88,13 +88,16 @@ fn values(text: &str) -> Vec<Result<Value, Malformed>> {
 }
 
 /// Takes one alert, a list, or one to a line. It fails only if none of them can be used.
-pub fn read(bytes: &[u8]) -> Result<Batch, Malformed> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Malformed::whole(format!("send at most {} MiB at a time", MAX_BYTES >> 20)));
+pub fn read(bytes: &[u8]) -> Result<AlertBatch, MalformedAlert> {
+    if bytes.len() > MAX_BODY_BYTES {
+        return Err(MalformedAlert::whole(format!(
+            "send at most {} MiB at a time",
+            MAX_BODY_BYTES >> 20
+        )));
     }
     if bytes.iter().filter(|byte| matches!(**byte, b'{' | b'[')).count() > MAX_CONTAINERS {
         let why = format!("send at most {MAX_CONTAINERS} objects and lists at a time");
-        return Err(Malformed::whole(why));
+        return Err(MalformedAlert::whole(why));
     }
     let values = values(&decode(bytes));
     let is_list = values.len() > 1 || values.iter().flatten().any(Value::is_array);
@@ -102,7 +105,7 @@ pub fn read(bytes: &[u8]) -> Result<Batch, Malformed> {
         Ok(Value::Array(items)) => items.into_iter().map(Ok).collect(),
         other => vec![other],
     });
-    let mut batch = Batch { is_list, ..Batch::default() };
+    let mut batch = AlertBatch { is_list, ..AlertBatch::default() };
     for (place, item) in items.enumerate() {
         let prefix = if is_list { format!("[{place}].") } else { String::new() };
         if let Err(error) =
@@ -111,12 +114,14 @@ pub fn read(bytes: &[u8]) -> Result<Batch, Malformed> {
             batch.rejected.push(error);
         }
         if batch.alerts.len() + batch.rejected.len() > MAX_ALERTS {
-            return Err(Malformed::whole(format!("send at most {MAX_ALERTS} alerts at a time")));
+            return Err(MalformedAlert::whole(format!(
+                "send at most {MAX_ALERTS} alerts at a time"
+            )));
         }
     }
     match batch.alerts.is_empty() {
         true if !batch.rejected.is_empty() => Err(batch.rejected.swap_remove(0)),
-        true if !batch.is_list => Err(Malformed::whole("there is no alert in this")),
+        true if !batch.is_list => Err(MalformedAlert::whole("there is no alert in this")),
         _ => Ok(batch),
     }
 }

@@ -1,10 +1,10 @@
 //! Alerts, from their arrival to their stories.
 
-use backtrail_alerts::{Enriched, Finding, Received, Status, Verdict};
+use backtrail_alerts::{EnrichedAlert, Finding, ReceivedAlert, Status, Verdict};
 use backtrail_graph::Time;
 
-use crate::database::{from_json, from_word, sql, time, to_json, to_word};
-use crate::{Catalog, Error, Job, Page, Result, now, outbox};
+use crate::database::{from_enum_name, from_json, from_nanos, sql, to_enum_name, to_json};
+use crate::{Catalog, Error, LockName, Page, Result, outbox, unique_now};
 
 #[derive(Default)]
 pub struct AlertFilter {
@@ -14,24 +14,24 @@ pub struct AlertFilter {
 }
 
 /// What one try has come to.
-pub struct Attempt {
+pub struct MatchAttempt {
     pub finding: Finding,
     /// `None` after the last.
     pub next_try: Option<Time>,
     /// It is worth telling the webhooks of, unless they know.
-    pub is_ripe: bool,
+    pub should_announce: bool,
 }
 
 type Row = (String, i64, String, String, Option<String>, String, String, Option<String>);
 
 fn enriched(
     (id, received, status, verdict, incident, alert, finding, story): Row,
-) -> Result<Enriched> {
-    Ok(Enriched {
+) -> Result<EnrichedAlert> {
+    Ok(EnrichedAlert {
         id,
-        received: time(received),
-        status: from_word(status)?,
-        verdict: from_word(verdict)?,
+        received: from_nanos(received),
+        status: from_enum_name(status)?,
+        verdict: from_enum_name(verdict)?,
         incident,
         alert: from_json(&alert)?,
         finding: Finding {
@@ -45,7 +45,11 @@ fn enriched(
 
 impl Catalog {
     /// Returns for each whether it is new.
-    pub async fn accept(&self, alerts: &[Received], first_try: Time) -> Result<Vec<bool>> {
+    pub async fn insert_alerts(
+        &self,
+        alerts: &[ReceivedAlert],
+        first_try: Time,
+    ) -> Result<Vec<bool>> {
         let text = "INSERT INTO alerts (id, received, status, verdict, alert, finding, next_try)
             VALUES ($1, $2, 'waiting', 'open', $3, $4, $5) ON CONFLICT (id) DO NOTHING";
         let finding = to_json(&Finding {
@@ -54,25 +58,25 @@ impl Catalog {
         });
         let each = alerts
             .iter()
-            .map(|it| sql!(text, &*it.id, now(), to_json(&it.alert), &*finding, first_try));
+            .map(|it| sql!(text, &*it.id, unique_now(), to_json(&it.alert), &*finding, first_try));
         let each = Vec::from_iter(each);
         // PostgreSQL would deadlock on two batches that have the same alerts in another order.
-        let _turn = self.turn(Job::Grouping).await?;
-        Ok(self.change(each).await?.into_iter().map(|count| count > 0).collect())
+        let _turn = self.lock(LockName::IncidentGrouping).await?;
+        Ok(self.execute(each).await?.into_iter().map(|count| count > 0).collect())
     }
 
-    pub async fn alert(&self, id: &str) -> Result<Enriched> {
+    pub async fn alert(&self, id: &str) -> Result<EnrichedAlert> {
         let text = "SELECT id, received, status, verdict, incident, alert, finding, story FROM alerts WHERE id = $1";
-        enriched(self.rows(sql!(text, id)).await?.pop().ok_or(Error::Missing("alert"))?)
+        enriched(self.fetch_all(sql!(text, id)).await?.pop().ok_or(Error::NotFound("alert"))?)
     }
 
     /// Without their stories.
-    pub async fn alerts(&self, filter: &AlertFilter, page: Page) -> Result<Vec<Enriched>> {
+    pub async fn alerts(&self, filter: &AlertFilter, page: Page) -> Result<Vec<EnrichedAlert>> {
         let text = "SELECT id, received, status, verdict, incident, alert, finding, CAST(NULL AS TEXT) FROM alerts
             WHERE received < $1 AND ($3 IS NULL OR status = $3) AND ($4 IS NULL OR verdict = $4)
             AND ($5 IS NULL OR incident = $5) ORDER BY received DESC LIMIT $2";
-        let (status, verdict) = (filter.status.map(to_word), filter.verdict.map(to_word));
-        let rows = self.rows(sql!(
+        let (status, verdict) = (filter.status.map(to_enum_name), filter.verdict.map(to_enum_name));
+        let rows = self.fetch_all(sql!(
             text,
             page.before,
             page.limit,
@@ -83,50 +87,53 @@ impl Catalog {
         rows.await?.into_iter().map(enriched).collect()
     }
 
-    pub async fn judge(&self, id: &str, verdict: Verdict) -> Result<()> {
-        self.change_one(
+    pub async fn set_verdict(&self, id: &str, verdict: Verdict) -> Result<()> {
+        self.execute_on_existing(
             "alert",
-            sql!("UPDATE alerts SET verdict = $2 WHERE id = $1", id, to_word(verdict)),
+            sql!("UPDATE alerts SET verdict = $2 WHERE id = $1", id, to_enum_name(verdict)),
         )
         .await
     }
 
     /// Ids and times. New alerts come before those that have waited.
-    pub async fn next_alerts(&self, limit: usize) -> Result<Vec<(String, Time)>> {
+    pub async fn alerts_to_retry(&self, limit: usize) -> Result<Vec<(String, Time)>> {
         let text = "SELECT id, next_try FROM alerts WHERE next_try IS NOT NULL ORDER BY next_try, received LIMIT $1";
-        let rows = self.rows::<(String, i64)>(sql!(text, limit)).await?;
-        Ok(rows.into_iter().map(|(id, next)| (id, time(next))).collect())
+        let rows = self.fetch_all::<(String, i64)>(sql!(text, limit)).await?;
+        Ok(rows.into_iter().map(|(id, next)| (id, from_nanos(next))).collect())
     }
 
     /// Whether it has a match that is not to be tried again.
-    pub async fn is_settled(&self, id: &str) -> Result<bool> {
+    pub async fn has_final_match(&self, id: &str) -> Result<bool> {
         let text =
             "SELECT id FROM alerts WHERE id = $1 AND status = 'matched' AND next_try IS NULL";
-        Ok(!self.rows::<(String,)>(sql!(text, id)).await?.is_empty())
+        Ok(!self.fetch_all::<(String,)>(sql!(text, id)).await?.is_empty())
     }
 
     /// For when there is more to find.
-    pub async fn hasten_alerts(&self) -> Result<()> {
-        self.change(vec![sql!("UPDATE alerts SET next_try = $1 WHERE next_try > $1", now())])
-            .await
-            .map(drop)
+    pub async fn retry_alerts_now(&self) -> Result<()> {
+        self.execute(vec![sql!(
+            "UPDATE alerts SET next_try = $1 WHERE next_try > $1",
+            unique_now()
+        )])
+        .await
+        .map(drop)
     }
 
     /// Stores a try together with its incident and the webhooks' messages, each a destination and a body.
     /// A story is not given up for a try that finds none, as after retention.
-    pub async fn settle(
+    pub async fn store_attempt(
         &self,
         id: &str,
-        Attempt { finding, next_try, is_ripe }: Attempt,
-        messages: impl FnOnce(&Enriched) -> Vec<(String, String)>,
-    ) -> Result<Enriched> {
-        let _turn = self.turn(Job::Grouping).await?;
+        MatchAttempt { finding, next_try, should_announce: is_ripe }: MatchAttempt,
+        messages: impl FnOnce(&EnrichedAlert) -> Vec<(String, String)>,
+    ) -> Result<EnrichedAlert> {
+        let _turn = self.lock(LockName::IncidentGrouping).await?;
         let (mut alert, mut changes) = (self.alert(id).await?, Vec::new());
         if !finding.matches.is_empty() {
             let is_new =
                 alert.finding.matches.first().is_none_or(|old| old.id != finding.matches[0].id);
             (alert.status, alert.finding) = (Status::Matched, finding);
-            alert.incident = Some(self.group(&alert, is_new, &mut changes).await?);
+            alert.incident = Some(self.assign_incident(&alert, is_new, &mut changes).await?);
         } else if alert.status != Status::Matched {
             (alert.status, alert.finding) =
                 (next_try.map_or(Status::Unmatched, |_| Status::Waiting), finding);
@@ -135,17 +142,17 @@ impl Catalog {
         let finding =
             to_json(&Finding { matches: matches.clone(), reason: reason.clone(), story: None });
         let text = "UPDATE alerts SET status = $2, incident = $3, finding = $4, story = $5, next_try = $6 WHERE id = $1";
-        let (status, story) = (to_word(alert.status), story.as_ref().map(to_json));
+        let (status, story) = (to_enum_name(alert.status), story.as_ref().map(to_json));
         changes.push(sql!(text, id, status, alert.incident.as_deref(), finding, story, next_try));
 
         let subject = matches.first().map_or("", |subject| &subject.id);
         let told = sql!("SELECT id FROM alerts WHERE id = $1 AND announced = $2", id, subject);
-        if is_ripe && self.rows::<(String,)>(told).await?.is_empty() {
+        if is_ripe && self.fetch_all::<(String,)>(told).await?.is_empty() {
             changes.push(sql!("UPDATE alerts SET announced = $2 WHERE id = $1", id, subject));
             changes.extend(
                 messages(&alert).into_iter().map(|(to, body)| outbox::insert(to, id, body)),
             );
         }
-        self.change(changes).await.map(|_| alert)
+        self.execute(changes).await.map(|_| alert)
     }
 }

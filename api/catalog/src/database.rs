@@ -18,12 +18,12 @@ use sqlx::sqlite::{
 use sqlx::{Connection, FromRow, SqlSafeStr};
 use tokio::sync::Mutex;
 
-use crate::files;
+use crate::sqlite_files;
 
 const MIGRATIONS: [(&str, &str); 1] =
     [("catalog", include_str!("../../../migrations/0001_catalog.sql"))];
 const CONNECTIONS: u32 = 10;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -34,13 +34,13 @@ pub enum Error {
     #[error("the catalog has failed: {0}")]
     Database(sqlx::Error),
     #[error("the catalog is damaged: {0}")]
-    Damaged(serde_json::Error),
+    InvalidDocument(serde_json::Error),
     #[error("the catalog is damaged: {0}")]
     Corrupt(String),
     #[error("{0}")]
     Invalid(String),
     #[error("there is no such {0}")]
-    Missing(&'static str),
+    NotFound(&'static str),
 }
 
 impl Error {
@@ -133,13 +133,13 @@ macro_rules! on_either {
 }
 
 /// It never repeats, so a list can go on from an item's time.
-pub fn now() -> Time {
+pub fn unique_now() -> Time {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_max(Time::now().0, Ordering::Relaxed);
     Time(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-pub(crate) fn time(stored: i64) -> Time {
+pub(crate) fn from_nanos(stored: i64) -> Time {
     Time::clamped(stored.into())
 }
 
@@ -154,16 +154,16 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(Error::Damaged)
+    serde_json::from_str(text).map_err(Error::InvalidDocument)
 }
 
 /// An enum's name.
-pub(crate) fn to_word(value: impl Serialize) -> String {
+pub(crate) fn to_enum_name(value: impl Serialize) -> String {
     to_json(&value).replace('"', "")
 }
 
-pub(crate) fn from_word<T: DeserializeOwned>(word: String) -> Result<T> {
-    serde_json::from_value(word.into()).map_err(Error::Damaged)
+pub(crate) fn from_enum_name<T: DeserializeOwned>(word: String) -> Result<T> {
+    serde_json::from_value(word.into()).map_err(Error::InvalidDocument)
 }
 
 pub(crate) fn check_length(field: &str, text: &str, most: usize) -> Result<()> {
@@ -176,7 +176,7 @@ impl Catalog {
     /// This much free space is enough to open a SQLite catalog, or to make one.
     pub const BYTES_TO_OPEN: u64 = 512 << 10;
     /// What to do about a SQLite catalog that is damaged.
-    pub const REMEDY: &str = "stop the server and move the store's `catalog` directory away, then run `backtrail restore` or create the tokens again";
+    pub const CORRUPTION_REMEDY: &str = "stop the server and move the store's `catalog` directory away, then run `backtrail restore` or create the tokens again";
 
     /// In PostgreSQL if there is a `url`, and else in the store's folder. It is made or migrated if need be.
     pub async fn open(data: &Path, url: Option<&str>) -> Result<Self> {
@@ -195,7 +195,7 @@ impl Catalog {
         };
         let pool = pool.map_err(|error| match error {
             error if url.is_none() && error.is_corruption() => {
-                failure(&format!("{error}; {}", Self::REMEDY))
+                failure(&format!("{error}; {}", Self::CORRUPTION_REMEDY))
             }
             Error::Database(error) => failure(&error),
             error => failure(&error),
@@ -217,19 +217,19 @@ impl Catalog {
     async fn postgres(url: &str) -> sqlx::Result<Pool> {
         let options: PgConnectOptions = url.parse()?;
         // A pool would try again and again, and then not say what went wrong.
-        let first = tokio::time::timeout(PATIENCE, PgConnection::connect_with(&options)).await;
+        let first = tokio::time::timeout(TIMEOUT, PgConnection::connect_with(&options)).await;
         first.map_err(|_| sqlx::Error::PoolTimedOut)??.close().await?;
-        let pool = PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(PATIENCE);
+        let pool = PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(TIMEOUT);
         Ok(Pool::Postgres(pool.connect_lazy_with(options)))
     }
 
     async fn sqlite(data: &Path) -> Result<Pool> {
-        if !Self::is_in(data) {
-            files::create(data).await.map_err(Error::Database)?;
+        if !Self::exists_in(data) {
+            sqlite_files::create(data).await.map_err(Error::Database)?;
         }
-        files::check_length(data)?;
+        sqlite_files::check_length(data)?;
         let options =
-            SqliteConnectOptions::new().filename(files::file_in(data)).busy_timeout(PATIENCE);
+            SqliteConnectOptions::new().filename(sqlite_files::file_in(data)).busy_timeout(TIMEOUT);
         let options =
             options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let pool = PoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
@@ -246,15 +246,15 @@ impl Catalog {
         on_either!(self, |pool| migrator.run(pool).await)
     }
 
-    pub async fn check(&self) -> Result<()> {
-        self.rows::<(String,)>(sql!("SELECT id FROM tokens LIMIT 1")).await.map(drop)
+    pub async fn ping(&self) -> Result<()> {
+        self.fetch_all::<(String,)>(sql!("SELECT id FROM tokens LIMIT 1")).await.map(drop)
     }
 
     pub async fn close(&self) {
         on_either!(self, |pool| pool.close().await);
     }
 
-    pub(crate) async fn rows<T>(&self, Statement(text, arguments): Statement) -> Result<Vec<T>>
+    pub(crate) async fn fetch_all<T>(&self, Statement(text, arguments): Statement) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
@@ -263,7 +263,7 @@ impl Catalog {
     }
 
     /// All or nothing, and durable. Returns how many rows each has changed.
-    pub(crate) async fn change(&self, statements: Vec<Statement>) -> Result<Vec<u64>> {
+    pub(crate) async fn execute(&self, statements: Vec<Statement>) -> Result<Vec<u64>> {
         let mut counts = Vec::new();
         let work = async {
             on_either!(self, |pool| {
@@ -280,7 +280,11 @@ impl Catalog {
     }
 
     /// Fails if it finds no row.
-    pub(crate) async fn change_one(&self, what: &'static str, statement: Statement) -> Result<()> {
-        (self.change(vec![statement]).await? != [0]).then_some(()).ok_or(Error::Missing(what))
+    pub(crate) async fn execute_on_existing(
+        &self,
+        what: &'static str,
+        statement: Statement,
+    ) -> Result<()> {
+        (self.execute(vec![statement]).await? != [0]).then_some(()).ok_or(Error::NotFound(what))
     }
 }

@@ -21,11 +21,12 @@ pub struct HostNotes {
 
 impl Catalog {
     pub async fn hosts(&self) -> Result<BTreeMap<String, HostNotes>> {
-        let rows = self.rows::<(String, String)>(sql!("SELECT name, document FROM hosts")).await?;
+        let rows =
+            self.fetch_all::<(String, String)>(sql!("SELECT name, document FROM hosts")).await?;
         rows.into_iter().map(|(name, document)| Ok((name, from_json(&document)?))).collect()
     }
 
-    pub async fn describe_host(&self, name: &str, notes: &HostNotes) -> Result<()> {
+    pub async fn set_host_notes(&self, name: &str, notes: &HostNotes) -> Result<()> {
         check_length("name", name, MAX_NAME_BYTES)?;
         notes
             .aliases
@@ -36,6 +37,6 @@ impl Catalog {
         }
         let text =
             "INSERT INTO hosts VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET document = $2";
-        self.change(vec![sql!(text, name, to_json(notes))]).await.map(drop)
+        self.execute(vec![sql!(text, name, to_json(notes))]).await.map(drop)
     }
 }

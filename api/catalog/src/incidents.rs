@@ -4,14 +4,14 @@
 
 use std::collections::BTreeSet;
 
-use backtrail_alerts::{Alert, Enriched};
+use backtrail_alerts::{Alert, EnrichedAlert};
 use backtrail_graph::query::Node;
 use backtrail_graph::{Kind, NodeId, Time};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::database::{Statement, from_json, random_hex, sql, time};
-use crate::{Catalog, Error, Page, Result, now};
+use crate::database::{Statement, from_json, from_nanos, random_hex, sql};
+use crate::{Catalog, Error, Page, Result, unique_now};
 
 const SUBJECT: usize = 2;
 
@@ -56,8 +56,8 @@ fn incident(
     Ok(Incident {
         id,
         title,
-        created: time(created),
-        updated: time(updated),
+        created: from_nanos(created),
+        updated: from_nanos(updated),
         alert_count,
         open_count,
     })
@@ -66,20 +66,24 @@ fn incident(
 impl Catalog {
     pub async fn incidents(&self, page: Page) -> Result<Vec<Incident>> {
         let text = select!("updated < $1 ORDER BY updated DESC LIMIT $2");
-        self.rows(sql!(text, page.before, page.limit)).await?.into_iter().map(incident).collect()
+        self.fetch_all(sql!(text, page.before, page.limit))
+            .await?
+            .into_iter()
+            .map(incident)
+            .collect()
     }
 
     /// The id of one that was merged leads to the whole.
     pub async fn incident(&self, id: &str) -> Result<Incident> {
         let text = select!("id = (SELECT COALESCE(merged_into, id) FROM incidents WHERE id = $1)");
-        incident(self.rows(sql!(text, id)).await?.pop().ok_or(Error::Missing("incident"))?)
+        incident(self.fetch_all(sql!(text, id)).await?.pop().ok_or(Error::NotFound("incident"))?)
     }
 
     /// Returns the alert's incident. All that its story ties together become the oldest of them. With a new
     /// subject, it leaves the others that it was with.
-    pub(crate) async fn group(
+    pub(crate) async fn assign_incident(
         &self,
-        alert: &Enriched,
+        alert: &EnrichedAlert,
         has_new_subject: bool,
         changes: &mut Vec<Statement>,
     ) -> Result<String> {
@@ -87,7 +91,7 @@ impl Catalog {
         let text = "SELECT created, id FROM incidents i WHERE id = $1
             AND ($2 = 0 OR (SELECT COUNT(*) FROM alerts WHERE incident = i.id) = 1)";
         let own = sql!(text, alert.incident.as_deref(), usize::from(has_new_subject));
-        let mut tied = BTreeSet::<(i64, String)>::from_iter(self.rows(own).await?);
+        let mut tied = BTreeSet::<(i64, String)>::from_iter(self.fetch_all(own).await?);
         changes.push(sql!("DELETE FROM story_nodes WHERE alert = $1", id));
         let weighed = story.into_iter().flat_map(|story| {
             story.nodes.iter().map(|Node { id, kind, .. }| {
@@ -108,15 +112,17 @@ impl Catalog {
                 AND ($3 > 0 OR (n.weight = 2 AND $4 IS NOT NULL
                     AND ($5 = 1 OR EXISTS (SELECT 1 FROM story_nodes WHERE alert = a.id AND node = $4))))";
             tied.extend(
-                self.rows::<(i64, String)>(sql!(text, &**node, id, weight, subject, is_telling))
-                    .await?,
+                self.fetch_all::<(i64, String)>(sql!(
+                    text, &**node, id, weight, subject, is_telling
+                ))
+                .await?,
             );
             changes.push(sql!("INSERT INTO story_nodes VALUES ($1, $2, $3)", &**node, weight, id));
         }
         let kept = tied.pop_first().map_or_else(random_hex::<6>, |(_, oldest)| oldest);
         if alert.incident.as_ref() != Some(&kept) || !tied.is_empty() {
             let text = "INSERT INTO incidents VALUES ($1, $2, $2, NULL) ON CONFLICT (id) DO UPDATE SET updated = $2";
-            changes.push(sql!(text, &*kept, now()));
+            changes.push(sql!(text, &*kept, unique_now()));
         }
         for (_, other) in &tied {
             changes.push(sql!(

@@ -4,8 +4,8 @@ use backtrail_graph::Time;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::database::{Statement, random_hex, sql, time};
-use crate::{Catalog, Page, Result, now};
+use crate::database::{Statement, from_nanos, random_hex, sql};
+use crate::{Catalog, Page, Result, unique_now};
 
 #[derive(Serialize, ToSchema)]
 pub struct Delivery {
@@ -30,9 +30,9 @@ fn delivery((id, destination, alert, created, attempts, next_try, error, body): 
         id,
         destination,
         alert,
-        created: time(created),
+        created: from_nanos(created),
         attempts,
-        next_try: time(next_try),
+        next_try: from_nanos(next_try),
         error,
         body,
     }
@@ -40,7 +40,7 @@ fn delivery((id, destination, alert, created, attempts, next_try, error, body): 
 
 pub(crate) fn insert(destination: String, alert: &str, body: String) -> Statement {
     let text = "INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, 0, $5, NULL)";
-    sql!(text, format!("msg_{}", random_hex::<12>()), destination, alert, body, now())
+    sql!(text, format!("msg_{}", random_hex::<12>()), destination, alert, body, unique_now())
 }
 
 impl Catalog {
@@ -49,7 +49,7 @@ impl Catalog {
         let text =
             "SELECT id, destination, alert, created, attempts, next_try, error, body FROM outbox
             WHERE destination = $1 ORDER BY next_try, created LIMIT 1";
-        Ok(self.rows(sql!(text, destination)).await?.pop().map(delivery))
+        Ok(self.fetch_all(sql!(text, destination)).await?.pop().map(delivery))
     }
 
     pub async fn outbox(&self, page: Page) -> Result<Vec<Delivery>> {
@@ -57,25 +57,25 @@ impl Catalog {
             "SELECT id, destination, alert, created, attempts, next_try, error, '' FROM outbox
             WHERE created < $1 ORDER BY created DESC LIMIT $2";
         Ok(self
-            .rows(sql!(text, page.before, page.limit))
+            .fetch_all(sql!(text, page.before, page.limit))
             .await?
             .into_iter()
             .map(delivery)
             .collect())
     }
 
-    pub async fn drop_delivery(&self, id: &str) -> Result<()> {
-        self.change_one("message", sql!("DELETE FROM outbox WHERE id = $1", id)).await
+    pub async fn delete_delivery(&self, id: &str) -> Result<()> {
+        self.execute_on_existing("message", sql!("DELETE FROM outbox WHERE id = $1", id)).await
     }
 
-    pub async fn put_off_delivery(&self, id: &str, until: Time, error: &str) -> Result<()> {
+    pub async fn postpone_delivery(&self, id: &str, until: Time, error: &str) -> Result<()> {
         let text =
             "UPDATE outbox SET attempts = attempts + 1, next_try = $2, error = $3 WHERE id = $1";
-        self.change(vec![sql!(text, id, until, error)]).await.map(drop)
+        self.execute(vec![sql!(text, id, until, error)]).await.map(drop)
     }
 
-    pub async fn hasten_deliveries(&self, destination: &str) -> Result<()> {
+    pub async fn retry_deliveries_now(&self, destination: &str) -> Result<()> {
         let text = "UPDATE outbox SET next_try = $2 WHERE destination = $1 AND next_try > $2";
-        self.change(vec![sql!(text, destination, now())]).await.map(drop)
+        self.execute(vec![sql!(text, destination, unique_now())]).await.map(drop)
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use crate::database::{check_length, from_word, random_hex, sql, time, to_word};
-use crate::{Catalog, Error, Result, now};
+use crate::database::{check_length, from_enum_name, from_nanos, random_hex, sql, to_enum_name};
+use crate::{Catalog, Error, Result, unique_now};
 
 const MAX_NAME_BYTES: usize = 100;
 
@@ -54,21 +54,22 @@ pub struct Token {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Issued {
+pub struct IssuedToken {
     /// It is shown only this once.
     pub token: String,
     #[serde(flatten)]
-    pub about: Token,
+    pub metadata: Token,
 }
 
 type Row = (String, String, String, i64, Option<i64>, Option<i64>, Option<i64>);
 
 fn token((id, name, role, created, expires, revoked, uses): Row) -> Result<Token> {
-    let (created, expires, revoked) = (time(created), expires.map(time), revoked.map(time));
+    let (created, expires, revoked) =
+        (from_nanos(created), expires.map(from_nanos), revoked.map(from_nanos));
     Ok(Token {
         id,
         name,
-        role: from_word(role)?,
+        role: from_enum_name(role)?,
         created,
         expires,
         revoked,
@@ -82,7 +83,7 @@ pub(crate) fn digest(secret: &str) -> String {
 
 impl Role {
     /// Those that a token can be made with.
-    pub const ISSUED: [Self; 4] = [Self::Sensor, Self::Analyst, Self::Admin, Self::Enrol];
+    pub const ISSUABLE: [Self; 4] = [Self::Sensor, Self::Analyst, Self::Admin, Self::Enrol];
 
     pub fn name(self) -> &'static str {
         ["sensor", "analyst", "admin", "enrol", "agent"][self as usize]
@@ -90,7 +91,7 @@ impl Role {
 }
 
 impl Token {
-    pub fn is_live(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.revoked.is_none()
             && self.uses != Some(0)
             && self.expires.is_none_or(|expires| Time::now() < expires)
@@ -98,7 +99,10 @@ impl Token {
 }
 
 impl Catalog {
-    pub async fn issue(&self, NewToken { name, role, expires, uses }: NewToken) -> Result<Issued> {
+    pub async fn issue_token(
+        &self,
+        NewToken { name, role, expires, uses }: NewToken,
+    ) -> Result<IssuedToken> {
         let uses = match (role, uses) {
             (Role::Agent, _) => Err("an agent gets its token by enrolling; give the role enrol"),
             (Role::Enrol, None | Some(1..)) => Ok(uses.or(Some(1))),
@@ -115,38 +119,38 @@ impl Catalog {
         let length = expires.as_deref().map(parse_duration).transpose();
         let length = length.map_err(|error| Error::Invalid(format!("`expires`: {error}")))?;
         let (id, secret, created) =
-            (random_hex::<6>(), format!("bt_{}", random_hex::<32>()), now());
+            (random_hex::<6>(), format!("bt_{}", random_hex::<32>()), unique_now());
         let expires = length.map(|length| {
-            time((length.as_nanos() + u128::from(created.0)).try_into().unwrap_or(i64::MAX))
+            from_nanos((length.as_nanos() + u128::from(created.0)).try_into().unwrap_or(i64::MAX))
         });
         let text = "INSERT INTO tokens (id, name, role, sha256, created, expires, uses) VALUES ($1, $2, $3, $4, $5, $6, $7)";
-        self.change(vec![sql!(
+        self.execute(vec![sql!(
             text,
             &*id,
             &*name,
-            to_word(role),
+            to_enum_name(role),
             digest(&secret),
             created,
             expires,
             uses.map(|uses| uses as usize)
         )])
         .await?;
-        Ok(Issued {
+        Ok(IssuedToken {
             token: secret,
-            about: Token { id, name, role, created, expires, revoked: None, uses },
+            metadata: Token { id, name, role, created, expires, revoked: None, uses },
         })
     }
 
     /// It may have expired or been revoked.
-    pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
+    pub async fn token_by_secret(&self, secret: &str) -> Result<Option<Token>> {
         let text =
             "SELECT id, name, role, created, expires, revoked, uses FROM tokens WHERE sha256 = $1";
-        self.rows(sql!(text, digest(secret))).await?.pop().map(token).transpose()
+        self.fetch_all(sql!(text, digest(secret))).await?.pop().map(token).transpose()
     }
 
     pub async fn uses_left(&self, id: &str) -> Result<i64> {
         let found = self
-            .rows::<(Option<i64>,)>(sql!("SELECT uses FROM tokens WHERE id = $1", id))
+            .fetch_all::<(Option<i64>,)>(sql!("SELECT uses FROM tokens WHERE id = $1", id))
             .await?
             .pop();
         Ok(found.and_then(|(uses,)| uses).unwrap_or(0))
@@ -155,13 +159,13 @@ impl Catalog {
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         let text =
             "SELECT id, name, role, created, expires, revoked, uses FROM tokens ORDER BY created";
-        self.rows(sql!(text)).await?.into_iter().map(token).collect()
+        self.fetch_all(sql!(text)).await?.into_iter().map(token).collect()
     }
 
     /// The token with this id, or all with this name.
-    pub async fn revoke(&self, which: &str) -> Result<Vec<Token>> {
+    pub async fn revoke_tokens(&self, which: &str) -> Result<Vec<Token>> {
         let text = "UPDATE tokens SET revoked = COALESCE(revoked, $2) WHERE id = $1 OR name = $1";
-        self.change_one("token", sql!(text, which, now())).await?;
+        self.execute_on_existing("token", sql!(text, which, unique_now())).await?;
         let mut all = self.tokens().await?;
         all.retain(|token| token.id == which || token.name == which);
         Ok(all)

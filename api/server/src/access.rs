@@ -11,12 +11,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use backtrail_catalog::{self as catalog, Role, Token};
 use backtrail_graph::Time;
-use backtrail_ingest::Redaction;
+use backtrail_ingest::Redactor;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use quick_cache::sync::Cache;
 
 use crate::policy::{Access, Policy};
-use crate::{Problem, Service, alerts};
+use crate::{AppState, Problem, alerts};
 
 /// Under this prefix, only a caller with a token learns that a route does not exist.
 const API_PREFIX: &str = "/api/";
@@ -67,14 +67,14 @@ fn too_many(whose: &str) -> Problem {
     Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests {whose}; wait a second"))
 }
 
-async fn look_up(service: &Service, secret: &str) -> Result<Option<Token>, Problem> {
+async fn look_up(service: &AppState, secret: &str) -> Result<Option<Token>, Problem> {
     let agents = &service.rates.agents;
     if let Some((token, _)) =
         agents.get(secret).filter(|(_, since)| since.elapsed() < REMEMBERED_FOR)
     {
         return Ok(Some(token));
     }
-    let token = service.desk.catalog.token(secret).await?;
+    let token = service.desk.catalog.token_by_secret(secret).await?;
     if let Some(token) = token.clone().filter(|token| token.role == Role::Agent) {
         agents.insert(secret.to_owned(), (token, Instant::now()));
     }
@@ -82,7 +82,7 @@ async fn look_up(service: &Service, secret: &str) -> Result<Option<Token>, Probl
 }
 
 async fn identify(
-    service: &Service,
+    service: &AppState,
     secret: Option<&str>,
     address: Option<IpAddr>,
 ) -> Result<Token, Problem> {
@@ -91,7 +91,7 @@ async fn identify(
         None => None,
     };
     let why = match token {
-        Some(token) if token.is_live() => {
+        Some(token) if token.is_valid() => {
             let is_free = service.rates.by_token.check_key(&token.id).is_ok();
             return if is_free { Ok(token) } else { Err(too_many("with this token")) };
         }
@@ -128,7 +128,7 @@ fn masked(address: &str) -> String {
 }
 
 /// The path and query for the request log. A search may quote a secret, so values are redacted.
-fn logged_path(uri: &Uri, redaction: &Redaction) -> String {
+fn logged_path(uri: &Uri, redaction: &Redactor) -> String {
     let redact = |parameter: &str| {
         let Some((name, value)) = form_urlencoded::parse(parameter.as_bytes()).next() else {
             return String::new();
@@ -151,14 +151,14 @@ fn logged_path(uri: &Uri, redaction: &Redaction) -> String {
 
 /// A request is logged before it runs, so a client cannot stay out of the log by hanging up.
 fn log_entry(
-    service: &Service,
+    service: &AppState,
     request: &Request,
     token: &Token,
     allowed: bool,
-) -> catalog::Request {
+) -> catalog::LoggedRequest {
     let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
-    catalog::Request {
-        time: catalog::now(),
+    catalog::LoggedRequest {
+        time: catalog::unique_now(),
         name: token.name.clone(),
         token: token.id.clone(),
         address: peer.map(|peer| peer.ip().to_string()),
@@ -169,7 +169,7 @@ fn log_entry(
 }
 
 async fn check(
-    service: &Service,
+    service: &AppState,
     policy: &Policy,
     mut request: Request,
 ) -> Result<Request, Problem> {
@@ -205,7 +205,7 @@ async fn check(
 }
 
 pub(crate) async fn by_token(
-    State((service, policy)): State<(Arc<Service>, Arc<Policy>)>,
+    State((service, policy)): State<(Arc<AppState>, Arc<Policy>)>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -228,7 +228,7 @@ pub(crate) async fn by_token(
 
 /// Whoever can reach the private socket can read the store's files too.
 pub(crate) async fn as_owner(
-    State(service): State<Arc<Service>>,
+    State(service): State<Arc<AppState>>,
     mut request: Request,
     next: Next,
 ) -> Response {

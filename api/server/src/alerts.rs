@@ -2,7 +2,7 @@
 
 use axum::extract::{Request, State};
 use axum::{Extension, Json};
-use backtrail_alerts::{Enriched, Status, Verdict};
+use backtrail_alerts::{EnrichedAlert, Status, Verdict};
 use backtrail_catalog::{AlertFilter, Incident, Page, Role, Token};
 use backtrail_graph::Time;
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ listing!(Which {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Alerts {
-    alerts: Vec<Enriched>,
+    alerts: Vec<EnrichedAlert>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -46,7 +46,7 @@ pub(crate) struct IncidentWithAlerts {
     #[serde(flatten)]
     incident: Incident,
     /// The latest thousand.
-    alerts: Vec<Enriched>,
+    alerts: Vec<EnrichedAlert>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -67,7 +67,7 @@ pub(crate) async fn send_alerts(
     _: Given<Sending>,
     request: Request,
 ) -> Reply<Receipt> {
-    let body = extract::body(request, backtrail_alerts::MAX_BYTES).await?;
+    let body = extract::body(request, backtrail_alerts::MAX_BODY_BYTES).await?;
     service.desk.receive(body, token.role != Role::Sensor).await.map(Json)
 }
 
@@ -80,15 +80,19 @@ pub(crate) async fn alerts(State(service): Served, Given(which): Given<Which>) -
 }
 
 /// One alert, with its story as it was when it was matched.
-#[utoipa::path(get, path = "/api/v1/alerts/{id}", params(("id" = String, Path)), responses((status = 200, description = "The alert", body = Enriched)))]
-pub(crate) async fn alert(State(service): Served, Id(id): Id) -> Reply<Enriched> {
+#[utoipa::path(get, path = "/api/v1/alerts/{id}", params(("id" = String, Path)), responses((status = 200, description = "The alert", body = EnrichedAlert)))]
+pub(crate) async fn alert(State(service): Served, Id(id): Id) -> Reply<EnrichedAlert> {
     Ok(Json(service.desk.linked(service.desk.catalog.alert(&id).await?)))
 }
 
 /// Give an alert its verdict.
-#[utoipa::path(patch, path = "/api/v1/alerts/{id}", params(("id" = String, Path)), request_body = Triage, responses((status = 200, description = "The alert", body = Enriched)))]
-pub(crate) async fn triage(service: Served, id: Id, Sent(triage): Sent<Triage>) -> Reply<Enriched> {
-    service.desk.catalog.judge(&id.0, triage.verdict).await?;
+#[utoipa::path(patch, path = "/api/v1/alerts/{id}", params(("id" = String, Path)), request_body = Triage, responses((status = 200, description = "The alert", body = EnrichedAlert)))]
+pub(crate) async fn triage(
+    service: Served,
+    id: Id,
+    Sent(triage): Sent<Triage>,
+) -> Reply<EnrichedAlert> {
+    service.desk.catalog.set_verdict(&id.0, triage.verdict).await?;
     alert(service, id).await
 }
 

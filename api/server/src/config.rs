@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use backtrail_alerts::outgoing::Format;
+use backtrail_alerts::outgoing::WebhookFormat;
 use backtrail_protocol::settings;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -41,7 +41,7 @@ pub struct Webhook {
     #[serde(deserialize_with = "url")]
     pub url: Url,
     #[serde(default)]
-    pub format: Format,
+    pub format: WebhookFormat,
     #[serde(default, deserialize_with = "secret")]
     pub secret: Option<Vec<u8>>,
     /// Whether a message to Slack has the arguments of command lines. By default it has none.
@@ -83,22 +83,22 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn with_webhooks(file: &settings::File) -> Result<Self, String> {
+    pub fn with_webhooks(file: &settings::ConfigFile) -> Result<Self, String> {
         let Tables { webhook } =
-            toml::from_str(&file.text).map_err(|error| file.explain(&error))?;
+            toml::from_str(&file.text).map_err(|error| file.describe_error(&error))?;
         let config = Self { webhooks: webhook, ..Self::default() };
         let mut names = BTreeSet::new();
         for Webhook { name, format, secret, arguments, .. } in &config.webhooks {
             if !names.insert(name) {
                 return Err(format!("two webhooks are named {name:?}"));
             }
-            if arguments.is_some() && *format != Format::Slack {
+            if arguments.is_some() && *format != WebhookFormat::Slack {
                 return Err(format!(
                     "in the webhook {name:?}, `arguments` is only for the format slack; \
                      the other formats always have them"
                 ));
             }
-            if secret.is_none() && *format != Format::Slack {
+            if secret.is_none() && *format != WebhookFormat::Slack {
                 return Err(format!("the webhook {name:?} needs a `secret` to sign with"));
             }
         }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use backtrail_alerts::{Alert, Batch, Enriched, Finding, Matcher, Outcome, Received};
-use backtrail_catalog::{Attempt, Catalog};
+use backtrail_alerts::{
+    Alert, AlertBatch, EnrichedAlert, Finding, MatchOutcome, Matcher, ReceivedAlert,
+};
+use backtrail_catalog::{Catalog, MatchAttempt};
 use backtrail_graph::{Graph, Time};
-use backtrail_ingest::Redaction;
+use backtrail_ingest::Redactor;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, Semaphore, watch};
@@ -37,7 +39,7 @@ pub struct Desk {
     pub(crate) graph: Graph,
     pub(crate) catalog: Catalog,
     pub(crate) config: Config,
-    pub(crate) redaction: Redaction,
+    pub(crate) redaction: Redactor,
     turns: Semaphore,
     has_work: Notify,
     /// Changes when the outbox has.
@@ -53,10 +55,10 @@ pub struct Desk {
 pub struct Receipt {
     #[serde(flatten)]
     #[schema(schema_with = one_alert_or_a_list)]
-    pub only: Option<Enriched>,
+    pub only: Option<EnrichedAlert>,
     /// If they came in a form that can hold several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub alerts: Option<Vec<Enriched>>,
+    pub alerts: Option<Vec<EnrichedAlert>>,
     pub rejected: Vec<Problem>,
     /// Events that are no alerts.
     pub skipped: usize,
@@ -78,7 +80,7 @@ pub(crate) fn since(time: Time, now: Time) -> Duration {
 
 impl Desk {
     /// `redaction` should be that of the recordings, or command lines with secrets will not match.
-    pub fn new(graph: Graph, catalog: Catalog, config: Config, redaction: Redaction) -> Arc<Self> {
+    pub fn new(graph: Graph, catalog: Catalog, config: Config, redaction: Redactor) -> Arc<Self> {
         let (turns, has_work, posted) =
             (Semaphore::new(AT_ONCE), Notify::new(), watch::Sender::new(()));
         let (is_leading, watched) = (watch::Sender::new(!graph.is_shared()), Mutex::default());
@@ -122,7 +124,7 @@ impl Desk {
         let has_room = watched.len() < MAX_WATCHED || watched.contains_key(host);
         if self.graph.is_shared()
             && has_room
-            && host.len() <= backtrail_protocol::protocol::MAX_HOST_BYTES
+            && host.len() <= backtrail_protocol::messages::MAX_HOST_BYTES
         {
             watched.insert(host.to_owned(), Instant::now());
         }
@@ -149,7 +151,7 @@ impl Desk {
         may_read: bool,
     ) -> Result<Receipt, Problem> {
         let (desk, turn) = (self.clone(), self.turns.acquire().await);
-        let Batch { alerts, rejected, skipped, is_list } = spawn_blocking(move || {
+        let AlertBatch { alerts, rejected, skipped, is_list } = spawn_blocking(move || {
             let mut batch = backtrail_alerts::read(&body)?;
             batch.alerts.iter_mut().for_each(|received| desk.redact(&mut received.alert));
             Ok::<_, Problem>(batch)
@@ -157,20 +159,22 @@ impl Desk {
         .await??;
         drop(turn);
         let (start, now) = (Instant::now(), Time::now());
-        let are_new =
-            self.catalog.accept(&alerts, if may_read { after(now, PATIENCE) } else { now }).await?;
+        let are_new = self
+            .catalog
+            .insert_alerts(&alerts, if may_read { after(now, PATIENCE) } else { now })
+            .await?;
         self.has_work.notify_one();
         let mut all = Vec::new();
         for (received, is_new) in alerts.into_iter().zip(are_new) {
-            let is_settled = !is_new && self.catalog.is_settled(&received.id).await?;
+            let is_settled = !is_new && self.catalog.has_final_match(&received.id).await?;
             let enriched = match may_read {
                 true if !is_settled && start.elapsed() < PATIENCE => {
                     self.attempt(&received.id).await?
                 }
                 true => self.linked(self.catalog.alert(&received.id).await?),
-                false => Enriched::unseen(received, now),
+                false => EnrichedAlert::without_finding(received, now),
             };
-            all.push(Enriched { duplicate: !is_new, ..enriched });
+            all.push(EnrichedAlert { duplicate: !is_new, ..enriched });
         }
         self.has_work.notify_one();
         Ok(Receipt {
@@ -184,12 +188,12 @@ impl Desk {
     /// For the server's own alerts. One that is raised again is the same.
     pub(crate) async fn raise(&self, alert: Alert) -> Result<(), Problem> {
         let identity = serde_json::json!([alert.title, alert.time, alert.host]);
-        self.catalog.accept(&[Received::new(alert, &identity)], Time::now()).await?;
+        self.catalog.insert_alerts(&[ReceivedAlert::new(alert, &identity)], Time::now()).await?;
         self.has_work.notify_one();
         Ok(())
     }
 
-    pub(crate) fn linked(&self, mut alert: Enriched) -> Enriched {
+    pub(crate) fn linked(&self, mut alert: EnrichedAlert) -> EnrichedAlert {
         let subject = alert.finding.matches.first();
         let target = subject.map(|subject| format!("target=id:{}&view=story&", subject.id));
         alert.link =
@@ -197,9 +201,9 @@ impl Desk {
         alert
     }
 
-    async fn attempt(self: &Arc<Self>, id: &str) -> Result<Enriched, Problem> {
+    async fn attempt(self: &Arc<Self>, id: &str) -> Result<EnrichedAlert, Problem> {
         let (_turn, desk) = (self.turns.acquire().await, self.clone());
-        let Enriched { alert, received, .. } = self.catalog.alert(id).await?;
+        let EnrichedAlert { alert, received, .. } = self.catalog.alert(id).await?;
         let hosts = self.catalog.hosts().await?.into_iter();
         let aliases = BTreeMap::from_iter(hosts.map(|(name, notes)| (name, notes.aliases)));
         if let Some(host) = &alert.host {
@@ -212,10 +216,11 @@ impl Desk {
         });
         // An alert that cannot be looked up must not hold up those behind it.
         let outcome = work.await.map_err(Problem::from).and_then(|done| Ok(done?));
-        let Outcome { finding, is_final, is_early } = outcome.unwrap_or_else(|problem| Outcome {
-            finding: Finding { reason: Some(problem.detail), ..Finding::default() },
-            ..Outcome::default()
-        });
+        let MatchOutcome { finding, is_final, is_early } =
+            outcome.unwrap_or_else(|problem| MatchOutcome {
+                finding: Finding { reason: Some(problem.detail), ..Finding::default() },
+                ..MatchOutcome::default()
+            });
         if let Some(subject) = finding.matches.first() {
             self.watch(&subject.host);
         }
@@ -224,7 +229,7 @@ impl Desk {
         let is_ripe = is_final || waited >= GRACE || !(is_early || finding.matches.is_empty());
         let next_try = (!is_final && waited < GIVE_UP)
             .then(|| after(now, (waited / 4).clamp(SOONEST, LATEST)));
-        let messages = |alert: &Enriched| {
+        let messages = |alert: &EnrichedAlert| {
             let alert = self.linked(alert.clone());
             let message = |hook: &Webhook| {
                 let body = hook.format.body(&alert, hook.arguments.unwrap_or(false), now);
@@ -232,21 +237,27 @@ impl Desk {
             };
             self.config.webhooks.iter().map(message).collect()
         };
-        let settled =
-            self.catalog.settle(id, Attempt { finding, next_try, is_ripe }, messages).await?;
+        let settled = self
+            .catalog
+            .store_attempt(
+                id,
+                MatchAttempt { finding, next_try, should_announce: is_ripe },
+                messages,
+            )
+            .await?;
         self.posted.send_replace(());
         Ok(self.linked(settled))
     }
 
     /// There is more in the graph, or more is known of its hosts.
     pub(crate) async fn hasten(&self) {
-        let _ = self.catalog.hasten_alerts().await.inspect_err(crate::warn);
+        let _ = self.catalog.retry_alerts_now().await.inspect_err(crate::warn);
         self.has_work.notify_one();
     }
 
     /// Returns how long nothing is due.
     async fn round(self: &Arc<Self>) -> Result<Duration, Problem> {
-        let next = self.catalog.next_alerts(TRIED_IN_ROUND).await?;
+        let next = self.catalog.alerts_to_retry(TRIED_IN_ROUND).await?;
         for (id, due) in &next {
             if *due > Time::now() {
                 return Ok(since(Time::now(), *due).min(LATEST));
@@ -269,8 +280,8 @@ impl Desk {
     }
 }
 
-impl From<backtrail_alerts::Malformed> for Problem {
-    fn from(error: backtrail_alerts::Malformed) -> Self {
+impl From<backtrail_alerts::MalformedAlert> for Problem {
+    fn from(error: backtrail_alerts::MalformedAlert) -> Self {
         let mut problem = Self::new(StatusCode::BAD_REQUEST, &error);
         problem.field = error.field;
         problem

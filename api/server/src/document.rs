@@ -20,7 +20,7 @@ use crate::fleet::routes as fleet;
 use crate::policy::{Access, Policy};
 use crate::questions::Format;
 use crate::records::{admin, investigations};
-use crate::{Problem, Service, alerts, explorer, imports, problem, routes};
+use crate::{AppState, Problem, alerts, explorer, imports, problem, routes};
 
 const SCHEME: &str = "token";
 
@@ -58,7 +58,8 @@ fn complete(operation: &mut Operation, route: &str, access: Access) {
     if let Some(RefOr::T(ok)) = responses.get_mut("200") {
         let formats = Format::ALL.into_iter().filter_map(Format::export);
         let is_offered = |format: &export::Format| {
-            route.contains("/trace/") || (route.ends_with("/search") && format.style().is_none())
+            route.contains("/trace/")
+                || (route.ends_with("/search") && format.report_style().is_none())
         };
         for format in formats.filter(is_offered) {
             let content = ok.content.entry(format.media_type().to_owned());
@@ -83,12 +84,12 @@ fn complete(operation: &mut Operation, route: &str, access: Access) {
 
 /// Registers a route with the router, the policy and the document at once.
 struct Registry {
-    router: OpenApiRouter<Arc<Service>>,
+    router: OpenApiRouter<Arc<AppState>>,
     policy: Policy,
 }
 
 impl Registry {
-    fn declare(mut self, access: Access, mut route: UtoipaMethodRouter<Arc<Service>>) -> Self {
+    fn declare(mut self, access: Access, mut route: UtoipaMethodRouter<Arc<AppState>>) -> Self {
         let (_, paths, _) = &mut route;
         for (path, item) in &mut paths.paths {
             let operations = [
@@ -110,7 +111,7 @@ impl Registry {
     }
 }
 
-fn routes() -> (Router<Arc<Service>>, Policy, OpenApi) {
+fn routes() -> (Router<Arc<AppState>>, Policy, OpenApi) {
     let info = Info::new("Backtrail", env!("CARGO_PKG_VERSION"));
     let base = OpenApi::new(info, Paths::new()).merge_from(<Shared as utoipa::OpenApi>::openapi());
     let registry =
@@ -168,7 +169,7 @@ pub fn openapi() -> OpenApi {
 }
 
 /// The documented routes, the document itself and the explorer's files.
-pub(crate) fn router() -> (Router<Arc<Service>>, Policy) {
+pub(crate) fn router() -> (Router<Arc<AppState>>, Policy) {
     let (mut router, mut policy, document) = routes();
     let document = ("/openapi.json", get(async || Json(document)));
     for (path, handler) in explorer::files().chain([document]) {

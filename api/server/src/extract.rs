@@ -6,7 +6,7 @@ use axum::body::{HttpBody, to_bytes};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use backtrail_protocol::protocol::MAX_JSON_BYTES;
+use backtrail_protocol::messages::MAX_JSON_BYTES;
 use serde::de::DeserializeOwned;
 
 use crate::Problem;

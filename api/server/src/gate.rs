@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
-use backtrail_graph::query::{Budget, Cancel, Limit};
+use backtrail_graph::query::{Budget, CancelToken, Limit};
 use backtrail_graph::{Error, Graph};
 use tokio::sync::Semaphore;
 
@@ -22,13 +22,13 @@ const SMALL_TIMEOUT: Duration = Duration::from_secs(1);
 const LARGE_MEBIBYTES: usize = 512;
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub struct Gate {
+pub struct QueryLimiter {
     small: Arc<Semaphore>,
     large: Arc<Semaphore>,
 }
 
 /// The server drops a request's future when its client has gone.
-struct CancelOnDrop(Cancel);
+struct CancelOnDrop(CancelToken);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
@@ -36,14 +36,14 @@ impl Drop for CancelOnDrop {
     }
 }
 
-impl Default for Gate {
+impl Default for QueryLimiter {
     fn default() -> Self {
         let [small, large] = [SMALL_QUERIES, LARGE_MEBIBYTES].map(Semaphore::new).map(Arc::new);
         Self { small, large }
     }
 }
 
-impl Gate {
+impl QueryLimiter {
     /// `send` is called on the query's thread, which has the reply in its caches, and while the query
     /// still has its room. `None` if that has left the responder unused.
     pub async fn ask<Q: Question>(
@@ -96,7 +96,7 @@ impl Gate {
 mod tests {
     use std::sync::mpsc::{self, Sender};
 
-    use backtrail_graph::query::{self, Search, Status};
+    use backtrail_graph::query::{self, SearchQuery, Status};
     use backtrail_graph::{Batch, Detail, Kind, ObjectId, Result, Time};
     use serde::Serialize;
 
@@ -114,7 +114,7 @@ mod tests {
         const ROUTE: &str = "";
 
         fn ask(&self, graph: &Graph, budget: Budget) -> Result<Status> {
-            let search = Search { budget, ..Search::new(Vec::new()) };
+            let search = SearchQuery { budget, ..SearchQuery::new(Vec::new()) };
             self.tell.send(None).unwrap();
             let mut errors = std::iter::repeat_with(|| query::search(graph, &search).err());
             self.tell.send(errors.find(Option::is_some).flatten()).unwrap();
@@ -126,11 +126,11 @@ mod tests {
     fn a_query_that_nobody_waits_for_is_cancelled() {
         let folder = tempfile::tempdir().unwrap();
         let (graph, mut batch) = (Graph::open(folder.path()).unwrap(), Batch::default());
-        batch.fact(ObjectId::new(Kind::File, 0, b"a"), Time(1), Detail::Emptied);
-        graph.write(batch).unwrap();
+        batch.add_fact(ObjectId::new(Kind::File, 0, b"a"), Time(1), Detail::Truncated);
+        graph.write_batch(batch).unwrap();
         let (runtime, (tell, told)) = (tokio::runtime::Runtime::new().unwrap(), mpsc::channel());
         let request = runtime.spawn(async move {
-            Gate::default().ask(&graph, Arc::new(Endless { tell }), |_, _| {}).await.is_ok()
+            QueryLimiter::default().ask(&graph, Arc::new(Endless { tell }), |_, _| {}).await.is_ok()
         });
         assert!(told.recv().unwrap().is_none());
         request.abort();

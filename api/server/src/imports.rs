@@ -10,7 +10,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use backtrail_graph::text::escape;
 use backtrail_graph::{Graph, SourceOrigin, Span};
-use backtrail_ingest::{Error, Options, Policy, RedactionSettings, Sensed, Taken};
+use backtrail_ingest::{
+    DateOptions, Error, ExternalLogSummary, ImportOutcome, Policy, RedactionSettings,
+};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
@@ -18,8 +20,8 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::extract::Given;
-use crate::orders::{self, Order};
-use crate::{Problem, Service};
+use crate::orders::{self, AdminCommand};
+use crate::{AppState, Problem};
 
 /// Of a log that is refused.
 const MAX_UNREAD_BYTES: u64 = 1 << 30;
@@ -103,11 +105,11 @@ pub struct Rebuilt {
 #[derive(Serialize, Deserialize)]
 pub struct Finish;
 
-impl Order for Finish {
+impl AdminCommand for Finish {
     type Reply = Vec<Rebuilt>;
     const ROUTE: &str = "/api/v1/imports/finish";
 
-    fn run(self, graph: &Graph, policy: &Policy) -> backtrail_graph::Result<Vec<Rebuilt>> {
+    fn execute(self, graph: &Graph, policy: &Policy) -> backtrail_graph::Result<Vec<Rebuilt>> {
         graph.refresh()?;
         let rebuilt = backtrail_ingest::replay(graph, policy)?.into_iter().map(|done| Rebuilt {
             host: escape(done.host.as_bytes()),
@@ -136,20 +138,20 @@ impl Imported {
         }
     }
 
-    fn of_recording(done: backtrail_ingest::Imported) -> Self {
+    fn of_recording(done: backtrail_ingest::ImportedRecording) -> Self {
         let (records, damage) = (done.summary.records, done.summary.damage.iter());
-        let events = [records, if done.was_known { 0 } else { records }];
+        let events = [records, if done.was_already_imported { 0 } else { records }];
         Self {
             edges: done.edges,
             lost: done.summary.lost,
-            already_imported: done.was_known,
+            already_imported: done.was_already_imported,
             faults: damage.clone().map(ToString::to_string).collect(),
             damage: damage.map(|damage| damage.offset).collect(),
             ..Self::new("btl".to_owned(), vec![done.host], Some(done.span), events)
         }
     }
 
-    fn of_sensor(done: Sensed) -> Self {
+    fn of_sensor(done: ExternalLogSummary) -> Self {
         let format = Vec::from_iter(done.formats.iter().map(ToString::to_string)).join("+");
         let skipped = done.tally.skipped.into_iter().map(|(reason, skipped)| Skipped {
             reason: reason.to_owned(),
@@ -160,7 +162,7 @@ impl Imported {
         Self {
             skipped: skipped.collect(),
             warnings: done.warning.into_iter().collect(),
-            faults: Vec::from_iter(done.fault),
+            faults: Vec::from_iter(done.read_error),
             ..Self::new(format, Vec::from_iter(done.hosts), done.span, events)
         }
     }
@@ -180,12 +182,12 @@ impl Import {
         RedactionSettings { names: self.redact.clone(), skips_built_in: self.no_redact }
     }
 
-    pub fn options(&self) -> Result<Options, Problem> {
+    pub fn options(&self) -> Result<DateOptions, Problem> {
         if self.host.as_ref().is_some_and(|host| host.len() > MAX_HOST_BYTES) {
             let why = format!("a host's name has at most {MAX_HOST_BYTES} bytes");
             return Err(Problem::new(StatusCode::BAD_REQUEST, why));
         }
-        Options::parse(self.timezone.as_deref(), self.date_order.as_deref())
+        DateOptions::parse(self.timezone.as_deref(), self.date_order.as_deref())
             .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))
     }
 
@@ -198,19 +200,19 @@ impl Import {
             host: self.host.as_deref().filter(|host| !host.is_empty()),
             options: self.options()?,
         };
-        let taken = settings.run_any(graph, log).map_err(|error| match error {
+        let taken = settings.run_any_format(graph, log).map_err(|error| match error {
             Error::Store(error) => Problem::from(error),
-            Error::Sensor(error) if error.is_no_log() => {
+            Error::Sensor(error) if error.is_not_a_log() => {
                 Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error)
             }
             other => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, other),
         });
         // What was read before an error is kept too.
-        let is_due = !self.more && !matches!(taken, Ok(Taken::Recording(_)));
-        let rebuilt = if is_due { Finish.run(graph, policy) } else { Ok(Vec::new()) };
+        let is_due = !self.more && !matches!(taken, Ok(ImportOutcome::Recording(_)));
+        let rebuilt = if is_due { Finish.execute(graph, policy) } else { Ok(Vec::new()) };
         let mut imported = match taken? {
-            Taken::Recording(done) => Imported::of_recording(done),
-            Taken::Sensed(done) => Imported::of_sensor(done),
+            ImportOutcome::Recording(done) => Imported::of_recording(done),
+            ImportOutcome::External(done) => Imported::of_sensor(done),
         };
         imported.count_edges(&rebuilt?);
         if self.no_redact && !policy.redaction.skips_built_in {
@@ -238,7 +240,7 @@ async fn next_piece(
 }
 
 pub(crate) async fn of_owner(
-    State(service): State<Arc<Service>>,
+    State(service): State<Arc<AppState>>,
     Given(order): Given<Import>,
     body: Body,
 ) -> Result<Json<Imported>, Problem> {
@@ -264,7 +266,7 @@ pub(crate) async fn of_owner(
     responses((status = 200, description = "What the log held", body = Imported)),
 )]
 pub(crate) async fn import(
-    service: State<Arc<Service>>,
+    service: State<Arc<AppState>>,
     Given(order): Given<Import>,
     body: Body,
 ) -> Result<Json<Imported>, Problem> {
@@ -278,7 +280,7 @@ pub(crate) async fn import(
     responses((status = 200, description = "What has changed", body = Vec<Rebuilt>)),
 )]
 pub(crate) async fn finish(
-    State(service): State<Arc<Service>>,
+    State(service): State<Arc<AppState>>,
 ) -> Result<Json<Vec<Rebuilt>>, Problem> {
     orders::obey(State(service), Json(Finish)).await
 }

@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::{Router, middleware};
-use backtrail_graph::text::for_terminal;
+use backtrail_graph::text::escape_for_terminal;
 use backtrail_ingest::intake::Intake;
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
@@ -45,7 +45,7 @@ pub use crate::config::{Config, parse_url};
 pub use crate::desk::{Desk, Receipt};
 pub use crate::document::openapi;
 use crate::fleet::Fleet;
-use crate::gate::Gate;
+use crate::gate::QueryLimiter;
 pub use crate::listener::Listener;
 use crate::log::Log;
 pub use crate::problem::Problem;
@@ -57,9 +57,9 @@ const IMPORTS_AT_ONCE: usize = 8;
 const LAST_SLICES: Duration = Duration::from_secs(20);
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
-struct Service {
+struct AppState {
     desk: Arc<Desk>,
-    gate: Gate,
+    gate: QueryLimiter,
     imports: Arc<Semaphore>,
     rates: Rates,
     log: Log,
@@ -69,10 +69,10 @@ struct Service {
 
 /// For trouble that no request is there to hear of.
 fn warn(text: &impl Display) {
-    let _ = writeln!(io::stderr(), "backtrail: {}", for_terminal(&text.to_string()));
+    let _ = writeln!(io::stderr(), "backtrail: {}", escape_for_terminal(&text.to_string()));
 }
 
-fn with_fallbacks(router: Router<Arc<Service>>, service: Arc<Service>) -> Router {
+fn with_fallbacks(router: Router<Arc<AppState>>, service: Arc<AppState>) -> Router {
     router
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, ROUTES))
         .method_not_allowed_fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, ROUTES))
@@ -109,10 +109,10 @@ pub async fn serve(
     let reports = tokio::spawn(fleet.clone().keep_in_touch());
     telemetry.observe(&fleet, desk.graph.clone());
     telemetry.event("server.started", None);
-    let service = Arc::new(Service {
+    let service = Arc::new(AppState {
         fleet,
         telemetry,
-        gate: Gate::default(),
+        gate: QueryLimiter::default(),
         imports: Arc::new(Semaphore::new(IMPORTS_AT_ONCE)),
         rates: Rates::new(desk.config.requests_per_second),
         log: Log::start(desk.catalog.clone()),
@@ -143,7 +143,7 @@ pub async fn serve(
     let last = service.clone();
     let kept = tokio::task::spawn_blocking(move || {
         last.fleet.intake.stop();
-        let kept = last.fleet.intake.keep_all(LAST_SLICES);
+        let kept = last.fleet.intake.flush_all(LAST_SLICES);
         last.telemetry.event("server.stopped", None);
         last.telemetry.shut_down();
         kept

@@ -32,7 +32,7 @@ fn load([certificate, key]: &[PathBuf; 2]) -> Result<ServerConfig, String> {
     let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| {
         format!("cannot read the key {key:?}: {error}; give a PEM file without a password")
     })?;
-    let config = ServerConfig::builder_with_provider(backtrail_protocol::trust::cryptography())
+    let config = ServerConfig::builder_with_provider(backtrail_protocol::tls::crypto_provider())
         .with_safe_default_protocol_versions();
     let config = config.and_then(|it| it.with_no_client_auth().with_single_cert(chain, secret));
     config.map_err(|error| format!("cannot use {certificate:?} with {key:?}: {error}"))

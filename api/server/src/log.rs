@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use backtrail_catalog::{Catalog, Request};
+use backtrail_catalog::{Catalog, LoggedRequest};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
@@ -14,7 +14,7 @@ const MAX_BACKLOG_BYTES: usize = 16 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Item {
-    Entry(Request),
+    Entry(LoggedRequest),
     /// This is dropped once an attempt has been made to write all entries before it.
     Flush(oneshot::Sender<()>),
 }
@@ -24,13 +24,14 @@ pub(crate) struct Log(mpsc::Sender<Item>);
 /// The entries that the catalog has yet to take.
 #[derive(Default)]
 struct Backlog {
-    entries: Vec<Request>,
+    entries: Vec<LoggedRequest>,
     bytes: usize,
 }
 
 impl Backlog {
-    fn push(&mut self, entry: Request) {
-        let bytes = size_of::<Request>() + entry.path.len() + entry.name.len() + entry.token.len();
+    fn push(&mut self, entry: LoggedRequest) {
+        let bytes =
+            size_of::<LoggedRequest>() + entry.path.len() + entry.name.len() + entry.token.len();
         if self.bytes + bytes > MAX_BACKLOG_BYTES {
             return print(&entry);
         }
@@ -41,7 +42,7 @@ impl Backlog {
     async fn write(&mut self, catalog: &Catalog) -> backtrail_catalog::Result<()> {
         while !self.entries.is_empty() {
             let count = self.entries.len().min(QUEUE_LEN);
-            catalog.log(&self.entries[..count]).await?;
+            catalog.log_requests(&self.entries[..count]).await?;
             self.entries.drain(..count);
         }
         self.bytes = 0;
@@ -55,7 +56,7 @@ impl Drop for Backlog {
     }
 }
 
-fn print(entry: &Request) {
+fn print(entry: &LoggedRequest) {
     let json = serde_json::to_string(entry).expect("it is plain data");
     crate::warn(&format_args!("the catalog could not log this request: {json}"));
 }
@@ -102,7 +103,7 @@ impl Log {
         Self(sender)
     }
 
-    pub async fn add(&self, entry: Request) {
+    pub async fn add(&self, entry: LoggedRequest) {
         let _ = self.0.send(Item::Entry(entry)).await;
     }
 

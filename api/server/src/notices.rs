@@ -14,8 +14,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 fn alert(host: &str, Notice { kind, time, text, pid, exe }: Notice) -> Alert {
     let severity = match kind {
         NoticeKind::Flood | NoticeKind::Anomaly => Severity::Medium,
-        NoticeKind::Relapse => Severity::High,
-        NoticeKind::Breach => Severity::Critical,
+        NoticeKind::ProfileRetraining => Severity::High,
+        NoticeKind::SealBreach => Severity::Critical,
     };
     let (format, host) = ("backtrail".to_owned(), Some(host.to_owned()));
     Alert { format, title: text, severity, time: Some(time), host, pid, exe, ..Alert::default() }

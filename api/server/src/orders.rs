@@ -7,29 +7,29 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
-use backtrail_graph::keep::{self, Copied, Hold, Pruned, Retention};
+use backtrail_graph::retention::{self, CopyStats, Hold, PruneReport, RetentionPolicy};
 use backtrail_graph::{Graph, Result, Time};
-use backtrail_ingest::{Policy, own_logs};
+use backtrail_ingest::{Policy, local_logs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use crate::imports::{self, Import};
-use crate::{Problem, Service};
+use crate::{AppState, Problem};
 
-pub trait Order: Serialize + DeserializeOwned + Send + 'static {
+pub trait AdminCommand: Serialize + DeserializeOwned + Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send + 'static;
     const ROUTE: &str;
 
-    fn run(self, graph: &Graph, policy: &Policy) -> Result<Self::Reply>;
+    fn execute(self, graph: &Graph, policy: &Policy) -> Result<Self::Reply>;
 }
 
-impl Order for Hold {
+impl AdminCommand for Hold {
     type Reply = Self;
     const ROUTE: &str = "/owner/hold";
 
-    fn run(self, graph: &Graph, _: &Policy) -> Result<Self> {
-        keep::hold(graph, &self).map(|()| self)
+    fn execute(self, graph: &Graph, _: &Policy) -> Result<Self> {
+        retention::add_hold(graph, &self).map(|()| self)
     }
 }
 
@@ -37,21 +37,21 @@ impl Order for Hold {
 #[derive(Serialize, Deserialize)]
 pub struct Release(pub String);
 
-impl Order for Release {
+impl AdminCommand for Release {
     type Reply = Hold;
     const ROUTE: &str = "/owner/release";
 
-    fn run(self, graph: &Graph, _: &Policy) -> Result<Hold> {
-        keep::release(graph, &self.0)
+    fn execute(self, graph: &Graph, _: &Policy) -> Result<Hold> {
+        retention::release_hold(graph, &self.0)
     }
 }
 
-impl Order for Retention {
-    type Reply = Pruned;
+impl AdminCommand for RetentionPolicy {
+    type Reply = PruneReport;
     const ROUTE: &str = "/owner/prune";
 
-    fn run(self, graph: &Graph, _: &Policy) -> Result<Pruned> {
-        keep::prune(graph, &self, Time::now())
+    fn execute(self, graph: &Graph, _: &Policy) -> Result<PruneReport> {
+        retention::prune(graph, &self, Time::now())
     }
 }
 
@@ -59,12 +59,12 @@ impl Order for Retention {
 #[derive(Serialize, Deserialize)]
 pub struct Restore(pub PathBuf);
 
-impl Order for Restore {
-    type Reply = Copied;
+impl AdminCommand for Restore {
+    type Reply = CopyStats;
     const ROUTE: &str = "/owner/restore";
 
-    fn run(self, graph: &Graph, _: &Policy) -> Result<Copied> {
-        keep::copy(&Graph::open_read_only(&self.0)?, graph)
+    fn execute(self, graph: &Graph, _: &Policy) -> Result<CopyStats> {
+        retention::copy(&Graph::open_read_only(&self.0)?, graph)
     }
 }
 
@@ -72,23 +72,23 @@ impl Order for Restore {
 #[derive(Serialize, Deserialize)]
 pub struct RecoverLogs(pub PathBuf);
 
-impl Order for RecoverLogs {
+impl AdminCommand for RecoverLogs {
     type Reply = Vec<String>;
     const ROUTE: &str = "/owner/recover-logs";
 
-    fn run(self, graph: &Graph, policy: &Policy) -> Result<Vec<String>> {
+    fn execute(self, graph: &Graph, policy: &Policy) -> Result<Vec<String>> {
         graph.refresh()?;
-        Ok(own_logs::recover(graph, policy, &self.0))
+        Ok(local_logs::recover(graph, policy, &self.0))
     }
 }
 
-pub(crate) async fn obey<O: Order>(
-    State(service): State<Arc<Service>>,
+pub(crate) async fn obey<O: AdminCommand>(
+    State(service): State<Arc<AppState>>,
     Json(order): Json<O>,
 ) -> std::result::Result<Json<O::Reply>, Problem> {
     let graph = service.desk.graph.clone();
     let intake = service.fleet.intake.clone();
-    let reply = spawn_blocking(move || order.run(&graph, &intake.policy)).await??;
+    let reply = spawn_blocking(move || order.execute(&graph, &intake.policy)).await??;
     service.desk.hasten().await;
     Ok(Json(reply))
 }
@@ -96,16 +96,16 @@ pub(crate) async fn obey<O: Order>(
 /// Has the server store what it has only in memory, for a command that reads the store's files.
 pub const KEEP_ROUTE: &str = "/owner/keep";
 
-async fn keep_all(State(service): State<Arc<Service>>) -> std::result::Result<Json<()>, Problem> {
-    Ok(Json(spawn_blocking(move || service.fleet.intake.keep_all(Duration::MAX)).await??))
+async fn keep_all(State(service): State<Arc<AppState>>) -> std::result::Result<Json<()>, Problem> {
+    Ok(Json(spawn_blocking(move || service.fleet.intake.flush_all(Duration::MAX)).await??))
 }
 
-pub(crate) fn router() -> Router<Arc<Service>> {
+pub(crate) fn router() -> Router<Arc<AppState>> {
     Router::new()
         .route(KEEP_ROUTE, post(keep_all))
         .route(Hold::ROUTE, post(obey::<Hold>))
         .route(Release::ROUTE, post(obey::<Release>))
-        .route(Retention::ROUTE, post(obey::<Retention>))
+        .route(RetentionPolicy::ROUTE, post(obey::<RetentionPolicy>))
         .route(Restore::ROUTE, post(obey::<Restore>))
         .route(RecoverLogs::ROUTE, post(obey::<RecoverLogs>))
         .route(Import::ROUTE, post(imports::of_owner))

@@ -87,7 +87,7 @@ mod tests {
         let address = listener.local_addr().unwrap();
         tokio::spawn(axum::serve(listener, router).into_future());
 
-        backtrail_protocol::trust::choose_cryptography();
+        backtrail_protocol::tls::install_crypto_provider();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         for (method, path, status) in [
             (Method::GET, "/declared/1", 200),

@@ -39,8 +39,8 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::NoMatch(_) => StatusCode::NOT_FOUND,
-            Error::Ambiguous(_) | Error::Busy | Error::TakenOver => StatusCode::CONFLICT,
-            Error::Full(_) => StatusCode::INSUFFICIENT_STORAGE,
+            Error::Ambiguous(_) | Error::SourceBusy | Error::TakenOver => StatusCode::CONFLICT,
+            Error::DiskFull(_) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -53,8 +53,8 @@ impl From<backtrail_catalog::Error> for Problem {
         use backtrail_catalog::Error::*;
         let status = match error {
             Invalid(_) => StatusCode::BAD_REQUEST,
-            Missing(_) => StatusCode::NOT_FOUND,
-            Damaged(_) | Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            NotFound(_) => StatusCode::NOT_FOUND,
+            InvalidDocument(_) | Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Open(..) | Database(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

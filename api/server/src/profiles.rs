@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use backtrail_catalog::Token;
 use backtrail_graph::Time;
-use backtrail_profile::{Listing, Order, Reply as Answer};
+use backtrail_profile::{Listing, ProfileCommand, ProfileReply as Answer};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
@@ -48,7 +48,9 @@ pub(crate) async fn profiles(
     let host = host.or(hosts.first().cloned());
     let (as_of, listing) = match own.filter(|(own, _)| Some(own) == host.as_ref()) {
         Some((_, folder)) => {
-            match spawn_blocking(move || backtrail_profile::ask(&folder, &Order::List)).await? {
+            match spawn_blocking(move || backtrail_profile::execute(&folder, &ProfileCommand::List))
+                .await?
+            {
                 Ok((Answer::Listing(listing), _)) => (Time::now(), listing),
                 other => {
                     let why = other.err().map(|error| error.to_string()).unwrap_or_default();

@@ -3,7 +3,7 @@
 //! They are named as the flags are. An unknown one is refused: a misspelt bound would change the answer.
 
 use backtrail_graph::query::{
-    self, Answer, Budget, Found, Granularity, Limit, Shown, Target, View,
+    self, Answer, Budget, Granularity, Limit, NodeDetails, SearchResults, Target, View,
 };
 use backtrail_graph::text::parse_bytes;
 use backtrail_graph::{Direction, Error, Graph, Result, Time, export, parse_duration};
@@ -112,11 +112,11 @@ macro_rules! trace_parameters {
         });
 
         impl $name {
-            fn trace(&self, direction: Direction, start: &str, bound: &Option<String>, budget: Budget) -> Result<query::Trace> {
-                let defaults = query::Trace::new(direction, target(start)?);
+            fn trace(&self, direction: Direction, start: &str, bound: &Option<String>, budget: Budget) -> Result<query::TraceQuery> {
+                let defaults = query::TraceQuery::new(direction, target(start)?);
                 let is_in_words = matches!(self.format, Some(Format::Markdown | Format::Text));
                 let usual_view = if is_in_words || !self.open.is_empty() { View::Story } else { View::Full };
-                Ok(query::Trace {
+                Ok(query::TraceQuery {
                     host: self.host.clone(),
                     container: self.container.clone(),
                     time: time(bound)?,
@@ -253,12 +253,12 @@ pub struct Sessions {
 }
 
 fn target(text: &str) -> Result<Target> {
-    Target::parse(text.as_bytes()).map(|target| target.under(b"/"))
+    Target::parse(text.as_bytes()).map(|target| target.relative_to(b"/"))
 }
 
 /// Text with no form stays text.
 fn pattern(target: Target) -> Target {
-    if matches!(target, Target::Text(_)) { target } else { target.under(b"/") }
+    if matches!(target, Target::Text(_)) { target } else { target.relative_to(b"/") }
 }
 
 fn patterns(texts: &[String]) -> Result<Vec<Target>> {
@@ -318,7 +318,7 @@ question!(Back, "trace/back", Answer, cut, |self, graph, budget| {
 
 question!(Forward, "trace/forward", Answer, cut, |self, graph, budget| {
     let trace = self.trace(Direction::Forward, &self.target, &self.since, budget)?;
-    query::trace(graph, &query::Trace { is_exact: self.exact.unwrap_or_default(), ..trace })
+    query::trace(graph, &query::TraceQuery { is_exact: self.exact.unwrap_or_default(), ..trace })
 });
 
 question!(Path, "trace/path", Answer, cut, |self, graph, budget| {
@@ -332,29 +332,35 @@ question!(Story, "trace/story", Answer, cut, |self, graph, budget| {
     }
     let trace = self.trace(Direction::Back, &self.target, &self.at, budget)?;
     let max_nodes = self.max_nodes.unwrap_or(query::STORY_MAX_NODES);
-    query::story(graph, &query::Trace { max_nodes, ..trace }, &[])
+    query::story(graph, &query::TraceQuery { max_nodes, ..trace }, &[])
 });
 
-question!(Search, "search", Found, |found: &Found| found.limit, |self, graph, budget| {
-    let mut targets = Vec::new();
-    for text in &self.query {
-        targets.extend(Target::parse_all(text.as_bytes())?.into_iter().map(pattern));
+question!(
+    Search,
+    "search",
+    SearchResults,
+    |found: &SearchResults| found.limit,
+    |self, graph, budget| {
+        let mut targets = Vec::new();
+        for text in &self.query {
+            targets.extend(Target::parse_search(text.as_bytes())?.into_iter().map(pattern));
+        }
+        let search = query::SearchQuery {
+            targets,
+            host: self.host.clone(),
+            container: self.container.clone(),
+            since: time(&self.since)?,
+            until: time(&self.until)?,
+            limit: self.limit.unwrap_or(query::DEFAULT_PAGE_SIZE),
+            cursor: self.cursor.clone(),
+            budget,
+        };
+        query::search(graph, &search)
     }
-    let search = query::Search {
-        targets,
-        host: self.host.clone(),
-        container: self.container.clone(),
-        since: time(&self.since)?,
-        until: time(&self.until)?,
-        limit: self.limit.unwrap_or(query::DEFAULT_PAGE),
-        cursor: self.cursor.clone(),
-        budget,
-    };
-    query::search(graph, &search)
-});
+);
 
-question!(Show, "show", Shown, |shown: &Shown| shown.limit, |self, graph, budget| {
-    let show = query::Show {
+question!(Show, "show", NodeDetails, |shown: &NodeDetails| shown.limit, |self, graph, budget| {
+    let show = query::ShowQuery {
         target: target(&self.target)?,
         host: self.host.clone(),
         container: self.container.clone(),
@@ -362,7 +368,7 @@ question!(Show, "show", Shown, |shown: &Shown| shown.limit, |self, graph, budget
         since: time(&self.since)?,
         until: time(&self.until)?,
         granularity: self.granularity.unwrap_or(Granularity::Process),
-        limit: self.limit.unwrap_or(query::DEFAULT_PAGE),
+        limit: self.limit.unwrap_or(query::DEFAULT_PAGE_SIZE),
         cursor: self.cursor.clone(),
         budget,
     };

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use backtrail_graph::query::{self, Answer, Found, Shown};
+use backtrail_graph::query::{self, Answer, NodeDetails, SearchResults};
 use backtrail_graph::{Error, GapCode, export};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::questions::{
     Back, Format, Forward, Node, Path, Question, Search, Sessions, Show, Status, Story,
 };
 use crate::reply::Responder;
-use crate::{Problem, Service};
+use crate::{AppState, Problem};
 
 const JSON: &str = "application/json";
 /// An export of a search has no place for its cursor.
@@ -25,7 +25,7 @@ const CURSOR_HEADER: &str = "backtrail-cursor";
 /// An answer about more is not worth the wait.
 const MAX_FRESHENED_HOSTS: usize = 16;
 
-pub type Served = State<Arc<Service>>;
+pub type Served = State<Arc<AppState>>;
 type Outcome = Result<Response, Problem>;
 
 fn send_json(reply: &impl Serialize, responder: Responder) {
@@ -34,11 +34,11 @@ fn send_json(reply: &impl Serialize, responder: Responder) {
 
 /// In a cluster, an answer that lacks what other servers have in memory is made again once they have stored that.
 async fn ask<Q: Question>(
-    service: &Service,
+    service: &AppState,
     question: Q,
     send: impl Fn(&Q::Reply, Responder) + Clone + Send + 'static,
 ) -> Outcome {
-    let (Service { gate, desk, fleet, .. }, question) = (service, Arc::new(question));
+    let (AppState { gate, desk, fleet, .. }, question) = (service, Arc::new(question));
     fleet.freshen(&Vec::from_iter(question.host().map(str::to_owned))).await;
     let stale = Arc::new(Mutex::new(Vec::new()));
     let (found, send_now) = (stale.clone(), send.clone());
@@ -58,12 +58,12 @@ async fn ask<Q: Question>(
     gate.ask(&desk.graph, question, send).await?.ok_or_else(unsent)
 }
 
-async fn plain(service: &Service, question: impl Question) -> Outcome {
+async fn plain(service: &AppState, question: impl Question) -> Outcome {
     ask(service, question, send_json).await
 }
 
 async fn trace(
-    service: &Service,
+    service: &AppState,
     format: Option<Format>,
     question: impl Question<Reply = Answer>,
 ) -> Outcome {
@@ -104,17 +104,17 @@ pub async fn story(State(service): Served, Given(question): Given<Story>) -> Out
 
 /// Every node that has ever matched, oldest first.
 #[utoipa::path(get, path = "/api/v1/search", params(Search), responses((
-    status = 200, description = "One page", body = Found,
+    status = 200, description = "One page", body = SearchResults,
     headers(("backtrail-cursor" = String, description = "The cursor of an export that has more pages")),
 )))]
 pub async fn search(State(service): Served, Given(question): Given<Search>) -> Outcome {
     let Some(format) = question.format.and_then(Format::export) else {
         return plain(&service, question).await;
     };
-    if format.style().is_some() {
+    if format.report_style().is_some() {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "that format is for traces"));
     }
-    let send = move |found: &Found, responder: Responder| {
+    let send = move |found: &SearchResults, responder: Responder| {
         let cursor = found.cursor.as_deref().map(|cursor| [(CURSOR_HEADER, cursor)]);
         let head = ([(CONTENT_TYPE, format.media_type())], cursor);
         responder.send(head, |out| export::write_nodes(format, &found.nodes, out));
@@ -123,13 +123,13 @@ pub async fn search(State(service): Served, Given(question): Given<Search>) -> O
 }
 
 /// One node, with its names, timeline and neighbours.
-#[utoipa::path(get, path = "/api/v1/show", params(Show), responses((status = 200, description = "One page", body = Shown)))]
+#[utoipa::path(get, path = "/api/v1/show", params(Show), responses((status = 200, description = "One page", body = NodeDetails)))]
 pub async fn show(State(service): Served, Given(question): Given<Show>) -> Outcome {
     plain(&service, question).await
 }
 
 /// The same, by id.
-#[utoipa::path(get, path = "/api/v1/nodes/{id}", params(("id" = String, Path, description = "From an answer"), Node), responses((status = 200, description = "One page", body = Shown)))]
+#[utoipa::path(get, path = "/api/v1/nodes/{id}", params(("id" = String, Path, description = "From an answer"), Node), responses((status = 200, description = "One page", body = NodeDetails)))]
 pub async fn node(State(service): Served, Id(id): Id, Given(question): Given<Node>) -> Outcome {
     plain(&service, question.of(&id)).await
 }
@@ -156,12 +156,12 @@ pub async fn health() -> &'static str {
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It is ready", body = String)))]
 pub async fn ready(State(service): Served) -> Result<&'static str, Problem> {
     let failure = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the catalog does not answer");
-    service.desk.catalog.check().await.map_err(failure)?;
+    service.desk.catalog.ping().await.map_err(failure)?;
     let checked = tokio::task::spawn_blocking(move || service.desk.graph.check_writable()).await?;
     // This route needs no token, so it names no paths or nodes.
     let cause = match checked {
         Ok(()) => return Ok("ok\n"),
-        Err(Error::Full(_)) => "the store's disk is full",
+        Err(Error::DiskFull(_)) => "the store's disk is full",
         Err(Error::Damaged(..) | Error::Corrupt(_)) => "the store is damaged",
         Err(Error::Unavailable(_) | Error::Cluster(_)) => "the cluster does not answer",
         Err(_) => "the store cannot be written to",

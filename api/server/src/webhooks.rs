@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backtrail_catalog::{Delivery, Result};
 use backtrail_graph::Time;
-use backtrail_protocol::trust;
+use backtrail_protocol::tls;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -21,10 +21,10 @@ const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub(crate) fn client(hook: &Webhook) -> reqwest::Result<Client> {
-    trust::choose_cryptography();
+    tls::install_crypto_provider();
     // A redirect would let a receiver name another destination.
     let mut client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none());
-    if trust::is_loopback(&hook.url) {
+    if tls::is_loopback(&hook.url) {
         client = client.no_proxy();
     }
     if hook.url.scheme() == "http" {
@@ -74,7 +74,7 @@ async fn deliver_next(desk: &Desk, client: &Client, hook: &Webhook) -> Result<Du
         return Ok(since(Time::now(), message.next_try).min(LONGEST_WAIT));
     }
     let Err((error, asked)) = send(client, hook, &message).await else {
-        return desk.catalog.drop_delivery(&message.id).await.map(|()| Duration::ZERO);
+        return desk.catalog.delete_delivery(&message.id).await.map(|()| Duration::ZERO);
     };
     if message.attempts == 0 {
         crate::warn(&format_args!(
@@ -83,7 +83,7 @@ async fn deliver_next(desk: &Desk, client: &Client, hook: &Webhook) -> Result<Du
         ));
     }
     let wait = (FIRST_WAIT * (1 << message.attempts.clamp(0, 16))).max(asked).min(LONGEST_WAIT);
-    desk.catalog.put_off_delivery(&message.id, after(Time::now(), wait), &error).await?;
+    desk.catalog.postpone_delivery(&message.id, after(Time::now(), wait), &error).await?;
     // A receiver that is down is not sent the whole outbox at once.
     tokio::time::sleep(FIRST_WAIT.max(asked).min(LONGEST_WAIT)).await;
     Ok(Duration::ZERO)
@@ -91,7 +91,7 @@ async fn deliver_next(desk: &Desk, client: &Client, hook: &Webhook) -> Result<Du
 
 pub(crate) async fn work(desk: Arc<Desk>, hook: Webhook, client: Client) {
     let mut posted = desk.posted.subscribe();
-    let _ = desk.catalog.hasten_deliveries(&hook.name).await;
+    let _ = desk.catalog.retry_deliveries_now(&hook.name).await;
     loop {
         let wait = deliver_next(&desk, &client, &hook).await.inspect_err(crate::warn);
         let _ = tokio::time::timeout(

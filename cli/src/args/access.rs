@@ -29,7 +29,7 @@ pub enum Token {
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {
-    PossibleValuesParser::new(Role::ISSUED.map(Role::name)).try_map(|name| {
-        Role::ISSUED.into_iter().find(|role| role.name() == name).ok_or("no such role")
+    PossibleValuesParser::new(Role::ISSUABLE.map(Role::name)).try_map(|name| {
+        Role::ISSUABLE.into_iter().find(|role| role.name() == name).ok_or("no such role")
     })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backtrail_graph::keep::Retention;
+use backtrail_graph::retention::RetentionPolicy;
 use backtrail_graph::text::parse_bytes;
 use backtrail_graph::{Time, parse_duration};
 use clap::{ArgGroup, Subcommand};
@@ -24,8 +24,8 @@ pub struct Keep {
 }
 
 impl Keep {
-    pub fn retention(&self) -> Retention {
-        Retention {
+    pub fn retention(&self) -> RetentionPolicy {
+        RetentionPolicy {
             max_age: self.max_age,
             max_bytes: self.max_size,
             drops_imports: self.drop_imports,

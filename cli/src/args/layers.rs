@@ -17,17 +17,17 @@ impl Args {
     pub fn flags() -> Command {
         SETTLED
             .iter()
-            .fold(Self::command(), |all, name| all.mut_subcommand(name, settings::with_variables))
+            .fold(Self::command(), |all, name| all.mut_subcommand(name, settings::with_env_vars))
     }
 
     pub fn gather() -> Result<Self> {
         let given = Self::from_arg_matches(&Self::flags().get_matches())?;
-        let file = settings::File::find(given.config.as_deref(), USUAL_CONFIG);
+        let file = settings::ConfigFile::find(given.config.as_deref(), USUAL_CONFIG);
         let Some(file) = file.map_err(|error| anyhow!(error))? else { return Ok(given) };
         let flags = Self::flags();
         let shared = flags.get_arguments().filter(|flag| SHARED.contains(&flag.get_id().as_str()));
         let served = flags.find_subcommand(SETTLED[0]).into_iter().flat_map(Command::get_arguments);
-        file.check(shared.chain(served), &["webhook"]).map_err(|error| anyhow!(error))?;
+        file.validate(shared.chain(served), &["webhook"]).map_err(|error| anyhow!(error))?;
         let flags = SETTLED
             .iter()
             .fold(file.apply(flags), |all, name| all.mut_subcommand(name, |it| file.apply(it)));

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use backtrail_api::Config;
 use backtrail_api::imports::Import;
-use backtrail_collector::{Capture, Feature};
+use backtrail_collector::{CaptureArgs, Feature};
 use backtrail_graph::export;
 use clap::{Parser, Subcommand, ValueEnum};
 
@@ -266,7 +266,7 @@ pub struct Record {
     #[command(flatten)]
     pub secrets: Secrets,
     #[command(flatten)]
-    pub capture: Capture,
+    pub capture: CaptureArgs,
     /// The command and its arguments
     #[arg(required_unless_present_any = ["all", "cgroup"], trailing_var_arg = true, value_name = "CMD", help_heading = None)]
     pub command: Vec<OsString>,

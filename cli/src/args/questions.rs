@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use backtrail_graph::query::{DEFAULT_PAGE, Granularity, View};
+use backtrail_graph::query::{DEFAULT_PAGE_SIZE, Granularity, View};
 use backtrail_graph::text::parse_bytes;
 use backtrail_graph::{Error, Time, parse_duration};
 
@@ -109,7 +109,7 @@ pub struct Page {
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub until: Option<Time>,
     /// How much one page has
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_PAGE)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_PAGE_SIZE)]
     pub limit: usize,
     /// Go on from where an earlier answer stopped
     #[arg(long)]

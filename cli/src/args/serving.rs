@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use backtrail_api::Config;
-use backtrail_collector::Capture;
+use backtrail_collector::CaptureArgs;
 use backtrail_graph::parse_duration;
 use reqwest::Url;
 
@@ -46,7 +46,7 @@ pub struct Serve {
     #[command(flatten)]
     pub secrets: Secrets,
     #[command(flatten)]
-    pub capture: Capture,
+    pub capture: CaptureArgs,
 }
 
 #[derive(clap::Args)]

@@ -22,7 +22,7 @@ fn spell(target: Target) -> String {
     let folder = env::current_dir().unwrap_or_default().into_os_string().into_vec();
     let escaped = match target {
         Target::Text(_) => target.to_string(),
-        _ => target.under(&folder).to_string(),
+        _ => target.relative_to(&folder).to_string(),
     };
     unescape(escaped.as_bytes()).and_then(|raw| String::from_utf8(raw).ok()).unwrap_or(escaped)
 }
@@ -38,7 +38,7 @@ fn subject(text: &OsStr) -> Result<String> {
 fn patterns(texts: &[OsString]) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for text in texts {
-        all.extend(Target::parse_all(text.as_bytes())?.into_iter().map(spell));
+        all.extend(Target::parse_search(text.as_bytes())?.into_iter().map(spell));
     }
     Ok(all)
 }

@@ -30,7 +30,7 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     let (stop, stopped) = oneshot::channel::<()>();
     let server = runtime.spawn(server.answer(async { drop(stopped.await) }));
 
-    let recorded = recorder.watch(&mut log, |progress| match progress {
+    let recorded = recorder.record_scope(&mut log, |progress| match progress {
         Progress::Ready => drop(greeting.print(format)),
         Progress::Warning(text) => warn(text),
         _ => {}

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use backtrail_collector::{Feature, Kernel, Options, Recorder};
-use backtrail_graph::query::{self, Target, Trace};
+use backtrail_graph::query::{self, Target, TraceQuery};
 use backtrail_graph::{Direction, Graph};
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ impl Check {
 }
 
 pub fn run(format: Format, without: Vec<Feature>) -> Result<ExitCode> {
-    let options = Options { without, ..Options::default() };
+    let options = Options { disabled_features: without, ..Options::default() };
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let (checks, blind_spots) = match Kernel::probe(&options) {
         Err(error) => (vec![Check::failed("kernel", error)], Vec::new()),
@@ -89,7 +89,11 @@ fn check_feature(kernel: &Kernel, feature: Feature) -> Check {
         return Check::ok(feature.name(), feature.purpose());
     }
     let detail = feature.blind_spot().unwrap_or("recording is slower");
-    Check::limited(feature.name(), detail, format!("use Linux {} or later", feature.since()))
+    Check::limited(
+        feature.name(),
+        detail,
+        format!("use Linux {} or later", feature.min_kernel_version()),
+    )
 }
 
 fn check_logins(kernel: &Kernel) -> Check {
@@ -150,7 +154,7 @@ fn self_test(recorder: Recorder<'_>) -> Result<()> {
     let graph = Graph::open(&folder.join("store"))?;
     backtrail_ingest::import(&graph, &outcome.output[..], None)?;
     let target = Target::File(folder.join("received").into_os_string().into_vec());
-    let answer = query::trace(&graph, &Trace::new(Direction::Back, target))
+    let answer = query::trace(&graph, &TraceQuery::new(Direction::Back, target))
         .ok()
         .context("the token's file was not recorded")?;
     let has = |name: &str| answer.nodes.iter().any(|node| node.label == name);

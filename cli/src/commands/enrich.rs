@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use backtrail_alerts::{Enriched, MAX_BYTES, Status};
+use backtrail_alerts::{EnrichedAlert, MAX_BODY_BYTES, Status};
 use backtrail_api::{Desk, Receipt, alerts};
-use backtrail_graph::export::Style;
+use backtrail_graph::export::ReportStyle;
 use reqwest::Method;
 
 use crate::args::{Alerting, Format, Secrets};
@@ -20,8 +20,8 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
     let mut body = Vec::new();
-    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut body)?;
-    ensure!(body.len() <= MAX_BYTES, "it has over {} MiB; split it", MAX_BYTES >> 20);
+    source.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut body)?;
+    ensure!(body.len() <= MAX_BODY_BYTES, "it has over {} MiB; split it", MAX_BODY_BYTES >> 20);
     Ok(body)
 }
 
@@ -44,10 +44,10 @@ fn send(
 }
 
 fn lines(
-    style: Style,
-    Enriched { id, status, incident, alert, finding, link, duplicate, .. }: &Enriched,
+    style: ReportStyle,
+    EnrichedAlert { id, status, incident, alert, finding, link, duplicate, .. }: &EnrichedAlert,
 ) -> io::Result<Vec<String>> {
-    let (quote, mark) = (style.quote(), if style == Style::Markdown { "# " } else { "" });
+    let (quote, mark) = (style.quote(), if style == ReportStyle::Markdown { "# " } else { "" });
     let mut about = vec![format!("{} from {}, of {} severity", id, alert.format, alert.severity)];
     about.extend(alert.time.map(|time| format!("raised {time}")));
     about.extend(incident.as_ref().map(|incident| format!("part of incident {incident}")));
@@ -107,7 +107,8 @@ pub fn run(
                 receipt.skipped
             ));
         }
-        let style = if format == Format::Markdown { Style::Markdown } else { Style::Text };
+        let style =
+            if format == Format::Markdown { ReportStyle::Markdown } else { ReportStyle::Text };
         for alert in receipt.alerts.as_deref().unwrap_or(receipt.only.as_slice()) {
             let gap = (!std::mem::take(&mut is_first)).then(String::new);
             gap.into_iter().chain(lines(style, alert)?).try_for_each(|line| output.line(line))?;

@@ -93,11 +93,11 @@ fn files_of(paths: Vec<PathBuf>) -> Result<Vec<(PathBuf, bool)>> {
 
 /// A server logs the imports that go through it. Without one they are logged here, if the store has a catalog.
 fn log_requests<'a>(at: &Location, files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
-    if at.database_url.is_none() && !Catalog::is_in(&at.data) {
+    if at.database_url.is_none() && !Catalog::exists_in(&at.data) {
         return Ok(());
     }
-    let requests = files.map(|file| catalog::Request {
-        time: catalog::now(),
+    let requests = files.map(|file| catalog::LoggedRequest {
+        time: catalog::unique_now(),
         name: "(owner)".to_owned(),
         token: String::new(),
         address: None,
@@ -106,7 +106,7 @@ fn log_requests<'a>(at: &Location, files: impl Iterator<Item = &'a PathBuf>) -> 
         allowed: true,
     });
     let requests = Vec::from_iter(requests);
-    at.with_catalog(async |catalog| Ok(catalog.log(&requests).await?))
+    at.with_catalog(async |catalog| Ok(catalog.log_requests(&requests).await?))
 }
 
 /// A file that cannot be imported does not keep the others out.

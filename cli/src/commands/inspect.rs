@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use backtrail_event::{Error, Header, LogReader, Summary, Window};
+use backtrail_event::{Error, Header, LogReader, Summary, TamperWindow};
 use serde::Serialize;
 
 use crate::args::Format;
@@ -46,7 +46,7 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    fn of(Window { events, waiting, waited_us, longest_us }: Window) -> Option<Self> {
+    fn of(TamperWindow { events, waiting, waited_us, longest_us }: TamperWindow) -> Option<Self> {
         Some(Self {
             events,
             mean_us: waited_us.checked_div(events)?,
@@ -83,8 +83,8 @@ pub fn stats(format: Format, file: &Path) -> Result<()> {
     warn_of_faults(file, &summary.damage, summary.lost);
     let stats = Stats {
         fingerprint: header.fingerprint(),
-        window: Waiting::of(summary.totals.windows[0]),
-        critical_window: Waiting::of(summary.totals.windows[1]),
+        window: Waiting::of(summary.totals.tamper_windows[0]),
+        critical_window: Waiting::of(summary.totals.tamper_windows[1]),
         host: header.host,
         reduced: header.window_ns > 0,
         duration_ns: summary.end.0 - summary.start.0,

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backtrail_api::orders::{Release, Restore};
 use backtrail_catalog::Catalog;
-use backtrail_graph::keep::{self, Copied, Hold, Retention};
+use backtrail_graph::retention::{self, CopyStats, Hold, RetentionPolicy};
 use backtrail_graph::{Error, Graph};
 use serde_json::json;
 
@@ -19,16 +19,19 @@ use crate::{log_mending, logs, output, progress, seal_key, show, spent};
 pub const TOO_LARGE: &str = "the store is over --max-size, and the rest is held, imported (see --drop-imports) or still alive";
 const NOT_RESTORED: &str = "nothing was restored";
 
-pub fn prune(at: &Location, format: Format, retention: Retention) -> Result<()> {
-    ensure!(retention != Retention::default(), "say what to drop, with --max-age or --max-size");
+pub fn prune(at: &Location, format: Format, retention: RetentionPolicy) -> Result<()> {
+    ensure!(
+        retention != RetentionPolicy::default(),
+        "say what to drop, with --max-age or --max-size"
+    );
     let store = at.change()?;
     let pruned = progress::while_waiting("pruning", || store.order(retention))?;
-    spent::free(&at.data, &pruned.spent)?;
+    spent::free(&at.data, &pruned.prunable_logs)?;
     if pruned.is_too_large {
         output::warn(TOO_LARGE);
     }
     Ok(output::print(format, &pruned, |pruned| {
-        let keep::Pruned { slices, edges, bytes, .. } = pruned;
+        let retention::PruneReport { slices, edges, bytes, .. } = pruned;
         let left = indicatif::HumanBytes(*bytes);
         vec![format!("dropped {slices} slice(s) with {edges} edges; {left} are left")]
     })?)
@@ -71,7 +74,7 @@ pub fn backup(at: &Location, format: Format, folder: &Path) -> Result<()> {
     let new = NewStore::begin(folder)?;
     let copied = progress::while_waiting("copying", || {
         from.verify_checksums()?;
-        let copied = keep::copy(&from, &Graph::open(new.path())?)?;
+        let copied = retention::copy(&from, &Graph::open(new.path())?)?;
         backtrail_graph::remove_reserve(new.path());
         copy_catalog(&at.data, new.path())?;
         seal_key::copy(&at.data, new.path())?;
@@ -99,7 +102,7 @@ fn verify_before_restore(at: &Location, backup: &Path) -> Result<()> {
         }
     }
     // Of the store's and the backup's, the one that the store is going to have is checked.
-    let catalog_owner = if Catalog::is_in(data) { data } else { backup };
+    let catalog_owner = if Catalog::exists_in(data) { data } else { backup };
     let key_owner = if data.join(seal_key::NAME).exists() { data } else { backup };
     verify_catalog(catalog_owner).and_then(|()| seal_key::verify(key_owner)).context(NOT_RESTORED)
 }
@@ -111,7 +114,7 @@ async fn verify_catalog(data: &Path) -> Result<()> {
 
 fn explain_catalog(data: &Path, error: backtrail_catalog::Error) -> anyhow::Error {
     if error.is_corruption() {
-        anyhow!("in {data:?}, {error}; {}", Catalog::REMEDY)
+        anyhow!("in {data:?}, {error}; {}", Catalog::CORRUPTION_REMEDY)
     } else {
         error.into()
     }
@@ -135,17 +138,17 @@ pub fn restore(at: &Location, format: Format, folder: &Path) -> Result<()> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn copy_catalog(from: &Path, to: &Path) -> Result<()> {
-    if Catalog::is_in(from) && Catalog::is_in(to) {
+    if Catalog::exists_in(from) && Catalog::exists_in(to) {
         output::warn(
             "the store has a catalog already, so the backup's tokens, alerts and notes are left out",
         );
-    } else if Catalog::is_in(from) {
+    } else if Catalog::exists_in(from) {
         Catalog::copy(from, to).await.map_err(|error| explain_catalog(from, error))?;
     }
     Ok(())
 }
 
-fn report(format: Format, copied: &Copied) -> Result<()> {
+fn report(format: Format, copied: &CopyStats) -> Result<()> {
     let line = format!("copied {} slice(s) with {} edges", copied.slices, copied.edges);
     Ok(output::print(format, copied, |_| vec![line])?)
 }

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use backtrail_catalog::Catalog;
 use backtrail_graph::Graph;
-use backtrail_graph::keep::{self, Moved};
-use backtrail_ingest::intake::{bookmark_offset, host_of_label};
+use backtrail_graph::retention::{self, MigrationReport};
+use backtrail_ingest::intake::{checkpoint_offset, host_of_label};
 use serde::Serialize;
 
 use crate::args::Format;
@@ -14,14 +14,14 @@ use crate::{output, progress};
 #[derive(Serialize)]
 struct Report {
     #[serde(flatten)]
-    graph: Moved,
+    graph: MigrationReport,
     catalog_rows: u64,
 }
 
 pub fn run(at: &Location, format: Format) -> Result<()> {
     let (data, address) =
         (at.folder()?, at.cluster()?.context("name the cluster with --store-url")?);
-    let has_catalog = Catalog::is_in(data);
+    let has_catalog = Catalog::exists_in(data);
     ensure!(
         at.database_url.is_some() || !has_catalog,
         "name a PostgreSQL database with --database-url, for the store's tokens, agents and alerts"
@@ -35,16 +35,17 @@ pub fn run(at: &Location, format: Format) -> Result<()> {
     }
     let report = progress::while_waiting("copying", || {
         let to = Graph::connect(&address, true)?;
-        let graph = keep::move_up(&from, &to, bookmark_offset, host_of_label)?;
+        let graph = retention::migrate(&from, &to, checkpoint_offset, host_of_label)?;
         // Last, since a server that knows of an agent takes its host.
-        let move_catalog = async |to| Ok(Catalog::open(data, None).await?.move_to(&to).await?);
+        let move_catalog =
+            async |to| Ok(Catalog::open(data, None).await?.copy_to_postgres(&to).await?);
         let catalog_rows = if has_catalog { at.with_catalog(move_catalog)? } else { 0 };
         anyhow::Ok(Report { graph, catalog_rows })
     })?;
     Ok(output::print(
         format,
         &report,
-        |Report { graph: Moved { copied, verified }, catalog_rows }| {
+        |Report { graph: MigrationReport { copied, verified }, catalog_rows }| {
             vec![
                 format!(
                     "copied {} slice(s) and {catalog_rows} row(s) of the catalog",

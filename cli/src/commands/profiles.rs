@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use backtrail_api::profiles::{HostProfiles, ROUTE};
-use backtrail_profile::{Change, Listing, Order, Reply};
+use backtrail_profile::{Listing, ProfileChange, ProfileCommand, ProfileReply};
 use digest_io::IoWrapper;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -45,7 +45,7 @@ fn listing_lines(listing: &Listing, action: &Action) -> Vec<String> {
     lines
 }
 
-fn ask_server(at: &Location, host: Option<&str>) -> Result<Reply> {
+fn ask_server(at: &Location, host: Option<&str>) -> Result<ProfileReply> {
     let client =
         at.client()?.context("name their folder with --profiles DIR, or a server with --server")?;
     let route = format!("{ROUTE}?{}", serde_html_form::to_string([("host", host)])?);
@@ -56,7 +56,7 @@ fn ask_server(at: &Location, host: Option<&str>) -> Result<Reply> {
             "{} hosts have profiles; pick one, such as with --host {first}",
             found.hosts.len()
         ),
-        _ => Ok(Reply::Listing(found.listing)),
+        _ => Ok(ProfileReply::Listing(found.listing)),
     }
 }
 
@@ -66,30 +66,36 @@ pub fn run(
     Profiles { profiles, host, action }: Profiles,
 ) -> Result<()> {
     let order = match &action {
-        Action::List | Action::Ps => Order::List,
-        Action::Pause | Action::Resume => Order::Pause(matches!(action, Action::Pause)),
-        Action::Show(program) => Order::One(named(program)?, None),
-        Action::Normalize(program) => Order::One(named(program)?, Some(Change::Normalize)),
-        Action::Reset(program) => Order::One(named(program)?, Some(Change::Reset)),
-        Action::Tolerate(program) => Order::One(named(program)?, Some(Change::Tolerate)),
+        Action::List | Action::Ps => ProfileCommand::List,
+        Action::Pause | Action::Resume => ProfileCommand::Pause(matches!(action, Action::Pause)),
+        Action::Show(program) => ProfileCommand::Select(named(program)?, None),
+        Action::Normalize(program) => {
+            ProfileCommand::Select(named(program)?, Some(ProfileChange::Normalize))
+        }
+        Action::Reset(program) => {
+            ProfileCommand::Select(named(program)?, Some(ProfileChange::Reset))
+        }
+        Action::Tolerate(program) => {
+            ProfileCommand::Select(named(program)?, Some(ProfileChange::Tolerate))
+        }
     };
     let reply = match (profiles.filter(|_| host.is_none() && at.server.is_none()), &order) {
         (Some(folder), _) => {
-            let (reply, warnings) =
-                backtrail_profile::ask(&folder, &order).with_context(|| format!("{folder:?}"))?;
+            let (reply, warnings) = backtrail_profile::execute(&folder, &order)
+                .with_context(|| format!("{folder:?}"))?;
             warnings.iter().for_each(output::warn);
             reply
         }
-        (None, Order::List) => ask_server(at, host.as_deref())?,
+        (None, ProfileCommand::List) => ask_server(at, host.as_deref())?,
         (None, _) => {
             bail!("that is done on the profiles' own host; name their folder with --profiles DIR")
         }
     };
     Ok(match reply {
-        Reply::Listing(listing) => {
+        ProfileReply::Listing(listing) => {
             output::print(format, &listing, |listing| listing_lines(listing, &action))
         }
-        Reply::One(profile, pairs) => {
+        ProfileReply::Selected(profile, pairs) => {
             output::print(format, &json!({"profile": profile, "pairs": pairs}), |_| {
                 let mut lines = show::profiles(std::slice::from_ref(&profile));
                 if matches!(action, Action::Show(_)) {

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use backtrail_api::Desk;
-use backtrail_graph::keep::{self, Retention};
+use backtrail_graph::retention::{self, RetentionPolicy};
 use backtrail_graph::{Graph, Time};
-use backtrail_ingest::{Policy, own_logs};
+use backtrail_ingest::{Policy, local_logs};
 
 use super::keep::TOO_LARGE;
 use crate::{output, spent};
@@ -24,7 +24,7 @@ pub struct Pruner {
     pub policy: Policy,
     pub desk: Arc<Desk>,
     pub data: PathBuf,
-    pub retention: Retention,
+    pub retention: RetentionPolicy,
     pub keep_originals: Duration,
 }
 
@@ -35,12 +35,13 @@ impl Pruner {
             return Ok(false);
         }
         self.graph.sweep(Time::now())?;
-        self.graph.expire_originals(keep::horizon(Some(self.keep_originals), Time::now()))?;
-        if self.retention == Retention::default() {
+        self.graph
+            .expire_originals(retention::age_cutoff(Some(self.keep_originals), Time::now()))?;
+        if self.retention == RetentionPolicy::default() {
             return Ok(false);
         }
-        let done = keep::prune(&self.graph, &self.retention, Time::now())?;
-        spent::free(&self.data, &done.spent).map(|()| done.is_too_large)
+        let done = retention::prune(&self.graph, &self.retention, Time::now())?;
+        spent::free(&self.data, &done.prunable_logs).map(|()| done.is_too_large)
     }
 
     /// Reindexes slices until the next round is due. Returns false if the server is stopping.
@@ -68,7 +69,7 @@ impl Pruner {
         let mut last = None;
         let mut last_failures = Vec::new();
         loop {
-            let failures = own_logs::recover(&self.graph, &self.policy, &self.data.join("logs"));
+            let failures = local_logs::recover(&self.graph, &self.policy, &self.data.join("logs"));
             failures.iter().filter(|it| !last_failures.contains(*it)).for_each(output::warn);
             last_failures = failures;
             let trouble = match self.prune() {

@@ -40,7 +40,7 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
         Progress::Started => committed = log.commit(),
         Progress::Ready | Progress::Urgent | Progress::Ending => {}
         Progress::Warning(text) => warn(text),
-        Progress::WaitingFor(threads) => warn(format_args!(
+        Progress::WaitingForThreads(threads) => warn(format_args!(
             "the command has ended; recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
         )),
         Progress::Failed(_) if args.command.is_empty() => {}
@@ -51,7 +51,7 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
     };
     let recorded = match args.command.split_first() {
         Some((program, rest)) => recorder.record(Command::new(program).args(rest), &log, report),
-        None => recorder.watch(&log, report),
+        None => recorder.record_scope(&log, report),
     };
     let outcome = match recorded {
         Ok(outcome) => outcome,
@@ -76,8 +76,8 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
             at.write().and_then(|store| import::one(&path, |log| store.import(&how, log))?);
         imported
             .with_context(|| format!("the recording is in {path:?}, and is yet to be imported"))?;
-    } else if outcome.lost > 0 {
-        warn(format_args!("{} events were lost, and {ON_LOSS}", outcome.lost));
+    } else if outcome.lost_events > 0 {
+        warn(format_args!("{} events were lost, and {ON_LOSS}", outcome.lost_events));
     }
     Ok(exit_code(outcome.status))
 }

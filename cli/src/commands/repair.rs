@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use backtrail_api::orders::RecoverLogs;
 use backtrail_catalog::Catalog;
 use backtrail_graph::Graph;
-use backtrail_graph::keep::{self, Repaired};
+use backtrail_graph::retention::{self, RepairReport};
 
 use crate::args::Format;
 use crate::new_store::NewStore;
@@ -27,7 +27,7 @@ pub fn run(at: &Location, format: Format, directory: &Path) -> Result<()> {
     let new = NewStore::begin(directory)?;
     let repaired = progress::while_waiting("repairing", || {
         let scratch = tempfile::tempdir_in(new.path())?;
-        let repaired = keep::repair(damaged, scratch.path(), new.path())?;
+        let repaired = retention::repair(damaged, scratch.path(), new.path())?;
         save_catalog(damaged, scratch.path(), new.path())?;
         save_seal_key(damaged, new.path())?;
         drop(scratch);
@@ -50,8 +50,8 @@ pub fn run(at: &Location, format: Format, directory: &Path) -> Result<()> {
     Ok(output::print(format, &repaired, |repaired| summary(repaired, directory))?)
 }
 
-fn summary(repaired: &Repaired, directory: &Path) -> Vec<String> {
-    let Repaired { slices, edges, lost_slices, lost_journal_chunks, .. } = repaired;
+fn summary(repaired: &RepairReport, directory: &Path) -> Vec<String> {
+    let RepairReport { slices, edges, lost_slices, lost_journal_chunks, .. } = repaired;
     let mut lines = vec![format!("saved {slices} slice(s) with {edges} edges")];
     if lost_slices + lost_journal_chunks > 0 {
         lines.push(format!(
@@ -65,7 +65,7 @@ fn summary(repaired: &Repaired, directory: &Path) -> Vec<String> {
 /// SQLite writes beside a database even to read it, so it is given a copy of the files.
 #[tokio::main(flavor = "current_thread")]
 async fn save_catalog(damaged: &Path, scratch: &Path, target: &Path) -> Result<()> {
-    if !Catalog::is_in(damaged) {
+    if !Catalog::exists_in(damaged) {
         return Ok(());
     }
     Catalog::copy_files(damaged, scratch).context("cannot copy the catalog")?;

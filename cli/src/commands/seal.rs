@@ -84,7 +84,7 @@ fn check(Verify { log, key, session }: &Verify) -> Result<Report> {
         _ if is_other => (Verdict::Tampered, Some(format!("it is not the session {}, or its header has been changed", session.as_deref().unwrap_or_default()))),
         (Some(breach), _) => (Verdict::Tampered, Some(breach.to_string())),
         (_, Some(start)) => (Verdict::Unfinished, Some(format!("the server has let parts from before {} expire", time(start)))),
-        _ if !found.has_end => (Verdict::Unfinished, Some("it has no proven end: it is still being written, its recorder was killed, or it has been cut".to_owned())),
+        _ if !found.has_end_marker => (Verdict::Unfinished, Some("it has no proven end: it is still being written, its recorder was killed, or it has been cut".to_owned())),
         _ => (Verdict::Intact, None),
     };
     let has_trust = !is_other && found.trusted_until > summary.start;

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backtrail_api::{Desk, Listener, Telemetry};
-use backtrail_catalog::{Catalog, Job, NewToken, Role};
+use backtrail_catalog::{Catalog, LockName, NewToken, Role};
 use backtrail_graph::Graph;
 use backtrail_ingest::intake::Intake;
-use backtrail_ingest::{Policy, Sealing};
+use backtrail_ingest::{Policy, SealPolicy};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal};
 use serde::Serialize;
@@ -76,7 +76,7 @@ async fn first_token(catalog: &Catalog) -> Result<Option<String>> {
         expires: Some(SIGN_IN_LASTS.into()),
         uses: None,
     };
-    Ok(Some(catalog.issue(new).await?.token))
+    Ok(Some(catalog.issue_token(new).await?.token))
 }
 
 /// Closing the catalog first moves its write-ahead log into the database, and then frees what the reserve has lent.
@@ -152,12 +152,12 @@ impl Server {
     ) -> Result<Self> {
         let data = at.folder()?;
         let mut config = args.config(at.settings.clone());
-        let turn = catalog.turn(Job::Starting).await?;
+        let turn = catalog.lock(LockName::Startup).await?;
         let graph = local.map_or_else(|| at.open(true), Ok)?;
         let owner =
             Socket::listen(data).with_context(|| format!("cannot make a socket in {data:?}"))?;
         let key = seal_key::open(data, args.seal_key.as_deref())?;
-        let sealing = Sealing { key, keeps_originals: !args.keep_originals.is_zero() };
+        let sealing = SealPolicy { key, stores_originals: !args.keep_originals.is_zero() };
         let policy = Policy { sealing: Some(sealing), ..args.secrets.policy() };
         let intake = Intake::start(graph.clone(), policy.clone(), telemetry.clone())?;
         let (scheme, address) = (listener.scheme(), listener.address()?);

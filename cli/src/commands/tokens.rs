@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use backtrail_api::records::admin::{TOKENS, Tokens};
-use backtrail_catalog::{Issued, NewToken, Token};
+use backtrail_catalog::{IssuedToken, NewToken, Token};
 use reqwest::Method;
 
 use crate::args::{self, Format};
@@ -15,7 +15,7 @@ fn lines(Tokens { tokens }: &Tokens) -> Vec<String> {
         let state = match (token.revoked, token.expires) {
             (Some(time), _) => format!("revoked {}", day(time)),
             _ if token.uses == Some(0) => "used".to_owned(),
-            (_, Some(time)) if token.is_live() => format!("expires {}", day(time)),
+            (_, Some(time)) if token.is_valid() => format!("expires {}", day(time)),
             (_, Some(time)) => format!("expired {}", day(time)),
             _ => "does not expire".to_owned(),
         };
@@ -28,11 +28,11 @@ pub fn run(at: &Location, format: Format, args: args::Token) -> Result<()> {
     let tokens = match (args, at.client()?) {
         (args::Token::Create { name, role, expires, uses }, client) => {
             let new = NewToken { name, role, expires, uses };
-            let issued: Issued = match client {
+            let issued: IssuedToken = match client {
                 Some(client) => {
                     client.call(Method::POST, TOKENS, None, serde_json::to_vec(&new)?)?
                 }
-                None => at.with_catalog(async |catalog| Ok(catalog.issue(new).await?))?,
+                None => at.with_catalog(async |catalog| Ok(catalog.issue_token(new).await?))?,
             };
             return Ok(output::print(format, &issued, |issued| vec![issued.token.clone()])?);
         }
@@ -43,9 +43,9 @@ pub fn run(at: &Location, format: Format, args: args::Token) -> Result<()> {
         (args::Token::Revoke { token }, Some(client)) => {
             client.call(Method::DELETE, TOKENS, Some(&token), Vec::new())?
         }
-        (args::Token::Revoke { token }, None) => {
-            Tokens { tokens: at.with_catalog(async |catalog| Ok(catalog.revoke(&token).await?))? }
-        }
+        (args::Token::Revoke { token }, None) => Tokens {
+            tokens: at.with_catalog(async |catalog| Ok(catalog.revoke_tokens(&token).await?))?,
+        },
     };
     Ok(output::print(format, &tokens, lines)?)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use backtrail_graph::Direction;
-use backtrail_graph::query::{NodeType, Shown};
+use backtrail_graph::query::{NodeDetails, NodeType};
 use serde_json::Value;
 
 use super::node::{date_and_time, describe};
@@ -13,7 +13,7 @@ use super::{caveats, imported_mark, more, remarks, tree};
 const APART: [&str; 6] =
     ["sources", "path", "paths", "paths_omitted", "timeline", "timeline_omitted"];
 
-pub fn shown(shown: &Shown) -> Vec<String> {
+pub fn shown(shown: &NodeDetails) -> Vec<String> {
     let node = &shown.node;
     let field = |name: &str, value: &str| format!("  {name:14}{value}");
     let mut lines = vec![describe(node), field("id", &node.id), field("host", &node.host)];

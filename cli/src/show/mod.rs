@@ -9,8 +9,10 @@ mod record;
 mod table;
 mod tree;
 
-use backtrail_graph::export::Style;
-use backtrail_graph::query::{Answer, BlindSpot, Found, Gap, Limit, Moment, Status, Truncated};
+use backtrail_graph::export::ReportStyle;
+use backtrail_graph::query::{
+    Answer, BlindSpot, Gap, Limit, SearchResults, Status, TimelineEntry, Truncated,
+};
 use backtrail_graph::{Direction, Hold};
 use indicatif::HumanBytes;
 
@@ -30,9 +32,9 @@ fn counted(count: usize, noun: &str) -> String {
 pub fn answer(answer: &Answer) -> Vec<String> {
     let (mut lines, has_repeats) = tree::lines(answer);
     lines.extend(timeline(answer));
-    if answer.words.is_some() {
-        lines.extend(Style::Text.summary(answer, false));
-        lines.extend(Style::Text.folds(answer));
+    if answer.narrative.is_some() {
+        lines.extend(ReportStyle::Text.summary(answer, false));
+        lines.extend(ReportStyle::Text.folds(answer));
     }
     lines.push(String::new());
     let mut count = format!(
@@ -48,7 +50,9 @@ pub fn answer(answer: &Answer) -> Vec<String> {
         lines.push("^ marks a node that is opened elsewhere in the tree.".to_owned());
     }
     lines.extend(answer.truncated.iter().flat_map(truncation));
-    lines.extend(answer.seals.iter().filter(|seal| seal.is_news()).map(|seal| format!("{seal}.")));
+    lines.extend(
+        answer.seals.iter().filter(|seal| seal.is_noteworthy()).map(|seal| format!("{seal}.")),
+    );
     lines.extend(caveats(&answer.gaps, &answer.notes, &answer.blind_spots));
     lines
 }
@@ -86,7 +90,7 @@ fn imported_mark(is_imported: bool) -> &'static str {
     if is_imported { " (imported)" } else { "" }
 }
 
-fn remarks(moment: &Moment) -> String {
+fn remarks(moment: &TimelineEntry) -> String {
     let refusal = moment.error.as_ref().map(|error| format!(" (refused: {error})"));
     refusal.unwrap_or_default() + imported_mark(moment.imported)
 }
@@ -125,7 +129,7 @@ fn gap(gap: &Gap) -> String {
     format!("GAP on {} from {} {end}: {}{lost}.", gap.host, gap.start, gap.reason)
 }
 
-pub fn found(found: &Found) -> Vec<String> {
+pub fn found(found: &SearchResults) -> Vec<String> {
     let mut nodes = Vec::from_iter(&found.nodes);
     nodes.sort_by_key(|node| &node.attributes.start);
     let line = |node: &&backtrail_graph::query::Node| {
@@ -135,7 +139,7 @@ pub fn found(found: &Found) -> Vec<String> {
     nodes.iter().map(line).chain(after_found(found)).collect()
 }
 
-pub fn after_found(found: &Found) -> Vec<String> {
+pub fn after_found(found: &SearchResults) -> Vec<String> {
     more(found.cursor.as_deref(), found.limit)
         .into_iter()
         .chain(found.gaps.iter().map(gap))
@@ -169,7 +173,7 @@ pub fn status(name: &str, status: &Status) -> Vec<String> {
         status
             .hosts
             .iter()
-            .filter(|host| host.seal.is_news())
+            .filter(|host| host.seal.is_noteworthy())
             .map(|host| format!("{}.", host.seal)),
     );
     lines.extend(status.gaps.iter().map(gap));

@@ -1,7 +1,7 @@
 //! A node in a few words.
 
 use backtrail_graph::query::{Attributes, Node};
-use backtrail_graph::{Kind, words};
+use backtrail_graph::{Kind, narrative};
 
 const MAX_COMMAND_CHARS: usize = 80;
 const MAX_OTHER_NAMES: usize = 3;
@@ -47,7 +47,7 @@ pub fn brief(node: &Node) -> String {
 fn process(node: &Node, pid: u32) -> String {
     let Attributes { user, uid, .. } = &node.attributes;
     let user = user.clone().or(uid.map(|uid| uid.to_string())).unwrap_or_default();
-    let command = words::command(node, MAX_COMMAND_CHARS);
+    let command = narrative::command_line(node, MAX_COMMAND_CHARS);
     let Attributes { login_user, container, older, .. } = &node.attributes;
     let mut remarks = Vec::from_iter(container.as_deref().map(in_container));
     remarks.extend(

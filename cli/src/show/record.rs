@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use backtrail_event::{BootNs, ByName, Deed, Event, Header, Key, Name, Range, Subject, What};
+use backtrail_event::{
+    Action, ActionTarget, BootNs, ByName, Event, EventKind, Header, Key, PathArg, Range,
+};
 use backtrail_graph::Time;
 use backtrail_graph::text::{self, escape};
 use serde::Serialize;
@@ -60,17 +62,17 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
     let hex = Key::to_string;
     let texts = |all: &[Vec<u8>]| Vec::from_iter(all.iter().map(|text| escape(text)));
     let range = |range: &Range| format!("{:#x}+{:#x}", range.start, range.len);
-    match &event.what {
-        What::Image(image) => (
+    match &event.kind {
+        EventKind::Image(image) => (
             "image",
             json!({
-                "pid": image.owner.pid, "inner_pid": image.owner.inner_pid, "uid": image.owner.uid,
+                "pid": image.ids.pid, "inner_pid": image.ids.inner_pid, "uid": image.ids.uid,
                 "exe": hex(&image.exe), "path": escape(&image.path.bytes), "cwd": escape(&image.cwd.bytes),
                 "argv": texts(&image.argv),
                 "argv_cut": image.is_argv_cut,
             }),
         ),
-        What::Context(context) => (
+        EventKind::Context(context) => (
             "context",
             json!({
                 "uid": context.uid, "real_uid": context.real_uid, "gid": context.gid,
@@ -79,106 +81,108 @@ fn fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static str, Valu
                 "cgroup": escape(&context.cgroup.bytes), "legacy_cgroup": escape(&context.legacy_cgroup.bytes),
             }),
         ),
-        What::Older { started, parent } => {
+        EventKind::Preexisting { started, parent } => {
             ("older", json!({"started": time(*started), "parent": parent.as_ref().map(hex)}))
         }
-        What::HadOpen { key, descriptor } => {
+        EventKind::HadOpen { key, descriptor } => {
             ("had-open", json!({"key": hex(key), "fd": descriptor}))
         }
-        What::Outsider { key, owner, exe } => {
+        EventKind::TargetProcess { key, ids: owner, exe } => {
             ("outsider", json!({"key": hex(key), "pid": owner.pid, "path": escape(&exe.bytes)}))
         }
-        What::Arguments { key, argv, is_cut } => {
+        EventKind::Arguments { key, argv, is_cut } => {
             ("arguments", json!({"key": hex(key), "argv": texts(argv), "argv_cut": is_cut}))
         }
-        What::Digest { key, sha256, .. } => {
+        EventKind::Digest { key, sha256, .. } => {
             ("digest", json!({"key": hex(key), "sha256": text::hex(&**sha256)}))
         }
-        What::Act(deed) => ("act", act(deed)),
-        What::Udp { key, is_sent, ends, .. } => (
+        EventKind::Action(deed) => ("act", act(deed)),
+        EventKind::Udp { key, is_sent, endpoints: ends, .. } => (
             "udp",
             json!({"key": hex(key), "sent": is_sent, "local": ends.local, "remote": ends.remote}),
         ),
-        What::Channel { key, number } => (
+        EventKind::Channel { key, number } => (
             "channel",
             json!({"key": hex(key), "kind": key.kind().as_ref().map(word), "number": number}),
         ),
-        What::CopyUp { key, lower, .. } => {
+        EventKind::CopyUp { key, lower, .. } => {
             ("copy-up", json!({"key": hex(key), "lower": hex(lower)}))
         }
-        What::Birth { key } => ("birth", json!({"key": hex(key)})),
-        What::Reach { key, is_signal, busy_until } => (
+        EventKind::NewObject { key } => ("birth", json!({"key": hex(key)})),
+        EventKind::SignalOrPtrace { key, is_signal, busy_until } => (
             if *is_signal { "signal" } else { "ptrace" },
             json!({"key": hex(key), "until": busy_until.map(time)}),
         ),
-        What::Fork { child, owner, .. } => {
+        EventKind::Fork { child, ids: owner, .. } => {
             ("fork", json!({"child": hex(child), "pid": owner.pid, "uid": owner.uid}))
         }
-        What::Exec { previous, script } => (
+        EventKind::Exec { previous, script } => (
             "exec",
             json!({"previous": previous.as_ref().map(hex), "script": script.as_deref().map(escape)}),
         ),
-        What::Exit { status } => ("exit", json!({"status": status})),
-        What::File { key, inode, path } => (
+        EventKind::Exit { status } => ("exit", json!({"status": status})),
+        EventKind::File { key, inode, path } => (
             "file",
             json!({
                 "key": hex(key), "inode": inode, "path": escape(&path.bytes),
                 "cut": path.is_cut, "unlinked": path.is_unlinked,
             }),
         ),
-        What::Tcp { key, ends } => {
+        EventKind::Tcp { key, endpoints: ends } => {
             ("tcp", json!({"key": hex(key), "local": ends.local, "remote": ends.remote}))
         }
-        What::Unix { key, name } => ("unix", json!({"key": hex(key), "name": escape(name)})),
-        What::Read { key, until, is_busy } => (
+        EventKind::Unix { key, name } => ("unix", json!({"key": hex(key), "name": escape(name)})),
+        EventKind::Read { key, until, is_busy } => (
             "read",
             json!({"key": hex(key), "until": (*until != event.time).then(|| time(*until)), "busy": is_busy}),
         ),
-        What::Write { key, busy_until } => (
+        EventKind::Write { key, busy_until } => (
             "write",
             json!({"key": hex(key), "until": busy_until.map(time), "busy": busy_until.is_some()}),
         ),
-        What::Linger { key, opened } => {
+        EventKind::Linger { key, opened } => {
             ("linger", json!({"key": hex(key), "opened": time(*opened)}))
         }
-        What::Mark { mark, value } => {
+        EventKind::Mark { mark, value } => {
             ("mark", json!({"mark": word(mark), "value": format!("{value:#x}")}))
         }
-        What::Undo { key } => ("undo", json!({"key": hex(key)})),
-        What::Copy { from, to, until, is_busy } => (
+        EventKind::Undo { key } => ("undo", json!({"key": hex(key)})),
+        EventKind::Copy { from, to, until, is_busy } => (
             "copy",
             json!({"from": hex(from), "to": hex(to), "until": until.map(time), "busy": is_busy}),
         ),
-        What::Map { key, range: at, can_write, .. } => {
+        EventKind::Map { key, range: at, can_write, .. } => {
             ("map", json!({"key": hex(key), "range": range(at), "writable": can_write}))
         }
-        What::Unmap { range: at, .. } => ("unmap", json!({"range": range(at)})),
-        What::Remap { old, new, .. } => ("remap", json!({"old": range(old), "new": range(new)})),
-        What::Change { key, change, is_emptied } => {
+        EventKind::Unmap { range: at, .. } => ("unmap", json!({"range": range(at)})),
+        EventKind::Remap { old, new, .. } => {
+            ("remap", json!({"old": range(old), "new": range(new)}))
+        }
+        EventKind::Change { key, change, is_emptied } => {
             ("change", json!({"key": hex(key), "change": word(change), "emptied": is_emptied}))
         }
-        What::ByName(call) => ("by-name", by_name(call)),
-        What::Connect { key } => ("connect", json!({"key": hex(key)})),
-        What::Accept { key } => ("accept", json!({"key": hex(key)})),
-        What::Loss { until, cause, count } => {
-            ("loss", json!({"until": time(*until), "cause": cause.explain(), "count": count}))
+        EventKind::ByName(call) => ("by-name", by_name(call)),
+        EventKind::Connect { key } => ("connect", json!({"key": hex(key)})),
+        EventKind::Accept { key } => ("accept", json!({"key": hex(key)})),
+        EventKind::Loss { until, cause, count } => {
+            ("loss", json!({"until": time(*until), "cause": cause.description(), "count": count}))
         }
-        What::Flood { is_paused } => ("flood", json!({"paused": is_paused})),
-        What::Anomaly(found) => (
+        EventKind::Flood { is_paused } => ("flood", json!({"paused": is_paused})),
+        EventKind::Anomaly(found) => (
             "anomaly",
-            json!({"sequence": backtrail_ingest::sequence(found), "count": found.count, "discards": found.discards, "relapses": found.relapses}),
+            json!({"sequence": backtrail_ingest::format_call_sequence(found), "count": found.count, "discards": found.discards_training, "relapses": found.causes_relapse}),
         ),
-        What::Unknown(record) => (
+        EventKind::Unknown(record) => (
             "unknown",
             json!({"tag": record.tag, "type": record.extension, "fields": text::hex(&record.fields)}),
         ),
-        What::Hint(_) => ("hint", json!({})),
-        What::BlindSpot(text) => ("blind-spot", json!({"text": escape(text)})),
-        What::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),
-        What::Checkpoint { wall_ns, totals } => {
+        EventKind::Hint(_) => ("hint", json!({})),
+        EventKind::BlindSpot(text) => ("blind-spot", json!({"text": escape(text)})),
+        EventKind::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),
+        EventKind::Checkpoint { wall_ns, totals } => {
             ("checkpoint", json!({"wall": Time(*wall_ns).to_string(), "syscalls": totals.syscalls}))
         }
-        What::End { frames, live_threads } => {
+        EventKind::End { frames, live_threads } => {
             ("end", json!({"frames": frames, "live_threads": live_threads}))
         }
     }
@@ -188,23 +192,25 @@ fn word(variant: &impl fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }
 
-fn name(name: &Name) -> Value {
-    json!({"folder": escape(&name.folder.bytes), "text": escape(&name.text)})
+fn name(name: &PathArg) -> Value {
+    json!({"folder": escape(&name.dir.bytes), "text": escape(&name.text)})
 }
 
-fn act(deed: &Deed) -> Value {
-    let subject = match &deed.subject {
-        Subject::Named { name: named, text } => json!({"name": name(named), "text": escape(text)}),
-        Subject::Address { address, .. } => json!(address),
-        Subject::Unix { name } => json!(escape(name)),
+fn act(deed: &Action) -> Value {
+    let subject = match &deed.target {
+        ActionTarget::Named { name: named, text } => {
+            json!({"name": name(named), "text": escape(text)})
+        }
+        ActionTarget::Address { address, .. } => json!(address),
+        ActionTarget::Unix { name } => json!(escape(name)),
     };
-    json!({"act": word(&deed.act), "errno": deed.errno, "subject": subject})
+    json!({"act": word(&deed.kind), "errno": deed.errno, "subject": subject})
 }
 
 fn by_name(call: &ByName) -> Value {
     json!({
         "change": word(&call.change), "name": name(&call.name), "other": call.other.as_ref().map(name),
-        "on_folder": call.is_folder, "emptied": call.is_emptied,
-        "witnesses": Vec::from_iter(call.witnesses.iter().map(|witness| witness.key.to_string())),
+        "on_folder": call.is_dir, "emptied": call.is_emptied,
+        "witnesses": Vec::from_iter(call.changed_files.iter().map(|witness| witness.key.to_string())),
     })
 }

@@ -66,7 +66,7 @@ fn branches(answer: &Answer) -> HashMap<&str, Vec<Branch<'_>>> {
         answer.nodes.iter().map(|node| (NodeId::parse(&node.id), node)).collect();
     let (mut branches, mut places) = (HashMap::<_, Vec<Branch<'_>>>::new(), HashMap::new());
     for (index, edge) in answer.edges.iter().enumerate() {
-        let (near, far) = answer.direction.order(edge.cause, edge.effect);
+        let (near, far) = answer.direction.orient(edge.cause, edge.effect);
         let (Some(near), Some(&node)) = (nodes.get(&Some(near)), nodes.get(&Some(far))) else {
             continue;
         };

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use backtrail_collector::{Capture, host_name, parse_size};
-use backtrail_protocol::protocol::{MAX_HOST_BYTES, fits_name};
-use backtrail_protocol::{settings, trust};
+use backtrail_collector::{CaptureArgs, host_name, parse_size};
+use backtrail_protocol::messages::{MAX_HOST_BYTES, is_name_char};
+use backtrail_protocol::{settings, tls};
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
 use reqwest::Url;
 
@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", hide = true)]
     pub manual: Option<PathBuf>,
     #[command(flatten)]
-    pub capture: Capture,
+    pub capture: CaptureArgs,
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
@@ -65,7 +65,7 @@ fn url(text: &str) -> Result<Url, &'static str> {
 }
 
 fn name(text: &str) -> Result<String, String> {
-    let fits = (1..=MAX_HOST_BYTES).contains(&text.len()) && text.chars().all(fits_name);
+    let fits = (1..=MAX_HOST_BYTES).contains(&text.len()) && text.chars().all(is_name_char);
     fits.then(|| text.to_owned())
         .ok_or(format!("give up to {MAX_HOST_BYTES} letters, digits, dots, dashes and underscores"))
 }
@@ -81,20 +81,20 @@ fn read_token(file: &Path) -> io::Result<String> {
 
 impl Args {
     pub fn flags() -> Command {
-        settings::with_variables(Self::command())
+        settings::with_env_vars(Self::command())
     }
 
     pub fn gather() -> Result<Self> {
         let given = Self::from_arg_matches(&Self::flags().get_matches())?;
-        let file = settings::File::find(given.config.as_deref(), USUAL_CONFIG);
+        let file = settings::ConfigFile::find(given.config.as_deref(), USUAL_CONFIG);
         let Some(file) = file.map_err(|error| anyhow!(error))? else { return given.agreeing() };
-        file.check(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
+        file.validate(Self::flags().get_arguments(), &[]).map_err(|error| anyhow!(error))?;
         Self::from_arg_matches(&file.apply(Self::flags()).get_matches())?.agreeing()
     }
 
     /// Clap finds no conflict with what comes from a file.
     fn agreeing(self) -> Result<Self> {
-        let Capture { cgroup, seal_to, profiling, .. } = &self.capture;
+        let CaptureArgs { cgroup, seal_to, profiling, .. } = &self.capture;
         ensure!(
             !self.no_seal || seal_to.is_none(),
             "`no_seal` and `seal_to` contradict each other"
@@ -117,7 +117,7 @@ impl Args {
         match url.scheme() {
             "https" => {}
             "http" => ensure!(
-                trust::is_loopback(url) || self.allow_plain_http,
+                tls::is_loopback(url) || self.allow_plain_http,
                 "records would travel in the clear; use https://, or give --allow-plain-http"
             ),
             _ => bail!("the server's address must start with https://"),
@@ -130,7 +130,7 @@ impl Args {
     }
 
     pub fn host(&self) -> Result<String> {
-        let own = host_name()?.replace(|character| !fits_name(character), "_");
+        let own = host_name()?.replace(|character| !is_name_char(character), "_");
         Ok(self.host.clone().or(name(&own).ok()).unwrap_or("localhost".to_owned()))
     }
 
@@ -145,7 +145,7 @@ impl Args {
         };
         let token = text.map(|text| text.trim().to_owned()).filter(|token| !token.is_empty());
         ensure!(
-            token.iter().all(|token| token.chars().all(fits_name)),
+            token.iter().all(|token| token.chars().all(is_name_char)),
             "that is no token; `backtrail token create NAME --role enrol` prints one"
         );
         Ok(token)

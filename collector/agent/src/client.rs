@@ -77,7 +77,7 @@ impl Client {
     ) -> Result<T, Setback> {
         let unheard = |error: Error| {
             let cause = error.root_cause().to_string();
-            let remedy = backtrail_protocol::trust::remedy(&cause)
+            let remedy = backtrail_protocol::tls::certificate_remedy(&cause)
                 .map(|it| format!("; {it}"))
                 .unwrap_or_default();
             Setback::new(format!("no answer from {url}: {cause}{remedy}"))

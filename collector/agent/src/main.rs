@@ -1,7 +1,7 @@
 //! The `backtrail-agent` command: one thread records into the spool, and another sends that on.
 
 mod args;
-mod audit;
+mod audit_follower;
 mod client;
 mod privileges;
 mod sessions;
@@ -18,13 +18,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use backtrail_collector::{Overload, Recorder, Scope, signals};
-use backtrail_protocol::protocol::LogKind;
-use backtrail_protocol::{manual, trust};
+use backtrail_collector::{OverloadPolicy, Recorder, Scope, signals};
+use backtrail_protocol::messages::LogKind;
+use backtrail_protocol::{manual, tls};
 use reqwest::blocking::ClientBuilder;
 
 use crate::args::Args;
-use crate::audit::Follower;
+use crate::audit_follower::Follower;
 use crate::client::{Client, REQUEST_TIMEOUT};
 use crate::sessions::Sessions;
 use crate::spool::{Sealing, Spool};
@@ -65,7 +65,8 @@ fn run(args: &Args) -> Result<()> {
     // Any that has TLS.
     let safest =
         urls.iter().max_by_key(|url| url.starts_with("https:")).cloned().unwrap_or_default();
-    let trust = || trust::client(&safest, args.ca_file.as_deref()).map_err(|error| anyhow!(error));
+    let trust =
+        || tls::client_builder(&safest, args.ca_file.as_deref()).map_err(|error| anyhow!(error));
     let builder = trust()?;
     let mut member = Member::new(
         State::open(&args.state)?,
@@ -96,7 +97,7 @@ fn run(args: &Args) -> Result<()> {
                 options.defers_seal = options.seal_to.is_none();
             }
             let recorder = Recorder::load(&mut storage, &options)?;
-            let throttles = options.on_overload == Overload::Throttle;
+            let throttles = options.on_overload == OverloadPolicy::Throttle;
             (
                 Input::Kernel(Box::new(Sessions { recorder, options, seals_to_server })),
                 if throttles { privileges::THROTTLING } else { privileges::RECORDING },

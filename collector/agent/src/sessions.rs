@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use backtrail_collector::{Error, Options, Progress, Recorder};
-use backtrail_protocol::protocol::LogKind;
+use backtrail_protocol::messages::LogKind;
 
 use crate::spool::{Sealing, Spool};
 use crate::tell;
@@ -28,7 +28,7 @@ impl Sessions<'_> {
             if let Some(fingerprint) = recorder.header().fingerprint() {
                 tell(format_args!("sealed, with the session fingerprint {fingerprint}"));
             }
-            let sealing = match (recorder.take_root(), &options.seal_to) {
+            let sealing = match (recorder.take_seal_root(), &options.seal_to) {
                 (Some(root), _) => Sealing::Deferred(root),
                 (None, Some(key)) if seals_to_server => Sealing::ToServer(key.clone()),
                 (None, _) => Sealing::Independent,
@@ -46,7 +46,7 @@ impl Sessions<'_> {
                 Some(options.clone())
             };
             let log = spool.writer(LogKind::Btl, sealing);
-            let outcome = match recorder.watch_session(log, |it| report(spool, it), next_session) {
+            let outcome = match recorder.record_session(log, |it| report(spool, it), next_session) {
                 Err(Error::Write(error)) => return Err(error.into()),
                 other => other?,
             };

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use backtrail_collector::signals;
 use backtrail_event::seal::PublicKey;
-use backtrail_profile::{Order, Reply};
-use backtrail_protocol::protocol::{
-    self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, Stored, Welcome,
+use backtrail_profile::{ProfileCommand, ProfileReply};
+use backtrail_protocol::messages::{
+    self, Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, UploadAck, Welcome,
 };
 use reqwest::StatusCode;
 use sha2::{Digest, Sha256};
@@ -158,10 +158,15 @@ impl<'a> Uploader<'a> {
             return;
         };
         (*last, *wait) = (Instant::now(), PROFILES_EVERY[1].min(2 * *wait));
-        if let Ok((Reply::Listing(listing), _)) = backtrail_profile::ask(folder, &Order::List) {
-            let body = listing.to_json_within(protocol::MAX_JSON_BYTES);
-            let _ =
-                self.client.post::<bool>(protocol::PROFILES, &self.member.identity.secret, body);
+        if let Ok((ProfileReply::Listing(listing), _)) =
+            backtrail_profile::execute(folder, &ProfileCommand::List)
+        {
+            let body = listing.to_json_within(messages::MAX_JSON_BYTES);
+            let _ = self.client.post::<bool>(
+                messages::PROFILES_ROUTE,
+                &self.member.identity.secret,
+                body,
+            );
         }
     }
 
@@ -228,8 +233,10 @@ impl<'a> Uploader<'a> {
         let (piece, unsent) = self.spool.next_piece(self.last, self.heartbeat);
         let (run, capacity, stopping) =
             (self.member.hello.run.clone(), self.spool.capacity, was_closed && piece.is_none());
-        let (mut about, mut body) =
-            (protocol::Piece { run, unsent, capacity, stopping, ..Default::default() }, Vec::new());
+        let (mut about, mut body) = (
+            messages::UploadParams { run, unsent, capacity, stopping, ..Default::default() },
+            Vec::new(),
+        );
         if let Some(piece) = &piece {
             (about.log, about.kind, about.offset, about.last) =
                 (Some(piece.name.clone()), piece.kind, piece.offset, piece.is_last);
@@ -244,10 +251,10 @@ impl<'a> Uploader<'a> {
         (self.last, about.boot_ns) = (Instant::now(), backtrail_collector::now().0);
         let route = format!(
             "{}?{}",
-            protocol::UPLOAD,
+            messages::UPLOAD_ROUTE,
             serde_html_form::to_string(about).expect("it is plain data")
         );
-        let Stored { received, heartbeat_ms } =
+        let UploadAck { received, heartbeat_ms } =
             self.client.post(&route, &self.member.identity.secret, body)?;
         self.heartbeat = Duration::from_millis(heartbeat_ms).clamp(HEARTBEATS[0], HEARTBEATS[1]);
         let needed_new_session = self.spool.key_for_new_session().is_some();
@@ -268,7 +275,7 @@ impl<'a> Uploader<'a> {
 
     fn hello(&self) -> Result<Welcome, Setback> {
         let body = serde_json::to_vec(&self.member.hello).expect("it is plain data");
-        self.client.post(protocol::HELLO, &self.member.identity.secret, body)
+        self.client.post(messages::HELLO_ROUTE, &self.member.identity.secret, body)
     }
 
     fn greet(&mut self) -> Result<(), Setback> {
@@ -314,7 +321,7 @@ impl<'a> Uploader<'a> {
         let body = Enrolment { host: member.name.clone(), secret: identity.secret.clone() };
         self.member.become_(identity)?;
         let enrolled = self.client.post::<Welcome>(
-            protocol::ENROL,
+            messages::ENROL_ROUTE,
             &token,
             serde_json::to_vec(&body).expect("it is plain data"),
         );

@@ -3,25 +3,25 @@
 use std::net::{Ipv6Addr, SocketAddr};
 
 use crate::wire::{PATH_CUT, PATH_DETACHED, PATH_OWN_ROOT, PATH_UNLINKED};
-use crate::{Key, Name, Owner, Path, Range};
+use crate::{Key, Path, PathArg, ProcessIds, Range};
 
 pub(crate) struct Cursor<'a> {
-    pub rest: &'a [u8],
+    pub remaining: &'a [u8],
     /// Set when a field is well-formed but has a value that only a later release knows.
     pub has_unknown_value: bool,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes, has_unknown_value: false }
+        Self { remaining: bytes, has_unknown_value: false }
     }
 
     pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
-        self.rest.split_off(..len)
+        self.remaining.split_off(..len)
     }
 
     pub fn byte(&mut self) -> Option<u8> {
-        self.rest.split_off_first().copied()
+        self.remaining.split_off_first().copied()
     }
 
     pub fn flag(&mut self) -> Option<bool> {
@@ -30,7 +30,7 @@ impl<'a> Cursor<'a> {
 
     /// The low three bits count the bytes that follow the first.
     pub fn int(&mut self) -> Option<u64> {
-        let bytes = self.take(usize::from(self.rest.first()? & 7) + 1)?;
+        let bytes = self.take(usize::from(self.remaining.first()? & 7) + 1)?;
         Some(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)) >> 3)
     }
 
@@ -38,7 +38,7 @@ impl<'a> Cursor<'a> {
         self.int()?.try_into().ok()
     }
 
-    pub fn word(&mut self) -> Option<u64> {
+    pub fn fixed64(&mut self) -> Option<u64> {
         Some(u64::from_le_bytes(self.take(8)?.try_into().ok()?))
     }
 
@@ -52,7 +52,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a key that may be 0.
     pub fn any_key(&mut self) -> Option<Key> {
-        let key = Key(self.word()?);
+        let key = Key(self.fixed64()?);
         self.has_unknown_value |= key != Key(0) && key.kind().is_none();
         Some(key)
     }
@@ -66,12 +66,12 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn text(&mut self) -> Option<&'a [u8]> {
-        let text = self.take(memchr::memchr(0, self.rest)?)?;
+        let text = self.take(memchr::memchr(0, self.remaining)?)?;
         self.byte()?;
         Some(text)
     }
 
-    pub fn counted(&mut self) -> Option<&'a [u8]> {
+    pub fn length_prefixed(&mut self) -> Option<&'a [u8]> {
         let len = self.int()?.try_into().ok()?;
         self.take(len)
     }
@@ -98,13 +98,13 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    pub fn name(&mut self) -> Option<Name> {
-        Some(Name { folder: self.path()?, text: self.text()?.to_vec() })
+    pub fn path_arg(&mut self) -> Option<PathArg> {
+        Some(PathArg { dir: self.path()?, text: self.text()?.to_vec() })
     }
 
-    pub fn owner(&mut self) -> Option<Owner> {
+    pub fn process_ids(&mut self) -> Option<ProcessIds> {
         let (pid, inner_pid, uid) = (self.int32()?, self.int32()?, self.int32()?);
-        Some(Owner { pid, inner_pid: (inner_pid != 0).then_some(inner_pid), uid })
+        Some(ProcessIds { pid, inner_pid: (inner_pid != 0).then_some(inner_pid), uid })
     }
 
     pub fn range(&mut self) -> Option<Range> {

@@ -1,42 +1,47 @@
 //! From a frame's records to events.
 
 use crate::cursor::Cursor;
-use crate::seal::RollCall;
+use crate::seal::AttestationRequest;
 use crate::wire::{
-    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_EMPTIED,
-    BY_NAME_FOLDER, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, EXTENSION_BY_PRODUCER, STARTS_EVENT,
-    TAG_MASK, Tag, WITNESS_WITH_PATH,
+    ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_DIRECTORY,
+    BY_NAME_EMPTIED, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, CHANGED_FILE_WITH_PATH,
+    EXTENSION_BY_PRODUCER, STARTS_EVENT, TAG_MASK, Tag,
 };
 use crate::{
-    Act, Anomaly, BootNs, ByName, Change, Context, Deed, Ends, Event, Image, Key, Kind, Loss, Mark,
-    Name, Path, Subject, Totals, Unit, UnknownRecord, What, Window, Witness,
+    Action, ActionKind, ActionTarget, Anomaly, BootNs, ByName, Change, ChangedFile, Context,
+    Endpoints, Event, EventKind, Image, Key, KeyKind, LossCause, Mark, Path, PathArg, TamperWindow,
+    Totals, Unit, UnknownRecord,
 };
 
 /// Appends the events in one frame. Returns false if a record is malformed; those before it are kept.
 pub fn decode(records: &[u8], events: &mut Vec<Event>) -> bool {
-    decode_marked(records, events, &mut Marks::default())
+    decode_with_marks(records, events, &mut SealMarks::default())
 }
 
 /// What a frame has for its seal.
 #[derive(Default)]
-pub(crate) struct Marks {
+pub(crate) struct SealMarks {
     /// Of each event.
-    pub starts: Vec<usize>,
+    pub event_starts: Vec<usize>,
     /// With a bit for each lane that has answered, and the sum of their answers.
-    pub roll: Option<(RollCall, Vec<u8>, u128)>,
+    pub attestation: Option<(AttestationRequest, Vec<u8>, u128)>,
 }
 
-pub(crate) fn decode_marked(records: &[u8], events: &mut Vec<Event>, marks: &mut Marks) -> bool {
-    marks.starts.clear();
-    marks.roll = None;
+pub(crate) fn decode_with_marks(
+    records: &[u8],
+    events: &mut Vec<Event>,
+    marks: &mut SealMarks,
+) -> bool {
+    marks.event_starts.clear();
+    marks.attestation = None;
     let mut decoder =
         Decoder { cursor: Cursor::new(records), time: BootNs(0), producer: Key(0), unit: None };
-    while let Some(&first) = decoder.cursor.rest.first() {
-        let start = records.len() - decoder.cursor.rest.len();
+    while let Some(&first) = decoder.cursor.remaining.first() {
+        let start = records.len() - decoder.cursor.remaining.len();
         if first & STARTS_EVENT != 0 || start == 0 {
-            marks.starts.push(start);
+            marks.event_starts.push(start);
         }
-        if decoder.record(events, marks).is_none() {
+        if decoder.read_record(events, marks).is_none() {
             return false;
         }
     }
@@ -53,7 +58,7 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     /// Reads one record, and returns `None` if it is malformed.
-    fn record(&mut self, events: &mut Vec<Event>, marks: &mut Marks) -> Option<()> {
+    fn read_record(&mut self, events: &mut Vec<Event>, marks: &mut SealMarks) -> Option<()> {
         let cursor = &mut self.cursor;
         let tag = Tag::from_number(cursor.byte()? & TAG_MASK)?;
         let step = cursor.int()?;
@@ -64,24 +69,25 @@ impl Decoder<'_> {
                 self.unit = None;
             }
             Tag::Unit => self.unit = Some(Unit(cursor.int()?)).filter(|unit| unit.0 != 0),
-            Tag::RollCall => {
-                let call = RollCall { time: self.time, is_final: cursor.flag()? };
-                let lanes = cursor.counted()?.to_vec();
+            Tag::Attestation => {
+                let call = AttestationRequest { time: self.time, is_final: cursor.flag()? };
+                let lanes = cursor.length_prefixed()?.to_vec();
                 let sum = u128::from_le_bytes(cursor.take(16)?.try_into().ok()?);
-                marks.roll = Some((call, lanes, sum));
+                marks.attestation = Some((call, lanes, sum));
             }
             Tag::Extension => {
                 let extension = cursor.int()?;
-                let what = unknown(tag, Some(extension), cursor.counted()?);
+                let what = unknown_record(tag, Some(extension), cursor.length_prefixed()?);
                 events.push(self.event(what, extension & EXTENSION_BY_PRODUCER != 0)?);
             }
             _ => {
-                let fields = cursor.rest;
+                let fields = cursor.remaining;
                 let by_producer = is_by_producer(tag);
                 cursor.has_unknown_value = by_producer && self.producer.kind().is_none();
-                let mut what = body(tag, self.time, cursor)?;
+                let mut what = read_fields(tag, self.time, cursor)?;
                 if cursor.has_unknown_value {
-                    what = unknown(tag, None, &fields[..fields.len() - cursor.rest.len()]);
+                    what =
+                        unknown_record(tag, None, &fields[..fields.len() - cursor.remaining.len()]);
                 }
                 events.push(self.event(what, by_producer)?);
             }
@@ -90,12 +96,12 @@ impl Decoder<'_> {
     }
 
     /// Returns `None` if the record needs a producer and the frame has named none.
-    fn event(&self, what: What, by_producer: bool) -> Option<Event> {
+    fn event(&self, what: EventKind, by_producer: bool) -> Option<Event> {
         let Self { time, producer, unit, .. } = *self;
         if !by_producer {
-            return Some(Event { time, producer: Key(0), unit: None, what });
+            return Some(Event { time, producer: Key(0), unit: None, kind: what });
         }
-        (producer != Key(0)).then_some(Event { time, producer, unit, what })
+        (producer != Key(0)).then_some(Event { time, producer, unit, kind: what })
     }
 }
 
@@ -112,8 +118,12 @@ fn is_by_producer(tag: Tag) -> bool {
     )
 }
 
-fn unknown(tag: Tag, extension: Option<u64>, fields: &[u8]) -> What {
-    What::Unknown(Box::new(UnknownRecord { tag: tag as u8, extension, fields: fields.to_vec() }))
+fn unknown_record(tag: Tag, extension: Option<u64>, fields: &[u8]) -> EventKind {
+    EventKind::Unknown(Box::new(UnknownRecord {
+        tag: tag as u8,
+        extension,
+        fields: fields.to_vec(),
+    }))
 }
 
 /// Reads a path as the BPF programs write one.
@@ -121,121 +131,142 @@ pub fn decode_path(bytes: &[u8]) -> Option<Path> {
     Cursor::new(bytes).path()
 }
 
-fn later(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
+fn read_later_time(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
     time.0.checked_add(c.int()?).map(BootNs)
 }
 
-fn earlier(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
+fn read_earlier_time(time: BootNs, c: &mut Cursor<'_>) -> Option<BootNs> {
     time.0.checked_sub(c.int()?).map(BootNs)
 }
 
 // Fields are read in the order in which they are written here.
-fn body(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<What> {
+fn read_fields(tag: Tag, time: BootNs, c: &mut Cursor<'_>) -> Option<EventKind> {
     Some(match tag {
-        Tag::Producer | Tag::Unit | Tag::RollCall | Tag::Extension => return None,
-        Tag::Anomaly => What::Anomaly(Box::new(anomaly(c)?)),
-        Tag::Flood => What::Flood { is_paused: c.flag()? },
-        Tag::Image => What::Image(Box::new(Image {
-            owner: c.owner()?,
-            exe: Key(c.word()?),
-            stamp: c.word()?,
+        Tag::Producer | Tag::Unit | Tag::Attestation | Tag::Extension => return None,
+        Tag::Anomaly => EventKind::Anomaly(Box::new(read_anomaly(c)?)),
+        Tag::Flood => EventKind::Flood { is_paused: c.flag()? },
+        Tag::Image => EventKind::Image(Box::new(Image {
+            ids: c.process_ids()?,
+            exe: Key(c.fixed64()?),
+            stamp: c.fixed64()?,
             inode: c.int()?,
             path: c.path()?,
             cwd: c.path()?,
-            argv: arguments(c.counted()?),
+            argv: split_arguments(c.length_prefixed()?),
             is_argv_cut: c.flag()?,
         })),
-        Tag::Fork => What::Fork { child: c.key()?, entered: earlier(time, c)?, owner: c.owner()? },
-        Tag::Context => What::Context(Box::new(context(c)?)),
-        Tag::Older => What::Older { started: BootNs(c.int()?), parent: c.optional_key()? },
-        Tag::HadOpen => What::HadOpen { key: c.key()?, descriptor: c.int32()? },
-        Tag::Outsider => What::Outsider { key: c.key()?, owner: c.owner()?, exe: c.path()? },
-        Tag::Exec => What::Exec {
+        Tag::Fork => EventKind::Fork {
+            child: c.key()?,
+            entered: read_earlier_time(time, c)?,
+            ids: c.process_ids()?,
+        },
+        Tag::Context => EventKind::Context(Box::new(read_context(c)?)),
+        Tag::Preexisting => {
+            EventKind::Preexisting { started: BootNs(c.int()?), parent: c.optional_key()? }
+        }
+        Tag::HadOpen => EventKind::HadOpen { key: c.key()?, descriptor: c.int32()? },
+        Tag::Outsider => {
+            EventKind::TargetProcess { key: c.key()?, ids: c.process_ids()?, exe: c.path()? }
+        }
+        Tag::Exec => EventKind::Exec {
             previous: c.optional_key()?,
             script: Some(c.text()?.to_vec()).filter(|name| !name.is_empty()),
         },
-        Tag::Exit => What::Exit { status: c.int32()? },
-        Tag::File => What::File { key: c.key()?, inode: c.int()?, path: c.path()? },
-        Tag::Tcp => What::Tcp {
+        Tag::Exit => EventKind::Exit { status: c.int32()? },
+        Tag::File => EventKind::File { key: c.key()?, inode: c.int()?, path: c.path()? },
+        Tag::Tcp => EventKind::Tcp {
             key: c.key()?,
-            ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
+            endpoints: Box::new(Endpoints { local: c.endpoint()?, remote: c.endpoint()? }),
         },
-        Tag::Unix => What::Unix { key: c.key()?, name: c.counted()?.to_vec() },
-        Tag::Udp => What::Udp {
+        Tag::Unix => EventKind::Unix { key: c.key()?, name: c.length_prefixed()?.to_vec() },
+        Tag::Udp => EventKind::Udp {
             key: c.key()?,
             is_sent: c.flag()?,
             is_connected: c.flag()?,
-            ends: Box::new(Ends { local: c.endpoint()?, remote: c.endpoint()? }),
-            network: c.int32()?,
+            endpoints: Box::new(Endpoints { local: c.endpoint()?, remote: c.endpoint()? }),
+            network_namespace: c.int32()?,
         },
-        Tag::Channel => What::Channel { key: c.key()?, number: c.int32()? },
-        Tag::CopyUp => What::CopyUp { key: c.key()?, lower: c.key()?, inode: c.int()? },
-        Tag::Birth => What::Birth { key: c.key()? },
-        Tag::Signal | Tag::Ptrace => What::Reach {
+        Tag::Channel => EventKind::Channel { key: c.key()?, number: c.int32()? },
+        Tag::CopyUp => EventKind::CopyUp { key: c.key()?, lower: c.key()?, inode: c.int()? },
+        Tag::Birth => EventKind::NewObject { key: c.key()? },
+        Tag::Signal | Tag::Ptrace => EventKind::SignalOrPtrace {
             key: c.key()?,
             is_signal: tag == Tag::Signal,
-            busy_until: Some(later(time, c)?).filter(|&until| until != time),
+            busy_until: Some(read_later_time(time, c)?).filter(|&until| until != time),
         },
-        Tag::Act | Tag::SocketAct => What::Act(Box::new(deed(tag, c)?)),
-        Tag::Read => What::Read { key: c.key()?, until: time, is_busy: false },
-        Tag::ReadSpan | Tag::BusyRead => {
-            What::Read { key: c.key()?, until: later(time, c)?, is_busy: tag == Tag::BusyRead }
+        Tag::Act | Tag::SocketAct => EventKind::Action(Box::new(read_action(tag, c)?)),
+        Tag::Read => EventKind::Read { key: c.key()?, until: time, is_busy: false },
+        Tag::ReadSpan | Tag::BusyRead => EventKind::Read {
+            key: c.key()?,
+            until: read_later_time(time, c)?,
+            is_busy: tag == Tag::BusyRead,
+        },
+        Tag::Write => EventKind::Write { key: c.key()?, busy_until: None },
+        Tag::BusyWrite => {
+            EventKind::Write { key: c.key()?, busy_until: Some(read_later_time(time, c)?) }
         }
-        Tag::Write => What::Write { key: c.key()?, busy_until: None },
-        Tag::BusyWrite => What::Write { key: c.key()?, busy_until: Some(later(time, c)?) },
-        Tag::Undo => What::Undo { key: c.key()? },
-        Tag::Copy | Tag::CopyEnd | Tag::BusyCopy => What::Copy {
+        Tag::Undo => EventKind::Undo { key: c.key()? },
+        Tag::Copy | Tag::CopyEnd | Tag::BusyCopy => EventKind::Copy {
             to: c.any_key()?,
             from: c.any_key()?,
-            until: if tag == Tag::Copy { None } else { Some(later(time, c)?) },
+            until: if tag == Tag::Copy { None } else { Some(read_later_time(time, c)?) },
             is_busy: tag == Tag::BusyCopy,
         },
-        Tag::Linger => What::Linger { key: c.key()?, opened: earlier(time, c)? },
-        Tag::Mark => {
-            What::Mark { mark: c.variant(Mark::from_number, Mark::Store)?, value: c.word()? }
-        }
-        Tag::Map => What::Map {
+        Tag::Linger => EventKind::Linger { key: c.key()?, opened: read_earlier_time(time, c)? },
+        Tag::Mark => EventKind::Mark {
+            mark: c.variant(Mark::from_number, Mark::Store)?,
+            value: c.fixed64()?,
+        },
+        Tag::Map => EventKind::Map {
             key: c.key()?,
-            returned: later(time, c)?,
+            returned: read_later_time(time, c)?,
             range: c.range()?,
             can_write: c.flag()?,
         },
-        Tag::Unmap => What::Unmap { returned: later(time, c)?, range: c.range()? },
-        Tag::Remap => What::Remap { returned: later(time, c)?, old: c.range()?, new: c.range()? },
-        Tag::Change => What::Change {
+        Tag::Unmap => EventKind::Unmap { returned: read_later_time(time, c)?, range: c.range()? },
+        Tag::Remap => EventKind::Remap {
+            returned: read_later_time(time, c)?,
+            old: c.range()?,
+            new: c.range()?,
+        },
+        Tag::Change => EventKind::Change {
             key: c.key()?,
             change: c.variant(Change::from_number, Change::Attribute)?,
             is_emptied: c.flag()?,
         },
-        Tag::ByName => What::ByName(Box::new(by_name(time, c)?)),
-        Tag::Connect => What::Connect { key: c.key()? },
-        Tag::Accept => What::Accept { key: c.key()? },
-        Tag::Loss => What::Loss {
-            until: later(time, c)?,
-            cause: Loss::from_number(c.byte()?).unwrap_or(Loss::Unknown),
+        Tag::ByName => EventKind::ByName(Box::new(read_by_name(time, c)?)),
+        Tag::Connect => EventKind::Connect { key: c.key()? },
+        Tag::Accept => EventKind::Accept { key: c.key()? },
+        Tag::Loss => EventKind::Loss {
+            until: read_later_time(time, c)?,
+            cause: LossCause::from_number(c.byte()?).unwrap_or(LossCause::Unknown),
             count: c.int()?,
         },
-        Tag::BlindSpot => What::BlindSpot(c.counted()?.to_vec()),
-        Tag::User => What::User { uid: c.int32()?, name: c.counted()?.to_vec() },
-        Tag::Arguments => {
-            What::Arguments { key: c.key()?, argv: arguments(c.counted()?), is_cut: c.flag()? }
-        }
-        Tag::Digest => What::Digest {
+        Tag::BlindSpot => EventKind::BlindSpot(c.length_prefixed()?.to_vec()),
+        Tag::User => EventKind::User { uid: c.int32()?, name: c.length_prefixed()?.to_vec() },
+        Tag::Arguments => EventKind::Arguments {
             key: c.key()?,
-            stamp: c.word()?,
+            argv: split_arguments(c.length_prefixed()?),
+            is_cut: c.flag()?,
+        },
+        Tag::Digest => EventKind::Digest {
+            key: c.key()?,
+            stamp: c.fixed64()?,
             sha256: Box::new(c.take(32)?.try_into().ok()?),
         },
-        Tag::Checkpoint => What::Checkpoint { wall_ns: c.word()?, totals: Box::new(totals(c)?) },
-        Tag::End => What::End { frames: c.int()?, live_threads: c.int()? },
+        Tag::Checkpoint => {
+            EventKind::Checkpoint { wall_ns: c.fixed64()?, totals: Box::new(read_totals(c)?) }
+        }
+        Tag::End => EventKind::End { frames: c.int()?, live_threads: c.int()? },
     })
 }
 
-fn arguments(bytes: &[u8]) -> Vec<Vec<u8>> {
+fn split_arguments(bytes: &[u8]) -> Vec<Vec<u8>> {
     let unterminated = |argument: &[u8]| argument.strip_suffix(&[0]).unwrap_or(argument).to_vec();
     bytes.split_inclusive(|&byte| byte == 0).map(unterminated).collect()
 }
 
-fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
+fn read_anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
     let (flags, missed, count, call) =
         (c.byte()?, c.byte()?, c.int32()?, c.int()?.try_into().ok()?);
     let (calls, _) = c.take(16)?.as_chunks();
@@ -244,17 +275,17 @@ fn anomaly(c: &mut Cursor<'_>) -> Option<Anomaly> {
             .map(|flag| flags & flag != 0);
     Some(Anomaly {
         call,
-        before: std::array::from_fn(|at| u16::from_le_bytes(calls[at])),
-        missed,
+        preceding_calls: std::array::from_fn(|at| u16::from_le_bytes(calls[at])),
+        unknown_distances: missed,
         count,
         is_arm,
-        discards,
-        relapses,
+        discards_training: discards,
+        causes_relapse: relapses,
         is_shared,
     })
 }
 
-fn context(c: &mut Cursor<'_>) -> Option<Context> {
+fn read_context(c: &mut Cursor<'_>) -> Option<Context> {
     let if_set = |id: u32| (id != u32::MAX).then_some(id);
     Some(Context {
         uid: c.int32()?,
@@ -270,35 +301,37 @@ fn context(c: &mut Cursor<'_>) -> Option<Context> {
     })
 }
 
-fn deed(tag: Tag, c: &mut Cursor<'_>) -> Option<Deed> {
-    let act = c.variant(Act::from_number, Act::Open)?;
+fn read_action(tag: Tag, c: &mut Cursor<'_>) -> Option<Action> {
+    let act = c.variant(ActionKind::from_number, ActionKind::Open)?;
     let errno = c.int32()?;
     let subject = if tag == Tag::Act {
-        Subject::Named { name: c.name()?, text: c.text()?.to_vec() }
+        ActionTarget::Named { name: c.path_arg()?, text: c.text()?.to_vec() }
     } else {
-        match c.variant(Kind::from_number, Kind::Socket)? {
-            Kind::Unix | Kind::Datagrams => Subject::Unix { name: c.counted()?.to_vec() },
-            kind => Subject::Address { kind, address: c.endpoint()? },
+        match c.variant(KeyKind::from_number, KeyKind::Socket)? {
+            KeyKind::Unix | KeyKind::Datagrams => {
+                ActionTarget::Unix { name: c.length_prefixed()?.to_vec() }
+            }
+            kind => ActionTarget::Address { kind, address: c.endpoint()? },
         }
     };
-    Some(Deed { act, errno, subject })
+    Some(Action { kind: act, errno, target: subject })
 }
 
-fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
-    let returned = later(time, c)?;
+fn read_by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
+    let returned = read_later_time(time, c)?;
     let change = c.variant(Change::from_number, Change::Attribute)?;
     let flags = c.byte()?;
-    let name = c.name()?;
+    let name = c.path_arg()?;
     let other = match change {
-        Change::Rename | Change::Exchange | Change::Link => Some(c.name()?),
-        Change::Symlink => Some(Name { text: c.text()?.to_vec(), ..Name::default() }),
+        Change::Rename | Change::Exchange | Change::Link => Some(c.path_arg()?),
+        Change::Symlink => Some(PathArg { text: c.text()?.to_vec(), ..PathArg::default() }),
         _ => None,
     };
     let witnesses = (0..c.byte()?)
         .map(|_| {
             let (key, fate) = (c.key()?, c.byte()?);
-            let path = if fate == WITNESS_WITH_PATH { Some(c.path()?) } else { None };
-            Some(Witness { key, is_linked: fate != 0, path })
+            let path = if fate == CHANGED_FILE_WITH_PATH { Some(c.path()?) } else { None };
+            Some(ChangedFile { key, is_linked: fate != 0, path })
         })
         .collect::<Option<_>>()?;
     Some(ByName {
@@ -308,20 +341,20 @@ fn by_name(time: BootNs, c: &mut Cursor<'_>) -> Option<ByName> {
         other,
         follows_symlink: flags & BY_NAME_FOLLOWS != 0,
         is_submitted: flags & BY_NAME_SUBMITTED != 0,
-        is_folder: flags & BY_NAME_FOLDER != 0,
+        is_dir: flags & BY_NAME_DIRECTORY != 0,
         is_emptied: flags & BY_NAME_EMPTIED != 0,
-        witnesses,
+        changed_files: witnesses,
     })
 }
 
-fn totals(c: &mut Cursor<'_>) -> Option<Totals> {
+fn read_totals(c: &mut Cursor<'_>) -> Option<Totals> {
     let mut totals = Totals { syscalls: c.int()?, agent_cpu_ns: c.int()?, ..Totals::default() };
     for _ in 0..c.int()? {
-        let reason = String::from_utf8(c.counted()?.to_vec()).ok()?;
+        let reason = String::from_utf8(c.length_prefixed()?.to_vec()).ok()?;
         totals.suppressed.insert(reason, c.int()?);
     }
-    for window in &mut totals.windows {
-        *window = Window {
+    for window in &mut totals.tamper_windows {
+        *window = TamperWindow {
             events: c.int()?,
             waiting: c.int()?,
             waited_us: c.int()?,

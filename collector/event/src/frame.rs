@@ -9,15 +9,15 @@ pub(crate) const MARKER: [u8; 4] = [0xb7, 0x1f, 0xa3, 0x5e];
 pub(crate) const HEAD_LEN: usize = 24;
 /// Holds before and after decompression.
 pub(crate) const MAX_PAYLOAD_LEN: usize = 1 << 17;
-pub(crate) const AGENT_LANE: u16 = u16::MAX;
+pub(crate) const AGENT_STREAM: u16 = u16::MAX;
 pub(crate) const COMPRESSED: u16 = 1;
 const SEALED: u16 = 2;
 /// Its payload is no records, but the state of the seal after frames that have been left out.
-pub(crate) const RESUMES: u16 = 4;
+pub(crate) const RESUMPTION: u16 = 4;
 const CHECKED_FROM: usize = 8;
 
 pub(crate) struct Frame<'a> {
-    pub lane: u16,
+    pub stream: u16,
     pub flags: u16,
     pub sequence: u64,
     pub payload: &'a [u8],
@@ -25,7 +25,7 @@ pub(crate) struct Frame<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum NoFrame {
+pub(crate) enum ParseError {
     Incomplete,
     Invalid,
 }
@@ -45,15 +45,15 @@ impl<'a> Frame<'a> {
         out.extend(MARKER);
         out.extend([0; 4]);
         out.extend(((self.len() - HEAD_LEN) as u32).to_le_bytes());
-        out.extend(self.lane.to_le_bytes());
+        out.extend(self.stream.to_le_bytes());
         out.extend(flags.to_le_bytes());
         out.extend(self.sequence.to_le_bytes());
         out.extend(self.payload);
         out.extend(self.tag.iter().flat_map(|tag| tag.to_le_bytes()));
         if let Some(own) = own {
-            own.sign(Self::covered(&out[start..], self.lane != AGENT_LANE));
-            if self.lane == AGENT_LANE {
-                *out.last_chunk_mut().expect("it has a tag") = own.close().to_le_bytes();
+            own.sign(Self::covered(&out[start..], self.stream != AGENT_STREAM));
+            if self.stream == AGENT_STREAM {
+                *out.last_chunk_mut().expect("it has a tag") = own.close_frame().to_le_bytes();
             }
         }
         let checksum = crc32c::crc32c_append(seed, &out[start + CHECKED_FROM..]);
@@ -61,28 +61,28 @@ impl<'a> Frame<'a> {
     }
 
     /// The frame at the start of `bytes`.
-    pub fn parse(bytes: &'a [u8], seed: u32) -> Result<Self, NoFrame> {
+    pub fn parse(bytes: &'a [u8], seed: u32) -> Result<Self, ParseError> {
         if !MARKER.starts_with(&bytes[..bytes.len().min(MARKER.len())]) {
-            return Err(NoFrame::Invalid);
+            return Err(ParseError::Invalid);
         }
         let mut cursor = Cursor::new(bytes);
-        let mut word = || cursor.word().ok_or(NoFrame::Incomplete);
+        let mut word = || cursor.fixed64().ok_or(ParseError::Incomplete);
         let (checksum, shape, sequence) = ((word()? >> 32) as u32, word()?, word()?);
         let len = shape as u32 as usize;
         if len > MAX_PAYLOAD_LEN {
-            return Err(NoFrame::Invalid);
+            return Err(ParseError::Invalid);
         }
-        let payload = cursor.take(len).ok_or(NoFrame::Incomplete)?;
+        let payload = cursor.take(len).ok_or(ParseError::Incomplete)?;
         if checksum != crc32c::crc32c_append(seed, &bytes[CHECKED_FROM..HEAD_LEN + len]) {
-            return Err(NoFrame::Invalid);
+            return Err(ParseError::Invalid);
         }
         let (lane, flags) = ((shape >> 32) as u16, (shape >> 48) as u16);
         let (payload, tag) = match payload.split_last_chunk() {
             _ if flags & SEALED == 0 => (payload, None),
             Some((payload, &tag)) => (payload, Some(u128::from_le_bytes(tag))),
-            None => return Err(NoFrame::Invalid),
+            None => return Err(ParseError::Invalid),
         };
-        Ok(Self { lane, flags: flags & !SEALED, sequence, payload, tag })
+        Ok(Self { stream: lane, flags: flags & !SEALED, sequence, payload, tag })
     }
 
     /// Whether `bytes`, which seem to be cut short, are a whole frame whose length has been changed.

@@ -54,19 +54,19 @@ impl Header {
         Ok(Self { digest: Sha256::digest(self.to_bytes()?).into(), ..self })
     }
 
-    pub fn may_start_with(bytes: &[u8]) -> bool {
+    pub fn matches_signature(bytes: &[u8]) -> bool {
         !bytes.is_empty() && SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())])
     }
 
     pub fn to_bytes(&self) -> std::io::Result<Vec<u8>> {
-        Ok(frame_json(&serde_json::to_vec(self)?))
+        Ok(encode_json(&serde_json::to_vec(self)?))
     }
 
     /// Changes the seal's root in an encoded header. It edits the text, so that unknown fields stay as they are.
     pub(crate) fn replace_root(bytes: &[u8], old: &str, new: &str) -> Option<Vec<u8>> {
         let json = str::from_utf8(bytes.get(FIXED_LEN..bytes.len().checked_sub(4)?)?).ok()?;
         let (before, after) = json.split_once(&format!(r#""root":"{old}""#))?;
-        Some(frame_json(format!(r#"{before}"root":"{new}"{after}"#).as_bytes()))
+        Some(encode_json(format!(r#"{before}"root":"{new}"{after}"#).as_bytes()))
     }
 
     /// Also returns the header's length.
@@ -76,7 +76,7 @@ impl Header {
         if bytes.is_empty() {
             return Err(Error::Empty);
         }
-        if !Self::may_start_with(&bytes) {
+        if !Self::matches_signature(&bytes) {
             return Err(Error::Foreign);
         }
         let Some(&[v0, v1, l0, l1, l2, l3]) = bytes.get(SIGNATURE.len()..) else {
@@ -113,7 +113,7 @@ impl Header {
     }
 }
 
-fn frame_json(json: &[u8]) -> Vec<u8> {
+fn encode_json(json: &[u8]) -> Vec<u8> {
     let len = (json.len() as u32).to_le_bytes();
     let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, json].concat();
     bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BootNs, Key, Name};
+use crate::{BootNs, Key, PathArg};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hint {
@@ -13,27 +13,27 @@ pub enum Hint {
     Inferred {
         cause: Key,
         effect: Key,
-        how: Inference,
+        inference: Inference,
         until: BootNs,
     },
     /// The producer's name led to this file.
-    Found {
+    Resolved {
         key: Key,
         inode: Option<u64>,
-        name: Name,
+        name: PathArg,
         follows_symlink: bool,
     },
     /// A folder of which the log has nothing but the name.
-    Folder {
+    Directory {
         inode: Option<u64>,
-        name: Name,
+        name: PathArg,
     },
     Labelled {
         key: Key,
         label: Vec<u8>,
     },
     /// The producer has ended by now, though no record says when.
-    Gone,
+    Exited,
     /// The producer is one of the first processes of this login's session.
     Login {
         id: u64,

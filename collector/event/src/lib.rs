@@ -4,29 +4,29 @@ mod cursor;
 mod decode;
 mod encode;
 mod frame;
+mod gap;
 mod header;
 mod hint;
-mod hole;
 mod model;
-mod order;
 mod reader;
 mod scanner;
 pub mod seal;
 mod size;
+mod sorter;
 mod summary;
 pub mod wire;
 mod writer;
 
 pub use decode::{decode, decode_path};
+pub use gap::{GapCause, LogGap, LogGaps};
 pub use header::Header;
 pub use hint::{Hint, Inference};
-pub use hole::{Hole, HoleCause, Holes};
 pub use model::*;
-pub use order::Sorter;
 pub use reader::LogReader;
 pub use scanner::Scanner;
 pub use size::argv_bytes;
-pub use summary::{Damage, Summary};
+pub use sorter::Sorter;
+pub use summary::{DamagedRange, Summary};
 pub use writer::LogWriter;
 
 /// Why a file cannot be read as a log at all. Damage after the header is not an error.

@@ -7,7 +7,9 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::Hint;
-pub use crate::wire::{Act, Change, Class, Kind, Loss, Mark, Reason};
+pub use crate::wire::{
+    ActionKind, Change, EventClass, KeyKind, LossCause, Mark, SuppressionReason,
+};
 use crate::wire::{UNIT_GUESSED, UNIT_SHIFT};
 
 /// Nanoseconds on the host's boot clock, which never steps.
@@ -24,8 +26,8 @@ pub struct Key(pub u64);
 
 impl Key {
     /// `None` for the key 0, which stands for nothing, and for a kind that a later release has added.
-    pub fn kind(self) -> Option<Kind> {
-        Kind::from_number(self.0 as u8 & 15)
+    pub fn kind(self) -> Option<KeyKind> {
+        KeyKind::from_number(self.0 as u8 & 15)
     }
 }
 
@@ -56,18 +58,18 @@ pub struct Event {
     /// The process that acted; the key 0 in the agent's own records.
     pub producer: Key,
     pub unit: Option<Unit>,
-    pub what: What,
+    pub kind: EventKind,
 }
 
 /// Ingest checkpoints store these by position, so a new variant goes at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum What {
+pub enum EventKind {
     /// Describes the producer.
     Image(Box<Image>),
     /// The producer's, from now on.
     Context(Box<Context>),
     /// The producer was running before it came into scope. The parent is its present one.
-    Older {
+    Preexisting {
         started: BootNs,
         parent: Option<Key>,
     },
@@ -77,16 +79,16 @@ pub enum What {
         descriptor: u32,
     },
     /// Describes a process that the producer reaches into, and that may be out of scope.
-    Outsider {
+    TargetProcess {
         key: Key,
-        owner: Owner,
+        ids: ProcessIds,
         exe: Path,
     },
     Fork {
         child: Key,
         /// When the call began.
         entered: BootNs,
-        owner: Owner,
+        ids: ProcessIds,
     },
     /// The producer is the new image. Its executable is the interpreter, if there is a script.
     Exec {
@@ -105,7 +107,7 @@ pub enum What {
     },
     Tcp {
         key: Key,
-        ends: Box<Ends>,
+        endpoints: Box<Endpoints>,
     },
     /// An abstract name starts with a zero byte.
     Unix {
@@ -118,8 +120,8 @@ pub enum What {
         is_sent: bool,
         is_connected: bool,
         /// Either may be unspecified: a socket that takes any address, or a sender that is not known.
-        ends: Box<Ends>,
-        network: u32,
+        endpoints: Box<Endpoints>,
+        network_namespace: u32,
     },
     /// The number is an IPC object's id, or a socket's family above 16 bits of protocol.
     Channel {
@@ -133,7 +135,7 @@ pub enum What {
         inode: u64,
     },
     /// The key has come to stand for a new object.
-    Birth {
+    NewObject {
         key: Key,
     },
 
@@ -148,7 +150,7 @@ pub enum What {
         busy_until: Option<BootNs>,
     },
     /// The producer asked for a signal to the process `key`, or acted on it with ptrace.
-    Reach {
+    SignalOrPtrace {
         key: Key,
         is_signal: bool,
         busy_until: Option<BootNs>,
@@ -204,7 +206,7 @@ pub enum What {
         mark: Mark,
         value: u64,
     },
-    Act(Box<Deed>),
+    Action(Box<Action>),
     Hint(Box<Hint>),
     /// The producer, or a tree that it is part of, is over its share of a ring that is filling up.
     Flood {
@@ -214,7 +216,7 @@ pub enum What {
 
     Loss {
         until: BootNs,
-        cause: Loss,
+        cause: LossCause,
         count: u64,
     },
     User {
@@ -261,7 +263,7 @@ pub struct UnknownRecord {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
-    pub owner: Owner,
+    pub ids: ProcessIds,
     pub exe: Key,
     /// Differs for each content that the executable has had.
     pub stamp: u64,
@@ -273,7 +275,7 @@ pub struct Image {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owner {
+pub struct ProcessIds {
     pub pid: u32,
     /// In its own pid namespace, if that is not the recorder's.
     pub inner_pid: Option<u32>,
@@ -305,37 +307,37 @@ pub struct Context {
 pub struct Anomaly {
     pub call: u16,
     /// The latest first, with 0 for none.
-    pub before: [u16; 8],
+    pub preceding_calls: [u16; 8],
     /// A bit for each of those that it has never followed so.
-    pub missed: u8,
+    pub unknown_distances: u8,
     /// How many its thread has had, those without a record included.
     pub count: u32,
     pub is_arm: bool,
     /// It has discarded the profile's training data, and it has returned the profile to training.
-    pub discards: bool,
-    pub relapses: bool,
+    pub discards_training: bool,
+    pub causes_relapse: bool,
     /// It may be that of another process, which ran the same file before that was hashed.
     pub is_shared: bool,
 }
 
 /// Something that a process did, or was refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deed {
-    pub act: Act,
+pub struct Action {
+    pub kind: ActionKind,
     /// 0 if it worked.
     pub errno: u32,
-    pub subject: Subject,
+    pub target: ActionTarget,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Subject {
+pub enum ActionTarget {
     /// The text is a mount's source, or the name of a module or program. Either may be empty.
     Named {
-        name: Name,
+        name: PathArg,
         text: Vec<u8>,
     },
     Address {
-        kind: Kind,
+        kind: KeyKind,
         address: SocketAddr,
     },
     Unix {
@@ -356,7 +358,7 @@ pub struct Path {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ends {
+pub struct Endpoints {
     pub local: SocketAddr,
     pub remote: SocketAddr,
 }
@@ -373,28 +375,28 @@ pub struct Range {
 pub struct ByName {
     pub change: Change,
     pub returned: BootNs,
-    pub name: Name,
+    pub name: PathArg,
     /// The new name of a rename or link, or what a symlink points to.
-    pub other: Option<Name>,
+    pub other: Option<PathArg>,
     pub follows_symlink: bool,
-    pub is_folder: bool,
+    pub is_dir: bool,
     /// It was recorded before it ran, so an undo may follow.
     pub is_submitted: bool,
     /// The file starts a new life when the call returns.
     pub is_emptied: bool,
     /// The files that the kernel was seen to change. Older kernels show none.
-    pub witnesses: Vec<Witness>,
+    pub changed_files: Vec<ChangedFile>,
 }
 
 /// Text from the caller's memory, and the folder that it starts from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Name {
-    pub folder: Path,
+pub struct PathArg {
+    pub dir: Path,
     pub text: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Witness {
+pub struct ChangedFile {
     pub key: Key,
     /// Whether the file had any name left after the call.
     pub is_linked: bool,
@@ -410,13 +412,13 @@ pub struct Totals {
     /// Events that were dropped on purpose, by reason.
     pub suppressed: BTreeMap<String, u64>,
     /// That of all events, and that of the critical ones.
-    pub windows: [Window; 2],
+    pub tamper_windows: [TamperWindow; 2],
 }
 
 /// How long events were out of the log's reach, where root could have stopped them. The sums are over the
 /// events, each with how many of its kind were waiting when it was written, itself included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Window {
+pub struct TamperWindow {
     pub events: u64,
     pub waiting: u64,
     pub waited_us: u64,

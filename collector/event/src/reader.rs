@@ -46,7 +46,7 @@ impl<R: Read> LogReader<R> {
 
     /// Reads the whole log.
     pub fn verify(mut self, key: &SecretKey) -> io::Result<(Verdict, Summary)> {
-        self.scanner.verify(&self.header, key, true);
+        self.scanner.enable_verification(&self.header, key, true);
         let mut events = Vec::new();
         while self.next_frame(&mut events)? {}
         Ok((self.scanner.verdict().cloned().unwrap_or_default(), self.scanner.close().clone()))

@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use zstd::bulk::Decompressor;
 
-use crate::decode::{Marks, decode_marked};
-use crate::frame::{AGENT_LANE, COMPRESSED, Frame, MARKER, MAX_PAYLOAD_LEN, NoFrame, RESUMES};
+use crate::decode::{SealMarks, decode_with_marks};
+use crate::frame::{
+    AGENT_STREAM, COMPRESSED, Frame, MARKER, MAX_PAYLOAD_LEN, ParseError, RESUMPTION,
+};
 use crate::seal::{SecretKey, Verdict, Verifier};
 use crate::{Event, Header, Summary};
 
@@ -33,7 +35,7 @@ pub struct Scanner {
     #[serde(skip)]
     key: Option<SecretKey>,
     #[serde(skip)]
-    marks: Marks,
+    marks: SealMarks,
     /// The lane, the sequence number and the length of the last frame that was read.
     #[serde(skip)]
     last_frame: (u16, u64, usize),
@@ -51,13 +53,13 @@ impl Scanner {
             summary: Summary::new(header, len as u64),
             verifier: None,
             key: None,
-            marks: Marks::default(),
+            marks: SealMarks::default(),
             last_frame: (0, 0, 0),
         }
     }
 
     /// Has it check the seal, from the first frame on. Frames that fail are read all the same.
-    pub fn verify(&mut self, header: &Header, key: &SecretKey, may_resume: bool) {
+    pub fn enable_verification(&mut self, header: &Header, key: &SecretKey, may_resume: bool) {
         (self.verifier, self.key) =
             (Some(Verifier::new(header, key)), may_resume.then(|| key.clone()));
     }
@@ -73,11 +75,11 @@ impl Scanner {
     }
 
     /// A frame that can stand for all that has been read, so that the rest can be verified without that.
-    pub fn resumption(&self, key: &SecretKey) -> Vec<u8> {
+    pub fn resumption_frame(&self, key: &SecretKey) -> Vec<u8> {
         let (state, mut bytes) =
             (self.verifier.as_ref().and_then(|it| it.resumption(key)), Vec::new());
         if let Some(payload) = state.as_deref().filter(|state| state.len() <= MAX_PAYLOAD_LEN) {
-            Frame { lane: AGENT_LANE, flags: RESUMES, sequence: 0, payload, tag: None }
+            Frame { stream: AGENT_STREAM, flags: RESUMPTION, sequence: 0, payload, tag: None }
                 .append_to(&mut bytes, self.seed, None);
         }
         bytes
@@ -90,7 +92,7 @@ impl Scanner {
     }
 
     fn skip(&mut self, len: usize, why: &'static str) {
-        if why != UNFINISHED || self.verdict().is_some_and(|verdict| verdict.has_end) {
+        if why != UNFINISHED || self.verdict().is_some_and(|verdict| verdict.has_end_marker) {
             self.fail(why);
         }
         self.summary.skip(len, why);
@@ -124,9 +126,9 @@ impl Scanner {
             }
             let frame = match Frame::parse(bytes, self.seed) {
                 Ok(frame) => frame,
-                Err(NoFrame::Incomplete) if !self.is_ended => return false,
+                Err(ParseError::Incomplete) if !self.is_ended => return false,
                 Err(reason) => {
-                    let is_cut = reason == NoFrame::Incomplete;
+                    let is_cut = reason == ParseError::Incomplete;
                     let len = match is_cut {
                         true => memchr::memmem::find(&bytes[1..], &MARKER),
                         false => memchr::memchr(MARKER[0], &bytes[1..]),
@@ -139,7 +141,7 @@ impl Scanner {
                 }
             };
             let (len, verifier) = (frame.len(), self.verifier.as_mut());
-            if frame.flags == RESUMES {
+            if frame.flags == RESUMPTION {
                 let resumed = verifier.map(|it| it.resume(frame.payload, self.key.as_ref()));
                 if let Some(Err(why)) = resumed {
                     self.fail(why);
@@ -149,7 +151,7 @@ impl Scanner {
                 self.used += len;
                 continue;
             }
-            let expected = self.next_sequences.entry(frame.lane).or_default();
+            let expected = self.next_sequences.entry(frame.stream).or_default();
             if frame.sequence < *expected {
                 self.skip(len, "a frame that is repeated or out of order");
                 continue;
@@ -158,10 +160,10 @@ impl Scanner {
                 self.summary.note_missing_frames();
             }
             *expected = frame.sequence.saturating_add(1);
-            self.last_frame = (frame.lane, frame.sequence, len);
+            self.last_frame = (frame.stream, frame.sequence, len);
             let marks = &mut self.marks;
             let read = with_records(&frame, |records| {
-                decode_marked(records, events, marks).then(|| {
+                decode_with_marks(records, events, marks).then(|| {
                     (
                         records.len(),
                         verifier

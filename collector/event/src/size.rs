@@ -1,6 +1,6 @@
 //! Estimates the memory that events take. A few bytes of a log can decode to far more.
 
-use crate::{ByName, Deed, Event, Hint, Image, Name, Subject, What};
+use crate::{Action, ActionTarget, ByName, Event, EventKind, Hint, Image, PathArg};
 
 /// What the allocator adds to each allocation, roughly.
 const ALLOCATION_BYTES: usize = 16;
@@ -10,42 +10,46 @@ pub fn argv_bytes(argv: &[Vec<u8>]) -> usize {
     argv.iter().map(|word| size_of_val(word) + ALLOCATION_BYTES + word.len()).sum()
 }
 
-fn name_bytes(name: &Name) -> usize {
-    name.folder.bytes.len() + name.text.len()
+fn name_bytes(name: &PathArg) -> usize {
+    name.dir.bytes.len() + name.text.len()
 }
 
 impl Event {
     /// The memory that the event owns beside its own struct.
     pub fn heap_bytes(&self) -> usize {
-        match &self.what {
-            What::Image(image) => {
+        match &self.kind {
+            EventKind::Image(image) => {
                 let paths = image.path.bytes.len() + image.cwd.bytes.len();
                 size_of::<Image>() + paths + argv_bytes(&image.argv)
             }
-            What::Arguments { argv, .. } => argv_bytes(argv),
-            What::Context(context) => {
+            EventKind::Arguments { argv, .. } => argv_bytes(argv),
+            EventKind::Context(context) => {
                 let cgroups = context.cgroup.bytes.len() + context.legacy_cgroup.bytes.len();
                 size_of_val(&**context) + cgroups
             }
-            What::File { path, .. } | What::Outsider { exe: path, .. } => path.bytes.len(),
-            What::Exec { script: Some(text), .. }
-            | What::Unix { name: text, .. }
-            | What::User { name: text, .. }
-            | What::BlindSpot(text) => text.len(),
-            What::ByName(call) => {
-                let names: usize = call.other.iter().chain([&call.name]).map(name_bytes).sum();
-                let paths = call.witnesses.iter().filter_map(|witness| witness.path.as_ref());
-                let paths: usize = paths.map(|path| path.bytes.len()).sum();
-                size_of::<ByName>() + size_of_val(&call.witnesses[..]) + names + paths
+            EventKind::File { path, .. } | EventKind::TargetProcess { exe: path, .. } => {
+                path.bytes.len()
             }
-            What::Act(deed) => match &deed.subject {
-                Subject::Named { name, text } => size_of::<Deed>() + name_bytes(name) + text.len(),
-                Subject::Unix { name } => size_of::<Deed>() + name.len(),
-                Subject::Address { .. } => size_of::<Deed>(),
+            EventKind::Exec { script: Some(text), .. }
+            | EventKind::Unix { name: text, .. }
+            | EventKind::User { name: text, .. }
+            | EventKind::BlindSpot(text) => text.len(),
+            EventKind::ByName(call) => {
+                let names: usize = call.other.iter().chain([&call.name]).map(name_bytes).sum();
+                let paths = call.changed_files.iter().filter_map(|witness| witness.path.as_ref());
+                let paths: usize = paths.map(|path| path.bytes.len()).sum();
+                size_of::<ByName>() + size_of_val(&call.changed_files[..]) + names + paths
+            }
+            EventKind::Action(deed) => match &deed.target {
+                ActionTarget::Named { name, text } => {
+                    size_of::<Action>() + name_bytes(name) + text.len()
+                }
+                ActionTarget::Unix { name } => size_of::<Action>() + name.len(),
+                ActionTarget::Address { .. } => size_of::<Action>(),
             },
-            What::Unknown(record) => size_of_val(&**record) + record.fields.len(),
-            What::Hint(hint) => match &**hint {
-                Hint::Found { name, .. } | Hint::Folder { name, .. } => name_bytes(name),
+            EventKind::Unknown(record) => size_of_val(&**record) + record.fields.len(),
+            EventKind::Hint(hint) => match &**hint {
+                Hint::Resolved { name, .. } | Hint::Directory { name, .. } => name_bytes(name),
                 _ => 0,
             },
             _ => 0,

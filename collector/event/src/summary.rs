@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{BootNs, Event, Header, Hole, HoleCause, Holes, Key, Loss, Totals, What};
+use crate::{BootNs, Event, EventKind, GapCause, Header, Key, LogGap, LogGaps, LossCause, Totals};
 
 /// Past this many, further damage is merged into the last.
 const MAX_LISTED: usize = 100;
@@ -13,19 +13,19 @@ type Why = &'static str;
 
 /// A summary that is read back keeps only where its damage was.
 fn known<'de, D: Deserializer<'de>>(from: D) -> Result<Why, D::Error> {
-    String::deserialize(from).map(|_| HoleCause::Damaged.explain())
+    String::deserialize(from).map(|_| GapCause::Damaged.description())
 }
 
 /// Bytes that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Damage {
+pub struct DamagedRange {
     pub offset: u64,
     pub len: u64,
     #[serde(deserialize_with = "known")]
     pub reason: Why,
 }
 
-impl fmt::Display for Damage {
+impl fmt::Display for DamagedRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.len {
             0 => write!(f, "{} at byte {}", self.reason, self.offset),
@@ -51,8 +51,8 @@ pub struct Summary {
     /// The time of the latest record.
     pub end: BootNs,
     pub has_end_record: bool,
-    pub damage: Vec<Damage>,
-    pub holes: Holes,
+    pub damage: Vec<DamagedRange>,
+    pub gaps: LogGaps,
     last_checkpoint: BootNs,
     is_in_damage: bool,
 }
@@ -71,32 +71,32 @@ impl Summary {
     pub(crate) fn add_frame(&mut self, len: usize, events: &[Event]) {
         for event in events {
             self.end = self.end.max(event.time);
-            match &event.what {
-                &What::Loss { until, cause, count } => {
+            match &event.kind {
+                &EventKind::Loss { until, cause, count } => {
                     self.lost = self.lost.saturating_add(count);
-                    let until = (cause != Loss::Untracked).then_some(until);
-                    self.add_hole(event.time, until, Some(count), HoleCause::Loss(cause));
+                    let until = (cause != LossCause::Untracked).then_some(until);
+                    self.add_gap(event.time, until, Some(count), GapCause::Loss(cause));
                 }
-                What::Checkpoint { totals, .. } => {
+                EventKind::Checkpoint { totals, .. } => {
                     self.close_damage(event.time);
                     self.totals = (**totals).clone();
                 }
-                &What::End { frames, live_threads } => {
+                &EventKind::End { frames, live_threads } => {
                     if frames != self.frames {
                         self.note_missing_frames();
                     }
                     self.close_damage(event.time);
                     self.has_end_record = true;
                     if live_threads > 0 {
-                        self.add_hole(event.time, None, None, HoleCause::RecordingStopped);
+                        self.add_gap(event.time, None, None, GapCause::RecordingStopped);
                     }
                 }
-                What::User { .. }
-                | What::BlindSpot(_)
-                | What::Arguments { .. }
-                | What::Digest { .. } => {}
-                What::Unknown(_) if event.producer == Key(0) => {}
-                What::Anomaly(_) => {
+                EventKind::User { .. }
+                | EventKind::BlindSpot(_)
+                | EventKind::Arguments { .. }
+                | EventKind::Digest { .. } => {}
+                EventKind::Unknown(_) if event.producer == Key(0) => {}
+                EventKind::Anomaly(_) => {
                     (self.records, self.anomalies) = (self.records + 1, self.anomalies + 1)
                 }
                 _ => self.records += 1,
@@ -113,16 +113,24 @@ impl Summary {
         match self.damage.last_mut() {
             Some(last) if last.offset + last.len == offset || is_full => last.len += len,
             _ if self.has_end_record => {
-                self.damage.push(Damage { offset, len, reason: "data after the end of the log" });
+                self.damage.push(DamagedRange {
+                    offset,
+                    len,
+                    reason: "data after the end of the log",
+                });
             }
-            _ => self.damage.push(Damage { offset, len, reason }),
+            _ => self.damage.push(DamagedRange { offset, len, reason }),
         }
     }
 
     /// Frames that were cut out whole leave no trace of where, and so none of when.
     pub(crate) fn note_missing_frames(&mut self) {
         if self.damage.is_empty() {
-            self.damage.push(Damage { offset: self.bytes, len: 0, reason: "frames are missing" });
+            self.damage.push(DamagedRange {
+                offset: self.bytes,
+                len: 0,
+                reason: "frames are missing",
+            });
             self.last_checkpoint = self.start;
             self.is_in_damage = true;
         }
@@ -132,27 +140,21 @@ impl Summary {
         if self.has_end_record {
             return;
         }
-        self.add_hole(self.last_checkpoint, None, None, HoleCause::Cut);
+        self.add_gap(self.last_checkpoint, None, None, GapCause::Cut);
         if self.damage.last().is_none_or(|last| last.offset + last.len < self.bytes) {
             let reason = "the log stops without its end record";
-            self.damage.push(Damage { offset: self.bytes, len: 0, reason });
+            self.damage.push(DamagedRange { offset: self.bytes, len: 0, reason });
         }
     }
 
     fn close_damage(&mut self, checkpoint: BootNs) {
         if std::mem::take(&mut self.is_in_damage) {
-            self.add_hole(self.last_checkpoint, Some(checkpoint), None, HoleCause::Damaged);
+            self.add_gap(self.last_checkpoint, Some(checkpoint), None, GapCause::Damaged);
         }
         self.last_checkpoint = checkpoint;
     }
 
-    fn add_hole(
-        &mut self,
-        from: BootNs,
-        until: Option<BootNs>,
-        lost: Option<u64>,
-        cause: HoleCause,
-    ) {
-        self.holes.add(Hole { from, until, lost, cause });
+    fn add_gap(&mut self, from: BootNs, until: Option<BootNs>, lost: Option<u64>, cause: GapCause) {
+        self.gaps.add(LogGap { from, until, lost, cause });
     }
 }

@@ -15,11 +15,11 @@ fn sample(session: &str) -> Vec<u8> {
     let header = Header { session: session.into(), ..Header::default() };
     let mut writer = LogWriter::new(Vec::new(), &header).unwrap();
     for sequence in 0..3 {
-        writer.frame(0, sequence, &reads(50)).unwrap();
+        writer.add_frame(0, sequence, &reads(50)).unwrap();
         let totals = Totals { syscalls: u64::MAX >> 3, ..Totals::default() };
-        writer.checkpoint(BootNs(100 * (sequence + 1)), 7, &totals).unwrap();
+        writer.add_checkpoint(BootNs(100 * (sequence + 1)), 7, &totals).unwrap();
     }
-    writer.end(BootNs(400), 0).unwrap()
+    writer.finish(BootNs(400), 0).unwrap()
 }
 
 fn frame_offsets(log: &[u8]) -> Vec<usize> {
@@ -36,7 +36,7 @@ fn a_whole_log_has_no_holes() {
     let summary = read(&log).unwrap();
     assert_eq!((summary.records, summary.bytes), (150, log.len() as u64));
     assert_eq!(summary.totals.syscalls, u64::MAX >> 3);
-    assert!(summary.has_end_record && summary.holes.is_empty() && summary.damage.is_empty());
+    assert!(summary.has_end_record && summary.gaps.is_empty() && summary.damage.is_empty());
 }
 
 #[test]
@@ -51,8 +51,8 @@ fn every_cut_keeps_the_whole_frames_and_names_the_offset() {
         let summary = read(&log[..len]).unwrap();
         assert_eq!(summary.frames, whole as u64);
         assert_eq!(summary.damage[0].offset, offsets[whole] as u64);
-        assert_eq!(summary.holes[0].from, BootNs(100 * (whole as u64 / 2)));
-        assert_eq!(summary.holes[0].until, None);
+        assert_eq!(summary.gaps[0].from, BootNs(100 * (whole as u64 / 2)));
+        assert_eq!(summary.gaps[0].until, None);
     }
 }
 
@@ -70,7 +70,7 @@ fn every_changed_byte_costs_one_frame_and_leaves_a_hole() {
         let summary = read(&changed).unwrap();
         assert_eq!(summary.frames, offsets.len() as u64 - 1, "byte {index}");
         assert_eq!(summary.damage[0].offset, start as u64);
-        assert_eq!(summary.holes.len(), 1);
+        assert_eq!(summary.gaps.len(), 1);
     }
 }
 
@@ -79,7 +79,7 @@ fn a_frame_that_was_cut_out_leaves_a_hole() {
     let log = sample("a");
     for pair in frame_offsets(&log).windows(2) {
         let summary = read(&[&log[..pair[0]], &log[pair[1]..]].concat()).unwrap();
-        assert_eq!((summary.holes.len(), summary.holes[0].from), (1, BootNs(0)));
+        assert_eq!((summary.gaps.len(), summary.gaps[0].from), (1, BootNs(0)));
     }
 }
 
@@ -89,7 +89,7 @@ fn frames_of_another_log_are_not_taken() {
     let summary = read(&[log.clone(), sample("b")].concat()).unwrap();
     assert_eq!(summary.records, 150);
     assert_eq!(summary.damage[0].offset, log.len() as u64);
-    assert!(summary.holes.is_empty());
+    assert!(summary.gaps.is_empty());
 }
 
 #[test]
@@ -97,8 +97,8 @@ fn a_frame_that_inflates_past_128_kib_is_damage() {
     let most = frame::MAX_PAYLOAD_LEN / 10 - 1;
     for (count, records) in [(most, most as u64), (most + 1, 0)] {
         let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
-        writer.frame(0, 0, &reads(count)).unwrap();
-        let summary = read(&writer.end(BootNs(1 << 20), 0).unwrap()).unwrap();
+        writer.add_frame(0, 0, &reads(count)).unwrap();
+        let summary = read(&writer.finish(BootNs(1 << 20), 0).unwrap()).unwrap();
         assert_eq!((summary.records, summary.damage.is_empty()), (records, records > 0));
     }
 }
@@ -106,11 +106,11 @@ fn a_frame_that_inflates_past_128_kib_is_damage() {
 #[test]
 fn losses_that_touch_make_one_hole() {
     let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
-    writer.loss(BootNs(10), BootNs(20), Loss::RingFull, 3);
-    writer.loss(BootNs(15), BootNs(30), Loss::RingFull, 4);
-    writer.loss(BootNs(50), BootNs(60), Loss::RingFull, 1);
-    let summary = read(&writer.end(BootNs(70), 0).unwrap()).unwrap();
-    let holes: Vec<_> = summary.holes.iter().map(|hole| (hole.from.0, hole.lost)).collect();
+    writer.add_loss(BootNs(10), BootNs(20), LossCause::RingFull, 3);
+    writer.add_loss(BootNs(15), BootNs(30), LossCause::RingFull, 4);
+    writer.add_loss(BootNs(50), BootNs(60), LossCause::RingFull, 1);
+    let summary = read(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
+    let holes: Vec<_> = summary.gaps.iter().map(|hole| (hole.from.0, hole.lost)).collect();
     assert_eq!((summary.lost, holes), (8, vec![(10, Some(7)), (50, Some(1))]));
 }
 
@@ -148,7 +148,7 @@ fn a_record_from_a_later_release_costs_only_itself() {
         (Tag::Change, &[file, &[200, 0]]),
         (Tag::ByName, &[&[0, 200, 0], name, &[0]]),
         (Tag::Act, &[&[200, 0], name, b"text\0"]),
-        (Tag::SocketAct, &[&[Act::Bind as u8, 0, 200], &[0; 17]]),
+        (Tag::SocketAct, &[&[ActionKind::Bind as u8, 0, 200], &[0; 17]]),
         (Tag::Mark, &[&[200], &[1; 8]]),
         (Tag::Read, &[later_kind]),
         (Tag::Copy, &[file, later_kind]),
@@ -158,8 +158,8 @@ fn a_record_from_a_later_release_costs_only_itself() {
         let mut events = Vec::new();
         let frame = [reads(1), later.clone(), record(Tag::Write, &[file])].concat();
         assert!(decode(&frame, &mut events), "{tag:?}");
-        let [What::Read { .. }, What::Unknown(unknown), What::Write { .. }] =
-            &Vec::from_iter(events.iter().map(|event| &event.what))[..]
+        let [EventKind::Read { .. }, EventKind::Unknown(unknown), EventKind::Write { .. }] =
+            &Vec::from_iter(events.iter().map(|event| &event.kind))[..]
         else {
             panic!("{tag:?}: {events:?}");
         };
@@ -173,8 +173,8 @@ fn a_record_from_a_later_release_costs_only_itself() {
 #[test]
 fn a_loss_with_an_unknown_cause_is_still_a_hole() {
     let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
-    writer.frame(0, 0, &record(wire::Tag::Loss, &[&[9 << 3, 200, 4 << 3]])).unwrap();
-    let summary = read(&writer.end(BootNs(70), 0).unwrap()).unwrap();
+    writer.add_frame(0, 0, &record(wire::Tag::Loss, &[&[9 << 3, 200, 4 << 3]])).unwrap();
+    let summary = read(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
     assert!(summary.is_whole());
-    assert_eq!((summary.holes[0].until, summary.holes[0].lost), (Some(BootNs(9)), Some(4)));
+    assert_eq!((summary.gaps[0].until, summary.gaps[0].lost), (Some(BootNs(9)), Some(4)));
 }

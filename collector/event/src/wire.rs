@@ -64,7 +64,7 @@ numbered! {
         Act = 36,
         SocketAct = 37,
         CopyUp = 38,
-        Older = 39,
+        Preexisting = 39,
         HadOpen = 40,
         Flood = 41,
         Anomaly = 42,
@@ -73,7 +73,7 @@ numbered! {
         End = 58,
         Arguments = 59,
         Digest = 60,
-        RollCall = 61,
+        Attestation = 61,
         BlindSpot = 62,
         /// A record that states its type and its length, so that any reader can skip it.
         Extension = 63,
@@ -82,7 +82,7 @@ numbered! {
 
 numbered! {
     /// What a key stands for.
-    Kind {
+    KeyKind {
         File = 1,
         Pipe = 2,
         Tcp = 3,
@@ -124,7 +124,7 @@ numbered! {
 
 numbered! {
     /// What goes into a process's timeline. The first three do only when they are refused.
-    Act {
+    ActionKind {
         Open = 1,
         Exec = 2,
         Connect = 3,
@@ -143,7 +143,7 @@ numbered! {
 
 numbered! {
     /// Why events were not recorded.
-    Loss {
+    LossCause {
         RingFull = 1,
         /// All of a CPU's buffers were in use by interrupted programs.
         LanesBusy = 2,
@@ -162,7 +162,7 @@ numbered! {
 
 numbered! {
     /// Each has a weight, which says how soon its events must leave the kernel.
-    Class {
+    EventClass {
         Data = 0,
         File = 1,
         Process = 2,
@@ -179,7 +179,7 @@ numbered! {
 
 numbered! {
     /// What is derived from a state of the seal. The last two are derived from its root.
-    Label {
+    SealLabel {
         State = 0,
         Key = 1,
         Mask = 2,
@@ -207,7 +207,7 @@ numbered! {
 
 numbered! {
     /// Why an event left no record.
-    Reason {
+    SuppressionReason {
         Repeat = 0,
         InUnit = 1,
         CrossUnit = 2,
@@ -216,7 +216,7 @@ numbered! {
     }
 }
 
-impl Reason {
+impl SuppressionReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Repeat => "repeat",
@@ -228,8 +228,8 @@ impl Reason {
     }
 }
 
-impl Loss {
-    pub fn explain(self) -> &'static str {
+impl LossCause {
+    pub fn description(self) -> &'static str {
         match self {
             Self::RingFull => {
                 "records were lost because the recorder fell behind, or its spool was full"
@@ -261,7 +261,7 @@ pub const PATH_DETACHED: u8 = 4;
 pub const PATH_OWN_ROOT: u8 = 8;
 
 pub const BY_NAME_EMPTIED: u8 = 1;
-pub const BY_NAME_FOLDER: u8 = 2;
+pub const BY_NAME_DIRECTORY: u8 = 2;
 pub const BY_NAME_FOLLOWS: u8 = 4;
 pub const BY_NAME_SUBMITTED: u8 = 8;
 
@@ -271,7 +271,7 @@ pub const ANOMALY_RELAPSES: u8 = 4;
 pub const ANOMALY_ON_ARM: u8 = 8;
 pub const ANOMALY_SHARED: u8 = 16;
 
-pub const WITNESS_WITH_PATH: u8 = 2;
+pub const CHANGED_FILE_WITH_PATH: u8 = 2;
 
 pub const UNIT_GUESSED: u64 = 1;
 pub const UNIT_SHIFT: u32 = 2;

@@ -3,24 +3,24 @@
 use std::io::{self, Write};
 
 use crate::encode::Encoder;
-use crate::frame::{AGENT_LANE, COMPRESSED, Frame};
-use crate::seal::{RollCall, Sealer, TAG_BYTES};
-use crate::{Anomaly, BootNs, Header, Key, Loss, Totals};
+use crate::frame::{AGENT_STREAM, COMPRESSED, Frame};
+use crate::seal::{AttestationRequest, Sealer, TAG_BYTES};
+use crate::{Anomaly, BootNs, Header, Key, LossCause, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
 /// A shorter frame, such as that of one exec, takes as long to compress as to write, and hardly shrinks.
 const MIN_COMPRESSED_LEN: usize = 512;
 const MAX_UNWRITTEN_LEN: usize = 1 << 20;
 /// Leaves room in a frame for the longest arguments, or for all the users.
-const MAX_OWN_LEN: usize = 1 << 15;
+const MAX_AGENT_RECORDS_LEN: usize = 1 << 15;
 
 pub struct LogWriter<W> {
     output: W,
     unwritten: Vec<u8>,
     seed: u32,
     compressor: zstd::bulk::Compressor<'static>,
-    own_records: Encoder,
-    own_sequence: u64,
+    agent_records: Encoder,
+    agent_sequence: u64,
     frames: u64,
     has_checkpoint: bool,
     sealer: Option<Sealer>,
@@ -42,8 +42,8 @@ impl<W: Write> LogWriter<W> {
             unwritten: Vec::new(),
             seed: header.checksum_seed(),
             compressor: zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?,
-            own_records: Encoder::default(),
-            own_sequence: 0,
+            agent_records: Encoder::default(),
+            agent_sequence: 0,
             frames: 0,
             has_checkpoint: false,
             sealer,
@@ -51,7 +51,7 @@ impl<W: Write> LogWriter<W> {
     }
 
     /// Adds a frame of records that are already encoded. In a sealed log, their tag follows them.
-    pub fn frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) -> io::Result<()> {
+    pub fn add_frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) -> io::Result<()> {
         if self.sealer.as_mut().is_some_and(|sealer| !sealer.admit(lane)) {
             return Ok(());
         }
@@ -68,7 +68,7 @@ impl<W: Write> LogWriter<W> {
             None => (0, records),
         };
         let own = self.sealer.as_mut().map(|sealer| &mut *sealer.chain);
-        Frame { lane, flags, sequence, payload, tag }.append_to(
+        Frame { stream: lane, flags, sequence, payload, tag }.append_to(
             &mut self.unwritten,
             self.seed,
             own,
@@ -78,73 +78,78 @@ impl<W: Write> LogWriter<W> {
     }
 
     /// Takes what a lane says to a roll call. After a final one, that lane's frames are left out.
-    pub fn answer(&mut self, lane: u16, call: RollCall, answer: u128) {
+    pub fn add_attestation_response(&mut self, lane: u16, call: AttestationRequest, answer: u128) {
         if let Some(sealer) = &mut self.sealer {
             sealer.answer(lane, call, answer);
         }
     }
 
     /// Must come right before the checkpoint of the same time.
-    pub fn roll_call(&mut self, call: RollCall) {
+    pub fn add_attestation(&mut self, call: AttestationRequest) {
         if let Some(sealer) = &self.sealer {
-            self.own_records.roll_call(call, sealer.roll(call));
+            self.agent_records.attestation(call, sealer.roll(call));
         }
     }
 
     /// Goes out with the next checkpoint.
-    pub fn loss(&mut self, from: BootNs, until: BootNs, cause: Loss, count: u64) {
-        self.own_records.loss(from, until, cause, count);
+    pub fn add_loss(&mut self, from: BootNs, until: BootNs, cause: LossCause, count: u64) {
+        self.agent_records.loss(from, until, cause, count);
     }
 
     /// Goes out with the next checkpoint.
-    pub fn user(&mut self, time: BootNs, uid: u32, name: &[u8]) {
-        self.own_records.user(time, uid, name);
+    pub fn add_user(&mut self, time: BootNs, uid: u32, name: &[u8]) {
+        self.agent_records.user(time, uid, name);
     }
 
     /// Each argument ends with a zero byte, and there are at most 32 KiB of them.
-    pub fn arguments(
+    pub fn add_arguments(
         &mut self,
         time: BootNs,
         key: Key,
         bytes: &[u8],
         is_cut: bool,
     ) -> io::Result<()> {
-        self.own_records.arguments(time, key, bytes, is_cut);
-        self.own_frame_if_full()
+        self.agent_records.arguments(time, key, bytes, is_cut);
+        self.add_agent_frame_if_full()
     }
 
-    pub fn digest(
+    pub fn add_digest(
         &mut self,
         time: BootNs,
         key: Key,
         stamp: u64,
         sha256: &[u8; 32],
     ) -> io::Result<()> {
-        self.own_records.digest(time, key, stamp, sha256);
-        self.own_frame_if_full()
+        self.agent_records.digest(time, key, stamp, sha256);
+        self.add_agent_frame_if_full()
     }
 
-    pub fn blind_spot(&mut self, time: BootNs, text: &str) -> io::Result<()> {
-        self.own_records.blind_spot(time, text);
-        self.own_frame_if_full()
+    pub fn add_blind_spot(&mut self, time: BootNs, text: &str) -> io::Result<()> {
+        self.agent_records.blind_spot(time, text);
+        self.add_agent_frame_if_full()
     }
 
-    pub fn anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) -> io::Result<()> {
-        self.own_records.anomaly(time, process, found);
-        self.own_frame_if_full()
+    pub fn add_anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) -> io::Result<()> {
+        self.agent_records.anomaly(time, process, found);
+        self.add_agent_frame_if_full()
     }
 
     /// Adds an extension record of an even type, which has no producer, with at most 32 KiB of fields.
-    pub fn extension(&mut self, time: BootNs, extension: u64, fields: &[u8]) -> io::Result<()> {
-        self.own_records.extension(time, extension, fields);
-        self.own_frame_if_full()
+    pub fn add_extension(&mut self, time: BootNs, extension: u64, fields: &[u8]) -> io::Result<()> {
+        self.agent_records.extension(time, extension, fields);
+        self.add_agent_frame_if_full()
     }
 
     /// States that every record which the kernel wrote or held before `time` has been added.
-    pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) -> io::Result<()> {
-        self.own_records.checkpoint(time, wall_ns, totals);
+    pub fn add_checkpoint(
+        &mut self,
+        time: BootNs,
+        wall_ns: u64,
+        totals: &Totals,
+    ) -> io::Result<()> {
+        self.agent_records.checkpoint(time, wall_ns, totals);
         self.has_checkpoint = true;
-        self.own_frame()
+        self.add_agent_frame()
     }
 
     /// The output is itself flushed after each checkpoint, which is when a reader has most use for it.
@@ -158,23 +163,27 @@ impl<W: Write> LogWriter<W> {
         }
     }
 
-    pub fn end(mut self, time: BootNs, live_threads: u64) -> io::Result<W> {
-        self.own_records.end(time, self.frames, live_threads);
-        self.own_frame()?;
+    pub fn finish(mut self, time: BootNs, live_threads: u64) -> io::Result<W> {
+        self.agent_records.end(time, self.frames, live_threads);
+        self.add_agent_frame()?;
         self.flush()?;
         Ok(self.output)
     }
 
-    fn own_frame_if_full(&mut self) -> io::Result<()> {
-        if self.own_records.len() > MAX_OWN_LEN { self.own_frame() } else { Ok(()) }
+    fn add_agent_frame_if_full(&mut self) -> io::Result<()> {
+        if self.agent_records.len() > MAX_AGENT_RECORDS_LEN {
+            self.add_agent_frame()
+        } else {
+            Ok(())
+        }
     }
 
-    fn own_frame(&mut self) -> io::Result<()> {
-        let mut records = self.own_records.take();
+    fn add_agent_frame(&mut self) -> io::Result<()> {
+        let mut records = self.agent_records.take();
         if self.sealer.is_some() {
             records.extend([0; TAG_BYTES]);
         }
-        self.own_sequence += 1;
-        self.frame(AGENT_LANE, self.own_sequence - 1, &records)
+        self.agent_sequence += 1;
+        self.add_frame(AGENT_STREAM, self.agent_sequence - 1, &records)
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot load probes: {0} missing; run with sudo")]
-    Privileges(&'static str),
+    MissingCapabilities(&'static str),
     #[error(
         "cannot load probes: the kernel refuses BPF to this process despite its capabilities; \
          run outside the container or sandbox, or turn off kernel lockdown"
@@ -23,15 +23,13 @@ pub enum Error {
     #[error(
         "cannot throttle: CAP_KILL is missing, so what is paused could not be woken; grant it, or shed"
     )]
-    CannotWake,
+    CannotResume,
     #[error("cannot run {program:?}: {cause}; check its name and permissions")]
     Spawn { program: String, cause: io::Error },
-    #[error(
-        "cannot record the cgroup {folder:?}: {cause}; `findmnt -t cgroup2` shows where they are"
-    )]
-    Cgroup { folder: std::path::PathBuf, cause: String },
-    #[error("cannot keep profiles in {folder:?}: {cause}; give --profiles another folder")]
-    Profiles { folder: std::path::PathBuf, cause: io::Error },
+    #[error("cannot record the cgroup {dir:?}: {cause}; `findmnt -t cgroup2` shows where they are")]
+    Cgroup { dir: std::path::PathBuf, cause: String },
+    #[error("cannot keep profiles in {dir:?}: {cause}; give --profiles another folder")]
+    Profiles { dir: std::path::PathBuf, cause: io::Error },
     #[error("cannot write the log: {0}; {remedy}", remedy = write_remedy(.0))]
     Write(io::Error),
     #[error("the recorder failed: {0}")]

@@ -29,7 +29,7 @@ pub fn now() -> BootNs {
 }
 
 /// The length of a jiffy.
-pub fn tick() -> Result<Duration, Error> {
+pub fn jiffy() -> Result<Duration, Error> {
     Ok(ClockId::CLOCK_MONOTONIC_COARSE.res()?.into())
 }
 
@@ -50,20 +50,20 @@ pub fn may_signal_anyone() -> bool {
 }
 
 /// Explains why the kernel denied us.
-pub fn denial() -> Error {
+pub fn explain_denial() -> Error {
     let held = capabilities();
     let has = |capability: u64| held & (capability | CAP_SYS_ADMIN) != 0;
     match (has(CAP_BPF), has(CAP_PERFMON)) {
-        (false, false) => Error::Privileges("CAP_BPF and CAP_PERFMON are"),
-        (false, true) => Error::Privileges("CAP_BPF is"),
-        (true, false) => Error::Privileges("CAP_PERFMON is"),
+        (false, false) => Error::MissingCapabilities("CAP_BPF and CAP_PERFMON are"),
+        (false, true) => Error::MissingCapabilities("CAP_BPF is"),
+        (true, false) => Error::MissingCapabilities("CAP_PERFMON is"),
         (true, true) => Error::Refused,
     }
 }
 
 /// A cgroup's id is its folder's inode number.
 pub fn cgroup_id(folder: &Path) -> Result<u64, Error> {
-    let refuse = |cause: String| Error::Cgroup { folder: folder.to_owned(), cause };
+    let refuse = |cause: String| Error::Cgroup { dir: folder.to_owned(), cause };
     let found = fs::metadata(folder).map_err(|error| refuse(error.to_string()))?;
     if !found.is_dir() || statfs(folder)?.filesystem_type() != CGROUP2_SUPER_MAGIC {
         return Err(refuse("it is not a folder of the cgroup v2 filesystem".to_owned()));
@@ -71,18 +71,18 @@ pub fn cgroup_id(folder: &Path) -> Result<u64, Error> {
     Ok(found.ino())
 }
 
-fn setting(name: &str) -> io::Result<String> {
+fn kernel_setting(name: &str) -> io::Result<String> {
     fs::read(format!("/proc/sys/kernel/{name}"))
         .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
         .map_err(|error| io::Error::other(format!("cannot read /proc ({error}); mount it")))
 }
 
 pub fn host_name() -> io::Result<String> {
-    setting("hostname")
+    kernel_setting("hostname")
 }
 
 pub fn boot_id() -> io::Result<String> {
-    setting("random/boot_id")
+    kernel_setting("random/boot_id")
 }
 
 pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
@@ -99,7 +99,7 @@ pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
     };
     let mut blind_spots = [vec![watched], kernel.blind_spots()].concat();
     blind_spots.extend((!scope.is_empty()).then(|| UNSEEN_PAST.to_owned()));
-    if !options.broken_rules.is_empty() {
+    if !options.disabled_rules.is_empty() {
         blind_spots
             .push("a rule of reduction was taken out, so any flow may be missing".to_owned());
     }
@@ -107,7 +107,7 @@ pub fn header(options: &Options, kernel: &Kernel) -> Result<Header, Error> {
         host: host_name()?,
         boot: boot_id()?,
         session: format!("{:032x}", random()?),
-        kernel: setting("osrelease")?,
+        kernel: kernel_setting("osrelease")?,
         scope,
         boot_ns: now().0,
         wall_ns: clock_ns(ClockId::CLOCK_REALTIME),

@@ -20,7 +20,7 @@ pub struct Kernel {
     pub features: Vec<Feature>,
     /// Whether io_uring's submissions are traced under their newer name.
     pub has_submit_req: bool,
-    pub completions_have_entry: bool,
+    pub completion_has_cqe: bool,
     /// Whether it keeps each process's login user and session.
     pub has_logins: bool,
 }
@@ -39,16 +39,19 @@ impl Kernel {
         let has = |feature: &Feature| match feature {
             Feature::Casts => has_function("bpf_rdonly_cast"),
             Feature::FindVma => has_function("bpf_find_vma"),
-            Feature::Witnesses => ["inode_set_ctime_to_ts", "ctime_ns_xchg", "ctime_xchg_skip"]
-                .into_iter()
-                .all(has_tracepoint),
+            Feature::CtimeTracepoints => {
+                ["inode_set_ctime_to_ts", "ctime_ns_xchg", "ctime_xchg_skip"]
+                    .into_iter()
+                    .all(has_tracepoint)
+            }
             Feature::IoUring => btf.type_by_name::<Struct<'_>>("io_cmd_data").is_some(),
         };
-        let is_usable = |feature: &Feature| has(feature) && !options.without.contains(feature);
+        let is_usable =
+            |feature: &Feature| has(feature) && !options.disabled_features.contains(feature);
         Ok(Self {
             features: Feature::ALL.into_iter().filter(is_usable).collect(),
             has_submit_req: has_tracepoint("io_uring_submit_req"),
-            completions_have_entry: parameters("io_uring_complete") == Some(3),
+            completion_has_cqe: parameters("io_uring_complete") == Some(3),
             has_logins: Path::new("/proc/self/loginuid").exists(),
         })
     }

@@ -1,20 +1,20 @@
 //! Records a command, a cgroup or the whole host into a log.
 
-mod capture;
-mod digests;
+mod affinity;
+mod args;
+mod checkpoint;
 mod error;
-mod escort;
+mod event_loop;
+mod hasher;
 mod host;
 mod kernel;
-mod lanes;
-mod ledger;
-mod mapped;
+mod mapped_array;
 mod options;
 mod priority;
 mod probes;
 mod profiles;
-mod pump;
 mod recorder;
+mod seal;
 pub mod signals;
 mod sink;
 mod snapshot;
@@ -27,11 +27,11 @@ mod skeleton {
     include!(concat!(env!("OUT_DIR"), "/collector.skel.rs"));
 }
 
-pub use capture::{Capture, parse_size};
+pub use args::{CaptureArgs, parse_size};
 pub use error::Error;
 pub use host::{boot_id, host_name, now};
 pub use kernel::Kernel;
-pub use options::{Feature, Options, Overload, Rule, Scope};
-pub use priority::Weight;
-pub use profiles::Profiling;
+pub use options::{Feature, Options, OverloadPolicy, Rule, Scope};
+pub use priority::ClassWeight;
+pub use profiles::ProfileSettings;
 pub use recorder::{Outcome, Progress, Recorder};

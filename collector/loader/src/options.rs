@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backtrail_event::seal::PublicKey;
 
-use crate::{Profiling, Weight};
+use crate::{ClassWeight, ProfileSettings};
 
 /// Something that newer kernels offer, and that the collector can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,19 +15,19 @@ pub enum Feature {
     /// `bpf_find_vma` (5.17), which finds the dynamic loader and skips anonymous unmappings.
     FindVma,
     /// The ctime tracepoints (6.13), which show the file behind a rename, link, unlink or chmod.
-    Witnesses,
+    CtimeTracepoints,
     /// io_uring's tracepoints as they are from 6.0 on, which show each request's file.
     IoUring,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [Self::FindVma, Self::IoUring, Self::Casts, Self::Witnesses];
+    pub const ALL: [Self; 4] = [Self::FindVma, Self::IoUring, Self::Casts, Self::CtimeTracepoints];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Casts => "casts",
             Self::FindVma => "find-vma",
-            Self::Witnesses => "witnesses",
+            Self::CtimeTracepoints => "witnesses",
             Self::IoUring => "io-uring",
         }
     }
@@ -36,17 +36,19 @@ impl Feature {
         match self {
             Self::Casts => "kernel memory is read without helper calls",
             Self::FindVma => "each program's dynamic loader is seen",
-            Self::Witnesses => "the kernel shows which file a rename, link or deletion changes",
+            Self::CtimeTracepoints => {
+                "the kernel shows which file a rename, link or deletion changes"
+            }
             Self::IoUring => "io_uring's requests are followed",
         }
     }
 
     /// The first release of Linux that has it. Distributions add some to older ones.
-    pub fn since(self) -> &'static str {
+    pub fn min_kernel_version(self) -> &'static str {
         match self {
             Self::Casts => "6.2",
             Self::FindVma => "5.17",
-            Self::Witnesses => "6.13",
+            Self::CtimeTracepoints => "6.13",
             Self::IoUring => "6.0",
         }
     }
@@ -56,7 +58,7 @@ impl Feature {
         match self {
             Self::Casts => None,
             Self::FindVma => Some("this kernel does not show a program's dynamic loader"),
-            Self::Witnesses => Some(
+            Self::CtimeTracepoints => Some(
                 "renames, links, deletions and changes of mode or attributes were matched to files by name",
             ),
             Self::IoUring => Some(
@@ -102,7 +104,7 @@ impl FromStr for Rule {
 
 /// What happens to those who flood the ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Overload {
+pub enum OverloadPolicy {
     /// Record their flows as intervals, and then drop their records, with a gap
     #[default]
     Shed,
@@ -124,26 +126,26 @@ pub struct Options {
     /// Whether a flow that is recorded very often becomes an interval.
     pub busy_flows: bool,
     /// The longest that a new file's events wait to see whether it is temporary. Zero holds none.
-    pub hold: Duration,
+    pub hold_limit: Duration,
     /// How many files can be held at once. Rounded up to a power of two, and to 64.
     pub held_files: u32,
     /// The file names of the executables whose units are guessed.
     pub auto_units: Vec<OsString>,
     /// Rounded up to a power of two.
     pub ring_bytes: u32,
-    pub on_overload: Overload,
+    pub on_overload: OverloadPolicy,
     /// Those that differ from the usual.
-    pub weights: Vec<Weight>,
+    pub weights: Vec<ClassWeight>,
     pub seal_to: Option<PublicKey>,
     /// Whether to seal even without `seal_to`. The caller must then deliver the seal's root.
     pub defers_seal: bool,
-    pub profiling: Option<Profiling>,
+    pub profiling: Option<ProfileSettings>,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
     /// Features to do without even if the kernel has them.
-    pub without: Vec<Feature>,
+    pub disabled_features: Vec<Feature>,
     /// A log that is recorded with any may miss flows, and says so.
-    pub broken_rules: Vec<Rule>,
+    pub disabled_rules: Vec<Rule>,
 }
 
 impl Options {
@@ -164,18 +166,18 @@ impl Default for Options {
             cache_entries: 1 << 18,
             unit_reads: Self::MAX_UNIT_READS,
             busy_flows: true,
-            hold: Duration::from_secs(5),
+            hold_limit: Duration::from_secs(5),
             held_files: 8192,
             auto_units: Vec::new(),
-            broken_rules: Vec::new(),
+            disabled_rules: Vec::new(),
             ring_bytes: 16 << 20,
-            on_overload: Overload::default(),
+            on_overload: OverloadPolicy::default(),
             weights: Vec::new(),
             seal_to: None,
             defers_seal: false,
             profiling: None,
             wait_for_descendants: true,
-            without: Vec::new(),
+            disabled_features: Vec::new(),
         }
     }
 }

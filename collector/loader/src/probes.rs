@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, ptr};
 
-use backtrail_event::seal::{PublicKey, RollCall, Root, Seal, Sealer};
-use backtrail_event::{BootNs, Loss, Reason, Totals};
+use backtrail_event::seal::{AttestationRequest, PublicKey, Root, Seal, Sealer};
+use backtrail_event::{BootNs, LossCause, SuppressionReason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
     ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, OpenObject, PrintLevel, Program,
@@ -16,11 +16,11 @@ use libbpf_rs::{
 
 use crate::host;
 use crate::kernel::Kernel;
-use crate::mapped::Mapped;
-use crate::profiles::{MAX_CONTENTS, Table};
+use crate::mapped_array::MappedArray;
+use crate::profiles::{MAX_CONTENTS, ProfileTable};
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
-use crate::throttle::Paused;
-use crate::{Error, Feature, Options, Scope, Weight};
+use crate::throttle::PauseTable;
+use crate::{ClassWeight, Error, Feature, Options, Scope};
 
 const LANES_PER_CPU: u32 = 4;
 const FACTS_PER_STATE: u32 = 8;
@@ -37,10 +37,10 @@ pub type Storage = MaybeUninit<OpenObject>;
 pub struct Probes<'a> {
     skeleton: CollectorSkel<'a>,
     variables: *mut types::bss,
-    pub paused: Paused,
+    pub paused: PauseTable,
 }
 
-pub struct Flush {
+pub struct FlushResult {
     pub found_records: bool,
     /// The ring was full, or a lane was being written.
     pub left_records: bool,
@@ -54,7 +54,7 @@ impl<'a> Probes<'a> {
     ) -> Result<Self, Error> {
         let wants_log = std::env::var_os("BACKTRAIL_BPF_LOG").is_some();
         libbpf_rs::set_print(wants_log.then_some((PrintLevel::Debug, |_, text| eprint!("{text}"))));
-        let explain = |error: libbpf_rs::Error| match (error.kind(), host::denial()) {
+        let explain = |error: libbpf_rs::Error| match (error.kind(), host::explain_denial()) {
             // The verifier rejects a program with EACCES, which is a denial by kind only.
             (ErrorKind::PermissionDenied, Error::Refused) if !is_eperm(&error) => {
                 Error::Load(error)
@@ -74,9 +74,9 @@ impl<'a> Probes<'a> {
         open.maps.states.set_max_entries(states)?;
         open.maps.ring.set_max_entries(ring_bytes)?;
 
-        let has_witnesses = kernel.has(Feature::Witnesses);
+        let has_witnesses = kernel.has(Feature::CtimeTracepoints);
         // Without witnesses, no file would be seen to be deleted.
-        let holds = options.reduce && has_witnesses && !options.hold.is_zero();
+        let holds = options.reduce && has_witnesses && !options.hold_limit.is_zero();
         let held_files = options.held_files.min(ring_bytes / RING_BYTES_PER_HELD_FILE);
         let held_files = held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
         let held_files = if holds { held_files.next_power_of_two() } else { 1 };
@@ -125,12 +125,12 @@ impl<'a> Probes<'a> {
         settings.has_find_vma = kernel.has(Feature::FindVma);
         settings.has_witnesses = has_witnesses;
         settings.has_io_uring = has_io_uring;
-        settings.completions_have_entry = kernel.completions_have_entry;
+        settings.completions_have_entry = kernel.completion_has_cqe;
         settings.scope = scope;
         settings.reduce = options.reduce;
         settings.window_ns = options.window.as_nanos() as u64;
         // The tick count can lag, which must not stretch the window.
-        let ticks = options.window.as_nanos() / host::tick()?.as_nanos().max(1);
+        let ticks = options.window.as_nanos() / host::jiffy()?.as_nanos().max(1);
         settings.window_ticks = (ticks - ticks.div_ceil(10)).max(1) as u64;
         settings.salt = host::random()? as u64;
         settings.fact_mask = facts - 1;
@@ -139,19 +139,19 @@ impl<'a> Probes<'a> {
         settings.unit_reads = options.unit_reads.min(Options::MAX_UNIT_READS);
         settings.finds_busy_flows = options.reduce && options.busy_flows;
         settings.broken_rules =
-            options.broken_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
+            options.disabled_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
         settings.cpus = cpus;
         if let Some(profiling) = profiling {
             settings.profiles_calls = true;
             settings.normal_wait_ns = profiling.normal_wait.as_nanos() as u64;
-            settings.second_ticks = (1_000_000_000 / host::tick()?.as_nanos().max(1)) as u32;
+            settings.second_ticks = (1_000_000_000 / host::jiffy()?.as_nanos().max(1)) as u32;
             settings.freeze_percent = profiling.freeze_after;
             settings.locality_frame = profiling.locality_frame;
             settings.discard_after = profiling.discard_after;
             settings.relearn_after = profiling.relearn_after;
         }
         settings.seals = options.seal_to.is_some() || options.defers_seal;
-        settings.weights = Weight::table(&options.weights);
+        settings.weights = ClassWeight::table(&options.weights);
         settings.ring_bytes = ring_bytes.into();
 
         let mut skeleton = open.load().map_err(explain)?;
@@ -164,7 +164,7 @@ impl<'a> Probes<'a> {
         }
         skeleton.attach().map_err(explain)?;
         let variables = skeleton.maps.bss_data.take().expect("the programs have variables");
-        let paused = Paused(
+        let paused = PauseTable(
             skeleton.maps.data_paused_data.take().expect("the programs have that table").into(),
         );
         Ok(Self { variables: ptr::from_mut(variables), paused, skeleton })
@@ -172,11 +172,11 @@ impl<'a> Probes<'a> {
 
     /// Gives the lanes their first keys. Nothing must be in scope yet.
     pub fn seal(&self, to: Option<&PublicKey>) -> Result<(Seal, Sealer, Option<Root>), Error> {
-        crate::lanes::seal(&self.skeleton.maps.lanes, to)
+        crate::seal::seal(&self.skeleton.maps.lanes, to)
     }
 
     /// Their table, what lists the threads, and the switch that pauses them. None may outlive the probes.
-    pub fn profiles(&self) -> Result<(Table, Link, &'static AtomicU32), Error> {
+    pub fn profiles(&self) -> Result<(ProfileTable, Link, &'static AtomicU32), Error> {
         let maps = &self.skeleton.maps;
         let (slots, free) =
             (MapHandle::try_from(&maps.profile_slots)?, MapHandle::try_from(&maps.free_profiles)?);
@@ -184,7 +184,7 @@ impl<'a> Probes<'a> {
         let is_paused =
             unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).profiles_are_paused) };
         Ok((
-            Table { profiles: Mapped::new(&maps.profiles)?, slots, free },
+            ProfileTable { profiles: MappedArray::new(&maps.profiles)?, slots, free },
             self.skeleton.progs.list_behaviours.attach()?,
             is_paused,
         ))
@@ -236,7 +236,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Sends what the lanes hold to the ring.
-    pub fn flush(&self, call: Option<RollCall>) -> Result<Flush, Error> {
+    pub fn flush(&self, call: Option<AttestationRequest>) -> Result<FlushResult, Error> {
         let mut arguments =
             call.map_or([0; 2], |call| [call.label() as u64, call.time.0]).map(u64::to_ne_bytes);
         let input = ProgramInput {
@@ -244,7 +244,7 @@ impl<'a> Probes<'a> {
             ..ProgramInput::default()
         };
         let bits = self.skeleton.progs.flush.test_run(input)?.return_value;
-        Ok(Flush {
+        Ok(FlushResult {
             found_records: bits & FLUSH_FOUND_RECORDS != 0,
             left_records: bits & FLUSH_LEFT_RECORDS != 0,
         })
@@ -292,21 +292,21 @@ impl<'a> Probes<'a> {
     }
 
     /// Running counts of the losses that the kernel cannot write a record for.
-    pub fn losses(&self) -> Result<[(Loss, u64); 3], Error> {
+    pub fn losses(&self) -> Result<[(LossCause, u64); 3], Error> {
         let mut skipped = 0;
         for program in self.skeleton.object().progs().filter(|program| program.autoload()) {
             skipped += recursion_misses(&program)?;
         }
         let variables = self.variables();
         Ok([
-            (Loss::LanesBusy, variables.lost_to_busy_lanes),
-            (Loss::Untracked, variables.untracked_threads),
-            (Loss::Skipped, skipped),
+            (LossCause::LanesBusy, variables.lost_to_busy_lanes),
+            (LossCause::Untracked, variables.untracked_threads),
+            (LossCause::Skipped, skipped),
         ])
     }
 
     /// All losses so far, those that the kernel writes records for included.
-    pub fn lost(&self) -> Result<u64, Error> {
+    pub fn lost_events(&self) -> Result<u64, Error> {
         let others: u64 = self.losses()?.iter().map(|(_, count)| count).sum();
         Ok(self.variables().lost_to_full_ring + others)
     }
@@ -325,7 +325,7 @@ impl<'a> Probes<'a> {
             let field = |bytes: &Vec<u8>| Some(u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
             cpus.iter().flatten().filter_map(field).sum()
         };
-        let suppressed = (0..).map_while(Reason::from_number).map(|reason| {
+        let suppressed = (0..).map_while(SuppressionReason::from_number).map(|reason| {
             let offset =
                 offset_of!(types::counters, suppressed) + reason as usize * size_of::<u64>();
             (reason.name().to_owned(), sum(offset))

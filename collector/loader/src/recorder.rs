@@ -11,18 +11,18 @@ use backtrail_event::seal::{Root, Sealer};
 use backtrail_event::{BootNs, Header, LogWriter};
 use libbpf_rs::RingBufferBuilder;
 
-use crate::digests::Digests;
-use crate::escort::Escort;
-use crate::ledger::Ledger;
+use crate::affinity::FloodAffinity;
+use crate::checkpoint::Checkpointer;
+use crate::event_loop::EventLoop;
+use crate::hasher::FileHasher;
 use crate::probes::{Probes, Storage};
-use crate::profiles::Loaded;
-use crate::pump::Pump;
-use crate::sink::Sink;
+use crate::profiles::LoadedProfiles;
+use crate::sink::LogSink;
 use crate::snapshot::Snapshots;
-use crate::supervisor::{Signals, Supervisor};
+use crate::supervisor::{BlockedSignals, Supervisor};
 use crate::sweeper::Sweeper;
 use crate::throttle::Throttle;
-use crate::{Error, Kernel, Options, Overload, Scope, host, priority};
+use crate::{Error, Kernel, Options, OverloadPolicy, Scope, host, priority};
 
 /// News for the user while the recording runs.
 pub enum Progress<'a> {
@@ -31,7 +31,7 @@ pub enum Progress<'a> {
     /// The command, if there is one, has been started.
     Started,
     /// The command has ended, and this many threads of its descendants have not.
-    WaitingFor(u64),
+    WaitingForThreads(u64),
     /// What has just been written must be passed on at once.
     Urgent,
     Warning(&'a str),
@@ -43,7 +43,7 @@ pub enum Progress<'a> {
 
 pub struct Outcome<W> {
     pub status: ExitStatus,
-    pub lost: u64,
+    pub lost_events: u64,
     /// What the log was written to.
     pub output: W,
     /// The recorder of the next session, if one was asked for. Its events wait in its ring until it is run.
@@ -53,14 +53,14 @@ pub struct Outcome<W> {
 /// Probes that are loaded, and have nothing in scope yet.
 pub struct Recorder<'a> {
     /// These two must go before the probes do.
-    profiles: Option<Loaded>,
+    profiles: Option<LoadedProfiles>,
     throttle: Option<Throttle>,
     probes: Probes<'a>,
     sealer: Option<Sealer>,
     root: Option<Root>,
     header: Header,
     /// A successor shares these, so that no signal is lost between two sessions.
-    signals: Rc<Signals>,
+    signals: Rc<BlockedSignals>,
     hold: Duration,
     waits_for_descendants: bool,
     adopts: bool,
@@ -71,19 +71,21 @@ impl<'a> Recorder<'a> {
     pub fn load(storage: &'a mut Storage, options: &Options) -> Result<Self, Error> {
         let kernel = Kernel::probe(options)?;
         let probes = Probes::load(storage, options, &kernel)?;
-        Self::new(probes, options, &kernel, Rc::new(Signals::block()?))
+        Self::new(probes, options, &kernel, Rc::new(BlockedSignals::block()?))
     }
 
     fn new(
         probes: Probes<'a>,
         options: &Options,
         kernel: &Kernel,
-        signals: Rc<Signals>,
+        signals: Rc<BlockedSignals>,
     ) -> Result<Self, Error> {
         let throttle = match options.on_overload {
-            Overload::Throttle if !host::may_signal_anyone() => return Err(Error::CannotWake),
-            Overload::Throttle => Some(Throttle::start(probes.paused)?),
-            Overload::Shed => None,
+            OverloadPolicy::Throttle if !host::may_signal_anyone() => {
+                return Err(Error::CannotResume);
+            }
+            OverloadPolicy::Throttle => Some(Throttle::start(probes.paused)?),
+            OverloadPolicy::Shed => None,
         };
         let (seal, sealer, root) = if options.seal_to.is_some() || options.defers_seal {
             let (seal, sealer, root) = probes.seal(options.seal_to.as_ref())?;
@@ -91,10 +93,12 @@ impl<'a> Recorder<'a> {
         } else {
             (None, None, None)
         };
-        let (profiles, mut header) =
-            (Loaded::new(&probes, options.profiling.as_ref())?, host::header(options, kernel)?);
-        header.blind_spots.extend(profiles.iter().flat_map(Loaded::blind_spots));
-        priority::go_first();
+        let (profiles, mut header) = (
+            LoadedProfiles::new(&probes, options.profiling.as_ref())?,
+            host::header(options, kernel)?,
+        );
+        header.blind_spots.extend(profiles.iter().flat_map(LoadedProfiles::blind_spots));
+        priority::raise_thread_priority();
         Ok(Self {
             profiles,
             throttle,
@@ -103,7 +107,7 @@ impl<'a> Recorder<'a> {
             root,
             header: Header { seal, ..header }.with_digest()?,
             signals,
-            hold: options.hold,
+            hold: options.hold_limit,
             waits_for_descendants: options.wait_for_descendants,
             adopts: options.scope != Scope::Command,
         })
@@ -114,7 +118,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes the root of a deferred seal.
-    pub fn take_root(&mut self) -> Option<Root> {
+    pub fn take_seal_root(&mut self) -> Option<Root> {
         self.root.take()
     }
 
@@ -129,7 +133,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Records the scope until a signal tells this process to stop.
-    pub fn watch<W: Write>(
+    pub fn record_scope<W: Write>(
         self,
         output: W,
         report: impl FnMut(Progress<'_>),
@@ -139,7 +143,7 @@ impl<'a> Recorder<'a> {
 
     /// Works like `watch`, but calls `next_session` after each [`wake_recorder`](crate::signals::wake_recorder).
     /// If that returns options, a successor starts recording with them before this recorder ends its log.
-    pub fn watch_session<W: Write>(
+    pub fn record_session<W: Write>(
         self,
         output: W,
         report: impl FnMut(Progress<'_>),
@@ -157,21 +161,23 @@ impl<'a> Recorder<'a> {
     ) -> Result<Outcome<W>, Error> {
         let log =
             LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
-        let profiles = self.profiles.take().map(Loaded::start).transpose()?;
-        let digests = Digests::start(crate::profiles::hash_listener(profiles.as_ref()))?;
-        let escort =
-            Escort::new(self.probes.ring().max_entries() as usize, libbpf_rs::num_possible_cpus()?);
-        let sink = RefCell::new(Sink::new(log, digests, escort));
+        let profiles = self.profiles.take().map(LoadedProfiles::start).transpose()?;
+        let digests = FileHasher::start(crate::profiles::hash_listener(profiles.as_ref()))?;
+        let escort = FloodAffinity::new(
+            self.probes.ring().max_entries() as usize,
+            libbpf_rs::num_possible_cpus()?,
+        );
+        let sink = RefCell::new(LogSink::new(log, digests, escort));
         let mut builder = RingBufferBuilder::new();
         builder.add(self.probes.ring(), |entry| {
             sink.borrow_mut().take(entry);
             0
         })?;
         let start = BootNs(self.header.boot_ns);
-        let (ledger, sweeper) = (Ledger::new(start), Sweeper::new(start, self.hold));
+        let (ledger, sweeper) = (Checkpointer::new(start), Sweeper::new(start, self.hold));
         let (ring, snapshots) = (builder.build()?, Snapshots::default());
         let (probes, throttle) = (&self.probes, self.throttle.take());
-        let mut pump = Pump {
+        let mut pump = EventLoop {
             profiles,
             probes,
             ring,
@@ -208,23 +214,23 @@ impl<'a> Recorder<'a> {
                 if supervisor.status().is_none() {
                     report(Progress::Failed(&error));
                 }
-                supervisor.see_out()?;
+                supervisor.wait_for_command()?;
                 return Err(error);
             }
         };
-        let end = pump.ledger.last;
+        let end = pump.ledger.complete_until;
         drop(pump);
         let output =
-            sink.into_inner().log.end(end, live_threads + outlasts).map_err(Error::Write)?;
-        Ok(Outcome { status, lost: self.probes.lost()?, output, successor })
+            sink.into_inner().log.finish(end, live_threads + outlasts).map_err(Error::Write)?;
+        Ok(Outcome { status, lost_events: self.probes.lost_events()?, output, successor })
     }
 }
 
 /// Loads a second set of probes and starts them. If they cannot be loaded, the present session goes on.
 fn start_successor<W: Write>(
-    pump: &mut Pump<'_, W>,
+    pump: &mut EventLoop<'_, W>,
     options: &Options,
-    signals: &Rc<Signals>,
+    signals: &Rc<BlockedSignals>,
 ) -> Result<Option<Recorder<'static>>, Error> {
     // The storage holds one pointer, and the probes free what that points to.
     let storage = Box::leak(Box::new(MaybeUninit::uninit()));

@@ -7,7 +7,7 @@ use nix::libc;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
-pub(crate) const STOPS: [Signal; 4] =
+pub(crate) const STOP_SIGNALS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 
 /// Set once a recorder has taken a signal from the queue and is ending because of it.
@@ -35,7 +35,7 @@ pub fn is_stop_pending() -> bool {
         libc::sigpending(pending.as_mut_ptr());
         SigSet::from_sigset_t_unchecked(pending.assume_init())
     };
-    STOPS.into_iter().any(|signal| pending.contains(signal))
+    STOP_SIGNALS.into_iter().any(|signal| pending.contains(signal))
 }
 
 /// Whether a signal to stop is waiting or is being obeyed. A writer that is held up should then give up.

@@ -2,28 +2,28 @@
 
 use std::io::{self, Write};
 
-use backtrail_event::seal::RollCall;
-use backtrail_event::{BootNs, LogWriter, Window};
+use backtrail_event::seal::AttestationRequest;
+use backtrail_event::{BootNs, LogWriter, TamperWindow};
 
-use crate::digests::{DIGEST_LANE, Digests};
-use crate::escort::Escort;
+use crate::affinity::FloodAffinity;
+use crate::hasher::{DIGEST_LANE, FileHasher};
 use crate::skeleton::types::{frame_head, tally};
 
 const ENTRY_URGENT: u16 = 1;
 const ENTRY_ANSWER: u16 = 2;
 
-pub struct Sink<W> {
+pub struct LogSink<W> {
     pub log: LogWriter<W>,
-    pub digests: Digests,
-    pub escort: Escort,
+    pub digests: FileHasher,
+    pub escort: FloodAffinity,
     pub error: Option<io::Error>,
     /// The one that the lanes were last asked.
-    pub roll_call: Option<RollCall>,
+    pub roll_call: Option<AttestationRequest>,
     /// Something that is not written yet must not wait.
     pub is_urgent: bool,
     /// Of the frames that are not written yet.
     tallies: Vec<tally>,
-    pub windows: [Window; 2],
+    pub windows: [TamperWindow; 2],
 }
 
 /// For structs that are only integers.
@@ -34,8 +34,8 @@ pub fn take<T: Copy>(bytes: &mut &[u8]) -> Option<T> {
         .map(|own| unsafe { own.as_ptr().cast::<T>().read_unaligned() })
 }
 
-impl<W: Write> Sink<W> {
-    pub fn new(log: LogWriter<W>, digests: Digests, escort: Escort) -> Self {
+impl<W: Write> LogSink<W> {
+    pub fn new(log: LogWriter<W>, digests: FileHasher, escort: FloodAffinity) -> Self {
         let (error, roll_call, is_urgent, tallies, windows) = Default::default();
         Self { log, digests, escort, error, roll_call, is_urgent, tallies, windows }
     }
@@ -49,9 +49,13 @@ impl<W: Write> Sink<W> {
         }
         let tally = take(&mut rest)?;
         if head.flags == ENTRY_ANSWER {
-            self.log.answer(head.lane, self.roll_call?, u128::from_le_bytes(take(&mut rest)?));
+            self.log.add_attestation_response(
+                head.lane,
+                self.roll_call?,
+                u128::from_le_bytes(take(&mut rest)?),
+            );
         } else if self.error.is_none() {
-            self.error = self.log.frame(head.lane, head.sequence, rest).err();
+            self.error = self.log.add_frame(head.lane, head.sequence, rest).err();
             self.is_urgent |= head.flags == ENTRY_URGENT;
             self.tallies.push(tally);
             self.escort.count(head.lane, rest.len());

@@ -13,7 +13,7 @@ const MAX_ARGS: usize = 32768;
 /// A round walks every task of the host. Ingest waits a second for late records.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Older {
+pub struct PreexistingProcess {
     key: Key,
     pid: u64,
 }
@@ -38,7 +38,7 @@ impl Snapshots {
         &mut self,
         probes: &Probes<'_>,
         mut drain: impl FnMut() -> Result<(), Error>,
-    ) -> Result<Vec<Older>, Error> {
+    ) -> Result<Vec<PreexistingProcess>, Error> {
         let (adopted, mut listed) = (probes.adopted_processes(), Vec::new());
         for (index, mut walk) in probes.snapshot()?.into_iter().enumerate() {
             let mut chunk = [0; 256];
@@ -57,20 +57,28 @@ impl Snapshots {
         self.last = Some((adopted, Instant::now()));
         let words =
             Vec::from_iter(listed.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)));
-        Ok(words.as_chunks().0.iter().map(|&[key, pid]| Older { key: Key(key), pid }).collect())
+        Ok(words
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[key, pid]| PreexistingProcess { key: Key(key), pid })
+            .collect())
     }
 }
 
-impl Older {
+impl PreexistingProcess {
     /// No BPF program of Linux 5.15 can read another process's memory.
     pub fn add_arguments(&self, log: &mut LogWriter<impl Write>) -> io::Result<()> {
         let mut bytes = Vec::new();
         let read = File::open(format!("/proc/{}/cmdline", self.pid))
             .and_then(|file| file.take(MAX_ARGS as u64 + 1).read_to_end(&mut bytes));
         match read {
-            Ok(len @ 1..) => {
-                log.arguments(host::now(), self.key, &bytes[..len.min(MAX_ARGS)], len > MAX_ARGS)
-            }
+            Ok(len @ 1..) => log.add_arguments(
+                host::now(),
+                self.key,
+                &bytes[..len.min(MAX_ARGS)],
+                len > MAX_ARGS,
+            ),
             _ => Ok(()),
         }
     }

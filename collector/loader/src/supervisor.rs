@@ -12,21 +12,21 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use crate::Error;
-use crate::signals::{IS_STOPPING, STOPS, hangup_kills};
+use crate::signals::{IS_STOPPING, STOP_SIGNALS, hangup_kills};
 
 /// How long descendants get to end, after an interrupt that they may have had too.
 const GRACE: Duration = Duration::from_millis(300);
 
 /// The signals that end a recording, blocked on this thread and on all that it starts from now on.
 /// A thread that did not block them would be given them, and they would never reach `fd`.
-pub struct Signals {
+pub struct BlockedSignals {
     fd: SignalFd,
     old_mask: SigSet,
 }
 
-impl Signals {
+impl BlockedSignals {
     pub fn block() -> Result<Self, Error> {
-        let mut mask: SigSet = STOPS.into_iter().chain([Signal::SIGCHLD]).collect();
+        let mut mask: SigSet = STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]).collect();
         // A blocked signal is queued even if it is ignored, as `nohup` has this one.
         if !hangup_kills() {
             mask.remove(Signal::SIGHUP);
@@ -38,7 +38,7 @@ impl Signals {
     }
 }
 
-impl Drop for Signals {
+impl Drop for BlockedSignals {
     fn drop(&mut self) {
         // A second Ctrl-C that is still pending must not kill us as the mask lifts.
         while let Ok(Some(_)) = self.fd.read_signal() {}
@@ -59,7 +59,7 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn spawn(
         command: Option<&mut Command>,
-        signals: &'a Signals,
+        signals: &'a BlockedSignals,
         waits_for_descendants: bool,
     ) -> Result<Self, Error> {
         let old_mask = signals.old_mask;
@@ -128,7 +128,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Lets the command finish although the recording has failed.
-    pub fn see_out(&mut self) -> Result<(), Error> {
+    pub fn wait_for_command(&mut self) -> Result<(), Error> {
         loop {
             self.handle_signals()?;
             if self.status.is_some() || self.child.is_none() {

@@ -28,7 +28,7 @@ impl Sweeper {
         self.due_at
     }
 
-    pub fn tend(&mut self, probes: &Probes<'_>, now: Instant) -> Result<(), Error> {
+    pub fn sweep_if_due(&mut self, probes: &Probes<'_>, now: Instant) -> Result<(), Error> {
         let time = host::now();
         if !probes.holds_files() {
             (self.due_at, self.released_until) = (None, time);

@@ -19,9 +19,9 @@ const LAST_PAUSES: Duration = Duration::from_millis(20);
 
 /// The kernel's table, which stays mapped while the probes are loaded.
 #[derive(Clone, Copy)]
-pub struct Paused(pub NonNull<data_paused>);
+pub struct PauseTable(pub NonNull<data_paused>);
 
-impl Paused {
+impl PauseTable {
     fn set_throttling(self, is_on: bool) {
         // SAFETY: it is mapped, and everyone uses it atomically.
         unsafe { AtomicU32::from_ptr(&raw mut (*self.0.as_ptr()).throttles) }
@@ -51,22 +51,22 @@ impl Paused {
 }
 
 pub struct Throttle {
-    paused: Paused,
-    warden: Option<Pid>,
+    paused: PauseTable,
+    watchdog: Option<Pid>,
     /// The warden acts when this is closed.
     lifeline: Option<OwnedFd>,
 }
 
 impl Throttle {
     /// Before there are any keys for the warden to inherit.
-    pub fn start(paused: Paused) -> nix::Result<Self> {
+    pub fn start(paused: PauseTable) -> nix::Result<Self> {
         let (watched, lifeline) = pipe2(OFlag::O_CLOEXEC)?;
         // SAFETY: the child only makes system calls, and ends without returning.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
-            keep_watch(paused, &watched)
+            run_watchdog(paused, &watched)
         };
         paused.set_throttling(true);
-        Ok(Self { paused, warden: Some(child), lifeline: Some(lifeline) })
+        Ok(Self { paused, watchdog: Some(child), lifeline: Some(lifeline) })
     }
 
     pub fn wake_all(&self) {
@@ -74,10 +74,10 @@ impl Throttle {
     }
 
     /// Without a warden, floods are shed. Returns whether that begins now.
-    pub fn has_lost_warden(&mut self) -> bool {
+    pub fn check_watchdog(&mut self) -> bool {
         let is_gone =
             |pid: &mut Pid| waitpid(*pid, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive);
-        let is_lost = self.warden.take_if(is_gone).is_some();
+        let is_lost = self.watchdog.take_if(is_gone).is_some();
         if is_lost {
             self.paused.end();
         }
@@ -89,14 +89,14 @@ impl Drop for Throttle {
     fn drop(&mut self) {
         self.paused.end();
         self.lifeline = None;
-        if let Some(warden) = self.warden {
+        if let Some(warden) = self.watchdog {
             let _ = waitpid(warden, None);
         }
     }
 }
 
 /// It has its own name and session, so that what is aimed at the agent misses it.
-fn keep_watch(paused: Paused, watched: &OwnedFd) -> ! {
+fn run_watchdog(paused: PauseTable, watched: &OwnedFd) -> ! {
     let _ = (SigSet::all().thread_block(), setsid(), nix::sys::prctl::set_name(c"flood-warden"));
     let kept = watched.as_raw_fd();
     // SAFETY: this process uses no other descriptor again. Those of the probes would keep them attached.

@@ -14,7 +14,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn own(id: u16) -> Self {
+    pub fn native(id: u16) -> Self {
         Self { id, is_arm: cfg!(target_arch = "aarch64") }
     }
 }

@@ -52,7 +52,7 @@ pub struct Pair {
 }
 
 /// For a profile that has relapsed.
-pub fn blind_spot(exe: &str) -> String {
+pub fn relapse_blind_spot(exe: &str) -> String {
     format!(
         "anomalies of {exe} are no longer found: it had so many that its profile has returned to training"
     )
@@ -86,12 +86,12 @@ impl Listing {
 impl Profile {
     pub fn status(&self) -> ProfileStatus {
         ProfileStatus {
-            sha256: hex::encode(self.about.sha256),
-            exe: self.about.exe.clone(),
+            sha256: hex::encode(self.executable.sha256),
+            exe: self.executable.path.clone(),
             state: self.state,
             relapsed: self.has_relapsed,
             calls: self.calls,
-            calls_since_new_pair: self.settled_calls,
+            calls_since_new_pair: self.calls_since_new_pair,
             anomalies: self.anomalies,
         }
     }
@@ -101,8 +101,8 @@ impl Profile {
             let [training, testing] = both
                 .map(|bits| (1..=8).filter(|distance| bits >> (distance - 1) & 1 == 1).collect());
             Pair {
-                earlier: Call::own(earlier).to_string(),
-                call: Call::own(call).to_string(),
+                earlier: Call::native(earlier).to_string(),
+                call: Call::native(call).to_string(),
                 training,
                 testing,
             }

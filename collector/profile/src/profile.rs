@@ -5,13 +5,13 @@ use utoipa::ToSchema;
 
 /// How many ids of calls there are, and how many indexes. Index 0 is none.
 pub const CALL_IDS: usize = 1024;
-pub const CALLS: usize = 120;
+pub const CALL_INDEXES: usize = 120;
 const IN_TRAINING: u8 = 1;
 const IN_TESTING: u8 = 2;
 
 pub type Sha256 = [u8; 32];
 /// A file's key, and the stamp of its content, as the kernel knows them.
-pub type Content = (u64, u64);
+pub type ContentId = (u64, u64);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -25,34 +25,34 @@ pub enum State {
 
 /// What only the agent knows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct About {
+pub struct Executable {
     pub sha256: Sha256,
     /// Where it was last run from.
-    pub exe: String,
+    pub path: String,
     /// The latest files that had this hash, so that the kernel knows them from their first call.
-    pub contents: Vec<Content>,
+    pub content_ids: Vec<ContentId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tables {
     /// How many have been given out.
-    pub indexes: u32,
+    pub assigned_indexes: u32,
     /// By id: its index, and in which data it is.
     pub index: Vec<u8>,
     pub seen: Vec<u8>,
     /// By the index of a call and then of an earlier one: a bit for each distance between them.
-    pub train: Vec<u8>,
-    pub test: Vec<u8>,
+    pub training: Vec<u8>,
+    pub testing: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    pub about: About,
+    pub executable: Executable,
     pub state: State,
     /// All calls, those since its training data began, and those since its last new pair.
     pub calls: u64,
     pub trained_calls: u64,
-    pub settled_calls: u64,
+    pub calls_since_new_pair: u64,
     /// By the wall clock.
     pub frozen_ns: u64,
     pub anomalies: u32,
@@ -62,7 +62,7 @@ pub struct Profile {
 }
 
 /// A call, and for each distance an earlier one that it has never followed so, or 0.
-pub type Unknown = (u16, [u16; 8]);
+pub type UnknownCall = (u16, [u16; 8]);
 
 impl State {
     pub fn name(self) -> &'static str {
@@ -72,18 +72,22 @@ impl State {
 
 impl Default for Tables {
     fn default() -> Self {
-        let ([index, seen], [train, test]) =
-            ([0; 2].map(|it| vec![it; CALL_IDS]), [0; 2].map(|it| vec![it; CALLS * CALLS]));
-        Self { indexes: 0, index, seen, train, test }
+        let ([index, seen], [train, test]) = (
+            [0; 2].map(|it| vec![it; CALL_IDS]),
+            [0; 2].map(|it| vec![it; CALL_INDEXES * CALL_INDEXES]),
+        );
+        Self { assigned_indexes: 0, index, seen, training: train, testing: test }
     }
 }
 
 impl Tables {
     pub(crate) fn is_sound(&self) -> bool {
         [&self.index, &self.seen].iter().all(|it| it.len() == CALL_IDS)
-            && [&self.train, &self.test].iter().all(|it| it.len() == CALLS * CALLS)
+            && [&self.training, &self.testing]
+                .iter()
+                .all(|it| it.len() == CALL_INDEXES * CALL_INDEXES)
             && self.index[0] == 0
-            && self.index.iter().all(|&index| usize::from(index) < CALLS)
+            && self.index.iter().all(|&index| usize::from(index) < CALL_INDEXES)
     }
 
     fn ids(&self) -> impl Iterator<Item = u16> + Clone {
@@ -92,7 +96,7 @@ impl Tables {
 
     fn place(&self, call: u16, earlier: u16) -> usize {
         let [row, column] = [call, earlier].map(|id| usize::from(self.index[usize::from(id)]));
-        row * CALLS + column
+        row * CALL_INDEXES + column
     }
 
     /// Each call, an earlier one, and their distances in the training and in the testing data.
@@ -100,16 +104,18 @@ impl Tables {
         let ids = Vec::from_iter(self.ids());
         let all = ids.iter().flat_map(|&call| ids.iter().map(move |&earlier| (call, earlier)));
         let all = all.map(|(call, earlier)| {
-            (call, earlier, [&self.train, &self.test].map(|it| it[self.place(call, earlier)]))
+            (call, earlier, [&self.training, &self.testing].map(|it| it[self.place(call, earlier)]))
         });
         all.filter(|pair| pair.2 != [0; 2]).collect()
     }
 
     fn give_index(&mut self, id: u16) {
         if self.index[usize::from(id)] == 0 {
-            let taken = Some(self.indexes as usize).filter(|&taken| taken < CALLS - 1);
-            self.indexes += u32::from(taken.is_some());
-            self.index[usize::from(id)] = 1 + taken.unwrap_or(usize::from(id) % (CALLS - 1)) as u8;
+            let taken =
+                Some(self.assigned_indexes as usize).filter(|&taken| taken < CALL_INDEXES - 1);
+            self.assigned_indexes += u32::from(taken.is_some());
+            self.index[usize::from(id)] =
+                1 + taken.unwrap_or(usize::from(id) % (CALL_INDEXES - 1)) as u8;
         }
     }
 
@@ -125,19 +131,19 @@ impl Tables {
         }
         for (call, earlier, [distances, _]) in other.pairs() {
             let place = self.place(call, earlier);
-            is_new |= distances & !self.train[place] != 0;
-            self.train[place] |= distances;
+            is_new |= distances & !self.training[place] != 0;
+            self.training[place] |= distances;
         }
         is_new
     }
 
     /// What of another's training data is not in this testing data, by call.
-    fn unknown_in(&self, other: &Self) -> Vec<Unknown> {
+    fn unknown_in(&self, other: &Self) -> Vec<UnknownCall> {
         let of_call = |call: u16| {
             let mut before = [0; 8];
             for earlier in other.ids() {
-                let missed =
-                    other.train[other.place(call, earlier)] & !self.test[self.place(call, earlier)];
+                let missed = other.training[other.place(call, earlier)]
+                    & !self.testing[self.place(call, earlier)];
                 (0..8)
                     .filter(|distance| missed >> distance & 1 == 1)
                     .for_each(|distance| before[distance] = earlier);
@@ -153,7 +159,7 @@ impl Tables {
 impl Profile {
     /// From now on it is tested against all that it has been trained on, and with `keeps`, what it was before.
     pub fn normalize(&mut self, keeps: bool) {
-        let Tables { seen, train, test, .. } = &mut self.tables;
+        let Tables { seen, training: train, testing: test, .. } = &mut self.tables;
         test.iter_mut()
             .zip(train)
             .for_each(|(test, train)| *test = *train | if keeps { *test } else { 0 });
@@ -161,12 +167,12 @@ impl Profile {
         seen.iter_mut()
             .for_each(|seen| *seen = (*seen & kept) | ((*seen & IN_TRAINING) * IN_TESTING));
         (self.state, self.anomalies, self.has_relapsed) = (State::Normal, 0, false);
-        (self.trained_calls, self.settled_calls) = (0, 0);
+        (self.trained_calls, self.calls_since_new_pair) = (0, 0);
     }
 
     /// As the kernel does.
-    pub fn freeze_if_settled(&mut self, percent: u32, now_ns: u64) {
-        let [settled, trained] = [self.settled_calls, self.trained_calls].map(u128::from);
+    pub fn freeze_if_stable(&mut self, percent: u32, now_ns: u64) {
+        let [settled, trained] = [self.calls_since_new_pair, self.trained_calls].map(u128::from);
         if self.state == State::Training && 100 * settled > u128::from(percent) * trained {
             (self.state, self.frozen_ns) = (State::Frozen, now_ns);
         }
@@ -175,7 +181,7 @@ impl Profile {
     /// Takes in the calls that were made before their file was known to be this one's. Only their pairs are
     /// left, so each call that has any new ones is one anomaly. `limits` are how many of those discard the
     /// training data, and how many in all end detection.
-    pub fn absorb(&mut self, other: &Self, limits: [u32; 2]) -> Vec<Unknown> {
+    pub fn absorb(&mut self, other: &Self, limits: [u32; 2]) -> Vec<UnknownCall> {
         let unknown = if self.state == State::Normal {
             self.tables.unknown_in(&other.tables)
         } else {
@@ -183,19 +189,19 @@ impl Profile {
         };
         self.calls = self.calls.saturating_add(other.calls);
         self.trained_calls = self.trained_calls.saturating_add(other.calls);
-        self.settled_calls = self.settled_calls.saturating_add(other.calls);
+        self.calls_since_new_pair = self.calls_since_new_pair.saturating_add(other.calls);
         if self.tables.learn(&other.tables) {
-            self.settled_calls = 0;
+            self.calls_since_new_pair = 0;
             self.state = if self.state == State::Frozen { State::Training } else { self.state };
         }
         self.anomalies = self.anomalies.saturating_add(unknown.len() as u32);
         if unknown.len() as u32 > limits[0] {
-            self.tables.train.fill(0);
+            self.tables.training.fill(0);
             self.tables.seen.iter_mut().for_each(|seen| *seen &= IN_TESTING);
-            (self.trained_calls, self.settled_calls) = (0, 0);
+            (self.trained_calls, self.calls_since_new_pair) = (0, 0);
         }
         if !unknown.is_empty() && self.anomalies > limits[1] {
-            (self.state, self.has_relapsed, self.settled_calls) = (State::Training, true, 0);
+            (self.state, self.has_relapsed, self.calls_since_new_pair) = (State::Training, true, 0);
         }
         unknown
     }

@@ -5,15 +5,18 @@ use super::*;
 /// It has been trained on each call after the one before.
 fn trained(name: u8, calls: &[u16]) -> Profile {
     let mut profile = Profile {
-        about: About { sha256: [name; 32], ..About::default() },
+        executable: Executable { sha256: [name; 32], ..Executable::default() },
         calls: 9,
         ..Profile::default()
     };
     let tables = &mut profile.tables;
     for (index, &call) in (1..).zip(calls) {
-        (tables.index[usize::from(call)], tables.seen[usize::from(call)], tables.indexes) =
-            (index, 1, index.into());
-        tables.train[usize::from(index) * (CALLS + 1) - 1] = u8::from(index > 1);
+        (
+            tables.index[usize::from(call)],
+            tables.seen[usize::from(call)],
+            tables.assigned_indexes,
+        ) = (index, 1, index.into());
+        tables.training[usize::from(index) * (CALL_INDEXES + 1) - 1] = u8::from(index > 1);
     }
     profile
 }
@@ -34,7 +37,7 @@ fn calls_from_before_a_file_was_known_are_tested_and_learned() {
 fn every_damaged_file_is_set_aside_and_the_rest_load() {
     let place = tempfile::tempdir().unwrap();
     let (mut folder, [good, bad]) =
-        (Folder::open(place.path()).unwrap(), [1, 2].map(|name| trained(name, &[1, 2])));
+        (ProfileDir::open(place.path()).unwrap(), [1, 2].map(|name| trained(name, &[1, 2])));
     [&good, &bad].into_iter().for_each(|profile| folder.put(profile).unwrap());
     let [other, path] = ["01", "02"].map(|byte| place.path().join(byte.repeat(32) + ".profile"));
     let whole = fs::read(&path).unwrap();
@@ -50,5 +53,5 @@ fn every_damaged_file_is_set_aside_and_the_rest_load() {
         fs::remove_file(aside).unwrap();
     }
     assert_eq!(folder.get(&[1; 32]), Some(good));
-    assert!(Folder::open(place.path()).is_err());
+    assert!(ProfileDir::open(place.path()).is_err());
 }

@@ -2,6 +2,6 @@
 
 pub mod logging;
 pub mod manual;
-pub mod protocol;
+pub mod messages;
 pub mod settings;
-pub mod trust;
+pub mod tls;

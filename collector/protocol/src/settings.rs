@@ -14,14 +14,14 @@ use toml::{Spanned, Value};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const LIKE_ENOUGH: f64 = 0.85;
 
-pub struct File {
+pub struct ConfigFile {
     path: PathBuf,
     pub text: String,
     values: BTreeMap<Spanned<String>, Value>,
 }
 
 /// `None` for a flag that is no setting.
-pub fn key(flag: &Arg) -> Option<String> {
+pub fn config_key(flag: &Arg) -> Option<String> {
     let name = flag
         .get_long()
         .filter(|name| !flag.is_hide_set() && !matches!(*name, "config" | "help" | "version"));
@@ -29,8 +29,8 @@ pub fn key(flag: &Arg) -> Option<String> {
 }
 
 /// Gives `--spool-size` the variable `BACKTRAIL_SPOOL_SIZE`, and so on.
-pub fn with_variables(command: Command) -> Command {
-    command.mut_args(|flag| match key(&flag).filter(|_| flag.get_env().is_none()) {
+pub fn with_env_vars(command: Command) -> Command {
+    command.mut_args(|flag| match config_key(&flag).filter(|_| flag.get_env().is_none()) {
         None => flag,
         Some(key) => {
             let flag = flag.env(format!("BACKTRAIL_{}", key.to_uppercase())).hide_env_values(true);
@@ -51,7 +51,7 @@ fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<St
         .map(|(_, key)| format!("; did you mean `{key}`?"))
 }
 
-impl File {
+impl ConfigFile {
     /// The one that is `named`, or else the `usual` one if this user can read it.
     pub fn find(named: Option<&Path>, usual: &str) -> Result<Option<Self>, String> {
         let Some(path) =
@@ -67,12 +67,12 @@ impl File {
             return Err(format!("{path:?} has over 1 MiB, and so is no settings file"));
         }
         let mut file = Self { path: path.to_owned(), text, values: BTreeMap::new() };
-        file.values = toml::from_str(&file.text).map_err(|error| file.explain(&error))?;
+        file.values = toml::from_str(&file.text).map_err(|error| file.describe_error(&error))?;
         Ok(Some(file))
     }
 
     /// It gives the line, and not its text, which may be a secret.
-    pub fn explain(&self, error: &toml::de::Error) -> String {
+    pub fn describe_error(&self, error: &toml::de::Error) -> String {
         let message = error.message();
         let names = Vec::from_iter(message.split('`').skip(1).step_by(2));
         let hint = names.split_first().filter(|_| message.starts_with("unknown"));
@@ -89,12 +89,12 @@ impl File {
     }
 
     /// Each key must be that of one of `flags`, with a value that it takes, or else one of `tables`.
-    pub fn check<'a>(
+    pub fn validate<'a>(
         &self,
         flags: impl Iterator<Item = &'a Arg>,
         tables: &[&str],
     ) -> Result<(), String> {
-        let flags = BTreeMap::from_iter(flags.filter_map(|flag| Some((key(flag)?, flag))));
+        let flags = BTreeMap::from_iter(flags.filter_map(|flag| Some((config_key(flag)?, flag))));
         for (name, value) in
             self.values.iter().filter(|(name, _)| !tables.contains(&name.get_ref().as_str()))
         {
@@ -118,7 +118,7 @@ impl File {
     /// Makes its values the defaults of the command's own flags.
     pub fn apply(&self, command: Command) -> Command {
         command.mut_args(|flag| {
-            let value = key(&flag)
+            let value = config_key(&flag)
                 .and_then(|key| self.values.iter().find(|(name, _)| *name.get_ref() == key));
             match value.and_then(|(_, value)| words(value)) {
                 Some(words) => flag.default_values(words),

@@ -36,7 +36,7 @@ impl Caveat {
         let folded = (answer.folded > 0)
             .then(|| format!("this view leaves out {} of the nodes", answer.folded));
         let seals = Vec::from_iter(
-            answer.seals.iter().filter(|seal| seal.is_news()).map(ToString::to_string),
+            answer.seals.iter().filter(|seal| seal.is_noteworthy()).map(ToString::to_string),
         );
         for note in answer.notes.iter().chain(&folded).chain(&seals) {
             caveats.push(Self::new("note", &json!({"reason": note}), &format!("Note: {note}"))?);

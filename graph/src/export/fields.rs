@@ -5,13 +5,15 @@ use std::io;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::text::for_terminal;
+use crate::text::escape_for_terminal;
 
 pub type Fields = Map<String, Value>;
 
 /// Leaves nothing that a terminal obeys or that XML forbids. `text::unescape` undoes it.
 pub fn inert(text: &str) -> String {
-    for_terminal(text).replace('\u{fffe}', r"\xef\xbf\xbe").replace('\u{ffff}', r"\xef\xbf\xbf")
+    escape_for_terminal(text)
+        .replace('\u{fffe}', r"\xef\xbf\xbe")
+        .replace('\u{ffff}', r"\xef\xbf\xbf")
 }
 
 pub fn value(source: &impl Serialize) -> io::Result<Value> {

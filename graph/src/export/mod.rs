@@ -13,7 +13,7 @@ use std::io::{self, BufWriter, Write};
 
 use crate::query::{Answer, Node};
 use document::Document;
-pub use report::Style;
+pub use report::ReportStyle;
 
 /// Starts the URIs of Backtrail's own terms in OPM and PROV.
 const NAMESPACE: &str = "urn:backtrail:";
@@ -43,10 +43,10 @@ impl Format {
         }
     }
 
-    pub fn style(self) -> Option<Style> {
+    pub fn report_style(self) -> Option<ReportStyle> {
         match self {
-            Self::Markdown => Some(Style::Markdown),
-            Self::Text => Some(Style::Text),
+            Self::Markdown => Some(ReportStyle::Markdown),
+            Self::Text => Some(ReportStyle::Text),
             _ => None,
         }
     }
@@ -54,7 +54,7 @@ impl Format {
 
 /// Writes a trace, with what it does not know. The output is safe to print to a terminal.
 pub fn write(format: Format, answer: &Answer, out: &mut dyn Write) -> io::Result<()> {
-    match format.style() {
+    match format.report_style() {
         Some(style) => writeln!(out, "{}", style.report(answer)?.join("\n")),
         None => write_document(format, &Document::of_trace(answer)?, out),
     }

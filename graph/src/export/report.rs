@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::caveat::Caveat;
-use crate::query::{Answer, Reason};
-use crate::text::for_terminal;
-use crate::words::{self, Sentence, Words};
+use crate::narrative::{self, Narrative, Sentence};
+use crate::query::{Answer, FoldReason};
+use crate::text::escape_for_terminal;
 
 const MAX_FOLDS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum ReportStyle {
     Text,
     Markdown,
 }
@@ -19,15 +19,15 @@ pub enum Style {
 /// In a code span, nothing is markup or a link.
 fn code(text: &str) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, text) = ("`".repeat(longest + 1), for_terminal(text));
+    let (fence, text) = ("`".repeat(longest + 1), escape_for_terminal(text));
     let pad = if longest > 0 || text.is_empty() { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
-impl Style {
+impl ReportStyle {
     /// For recorded text.
     pub fn quote(self) -> fn(&str) -> String {
-        if self == Self::Text { for_terminal } else { code }
+        if self == Self::Text { escape_for_terminal } else { code }
     }
 
     /// Nothing if it has no items.
@@ -43,8 +43,8 @@ impl Style {
     /// What a story comes to. Beside a tree, `has_steps` would say everything twice.
     pub fn summary(self, answer: &Answer, has_steps: bool) -> Vec<String> {
         let quote = self.quote();
-        let Words { entry_points, ran, changed, left_host, timeline, indicators } =
-            Words::of(answer, quote);
+        let Narrative { entry_points, ran, changed, left_host, timeline, indicators } =
+            Narrative::from_answer(answer, quote);
         let texts = |sentences: Vec<Sentence>| sentences.into_iter().map(|sentence| sentence.text);
         let timed =
             timeline.into_iter().filter(|_| has_steps).map(|Sentence { time, text, .. }| {
@@ -69,16 +69,18 @@ impl Style {
 
     /// The largest folds that are more than routine.
     pub fn folds(self, answer: &Answer) -> Vec<String> {
-        let is_notable =
-            |reason| matches!(reason, Reason::Repeated | Reason::Minor | Reason::Targets);
+        let is_notable = |reason| {
+            matches!(reason, FoldReason::Repeated | FoldReason::Minor | FoldReason::Targets)
+        };
         let mut folds = Vec::from_iter(answer.folds.iter().filter(|fold| is_notable(fold.reason)));
         folds.sort_by_key(|fold| {
-            (fold.reason == Reason::Repeated, std::cmp::Reverse(fold.nodes + fold.behind))
+            (fold.reason == FoldReason::Repeated, std::cmp::Reverse(fold.nodes + fold.behind))
         });
         let more = folds.len().checked_sub(MAX_FOLDS).filter(|&more| more > 0);
         let items = folds.iter().take(MAX_FOLDS).map(|fold| {
             let near = answer.nodes.iter().find(|node| Some(&node.id) == fold.node.as_ref());
-            let near = near.map(|node| format!(" at {}", self.quote()(&words::name(node))));
+            let near =
+                near.map(|node| format!(" at {}", self.quote()(&narrative::node_name(node))));
             let behind = Some(fold.behind)
                 .filter(|&count| count > 0)
                 .map(|count| format!(", and {count} behind them"));
@@ -101,8 +103,8 @@ impl Style {
     pub fn report(self, answer: &Answer) -> io::Result<Vec<String>> {
         let quote = self.quote();
         let roots = answer.nodes.iter().filter(|node| answer.roots.contains(&node.id));
-        let roots =
-            roots.map(|node| format!("{} on {}", quote(&words::name(node)), quote(&node.host)));
+        let roots = roots
+            .map(|node| format!("{} on {}", quote(&narrative::node_name(node)), quote(&node.host)));
         let mark = if self == Self::Markdown { "# " } else { "" };
         let title = match answer.roots.len() {
             0 => format!("{mark}Nothing was found"),

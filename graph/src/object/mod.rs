@@ -6,27 +6,29 @@ mod recorded_time;
 use smallvec::{SmallVec, smallvec};
 
 use self::overlap::Overlap;
-pub(crate) use self::overlap::Recordings;
+pub(crate) use self::overlap::RecordingCoverage;
 pub(crate) use self::recorded_time::RecordedTime;
-use crate::{Context, Description, Detail, Fact, Kind, NodeId, ObjectId, Program, Span, Time};
+use crate::{
+    Description, Detail, Fact, Kind, NodeId, ObjectId, ProcessContext, Program, Span, Time,
+};
 
 /// A node shows the last of its names.
 pub(crate) const MAX_SHOWN_NAMES: usize = 1000;
 
 /// A name is brief if no more lives than this began while it was held.
-const BRIEF_LIVES: usize = 3;
+const MAX_VERSIONS_OF_BRIEF_NAME: usize = 3;
 
 /// In any order, and with doubles. Truncations are kept apart, since a file can have millions.
 #[derive(Default)]
 pub(crate) struct Facts {
-    emptied: Vec<Time>,
+    truncations: Vec<Time>,
     others: Vec<Fact>,
 }
 
 impl Facts {
     pub fn push(&mut self, fact: Fact) {
         match fact.detail {
-            Detail::Emptied => self.emptied.push(fact.time),
+            Detail::Truncated => self.truncations.push(fact.time),
             _ => self.others.push(fact),
         }
     }
@@ -38,8 +40,8 @@ impl Facts {
 }
 
 // As a rule these are short, and a trace is quicker for each pointer that it need not follow.
-type Births = SmallVec<[Time; 2]>;
-type Names = SmallVec<[Name; 1]>;
+type VersionStarts = SmallVec<[Time; 2]>;
+type Names = SmallVec<[HeldName; 1]>;
 
 pub(crate) struct Object {
     pub id: ObjectId,
@@ -54,7 +56,7 @@ pub(crate) struct Object {
     started: Option<Time>,
     ended: Option<(Time, Option<u32>)>,
     /// When each life began. The first is `Time::MIN`.
-    births: Births,
+    version_starts: VersionStarts,
     /// In the order in which they were given.
     names: Names,
     /// The positions of those that are not brief. A file can have a great many lives and names.
@@ -63,7 +65,7 @@ pub(crate) struct Object {
     overlap: Option<Box<Overlap>>,
 }
 
-pub(crate) struct Name {
+pub(crate) struct HeldName {
     pub path: Vec<u8>,
     pub held: Span,
 }
@@ -72,17 +74,17 @@ impl Object {
     /// `stored_bytes` is how many the facts took in the store.
     pub fn new(id: ObjectId, mut facts: Facts, stored_bytes: usize) -> Self {
         facts.sort();
-        let Facts { emptied, others } = facts;
+        let Facts { truncations: emptied, others } = facts;
         let first_seen = emptied.iter().copied().chain(others.first().map(|fact| fact.time)).min();
-        let births = births(&others, emptied);
-        Self::with_births(id, others, births, first_seen, stored_bytes)
+        let births = version_starts(&others, emptied);
+        Self::with_version_starts(id, others, births, first_seen, stored_bytes)
     }
 
     /// The facts must be sorted.
-    fn with_births(
+    fn with_version_starts(
         id: ObjectId,
         mut facts: Vec<Fact>,
-        births: Births,
+        births: VersionStarts,
         first_seen: Option<Time>,
         stored_bytes: usize,
     ) -> Self {
@@ -90,9 +92,9 @@ impl Object {
         let is_described =
             |&at: &u32| matches!(facts[at as usize].detail, Detail::Described { .. });
         let of_process = if id.kind() == Kind::Process { &facts[..] } else { &[] };
-        let names = names(&facts);
+        let names = held_names(&facts);
         let life = |time| births.partition_point(|&born| born <= time);
-        let is_long = |held: Span| life(held.end) - life(held.start) > BRIEF_LIVES;
+        let is_long = |held: Span| life(held.end) - life(held.start) > MAX_VERSIONS_OF_BRIEF_NAME;
         Self {
             id,
             bytes: 2 * stored_bytes + size_of_val(&facts[..]) + size_of_val(&births[..]),
@@ -105,7 +107,7 @@ impl Object {
                 _ => None,
             }),
             long_held: (0..names.len()).filter(|&at| is_long(names[at].held)).collect(),
-            births,
+            version_starts: births,
             names,
             facts,
             overlap: None,
@@ -114,22 +116,24 @@ impl Object {
 
     /// The life that is running at `time`.
     pub fn node_at(&self, time: Time) -> NodeId {
-        let index = self.births.partition_point(|&born| born <= time) - 1;
-        NodeId { object: self.id, born: self.births[index] }
+        let index = self.version_starts.partition_point(|&born| born <= time) - 1;
+        NodeId { object: self.id, version_start: self.version_starts[index] }
     }
 
-    pub fn life(&self, node: NodeId) -> Span {
-        let next = self.births.get(self.births.partition_point(|&born| born <= node.born));
-        Span::new(node.born, next.map_or(Time::MAX, |next| Time(next.0 - 1)))
+    pub fn version_span(&self, node: NodeId) -> Span {
+        let next = self
+            .version_starts
+            .get(self.version_starts.partition_point(|&born| born <= node.version_start));
+        Span::new(node.version_start, next.map_or(Time::MAX, |next| Time(next.0 - 1)))
     }
 
     /// The part of an edge's span that concerns this object. An edge to a connection belongs to
     /// the one in which it began, not to the next one that has the same addresses. One without an end
     /// has its process's.
-    pub fn clip(&self, span: Span) -> Span {
+    pub fn clip_edge_span(&self, span: Span) -> Span {
         match self.id.kind() {
             Kind::Socket => {
-                Span::new(span.start, span.end.min(self.life(self.node_at(span.start)).end))
+                Span::new(span.start, span.end.min(self.version_span(self.node_at(span.start)).end))
             }
             Kind::Process if span.end == Time::MAX => {
                 Span::new(span.start, self.ended().map_or(span.end, |end| end.0.max(span.start)))
@@ -139,9 +143,11 @@ impl Object {
     }
 
     pub fn nodes_in(&self, span: Span) -> impl DoubleEndedIterator<Item = NodeId> {
-        let [first, end] =
-            [span.start, span.end].map(|time| self.births.partition_point(|&born| born <= time));
-        self.births[first - 1..end].iter().map(|&born| NodeId { object: self.id, born })
+        let [first, end] = [span.start, span.end]
+            .map(|time| self.version_starts.partition_point(|&born| born <= time));
+        self.version_starts[first - 1..end]
+            .iter()
+            .map(|&born| NodeId { object: self.id, version_start: born })
     }
 
     /// Leaves out the life before the first birth if nothing was seen of it.
@@ -150,8 +156,8 @@ impl Object {
     }
 
     /// When the node can have had flows.
-    pub fn activity(&self, node: NodeId) -> Span {
-        let life = self.life(node);
+    pub fn active_span(&self, node: NodeId) -> Span {
+        let life = self.version_span(node);
         Span::new(self.started().unwrap_or(life.start), self.ended().map_or(life.end, |end| end.0))
     }
 
@@ -170,7 +176,7 @@ impl Object {
     }
 
     /// In time order.
-    pub fn contexts(&self) -> impl DoubleEndedIterator<Item = &Context> {
+    pub fn contexts(&self) -> impl DoubleEndedIterator<Item = &ProcessContext> {
         self.process_facts().filter_map(|fact| match &fact.detail {
             Detail::Context(context) => Some(&**context),
             _ => None,
@@ -178,7 +184,7 @@ impl Object {
     }
 
     /// The stamps and hashes of the contents with which a file was run during `span`.
-    pub fn digests(&self, span: Span) -> impl Iterator<Item = (u64, &[u8; 32])> {
+    pub fn content_hashes(&self, span: Span) -> impl Iterator<Item = (u64, &[u8; 32])> {
         let facts = if self.was_run { self.facts_in(span) } else { &[] };
         facts.iter().filter_map(move |fact| match &fact.detail {
             Detail::Hashed { stamp, sha256 } => Some((*stamp, &**sha256)),
@@ -191,14 +197,14 @@ impl Object {
     }
 
     /// Whether the process began before the recording did.
-    pub fn is_older(&self) -> bool {
-        self.process_facts().any(|fact| fact.detail == Detail::Older)
+    pub fn is_preexisting(&self) -> bool {
+        self.process_facts().any(|fact| fact.detail == Detail::Preexisting)
     }
 
     /// Whether the process has departed from its program's profile.
     pub fn is_anomalous(&self) -> bool {
         self.process_facts().any(
-            |fact| matches!(&fact.detail, Detail::Did(deed) if deed.event == crate::Deed::ANOMALY),
+            |fact| matches!(&fact.detail, Detail::Action(deed) if deed.event == crate::Action::ANOMALY),
         )
     }
 
@@ -206,7 +212,7 @@ impl Object {
     /// Failing that, one of another life.
     pub fn description(&self, node: NodeId) -> Option<(Time, &str, &Description)> {
         let fact = |&at: &u32| &self.facts[at as usize];
-        let later = match node.born {
+        let later = match node.version_start {
             Time::MIN => 0,
             born => self.described.partition_point(|at| fact(at).time < born),
         };
@@ -226,14 +232,14 @@ impl Object {
     }
 
     /// About how much of it goes into one node of an answer.
-    pub fn shown_bytes(&self) -> usize {
+    pub fn rendered_bytes(&self) -> usize {
         match self.id.kind() {
             Kind::Process => self.bytes,
             _ => self
                 .names
                 .iter()
                 .rev()
-                .take(MAX_SHOWN_NAMES / self.births.len() + 1)
+                .take(MAX_SHOWN_NAMES / self.version_starts.len() + 1)
                 .map(|name| name.path.len())
                 .sum(),
         }
@@ -248,7 +254,7 @@ impl Object {
     }
 
     /// Whether it is a file that is known only by name.
-    pub fn is_guess(&self) -> bool {
+    pub fn is_known_only_by_name(&self) -> bool {
         let description = self.description(self.node_at(Time::MIN));
         matches!(description, Some((_, _, Description::File { inode: None })))
     }
@@ -258,26 +264,29 @@ impl Object {
     }
 
     /// Of all its lives.
-    pub fn all_names(&self) -> &[Name] {
+    pub fn all_names(&self) -> &[HeldName] {
         &self.names
     }
 
-    pub fn names(&self, node: NodeId) -> impl Iterator<Item = &Name> {
-        let life = self.life(node);
-        let index = self.births.partition_point(|&born| born <= node.born).saturating_sub(1);
-        let recent = self.births[index.saturating_sub(BRIEF_LIVES)];
+    pub fn names_of(&self, node: NodeId) -> impl Iterator<Item = &HeldName> {
+        let life = self.version_span(node);
+        let index = self
+            .version_starts
+            .partition_point(|&born| born <= node.version_start)
+            .saturating_sub(1);
+        let recent = self.version_starts[index.saturating_sub(MAX_VERSIONS_OF_BRIEF_NAME)];
         let first = self.names.partition_point(|name| name.held.start < recent);
         let older =
             self.long_held.iter().take_while(move |&&at| at < first).map(|&at| &self.names[at]);
         let newer = self.names[first..].iter().take_while(move |name| name.held.start <= life.end);
-        older.chain(newer).filter(move |name| name.held.overlap(life).is_some())
+        older.chain(newer).filter(move |name| name.held.intersection(life).is_some())
     }
 
     /// When `path` was seen to lead here, in order, and whether it did so at that very time.
-    pub fn sightings<'a>(&'a self, path: &'a [u8]) -> impl Iterator<Item = (Time, bool)> + 'a {
+    pub fn name_sightings<'a>(&'a self, path: &'a [u8]) -> impl Iterator<Item = (Time, bool)> + 'a {
         self.facts.iter().filter_map(move |fact| match &fact.detail {
             Detail::Named(name) if name == path => Some((fact.time, true)),
-            Detail::WasNamed(name) if name == path => Some((fact.time, false)),
+            Detail::PreviouslyNamed(name) if name == path => Some((fact.time, false)),
             _ => None,
         })
     }
@@ -289,8 +298,8 @@ impl Object {
     }
 }
 
-fn births(facts: &[Fact], emptied: Vec<Time>) -> Births {
-    let (mut births, mut unaccepted): (Births, _) = (smallvec![Time::MIN], 0_u64);
+fn version_starts(facts: &[Fact], emptied: Vec<Time>) -> VersionStarts {
+    let (mut births, mut unaccepted): (VersionStarts, _) = (smallvec![Time::MIN], 0_u64);
     for fact in facts {
         match fact.detail {
             // A client can send before its server accepts.
@@ -300,7 +309,7 @@ fn births(facts: &[Fact], emptied: Vec<Time>) -> Births {
                 births.push(fact.time);
             }
             Detail::Accepted => births.push(fact.time),
-            Detail::Lingered { opened } => {
+            Detail::StillOpen { opened } => {
                 // The first connection stays, since there is none before it to be part of.
                 births.truncate(births.partition_point(|&born| born <= opened).max(2));
             }
@@ -313,11 +322,12 @@ fn births(facts: &[Fact], emptied: Vec<Time>) -> Births {
     births
 }
 
-fn names(facts: &[Fact]) -> Names {
+fn held_names(facts: &[Fact]) -> Names {
     let mut names = Names::new();
     let mut latest = foldhash::HashMap::default();
     for fact in facts {
-        let (Detail::Named(path) | Detail::WasNamed(path) | Detail::Unnamed(path)) = &fact.detail
+        let (Detail::Named(path) | Detail::PreviouslyNamed(path) | Detail::NameRemoved(path)) =
+            &fact.detail
         else {
             continue;
         };
@@ -327,7 +337,7 @@ fn names(facts: &[Fact]) -> Names {
             Some(held) => held.end = end,
             None => {
                 latest.insert(path, names.len());
-                names.push(Name { path: path.clone(), held: Span::new(fact.time, end) });
+                names.push(HeldName { path: path.clone(), held: Span::new(fact.time, end) });
             }
         }
     }

@@ -22,8 +22,8 @@ impl RecordedTime {
         Self(merged.into())
     }
 
-    pub fn with(self, span: Span) -> Self {
-        if self.last_begun_by(span.start).is_some_and(|known| span.end <= known.end) {
+    pub fn including(self, span: Span) -> Self {
+        if self.last_span_started_by(span.start).is_some_and(|known| span.end <= known.end) {
             return self;
         }
         Self::new(self.0.iter().copied().chain([span]))
@@ -38,15 +38,15 @@ impl RecordedTime {
     }
 
     pub fn overlaps(&self, span: Span) -> bool {
-        self.last_begun_by(span.end).is_some_and(|known| span.start <= known.end)
+        self.last_span_started_by(span.end).is_some_and(|known| span.start <= known.end)
     }
 
     /// The last recorded instant that is not after `time`.
-    pub fn last_by(&self, time: Time) -> Option<Time> {
-        self.last_begun_by(time).map(|span| span.end.min(time))
+    pub fn last_instant_by(&self, time: Time) -> Option<Time> {
+        self.last_span_started_by(time).map(|span| span.end.min(time))
     }
 
-    fn last_begun_by(&self, time: Time) -> Option<Span> {
+    fn last_span_started_by(&self, time: Time) -> Option<Span> {
         self.0[..self.0.partition_point(|span| span.start <= time)].last().copied()
     }
 }

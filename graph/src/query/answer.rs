@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{HostSeal, Limit};
-use crate::words::Words;
+use crate::narrative::Narrative;
 use crate::{BlindSpotCode, Direction, GapCode, Hold, Kind, NodeId, Op, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -47,7 +47,7 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "is_default")]
     pub root_causes: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub words: Option<Words>,
+    pub narrative: Option<Narrative>,
 }
 
 /// Nodes that a story leaves out.
@@ -57,7 +57,7 @@ pub struct Fold {
     pub id: String,
     /// The shown node that they are next to. Further targets have none.
     pub node: Option<String>,
-    pub reason: Reason,
+    pub reason: FoldReason,
     pub nodes: usize,
     /// How many more lie beyond them, and were not counted for another fold.
     pub behind: usize,
@@ -68,7 +68,7 @@ pub struct Fold {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Reason {
+pub enum FoldReason {
     /// They ranked too low.
     Minor,
     Repeated,
@@ -78,7 +78,7 @@ pub enum Reason {
     Targets,
 }
 
-impl Reason {
+impl FoldReason {
     pub fn name(self) -> &'static str {
         ["minor", "repeated", "routine", "pipes", "forks", "targets"][self as usize]
     }
@@ -92,7 +92,7 @@ impl Reason {
 /// A way into a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Entry {
+pub enum EntryPoint {
     Remote,
     Login,
     /// A program, script or library that was changed during the recording.
@@ -123,7 +123,7 @@ pub struct Node {
     pub folded: usize,
     /// In a story, whether it is a way into the host, and a connection that leads out of it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub entry: Option<Entry>,
+    pub entry: Option<EntryPoint>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub exit: bool,
     #[serde(flatten)]
@@ -193,7 +193,7 @@ optional_fields! {
         older: bool,
         /// It has departed from its program's behaviour profile. Its timeline says how.
         anomalous: bool,
-        timeline: Vec<Moment>,
+        timeline: Vec<TimelineEntry>,
         /// How many earlier entries the timeline leaves out.
         timeline_omitted: usize,
         exe: Option<String>,
@@ -216,7 +216,7 @@ optional_fields! {
 
 /// Something that a process did, or was refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Moment {
+pub struct TimelineEntry {
     pub time: String,
     pub event: String,
     pub detail: String,
@@ -289,7 +289,7 @@ impl Truncated {
         frontier: &BTreeMap<NodeId, Time>,
     ) -> Self {
         let bound = |time: &Time| {
-            (*time != direction.order(Time::MIN, Time::MAX).0).then(|| time.to_string())
+            (*time != direction.orient(Time::MIN, Time::MAX).0).then(|| time.to_string())
         };
         let times = frontier.values().map(bound).collect();
         Self {
@@ -321,7 +321,7 @@ pub struct BlindSpot {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Found {
+pub struct SearchResults {
     pub nodes: Vec<Node>,
     /// Pass this to get the next page.
     pub cursor: Option<String>,
@@ -333,10 +333,10 @@ pub struct Found {
 
 /// One node, and a page of what happened to it, in time order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Shown {
+pub struct NodeDetails {
     pub node: Node,
-    pub names: Vec<Name>,
-    pub timeline: Vec<Moment>,
+    pub names: Vec<FileName>,
+    pub timeline: Vec<TimelineEntry>,
     pub edges: Vec<Edge>,
     /// The other ends of `edges`.
     pub nodes: Vec<Node>,
@@ -350,7 +350,7 @@ pub struct Shown {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Name {
+pub struct FileName {
     pub path: String,
     pub container: Option<String>,
     /// When it was first seen, and when it was taken away.
@@ -371,14 +371,14 @@ pub struct Status {
     /// On disk, without the logs.
     pub bytes: u64,
     pub slices: usize,
-    pub hosts: Vec<Host>,
+    pub hosts: Vec<HostStatus>,
     pub gaps: Vec<Gap>,
     pub blind_spots: Vec<BlindSpot>,
     pub holds: Vec<Hold>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Host {
+pub struct HostStatus {
     pub host: String,
     pub recordings: usize,
     pub seal: HostSeal,

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::answer::Answer;
 use super::budget::Meter;
 use super::tracer::Tracer;
-use super::{Trace, View};
-use crate::store::{Edges, Reader, Sides};
+use super::{TraceQuery, View};
+use crate::store::{EdgeIter, EdgeSides, Reader};
 use crate::{Direction, Graph, Kind, NodeId, Result, Span, Time};
 
 /// In each direction. An alert is answered in a moment, and a trace with more is taken up again thinly.
@@ -14,18 +14,18 @@ pub const STORY_MAX_NODES: usize = 5000;
 const MARGIN_NS: u64 = 300 * 1_000_000_000;
 
 /// `question.time` is that of what is asked about. `also` are shown if the trace meets them.
-pub fn story(graph: &Graph, question: &Trace, also: &[NodeId]) -> Result<Answer> {
-    story_of_several(graph, question, &[], also)
+pub fn story(graph: &Graph, question: &TraceQuery, also: &[NodeId]) -> Result<Answer> {
+    story_with_extra_roots(graph, question, &[], also)
 }
 
 /// `more_roots` are what the target is in other kinds of source. The story tells of them too.
-pub fn story_of_several(
+pub fn story_with_extra_roots(
     graph: &Graph,
-    question: &Trace,
+    question: &TraceQuery,
     more_roots: &[NodeId],
     also: &[NodeId],
 ) -> Result<Answer> {
-    let question = &Trace { view: View::Story, ..question.clone() };
+    let question = &TraceQuery { view: View::Story, ..question.clone() };
     let (reader, meter) = (graph.reader()?, Meter::start(&question.budget));
     let mut tracer = Tracer::new(&reader, question, &meter)?;
     let mut start = tracer.start(Direction::Back, &question.target, question.time)?;
@@ -57,18 +57,18 @@ fn times(reader: &Reader<'_>, subjects: &BTreeSet<NodeId>, time: Time) -> Result
     let mut span = around;
     let back = Direction::Back;
     let ids = Vec::from_iter(subjects.iter().map(|subject| subject.object));
-    for (&root, found) in subjects.iter().zip(reader.locate(&ids, Sides::One(back))?) {
-        let start = found.object.activity(root).start;
+    for (&root, found) in subjects.iter().zip(reader.locate(&ids, EdgeSides::One(back))?) {
+        let start = found.object.active_span(root).start;
         if root.object.kind() != Kind::File {
             if start >= around.start {
                 return Ok(Span::ALWAYS);
             }
             continue;
         }
-        let before = Span::new(root.born.min(around.end), around.end);
+        let before = Span::new(root.version_start.min(around.end), around.end);
         // A later imported change must not hide the effects of the last recorded one.
-        for places in [&found.places, &reader.recorded_places(&found.places)] {
-            let last = Edges::new(reader, (root.object, places), (back, back), before)
+        for places in [&found.occurrences, &reader.recorded_occurrences(&found.occurrences)] {
+            let last = EdgeIter::new(reader, (root.object, places), (back, back), before)
                 .next()
                 .transpose()?;
             let changed = last.map_or(around.start, |edge| edge.span.start.min(around.start));

@@ -33,9 +33,9 @@ impl std::fmt::Display for Limit {
 
 /// Stops a query from another thread.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct CancelToken(Arc<AtomicBool>);
 
-impl Cancel {
+impl CancelToken {
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -46,12 +46,16 @@ pub struct Budget {
     pub timeout: Duration,
     /// It is reckoned from what has been found, so an answer is the same on every machine.
     pub max_memory: usize,
-    pub cancel: Cancel,
+    pub cancel: CancelToken,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(30), max_memory: 256 << 20, cancel: Cancel::default() }
+        Self {
+            timeout: Duration::from_secs(30),
+            max_memory: 256 << 20,
+            cancel: CancelToken::default(),
+        }
     }
 }
 
@@ -83,7 +87,7 @@ impl<'a> Meter<'a> {
     }
 
     pub fn spend_on_node(&self, object: &Object) {
-        self.spend(NODE_BYTES + 2 * object.shown_bytes());
+        self.spend(NODE_BYTES + 2 * object.rendered_bytes());
     }
 
     pub fn is_out_of_memory(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::condition::{Condition, holds};
 use crate::Result;
 use crate::store::terms::{Index, Postings, address_term, content_term};
-use crate::store::{Reader, Sides, SliceId};
+use crate::store::{EdgeSides, Reader, SliceId};
 
 /// Text is taken to be found about as quickly as this many objects are read.
 const COST_OF_TEXT: usize = 20_000;
@@ -43,7 +43,7 @@ impl Candidates {
         let is_narrow = |parts: &Vec<Vec<u8>>| parts.iter().any(|part| part.len() >= 3);
         match self.is_everything || !self.texts.iter().all(is_narrow) {
             true => usize::MAX,
-            false => self.listed.bytes() + self.texts.len() * COST_OF_TEXT,
+            false => self.listed.encoded_len() + self.texts.len() * COST_OF_TEXT,
         }
     }
 
@@ -61,9 +61,9 @@ impl Candidates {
         }
         let mut ordinals = self.listed.ordinals(slice);
         for parts in &self.texts {
-            for ordinal in reader.may_hold(slice, parts)? {
+            for ordinal in reader.text_candidates(slice, parts)? {
                 let mut has_all = false;
-                reader.facts(slice, ordinal, |fact| {
+                reader.for_each_fact(slice, ordinal, |fact| {
                     fact.detail
                         .for_each_text(|text| has_all |= parts.iter().all(|p| holds(text, p)));
                 })?;
@@ -79,7 +79,7 @@ impl Candidates {
 /// Empty for a condition on text.
 pub(super) fn postings(reader: &Reader<'_>, condition: &Condition) -> Result<Postings> {
     let mut all = Postings::default();
-    let mut add = |index, term: &[u8]| reader.find(index, term).map(|found| all.merge(found));
+    let mut add = |index, term: &[u8]| reader.find_term(index, term).map(|found| all.merge(found));
     match condition {
         Condition::Path(path) => add(Index::Path, path)?,
         Condition::Exe(path) => add(Index::Exe, path)?,
@@ -100,15 +100,15 @@ pub(super) fn postings(reader: &Reader<'_>, condition: &Condition) -> Result<Pos
         Condition::Net(subnet, port) => {
             let by_address = subnet.map(|subnet| {
                 let [first, last] = [subnet.network(), subnet.broadcast()].map(address_term);
-                reader.find_between(Index::Address, &first, &last)
+                reader.find_terms_between(Index::Address, &first, &last)
             });
-            let by_port = port.map(|port| reader.find(Index::Port, &port.to_be_bytes()));
+            let by_port = port.map(|port| reader.find_term(Index::Port, &port.to_be_bytes()));
             let both = [by_address.transpose()?, by_port.transpose()?].into_iter().flatten();
-            return Ok(both.min_by_key(Postings::bytes).unwrap_or_default());
+            return Ok(both.min_by_key(Postings::encoded_len).unwrap_or_default());
         }
         Condition::Id(id) => {
-            let places = reader.places(&[id.object], Sides::Both)?;
-            places.iter().flatten().for_each(|&place| all.add_place(place));
+            let places = reader.occurrences(&[id.object], EdgeSides::Both)?;
+            places.iter().flatten().for_each(|&place| all.add_occurrence(place));
         }
         _ => {}
     }

@@ -12,7 +12,7 @@ use super::{Target, holders};
 use crate::object::Object;
 use crate::store::Reader;
 use crate::store::terms::Index;
-use crate::text::{file_name, follow_links, split_name, unescape};
+use crate::text::{basename, resolve_symlinks, split_stored_name, unescape};
 use crate::{Description, NodeId, ObjectId, Result, Span, Time};
 
 /// One reading of a target, with what it refers to looked up.
@@ -55,7 +55,7 @@ fn spellings(
     time: Time,
 ) -> Result<Vec<Vec<u8>>> {
     let mut paths = Vec::new();
-    if reader.manifest.is_mixed() && site.among.has_recordings() {
+    if reader.manifest.has_recordings_and_imports() && site.among.has_recordings() {
         paths = follow(reader, path, &site.among(Among::Recordings), time)?;
     }
     for path in follow(reader, path, &site.among(Among::All), time)? {
@@ -94,7 +94,8 @@ fn follow(reader: &Reader<'_>, path: &[u8], site: &Site<'_>, time: Time) -> Resu
             is_sure &= link == path || (holder.is_current && has_one_host && is_of_host);
             Ok(Some(target.clone()))
         };
-        let followed = path.starts_with(b"/").then(|| follow_links(b"/", &path, true, target_of));
+        let followed =
+            path.starts_with(b"/").then(|| resolve_symlinks(b"/", &path, true, target_of));
         let mut both = [followed.transpose()?, Some(path)];
         both.rotate_left(usize::from(!is_sure));
         paths.extend(both.into_iter().flatten());
@@ -121,7 +122,7 @@ pub(super) fn readings(
         Target::Exe(path) => return paths(&path, Exe, ExeGlob),
         // Every container has a pid 1, so the host's pids come first.
         Target::Process(pid) => {
-            let postings = reader.find(Index::Pid, &pid.to_be_bytes())?;
+            let postings = reader.find_term(Index::Pid, &pid.to_be_bytes())?;
             // An imported pid must not keep recordings from being searched inside their containers.
             let among = if site.among.has_recordings() { Among::Recordings } else { Among::All };
             let is_unknown = !postings.slices().any(|slice| among.has_slice(reader, slice));
@@ -151,7 +152,7 @@ pub(super) fn exclusions(reader: &Reader<'_>, pattern: &Target) -> Result<Vec<Co
     let mut all = readings(reader, pattern, &Site::default(), Time::MAX)?;
     // An imported symlink must not turn a pattern on recorded nodes that it does not name.
     if let Target::File(path) | Target::Exe(path) = pattern
-        && reader.manifest.is_mixed()
+        && reader.manifest.has_recordings_and_imports()
     {
         let recorded = follow(reader, path, &Site::default().among(Among::Recordings), Time::MAX)?;
         all.retain(|condition| match condition {
@@ -174,13 +175,13 @@ pub(super) fn exclusions(reader: &Reader<'_>, pattern: &Target) -> Result<Vec<Co
 }
 
 fn contents(reader: &Reader<'_>, sha256: &[u8; 32]) -> Result<BTreeSet<(ObjectId, u64)>> {
-    let (postings, mut ids) = (reader.find(Index::Hash, sha256)?, BTreeSet::new());
+    let (postings, mut ids) = (reader.find_term(Index::Hash, sha256)?, BTreeSet::new());
     for slice in postings.slices() {
-        ids.extend(reader.ids(slice, &postings.ordinals(slice))?);
+        ids.extend(reader.object_ids(slice, &postings.ordinals(slice))?);
     }
     let files = reader.objects(&Vec::from_iter(ids))?;
     let stamps = files.iter().flat_map(Object::views).flat_map(|file| {
-        let same = file.digests(Span::ALWAYS).filter(|(_, other)| *other == sha256);
+        let same = file.content_hashes(Span::ALWAYS).filter(|(_, other)| *other == sha256);
         same.map(|(stamp, _)| (file.id, stamp))
     });
     Ok(stamps.collect())
@@ -194,7 +195,7 @@ impl Condition {
     pub fn accepts(&self, object: &Object, node: NodeId, site: &Site<'_>) -> bool {
         let (program, description) =
             (object.program(), object.description(node).map(|found| found.2));
-        let names = object.names(node).map(|name| split_name(&name.path));
+        let names = object.names_of(node).map(|name| split_stored_name(&name.path));
         let mut paths = names.filter(|(container, _)| site.has_container(container)).map(|n| n.1);
         let mut exes =
             program.iter().flat_map(|program| program.script.iter().chain([&program.exe]));
@@ -205,8 +206,8 @@ impl Condition {
             Self::Path(wanted) => paths.any(|path| path == wanted),
             Self::PathGlob(glob) => paths.any(|path| glob.matches(path)),
             Self::Under(folder) => paths.any(|path| path.starts_with(folder)),
-            Self::Name(wanted) => paths.any(|path| file_name(path) == wanted),
-            Self::Exe(wanted) => exes.any(|path| path == wanted || file_name(path) == wanted),
+            Self::Name(wanted) => paths.any(|path| basename(path) == wanted),
+            Self::Exe(wanted) => exes.any(|path| path == wanted || basename(path) == wanted),
             Self::ExeGlob(glob) => exes.any(|path| glob.matches(path)),
             &Self::Pid { pid, looks_inside } => {
                 program.is_some_and(|p| p.pid == pid || (looks_inside && p.inner_pid == Some(pid)))
@@ -238,11 +239,11 @@ impl Condition {
                 .flat_map(|context| context.container.iter().chain(&context.pod))
                 .any(|id| id.as_bytes() == wanted),
             Self::Hash(sha256, contents) => {
-                object.digests(object.life(node)).any(|(_, other)| other == sha256)
-                    || program.and_then(|p| p.content).is_some_and(|id| contents.contains(&id))
+                object.content_hashes(object.version_span(node)).any(|(_, other)| other == sha256)
+                    || program.and_then(|p| p.exe_content).is_some_and(|id| contents.contains(&id))
             }
             // A life's start can move when more is imported, so an old id names the life then.
-            Self::Id(id) => node == object.node_at(id.born) && id.object == object.id,
+            Self::Id(id) => node == object.node_at(id.version_start) && id.object == object.id,
             Self::Argument(text) => program.is_some_and(|p| holds(&p.command_line(), text)),
             Self::Text(text) => {
                 let mut is_there = paths.any(|path| holds(path, text));

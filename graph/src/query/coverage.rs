@@ -26,7 +26,7 @@ pub(super) fn expose(exposure: &mut Exposure, found: &Subgraph, default_host: &s
         let object = found.object(node);
         // Nothing flows into a user, so a user's reach going back says nothing.
         let is_leaf = node.object.kind() == Kind::User && reached.via.is_some();
-        let span = reached.reach.overlap(object.activity(node)).filter(|_| !is_leaf);
+        let span = reached.reach.intersection(object.active_span(node)).filter(|_| !is_leaf);
         let host = object.host().unwrap_or(default_host);
         match exposure.get_mut(host) {
             Some(spans) => spans.extend(span),
@@ -69,7 +69,7 @@ fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
         start.filter(|_| !source.scope.is_empty() && has_stopped)
     };
     let is_shown = |gap: &&crate::Gap| {
-        gap.code != GapCode::NotYetStored || !manifest.attended.contains(source.host())
+        gap.code != GapCode::NotYetStored || !manifest.monitored_hosts.contains(source.host())
     };
     let own = source.gaps.iter().filter(is_shown).map(|gap| {
         let end = gap.end.or_else(next);
@@ -77,10 +77,10 @@ fn gaps_of(manifest: &Manifest, source: &Source) -> Vec<(Span, Gap)> {
         let reach = Span::new(gap.start, end.map_or(Time::MAX, |end| end.max(source.span.end)));
         (reach, show(gap.code, gap.start, end, gap.lost, &gap.cause))
     });
-    let dropped = manifest.dropped_of(&source.key).iter();
+    let dropped = manifest.dropped_spans(&source.key).iter();
     let dropped = dropped
         .map(|&span| (span, show(GapCode::Retention, span.start, Some(span.end), None, DROPPED)));
-    let behind = manifest.is_behind(source);
+    let behind = manifest.needs_replay(source);
     let behind = behind.then(|| {
         (Span::ALWAYS, show(GapCode::ImportUnfinished, source.span.start, None, None, BEHIND))
     });
@@ -143,7 +143,7 @@ pub(super) fn gaps(manifest: &Manifest, exposure: &Exposure) -> Vec<Gap> {
     let is_exposed = |host: &str, reach: Span| {
         exposure
             .get(host)
-            .is_some_and(|spans| spans.iter().any(|span| span.overlap(reach).is_some()))
+            .is_some_and(|spans| spans.iter().any(|span| span.intersection(reach).is_some()))
     };
     with_losses(manifest, sorted_gaps(manifest, is_exposed), |host, reach| match host {
         Some(host) => is_exposed(host, reach),
@@ -154,7 +154,7 @@ pub(super) fn gaps(manifest: &Manifest, exposure: &Exposure) -> Vec<Gap> {
 /// Of one host, or of all.
 pub(super) fn gaps_during(manifest: &Manifest, wanted: Option<&str>, span: Span) -> Vec<Gap> {
     let matters = |host: Option<&str>, reach: Span| {
-        (wanted.is_none() || host.is_none() || wanted == host) && span.overlap(reach).is_some()
+        (wanted.is_none() || host.is_none() || wanted == host) && span.intersection(reach).is_some()
     };
     with_losses(manifest, sorted_gaps(manifest, |host, reach| matters(Some(host), reach)), matters)
 }

@@ -7,8 +7,8 @@ use crate::{Kind, NodeId, Span, Time};
 
 /// The part of an edge's span that concerns the lives at its ends.
 pub(super) fn span(edge: &crate::Edge, ends: [(&Object, NodeId); 2]) -> Span {
-    ends.into_iter().filter(|_| !edge.crosses()).fold(edge.span, |span, (object, node)| {
-        object.clip(span).overlap(object.life(node)).unwrap_or(span)
+    ends.into_iter().filter(|_| !edge.crosses_hosts()).fold(edge.span, |span, (object, node)| {
+        object.clip_edge_span(span).intersection(object.version_span(node)).unwrap_or(span)
     })
 }
 

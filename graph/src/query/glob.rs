@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use globset::{GlobBuilder, GlobSet};
 
-use crate::text::file_name;
+use crate::text::basename;
 
 /// `*` and `?` also match a slash. A pattern without a slash is matched against the last name.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ impl Glob {
     }
 
     pub fn matches(&self, path: &[u8]) -> bool {
-        self.set.is_match(OsStr::from_bytes(if self.is_of_name { file_name(path) } else { path }))
+        self.set.is_match(OsStr::from_bytes(if self.is_of_name { basename(path) } else { path }))
     }
 }
 

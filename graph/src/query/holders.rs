@@ -11,7 +11,7 @@ use super::site::Site;
 use crate::object::Object;
 use crate::store::Reader;
 use crate::store::terms::{Index, Postings};
-use crate::text::{name_in, split_name};
+use crate::text::{split_stored_name, stored_name};
 use crate::{NodeId, ObjectId, Result, Source, Span, Time};
 
 /// The limit is for each host and kind of source. A file that is replaced every second has had a great many holders.
@@ -61,11 +61,11 @@ pub(super) fn nearest<'a>(
             found.has_more = true;
             continue;
         }
-        let mut ids = reader.ids(slice.id, &postings.ordinals(slice.id))?;
+        let mut ids = reader.object_ids(slice.id, &postings.ordinals(slice.id))?;
         ids.retain(|&id| seen.insert((kind, id)));
         let mut objects = reader.objects(&ids)?;
         if kind.is_import {
-            objects = objects.into_iter().map(Object::into_imported).collect();
+            objects = objects.into_iter().map(Object::into_imported_view).collect();
         }
         objects.retain(|object| site.has(object) && keeps(object));
         // Those of a slice that has the time in it may all have come after that.
@@ -92,9 +92,9 @@ pub(super) fn named_by_kind<'a>(
     site: &Site<'_>,
     time: Time,
 ) -> Result<BTreeMap<SourceKind<'a>, Nearest>> {
-    let postings = reader.find_where(Index::Path, [path; 2], site.host, |_| true)?;
+    let postings = reader.find_terms_where(Index::Path, [path; 2], site.host, |_| true)?;
     nearest(reader, &postings, site, time, |object| {
-        let mut names = object.all_names().iter().map(|name| split_name(&name.path));
+        let mut names = object.all_names().iter().map(|name| split_stored_name(&name.path));
         names.any(|(container, name)| name == path && site.has_container(container))
     })
 }
@@ -103,9 +103,9 @@ pub(super) fn named_by_kind<'a>(
 fn pick<'a>(objects: &'a [Object], path: &[u8], time: Time) -> Option<Holder<'a>> {
     let sightings = || {
         objects.iter().flat_map(|object| {
-            let is_sure = !object.is_guess();
+            let is_sure = !object.is_known_only_by_name();
             // A rename shows the file that it displaces at the same instant as the one that stays.
-            object.sightings(path).map(move |(seen, is_held)| {
+            object.name_sightings(path).map(move |(seen, is_held)| {
                 ((is_held, seen, is_sure, object.held_until(path, seen), object.id), object)
             })
         })
@@ -113,7 +113,8 @@ fn pick<'a>(objects: &'a [Object], path: &[u8], time: Time) -> Option<Holder<'a>
     let last = sightings().filter(|((_, seen, ..), _)| *seen <= time).max_by_key(|(rank, _)| *rank);
     let ((_, seen, _, until, _), object) =
         last.or_else(|| sightings().min_by_key(|&((_, seen, .., id), _)| (seen, id)))?;
-    let lost = object.lost_in_import(path, seen, time).filter(|&at| object.is_unrecorded_at(at));
+    let lost =
+        object.name_removal_in_import(path, seen, time).filter(|&at| object.is_unrecorded_at(at));
     let node = object.recorded_node_at(lost.unwrap_or(time).clamp(seen, until));
     let is_current = seen <= time && time <= until;
     Some(Holder { object, node, is_current, seen, until, is_outdated: lost.is_some() })
@@ -126,24 +127,25 @@ pub(super) fn pick_each<'a>(
     site: &Site<'_>,
     time: Time,
 ) -> BTreeMap<&'a [u8], Holder<'a>> {
-    let names = objects.iter().flat_map(Object::all_names).map(|name| split_name(&name.path));
+    let names =
+        objects.iter().flat_map(Object::all_names).map(|name| split_stored_name(&name.path));
     let containers: BTreeSet<_> = names
         .filter(|&(container, name)| name == path && site.has_container(container))
         .map(|(container, _)| container)
         .collect();
-    let holder = |container| Some((container, pick(objects, &name_in(container, path), time)?));
+    let holder = |container| Some((container, pick(objects, &stored_name(container, path), time)?));
     containers.into_iter().filter_map(holder).collect()
 }
 
 /// The object that a stored name led to at `time`, on the host of the source that asks. For a recording, an import
 /// can take a name from a recorded file only at a time that no recording covers.
-pub(crate) fn holder(
+pub(crate) fn find_holder(
     reader: &Reader<'_>,
     asker: &Source,
     name: &[u8],
     time: Time,
 ) -> Result<Option<ObjectId>> {
-    let (container, path) = split_name(name);
+    let (container, path) = split_stored_name(name);
     let site =
         Site { host: Some(asker.host()), container: Some(container.to_vec()), among: Among::All };
     let mut preferred = Vec::new();
@@ -167,12 +169,12 @@ pub(crate) fn holder(
         asker.is_import()
             || !(asking.contains(at) || reader.recorded_time(asker.host()).contains(at))
     };
-    let lost = own.object.lost_in_import(name, own.seen, time).filter(|&at| is_trusted(at));
+    let lost = own.object.name_removal_in_import(name, own.seen, time).filter(|&at| is_trusted(at));
     let until = lost.map_or(own.until, |lost| lost.min(own.until));
     let successor = other.filter(|other| {
         // Another sensor has its own id for the recorded file, so a mere sighting shows no change.
         let is_another_file = !external.contains(&other.object.id)
-            || other.node.born > own.seen
+            || other.node.version_start > own.seen
             || other.object.all_names().iter().any(|it| it.path != name);
         until < other.seen || (own.seen < other.seen && is_another_file && is_trusted(other.seen))
     });
@@ -181,22 +183,22 @@ pub(crate) fn holder(
 }
 
 /// The same for every path below `folder`.
-pub(crate) fn holders_under(
+pub(crate) fn find_holders_under(
     reader: &Reader<'_>,
     asker: &Source,
     folder: &[u8],
     time: Time,
 ) -> Result<Vec<(Vec<u8>, ObjectId)>> {
     let host = asker.host();
-    let ((container, folder), mut names) = (split_name(folder), BTreeSet::new());
+    let ((container, folder), mut names) = (split_stored_name(folder), BTreeSet::new());
     let site = Site { host: Some(host), ..Site::default() };
     reader.for_each_term(Index::Path, &[folder, b"/"].concat(), Some(host), |path, slice| {
-        names.extend(site.has_slice(reader, slice).then(|| name_in(container, path)));
+        names.extend(site.has_slice(reader, slice).then(|| stored_name(container, path)));
         Continue(())
     })?;
     let mut found = Vec::new();
     for name in names {
-        found.extend(holder(reader, asker, &name, time)?.map(|object| (name, object)));
+        found.extend(find_holder(reader, asker, &name, time)?.map(|object| (name, object)));
     }
     Ok(found)
 }

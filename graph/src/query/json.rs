@@ -7,7 +7,7 @@ use crate::Op;
 
 impl Answer {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        if self.words.is_some() {
+        if self.narrative.is_some() {
             return Ok(serde_json::to_writer(out, self)?);
         }
         let rest = serde_json::to_string(&Self {
@@ -22,7 +22,7 @@ impl Answer {
             also_truncated: self.also_truncated.clone(),
             folds: self.folds.clone(),
             root_causes: self.root_causes.clone(),
-            words: None,
+            narrative: None,
             ..*self
         })?;
         // A quote inside a string has a backslash before it, so this is in no string.
@@ -30,7 +30,7 @@ impl Answer {
         write!(out, r#"{head}"nodes":"#)?;
         serde_json::to_writer(&mut *out, &self.nodes)?;
         out.write_all(br#","edges":["#)?;
-        let ops = Op::ALL.map(|op| serde_json::to_vec(&op).expect("an op is a word"));
+        let ops = Op::VARIANTS.map(|op| serde_json::to_vec(&op).expect("an op is a word"));
         let mut text = Vec::new();
         for (index, edge) in self.edges.iter().enumerate() {
             text.clear();
@@ -43,10 +43,14 @@ impl Answer {
             text.extend_from_slice(br#","op":"#);
             text.extend_from_slice(&ops[edge.op as usize]);
             text.extend_from_slice(br#","start":""#);
-            let start = edge.start.ascii();
+            let start = edge.start.to_ascii();
             text.extend_from_slice(&start);
             text.extend_from_slice(br#"","end":""#);
-            text.extend_from_slice(&if edge.end == edge.start { start } else { edge.end.ascii() });
+            text.extend_from_slice(&if edge.end == edge.start {
+                start
+            } else {
+                edge.end.to_ascii()
+            });
             text.push(b'"');
             text.extend_from_slice(if edge.unverified { br#","unverified":true"# } else { b"" });
             text.extend_from_slice(if edge.inferred { br#","inferred":true"# } else { b"" });

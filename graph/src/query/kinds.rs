@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::answer::Node;
 use crate::object::Object;
-use crate::store::{Manifest, Reader, Sides, SliceId};
+use crate::store::{EdgeSides, Manifest, Reader, SliceId};
 use crate::{NodeId, Result, Source, SourceId};
 
 pub(super) const IMPORTED: &str = "imported";
@@ -84,7 +84,7 @@ impl Among<'_> {
 
     /// The views that these sources have of an object that is in one of their slices.
     pub fn views(self, object: &Object) -> impl Iterator<Item = &Object> {
-        let imported = object.imported();
+        let imported = object.imported_view();
         let own = Some(object).filter(|_| imported.is_none() || self.has_recordings());
         own.into_iter().chain(imported.filter(|_| self.has_imports()))
     }
@@ -120,12 +120,12 @@ pub(super) fn label(
     let mut ids = Vec::from_iter(nodes.iter().filter(|it| needs_label(it.0)).map(|it| it.0.id));
     ids.sort_unstable();
     ids.dedup();
-    let places = reader.places(&ids, Sides::Both)?;
+    let places = reader.occurrences(&ids, EdgeSides::Both)?;
     for (&(object, id), node) in nodes.iter().zip(shown) {
         let Ok(index) = ids.binary_search(&object.id) else { continue };
         let slices = places[index].iter().map(|place| reader.slice(place.slice));
-        let life = object.life(id);
-        let is_during_life = |slice: &&crate::store::Slice| slice.span.overlap(life).is_some();
+        let life = object.version_span(id);
+        let is_during_life = |slice: &&crate::store::Slice| slice.span.intersection(life).is_some();
         let has_any_during_life = slices.clone().any(|slice| is_during_life(&slice));
         let slices = slices.filter(|slice| !has_any_during_life || is_during_life(slice));
         let kinds = BTreeSet::from_iter(slices.map(|slice| SourceKind::of_slice(reader, slice.id)));

@@ -13,7 +13,7 @@ use super::budget::{Limit, Meter};
 use super::candidates::Candidates;
 use super::condition::Condition;
 use super::site::Site;
-use crate::store::{Edges, Located, Reader, Sides, SliceId};
+use crate::store::{EdgeIter, EdgeSides, LocatedObject, Reader, SliceId};
 use crate::{Direction, Error, NodeId, Result, Span, Time};
 
 const OBJECTS_AT_ONCE: usize = 128;
@@ -88,7 +88,7 @@ impl<'a> Matches<'a> {
         }
         // Either way finds all, but not both at once: what matches may be in a slice of another time.
         let then = |span: Span| {
-            reader.manifest.slices.values().filter(move |s| s.span.overlap(span).is_some())
+            reader.manifest.slices.values().filter(move |s| s.span.intersection(span).is_some())
         };
         let is_brief = |span: &Span| {
             then(*span).map(|s| s.objects as usize).sum::<usize>() < candidates.cost()
@@ -100,7 +100,7 @@ impl<'a> Matches<'a> {
         let mut slices = candidates.slices(reader);
         slices.retain(|&id| {
             let is_in_time =
-                times.is_none_or(|times| times.overlap(reader.slice(id).span).is_some());
+                times.is_none_or(|times| times.intersection(reader.slice(id).span).is_some());
             is_in_time && site.has_slice(reader, id)
         });
         slices.sort_by_key(|&id| (reader.slice(id).span.end, id));
@@ -128,7 +128,7 @@ impl<'a> Matches<'a> {
 
     /// Only objects that were described in about that time, which as a rule those are that began then.
     pub fn described_during(mut self, span: Span) -> Self {
-        self.slices.retain(|&id| self.reader.slice(id).span.overlap(span).is_some());
+        self.slices.retain(|&id| self.reader.slice(id).span.intersection(span).is_some());
         self
     }
 
@@ -137,10 +137,10 @@ impl<'a> Matches<'a> {
         mut self,
         from: Position,
         meter: &Meter<'_>,
-        mut visit: impl FnMut(&Rc<Located>, NodeId) -> ControlFlow<()>,
+        mut visit: impl FnMut(&Rc<LocatedObject>, NodeId) -> ControlFlow<()>,
     ) -> Result<Option<Stop>> {
         self.turns = self.slices.iter().copied().zip(0..).collect();
-        let sides = if self.during.is_some() { Sides::Both } else { Sides::Neither };
+        let sides = if self.during.is_some() { EdgeSides::Both } else { EdgeSides::Neither };
         let (is_reversed, mut has_moved) = (self.is_reversed, false);
         for slice in std::mem::take(&mut self.slices) {
             let slice_end = self.reader.slice(slice).span.end;
@@ -155,16 +155,17 @@ impl<'a> Matches<'a> {
             let first = ordinals.partition_point(|&ordinal| at(ordinal, Time::MAX) < from);
             let ordinals = Vec::from_iter(in_order(ordinals[first..].iter().copied(), is_reversed));
             for ordinals in ordinals.chunks(OBJECTS_AT_ONCE) {
-                let found = self.reader.locate(&self.reader.ids(slice, ordinals)?, sides)?;
+                let found = self.reader.locate(&self.reader.object_ids(slice, ordinals)?, sides)?;
                 for (found, &ordinal) in found.into_iter().map(Rc::new).zip(ordinals) {
                     if !self.site.among.views(&found.object).any(|view| self.site.has(view)) {
                         continue;
                     }
                     let mut is_first = None;
-                    let nodes = found.object.nodes().filter(|node| at(ordinal, node.born) >= from);
+                    let nodes =
+                        found.object.nodes().filter(|node| at(ordinal, node.version_start) >= from);
                     for node in in_order(nodes, is_reversed) {
                         if let Some(limit) = meter.check()?.filter(|_| has_moved) {
-                            return Ok(Some((at(ordinal, node.born), Some(limit))));
+                            return Ok(Some((at(ordinal, node.version_start), Some(limit))));
                         }
                         has_moved = true;
                         if !self.accepts(&found, node)? {
@@ -176,7 +177,7 @@ impl<'a> Matches<'a> {
                             break;
                         }
                         if visit(&found, node) == Break(()) {
-                            return Ok(Some((at(ordinal, node.born), None)));
+                            return Ok(Some((at(ordinal, node.version_start), None)));
                         }
                     }
                 }
@@ -198,8 +199,8 @@ impl<'a> Matches<'a> {
     }
 
     /// An object that is a candidate in several slices is given out in the first.
-    fn is_first(&mut self, found: &Located, slice: SliceId) -> Result<bool> {
-        for place in &found.places {
+    fn is_first(&mut self, found: &LocatedObject, slice: SliceId) -> Result<bool> {
+        for place in &found.occurrences {
             let is_earlier =
                 self.turns.get(&place.slice).is_some_and(|&at| at < self.turns[&slice]);
             if is_earlier && self.ordinals(place.slice)?.binary_search(&place.ordinal).is_ok() {
@@ -209,21 +210,27 @@ impl<'a> Matches<'a> {
         Ok(true)
     }
 
-    fn accepts(&self, Located { object, places }: &Located, node: NodeId) -> Result<bool> {
+    fn accepts(
+        &self,
+        LocatedObject { object, occurrences: places }: &LocatedObject,
+        node: NodeId,
+    ) -> Result<bool> {
         let views = || self.site.among.views(object).filter(|view| self.site.has(view));
         let is_match = views().any(|view| {
             let meets = |any: &Vec<Condition>| any.iter().any(|c| c.accepts(view, node, self.site));
             self.conditions.iter().all(meets)
         });
         let Some(during) = self.during.filter(|_| is_match) else { return Ok(is_match) };
-        let Some(span) = during.overlap(object.life(node)) else { return Ok(false) };
-        if (node.born != Time::MIN && span.contains(node.born))
+        let Some(span) = during.intersection(object.version_span(node)) else { return Ok(false) };
+        if (node.version_start != Time::MIN && span.contains(node.version_start))
             || views().any(|view| !view.facts_in(span).is_empty())
         {
             return Ok(true);
         }
         for direction in [Direction::Back, Direction::Forward] {
-            for edge in Edges::new(self.reader, (object.id, places), (direction, direction), span) {
+            for edge in
+                EdgeIter::new(self.reader, (object.id, places), (direction, direction), span)
+            {
                 let Span { start, end } = edge?.span;
                 if span.contains(start) || (end != Time::MAX && span.contains(end)) {
                     return Ok(true);

@@ -32,14 +32,16 @@ mod tracer;
 mod walk;
 
 pub use answer::*;
-pub use around::{STORY_MAX_NODES, story, story_of_several};
-pub use budget::{Budget, Cancel, Limit};
+pub use around::{STORY_MAX_NODES, story, story_with_extra_roots};
+pub use budget::{Budget, CancelToken, Limit};
 pub use kinds::SourceKind;
 pub use path::path;
 pub use seals::{HostSeal, ImportSeal, Session, Sessions, sessions};
-pub use search::{DEFAULT_PAGE, MAX_PAGE, Search, Sighting, search, sightings};
-pub use show::{Show, show};
+pub use search::{
+    DEFAULT_PAGE_SIZE, LatestMatchesQuery, MAX_PAGE_SIZE, SearchQuery, latest_matches, search,
+};
+pub use show::{ShowQuery, show};
 pub use status::{hosts, status};
-pub use story::STORY_NODES;
+pub use story::MAX_SHOWN_STORY_NODES;
 pub use target::Target;
-pub use trace::{DEFAULT_MAX_NODES, Granularity, Trace, View, trace};
+pub use trace::{DEFAULT_MAX_NODES, Granularity, TraceQuery, View, trace};

@@ -9,7 +9,7 @@ use super::roots::Finder;
 use super::site::Site;
 use crate::store::Reader;
 use crate::store::terms::Index;
-use crate::text::{escape, file_name, parent};
+use crate::text::{basename, dirname, escape};
 use crate::{Error, Result};
 
 const MAX_NEAR_MATCHES: usize = 3;
@@ -32,7 +32,7 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
     };
     let remedy = match target {
         _ if !near.is_empty() => format!("near matches: {}", near.join(", ")),
-        Target::File(path) if file_name(path).starts_with(b"pid:") => {
+        Target::File(path) if basename(path).starts_with(b"pid:") => {
             "a process is named as proc:PID".to_owned()
         }
         Target::Process(_) | Target::Net(..) | Target::Subnet(_) | Target::Port(_) => {
@@ -57,11 +57,11 @@ pub(super) fn explain(finder: &Finder<'_>, target: &Target) -> Result<String> {
 /// is not read through, so the target's own folder is looked at first.
 fn near_matches(reader: &Reader<'_>, index: Index, wanted: &[u8]) -> Result<Vec<String>> {
     let mut best = BTreeSet::new();
-    for start in [parent(wanted), b""] {
+    for start in [dirname(wanted), b""] {
         let mut scanned = 0;
         reader.for_each_term(index, start, None, |term, _| {
             let shared = term.iter().zip(wanted).take_while(|(a, b)| a == b).count();
-            let rank = (file_name(term) == file_name(wanted), shared);
+            let rank = (basename(term) == basename(wanted), shared);
             if rank > (false, 1) && term != wanted {
                 best.insert((Reverse(rank), term.to_vec()));
             }

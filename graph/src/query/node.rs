@@ -4,14 +4,14 @@ use foldhash::HashSet;
 
 use super::answer::{Attributes, Node, NodeType};
 use crate::object::{MAX_SHOWN_NAMES, Object};
-use crate::text::{CUT_PATH, escape, file_name, hex, split_name, unix_name};
-use crate::{Context, Description, Kind, NodeId, Program, Time, UNNUMBERED};
+use crate::text::{CUT_PATH_PREFIX, basename, escape, hex, split_stored_name, unix_socket_name};
+use crate::{Description, Kind, NodeId, PLACEHOLDER_IDS, ProcessContext, Program, Time};
 
 /// `host` stands in if the node's description was lost.
 pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
     let view = object.view_of(id);
     let mut node = show_view(view, id, host);
-    if let Some(imported) = view.imported() {
+    if let Some(imported) = view.imported_view() {
         add_imported(&mut node.attributes, imported, id);
         node.attributes.deleted |= view.was_deleted_after_recordings(id);
     }
@@ -21,13 +21,14 @@ pub(super) fn show(object: &Object, id: NodeId, host: &str) -> Node {
 /// An import adds names to a recorded node, and a hash if the node has none.
 fn add_imported(attributes: &mut Attributes, imported: &Object, id: NodeId) {
     let mut seen = HashSet::from_iter(attributes.paths.iter().cloned());
-    let paths = imported.names(id).map(|name| escape(split_name(&name.path).1));
+    let paths = imported.names_of(id).map(|name| escape(split_stored_name(&name.path).1));
     let mut paths = Vec::from_iter(paths.filter(|path| seen.insert(path.clone())));
     let omitted = (paths.len() + attributes.paths.len()).saturating_sub(MAX_SHOWN_NAMES);
     attributes.paths_omitted += omitted;
     attributes.paths.splice(..0, paths.drain(omitted..));
     if attributes.sha256.is_none() {
-        attributes.sha256 = imported.digests(imported.life(id)).last().map(|(_, it)| hex(it));
+        attributes.sha256 =
+            imported.content_hashes(imported.version_span(id)).last().map(|(_, it)| hex(it));
     }
 }
 
@@ -68,7 +69,7 @@ fn show_view(object: &Object, id: NodeId, host: &str) -> Node {
         }
         Some(Description::Labelled(text)) => label = Some(escape(text)),
         Some(Description::Unix { name }) => {
-            let name = Some(escape(&unix_name(name))).filter(|name| !name.is_empty());
+            let name = Some(escape(&unix_socket_name(name))).filter(|name| !name.is_empty());
             label = Some(format!("unix:{}", name.as_deref().unwrap_or("(unnamed)")));
             attributes.protocol = Some("unix".to_owned());
             attributes.remote = name;
@@ -79,13 +80,14 @@ fn show_view(object: &Object, id: NodeId, host: &str) -> Node {
             label = attributes.user.clone().or_else(|| Some(uid.to_string()));
         }
         Some(Description::Unit { process, pid, exe, number, is_guessed }) => {
-            let name = escape(file_name(exe));
+            let name = escape(basename(exe));
             label = Some(format!(
                 "{name} unit {number}{}",
                 if *is_guessed { " (guessed)" } else { "" }
             ));
             attributes.unit = Some(*number);
-            attributes.process = Some(NodeId { object: *process, born: Time::MIN }.to_string());
+            attributes.process =
+                Some(NodeId { object: *process, version_start: Time::MIN }.to_string());
             attributes.guessed = *is_guessed;
             attributes.pid = *pid;
             attributes.exe = Some(escape(exe));
@@ -101,9 +103,10 @@ fn show_view(object: &Object, id: NodeId, host: &str) -> Node {
     if let Some(context) = object.contexts().next_back() {
         add_context(&mut attributes, context);
     }
-    attributes.older = object.is_older();
+    attributes.older = object.is_preexisting();
     attributes.anomalous = object.is_anomalous();
-    attributes.sha256 = object.digests(object.life(id)).last().map(|(_, sha256)| hex(sha256));
+    attributes.sha256 =
+        object.content_hashes(object.version_span(id)).last().map(|(_, sha256)| hex(sha256));
     let label = label.unwrap_or_else(|| match (kind, attributes.inode) {
         (Kind::Pipe, Some(inode)) => format!("pipe:[{inode}]"),
         _ => "(unnamed)".to_owned(),
@@ -131,11 +134,11 @@ fn known(text: &[u8]) -> Option<String> {
 }
 
 fn number(id: u32) -> Option<u32> {
-    (!UNNUMBERED.contains(&id)).then_some(id)
+    (!PLACEHOLDER_IDS.contains(&id)).then_some(id)
 }
 
 fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
-    let activity = object.activity(id);
+    let activity = object.active_span(id);
     attributes.start = (activity.start != Time::MIN).then(|| activity.start.to_string());
     attributes.end = (activity.end != Time::MAX).then(|| activity.end.to_string());
     match object.ended().and_then(|(_, status)| status) {
@@ -147,21 +150,22 @@ fn add_times(attributes: &mut Attributes, object: &Object, id: NodeId) {
 /// Returns the label that the names give.
 fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option<String> {
     let mut seen = HashSet::default();
-    let paths = object.names(id).map(|name| split_name(&name.path).1);
+    let paths = object.names_of(id).map(|name| split_stored_name(&name.path).1);
     let is_alone = object.all_names().len() == 1;
     let paths = Vec::from_iter(paths.filter(|path| is_alone || seen.insert(*path)));
     attributes.paths_omitted = paths.len().saturating_sub(MAX_SHOWN_NAMES);
     attributes.paths = paths[attributes.paths_omitted..].iter().map(|path| escape(path)).collect();
     // The host can see a container's file too, deep in the runtime's folders.
-    let last = object.names(id).max_by_key(|name| (name.held.end, name.path.contains(&0)))?;
-    let (container, path) = split_name(&last.path);
+    let last = object.names_of(id).max_by_key(|name| (name.held.end, name.path.contains(&0)))?;
+    let (container, path) = split_stored_name(&last.path);
     attributes.path = Some(escape(path));
-    attributes.path_cut = path.starts_with(CUT_PATH);
-    let is_shared =
-        object.names(id).any(|name| name.path != last.path && split_name(&name.path).1 == path);
+    attributes.path_cut = path.starts_with(CUT_PATH_PREFIX);
+    let is_shared = object
+        .names_of(id)
+        .any(|name| name.path != last.path && split_stored_name(&name.path).1 == path);
     attributes.container = Some(escape(container)).filter(|id| !id.is_empty() && !is_shared);
-    attributes.deleted = last.held.end < object.life(id).end;
-    Some(escape(file_name(path)))
+    attributes.deleted = last.held.end < object.version_span(id).end;
+    Some(escape(basename(path)))
 }
 
 /// Returns the label.
@@ -173,13 +177,13 @@ fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     attributes.exe = known(&program.exe);
     attributes.script = program.script.as_deref().map(escape);
     attributes.argv = Some(program.argv.iter().map(|argument| escape(argument)).collect());
-    attributes.argv_cut = program.is_argv_cut;
+    attributes.argv_cut = program.is_argv_truncated;
     attributes.cwd = known(&program.cwd);
     let mut names = program.script.iter().chain([&program.exe]).chain(program.argv.first());
-    names.find_map(|name| known(file_name(name))).unwrap_or_else(|| "(unknown)".to_owned())
+    names.find_map(|name| known(basename(name))).unwrap_or_else(|| "(unknown)".to_owned())
 }
 
-fn add_context(attributes: &mut Attributes, context: &Context) {
+fn add_context(attributes: &mut Attributes, context: &ProcessContext) {
     let text = |text: &Option<String>| text.as_ref().map(|text| escape(text.as_bytes()));
     attributes.uid = number(context.uid);
     attributes.user = context.user.as_deref().map(escape);

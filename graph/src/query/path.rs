@@ -7,11 +7,16 @@ use super::answer::{Answer, Truncated};
 use super::budget::{Budget, Limit, Meter};
 use super::search::between;
 use super::tracer::Tracer;
-use super::{Target, Trace};
+use super::{Target, TraceQuery};
 use crate::{Direction, Graph, Result, Time};
 
 /// `question` goes forward from the first target. Paths end at `to`, and by `until`.
-pub fn path(graph: &Graph, question: &Trace, to: &Target, until: Option<Time>) -> Result<Answer> {
+pub fn path(
+    graph: &Graph,
+    question: &TraceQuery,
+    to: &Target,
+    until: Option<Time>,
+) -> Result<Answer> {
     between(question.time, until)?;
     let (reader, meter) = (graph.reader()?, Meter::start(&question.budget));
     let mut tracer = Tracer::new(&reader, question, &meter)?;

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::answer::{Attributes, Moment, Node};
+use super::answer::{Attributes, Node, TimelineEntry};
 use super::budget::Meter;
 use super::{kinds, node};
 use crate::object::Object;
 use crate::store::Reader;
 use crate::text::{escape, hex};
-use crate::{Deed, Detail, NodeId, Result, Span, Time};
+use crate::{Action, Detail, NodeId, Result, Span, Time};
 
 /// Of each event. With more, the earliest are left out.
 const MAX_MOMENTS: usize = 100;
 
 /// Also returns how many are left out.
-fn deeds(object: &Object) -> (Vec<(Time, &Deed)>, usize) {
+fn deeds(object: &Object) -> (Vec<(Time, &Action)>, usize) {
     let (mut deeds, mut omitted, mut counts) = (Vec::new(), 0, HashMap::default());
     for fact in object.process_facts().rev() {
-        let Detail::Did(deed) = &fact.detail else { continue };
+        let Detail::Action(deed) = &fact.detail else { continue };
         let count = counts.entry(&deed.event).or_insert(0);
         *count += 1;
         if *count <= MAX_MOMENTS { deeds.push((fact.time, &**deed)) } else { omitted += 1 }
@@ -29,11 +29,16 @@ fn deeds(object: &Object) -> (Vec<(Time, &Deed)>, usize) {
 }
 
 /// `other` is what the deed concerns.
-pub(super) fn moment(time: Time, deed: &Deed, other: Option<&Object>, host: &str) -> Moment {
+pub(super) fn moment(
+    time: Time,
+    deed: &Action,
+    other: Option<&Object>,
+    host: &str,
+) -> TimelineEntry {
     let other = other.map(|other| node::show(other, other.node_at(time), host));
     let name = other.as_ref().map(|other| other.attributes.path.as_ref().unwrap_or(&other.label));
     let words = [Some(escape(&deed.detail)).filter(|text| !text.is_empty()), name.cloned()];
-    Moment {
+    TimelineEntry {
         time: time.to_string(),
         event: deed.event.clone(),
         detail: Vec::from_iter(words.into_iter().flatten()).join(" "),
@@ -50,7 +55,7 @@ pub(super) fn show_all(
     host: &str,
     meter: &Meter<'_>,
 ) -> Result<Vec<Node>> {
-    let content = |object: &Object| object.program()?.content;
+    let content = |object: &Object| object.program()?.exe_content;
     let mut wanted = BTreeSet::new();
     for (object, _) in nodes {
         wanted.extend(content(object).map(|(exe, _)| exe));
@@ -62,9 +67,9 @@ pub(super) fn show_all(
     let others: HashMap<_, _> = others.iter().map(|other| (other.id, other)).collect();
 
     // A recorded digest comes later, and so replaces an imported one with the same stamp.
-    let views = others.values().flat_map(|&file| file.imported().into_iter().chain([file]));
+    let views = others.values().flat_map(|&file| file.imported_view().into_iter().chain([file]));
     let digests = views.flat_map(|file| {
-        file.digests(Span::ALWAYS).map(|(stamp, sha256)| ((file.id, stamp), hex(sha256)))
+        file.content_hashes(Span::ALWAYS).map(|(stamp, sha256)| ((file.id, stamp), hex(sha256)))
     });
     let digests: HashMap<_, _> = digests.collect();
 
@@ -78,7 +83,7 @@ pub(super) fn show_all(
         let Attributes { timeline, timeline_omitted, .. } = &mut node.attributes;
         for (view, imported) in object.views().zip([false, true]) {
             let (deeds, omitted) = deeds(view);
-            timeline.extend(deeds.into_iter().map(|(time, deed)| Moment {
+            timeline.extend(deeds.into_iter().map(|(time, deed)| TimelineEntry {
                 imported,
                 ..moment(time, deed, deed.object.map(|id| others[&id]), host)
             }));

@@ -6,7 +6,7 @@
 use super::holders::Holder;
 use super::kinds::SourceKind;
 use crate::object::Object;
-use crate::store::{Edges, Reader, Sides};
+use crate::store::{EdgeIter, EdgeSides, Reader};
 use crate::{Direction, NodeId, Result, SourceState, Span, Time};
 
 /// How far apart two sensors may stamp one event.
@@ -32,7 +32,7 @@ impl Rival {
     pub fn of_file(kind: SourceKind<'_>, container: &[u8], holder: &Holder<'_>) -> Self {
         Self {
             seen: Some(holder.seen),
-            began: Some(holder.node.born).filter(|&born| born != Time::MIN),
+            began: Some(holder.node.version_start).filter(|&born| born != Time::MIN),
             until: holder.until,
             is_outdated: holder.is_outdated,
             ..Self::new(kind, container, holder.node)
@@ -44,7 +44,7 @@ impl Rival {
         let ended = image.ended().filter(|_| image.has_recorded_end());
         Self {
             seen: image.started().or(image.description(node).map(|(seen, ..)| seen)),
-            began: image.started().filter(|_| !image.is_older()),
+            began: image.started().filter(|_| !image.is_preexisting()),
             until: ended.map_or(Time::MAX, |(time, _)| time),
             ..Self::new(kind, container, node)
         }
@@ -110,7 +110,7 @@ impl Rival {
     /// A source does not name a file again each time that it is used.
     fn has_flows_since(&self, reader: &Reader<'_>, time: Time) -> Result<bool> {
         let object = self.node.object;
-        let mut places = reader.places(&[object], Sides::Both)?.swap_remove(0);
+        let mut places = reader.occurrences(&[object], EdgeSides::Both)?.swap_remove(0);
         places.retain(|place| {
             reader.manifest.is_import(reader.slice(place.slice)) == self.is_import
                 && reader.source_span(place.slice).end >= time
@@ -118,7 +118,7 @@ impl Rival {
         for direction in [Direction::Back, Direction::Forward] {
             let since = Span::new(time, Time::MAX);
             let mut edges =
-                Edges::new(reader, (object, &places[..]), (direction, direction), since);
+                EdgeIter::new(reader, (object, &places[..]), (direction, direction), since);
             if edges.next().transpose()?.is_some() {
                 return Ok(true);
             }
@@ -161,7 +161,7 @@ pub(super) fn main(rivals: &[Rival], time: Time) -> Option<NodeId> {
     let first = rivals.first()?;
     let succeeds = |other: &&Rival| {
         let is_later = if other.node.object == first.node.object {
-            other.node.born > first.node.born
+            other.node.version_start > first.node.version_start
         } else {
             first.is_outdated && other.seen > first.seen
         };

@@ -13,7 +13,7 @@ use super::site::{self, Site};
 use super::{Target, candidates, no_match};
 use crate::object::Object;
 use crate::store::Reader;
-use crate::text::{escape, split_name, unescape};
+use crate::text::{escape, split_stored_name, unescape};
 use crate::{Error, NodeId, Result, Span, Time};
 
 /// Of one file's lives, for a note.
@@ -122,7 +122,9 @@ impl Finder<'_> {
     }
 
     pub fn find(&self, target: &Target) -> Result<Option<Roots>> {
-        let mut roots = if self.reader.manifest.is_mixed() && !matches!(target, Target::Id(_)) {
+        let mut roots = if self.reader.manifest.has_recordings_and_imports()
+            && !matches!(target, Target::Id(_))
+        {
             self.find_in_recordings_and_imports(target)?
         } else {
             self.find_in_site(target, None)?
@@ -182,17 +184,17 @@ impl Finder<'_> {
 
     /// A node whose facts were lost still has its edges.
     fn by_id(&self, id: NodeId) -> Result<Roots> {
-        let is_stored = candidates::postings(self.reader, &Condition::Id(id))?.bytes() > 0;
+        let is_stored = candidates::postings(self.reader, &Condition::Id(id))?.encoded_len() > 0;
         let objects = self.reader.objects(&[id.object])?;
         let mut roots = Roots::default();
         let is_here = |object: &&Object| is_stored && object.views().any(|it| self.site.has(it));
         let Some(object) = objects.iter().find(is_here) else { return Ok(roots) };
-        let node = object.node_at(id.born);
+        let node = object.node_at(id.version_start);
         roots.main = Some(node);
         roots.nodes.push(node);
         // The first recorded life had this id until an import showed earlier lives.
-        let recorded = object.recorded_node_at(id.born);
-        if id.born == Time::MIN && recorded != node && object.is_first_life(recorded) {
+        let recorded = object.recorded_node_at(id.version_start);
+        if id.version_start == Time::MIN && recorded != node && object.is_first_version(recorded) {
             roots.nodes.push(recorded);
             roots.notes.push(format!(
                 "an import shows that id:{id} began anew before the recordings, which have it as id:{recorded}"
@@ -210,12 +212,12 @@ impl Finder<'_> {
             &meter,
             |at, node| {
                 // A signal can reach a process that has ended, and nothing comes of it.
-                if at.object.activity(node).overlap(self.during).is_none() {
+                if at.object.active_span(node).intersection(self.during).is_none() {
                     untimely.get_or_insert(node);
                 } else if roots.nodes.len() < self.max_nodes.max(1) {
                     // As much again is left for what they lead to.
                     (0..2).for_each(|_| meter.spend_on_node(&at.object));
-                    meter.spend(at.object.shown_bytes());
+                    meter.spend(at.object.rendered_bytes());
                     roots.nodes.push(node);
                 } else {
                     return Break(());
@@ -292,7 +294,7 @@ impl Finder<'_> {
     fn matching_lives(&self, object: &Object, condition: &Condition) -> Vec<NodeId> {
         let Condition::Path(path) = condition else { return vec![object.node_at(self.time)] };
         let names = object.all_names().iter().filter(|name| {
-            let (container, name) = split_name(&name.path);
+            let (container, name) = split_stored_name(&name.path);
             name == path && self.site.has_container(container)
         });
         names.flat_map(|name| object.nodes_in(name.held)).take(MAX_COUNTED).collect()

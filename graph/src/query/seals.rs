@@ -95,7 +95,7 @@ impl HostSeal {
     }
 
     /// A host that has never sealed is not worth a line in each answer.
-    pub fn is_news(&self) -> bool {
+    pub fn is_noteworthy(&self) -> bool {
         let is_news =
             |state, verified_sessions| state != SealState::Unsealed || verified_sessions > 0;
         is_news(self.state, self.verified_sessions)

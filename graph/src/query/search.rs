@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::rc::Rc;
 
-use super::answer::{Found, Node};
+use super::answer::{Node, SearchResults};
 use super::budget::{Budget, Meter};
 use super::condition::Condition;
 use super::kinds::{Among, SourceKind};
@@ -13,11 +13,11 @@ use super::{Target, condition, coverage, related};
 use crate::store::Reader;
 use crate::{Error, Graph, Result, Span, Time};
 
-pub const DEFAULT_PAGE: usize = 1000;
-pub const MAX_PAGE: usize = 100_000;
+pub const DEFAULT_PAGE_SIZE: usize = 1000;
+pub const MAX_PAGE_SIZE: usize = 100_000;
 
 #[derive(Clone, Debug)]
-pub struct Search {
+pub struct SearchQuery {
     /// A node must match all of them.
     pub targets: Vec<Target>,
     pub host: Option<String>,
@@ -30,9 +30,9 @@ pub struct Search {
     pub budget: Budget,
 }
 
-impl Search {
+impl SearchQuery {
     pub fn new(targets: Vec<Target>) -> Self {
-        let (limit, budget) = (DEFAULT_PAGE, Budget::default());
+        let (limit, budget) = (DEFAULT_PAGE_SIZE, Budget::default());
         Self {
             targets,
             host: None,
@@ -57,21 +57,21 @@ pub(super) fn between(since: Option<Time>, until: Option<Time>) -> Result<Option
 
 pub(super) fn check_page(limit: usize) -> Result<()> {
     let refusal =
-        || Error::Invalid(format!("limit is from 1 to {MAX_PAGE}; a cursor gets the rest"));
-    (1..=MAX_PAGE).contains(&limit).then_some(()).ok_or_else(refusal)
+        || Error::Invalid(format!("limit is from 1 to {MAX_PAGE_SIZE}; a cursor gets the rest"));
+    (1..=MAX_PAGE_SIZE).contains(&limit).then_some(()).ok_or_else(refusal)
 }
 
-pub fn search(graph: &Graph, question: &Search) -> Result<Found> {
+pub fn search(graph: &Graph, question: &SearchQuery) -> Result<SearchResults> {
     check_page(question.limit)?;
     let during = between(question.since, question.until)?;
     let from = question.cursor.as_deref().map(Position::parse).transpose()?.unwrap_or_default();
     let (meter, host) = (Meter::start(&question.budget), question.host.as_deref());
-    let reader = graph.reader()?.only_for(host);
+    let reader = graph.reader()?.for_host(host);
     let site = Site::new(&reader, host, question.container.as_deref())?;
     let conditions = conditions(&reader, &question.targets, &site, Time::MAX)?;
     let matches = Matches::new(&reader, &site, &conditions, during)?;
     let (nodes, stop) = page(&reader, matches, (from, question.limit), host, &meter)?;
-    Ok(Found {
+    Ok(SearchResults {
         nodes,
         cursor: stop.map(|(position, _)| position.to_string()),
         limit: stop.and_then(|(_, limit)| limit),
@@ -80,7 +80,7 @@ pub fn search(graph: &Graph, question: &Search) -> Result<Found> {
 }
 
 /// A quick look for likely nodes.
-pub struct Sighting<'a> {
+pub struct LatestMatchesQuery<'a> {
     pub targets: &'a [Target],
     pub host: Option<&'a str>,
     pub during: Option<Span>,
@@ -91,10 +91,14 @@ pub struct Sighting<'a> {
 
 /// The latest matches. Unlike a search, it may miss a node that began long before `during` if its
 /// targets are text or programs, which very many nodes can match.
-pub fn sightings(graph: &Graph, question: &Sighting<'_>, budget: &Budget) -> Result<Vec<Node>> {
-    let Sighting { targets, host, during, kind, limit } = *question;
+pub fn latest_matches(
+    graph: &Graph,
+    question: &LatestMatchesQuery<'_>,
+    budget: &Budget,
+) -> Result<Vec<Node>> {
+    let LatestMatchesQuery { targets, host, during, kind, limit } = *question;
     let (reader, meter, end) = (
-        graph.reader()?.only_for(host),
+        graph.reader()?.for_host(host),
         Meter::start(budget),
         during.map_or(Time::MAX, |it| it.end),
     );

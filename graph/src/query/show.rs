@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::answer::{Moment, Name, Shown};
+use super::answer::{FileName, NodeDetails, TimelineEntry};
 use super::budget::{Budget, EDGE_BYTES, Limit, Meter};
 use super::matches::parse_cursor;
 use super::roots::Finder;
-use super::search::{DEFAULT_PAGE, between, check_page};
+use super::search::{DEFAULT_PAGE_SIZE, between, check_page};
 use super::site::Site;
 use super::{Granularity, Target, coverage, edge, kinds, related};
 use crate::object::{MAX_SHOWN_NAMES, Object};
-use crate::store::{Edges, Located, Reader, Sides};
-use crate::text::{escape, split_name};
+use crate::store::{EdgeIter, EdgeSides, LocatedObject, Reader};
+use crate::text::{escape, split_stored_name};
 use crate::{
-    Deed, Detail, Direction, Edge, Error, Graph, Kind, Layer, NodeId, ObjectId, Result, Span, Time,
+    Action, Detail, Direction, Edge, Error, Graph, Kind, Layer, NodeId, ObjectId, Result, Span,
+    Time,
 };
 
 const MAX_LISTED: usize = 5;
@@ -21,7 +22,7 @@ const MAX_LISTED: usize = 5;
 const MAX_LIVES: usize = 50_000;
 
 #[derive(Clone, Debug)]
-pub struct Show {
+pub struct ShowQuery {
     pub target: Target,
     pub host: Option<String>,
     pub container: Option<String>,
@@ -36,7 +37,7 @@ pub struct Show {
     pub budget: Budget,
 }
 
-impl Show {
+impl ShowQuery {
     pub fn new(target: Target) -> Self {
         Self {
             target,
@@ -46,7 +47,7 @@ impl Show {
             since: None,
             until: None,
             granularity: Granularity::Process,
-            limit: DEFAULT_PAGE,
+            limit: DEFAULT_PAGE_SIZE,
             cursor: None,
             budget: Budget::default(),
         }
@@ -56,7 +57,7 @@ impl Show {
 enum Entry<'a> {
     Edge(Edge, Direction),
     /// The flag is set if only an import has it.
-    Deed(&'a Deed, bool),
+    Deed(&'a Action, bool),
 }
 
 /// A time, and how many entries of that time have been shown.
@@ -70,7 +71,7 @@ struct Page<'a> {
     limit: Option<Limit>,
 }
 
-pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
+pub fn show(graph: &Graph, question: &ShowQuery) -> Result<NodeDetails> {
     check_page(question.limit)?;
     let mut during = between(question.since, question.until)?.unwrap_or(Span::ALWAYS);
     // A time such as `2h ago` moves between pages, so the first page's stands.
@@ -90,9 +91,9 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
             question.target
         )));
     };
-    let found = reader.locate(&[id.object], Sides::Both)?.swap_remove(0);
+    let found = reader.locate(&[id.object], EdgeSides::Both)?.swap_remove(0);
     let (object, host) = (&found.object, found.object.host().unwrap_or_default());
-    let page = match during.overlap(object.life(id)) {
+    let page = match during.intersection(object.version_span(id)) {
         Some(span) => page(reader, &found, span, (Time(time), skip), question, meter)?,
         None => Page::default(),
     };
@@ -104,13 +105,14 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
         match *entry {
             Entry::Deed(deed, imported) => {
                 let other = deed.object.map(|id| &page.others[&id]);
-                timeline.push(Moment { imported, ..related::moment(time, deed, other, host) });
+                timeline
+                    .push(TimelineEntry { imported, ..related::moment(time, deed, other, host) });
             }
             Entry::Edge(stored, direction) => {
-                let peer = &page.others[&stored.ends(direction).1];
-                let mut lives = peer.nodes_in(peer.clip(lasting(object, &stored, id)));
+                let peer = &page.others[&stored.near_and_far(direction).1];
+                let mut lives = peer.nodes_in(peer.clip_edge_span(lasting(object, &stored, id)));
                 for far in lives.by_ref().take((MAX_LIVES / page.entries.len()).max(1)) {
-                    let (cause, effect) = direction.order((object, id), (peer, far));
+                    let (cause, effect) = direction.orient((object, id), (peer, far));
                     edges.push(edge::show(&stored, [cause, effect], latest));
                     neighbours.insert(far);
                 }
@@ -126,9 +128,9 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
     notes.extend((omitted > 0).then(|| {
         format!("{omitted} later lives of mapped files are left out; a smaller --limit shows more, and a trace all")
     }));
-    let active = Vec::from_iter(object.activity(id).overlap(during));
+    let active = Vec::from_iter(object.active_span(id).intersection(during));
     let exposure = coverage::Exposure::from([(host.to_owned(), active)]);
-    Ok(Shown {
+    Ok(NodeDetails {
         node: nodes.remove(neighbours.len()),
         names: names(object, id),
         timeline,
@@ -144,15 +146,15 @@ pub fn show(graph: &Graph, question: &Show) -> Result<Shown> {
 
 /// The part of an edge that falls in the node's life.
 fn lasting(object: &Object, edge: &Edge, id: NodeId) -> Span {
-    object.clip(edge.span).overlap(object.life(id)).unwrap_or(edge.span)
+    object.clip_edge_span(edge.span).intersection(object.version_span(id)).unwrap_or(edge.span)
 }
 
-fn names(object: &Object, id: NodeId) -> Vec<Name> {
+fn names(object: &Object, id: NodeId) -> Vec<FileName> {
     let latest = |view: &Object, imported: bool| {
-        let all = Vec::from_iter(view.names(id));
-        let show = |name: &&crate::object::Name| Name {
-            path: escape(split_name(&name.path).1),
-            container: Some(escape(split_name(&name.path).0)).filter(|id| !id.is_empty()),
+        let all = Vec::from_iter(view.names_of(id));
+        let show = |name: &&crate::object::HeldName| FileName {
+            path: escape(split_stored_name(&name.path).1),
+            container: Some(escape(split_stored_name(&name.path).0)).filter(|id| !id.is_empty()),
             start: name.held.start.to_string(),
             end: (name.held.end != Time::MAX).then(|| name.held.end.to_string()),
             imported,
@@ -160,8 +162,8 @@ fn names(object: &Object, id: NodeId) -> Vec<Name> {
         Vec::from_iter(all[all.len().saturating_sub(MAX_SHOWN_NAMES)..].iter().map(show))
     };
     let mut names = latest(object, false);
-    for name in object.imported().map(|view| latest(view, true)).unwrap_or_default() {
-        let is_same = |known: &Name| {
+    for name in object.imported_view().map(|view| latest(view, true)).unwrap_or_default() {
+        let is_same = |known: &FileName| {
             (&known.path, &known.container, &known.end) == (&name.path, &name.container, &name.end)
         };
         if !names.iter().any(is_same) {
@@ -175,21 +177,25 @@ fn names(object: &Object, id: NodeId) -> Vec<Name> {
 /// its start.
 fn page<'a>(
     reader: &'a Reader<'a>,
-    Located { object, places }: &'a Located,
+    LocatedObject { object, occurrences: places }: &'a LocatedObject,
     span: Span,
     from: Cursor,
-    question: &Show,
+    question: &ShowQuery,
     meter: &Meter<'_>,
 ) -> Result<Page<'a>> {
     let is_by_unit = question.granularity == Granularity::Unit
         || matches!(object.id.kind(), Kind::Unit | Kind::Memory);
     let hidden = if is_by_unit { Layer::Processes } else { Layer::Units };
-    let Some(rest) = span.overlap(Span::new(from.0, Time::MAX)) else { return Ok(Page::default()) };
+    let Some(rest) = span.intersection(Span::new(from.0, Time::MAX)) else {
+        return Ok(Page::default());
+    };
     let edges = |direction| -> Box<dyn Iterator<Item = Result<(Time, Entry<'a>)>>> {
-        let all = Edges::new(reader, (object.id, places), (direction, Direction::Forward), rest);
+        let all = EdgeIter::new(reader, (object.id, places), (direction, Direction::Forward), rest);
         let timed = all.map(move |edge| edge.map(|e| (e.span.start.max(span.start), e)));
         let is_due = move |(time, edge): &(Time, Edge)| {
-            *time >= from.0 && edge.layer != hidden && object.clip(edge.span).end >= span.start
+            *time >= from.0
+                && edge.layer != hidden
+                && object.clip_edge_span(edge.span).end >= span.start
         };
         let due = timed.filter(move |entry| entry.as_ref().map_or(true, is_due));
         Box::new(
@@ -199,7 +205,7 @@ fn page<'a>(
     let deeds = |view: Option<&'a Object>, imported| {
         let facts = view.into_iter().flat_map(move |view| view.facts_in(rest));
         Box::new(facts.filter_map(move |fact| match &fact.detail {
-            Detail::Did(deed) => Some(Ok((fact.time, Entry::Deed(deed, imported)))),
+            Detail::Action(deed) => Some(Ok((fact.time, Entry::Deed(deed, imported)))),
             _ => None,
         }))
     };
@@ -207,7 +213,7 @@ fn page<'a>(
         edges(Direction::Back),
         edges(Direction::Forward),
         deeds(Some(object), false),
-        deeds(object.imported(), true),
+        deeds(object.imported_view(), true),
     ]
     .map(Iterator::peekable);
 
@@ -227,7 +233,7 @@ fn page<'a>(
                 break;
             }
             let other = match entry {
-                Entry::Edge(edge, direction) => Some(edge.ends(direction).1),
+                Entry::Edge(edge, direction) => Some(edge.near_and_far(direction).1),
                 Entry::Deed(deed, _) => deed.object,
             };
             for other in

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::answer::{Host, Status};
+use super::answer::{HostStatus, Status};
 use super::{HostSeal, coverage};
 use crate::store::{Manifest, Reader};
 use crate::text::escape;
@@ -34,14 +34,14 @@ pub fn status(graph: &Graph) -> Result<Status> {
     })
 }
 
-pub fn hosts(graph: &Graph) -> Result<Vec<Host>> {
-    Ok(hosts_in(&*graph.latest()?, graph.bytes_on_disk()?))
+pub fn hosts(graph: &Graph) -> Result<Vec<HostStatus>> {
+    Ok(hosts_in(&*graph.latest_manifest()?, graph.bytes_on_disk()?))
 }
 
 fn count_nodes(reader: &Reader<'_>) -> Result<u64> {
     let (mut seen, mut count) = (BTreeSet::new(), 0);
     for &slice in reader.manifest.slices.keys() {
-        let mut ids = reader.ids_in(slice)?;
+        let mut ids = reader.all_object_ids(slice)?;
         ids.retain(|&id| seen.insert(id));
         for ids in ids.chunks(1024) {
             count += reader.objects(ids)?.iter().flat_map(|object| object.nodes()).count() as u64;
@@ -50,7 +50,7 @@ fn count_nodes(reader: &Reader<'_>) -> Result<u64> {
     Ok(count)
 }
 
-fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
+fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<HostStatus> {
     let (mut sizes, mut total) = (BTreeMap::<_, (u64, u64)>::new(), 0);
     for slice in manifest.slices.values() {
         let (edges, bytes) = sizes.entry(manifest.host_of(slice)).or_default();
@@ -64,9 +64,9 @@ fn hosts_in(manifest: &Manifest, bytes_on_disk: u64) -> Vec<Host> {
     let show = |(name, sources): (&str, Vec<&Source>)| {
         let (seal, sources) = (HostSeal::new(name, &sources), sources.into_iter());
         let span = sources.clone().map(|source| source.span).reduce(Span::hull)?;
-        let dropped = sources.clone().flat_map(|source| manifest.dropped_of(&source.key));
+        let dropped = sources.clone().flat_map(|source| manifest.dropped_spans(&source.key));
         let (edges, bytes) = sizes.get(&Some(name)).copied().unwrap_or_default();
-        Some(Host {
+        Some(HostStatus {
             host: escape(name.as_bytes()),
             recordings: sources.count(),
             seal,

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::across::Clock;
 use super::budget::Limit;
 use crate::object::Object;
-use crate::store::Located;
+use crate::store::LocatedObject;
 use crate::{Direction, Edge, Kind, NodeId, ObjectId, Span, Time};
 
 /// An edge between two particular lives.
@@ -31,7 +31,7 @@ pub(super) struct Subgraph {
     pub nodes: BTreeMap<NodeId, Reached>,
     /// In order.
     pub links: Vec<Link>,
-    pub objects: HashMap<ObjectId, Arc<Located>>,
+    pub objects: HashMap<ObjectId, Arc<LocatedObject>>,
     /// For each link between hosts, by its near and its far end.
     pub clocks: HashMap<(NodeId, NodeId), Clock>,
     /// Some connection may have further far ends than those that were followed.
@@ -66,7 +66,8 @@ impl Subgraph {
     /// `None` if a limit has kept it from some edges between its nodes.
     pub fn way_back(&self) -> Option<WayBack<'_>> {
         self.limit.is_none().then(|| {
-            let mut links = Vec::from_iter(self.links.iter().filter(|link| !link.edge.crosses()));
+            let mut links =
+                Vec::from_iter(self.links.iter().filter(|link| !link.edge.crosses_hosts()));
             links.sort_unstable_by_key(|link| link.far);
             WayBack { links, thinned: &self.thinned }
         })

@@ -70,7 +70,7 @@ impl Target {
     }
 
     /// Reads a search. It is one target, or several with spaces between if each has its form.
-    pub fn parse_all(text: &[u8]) -> Result<Vec<Self>> {
+    pub fn parse_search(text: &[u8]) -> Result<Vec<Self>> {
         let whole = Self::parse(text);
         let with_form = |word: &[u8]| {
             let has_form = word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b':');
@@ -85,7 +85,7 @@ impl Target {
 
     /// Takes relative paths, and text with no form, as paths under `folder`. A bare program name
     /// stays as it is, and so does a glob that starts with a star or has no slash.
-    pub fn under(self, folder: &[u8]) -> Self {
+    pub fn relative_to(self, folder: &[u8]) -> Self {
         let absolute = |path: Vec<u8>| {
             let is_of_name = !path.contains(&b'/') && path.iter().any(|byte| b"*?".contains(byte));
             if is_of_name || matches!(path.first(), Some(b'/' | b'*')) {
@@ -146,8 +146,9 @@ mod tests {
 
     #[test]
     fn bare_and_prefixed_forms_are_read() {
-        let read =
-            |text: &str| Target::parse(text.as_bytes()).map(|t| t.under(b"/w").to_string()).ok();
+        let read = |text: &str| {
+            Target::parse(text.as_bytes()).map(|t| t.relative_to(b"/w").to_string()).ok()
+        };
         for (text, expected) in [
             ("/a:b", "file:/a:b"),
             ("../x", "file:/x"),
@@ -170,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_search_is_split_only_where_every_word_has_a_form() {
-        let count = |text: &str| Target::parse_all(text.as_bytes()).unwrap().len();
+        let count = |text: &str| Target::parse_search(text.as_bytes()).unwrap().len();
         let texts = ["port:22  user:root", "arg:curl -O", "/my file:x", "arg:get http://x"];
         assert_eq!(texts.map(count), [2, 1, 1, 1]);
     }

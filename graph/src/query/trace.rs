@@ -53,7 +53,7 @@ impl FromStr for Granularity {
 }
 
 #[derive(Clone, Debug)]
-pub struct Trace {
+pub struct TraceQuery {
     pub direction: Direction,
     pub target: Target,
     pub host: Option<String>,
@@ -74,7 +74,7 @@ pub struct Trace {
     pub budget: Budget,
 }
 
-impl Trace {
+impl TraceQuery {
     /// The full view, over all time.
     pub fn new(direction: Direction, target: Target) -> Self {
         Self {
@@ -95,7 +95,7 @@ impl Trace {
     }
 }
 
-pub fn trace(graph: &Graph, question: &Trace) -> Result<Answer> {
+pub fn trace(graph: &Graph, question: &TraceQuery) -> Result<Answer> {
     let (reader, meter) = (graph.reader()?, Meter::start(&question.budget));
     let mut tracer = Tracer::new(&reader, question, &meter)?;
     let start = tracer.start(question.direction, &question.target, question.time)?;

@@ -12,10 +12,10 @@ use super::site::Site;
 use super::story::{self, Told, Wishes};
 use super::subgraph::Subgraph;
 use super::walk::{MAX_PARALLEL, Rules, walk};
-use super::{Granularity, Target, Trace, View, edge, kinds, related};
+use super::{Granularity, Target, TraceQuery, View, edge, kinds, related};
+use crate::narrative::Narrative;
 use crate::object::Object;
-use crate::store::{Edges, Reader, Sides};
-use crate::words::Words;
+use crate::store::{EdgeIter, EdgeSides, Reader};
 use crate::{Direction, Kind, Layer, NodeId, Op, Result, Span, Time};
 
 const THIN_BRANCHES: usize = 256;
@@ -29,7 +29,7 @@ pub(super) struct Start {
 
 pub(super) struct Tracer<'a> {
     reader: &'a Reader<'a>,
-    question: &'a Trace,
+    question: &'a TraceQuery,
     meter: &'a Meter<'a>,
     site: Site<'a>,
     excluded: Vec<Condition>,
@@ -44,7 +44,11 @@ pub(super) struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(reader: &'a Reader<'a>, question: &'a Trace, meter: &'a Meter<'a>) -> Result<Self> {
+    pub fn new(
+        reader: &'a Reader<'a>,
+        question: &'a TraceQuery,
+        meter: &'a Meter<'a>,
+    ) -> Result<Self> {
         let site = Site::new(reader, question.host.as_deref(), question.container.as_deref())?;
         let mut excluded = Vec::new();
         for pattern in &question.exclude {
@@ -121,9 +125,9 @@ impl<'a> Tracer<'a> {
             .max_nodes
             .min(self.question.budget.max_nodes())
             .saturating_sub(roots.nodes.len());
-        let places = self.reader.places(&ids, Sides::One(Direction::Forward))?;
+        let places = self.reader.occurrences(&ids, EdgeSides::One(Direction::Forward))?;
         let edges = ids.iter().zip(&places).flat_map(|(&id, places)| {
-            Edges::new(self.reader, (id, places), (Direction::Forward, Direction::Back), during)
+            EdgeIter::new(self.reader, (id, places), (Direction::Forward, Direction::Back), during)
         });
         for edge in edges {
             let edge = edge?;
@@ -139,7 +143,7 @@ impl<'a> Tracer<'a> {
                 ));
                 break;
             }
-            units.insert(NodeId { object: edge.effect, born: Time::MIN });
+            units.insert(NodeId { object: edge.effect, version_start: Time::MIN });
             if !edge.is_imported {
                 roots.forget_subjects();
             }
@@ -283,9 +287,9 @@ impl<'a> Tracer<'a> {
             also_truncated: cuts.next(),
             folds: told.folds,
             root_causes: told.root_causes,
-            words: None,
+            narrative: None,
         };
-        answer.words = is_story.then(|| Words::of(&answer, str::to_owned));
+        answer.narrative = is_story.then(|| Narrative::from_answer(&answer, str::to_owned));
         Ok(answer)
     }
 
@@ -297,7 +301,7 @@ impl<'a> Tracer<'a> {
         }
         let latest = coverage::Latest::of(&self.reader.manifest);
         let edges = found.links.iter().map(|link| {
-            let (cause, effect) = found.direction.order(link.near, link.far);
+            let (cause, effect) = found.direction.orient(link.near, link.far);
             edge::show(&link.edge, [cause, effect].map(|id| (found.object(id), id)), latest)
         });
         let notes = (!self.question.open.is_empty())

@@ -19,7 +19,7 @@ use super::across::{AllPeers, Clock};
 use super::budget::{EDGE_BYTES, Limit, Meter};
 use super::subgraph::{Link, Reached, Subgraph, WayBack};
 use crate::object::Object;
-use crate::store::{Edges, Located, Place, Reader};
+use crate::store::{EdgeIter, LocatedObject, Occurrence, Reader};
 use crate::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op, Result, Span, Time};
 
 /// The far ends of this many edges are fetched at once.
@@ -59,7 +59,7 @@ struct Walk<'a> {
     reader: &'a Reader<'a>,
     rules: Rules<'a>,
     meter: &'a Meter<'a>,
-    objects: HashMap<ObjectId, Arc<Located>>,
+    objects: HashMap<ObjectId, Arc<LocatedObject>>,
     peers: Option<AllPeers<'a>>,
     way_back: Option<WayBack<'a>>,
     found: Found,
@@ -148,7 +148,7 @@ pub(super) fn walk<'a>(
         (walk.found.is_too_deep, walk.found.stopped) = (depth > rules.depth, None);
         walk.round(&added, false)?;
         walk.cross(to_cross)?;
-        if reader.manifest.is_mixed() {
+        if reader.manifest.has_recordings_and_imports() {
             waiting
                 .extend(added.into_iter().filter(|&(node, _)| walk.may_have_imported_edges(node)));
             let is_idle = walk.found.added.is_empty() && walk.found.to_cross.is_empty();
@@ -189,30 +189,35 @@ pub(super) fn walk<'a>(
 impl Rules<'_> {
     /// The instants of a node's life from which one of `instants` can still be met.
     fn reach(&self, object: &Object, node: NodeId, instants: Span) -> Option<Span> {
-        let reach = object.life(node).overlap(match self.direction {
+        let reach = object.version_span(node).intersection(match self.direction {
             Direction::Back => Span::new(Time::MIN, instants.end),
             Direction::Forward => Span::new(instants.start, Time::MAX),
         })?;
-        self.within.map_or(Some(reach), |other| other.nodes.get(&node)?.reach.overlap(reach))
+        self.within.map_or(Some(reach), |other| other.nodes.get(&node)?.reach.intersection(reach))
     }
 }
 
 impl<'a> Walk<'a> {
     fn may_have_imported_edges(&self, node: NodeId) -> bool {
-        self.objects[&node.object].places.iter().any(|place| self.reader.is_imported(place.slice))
+        self.objects[&node.object]
+            .occurrences
+            .iter()
+            .any(|place| self.reader.is_imported(place.slice))
     }
 
     /// Imported edges are read together with recorded ones, which may repeat or close them.
-    fn edges(&self, node: NodeId, span: Span, with_imported: bool) -> Edges<'a> {
+    fn edges(&self, node: NodeId, span: Span, with_imported: bool) -> EdgeIter<'a> {
         let object = node.object;
-        let (places, direction) = (&self.objects[&object].places[..], self.rules.direction);
-        let from = |places: &[Place]| {
-            Edges::new(self.reader, (object, places), (direction, direction), span)
+        let (places, direction) = (&self.objects[&object].occurrences[..], self.rules.direction);
+        let from = |places: &[Occurrence]| {
+            EdgeIter::new(self.reader, (object, places), (direction, direction), span)
         };
         match self.way_back.as_ref().and_then(|way| way.edges(node)) {
-            Some(known) => from(&[]).with(known),
-            None if with_imported || !self.reader.manifest.is_mixed() => from(places),
-            None => from(&self.reader.recorded_places(places)),
+            Some(known) => from(&[]).with_edges(known),
+            None if with_imported || !self.reader.manifest.has_recordings_and_imports() => {
+                from(places)
+            }
+            None => from(&self.reader.recorded_occurrences(places)),
         }
     }
 
@@ -220,8 +225,8 @@ impl<'a> Walk<'a> {
         let mut ids = Vec::from_iter(ids.filter(|id| !self.objects.contains_key(id)));
         ids.sort_unstable();
         ids.dedup();
-        for found in self.reader.locate_shared(&ids, self.rules.direction)? {
-            self.meter.spend(found.bytes());
+        for found in self.reader.locate_cached(&ids, self.rules.direction)? {
+            self.meter.spend(found.bytes_in_memory());
             self.objects.insert(found.object.id, found);
         }
         Ok(())
@@ -245,7 +250,7 @@ impl<'a> Walk<'a> {
             // Each node is looked at once without an edge, so that those with none take their time too.
             for (count, edge) in [None].into_iter().chain(edges.map(Some)).enumerate() {
                 let edge = edge.transpose()?;
-                let left = edge.and_then(|edge| edge.span.overlap(span)).unwrap_or(span);
+                let left = edge.and_then(|edge| edge.span.intersection(span)).unwrap_or(span);
                 if count % EDGES_AT_ONCE == 0
                     && let Some(limit) = self.meter.check()?
                 {
@@ -268,7 +273,7 @@ impl<'a> Walk<'a> {
                 else {
                     continue;
                 };
-                let peer = edge.ends(direction).1;
+                let peer = edge.near_and_far(direction).1;
                 if within.is_some_and(|other| !other.objects.contains_key(&peer)) {
                     continue;
                 }
@@ -302,11 +307,11 @@ impl<'a> Walk<'a> {
                 // What was sent waits until the connection is accepted, so that much is always reached.
                 let instants = peer.clock.convert(own).hull(match direction {
                     Direction::Back => Span::instant(peer.seen[1].start),
-                    Direction::Forward => Span::instant(object.life(far).end),
+                    Direction::Forward => Span::instant(object.version_span(far).end),
                 });
                 let Some(reach) = rules.reach(object, far, instants) else { continue };
-                let (cause, effect) = direction.order(near.object, far.object);
-                let span = direction.order(peer.seen[0], peer.seen[1]).0;
+                let (cause, effect) = direction.orient(near.object, far.object);
+                let span = direction.orient(peer.seen[0], peer.seen[1]).0;
                 let edge = Edge {
                     is_inferred: peer.is_inferred,
                     is_imported: peer.is_imported,
@@ -335,7 +340,7 @@ impl<'a> Walk<'a> {
                 .map(|end| Span::new(Time::MIN, end));
             found
                 .again
-                .extend(parts.into_iter().filter_map(|part| Some((hub, part.overlap(span)?))));
+                .extend(parts.into_iter().filter_map(|part| Some((hub, part.intersection(span)?))));
         }
         visits.push(match direction {
             Direction::Back => Span::new(left.end, span.end),
@@ -346,7 +351,7 @@ impl<'a> Walk<'a> {
     fn take_all(&mut self, steps: &mut Vec<Step>) -> Result<()> {
         let (rules, meter, direction) = (self.rules, self.meter, self.rules.direction);
         if self.found.refusal(&rules).is_none() && !meter.is_out_of_memory() {
-            self.load(steps.iter().map(|step| step.edge.ends(direction).1))?;
+            self.load(steps.iter().map(|step| step.edge.near_and_far(direction).1))?;
         }
         let Self { objects, found, .. } = self;
         found.links.reserve(steps.len());
@@ -355,8 +360,9 @@ impl<'a> Walk<'a> {
             if found.stopped == Some(near) {
                 continue;
             }
-            let left = edge.span.overlap(span).unwrap_or(span);
-            let Some(peer) = objects.get(&edge.ends(direction).1).map(|at| &at.object) else {
+            let left = edge.span.intersection(span).unwrap_or(span);
+            let Some(peer) = objects.get(&edge.near_and_far(direction).1).map(|at| &at.object)
+            else {
                 found.stop(
                     near,
                     left,
@@ -365,18 +371,19 @@ impl<'a> Walk<'a> {
                 );
                 continue;
             };
-            let [own, theirs] = [&objects[&near.object].object, peer].map(|it| it.clip(edge.span));
+            let [own, theirs] =
+                [&objects[&near.object].object, peer].map(|it| it.clip_edge_span(edge.span));
             let whole = Span::new(edge.span.start, own.end.min(theirs.end));
-            let Some(usable) = whole.overlap(span) else { continue };
-            let before = earlier.and_then(|earlier| earlier.overlap(whole));
+            let Some(usable) = whole.intersection(span) else { continue };
+            let before = earlier.and_then(|earlier| earlier.intersection(whole));
             for far in peer.nodes_in(usable) {
                 // A truncation has thrown the copy away.
                 let is_void = edge.op == Op::CopyUp && {
-                    let copy = direction.order(near, far).1;
+                    let copy = direction.orient(near, far).1;
                     if edge.is_imported {
-                        copy.born != Time::MIN
+                        copy.version_start != Time::MIN
                     } else {
-                        !objects[&copy.object].object.is_first_life(copy)
+                        !objects[&copy.object].object.is_first_version(copy)
                     }
                 };
                 let Some(reach) = rules.reach(peer, far, usable).filter(|_| !is_void) else {
@@ -384,7 +391,7 @@ impl<'a> Walk<'a> {
                 };
                 let is_known = before.is_some_and(|before| {
                     rules.reach(peer, far, before).is_some()
-                        && before.overlap(peer.life(far)).is_some()
+                        && before.intersection(peer.version_span(far)).is_some()
                 });
                 if let Err(limit) =
                     found.take((Link { edge, near, far }, is_known), reach, peer, &rules, meter)
@@ -417,7 +424,7 @@ impl Found {
     /// A node whose edges the next round follows is not yet known to be a hub.
     fn plan_visits(&mut self, direction: Direction) {
         for (node, reach) in std::mem::take(&mut self.met) {
-            let moment = direction.order(reach.start, reach.end).0;
+            let moment = direction.orient(reach.start, reach.end).0;
             if self.added.contains_key(&node) {
                 self.met.push((node, reach));
             } else if let Some(visits) = self.visits.get_mut(&node)
@@ -432,9 +439,9 @@ impl Found {
 
     /// The node's edges that come after one in `left` have not been followed.
     fn stop(&mut self, node: NodeId, left: Span, direction: Direction, limit: Limit) {
-        let time = direction.order(left.start, left.end).0;
+        let time = direction.orient(left.start, left.end).0;
         let known = self.frontier.entry(node).or_insert(time);
-        *known = direction.order(time.min(*known), time.max(*known)).0;
+        *known = direction.orient(time.min(*known), time.max(*known)).0;
         self.limit = self.limit.max(Some(limit));
         self.stopped = Some(node);
     }
@@ -477,7 +484,7 @@ impl Found {
                 .and_modify(|span| *span = span.hull(growth))
                 .or_insert(growth);
         }
-        if !link.edge.crosses() {
+        if !link.edge.crosses_hosts() {
             self.note_own_reach(link.far, reach);
         }
         if rules.max_branches != usize::MAX {

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::keys::Part;
-use super::{Change, Chunk, Mail, Manifest, Original, Slice};
+use super::{Change, InboxOp, JournalChunk, Manifest, OriginalPart, Slice};
 use crate::{Result, Time};
 
 /// Each has keys that are written and read in a pattern of their own.
@@ -29,9 +29,9 @@ pub(crate) struct Commit<'a> {
     /// A backend that is shared gives it its id.
     pub slice: Option<(Slice, Vec<Row>)>,
     /// The bytes of one that a change adds.
-    pub chunk: Option<(Chunk, Vec<u8>)>,
+    pub chunk: Option<(JournalChunk, Vec<u8>)>,
     pub changes: Vec<Change>,
-    pub mail: Vec<Mail<'a>>,
+    pub inbox_ops: Vec<InboxOp<'a>>,
 }
 
 /// How far to go in deleting retired slices.
@@ -51,7 +51,7 @@ pub(crate) type Condition<'a> = dyn Fn(&Manifest) -> Result<bool> + 'a;
 pub(crate) type Visitor<'a> = dyn FnMut(usize, &[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;
 
 /// A sealed log's parts, each with its offset, in order.
-pub type Parts = Box<dyn Iterator<Item = Result<(u64, Vec<u8>)>> + Send>;
+pub type OriginalParts = Box<dyn Iterator<Item = Result<(u64, Vec<u8>)>> + Send>;
 
 /// It keeps a `View` up to date with what it stores.
 pub(crate) trait Backend: Send + Sync {
@@ -74,10 +74,10 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     /// Does that in the form that is smallest and quickest to open.
-    fn settle(&self) -> Result<()>;
+    fn flush(&self) -> Result<()>;
 
     /// Whether to buffer few writes, at the cost of more housekeeping.
-    fn set_frugal(&self, _is_frugal: bool) -> Result<()> {
+    fn set_small_write_buffers(&self, _is_frugal: bool) -> Result<()> {
         Ok(())
     }
 
@@ -120,20 +120,20 @@ pub(crate) trait Backend: Send + Sync {
         visit: &mut Visitor<'_>,
     ) -> Result<()>;
 
-    fn chunk(&self, chunk: &Chunk) -> Result<Option<Vec<u8>>>;
+    fn chunk(&self, chunk: &JournalChunk) -> Result<Option<Vec<u8>>>;
 
     /// A stream's bytes from `offset` to the end of a piece.
     fn piece(&self, stream: &str, offset: u64) -> Result<Option<Vec<u8>>>;
 
-    fn bookmark(&self, stream: &str) -> Result<Option<Vec<u8>>>;
+    fn checkpoint(&self, stream: &str) -> Result<Option<Vec<u8>>>;
 
     /// Each with its stream.
     fn labels(&self) -> Result<Vec<(String, Vec<u8>)>>;
 
-    fn original(self: Arc<Self>, source: &str) -> Result<Parts>;
+    fn original(self: Arc<Self>, source: &str) -> Result<OriginalParts>;
 
     /// About in the order of their arrival.
-    fn for_each_original(&self, visit: &mut dyn FnMut(Original) -> Result<()>) -> Result<()>;
+    fn for_each_original(&self, visit: &mut dyn FnMut(OriginalPart) -> Result<()>) -> Result<()>;
 
     /// Those that came before `time`, unless they are held. It may leave the last hour's.
     fn drop_originals(&self, time: Time) -> Result<()>;

@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use super::backend::Row;
 use super::keys::{self, Class};
 use super::page::Page;
-use super::{Located, Manifest, SliceId, tails};
+use super::{LocatedObject, Manifest, SliceId, mem_slice};
 use crate::{Direction, Kind, ObjectId};
 
 const PAGE_BYTES: u64 = 48 << 20;
@@ -24,9 +24,9 @@ impl Weighter<(SliceId, u32), Arc<Page>> for Bytes {
     }
 }
 
-impl Weighter<(ObjectId, bool), (u64, Arc<Located>)> for Bytes {
-    fn weight(&self, _: &(ObjectId, bool), (_, found): &(u64, Arc<Located>)) -> u64 {
-        found.bytes() as u64
+impl Weighter<(ObjectId, bool), (u64, Arc<LocatedObject>)> for Bytes {
+    fn weight(&self, _: &(ObjectId, bool), (_, found): &(u64, Arc<LocatedObject>)) -> u64 {
+        found.bytes_in_memory() as u64
     }
 }
 
@@ -34,7 +34,7 @@ pub(super) struct Caches {
     /// A page never changes.
     pub pages: Cache<(SliceId, u32), Arc<Page>, Bytes>,
     /// By id and whether it is for going back, with the generation of the manifest that it is from.
-    objects: Cache<(ObjectId, bool), (u64, Arc<Located>), Bytes>,
+    objects: Cache<(ObjectId, bool), (u64, Arc<LocatedObject>), Bytes>,
     /// Those from earlier generations no longer hold.
     first_generation: AtomicU64,
 }
@@ -56,20 +56,21 @@ impl Caches {
         id: ObjectId,
         direction: Direction,
         manifest: &Manifest,
-    ) -> Option<Arc<Located>> {
+    ) -> Option<Arc<LocatedObject>> {
         let (generation, found) = self.objects.get(&(id, direction == Direction::Back))?;
-        let is_listed = found.places.iter().all(|place| manifest.slices.contains_key(&place.slice));
+        let is_listed =
+            found.occurrences.iter().all(|place| manifest.slices.contains_key(&place.slice));
         let first = self.first_generation.load(Ordering::SeqCst);
         ((first..=manifest.generation).contains(&generation) && is_listed).then_some(found)
     }
 
     /// `manifest` is the one that it was read from, and is locked as the current one.
-    pub fn remember(&self, found: &Arc<Located>, direction: Direction, manifest: &Manifest) {
+    pub fn remember(&self, found: &Arc<LocatedObject>, direction: Direction, manifest: &Manifest) {
         // Few traces meet the same short process, and what is in memory is about to change.
-        let is_settled = found.places.iter().all(|place| place.slice < tails::FIRST_ID);
+        let is_settled = found.occurrences.iter().all(|place| place.slice < mem_slice::FIRST_ID);
         // The views of an object depend on how far its host is recorded, which changes without new rows.
-        let is_settled = is_settled && found.object.imported().is_none();
-        if is_settled && (found.object.id.kind() != Kind::Process || found.places.len() > 1) {
+        let is_settled = is_settled && found.object.imported_view().is_none();
+        if is_settled && (found.object.id.kind() != Kind::Process || found.occurrences.len() > 1) {
             let key = (found.object.id, direction == Direction::Back);
             self.objects.insert(key, (manifest.generation, found.clone()));
         }

@@ -6,9 +6,9 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
-use super::block::Half;
+use super::block::HalfEdge;
 use super::page::Spill;
-use super::{Place, Reader, SliceId};
+use super::{Occurrence, Reader, SliceId};
 use crate::{Direction, Edge, Layer, ObjectId, Op, Result, Span, Time};
 
 /// At one rank, what holds edges is opened before any edge is given out. So doubles come out
@@ -21,7 +21,7 @@ enum Item {
     Place((SliceId, u32)),
 }
 
-pub(crate) struct Edges<'a> {
+pub(crate) struct EdgeIter<'a> {
     reader: &'a Reader<'a>,
     object: ObjectId,
     direction: Direction,
@@ -32,14 +32,14 @@ pub(crate) struct Edges<'a> {
     /// The flows that are closed, and whether a recording has closed them. An import cannot close a recorded edge.
     closed: HashMap<(Time, ObjectId, Op, Layer), bool>,
     last: Option<Edge>,
-    halves: Vec<Half>,
+    halves: Vec<HalfEdge>,
 }
 
-impl<'a> Edges<'a> {
+impl<'a> EdgeIter<'a> {
     /// Those that overlap `wanted`, to which their times are cut for the order.
     pub fn new(
         reader: &'a Reader<'a>,
-        (object, places): (ObjectId, &[Place]),
+        (object, places): (ObjectId, &[Occurrence]),
         (direction, order): (Direction, Direction),
         wanted: Span,
     ) -> Self {
@@ -55,7 +55,7 @@ impl<'a> Edges<'a> {
             halves: Vec::new(),
         };
         for place in places {
-            if let Some(span) = place.span(reader.slice(place.slice), direction) {
+            if let Some(span) = place.edge_span(reader.slice(place.slice), direction) {
                 edges.push(span, Item::Place((place.slice, place.ordinal)));
             }
         }
@@ -63,7 +63,7 @@ impl<'a> Edges<'a> {
     }
 
     /// Adds some of the object's edges that have been read before.
-    pub fn with(mut self, edges: impl Iterator<Item = Edge>) -> Self {
+    pub fn with_edges(mut self, edges: impl Iterator<Item = Edge>) -> Self {
         for edge in edges {
             self.push(
                 edge.span,
@@ -74,8 +74,8 @@ impl<'a> Edges<'a> {
     }
 
     fn push(&mut self, span: Span, item: Item) {
-        if let Some(span) = span.overlap(self.wanted) {
-            self.queue.push((self.order.order(!span.start.0, span.end.0).0, item));
+        if let Some(span) = span.intersection(self.wanted) {
+            self.queue.push((self.order.orient(!span.start.0, span.end.0).0, item));
         }
     }
 
@@ -105,13 +105,16 @@ impl<'a> Edges<'a> {
                     (at.0, std::mem::take(&mut self.halves))
                 }
             };
-            halves.retain(|half| half.concern().overlap(self.wanted).is_some());
+            halves.retain(|half| half.lookup_span().intersection(self.wanted).is_some());
             self.reader.prefetch(halves.iter().map(|half| (slice, half.peer)))?;
             self.queue.reserve(halves.len());
             let is_recorded = !self.reader.is_imported(slice);
             for half in halves.drain(..) {
-                let edge =
-                    half.edge(self.object, self.reader.id(slice, half.peer)?, self.direction);
+                let edge = half.to_edge(
+                    self.object,
+                    self.reader.object_id(slice, half.peer)?,
+                    self.direction,
+                );
                 if edge.closes {
                     *self.closed.entry(self.flow(&edge)).or_default() |= is_recorded;
                 }
@@ -123,11 +126,11 @@ impl<'a> Edges<'a> {
     }
 
     fn flow(&self, edge: &Edge) -> (Time, ObjectId, Op, Layer) {
-        (edge.span.start, edge.ends(self.direction).1, edge.op, edge.layer)
+        (edge.span.start, edge.near_and_far(self.direction).1, edge.op, edge.layer)
     }
 }
 
-impl Iterator for Edges<'_> {
+impl Iterator for EdgeIter<'_> {
     type Item = Result<Edge>;
 
     fn next(&mut self) -> Option<Result<Edge>> {

@@ -6,23 +6,23 @@ use foldhash::HashMap;
 
 use super::keys::{self, Part};
 use super::terms::{Index, Postings};
-use super::{Reader, Slice, SliceId, grams, page};
+use super::{Reader, Slice, SliceId, page, trigrams};
 use crate::Result;
 
 const MAX_COUNTED_ROWS: usize = 256;
 
 impl Reader<'_> {
-    pub fn find(&self, index: Index, term: &[u8]) -> Result<Postings> {
-        self.find_between(index, term, term)
+    pub fn find_term(&self, index: Index, term: &[u8]) -> Result<Postings> {
+        self.find_terms_between(index, term, term)
     }
 
     /// For the terms that are as long as the two are.
-    pub fn find_between(&self, index: Index, first: &[u8], last: &[u8]) -> Result<Postings> {
-        self.find_where(index, [first, last], None, |_| true)
+    pub fn find_terms_between(&self, index: Index, first: &[u8], last: &[u8]) -> Result<Postings> {
+        self.find_terms_where(index, [first, last], None, |_| true)
     }
 
     /// With a host, it may leave out what others have.
-    pub fn find_where(
+    pub fn find_terms_where(
         &self,
         index: Index,
         [first, last]: [&[u8]; 2],
@@ -75,22 +75,23 @@ impl Reader<'_> {
     }
 
     /// The objects of a slice that may have a text with all these parts in it, in order.
-    pub fn may_hold(&self, slice: SliceId, parts: &[Vec<u8>]) -> Result<Vec<u32>> {
-        let (count, objects) = (self.slice(slice).pages(), self.slice(slice).objects);
+    pub fn text_candidates(&self, slice: SliceId, parts: &[Vec<u8>]) -> Result<Vec<u32>> {
+        let (count, objects) = (self.slice(slice).page_count(), self.slice(slice).objects);
         let mut pages = Vec::from_iter(0..count);
-        let asked = if count < grams::MIN_PAGES { Vec::new() } else { grams::asked(parts) };
+        let asked = if count < trigrams::MIN_PAGES { Vec::new() } else { trigrams::asked(parts) };
         // Across a network, one more row costs less than one more request.
         for asked in asked.chunks(if self.is_remote() { usize::MAX } else { 1 }) {
             if pages.is_empty() {
                 break;
             }
             let wanted = Vec::from_iter(asked.iter().map(|&(number, _)| (slice, number)));
-            for (row, &(_, place)) in self.parts(Part::Grams, &wanted)?.iter().zip(asked) {
-                pages.retain(|&page| grams::may_hold(row, place, page));
+            for (row, &(_, place)) in self.parts(Part::Trigrams, &wanted)?.iter().zip(asked) {
+                pages.retain(|&page| trigrams::may_hold(row, place, page));
             }
         }
-        self.prefetch(pages.iter().map(|page| (slice, page * page::OBJECTS)))?;
-        let ordinals = |page| page * page::OBJECTS..objects.min((page + 1) * page::OBJECTS);
+        self.prefetch(pages.iter().map(|page| (slice, page * page::OBJECTS_PER_PAGE)))?;
+        let ordinals =
+            |page| page * page::OBJECTS_PER_PAGE..objects.min((page + 1) * page::OBJECTS_PER_PAGE);
         Ok(pages.into_iter().flat_map(ordinals).collect())
     }
 }

@@ -12,18 +12,18 @@ use super::{Change, Graph, Manifest};
 use crate::{Error, ObjectId, Result, Source, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Chunk {
+pub struct JournalChunk {
     pub span: Span,
     /// The lowest and the highest of whatever else its writer looks chunks up by.
-    pub numbers: (u64, u64),
+    pub lookup_range: (u64, u64),
     hash: u64,
     /// How many chunks the journal had once this one was added. Release 0.1.0 did not count.
     #[serde(default)]
     pub sequence: u64,
 }
 
-impl Chunk {
-    pub(super) fn name(&self) -> u128 {
+impl JournalChunk {
+    pub(super) fn id(&self) -> u128 {
         u128::from(self.span.start.0) << u64::BITS | u128::from(self.hash)
     }
 }
@@ -63,13 +63,13 @@ impl Graph {
         holds: impl Fn(&Manifest) -> bool,
     ) -> Result<bool> {
         let hash = xxh3_64_with_seed(&bytes, ObjectId::scope(&[&source.key]));
-        let mut chunk = Chunk { span, numbers, hash, sequence: 0 };
+        let mut chunk = JournalChunk { span, lookup_range: numbers, hash, sequence: 0 };
         let _writing = self.store.writing.lock();
         let mut commit = Commit { chunk: Some((chunk, bytes)), ..Commit::default() };
         loop {
             let seen = self.manifest();
             let journal = seen.journal_of(&source.key);
-            if journal.iter().any(|old| old.name() == chunk.name()) {
+            if journal.iter().any(|old| old.id() == chunk.id()) {
                 return Ok(true);
             }
             if !holds(&seen) {
@@ -96,12 +96,16 @@ impl Graph {
     }
 
     /// Earliest first.
-    pub fn journal(&self, source: &str) -> Vec<Chunk> {
+    pub fn journal(&self, source: &str) -> Vec<JournalChunk> {
         self.chunks_where(source, |_| true)
     }
 
     /// Part of a source's journal, earliest first.
-    pub fn chunks_where(&self, source: &str, is_wanted: impl Fn(&Chunk) -> bool) -> Vec<Chunk> {
+    pub fn chunks_where(
+        &self,
+        source: &str,
+        is_wanted: impl Fn(&JournalChunk) -> bool,
+    ) -> Vec<JournalChunk> {
         let manifest = self.manifest();
         let all = manifest.journal_of(source).iter().copied();
         let mut chunks = Vec::from_iter(all.filter(is_wanted));
@@ -109,21 +113,21 @@ impl Graph {
         chunks
     }
 
-    pub fn chunk_bytes(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+    pub fn read_chunk(&self, chunk: &JournalChunk) -> Result<Vec<u8>> {
         let found = self.store.backend.chunk(chunk)?;
         found.ok_or(Error::Corrupt("a journal, unless retention has just dropped it"))
     }
 
     /// The source, if its journal has chunks that its slices lack.
-    pub fn source_behind(&self, id: &str) -> Option<Source> {
+    pub fn source_needing_replay(&self, id: &str) -> Option<Source> {
         let manifest = self.manifest();
-        manifest.sources.get(id).filter(|it| manifest.is_behind(it)).map(|it| Source::clone(it))
+        manifest.sources.get(id).filter(|it| manifest.needs_replay(it)).map(|it| Source::clone(it))
     }
 
     /// The sources whose journals have chunks that their slices lack.
-    pub fn sources_behind(&self) -> Vec<Source> {
+    pub fn sources_needing_replay(&self) -> Vec<Source> {
         let manifest = self.manifest();
-        let behind = manifest.sources.values().filter(|source| manifest.is_behind(source));
+        let behind = manifest.sources.values().filter(|source| manifest.needs_replay(source));
         behind.map(|source| Source::clone(source)).collect()
     }
 }

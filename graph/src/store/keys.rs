@@ -20,7 +20,7 @@ const SLICE_LEN: usize = 4;
 pub(crate) enum Part {
     Page = 0,
     Spill = 1,
-    Grams = 2,
+    Trigrams = 2,
 }
 
 /// Where an object has facts in a slice, one row stands for its edges there too. Elsewhere each
@@ -41,7 +41,7 @@ pub(super) fn is_part(key: &[u8], part: Part) -> bool {
 }
 
 pub(super) fn parts(first: SliceId, last: SliceId) -> Range<Vec<u8>> {
-    part(first, Part::Page, 0)..part(last, Part::Grams, u32::MAX)
+    part(first, Part::Page, 0)..part(last, Part::Trigrams, u32::MAX)
 }
 
 pub(super) fn all_parts() -> Range<Vec<u8>> {

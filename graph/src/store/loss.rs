@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Manifest};
+use super::{JournalChunk, Manifest};
 use crate::{SourceState, Span, Time};
 
 /// Losses are kept apart from a source's own gaps, which its writer replaces as it goes on.
@@ -21,7 +21,7 @@ pub(crate) enum Loss {
     },
     Chunk {
         source: String,
-        chunk: Chunk,
+        chunk: JournalChunk,
     },
 }
 
@@ -56,7 +56,7 @@ impl Manifest {
                 !(is_back || (*source_was_complete && is_complete))
             }
             Loss::Chunk { source, chunk } => {
-                self.journal_of(source).iter().all(|other| other.name() != chunk.name())
+                self.journal_of(source).iter().all(|other| other.id() != chunk.id())
             }
         })
     }

@@ -8,8 +8,8 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Home;
-use super::tails::Tail;
-use super::{Chunk, Loss, page};
+use super::mem_slice::MemSlice;
+use super::{JournalChunk, Loss, page};
 use crate::{Gap, Hold, ObjectId, Source, SourceId, Span, upgrade};
 
 /// That of a stored slice is not used again, but in a cluster after two billion others.
@@ -21,13 +21,13 @@ pub(crate) struct SliceId(pub u32);
 /// How far a slice is on its way from a second of a followed log to its final form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Level {
-    Tail,
+    Unmerged,
     MergedOnce,
     MergedTwice,
     #[default]
     Full,
     /// What retention has kept of some slices.
-    Remnant,
+    CarryOver,
 }
 
 /// The edges and facts of one stretch of one source, with their indexes. It never changes.
@@ -52,10 +52,10 @@ pub(crate) struct Slice {
     pub index_version: u32,
     /// Where its rows are in a cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub home: Option<Home>,
+    pub location: Option<Home>,
     /// Its rows, if it is only in memory.
     #[serde(skip)]
-    pub tail: Option<Arc<Tail>>,
+    pub in_memory: Option<Arc<MemSlice>>,
 }
 
 fn first_index_version() -> u32 {
@@ -69,11 +69,11 @@ impl Slice {
     }
 
     pub fn is_loose(&self) -> bool {
-        matches!(self.level, Level::Tail | Level::MergedOnce)
+        matches!(self.level, Level::Unmerged | Level::MergedOnce)
     }
 
-    pub(super) fn pages(&self) -> u32 {
-        self.objects.div_ceil(page::OBJECTS)
+    pub(super) fn page_count(&self) -> u32 {
+        self.objects.div_ceil(page::OBJECTS_PER_PAGE)
     }
 }
 
@@ -84,14 +84,14 @@ pub(crate) struct Manifest {
     /// Those on disk, by the hash of their source.
     by_source: OrdSet<(u64, SliceId)>,
     /// How many of those are loose.
-    pub(super) loose: usize,
+    pub(super) loose_count: usize,
     pub sources: OrdMap<String, Arc<Source>>,
     /// The keys of the sources that are imports.
     imports: OrdSet<String>,
     /// Of those that are shown ahead of what is stored, what is.
     stored_sources: OrdMap<String, Option<Arc<Source>>>,
     /// The hosts whose absences this process keeps track of, though another may have their uploads. Never stored.
-    pub attended: OrdSet<String>,
+    pub monitored_hosts: OrdSet<String>,
     fences: OrdMap<String, u64>,
     /// By host: why its latest records have not come, and since when if it has no source; and its
     /// addresses. Never stored.
@@ -99,7 +99,7 @@ pub(crate) struct Manifest {
     /// By source, the times that retention has dropped, in order.
     pub dropped: OrdMap<String, Vec<Span>>,
     /// By source, in no order.
-    pub journals: OrdMap<String, Arc<Vec<Chunk>>>,
+    pub journals: OrdMap<String, Arc<Vec<JournalChunk>>>,
     /// By host, a zero byte and boot.
     pub(super) clock_offsets: OrdMap<String, i128>,
     pub holds: Vec<Hold>,
@@ -124,28 +124,31 @@ pub(crate) enum Change {
     Retire(Arc<Slice>),
     Purged(SliceId),
     /// These name a source. A chunk is added together with its bytes.
-    AddChunk(String, Chunk),
+    AddChunk(String, JournalChunk),
     /// Its chunks could be too many for one of a cluster's commits.
-    DropJournal(String, #[serde(skip)] Arc<Vec<Chunk>>),
+    DropJournal(String, #[serde(skip)] Arc<Vec<JournalChunk>>),
     Fence(String, u64),
     #[serde(skip)]
-    ShownSource(Source),
+    PublishSource(Source),
     /// Shows a source as it is stored again.
     #[serde(skip)]
-    Hide(String),
+    UnpublishSource(String),
     #[serde(skip)]
     Absence(String, Option<(Gap, Vec<IpAddr>)>),
     #[serde(skip)]
-    Attend(String, bool),
+    Monitor(String, bool),
 }
 
 impl Change {
     /// Else it is only in memory.
     pub(super) fn is_stored(&self) -> bool {
         match self {
-            Self::ShownSource(_) | Self::Hide(_) | Self::Absence(..) | Self::Attend(..) => false,
-            Self::Add(slice) => slice.tail.is_none(),
-            Self::Retire(slice) => slice.tail.is_none(),
+            Self::PublishSource(_)
+            | Self::UnpublishSource(_)
+            | Self::Absence(..)
+            | Self::Monitor(..) => false,
+            Self::Add(slice) => slice.in_memory.is_none(),
+            Self::Retire(slice) => slice.in_memory.is_none(),
             _ => true,
         }
     }
@@ -181,14 +184,14 @@ impl Manifest {
                 self.stored_sources.remove(&new.key);
                 self.insert_source(Arc::new(new));
             }
-            Change::ShownSource(new) => {
+            Change::PublishSource(new) => {
                 if !self.stored_sources.contains_key(&new.key) {
                     self.stored_sources
                         .insert(new.key.clone(), self.sources.get(&new.key).cloned());
                 }
                 self.insert_source(Arc::new(new));
             }
-            Change::Hide(id) => match self.stored_sources.remove(&id) {
+            Change::UnpublishSource(id) => match self.stored_sources.remove(&id) {
                 Some(Some(stored)) => self.insert_source(stored),
                 Some(None) => {
                     self.sources.remove(&id);
@@ -196,8 +199,8 @@ impl Manifest {
                 }
                 None => {}
             },
-            Change::Attend(host, true) => drop(self.attended.insert(host)),
-            Change::Attend(host, false) => drop(self.attended.remove(&host)),
+            Change::Monitor(host, true) => drop(self.monitored_hosts.insert(host)),
+            Change::Monitor(host, false) => drop(self.monitored_hosts.remove(&host)),
             Change::Fence(name, number) => drop(self.fences.insert(name, number)),
             Change::Dropped(source, spans) => drop(self.dropped.insert(source, spans)),
             Change::ClockOffset(boot, ns) => drop(self.clock_offsets.insert(boot, ns)),
@@ -207,17 +210,17 @@ impl Manifest {
             Change::Absence(host, Some(gap)) => drop(self.absences.insert(host, gap)),
             Change::Absence(host, None) => drop(self.absences.remove(&host)),
             Change::Add(new) => {
-                if new.tail.is_none() {
+                if new.in_memory.is_none() {
                     self.next_slice = SliceId(new.id.0 + 1);
-                    self.loose += usize::from(new.is_loose());
+                    self.loose_count += usize::from(new.is_loose());
                     self.by_source.insert((ObjectId::scope(&[&new.source]), new.id));
                 }
                 self.slices.insert(new.id, Arc::new(new));
             }
             Change::Retire(old) => {
                 let was_listed = self.slices.remove(&old.id).is_some();
-                if old.tail.is_none() {
-                    self.loose -= usize::from(was_listed && old.is_loose());
+                if old.in_memory.is_none() {
+                    self.loose_count -= usize::from(was_listed && old.is_loose());
                     self.by_source.remove(&(ObjectId::scope(&[&old.source]), old.id));
                     self.garbage.insert(old.id, old);
                 }
@@ -240,7 +243,7 @@ impl Manifest {
     }
 
     /// Whether the store has both recordings and imports. Queries tell the two apart only then.
-    pub fn is_mixed(&self) -> bool {
+    pub fn has_recordings_and_imports(&self) -> bool {
         !self.imports.is_empty() && self.imports.len() < self.sources.len()
     }
 
@@ -248,16 +251,16 @@ impl Manifest {
         self.imports.contains(&slice.source)
     }
 
-    pub fn fence(&self, name: &str) -> u64 {
+    pub fn fence_number(&self, name: &str) -> u64 {
         self.fences.get(name).copied().unwrap_or(0)
     }
 
     pub fn stored_slices(&self) -> impl Iterator<Item = &Arc<Slice>> {
-        self.slices.range(..super::tails::FIRST_ID).map(|(_, slice)| slice)
+        self.slices.range(..super::mem_slice::FIRST_ID).map(|(_, slice)| slice)
     }
 
     /// Those on disk whose host is wanted. It steps over the other sources' without looking at each.
-    pub(super) fn slices_on<'a>(
+    pub(super) fn slices_on_hosts<'a>(
         &'a self,
         is_wanted: impl Fn(Option<&str>) -> bool + 'a,
     ) -> impl Iterator<Item = &'a Slice> {
@@ -274,7 +277,7 @@ impl Manifest {
     }
 
     /// For a reader that must not see it.
-    pub(super) fn leave_out(&mut self, id: SliceId) {
+    pub(super) fn hide_slice(&mut self, id: SliceId) {
         if let Some(slice) = self.slices.remove(&id) {
             self.by_source.remove(&(ObjectId::scope(&[&slice.source]), id));
         }
@@ -298,33 +301,33 @@ impl Manifest {
 
     /// Finds a source by its id, also if it is stored under the key that release 0.1.0 gave it.
     pub fn find_source(&self, id: &SourceId) -> Option<&Arc<Source>> {
-        let released = || self.sources.get(&upgrade::released_key(id));
-        let released = || released().filter(|source| upgrade::is_released_as(source, id));
+        let released = || self.sources.get(&upgrade::legacy_key(id));
+        let released = || released().filter(|source| upgrade::matches_legacy_source(source, id));
         self.sources.get(&id.key()).or_else(released)
     }
 
     /// The source as it is shown, if that is ahead of what is stored.
-    pub fn unstored_source(&self, key: &str) -> Option<&Source> {
+    pub fn published_source(&self, key: &str) -> Option<&Source> {
         let shown = self.sources.get(key).filter(|_| self.stored_sources.contains_key(key));
         shown.map(|source| &**source)
     }
 
     /// The hashes of the source's slices that its checkpoint does not cover.
-    pub fn provisional_of(&self, key: &str) -> &[u64] {
+    pub fn provisional_hashes(&self, key: &str) -> &[u64] {
         self.sources.get(key).map_or(&[], |source| &source.provisional)
     }
 
     pub fn is_held(&self, slice: &Slice) -> bool {
         let mut holds = self.holds.iter().filter(|hold| Some(&*hold.host) == self.host_of(slice));
-        holds.any(|hold| hold.span().overlap(slice.span).is_some())
+        holds.any(|hold| hold.span().intersection(slice.span).is_some())
     }
 
-    pub fn journal_of(&self, source: &str) -> &[Chunk] {
+    pub fn journal_of(&self, source: &str) -> &[JournalChunk] {
         self.journals.get(source).map_or(&[], |chunks| chunks)
     }
 
     /// Whether its journal has chunks that its slices have yet to be made from.
-    pub fn is_behind(&self, source: &Source) -> bool {
+    pub fn needs_replay(&self, source: &Source) -> bool {
         self.journal_of(&source.key).len() as u64 > source.frames
     }
 
@@ -334,7 +337,7 @@ impl Manifest {
         self.journal_of(source).len() as u64 >= replayed
     }
 
-    pub fn dropped_of(&self, source: &str) -> &[Span] {
+    pub fn dropped_spans(&self, source: &str) -> &[Span] {
         self.dropped.get(source).map_or(&[], Vec::as_slice)
     }
 }

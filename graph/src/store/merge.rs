@@ -7,16 +7,16 @@ use crate::{Result, Span};
 
 /// How many slices of one level make one of the next.
 const MERGED: usize = 16;
-const LEVELS: [Level; 4] = [Level::Tail, Level::MergedOnce, Level::MergedTwice, Level::Full];
+const LEVELS: [Level; 4] = [Level::Unmerged, Level::MergedOnce, Level::MergedTwice, Level::Full];
 
 impl Graph {
     /// Those that have piled up.
-    pub fn merge_small(&self, source: &str) -> Result<()> {
+    pub fn merge_small_slices(&self, source: &str) -> Result<()> {
         for (&level, &next) in LEVELS.iter().zip(&LEVELS[1..]) {
-            let run = self.slices_at(source, |other| other == level);
+            let run = self.mergeable_slices(source, |other| other == level);
             let span = run.iter().map(|slice| slice.span).reduce(Span::hull);
             let is_full = run.iter().map(|slice| slice.size).sum::<usize>() >= Batch::FULL_SIZE / 2
-                || span.is_some_and(|span| span.length_ns() >= Batch::FULL_NS);
+                || span.is_some_and(|span| span.length_ns() >= Batch::FULL_DURATION_NS);
             if is_full || run.len() >= MERGED {
                 self.merge(run, if is_full { Level::Full } else { next })?;
             }
@@ -25,13 +25,13 @@ impl Graph {
     }
 
     /// Leaves out provisional slices, which their writer must still be able to tell from the others.
-    pub(crate) fn slices_at(
+    pub(crate) fn mergeable_slices(
         &self,
         source: &str,
         has_level: impl Fn(Level) -> bool,
     ) -> Vec<Arc<Slice>> {
         let manifest = self.manifest();
-        let provisional = manifest.provisional_of(source);
+        let provisional = manifest.provisional_hashes(source);
         let slices = manifest.slices_of(source).filter(|slice| has_level(slice.level));
         slices.filter(|slice| !provisional.contains(&slice.hash)).cloned().collect()
     }
@@ -41,12 +41,12 @@ impl Graph {
         if slices.is_empty() {
             return Ok(());
         }
-        let batch = self.unpacked(&slices)?;
-        self.replace(&slices, (level, &batch), Default::default(), |_| true).map(drop)
+        let batch = self.unpack_slices(&slices)?;
+        self.replace_slices(&slices, (level, &batch), Default::default(), |_| true).map(drop)
     }
 
-    pub(crate) fn unpacked(&self, slices: &[Arc<Slice>]) -> Result<Batch> {
-        let (mut batch, reader) = (Batch::default(), self.last_reader());
+    pub(crate) fn unpack_slices(&self, slices: &[Arc<Slice>]) -> Result<Batch> {
+        let (mut batch, reader) = (Batch::default(), self.reader_without_refresh());
         for slice in slices.iter().filter(|slice| reader.manifest.slices.contains_key(&slice.id)) {
             reader.unpack(slice.id, &mut batch)?;
         }

@@ -11,29 +11,29 @@ mod backend;
 mod batch;
 mod block;
 mod cache;
-mod check;
 mod cluster;
 mod edges;
 mod fence;
-mod grams;
 mod inbox;
 mod index;
 mod journal;
 mod keys;
 mod loss;
 mod manifest;
+mod mem_slice;
 mod merge;
+mod occurrence;
 mod originals;
 mod overlap;
 mod pack;
 mod page;
-mod place;
 mod reader;
 mod reindex;
 mod rocks;
-mod tails;
 pub(crate) mod terms;
+mod trigrams;
 mod varint;
+mod verify;
 mod view;
 mod write;
 
@@ -42,18 +42,18 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use backend::Parts;
+pub use backend::OriginalParts;
 pub(crate) use backend::Purge;
 pub use batch::Batch;
-pub use cluster::Address;
-pub(crate) use edges::Edges;
-pub use inbox::Mail;
-pub use journal::Chunk;
+pub use cluster::ClusterAddress;
+pub(crate) use edges::EdgeIter;
+pub use inbox::InboxOp;
+pub use journal::JournalChunk;
 pub(crate) use loss::Loss;
 pub(crate) use manifest::{Change, Level, Manifest, Slice, SliceId};
-pub use originals::Original;
-pub(crate) use place::Place;
-pub(crate) use reader::{Located, Reader, Sides};
+pub(crate) use occurrence::Occurrence;
+pub use originals::OriginalPart;
+pub(crate) use reader::{EdgeSides, LocatedObject, Reader};
 pub use rocks::remove_reserve;
 pub(crate) use rocks::salvage;
 
@@ -61,8 +61,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::backend::Backend;
 use self::cluster::Cluster;
-use self::rocks::Rocks;
-use self::tails::Tails;
+use self::mem_slice::MemSliceIndex;
+use self::rocks::RocksBackend;
 use self::view::View;
 use crate::{Gap, Result, Source, SourceId, SourceOrigin, Time};
 
@@ -79,7 +79,7 @@ pub struct Graph {
 struct Shared {
     backend: Arc<dyn Backend>,
     view: Arc<View>,
-    tails: Tails,
+    tails: MemSliceIndex,
     /// Held from reading the manifest until a change to it is made.
     writing: Mutex<()>,
     /// Held while slices are dropped, held or restored.
@@ -103,16 +103,16 @@ impl Drop for ReserveGuard<'_> {
 impl Graph {
     /// Opens the store for writing, which one process at a time can, and makes it if need be.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::on(|view| Rocks::open(folder, true, view))
+        Self::on(|view| RocksBackend::open(folder, true, view))
     }
 
     /// Works beside a writer, and sees what that had written by now.
     pub fn open_read_only(folder: &Path) -> Result<Self> {
-        Self::on(|view| Rocks::open(folder, false, view))
+        Self::on(|view| RocksBackend::open(folder, false, view))
     }
 
     /// Any number of processes can have a store on a cluster open. Only one at a time should make it.
-    pub fn connect(address: &Address, may_make: bool) -> Result<Self> {
+    pub fn connect(address: &ClusterAddress, may_make: bool) -> Result<Self> {
         Self::on(|view| Cluster::open(address, may_make, view))
     }
 
@@ -133,7 +133,7 @@ impl Graph {
         let store = Arc::new(Shared {
             backend,
             view,
-            tails: Tails::default(),
+            tails: MemSliceIndex::default(),
             writing: Mutex::default(),
             keeping: Mutex::default(),
             importing: Mutex::default(),
@@ -156,47 +156,47 @@ impl Graph {
         self.store.view.manifest()
     }
 
-    pub(crate) fn latest(&self) -> Result<Arc<Manifest>> {
+    pub(crate) fn latest_manifest(&self) -> Result<Arc<Manifest>> {
         self.refresh().map(|()| self.manifest())
     }
 
     pub(crate) fn reader(&self) -> Result<Reader<'_>> {
-        self.refresh().map(|()| self.last_reader())
+        self.refresh().map(|()| self.reader_without_refresh())
     }
 
     /// For a writer, which has seen all up to its last commit.
-    pub(crate) fn last_reader(&self) -> Reader<'_> {
+    pub(crate) fn reader_without_refresh(&self) -> Reader<'_> {
         Reader::new(&self.store, self.manifest())
     }
 
-    pub(crate) fn keeping(&self) -> MutexGuard<'_, ()> {
+    pub(crate) fn lock_retention(&self) -> MutexGuard<'_, ()> {
         self.store.keeping.lock()
     }
 
     /// Takes the same lock for work that frees space or protects data, and so must go on when the disk is full.
-    pub(crate) fn keeping_with_reserve(&self) -> ReserveGuard<'_> {
-        let lock = self.keeping();
+    pub(crate) fn lock_retention_with_reserve(&self) -> ReserveGuard<'_> {
+        let lock = self.lock_retention();
         self.store.backend.set_reserve_spendable(true);
         ReserveGuard { backend: &*self.store.backend, _lock: lock }
     }
 
-    pub(crate) fn importing(&self) -> MutexGuard<'_, BTreeSet<String>> {
+    pub(crate) fn sources_with_writers(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.store.importing.lock()
     }
 
     pub fn put_source(&self, source: &Source) -> Result<()> {
-        self.change(vec![Change::Source(source.clone())])
+        self.commit_changes(vec![Change::Source(source.clone())])
     }
 
     /// Has answers show a gap from the last that is known of a host, until this is called with `None`.
     /// That goes for answers with a connection to one of its addresses too.
     pub fn set_absence(&self, host: &str, absence: Option<(Gap, Vec<IpAddr>)>) {
-        self.show(vec![Change::Absence(host.to_owned(), absence)]);
+        self.apply_in_memory(vec![Change::Absence(host.to_owned(), absence)]);
     }
 
     /// While this is true of a host, its absence stands for the gap `GapCode::NotYetStored`, which is not shown.
-    pub fn set_attended(&self, host: &str, is_attended: bool) {
-        self.show(vec![Change::Attend(host.to_owned(), is_attended)]);
+    pub fn set_monitored(&self, host: &str, is_attended: bool) {
+        self.apply_in_memory(vec![Change::Monitor(host.to_owned(), is_attended)]);
     }
 
     /// In a cluster, deletes what was retired long enough before `now`, and what failed writes have left.
@@ -220,15 +220,15 @@ impl Graph {
     }
 
     /// Does that in the form that is smallest and quickest to open, which takes longer.
-    pub fn settle(&self) -> Result<()> {
-        self.store.backend.settle()
+    pub fn flush(&self) -> Result<()> {
+        self.store.backend.flush()
     }
 
     /// For work that writes slowly, so that large buffers would only make its memory grow.
-    pub fn frugally<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.store.backend.set_frugal(true)?;
+    pub fn with_small_write_buffers<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.store.backend.set_small_write_buffers(true)?;
         let done = work();
-        let restored = self.store.backend.set_frugal(false);
+        let restored = self.store.backend.set_small_write_buffers(false);
         done.and_then(|done| restored.map(|()| done))
     }
 
@@ -272,7 +272,7 @@ impl Graph {
         self.offer_clock_offset(recorded, close.unwrap_or(offer_ns))
     }
 
-    pub(crate) fn take_clock_offsets(&self, other: &Manifest) -> Result<()> {
+    pub(crate) fn copy_clock_offsets(&self, other: &Manifest) -> Result<()> {
         let mut offers = other.clock_offsets.iter();
         offers.try_for_each(|(boot, &ns)| self.offer_clock_offset(boot.clone(), ns).map(drop))
     }

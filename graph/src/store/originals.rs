@@ -1,11 +1,11 @@
 //! Sealed logs as their agents sent them, in parts. Their bytes mean nothing to the store.
 
-use super::{Graph, Mail, Manifest, Parts};
+use super::{Graph, InboxOp, Manifest, OriginalParts};
 use crate::{Result, Span, Time};
 
 const BYTES_AT_ONCE: usize = 8 << 20;
 
-pub struct Original {
+pub struct OriginalPart {
     pub source: String,
     pub offset: u64,
     /// The times of its records, by their host's clock.
@@ -16,23 +16,23 @@ pub struct Original {
 }
 
 impl Manifest {
-    pub(super) fn holds_original(&self, source: &str, span: Span) -> bool {
+    pub(super) fn is_original_held(&self, source: &str, span: Span) -> bool {
         let host = self.sources.get(source).map(|source| &source.id.host);
         self.holds
             .iter()
-            .any(|hold| Some(&hold.host) == host && hold.span().overlap(span).is_some())
+            .any(|hold| Some(&hold.host) == host && hold.span().intersection(span).is_some())
     }
 }
 
 impl Graph {
     /// The parts that are left.
-    pub fn original(&self, source: &str) -> Result<Parts> {
+    pub fn original_parts(&self, source: &str) -> Result<OriginalParts> {
         self.store.backend.clone().original(source)
     }
 
     /// Drops the parts that came before `time`, unless they are held.
     pub fn expire_originals(&self, time: Time) -> Result<()> {
-        let _keeping = self.keeping_with_reserve();
+        let _keeping = self.lock_retention_with_reserve();
         self.drop_originals(time)
     }
 
@@ -42,7 +42,7 @@ impl Graph {
 
     pub(crate) fn for_each_original(
         &self,
-        mut visit: impl FnMut(Original) -> Result<()>,
+        mut visit: impl FnMut(OriginalPart) -> Result<()>,
     ) -> Result<()> {
         self.store.backend.for_each_original(&mut visit)
     }
@@ -51,13 +51,13 @@ impl Graph {
         let (mut mail, mut bytes) = (Vec::new(), 0);
         self.for_each_original(|original| {
             bytes += original.bytes.len();
-            mail.push(Mail::Original(original));
+            mail.push(InboxOp::PutOriginal(original));
             if bytes > BYTES_AT_ONCE {
-                to.receive(std::mem::take(&mut mail))?;
+                to.commit_inbox(std::mem::take(&mut mail))?;
                 bytes = 0;
             }
             Ok(())
         })?;
-        to.receive(mail)
+        to.commit_inbox(mail)
     }
 }

@@ -2,21 +2,21 @@
 
 use foldhash::HashMap;
 
-use super::reader::Places;
-use super::{Place, Reader, Sides, SliceId};
-use crate::object::{Facts, Object, RecordedTime, Recordings};
+use super::reader::Occurrences;
+use super::{EdgeSides, Occurrence, Reader, SliceId};
+use crate::object::{Facts, Object, RecordedTime, RecordingCoverage};
 use crate::{ObjectId, Result, Span};
 
 /// The host whose recordings have an object, and those recordings.
-type HostRecordings<'a> = (Option<&'a str>, Recordings);
+type HostRecordings<'a> = (Option<&'a str>, RecordingCoverage);
 
 impl Reader<'_> {
     /// Whether the slice is an import's, in a store that has recordings too.
     pub fn is_imported(&self, slice: SliceId) -> bool {
-        self.manifest.is_mixed() && self.manifest.is_import(self.slice(slice))
+        self.manifest.has_recordings_and_imports() && self.manifest.is_import(self.slice(slice))
     }
 
-    pub fn recorded_places(&self, places: &[Place]) -> Places {
+    pub fn recorded_occurrences(&self, places: &[Occurrence]) -> Occurrences {
         places.iter().copied().filter(|place| !self.is_imported(place.slice)).collect()
     }
 
@@ -38,29 +38,29 @@ impl Reader<'_> {
         source.map_or(slice.span, |source| source.span.hull(slice.span))
     }
 
-    fn recordings_at(&self, places: &[Place]) -> Option<HostRecordings<'_>> {
-        let places = self.recorded_places(places);
+    fn recordings_at(&self, places: &[Occurrence]) -> Option<HostRecordings<'_>> {
+        let places = self.recorded_occurrences(places);
         let host = self.manifest.host_of(self.slice(places.first()?.slice));
         let spans = places.iter().map(|place| self.source_span(place.slice));
         let of_host = host.map(|host| self.recorded_time(host)).unwrap_or_default();
-        let covered = spans.clone().fold(of_host, RecordedTime::with);
-        Some((host, Recordings { covered, with_object: spans.reduce(Span::hull)? }))
+        let covered = spans.clone().fold(of_host, RecordedTime::including);
+        Some((host, RecordingCoverage { covered, with_object: spans.reduce(Span::hull)? }))
     }
 
     /// Returns those of the objects that have imported facts and are in a recording too.
     pub(super) fn overlaps(
         &self,
         ids: &[ObjectId],
-        places: &[Places],
+        places: &[Occurrences],
     ) -> Result<HashMap<ObjectId, HostRecordings<'_>>> {
         let mut found = HashMap::default();
-        if !self.manifest.is_mixed() {
+        if !self.manifest.has_recordings_and_imports() {
             return Ok(found);
         }
         let mut undecided = Vec::new();
         for (&id, places) in ids.iter().zip(places) {
             let has_imported_facts =
-                |place: &&Place| place.has_facts() && self.is_imported(place.slice);
+                |place: &&Occurrence| place.has_facts() && self.is_imported(place.slice);
             let Some(imported) = places.iter().find(has_imported_facts) else { continue };
             let host = self.manifest.host_of(self.slice(imported.slice));
             if let Some(recordings) = self.recordings_at(places) {
@@ -70,7 +70,7 @@ impl Reader<'_> {
             }
         }
         // A recording may have only edges of an object, in a direction that was not asked for.
-        for (&id, places) in undecided.iter().zip(self.places(&undecided, Sides::Both)?) {
+        for (&id, places) in undecided.iter().zip(self.occurrences(&undecided, EdgeSides::Both)?) {
             if let Some(recordings) = self.recordings_at(&places) {
                 found.insert(id, recordings);
             }
@@ -81,14 +81,14 @@ impl Reader<'_> {
     pub(super) fn load_views(
         &self,
         id: ObjectId,
-        places: &[Place],
+        places: &[Occurrence],
         (host, recordings): &HostRecordings<'_>,
     ) -> Result<Object> {
         let mut views = [Facts::default(), Facts::default()];
         let mut bytes = 0;
         for place in places.iter().filter(|place| place.has_facts()) {
             let view = &mut views[usize::from(self.is_imported(place.slice))];
-            bytes += self.facts(place.slice, place.ordinal, |fact| view.push(fact))?;
+            bytes += self.for_each_fact(place.slice, place.ordinal, |fact| view.push(fact))?;
         }
         Ok(Object::with_imports(id, views, *host, recordings.clone(), bytes))
     }

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::backend::{Row, Table};
-use super::block::{self, Half};
-use super::grams::Grams;
+use super::block::{self, HalfEdge};
 use super::keys::{self, Class, Part};
-use super::page::{self, Content, PageBuilder, Spill};
-use super::place::{self, Place};
+use super::occurrence::{self, Occurrence};
+use super::page::{self, FieldData, PageBuilder, Spill};
 use super::terms::{INDEX_VERSION, Index, PostingList, for_each_term};
+use super::trigrams::TrigramIndexBuilder;
 use super::{Batch, Slice};
 use crate::{Detail, Fact, ObjectId, Span, Time};
 
@@ -80,7 +80,7 @@ fn tidy(facts: &mut Vec<&Fact>) {
     facts.retain(|&fact| match &fact.detail {
         detail @ Detail::Described { .. } => last.replace(detail) != Some(detail),
         detail => {
-            last = last.filter(|_| !detail.starts_life());
+            last = last.filter(|_| !detail.affects_versions());
             true
         }
     });
@@ -104,7 +104,7 @@ pub(super) fn pack(batch: &Batch, slice: &mut Slice) -> Vec<Row> {
     (slice.span, slice.size, slice.objects) = (batch.span(), batch.size(), objects.len() as u32);
     (slice.edges, slice.nodes, slice.bytes) = (0, 0, 0);
     slice.index_version = INDEX_VERSION;
-    let mut grams = Grams::new(slice.pages());
+    let mut grams = TrigramIndexBuilder::new(slice.page_count());
     let mut packer = Packer {
         slice,
         rows: Vec::new(),
@@ -119,25 +119,28 @@ pub(super) fn pack(batch: &Batch, slice: &mut Slice) -> Vec<Row> {
         facts.clear();
         facts.extend(by_owner.of(ordinal).map(|at| &batch.facts[at].1));
         tidy(&mut facts);
-        facts.iter().for_each(|fact| grams.add(ordinal / page::OBJECTS, &fact.detail));
-        packer.page.object(id, first);
+        facts.iter().for_each(|fact| grams.add(ordinal / page::OBJECTS_PER_PAGE, &fact.detail));
+        packer.page.begin_object(id, first);
         packer.index(ordinal, &facts);
         packer.facts(&facts, first);
 
-        let sides = [(&by_effect, &causes, place::CAUSES), (&by_cause, &effects, place::EFFECTS)];
+        let sides = [
+            (&by_effect, &causes, occurrence::HAS_CAUSES),
+            (&by_cause, &effects, occurrence::HAS_EFFECTS),
+        ];
         let flags = sides.map(|(groups, peers, flag)| {
             halves.clear();
-            halves.extend(groups.of(ordinal).map(|at| Half::new(&batch.edges[at], peers[at])));
-            block::tidy(&mut halves);
+            halves.extend(groups.of(ordinal).map(|at| HalfEdge::new(&batch.edges[at], peers[at])));
+            block::normalize(&mut halves);
             packer.edges(&halves, ordinal, first, flag)
         });
         packer.place(id, ordinal, !facts.is_empty(), flags);
-        if (ordinal + 1) % page::OBJECTS == 0 || ordinal + 1 == packer.slice.objects {
+        if (ordinal + 1) % page::OBJECTS_PER_PAGE == 0 || ordinal + 1 == packer.slice.objects {
             let page = std::mem::take(&mut packer.page).finish();
-            packer.part(Part::Page, ordinal / page::OBJECTS, page);
+            packer.part(Part::Page, ordinal / page::OBJECTS_PER_PAGE, page);
         }
     }
-    (0..).zip(grams.rows()).for_each(|(number, row)| packer.part(Part::Grams, number, row));
+    (0..).zip(grams.rows()).for_each(|(number, row)| packer.part(Part::Trigrams, number, row));
     for (key, list) in std::mem::take(&mut packer.terms) {
         let key = [&key, &[0][..], &packer.slice.id.0.to_be_bytes()].concat();
         packer.row(Table::Terms, key, list.bytes);
@@ -177,7 +180,7 @@ impl Packer<'_> {
         facts.iter().for_each(|fact| for_each_term(&fact.detail, &mut add));
         let is_described = facts.iter().any(|f| matches!(f.detail, Detail::Described { .. }));
         let births =
-            facts.iter().filter(|f| matches!(f.detail, Detail::Emptied | Detail::Connected));
+            facts.iter().filter(|f| matches!(f.detail, Detail::Truncated | Detail::Connected));
         self.slice.nodes += births.count().max(usize::from(is_described)) as u64;
     }
 
@@ -185,46 +188,47 @@ impl Packer<'_> {
         self.scratch.clear();
         page::encode_facts(facts, first, &mut self.scratch);
         if self.scratch.len() <= MAX_FACT_BYTES_IN_PAGE {
-            return self.page.field(Content::Here(&self.scratch));
+            return self.page.add_field(FieldData::Inline(&self.scratch));
         }
         let spill = self.spill(Span::instant(first), self.scratch.clone());
-        self.page.field(Content::Spilled(vec![spill]));
+        self.page.add_field(FieldData::Spilled(vec![spill]));
     }
 
     /// Returns the flags that they give their object's place.
-    fn edges(&mut self, halves: &[Half], ordinal: u32, first: Time, side: u8) -> u8 {
-        let span_of = |halves: &[Half]| halves.iter().map(Half::concern).reduce(Span::hull);
+    fn edges(&mut self, halves: &[HalfEdge], ordinal: u32, first: Time, side: u8) -> u8 {
+        let span_of =
+            |halves: &[HalfEdge]| halves.iter().map(HalfEdge::lookup_span).reduce(Span::hull);
         let Some(span) = span_of(halves) else {
-            self.page.field(Content::Here(&[]));
+            self.page.add_field(FieldData::Inline(&[]));
             return 0;
         };
         if halves.len() <= MAX_EDGES_IN_PAGE {
             self.scratch.clear();
             block::encode(halves, ordinal, first, &mut self.scratch);
-            self.page.field(Content::Here(&self.scratch));
+            self.page.add_field(FieldData::Inline(&self.scratch));
         } else {
             let spills = Vec::from_iter(halves.chunks(block::MAX_EDGES).map(|halves| {
                 let (span, mut bytes) = (span_of(halves).unwrap_or(span), Vec::new());
                 block::encode(halves, ordinal, span.start, &mut bytes);
                 self.spill(span, bytes)
             }));
-            self.page.field(Content::Spilled(spills));
+            self.page.add_field(FieldData::Spilled(spills));
         }
-        if side == place::CAUSES {
+        if side == occurrence::HAS_CAUSES {
             self.slice.edges += halves.iter().filter(|half| !half.closes()).count() as u64;
         }
-        side | (u8::from(span.start < self.slice.span.start) * place::EARLIER)
-            | (u8::from(span.end > self.slice.span.end) * place::LATER)
+        side | (u8::from(span.start < self.slice.span.start) * occurrence::STARTS_EARLIER)
+            | (u8::from(span.end > self.slice.span.end) * occurrence::ENDS_LATER)
     }
 
     fn place(&mut self, id: ObjectId, ordinal: u32, has_facts: bool, [causes, effects]: [u8; 2]) {
         let classes = match has_facts {
-            true => [(Class::Facts, place::FACTS | causes | effects), (Class::Facts, 0)],
+            true => [(Class::Facts, occurrence::HAS_FACTS | causes | effects), (Class::Facts, 0)],
             false => [(Class::Causes, causes), (Class::Effects, effects)],
         };
         for (class, flags) in classes.into_iter().filter(|(_, flags)| *flags != 0) {
             let key = keys::object(id, class, self.slice.id);
-            self.row(Table::Objects, key, Place::encode(ordinal, flags));
+            self.row(Table::Objects, key, Occurrence::encode(ordinal, flags));
         }
     }
 }

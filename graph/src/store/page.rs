@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::varint::{put, take};
 use crate::{Detail, Direction, Fact, ObjectId, Span, Time};
 
-pub(super) const OBJECTS: u32 = 32;
+pub(super) const OBJECTS_PER_PAGE: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
@@ -20,7 +20,7 @@ pub(super) enum Field {
 
 impl From<Direction> for Field {
     fn from(direction: Direction) -> Self {
-        direction.order(Self::Effects, Self::Causes).0
+        direction.orient(Self::Effects, Self::Causes).0
     }
 }
 
@@ -31,8 +31,8 @@ pub(super) struct Spill {
     pub span: Span,
 }
 
-pub(super) enum Content<'a> {
-    Here(&'a [u8]),
+pub(super) enum FieldData<'a> {
+    Inline(&'a [u8]),
     Spilled(Vec<Spill>),
 }
 
@@ -40,23 +40,23 @@ pub(super) enum Content<'a> {
 #[derive(Default)]
 pub(super) struct PageBuilder {
     ids: Vec<ObjectId>,
-    heads: Vec<u8>,
+    headers: Vec<u8>,
     bodies: Vec<u8>,
-    last: Time,
+    previous_time: Time,
 }
 
 impl PageBuilder {
-    pub fn object(&mut self, id: ObjectId, first: Time) {
+    pub fn begin_object(&mut self, id: ObjectId, first: Time) {
         self.ids.push(id);
-        put(&mut self.heads, first.0 - self.last.0);
-        self.last = first;
+        put(&mut self.headers, first.0 - self.previous_time.0);
+        self.previous_time = first;
     }
 
-    pub fn field(&mut self, content: Content<'_>) {
+    pub fn add_field(&mut self, content: FieldData<'_>) {
         let start = self.bodies.len();
         match &content {
-            Content::Here(bytes) => self.bodies.extend(*bytes),
-            Content::Spilled(spills) => {
+            FieldData::Inline(bytes) => self.bodies.extend(*bytes),
+            FieldData::Spilled(spills) => {
                 for Spill { number, span } in spills {
                     for number in [u64::from(*number), span.start.0, span.end.0 - span.start.0] {
                         put(&mut self.bodies, number);
@@ -65,26 +65,26 @@ impl PageBuilder {
             }
         }
         let len = (self.bodies.len() - start) as u64;
-        put(&mut self.heads, len << 1 | u64::from(matches!(content, Content::Spilled(_))));
+        put(&mut self.headers, len << 1 | u64::from(matches!(content, FieldData::Spilled(_))));
     }
 
     pub fn finish(self) -> Vec<u8> {
         let ids = Vec::from_iter(self.ids.iter().map(|id| id.0.to_le_bytes()));
-        [&[ids.len() as u8], ids.as_flattened(), &self.heads, &self.bodies].concat()
+        [&[ids.len() as u8], ids.as_flattened(), &self.headers, &self.bodies].concat()
     }
 }
 
-struct Head {
+struct ObjectHeader {
     id: ObjectId,
-    first: Time,
+    first_seen: Time,
     /// Each within the bodies, and whether it has spilled.
     fields: [(Range<usize>, bool); 3],
 }
 
 pub(super) struct Page {
     bytes: Vec<u8>,
-    bodies: usize,
-    heads: Vec<Head>,
+    bodies_offset: usize,
+    headers: Vec<ObjectHeader>,
 }
 
 impl Page {
@@ -101,31 +101,35 @@ impl Page {
                 Some((start..end, number & 1 == 1))
             };
             let fields = [field()?, field()?, field()?];
-            heads.push(Head { id: ObjectId(u64::from_le_bytes(id)), first: Time(first), fields });
+            heads.push(ObjectHeader {
+                id: ObjectId(u64::from_le_bytes(id)),
+                first_seen: Time(first),
+                fields,
+            });
         }
         let bodies = bytes.len() - rest.len();
-        (end == rest.len()).then_some(Self { bytes, bodies, heads })
+        (end == rest.len()).then_some(Self { bytes, bodies_offset: bodies, headers: heads })
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.heads[..])
+        self.bytes.len() + size_of_val(&self.headers[..])
     }
 
     pub fn id(&self, ordinal: u32) -> Option<ObjectId> {
-        self.heads.get((ordinal % OBJECTS) as usize).map(|head| head.id)
+        self.headers.get((ordinal % OBJECTS_PER_PAGE) as usize).map(|head| head.id)
     }
 
-    pub fn first(&self, ordinal: u32) -> Option<Time> {
-        self.heads.get((ordinal % OBJECTS) as usize).map(|head| head.first)
+    pub fn first_seen(&self, ordinal: u32) -> Option<Time> {
+        self.headers.get((ordinal % OBJECTS_PER_PAGE) as usize).map(|head| head.first_seen)
     }
 
     /// Also returns the time from which a field that has not spilled counts.
-    pub fn field(&self, ordinal: u32, field: Field) -> Option<(Time, Content<'_>)> {
-        let head = self.heads.get((ordinal % OBJECTS) as usize)?;
+    pub fn field(&self, ordinal: u32, field: Field) -> Option<(Time, FieldData<'_>)> {
+        let head = self.headers.get((ordinal % OBJECTS_PER_PAGE) as usize)?;
         let (range, has_spilled) = &head.fields[field as usize];
-        let mut bytes = &self.bytes[self.bodies..][range.clone()];
+        let mut bytes = &self.bytes[self.bodies_offset..][range.clone()];
         if !has_spilled {
-            return Some((head.first, Content::Here(bytes)));
+            return Some((head.first_seen, FieldData::Inline(bytes)));
         }
         let mut spills = Vec::new();
         while !bytes.is_empty() {
@@ -133,7 +137,7 @@ impl Page {
             let span = Span::new(Time(start), Time(start.checked_add(take(&mut bytes)?)?));
             spills.push(Spill { number, span });
         }
-        Some((head.first, Content::Spilled(spills)))
+        Some((head.first_seen, FieldData::Spilled(spills)))
     }
 }
 

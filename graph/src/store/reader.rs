@@ -10,10 +10,10 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::backend::{Table, Visitor};
-use super::block::{self, Half};
+use super::block::{self, HalfEdge};
 use super::keys::{self, Class, Part};
-use super::page::{self, Content, Field, Page, Spill};
-use super::{Batch, Manifest, Place, Shared, Slice, SliceId, tails};
+use super::page::{self, Field, FieldData, Page, Spill};
+use super::{Batch, Manifest, Occurrence, Shared, Slice, SliceId, mem_slice};
 use crate::object::{Facts, Object, RecordedTime};
 use crate::{Direction, Error, Fact, ObjectId, Result, Span};
 
@@ -25,24 +25,24 @@ pub(super) const BAD_PAGE: Error = Error::Corrupt("a page");
 
 /// Which of an object's edges may be asked for.
 #[derive(Clone, Copy)]
-pub(crate) enum Sides {
+pub(crate) enum EdgeSides {
     Neither,
     One(Direction),
     Both,
 }
 
-pub(crate) type Places = SmallVec<[Place; 2]>;
+pub(crate) type Occurrences = SmallVec<[Occurrence; 2]>;
 
 /// An object, and the places that have its facts or the edges that were asked for.
-pub(crate) struct Located {
+pub(crate) struct LocatedObject {
     pub object: Object,
-    pub places: Places,
+    pub occurrences: Occurrences,
 }
 
-impl Located {
+impl LocatedObject {
     /// About how much memory it takes.
-    pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.object.bytes + size_of_val(&self.places[..])
+    pub fn bytes_in_memory(&self) -> usize {
+        size_of::<Self>() + self.object.bytes + size_of_val(&self.occurrences[..])
     }
 }
 
@@ -66,13 +66,13 @@ impl<'a> Reader<'a> {
     }
 
     /// For a question about one host. It may then miss what others have, and is quicker in a fleet.
-    pub fn only_for(self, host: Option<&str>) -> Self {
+    pub fn for_host(self, host: Option<&str>) -> Self {
         Self { host: host.map(str::to_owned), ..self }
     }
 
-    pub fn without(mut self, slices: &[SliceId]) -> Self {
+    pub fn without_slices(mut self, slices: &[SliceId]) -> Self {
         for id in slices {
-            Arc::make_mut(&mut self.manifest).leave_out(*id);
+            Arc::make_mut(&mut self.manifest).hide_slice(*id);
         }
         self
     }
@@ -92,9 +92,10 @@ impl<'a> Reader<'a> {
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
         let (host, ranges) = (host.or(self.host.as_deref()), [range]);
-        let slices = self.manifest.slices_on(|own| host.is_none() || own.is_none() || own == host);
+        let slices =
+            self.manifest.slices_on_hosts(|own| host.is_none() || own.is_none() || own == host);
         self.scan_stored(Table::Terms, &mut slices.filter(|slice| keeps(slice)), &ranges, visit)?;
-        self.store.tails.scan((&self.manifest, host.map(tails::host_hash)), &ranges, visit)
+        self.store.tails.scan((&self.manifest, host.map(mem_slice::host_hash)), &ranges, visit)
     }
 
     fn scan_stored(
@@ -120,9 +121,9 @@ impl<'a> Reader<'a> {
     pub(super) fn parts(&self, part: Part, wanted: &[(SliceId, u32)]) -> Result<Vec<Vec<u8>>> {
         let wanted = Vec::from_iter(wanted.iter().map(|&(id, number)| (self.slice(id), number)));
         let stored =
-            Vec::from_iter(wanted.iter().copied().filter(|(slice, _)| slice.tail.is_none()));
+            Vec::from_iter(wanted.iter().copied().filter(|(slice, _)| slice.in_memory.is_none()));
         let mut stored = self.store.backend.parts(part, &stored)?.into_iter();
-        let values = wanted.into_iter().map(|(slice, number)| match &slice.tail {
+        let values = wanted.into_iter().map(|(slice, number)| match &slice.in_memory {
             Some(tail) => tail.get(&keys::part(slice.id, part, number)),
             None => stored.next().flatten(),
         });
@@ -135,9 +136,10 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let (cache, held) = (&self.store.view.caches.pages, self.pages.borrow());
-        let pages = ordinals.map(|(slice, ordinal)| (slice, ordinal / page::OBJECTS));
-        let mut pages =
-            Vec::from_iter(pages.filter(|key| key.0 < tails::FIRST_ID && !held.contains_key(key)));
+        let pages = ordinals.map(|(slice, ordinal)| (slice, ordinal / page::OBJECTS_PER_PAGE));
+        let mut pages = Vec::from_iter(
+            pages.filter(|key| key.0 < mem_slice::FIRST_ID && !held.contains_key(key)),
+        );
         pages.sort_unstable();
         pages.dedup();
         pages.retain(|key| !cache.contains_key(key));
@@ -161,7 +163,7 @@ impl<'a> Reader<'a> {
 
     /// The page that has this ordinal.
     fn page(&self, slice: SliceId, ordinal: u32) -> Result<Ref<'_, Page>> {
-        let key = (slice, ordinal / page::OBJECTS);
+        let key = (slice, ordinal / page::OBJECTS_PER_PAGE);
         let held = || Ref::filter_map(self.pages.borrow(), |pages| Some(&**pages.get(&key)?)).ok();
         if let Some(page) = held() {
             return Ok(page);
@@ -171,7 +173,7 @@ impl<'a> Reader<'a> {
             let page = self.parts(Part::Page, &[key])?.pop().and_then(Page::parse);
             page.map(Arc::new).ok_or(BAD_PAGE)
         };
-        let page = match slice < tails::FIRST_ID {
+        let page = match slice < mem_slice::FIRST_ID {
             true => self.store.view.caches.pages.get_or_insert_with(&key, read)?,
             false => read()?,
         };
@@ -184,17 +186,17 @@ impl<'a> Reader<'a> {
         held().ok_or(BAD_PAGE)
     }
 
-    pub fn id(&self, slice: SliceId, ordinal: u32) -> Result<ObjectId> {
+    pub fn object_id(&self, slice: SliceId, ordinal: u32) -> Result<ObjectId> {
         self.page(slice, ordinal)?.id(ordinal).ok_or(BAD_PAGE)
     }
 
-    pub fn ids(&self, slice: SliceId, ordinals: &[u32]) -> Result<Vec<ObjectId>> {
+    pub fn object_ids(&self, slice: SliceId, ordinals: &[u32]) -> Result<Vec<ObjectId>> {
         self.prefetch(ordinals.iter().map(|&ordinal| (slice, ordinal)))?;
-        ordinals.iter().map(|&ordinal| self.id(slice, ordinal)).collect()
+        ordinals.iter().map(|&ordinal| self.object_id(slice, ordinal)).collect()
     }
 
     /// Those of some rising ordinals whose objects first appear in the slice during `span`.
-    pub fn first_met_in<'b>(
+    pub fn first_seen_in<'b>(
         &self,
         slice: SliceId,
         ordinals: &'b [u32],
@@ -203,7 +205,7 @@ impl<'a> Reader<'a> {
         let mut failure = None;
         let mut first = |&ordinal: &u32| {
             let time =
-                self.page(slice, ordinal).and_then(|page| page.first(ordinal).ok_or(BAD_PAGE));
+                self.page(slice, ordinal).and_then(|page| page.first_seen(ordinal).ok_or(BAD_PAGE));
             time.map_err(|error| failure = Some(error)).unwrap_or_default()
         };
         let later = &ordinals[ordinals.partition_point(|it| first(it) < span.start)..];
@@ -212,7 +214,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Visits the facts that one slice has of an object. Returns how many bytes they took.
-    pub fn facts(
+    pub fn for_each_fact(
         &self,
         slice: SliceId,
         ordinal: u32,
@@ -223,8 +225,8 @@ impl<'a> Reader<'a> {
             page::decode_facts(bytes, first, &mut visit).map(|()| bytes.len()).ok_or(BAD_PAGE)
         };
         match page.field(ordinal, Field::Facts).ok_or(BAD_PAGE)? {
-            (first, Content::Here(bytes)) => decode(bytes, first),
-            (_, Content::Spilled(spills)) => {
+            (first, FieldData::Inline(bytes)) => decode(bytes, first),
+            (_, FieldData::Spilled(spills)) => {
                 let sizes = spills.iter().map(|&at| decode(&self.spill(slice, at)?, at.span.start));
                 sizes.sum()
             }
@@ -240,14 +242,14 @@ impl<'a> Reader<'a> {
         &self,
         (slice, ordinal): (SliceId, u32),
         direction: Direction,
-        visit: impl FnMut(Half),
+        visit: impl FnMut(HalfEdge),
     ) -> Result<Vec<Spill>> {
         match self.page(slice, ordinal)?.field(ordinal, direction.into()).ok_or(BAD_PAGE)? {
-            (_, Content::Here([])) => Ok(Vec::new()),
-            (first, Content::Here(bytes)) => {
+            (_, FieldData::Inline([])) => Ok(Vec::new()),
+            (first, FieldData::Inline(bytes)) => {
                 block::decode(bytes, ordinal, first, visit).map(|()| Vec::new()).ok_or(BAD_PAGE)
             }
-            (_, Content::Spilled(spills)) => Ok(spills),
+            (_, FieldData::Spilled(spills)) => Ok(spills),
         }
     }
 
@@ -255,35 +257,35 @@ impl<'a> Reader<'a> {
         &self,
         (slice, ordinal): (SliceId, u32),
         spill: Spill,
-        visit: impl FnMut(Half),
+        visit: impl FnMut(HalfEdge),
     ) -> Result<()> {
         block::decode(&self.spill(slice, spill)?, ordinal, spill.span.start, visit).ok_or(BAD_PAGE)
     }
 
-    pub fn places(&self, ids: &[ObjectId], sides: Sides) -> Result<Vec<Places>> {
+    pub fn occurrences(&self, ids: &[ObjectId], sides: EdgeSides) -> Result<Vec<Occurrences>> {
         let (first, last) = match sides {
-            Sides::Neither => (Class::Facts, Class::Facts),
-            Sides::One(Direction::Back) => (Class::Causes, Class::Facts),
-            Sides::One(Direction::Forward) => (Class::Facts, Class::Effects),
-            Sides::Both => (Class::Causes, Class::Effects),
+            EdgeSides::Neither => (Class::Facts, Class::Facts),
+            EdgeSides::One(Direction::Back) => (Class::Causes, Class::Facts),
+            EdgeSides::One(Direction::Forward) => (Class::Facts, Class::Effects),
+            EdgeSides::Both => (Class::Causes, Class::Effects),
         };
         let range = |&id: &ObjectId| keys::object_range(id, first, last);
         let (ranges, mut places) =
-            (Vec::from_iter(ids.iter().map(range)), vec![Places::new(); ids.len()]);
+            (Vec::from_iter(ids.iter().map(range)), vec![Occurrences::new(); ids.len()]);
         if ids.is_empty() {
             return Ok(places);
         }
-        let add = |places: &mut Places, key: &[u8], value: &[u8]| {
-            let place = keys::slice_of(key).and_then(|slice| Place::decode(slice, value));
+        let add = |places: &mut Occurrences, key: &[u8], value: &[u8]| {
+            let place = keys::slice_of(key).and_then(|slice| Occurrence::decode(slice, value));
             places.push(place.ok_or(Error::Corrupt("an object's place"))?);
             Ok(Continue(()))
         };
         let visit = &mut |at: usize, key: &[u8], value: &[u8]| add(&mut places[at], key, value);
-        let among = (&*self.manifest, self.host.as_deref().map(tails::host_hash));
+        let among = (&*self.manifest, self.host.as_deref().map(mem_slice::host_hash));
         let Some(met) = &self.met else {
             self.scan_stored(
                 Table::Objects,
-                &mut self.manifest.slices_on(|_| true),
+                &mut self.manifest.slices_on_hosts(|_| true),
                 &ranges,
                 visit,
             )?;
@@ -295,14 +297,14 @@ impl<'a> Reader<'a> {
         let is_met = |host: Option<&str>| met.borrow().contains(&host.map(str::to_owned));
         self.scan_stored(
             Table::Objects,
-            &mut self.manifest.slices_on(is_met),
+            &mut self.manifest.slices_on_hosts(is_met),
             &ranges,
             &mut |at, key, value| add(&mut places[at], key, value),
         )?;
         let unfound = Vec::from_iter((0..ids.len()).filter(|&at| places[at].is_empty()));
         if !unfound.is_empty() {
             let ranges = Vec::from_iter(unfound.iter().map(|&at| range(&ids[at])));
-            let mut others = self.manifest.slices_on(|host| !is_met(host));
+            let mut others = self.manifest.slices_on_hosts(|host| !is_met(host));
             self.scan_stored(Table::Objects, &mut others, &ranges, &mut |at, key, value| {
                 add(&mut places[unfound[at]], key, value)
             })?;
@@ -311,8 +313,8 @@ impl<'a> Reader<'a> {
     }
 
     /// One for each id, with no facts if none are stored.
-    pub fn locate(&self, ids: &[ObjectId], sides: Sides) -> Result<Vec<Located>> {
-        self.load(ids, self.places(ids, sides)?)
+    pub fn locate(&self, ids: &[ObjectId], sides: EdgeSides) -> Result<Vec<LocatedObject>> {
+        self.load(ids, self.occurrences(ids, sides)?)
     }
 
     /// Visits all of a slice's objects, in the order of their ordinals.
@@ -322,14 +324,16 @@ impl<'a> Reader<'a> {
     pub fn locate_all(
         &self,
         slice: SliceId,
-        mut visit: impl FnMut(u32, Located) -> Result<()>,
+        mut visit: impl FnMut(u32, LocatedObject) -> Result<()>,
     ) -> Result<()> {
-        let ids = self.ids_in(slice)?;
-        let (mut by_id, mut all) = (Vec::from_iter(0..ids.len()), vec![Places::new(); ids.len()]);
+        let ids = self.all_object_ids(slice)?;
+        let (mut by_id, mut all) =
+            (Vec::from_iter(0..ids.len()), vec![Occurrences::new(); ids.len()]);
         by_id.sort_unstable_by_key(|&at| ids[at]);
         for some in by_id.chunks(OBJECTS_AT_ONCE) {
             let ids = Vec::from_iter(some.iter().map(|&at| ids[at]));
-            zip(some, self.places(&ids, Sides::Both)?).for_each(|(&at, places)| all[at] = places);
+            zip(some, self.occurrences(&ids, EdgeSides::Both)?)
+                .for_each(|(&at, places)| all[at] = places);
         }
         let (mut all, mut ordinals) = (all.into_iter(), 0..);
         for ids in ids.chunks(OBJECTS_AT_ONCE) {
@@ -339,17 +343,20 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn load(&self, ids: &[ObjectId], places: Vec<Places>) -> Result<Vec<Located>> {
+    fn load(&self, ids: &[ObjectId], places: Vec<Occurrences>) -> Result<Vec<LocatedObject>> {
         let overlaps = self.overlaps(ids, &places)?;
-        let load = |(&id, places): (&ObjectId, Places)| {
+        let load = |(&id, places): (&ObjectId, Occurrences)| {
             if let Some(recordings) = overlaps.get(&id) {
-                return Ok(Located { object: self.load_views(id, &places, recordings)?, places });
+                return Ok(LocatedObject {
+                    object: self.load_views(id, &places, recordings)?,
+                    occurrences: places,
+                });
             }
             let (mut facts, mut bytes) = (Facts::default(), 0);
             for place in places.iter().filter(|place| place.has_facts()) {
-                bytes += self.facts(place.slice, place.ordinal, |fact| facts.push(fact))?;
+                bytes += self.for_each_fact(place.slice, place.ordinal, |fact| facts.push(fact))?;
             }
-            Ok(Located { object: Object::new(id, facts, bytes), places })
+            Ok(LocatedObject { object: Object::new(id, facts, bytes), occurrences: places })
         };
         let with_facts = places.iter().flatten().filter(|place| place.has_facts());
         self.prefetch(with_facts.map(|place| (place.slice, place.ordinal)))?;
@@ -357,11 +364,11 @@ impl<'a> Reader<'a> {
     }
 
     /// The same for a walk, by way of the cache, and in any order.
-    pub fn locate_shared(
+    pub fn locate_cached(
         &self,
         ids: &[ObjectId],
         direction: Direction,
-    ) -> Result<Vec<Arc<Located>>> {
+    ) -> Result<Vec<Arc<LocatedObject>>> {
         let (caches, mut found, mut missing) = (&self.store.view.caches, Vec::new(), Vec::new());
         for &id in ids {
             match caches.object(id, direction, &self.manifest) {
@@ -370,7 +377,7 @@ impl<'a> Reader<'a> {
             }
         }
         let known = found.len();
-        found.extend(self.locate(&missing, Sides::One(direction))?.into_iter().map(Arc::new));
+        found.extend(self.locate(&missing, EdgeSides::One(direction))?.into_iter().map(Arc::new));
         let current = self.store.view.manifest.lock();
         if Arc::ptr_eq(&current, &self.manifest) {
             found[known..].iter().for_each(|new| caches.remember(new, direction, &current));
@@ -379,25 +386,25 @@ impl<'a> Reader<'a> {
     }
 
     pub fn objects(&self, ids: &[ObjectId]) -> Result<Vec<Object>> {
-        Ok(self.locate(ids, Sides::Neither)?.into_iter().map(|found| found.object).collect())
+        Ok(self.locate(ids, EdgeSides::Neither)?.into_iter().map(|found| found.object).collect())
     }
 
-    pub fn ids_in(&self, slice: SliceId) -> Result<Vec<ObjectId>> {
-        self.ids(slice, &Vec::from_iter(0..self.slice(slice).objects))
+    pub fn all_object_ids(&self, slice: SliceId) -> Result<Vec<ObjectId>> {
+        self.object_ids(slice, &Vec::from_iter(0..self.slice(slice).objects))
     }
 
     /// Adds all of a slice to `batch`.
     pub fn unpack(&self, slice: SliceId, batch: &mut Batch) -> Result<()> {
-        let (ids, mut halves) = (self.ids_in(slice)?, Vec::new());
+        let (ids, mut halves) = (self.all_object_ids(slice)?, Vec::new());
         for (ordinal, &id) in (0..).zip(&ids) {
-            self.facts(slice, ordinal, |fact| batch.fact(id, fact.time, fact.detail))?;
+            self.for_each_fact(slice, ordinal, |fact| batch.add_fact(id, fact.time, fact.detail))?;
             let at = (slice, ordinal);
             for spill in self.halves(at, Direction::Back, |half| halves.push(half))? {
                 self.spilled_halves(at, spill, |half| halves.push(half))?;
             }
             for half in halves.drain(..) {
                 let peer = *ids.get(half.peer as usize).ok_or(BAD_PAGE)?;
-                batch.edge(half.edge(id, peer, Direction::Back));
+                batch.add_edge(half.to_edge(id, peer, Direction::Back));
             }
         }
         Ok(())

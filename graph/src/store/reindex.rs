@@ -13,7 +13,7 @@ use crate::{Error, Result, SourceState};
 impl Graph {
     /// Rebuilds the latest outdated slice. Returns false if there is none that can be rebuilt now.
     pub fn reindex_one(&self) -> Result<bool> {
-        let manifest = self.latest()?;
+        let manifest = self.latest_manifest()?;
         let outdated = manifest.stored_slices().filter(|slice| slice.is_outdated());
         let latest = outdated
             .filter(|slice| !self.may_be_replaced_by_writer(&manifest, slice))
@@ -30,12 +30,12 @@ impl Graph {
         let is_committed = manifest.sources.get(&slice.source).is_some_and(|source| {
             source.state == SourceState::Live && !source.provisional.contains(&slice.hash)
         });
-        !is_committed && self.importing().contains(&slice.source)
+        !is_committed && self.sources_with_writers().contains(&slice.source)
     }
 
     /// Does nothing if a merge, retention or a writer has taken the slice meanwhile.
     fn repack(&self, old: Arc<Slice>) -> Result<()> {
-        let batch = self.unpacked(std::slice::from_ref(&old))?;
+        let batch = self.unpack_slices(std::slice::from_ref(&old))?;
         let _writing = self.store.writing.lock();
         let is_free = |manifest: &Manifest| {
             manifest.slices.contains_key(&old.id) && !self.may_be_replaced_by_writer(manifest, &old)
@@ -63,7 +63,7 @@ mod tests {
     use super::*;
     use crate::{
         Detail, Extension, Hold, Kind, ObjectId, Source, SourceId, SourceOrigin, SourceWriter,
-        Span, Time, keep,
+        Span, Time, retention,
     };
 
     fn file() -> ObjectId {
@@ -79,7 +79,7 @@ mod tests {
     /// Stores a slice as a release without any index of terms would have.
     fn add_outdated(graph: &Graph, source: &Source, time: u64) {
         let mut batch = Batch::default();
-        batch.fact(file(), Time(time), Detail::Named(b"/file".into()));
+        batch.add_fact(file(), Time(time), Detail::Named(b"/file".into()));
         let (mut slice, mut rows) = graph.pack(&source.key, Level::Full, &batch);
         slice.index_version = 0;
         rows.retain(|row| row.table != Table::Terms);
@@ -88,7 +88,7 @@ mod tests {
     }
 
     fn indexed_slices(graph: &Graph) -> usize {
-        graph.last_reader().find(Index::Path, b"/file").unwrap().slices().count()
+        graph.reader_without_refresh().find_term(Index::Path, b"/file").unwrap().slices().count()
     }
 
     fn identities(graph: &Graph) -> Vec<(u64, Span, Level, bool)> {
@@ -108,7 +108,8 @@ mod tests {
         for time in [10, 20, 30] {
             add_outdated(&graph, &source, time);
         }
-        keep::hold(&graph, &Hold::new("host".into(), Some(Time(15)), None, "case".into())).unwrap();
+        retention::add_hold(&graph, &Hold::new("host".into(), Some(Time(15)), None, "case".into()))
+            .unwrap();
         let before = identities(&graph);
         assert!(before.iter().any(|&(.., is_held)| is_held));
         assert_eq!(indexed_slices(&graph), 0);
@@ -118,7 +119,7 @@ mod tests {
         drop(writer);
         assert!(graph.reindex_one().unwrap());
         assert_eq!(indexed_slices(&graph), 1);
-        graph.settle().unwrap();
+        graph.flush().unwrap();
         drop(graph);
 
         let graph = Graph::open(directory.path()).unwrap();
@@ -127,7 +128,7 @@ mod tests {
         assert_eq!(identities(&graph), before);
         assert!(graph.manifest().garbage.is_empty());
         for slice in graph.manifest().stored_slices() {
-            graph.check(slice).unwrap();
+            graph.verify_slice(slice).unwrap();
         }
     }
 
@@ -160,12 +161,12 @@ mod tests {
         ];
         let mut batch = Batch::default();
         for (time, detail) in (1..).zip(&details) {
-            batch.fact(file(), Time(time), detail.clone());
+            batch.add_fact(file(), Time(time), detail.clone());
         }
-        graph.add(&stored_source(&graph).key, Level::Full, &batch).unwrap();
-        keep::copy(&graph, &backup).unwrap();
+        graph.add_slice(&stored_source(&graph).key, Level::Full, &batch).unwrap();
+        retention::copy(&graph, &backup).unwrap();
 
-        let object = backup.last_reader().objects(&[file()]).unwrap().remove(0);
+        let object = backup.reader_without_refresh().objects(&[file()]).unwrap().remove(0);
         let read = Vec::from_iter(object.facts_in(Span::ALWAYS).iter().map(|it| it.detail.clone()));
         assert_eq!(read, details);
         assert_eq!(read[0].as_extension(), Some(Later { count: 0, name: "a".into() }));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::varint::{put, take};
-use super::{Place, SliceId};
-use crate::text::{file_name, split_name};
+use super::{Occurrence, SliceId};
+use crate::text::{basename, split_stored_name};
 use crate::{Description, Detail, ObjectId};
 
 /// Raise this whenever `for_each_term` gives more terms. Older slices lack them until `Graph::reindex_one` has
@@ -56,7 +56,9 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
         }
     };
     match detail {
-        Detail::Named(path) | Detail::WasNamed(path) => add(Index::Path, split_name(path).1),
+        Detail::Named(path) | Detail::PreviouslyNamed(path) => {
+            add(Index::Path, split_stored_name(path).1)
+        }
         Detail::Hashed { sha256, .. } => add(Index::Hash, &sha256[..]),
         Detail::Guessed { host, .. } => add(Index::Guess, host.as_bytes()),
         Detail::Context(context) => {
@@ -78,12 +80,12 @@ pub(crate) fn for_each_term(detail: &Detail, mut add: impl FnMut(Index, &[u8])) 
                 if let Some(pid) = program.inner_pid {
                     add(Index::InnerPid, &pid.to_be_bytes());
                 }
-                if let Some(content) = program.content {
+                if let Some(content) = program.exe_content {
                     add(Index::Content, &content_term(content));
                 }
                 for path in program.script.iter().chain([&program.exe]) {
                     add(Index::Exe, path);
-                    add(Index::Exe, file_name(path));
+                    add(Index::Exe, basename(path));
                 }
             }
             Description::Tcp { local, remote } | Description::Udp { local, remote } => {
@@ -128,7 +130,7 @@ impl Postings {
         self.0.entry(slice).or_default().extend(row.iter().chain(&[0]));
     }
 
-    pub fn add_place(&mut self, place: Place) {
+    pub fn add_occurrence(&mut self, place: Occurrence) {
         let mut list = PostingList::default();
         list.push(place.ordinal);
         self.add(place.slice, &list.bytes);
@@ -139,7 +141,7 @@ impl Postings {
     }
 
     /// At least one for each object.
-    pub fn bytes(&self) -> usize {
+    pub fn encoded_len(&self) -> usize {
         self.0.values().map(Vec::len).sum()
     }
 

@@ -21,11 +21,11 @@ pub(super) fn take(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// Small if the two are close, whichever is larger.
-pub(super) fn step(from: u64, to: u64) -> u64 {
+pub(super) fn zigzag_delta(from: u64, to: u64) -> u64 {
     let step = to.wrapping_sub(from) as i64;
     (step << 1 ^ step >> 63) as u64
 }
 
-pub(super) fn after_step(from: u64, step: u64) -> u64 {
+pub(super) fn apply_zigzag_delta(from: u64, step: u64) -> u64 {
     from.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg())
 }

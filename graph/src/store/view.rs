@@ -20,7 +20,7 @@ impl View {
     }
 
     /// Makes changes at one moment. `rows` are those that they add, or `None` if nobody knows.
-    pub fn show(&self, rows: Option<&[Row]>, changes: impl IntoIterator<Item = Change>) {
+    pub fn apply(&self, rows: Option<&[Row]>, changes: impl IntoIterator<Item = Change>) {
         let mut manifest = self.manifest.lock();
         changes.into_iter().for_each(|change| Arc::make_mut(&mut manifest).apply(change));
         match rows {

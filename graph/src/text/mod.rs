@@ -5,8 +5,8 @@ mod paths;
 use std::fmt::Write;
 
 pub use self::paths::{
-    CUT_PATH, file_name, follow_links, is_lasting, join_path, name_in, parent, split_name,
-    unix_name,
+    CUT_PATH_PREFIX, basename, dirname, is_removal_logged, join_path, resolve_symlinks,
+    split_stored_name, stored_name, unix_socket_name,
 };
 
 /// For JSON: bytes that are not UTF-8 become `\xNN`, and a backslash is doubled.
@@ -17,7 +17,7 @@ pub fn escape(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(&chunk.valid().replace('\\', "\\\\"));
-        push_hex(&mut text, chunk.invalid());
+        push_hex_escapes(&mut text, chunk.invalid());
     }
     text
 }
@@ -42,7 +42,7 @@ pub fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Also escapes what would move a terminal's cursor, reorder a line or hide in it.
-pub fn for_terminal(escaped: &str) -> String {
+pub fn escape_for_terminal(escaped: &str) -> String {
     let mut text = String::with_capacity(escaped.len());
     for character in escaped.chars() {
         let is_invisible = matches!(
@@ -51,7 +51,7 @@ pub fn for_terminal(escaped: &str) -> String {
                 | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
         );
         if character.is_control() || is_invisible {
-            push_hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+            push_hex_escapes(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
         } else {
             text.push(character);
         }
@@ -61,10 +61,10 @@ pub fn for_terminal(escaped: &str) -> String {
 
 /// Raw bytes, made safe for a terminal.
 pub fn printable(bytes: &[u8]) -> String {
-    for_terminal(&escape(bytes))
+    escape_for_terminal(&escape(bytes))
 }
 
-fn push_hex(text: &mut String, bytes: &[u8]) {
+fn push_hex_escapes(text: &mut String, bytes: &[u8]) {
     for byte in bytes {
         let _ = write!(text, "\\x{byte:02x}");
     }

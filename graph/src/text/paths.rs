@@ -1,7 +1,7 @@
 //! Paths as the kernel has them, and names as the store does.
 
 /// A Unix socket's name. An abstract one has `@` for its leading zero byte, as in `ss`.
-pub fn unix_name(name: &[u8]) -> Vec<u8> {
+pub fn unix_socket_name(name: &[u8]) -> Vec<u8> {
     match name {
         [0, rest @ ..] => [b"@", rest].concat(),
         _ => name.iter().copied().take_while(|&byte| byte != 0).collect(),
@@ -9,22 +9,22 @@ pub fn unix_name(name: &[u8]) -> Vec<u8> {
 }
 
 /// A name in a container is stored as the container's id, a zero byte and the path there.
-pub fn name_in(container: &[u8], path: &[u8]) -> Vec<u8> {
+pub fn stored_name(container: &[u8], path: &[u8]) -> Vec<u8> {
     if container.is_empty() { path.to_vec() } else { [container, &[0], path].concat() }
 }
 
 /// The container of a stored name, which is empty for the host, and its path.
-pub fn split_name(name: &[u8]) -> (&[u8], &[u8]) {
+pub fn split_stored_name(name: &[u8]) -> (&[u8], &[u8]) {
     name.iter().position(|&byte| byte == 0).map_or((&[], name), |at| (&name[..at], &name[at + 1..]))
 }
 
 /// Whether a log would show the end of this stored name. It does not for those in /proc.
-pub fn is_lasting(name: &[u8]) -> bool {
-    !split_name(name).1.starts_with(b"/proc/")
+pub fn is_removal_logged(name: &[u8]) -> bool {
+    !split_stored_name(name).1.starts_with(b"/proc/")
 }
 
 /// Starts a path that has lost its beginning, so that it does not pass for a whole one.
-pub const CUT_PATH: &[u8] = b".../";
+pub const CUT_PATH_PREFIX: &[u8] = b".../";
 
 /// Joins `name` to `folder`, and takes out `.`, `..` and doubled slashes.
 pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
@@ -32,7 +32,7 @@ pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
     for part in folder.split(|&byte| byte == b'/').chain(name.split(|&byte| byte == b'/')) {
         match part {
             b"" | b"." => {}
-            b".." => path.truncate(parent(&path).len()),
+            b".." => path.truncate(dirname(&path).len()),
             _ => path.extend([b"/", part].concat()),
         }
     }
@@ -40,17 +40,17 @@ pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
 }
 
 /// Empty for a name in the root folder.
-pub fn parent(path: &[u8]) -> &[u8] {
+pub fn dirname(path: &[u8]) -> &[u8] {
     &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }
 
-pub fn file_name(path: &[u8]) -> &[u8] {
+pub fn basename(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
 /// Follows the symlinks in `name`, from `folder`. `target_of` knows the links; the last name is
 /// followed only on request.
-pub fn follow_links<E>(
+pub fn resolve_symlinks<E>(
     folder: &[u8],
     name: &[u8],
     follows_last: bool,
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn links_are_followed_before_dots() {
         let follow = |name: &str, follows_last| {
-            let path = follow_links(b"/a", name.as_bytes(), follows_last, |path| {
+            let path = resolve_symlinks(b"/a", name.as_bytes(), follows_last, |path| {
                 Ok::<_, ()>(match path {
                     b"/a/deep" => Some(b"/x/y".to_vec()),
                     b"/a/loop" => Some(b"./loop".to_vec()),

@@ -7,7 +7,7 @@ mod story;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use backtrail_graph::query::{self, Answer, Budget, Show, Target, Trace};
+use backtrail_graph::query::{self, Answer, Budget, ShowQuery, Target, TraceQuery};
 use backtrail_graph::*;
 use fastrand::Rng;
 
@@ -47,42 +47,46 @@ impl World {
         let count = batches.len();
         for &edge in &self.edges {
             for _ in 0..rng.usize(1..3) {
-                batches[rng.usize(..count)].edge(edge);
+                batches[rng.usize(..count)].add_edge(edge);
             }
             // As a followed log stores a long flow: first without its end.
             if rng.u8(..4) == 0 {
                 let open = Span::new(edge.span.start, Time::MAX);
-                batches[rng.usize(..count)].edge(Edge { span: open, ..edge });
-                batches[rng.usize(..count)].edge(Edge { closes: true, ..edge });
+                batches[rng.usize(..count)].add_edge(Edge { span: open, ..edge });
+                batches[rng.usize(..count)].add_edge(Edge { closes: true, ..edge });
             }
         }
         for &object in &self.objects {
             let description = Description::File { inode: None };
-            batches[0].fact(object, Time(0), Detail::Described { host: "h".into(), description });
+            batches[0].add_fact(
+                object,
+                Time(0),
+                Detail::Described { host: "h".into(), description },
+            );
         }
         for &(object, time) in &self.births {
-            batches[rng.usize(..count)].fact(object, Time(time), Detail::Emptied);
+            batches[rng.usize(..count)].add_fact(object, Time(time), Detail::Truncated);
         }
         for batch in batches {
-            graph.write(batch).unwrap();
+            graph.write_batch(batch).unwrap();
         }
     }
 
     fn node(&self, object: ObjectId, time: u64) -> NodeId {
         let born = self.births.range((object, 0)..=(object, time)).next_back().map_or(0, |b| b.1);
-        NodeId { object, born: Time(born) }
+        NodeId { object, version_start: Time(born) }
     }
 
     /// The instant at which each node is first met, in the order of the direction.
     fn reaches(&self, root: NodeId, direction: Direction, bound: u64) -> BTreeMap<NodeId, u64> {
         let mut met = BTreeMap::from([(root, bound)]);
         for step in 0..=END {
-            let time = direction.order(step, END - step).0;
+            let time = direction.orient(step, END - step).0;
             let mut has_grown = true;
             while std::mem::take(&mut has_grown) {
                 for edge in self.edges.iter().filter(|edge| edge.span.contains(Time(time))) {
                     let (near, far) =
-                        direction.order(self.node(edge.cause, time), self.node(edge.effect, time));
+                        direction.orient(self.node(edge.cause, time), self.node(edge.effect, time));
                     if met.contains_key(&near) && !met.contains_key(&far) {
                         has_grown = met.insert(far, time).is_none();
                     }
@@ -110,7 +114,7 @@ impl World {
                 for edge in self.edges.iter().filter(|edge| edge.span.contains(Time(time))) {
                     let (cause, effect) =
                         (self.node(edge.cause, time), self.node(edge.effect, time));
-                    let (near, far) = direction.order(cause, effect);
+                    let (near, far) = direction.orient(cause, effect);
                     let Some(&count) = hops.get(&near) else { continue };
                     pairs.insert((cause.to_string(), effect.to_string()));
                     if hops.get(&far).is_none_or(|&known| known > count + 1) {
@@ -134,7 +138,7 @@ fn check_via(answer: &Answer, case: &str) {
     for mut node in &answer.nodes {
         let mut path = Vec::new();
         while let Some(edge) = node.via.map(|index| &answer.edges[index]) {
-            node = nodes[&answer.direction.order(edge.cause, edge.effect).0.to_string()];
+            node = nodes[&answer.direction.orient(edge.cause, edge.effect).0.to_string()];
             path.push(edge);
             assert!(path.len() <= nodes.len(), "{case}: a cycle");
         }
@@ -151,13 +155,13 @@ fn check_via(answer: &Answer, case: &str) {
 }
 
 /// Asks within the question's limits, and then from each frontier without any.
-fn go_on(graph: &Graph, question: &Trace) -> BTreeSet<String> {
+fn go_on(graph: &Graph, question: &TraceQuery) -> BTreeSet<String> {
     let answer = query::trace(graph, question).unwrap();
     let mut all = ids(&answer);
     for (id, time) in answer.truncated.iter().flat_map(|cut| cut.frontier.iter().zip(&cut.times)) {
         let time = time.as_ref().map(|time| Time::parse(time, Time::MIN).unwrap());
-        let rest = Trace::new(question.direction, Target::Id(NodeId::parse(id).unwrap()));
-        all.extend(ids(&query::trace(graph, &Trace { time, ..rest }).unwrap()));
+        let rest = TraceQuery::new(question.direction, Target::Id(NodeId::parse(id).unwrap()));
+        all.extend(ids(&query::trace(graph, &TraceQuery { time, ..rest }).unwrap()));
     }
     all
 }
@@ -169,7 +173,7 @@ fn for_each_world(mut check: impl FnMut(&Graph, &World, u64, &mut Rng)) {
         let world = World::random(seed, &mut rng);
         world.store(&graph, &mut rng);
         if seed % 100 == 0 {
-            graph.settle().unwrap();
+            graph.flush().unwrap();
         }
         check(&graph, &world, seed, &mut rng);
     }
@@ -183,8 +187,10 @@ fn traces_agree_with_a_naive_model() {
             let root = world.node(rng.choice(&world.objects).copied().unwrap(), rng.u64(..END));
             let bound = rng.u64(..=END);
             let case = format!("seed {seed}, {direction:?} from {root} at {bound}");
-            let question =
-                Trace { time: Some(Time(bound)), ..Trace::new(direction, Target::Id(root)) };
+            let question = TraceQuery {
+                time: Some(Time(bound)),
+                ..TraceQuery::new(direction, Target::Id(root))
+            };
             let (hops, pairs) = world.trace(root, direction, bound);
             let within =
                 |depth| hops.iter().filter(move |h| *h.1 <= depth).map(|h| h.0.to_string());
@@ -200,9 +206,11 @@ fn traces_agree_with_a_naive_model() {
 
             let depth = rng.usize(..4);
             let shallow =
-                query::trace(graph, &Trace { depth: Some(depth), ..question.clone() }).unwrap();
+                query::trace(graph, &TraceQuery { depth: Some(depth), ..question.clone() })
+                    .unwrap();
             assert_eq!(ids(&shallow), within(depth).collect(), "{case}, depth {depth}");
-            let small = query::trace(graph, &Trace { max_nodes: 3, ..question.clone() }).unwrap();
+            let small =
+                query::trace(graph, &TraceQuery { max_nodes: 3, ..question.clone() }).unwrap();
             assert_eq!(small.nodes.len(), hops.len().min(3), "{case}");
             for limited in [shallow, small] {
                 assert!(limited.truncated.is_some() || ids(&limited) == ids(&answer), "{case}");
@@ -210,10 +218,10 @@ fn traces_agree_with_a_naive_model() {
 
             let little = |max_memory| Budget { max_memory, ..Budget::default() };
             for limited in [
-                Trace { depth: Some(depth), ..question.clone() },
-                Trace { max_nodes: 3, ..question.clone() },
-                Trace { budget: little(rng.usize(..30_000)), ..question.clone() },
-                Trace {
+                TraceQuery { depth: Some(depth), ..question.clone() },
+                TraceQuery { max_nodes: 3, ..question.clone() },
+                TraceQuery { budget: little(rng.usize(..30_000)), ..question.clone() },
+                TraceQuery {
                     budget: Budget { timeout: Duration::ZERO, ..Budget::default() },
                     ..question.clone()
                 },
@@ -237,7 +245,7 @@ fn a_path_has_the_nodes_that_both_ends_reach_at_one_instant() {
         let expected = BTreeSet::from_iter(ahead.keys().filter(meets).map(NodeId::to_string));
         found += usize::from(expected.len() > 2);
 
-        let question = Trace::new(Direction::Forward, Target::Id(from));
+        let question = TraceQuery::new(Direction::Forward, Target::Id(from));
         let answer = query::path(graph, &question, &Target::Id(to), None).unwrap();
         assert_eq!((ids(&answer), &answer.truncated), (expected.clone(), &None), "seed {seed}");
         check_via(&answer, &format!("seed {seed}"));
@@ -249,7 +257,7 @@ fn a_path_has_the_nodes_that_both_ends_reach_at_one_instant() {
         });
         let joined = answer.edges.iter().map(|edge| (edge.cause, edge.effect));
         assert_eq!(BTreeSet::from_iter(joined), pairs.collect(), "seed {seed}");
-        let small = Trace { max_nodes: rng.usize(1..8), ..question };
+        let small = TraceQuery { max_nodes: rng.usize(1..8), ..question };
         let answer = query::path(graph, &small, &Target::Id(to), None).unwrap();
         assert!(ids(&answer).is_subset(&expected), "seed {seed}");
         assert!(answer.truncated.is_some() || ids(&answer) == expected, "seed {seed}");
@@ -269,7 +277,8 @@ fn a_path_goes_by_an_edge_that_the_first_walk_has_left_out() {
     let (graph, _place) = crate::place::Place::new();
     world.store(&graph, &mut Rng::with_seed(0));
     let [from, to] = [from, to].map(|end| Target::Id(world.node(end, 0)));
-    let answer = query::path(&graph, &Trace::new(Direction::Forward, from), &to, None).unwrap();
+    let answer =
+        query::path(&graph, &TraceQuery::new(Direction::Forward, from), &to, None).unwrap();
     assert_eq!(answer.nodes.len(), 4);
 }
 
@@ -277,9 +286,11 @@ fn a_path_goes_by_an_edge_that_the_first_walk_has_left_out() {
 fn the_pages_of_show_have_each_edge_once() {
     for_each_world(|graph, world, seed, rng| {
         let id = world.node(world.objects[1], rng.u64(..END));
-        let mut question =
-            Show { limit: rng.usize(1..2 + world.edges.len() / 10), ..Show::new(Target::Id(id)) };
-        let whole = query::show(graph, &Show { limit: 100_000, ..question.clone() }).unwrap();
+        let mut question = ShowQuery {
+            limit: rng.usize(1..2 + world.edges.len() / 10),
+            ..ShowQuery::new(Target::Id(id))
+        };
+        let whole = query::show(graph, &ShowQuery { limit: 100_000, ..question.clone() }).unwrap();
         let mut paged = Vec::new();
         loop {
             let page = query::show(graph, &question).unwrap();

@@ -1,6 +1,8 @@
 //! Stories against the full view of the same question.
 
-use backtrail_graph::query::{self, Answer, Reason, STORY_NODES, Target, Trace, View};
+use backtrail_graph::query::{
+    self, Answer, FoldReason, MAX_SHOWN_STORY_NODES, Target, TraceQuery, View,
+};
 use backtrail_graph::*;
 use fastrand::Rng;
 
@@ -18,13 +20,17 @@ impl Host {
     fn add(&mut self, kind: Kind, description: Description) -> ObjectId {
         self.now += 1_000_000;
         let id = ObjectId::new(kind, self.seed, &self.now.to_le_bytes());
-        self.batch.fact(id, Time(self.now), Detail::Described { host: "h".into(), description });
+        self.batch.add_fact(
+            id,
+            Time(self.now),
+            Detail::Described { host: "h".into(), description },
+        );
         id
     }
 
     fn file(&mut self, path: &str) -> ObjectId {
         let id = self.add(Kind::File, Description::File { inode: Some(1) });
-        self.batch.fact(id, Time(self.now), Detail::Named(path.into()));
+        self.batch.add_fact(id, Time(self.now), Detail::Named(path.into()));
         id
     }
 
@@ -32,16 +38,16 @@ impl Host {
         let argv = Vec::from_iter(command.split(' ').map(|word| word.as_bytes().to_vec()));
         let program = Program { exe: argv[0].clone(), argv, cwd: "/".into(), ..Program::default() };
         let id = self.add(Kind::Process, Description::Process(program.into()));
-        self.batch.fact(id, Time(self.now), Detail::Started);
+        self.batch.add_fact(id, Time(self.now), Detail::Started);
         parent.into_iter().for_each(|(parent, op)| {
-            self.batch.edge(Edge::new(parent, id, op, Span::instant(Time(self.now))))
+            self.batch.add_edge(Edge::new(parent, id, op, Span::instant(Time(self.now))))
         });
         id
     }
 
     fn flow(&mut self, cause: ObjectId, op: Op, effect: ObjectId) {
         self.now += 1_000_000;
-        self.batch.edge(Edge::new(cause, effect, op, Span::instant(Time(self.now))));
+        self.batch.add_edge(Edge::new(cause, effect, op, Span::instant(Time(self.now))));
     }
 
     /// From an address of its own.
@@ -63,17 +69,17 @@ impl Host {
 
     fn store(self) -> (Graph, crate::place::Place) {
         let (graph, place) = crate::place::Place::new();
-        graph.write(self.batch).unwrap();
+        graph.write_batch(self.batch).unwrap();
         (graph, place)
     }
 }
 
 fn id(object: ObjectId) -> NodeId {
-    NodeId { object, born: Time::MIN }
+    NodeId { object, version_start: Time::MIN }
 }
 
-fn story_of(direction: Direction, root: ObjectId) -> Trace {
-    Trace { view: View::Story, ..Trace::new(direction, Target::Id(id(root))) }
+fn story_of(direction: Direction, root: ObjectId) -> TraceQuery {
+    TraceQuery { view: View::Story, ..TraceQuery::new(direction, Target::Id(id(root))) }
 }
 
 fn has(story: &Answer, object: ObjectId) -> bool {
@@ -104,7 +110,7 @@ fn play(host: &mut Host, rng: &mut Rng) -> [ObjectId; 2] {
             }
             3 => files.push(host.file(&format!("/{name}/{step}"))),
             4 => host.flow(one, Op::Write, file),
-            5 => host.batch.edge(Edge::new(
+            5 => host.batch.add_edge(Edge::new(
                 file,
                 one,
                 Op::Map,
@@ -124,12 +130,12 @@ fn a_story_is_a_small_causal_part_of_the_trace_and_opens_into_all_of_it() {
         let [first, last] = play(&mut host, &mut rng);
         let (graph, _folder) = host.store();
         for mut question in [story_of(Direction::Forward, first), story_of(Direction::Back, last)] {
-            let full = ids(
-                &query::trace(&graph, &Trace { view: View::Full, ..question.clone() }).unwrap()
-            );
+            let full =
+                ids(&query::trace(&graph, &TraceQuery { view: View::Full, ..question.clone() })
+                    .unwrap());
             let mut story = query::trace(&graph, &question).unwrap();
-            assert!(story.nodes.len() <= STORY_NODES, "seed {seed}");
-            crowded += usize::from(story.nodes.len() == STORY_NODES);
+            assert!(story.nodes.len() <= MAX_SHOWN_STORY_NODES, "seed {seed}");
+            crowded += usize::from(story.nodes.len() == MAX_SHOWN_STORY_NODES);
             while question.open.len() < 40 {
                 let case = format!("seed {seed}, {:?}, {:?}", question.direction, question.open);
                 check_via(&story, &case);
@@ -173,7 +179,8 @@ fn the_requests_that_explain_a_server_stand_out_also_where_the_trace_is_cut_shor
     let (graph, _folder) = host.store();
     for max_nodes in [100_000, 1000] {
         let story =
-            query::trace(&graph, &Trace { max_nodes, ..story_of(Direction::Back, shell) }).unwrap();
+            query::trace(&graph, &TraceQuery { max_nodes, ..story_of(Direction::Back, shell) })
+                .unwrap();
         assert_eq!(
             [init, upload, page, order].map(|step| has(&story, step)),
             [true; 4],
@@ -181,7 +188,7 @@ fn the_requests_that_explain_a_server_stand_out_also_where_the_trace_is_cut_shor
         );
         assert!(
             story.nodes.len() < 12
-                && story.folds.iter().any(|fold| fold.reason == Reason::Repeated)
+                && story.folds.iter().any(|fold| fold.reason == FoldReason::Repeated)
         );
         assert_eq!(story.truncated.is_some(), max_nodes == 1000);
     }
@@ -243,7 +250,7 @@ fn what_is_rare_on_the_host_and_in_the_fleet_comes_first() {
         let source = Source::new(SourceId::recording(SourceOrigin::Import, name, name));
         let mut writer = SourceWriter::open(&graph, &source).unwrap();
         writer.append(host.batch, Some(source.clone())).unwrap();
-        writer.finish(source, Ending::default()).unwrap();
+        writer.finish(source, FinishOptions::default()).unwrap();
         root = Some(log);
     }
     let story = query::trace(&graph, &story_of(Direction::Back, root.unwrap())).unwrap();

@@ -30,7 +30,7 @@ impl Log {
     pub fn add_tail(&mut self, batch: Batch) -> Result<()> {
         self.add(batch)?;
         self.commit()?;
-        self.graph.merge_small(&self.source.key)
+        self.graph.merge_small_slices(&self.source.key)
     }
 
     pub fn publish(&mut self, batch: &Batch) {
@@ -42,7 +42,7 @@ impl Log {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let ending = Ending { replaces_earlier: true, ..Ending::default() };
+        let ending = FinishOptions { replaces_earlier: true, ..FinishOptions::default() };
         self.writer.finish(self.source.clone(), ending)
     }
 }

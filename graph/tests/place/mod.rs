@@ -1,9 +1,9 @@
 //! A new store: in a folder, or on the cluster that `make test-cluster` names in `$BACKTRAIL_TEST_CLUSTER`.
 
-use backtrail_graph::{Address, Graph};
+use backtrail_graph::{ClusterAddress, Graph};
 use tempfile::TempDir;
 
-pub struct Place(TempDir, Option<Address>);
+pub struct Place(TempDir, Option<ClusterAddress>);
 
 impl Place {
     /// It must outlast its graph.

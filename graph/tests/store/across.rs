@@ -2,7 +2,7 @@
 
 use crate::log::{Log, named};
 use backtrail_graph::SourceOrigin::Agent;
-use backtrail_graph::query::{self, Target, Trace, View};
+use backtrail_graph::query::{self, Target, TraceQuery, View};
 use backtrail_graph::{
     Batch, Description, Detail, Direction, Edge, Graph, Kind, NodeId, ObjectId, Op, Skew, Source,
     Span, Time,
@@ -43,15 +43,15 @@ impl Host {
             (socket, Description::Tcp { local, remote }),
             (process, Description::Process(program.into())),
         ] {
-            self.batch.fact(
+            self.batch.add_fact(
                 id,
                 time,
                 Detail::Described { host: self.name.to_owned(), description },
             );
         }
         match op {
-            Op::Connect => self.batch.fact(socket, time, Detail::Connected),
-            Op::Accept => self.batch.fact(socket, time, Detail::Accepted),
+            Op::Connect => self.batch.add_fact(socket, time, Detail::Connected),
+            Op::Accept => self.batch.add_fact(socket, time, Detail::Accepted),
             _ => {}
         }
         let (cause, effect) = if matches!(op, Op::Connect | Op::Send) {
@@ -59,7 +59,7 @@ impl Host {
         } else {
             (socket, process)
         };
-        self.batch.edge(Edge::new(cause, effect, op, Span::instant(time)));
+        self.batch.add_edge(Edge::new(cause, effect, op, Span::instant(time)));
         self
     }
 }
@@ -71,16 +71,20 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
     let mut shown = Vec::from_iter(hosts.iter().map(|host| {
         let skew = host
             .is_measured
-            .then_some(Skew { least_ns: host.ahead * SECOND, most_ns: host.ahead * SECOND });
+            .then_some(Skew { min_ns: host.ahead * SECOND, max_ns: host.ahead * SECOND });
         let source = Source { skew, ..named(Agent, host.name, host.name) };
         let mut store = Log::open(&graph, source);
         store.publish(&host.batch);
         store
     }));
-    let target = Target::Id(NodeId { object: host.id(Kind::Process, label), born: Time::MIN });
+    let target =
+        Target::Id(NodeId { object: host.id(Kind::Process, label), version_start: Time::MIN });
     for view in [View::Full, View::Story, View::Full] {
-        let answer =
-            query::trace(&graph, &Trace { view, ..Trace::new(direction, target.clone()) }).unwrap();
+        let answer = query::trace(
+            &graph,
+            &TraceQuery { view, ..TraceQuery::new(direction, target.clone()) },
+        )
+        .unwrap();
         let others =
             answer.nodes.iter().filter(|node| node.kind == Kind::Process && node.label != label);
         let mut labels = Vec::from_iter(others.map(|node| &*node.label));
@@ -101,9 +105,13 @@ fn path(hosts: [&Host; 2], labels: [&str; 2]) -> (usize, bool) {
         store.commit().unwrap();
     }
     let [from, to] = [0, 1].map(|at| {
-        Target::Id(NodeId { object: hosts[at].id(Kind::Process, labels[at]), born: Time::MIN })
+        Target::Id(NodeId {
+            object: hosts[at].id(Kind::Process, labels[at]),
+            version_start: Time::MIN,
+        })
     });
-    let answer = query::path(&graph, &Trace::new(Direction::Forward, from), &to, None).unwrap();
+    let answer =
+        query::path(&graph, &TraceQuery::new(Direction::Forward, from), &to, None).unwrap();
     (answer.nodes.len(), answer.blind_spots.iter().any(|spot| spot.reason.contains("TCP")))
 }
 
@@ -223,11 +231,15 @@ fn a_connection_to_a_host_that_has_sent_nothing_has_its_gap() {
     a.act("client", Op::Connect, OUT, 0);
     let mut store = Log::open(&graph, named(Agent, "a", "a"));
     store.publish(&a.batch);
-    let gap =
-        backtrail_graph::Gap::open(backtrail_graph::GapCode::AgentSilent, a.time(-5), "silent");
+    let gap = backtrail_graph::Gap::open_ended(
+        backtrail_graph::GapCode::AgentSilent,
+        a.time(-5),
+        "silent",
+    );
     graph.set_absence("b", Some((gap, vec!["10.0.0.2".parse().unwrap()])));
-    let target = Target::Id(NodeId { object: a.id(Kind::Process, "client"), born: Time::MIN });
-    let answer = query::trace(&graph, &Trace::new(Direction::Forward, target)).unwrap();
+    let target =
+        Target::Id(NodeId { object: a.id(Kind::Process, "client"), version_start: Time::MIN });
+    let answer = query::trace(&graph, &TraceQuery::new(Direction::Forward, target)).unwrap();
     assert_eq!(Vec::from_iter(answer.gaps.iter().map(|gap| &*gap.host)), ["b"]);
 }
 

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use backtrail_graph::keep::{self, Repaired};
-use backtrail_graph::query::Search;
+use backtrail_graph::query::SearchQuery;
+use backtrail_graph::retention::{self, RepairReport};
 use tempfile::TempDir;
 
 use super::*;
 
 const SLICES: u64 = 3;
-const FILES_IN_SLICE: u64 = 400;
-const ALL_FILES: usize = (SLICES * FILES_IN_SLICE) as usize;
+const FILES_PER_SLICE: u64 = 400;
+const ALL_FILES: usize = (SLICES * FILES_PER_SLICE) as usize;
 
 /// The contents of a graph's directory, by file name.
 #[derive(Clone, PartialEq)]
-struct Image(BTreeMap<String, Vec<u8>>);
+struct DirSnapshot(BTreeMap<String, Vec<u8>>);
 
-impl Image {
-    fn of(data: &Path) -> Self {
+impl DirSnapshot {
+    fn capture(data: &Path) -> Self {
         let read = |entry: std::io::Result<fs::DirEntry>| {
             let entry = entry.unwrap();
             (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())
@@ -27,7 +27,7 @@ impl Image {
         Self(fs::read_dir(data.join("graph")).unwrap().map(read).collect())
     }
 
-    fn write(&self) -> TempDir {
+    fn restore(&self) -> TempDir {
         let data = tempfile::tempdir().unwrap();
         fs::create_dir(data.path().join("graph")).unwrap();
         for (name, bytes) in &self.0 {
@@ -36,12 +36,12 @@ impl Image {
         data
     }
 
-    fn names(&self, part: &str) -> Vec<String> {
+    fn names_containing(&self, part: &str) -> Vec<String> {
         self.0.keys().filter(|name| name.contains(part)).cloned().collect()
     }
 
     fn largest(&self, part: &str) -> String {
-        self.names(part).into_iter().max_by_key(|name| self.0[name].len()).unwrap()
+        self.names_containing(part).into_iter().max_by_key(|name| self.0[name].len()).unwrap()
     }
 
     /// Finds a table by the name of its column family, which is among its properties.
@@ -49,7 +49,7 @@ impl Image {
         let property = format!("name{family}");
         let has_it =
             |name: &String| memchr::memmem::find(&self.0[name], property.as_bytes()).is_some();
-        self.names(".sst").into_iter().find(has_it).unwrap()
+        self.names_containing(".sst").into_iter().find(has_it).unwrap()
     }
 
     fn without(&self, name: &str) -> Self {
@@ -64,7 +64,7 @@ impl Image {
         image
     }
 
-    fn cut(&self, name: &str, len: usize) -> Self {
+    fn truncated(&self, name: &str, len: usize) -> Self {
         self.edited(name, |bytes| bytes.truncate(len))
     }
 
@@ -74,22 +74,22 @@ impl Image {
 }
 
 fn fill(graph: &Graph) {
-    let mut log = source(graph, "log", SourceOrigin::Collector);
+    let mut log = open_source(graph, "log", SourceOrigin::Collector);
     for slice in 0..SLICES {
         let mut batch = Batch::default();
         let job = format!("job{slice}");
-        begin(&mut batch, &job, slice * HOUR + 1);
-        for file in 0..FILES_IN_SLICE {
+        add_object(&mut batch, &job, slice * HOUR + 1);
+        for file in 0..FILES_PER_SLICE {
             let name = format!("/file-{slice}-{file}");
-            begin(&mut batch, &name, slice * HOUR + 2 + file);
-            flow(&mut batch, &job, &name, slice * HOUR + 2 + file);
+            add_object(&mut batch, &name, slice * HOUR + 2 + file);
+            add_flow(&mut batch, &job, &name, slice * HOUR + 2 + file);
         }
         log.add(batch).unwrap();
     }
     log.finish().unwrap();
     let audit = Source { frames: 1, ..log::named(SourceOrigin::Import, "h", "audit") };
     graph.add_chunk(&audit, Span::ALWAYS, (0, 0), b"chunk".into()).unwrap();
-    let original = Original {
+    let original = OriginalPart {
         source: "log".into(),
         offset: 0,
         span: Span::ALWAYS,
@@ -97,74 +97,83 @@ fn fill(graph: &Graph) {
         bytes: b"original".into(),
     };
     graph
-        .receive(vec![Mail::Piece("stream", 0, b"piece".into()), Mail::Original(original)])
+        .commit_inbox(vec![
+            InboxOp::PutPiece("stream", 0, b"piece".into()),
+            InboxOp::PutOriginal(original),
+        ])
         .unwrap();
-    keep::hold(graph, &Hold::new("h".into(), None, None, "case".into())).unwrap();
+    retention::add_hold(graph, &Hold::new("h".into(), None, None, "case".into())).unwrap();
 }
 
 /// The same contents, as three different histories leave them.
-struct Images {
+struct Snapshots {
     /// Everything is synced, and only in the write-ahead log.
-    killed: Image,
+    killed: DirSnapshot,
     /// The next writer has moved that into tables as it opened the store.
-    recovered: Image,
+    recovered: DirSnapshot,
     /// The first writer has flushed everything, and has ended well.
-    settled: Image,
+    flushed: DirSnapshot,
 }
 
-fn images() -> Images {
+fn snapshots() -> Snapshots {
     let data = tempfile::tempdir().unwrap();
     let graph = Graph::open(data.path()).unwrap();
     fill(&graph);
-    let killed = Image::of(data.path());
-    graph.settle().unwrap();
+    let killed = DirSnapshot::capture(data.path());
+    graph.flush().unwrap();
     drop(graph);
-    let reopened = killed.write();
+    let reopened = killed.restore();
     drop(Graph::open(reopened.path()).unwrap());
-    Images { killed, recovered: Image::of(reopened.path()), settled: Image::of(data.path()) }
+    Snapshots {
+        killed,
+        recovered: DirSnapshot::capture(reopened.path()),
+        flushed: DirSnapshot::capture(data.path()),
+    }
 }
 
 /// Each of those, and each again without the watermark that release 0.1.0 did not write.
-fn all_images() -> Vec<Image> {
-    let Images { killed, recovered, settled } = images();
+fn all_snapshots() -> Vec<DirSnapshot> {
+    let Snapshots { killed, recovered, flushed: settled } = snapshots();
     [killed, recovered, settled].into_iter().flat_map(|it| [it.without("WATERMARK"), it]).collect()
 }
 
 /// Returns how many of the files a search finds, and how many gaps it shows.
 fn search(graph: &Graph) -> Result<(usize, usize)> {
-    let found =
-        query::search(graph, &Search { limit: 10_000, ..Search::new(vec![target("/file-*")]) })?;
+    let found = query::search(
+        graph,
+        &SearchQuery { limit: 10_000, ..SearchQuery::new(vec![target("/file-*")]) },
+    )?;
     Ok((found.nodes.len(), found.gaps.len()))
 }
 
 #[track_caller]
-fn assert_whole(graph: &Graph) {
+fn assert_intact(graph: &Graph) {
     assert_eq!(search(graph).unwrap(), (ALL_FILES, 0));
-    assert_eq!(labels(&back(graph, "/file-2-7")), "file-2-7 job2");
+    assert_eq!(node_labels(&trace_back(graph, "/file-2-7")), "file-2-7 job2");
     let audit = log::named(SourceOrigin::Import, "h", "audit");
-    assert_eq!(graph.chunk_bytes(&graph.journal(&audit.key)[0]).unwrap(), b"chunk");
-    assert_eq!(graph.piece("stream", 0).unwrap().unwrap(), b"piece");
-    assert_eq!(graph.original("log").unwrap().next().unwrap().unwrap().1, b"original");
+    assert_eq!(graph.read_chunk(&graph.journal(&audit.key)[0]).unwrap(), b"chunk");
+    assert_eq!(graph.read_piece("stream", 0).unwrap().unwrap(), b"piece");
+    assert_eq!(graph.original_parts("log").unwrap().next().unwrap().unwrap().1, b"original");
     assert_eq!(query::status(graph).unwrap().holds.len(), 1);
 }
 
 #[track_caller]
-fn assert_refused(image: &Image, case: &str) {
-    let data = image.write();
+fn assert_refused(image: &DirSnapshot, case: &str) {
+    let data = image.restore();
     for open in [Graph::open_read_only, Graph::open] {
         let error = open(data.path()).err().unwrap_or_else(|| panic!("{case}: it opened"));
         assert!(matches!(error, Error::Damaged(..)), "{case}: {error}");
         assert!(error.to_string().contains("backtrail repair"));
     }
-    assert!(Image::of(data.path()) == *image, "{case}: it was changed");
+    assert!(DirSnapshot::capture(data.path()) == *image, "{case}: it was changed");
     assert_eq!(fs::read_dir(data.path()).unwrap().count(), 1);
 }
 
-fn repair(image: &Image) -> (Graph, Repaired, [TempDir; 2]) {
-    let damaged = image.write();
+fn repair(image: &DirSnapshot) -> (Graph, RepairReport, [TempDir; 2]) {
+    let damaged = image.restore();
     let [scratch, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let repaired = keep::repair(damaged.path(), scratch.path(), new.path()).unwrap();
-    assert!(Image::of(damaged.path()) == *image);
+    let repaired = retention::repair(damaged.path(), scratch.path(), new.path()).unwrap();
+    assert!(DirSnapshot::capture(damaged.path()) == *image);
     (Graph::open(new.path()).unwrap(), repaired, [scratch, new])
 }
 
@@ -177,25 +186,26 @@ fn record_starts(file: &[u8]) -> Vec<usize> {
 
 #[test]
 fn an_undamaged_store_opens_whole() {
-    for image in all_images() {
-        let data = image.write();
-        assert_whole(&Graph::open_read_only(data.path()).unwrap());
-        assert_whole(&Graph::open(data.path()).unwrap());
+    for image in all_snapshots() {
+        let data = image.restore();
+        assert_intact(&Graph::open_read_only(data.path()).unwrap());
+        assert_intact(&Graph::open(data.path()).unwrap());
     }
 }
 
 #[test]
 fn a_store_that_lacks_a_file_is_refused_and_left_alone() {
-    for image in all_images() {
-        for name in
-            ["CURRENT", "FORMAT", "MANIFEST", ".sst", ".log"].iter().flat_map(|it| image.names(it))
+    for image in all_snapshots() {
+        for name in ["CURRENT", "FORMAT", "MANIFEST", ".sst", ".log"]
+            .iter()
+            .flat_map(|it| image.names_containing(it))
         {
             assert_refused(&image.without(&name), &name);
             if !name.ends_with(".log") {
-                assert_refused(&image.cut(&name, 0), &name);
+                assert_refused(&image.truncated(&name, 0), &name);
             }
             if name.ends_with(".sst") {
-                assert_refused(&image.cut(&name, image.0[&name].len() - 1), &name);
+                assert_refused(&image.truncated(&name, image.0[&name].len() - 1), &name);
             }
         }
     }
@@ -216,13 +226,13 @@ fn a_store_whose_directory_is_gone_or_empty_is_refused() {
 
 #[test]
 fn a_cut_manifest_is_refused_unless_nothing_is_lost() {
-    for image in all_images() {
+    for image in all_snapshots() {
         let name = image.largest("MANIFEST");
         for len in record_starts(&image.0[&name]).into_iter().flat_map(|at| [at, at + 3, at + 8]) {
-            let cut = image.cut(&name, len);
-            let data = cut.write();
+            let cut = image.truncated(&name, len);
+            let data = cut.restore();
             match Graph::open_read_only(data.path()) {
-                Ok(graph) if !image.0.contains_key("WATERMARK") => assert_whole(&graph),
+                Ok(graph) if !image.0.contains_key("WATERMARK") => assert_intact(&graph),
                 _ => assert_refused(&cut, &format!("{len} bytes of {name}")),
             }
         }
@@ -232,11 +242,11 @@ fn a_cut_manifest_is_refused_unless_nothing_is_lost() {
 
 #[test]
 fn a_write_ahead_log_that_lacks_synced_writes_is_refused() {
-    let image = images().killed;
+    let image = snapshots().killed;
     let name = image.largest(".log");
     let len = image.0[&name].len();
     for offset in [0, 4, 5, 6, 40, len / 3, len / 2, len - 1] {
-        assert_refused(&image.cut(&name, offset), &format!("cut at {offset}"));
+        assert_refused(&image.truncated(&name, offset), &format!("cut at {offset}"));
         let flipped = image.flipped(&name, offset);
         assert_refused(&flipped, &format!("changed at {offset}"));
         assert_refused(
@@ -245,7 +255,7 @@ fn a_write_ahead_log_that_lacks_synced_writes_is_refused() {
         );
     }
     assert_refused(
-        &image.cut(&name, record_starts(&image.0[&name][..9000])[1]),
+        &image.truncated(&name, record_starts(&image.0[&name][..9000])[1]),
         "cut between records",
     );
     let zeroed = image.edited(&name, |bytes| bytes[4096..8192].fill(0));
@@ -258,31 +268,31 @@ fn what_a_crash_does_to_unsynced_writes_is_no_damage() {
     let data = tempfile::tempdir().unwrap();
     let graph = Graph::open(data.path()).unwrap();
     fill(&graph);
-    let synced = Image::of(data.path());
+    let synced = DirSnapshot::capture(data.path());
     let name = synced.largest(".log");
     let start = synced.0[&name].len();
     for round in 0..3 {
         let mut batch = Batch::default();
-        (0..300).for_each(|file| begin(&mut batch, &format!("/late-{round}-{file}"), 1));
-        graph.write(batch).unwrap();
+        (0..300).for_each(|file| add_object(&mut batch, &format!("/late-{round}-{file}"), 1));
+        graph.write_batch(batch).unwrap();
     }
-    let image = Image::of(data.path());
+    let image = DirSnapshot::capture(data.path());
     let page = start.next_multiple_of(4096);
     let torn = [
-        image.cut(&name, start + 3),
-        image.cut(&name, start + 500),
-        image.cut(&name, start + 500).without("WATERMARK"),
+        image.truncated(&name, start + 3),
+        image.truncated(&name, start + 500),
+        image.truncated(&name, start + 500).without("WATERMARK"),
         image.edited(&name, |bytes| bytes[start..].fill(0)),
         image.edited(&name, |bytes| bytes[page..].fill(0)).without("WATERMARK"),
         image.edited(&name, |bytes| bytes[page..page + 4096].fill(0)),
-        image.cut("WATERMARK", 0),
+        image.truncated("WATERMARK", 0),
         image.edited(&image.largest("MANIFEST"), |bytes| bytes.extend([1, 2, 3, 4, 90, 0, 1, 7])),
     ];
     for image in torn {
-        let data = image.write();
-        assert_whole(&Graph::open_read_only(data.path()).unwrap());
-        assert_whole(&Graph::open(data.path()).unwrap());
-        assert_whole(&Graph::open_read_only(data.path()).unwrap());
+        let data = image.restore();
+        assert_intact(&Graph::open_read_only(data.path()).unwrap());
+        assert_intact(&Graph::open(data.path()).unwrap());
+        assert_intact(&Graph::open_read_only(data.path()).unwrap());
     }
 }
 
@@ -290,16 +300,18 @@ fn what_a_crash_does_to_unsynced_writes_is_no_damage() {
 fn a_creation_that_was_cut_short_is_begun_again() {
     let data = tempfile::tempdir().unwrap();
     drop(Graph::open(data.path()).unwrap());
-    let image = Image::of(data.path()).without("WATERMARK");
+    let image = DirSnapshot::capture(data.path()).without("WATERMARK");
     let manifest = image.largest("MANIFEST");
     let last_family = *record_starts(&image.0[&manifest]).last().unwrap();
-    for image in
-        [Image(BTreeMap::new()), image.without("CURRENT"), image.cut(&manifest, last_family)]
-    {
-        let data = image.write();
+    for image in [
+        DirSnapshot(BTreeMap::new()),
+        image.without("CURRENT"),
+        image.truncated(&manifest, last_family),
+    ] {
+        let data = image.restore();
         assert!(matches!(Graph::open_read_only(data.path()), Err(Error::NoStore(_))));
         fill(&Graph::open(data.path()).unwrap());
-        assert_whole(&Graph::open_read_only(data.path()).unwrap());
+        assert_intact(&Graph::open_read_only(data.path()).unwrap());
     }
 }
 
@@ -313,9 +325,9 @@ fn a_reader_beside_a_writer_never_sees_damage() {
             let graph = Graph::open(&path).unwrap();
             for step in 0..2 {
                 let mut batch = Batch::default();
-                begin(&mut batch, &format!("/late-{round}-{step}"), 1);
-                graph.write(batch).unwrap();
-                if step == 0 { graph.settle() } else { graph.sync() }.unwrap();
+                add_object(&mut batch, &format!("/late-{round}-{step}"), 1);
+                graph.write_batch(batch).unwrap();
+                if step == 0 { graph.flush() } else { graph.sync() }.unwrap();
             }
         }
     });
@@ -323,7 +335,9 @@ fn a_reader_beside_a_writer_never_sees_damage() {
         match Graph::open_read_only(data.path()) {
             // This writer does little but flush, so the reader may run out of attempts.
             Err(Error::Locked(_)) => {}
-            opened => assert_eq!(opened.unwrap().piece("stream", 0).unwrap().unwrap(), b"piece"),
+            opened => {
+                assert_eq!(opened.unwrap().read_piece("stream", 0).unwrap().unwrap(), b"piece")
+            }
         }
     }
     writer.join().unwrap();
@@ -331,7 +345,7 @@ fn a_reader_beside_a_writer_never_sees_damage() {
 
 #[test]
 fn a_repair_shows_no_gap_if_it_can_tell_that_nothing_is_lost() {
-    let Images { killed, settled, .. } = images();
+    let Snapshots { killed, flushed: settled, .. } = snapshots();
     for image in [
         killed.without("CURRENT"),
         settled.without("CURRENT"),
@@ -339,58 +353,60 @@ fn a_repair_shows_no_gap_if_it_can_tell_that_nothing_is_lost() {
         settled.without(&settled.table_of("terms")),
         settled.flipped(&settled.table_of("objects"), 10),
     ] {
-        assert_whole(&repair(&image).0);
+        assert_intact(&repair(&image).0);
     }
 }
 
 #[test]
 fn a_repair_that_cannot_tell_what_is_lost_saves_the_rest_and_shows_a_gap() {
-    let Images { killed, settled, .. } = images();
+    let Snapshots { killed, flushed: settled, .. } = snapshots();
     let manifest = settled.largest("MANIFEST");
     let wal = killed.largest(".log");
-    let per_slice = FILES_IN_SLICE as usize;
+    let per_slice = FILES_PER_SLICE as usize;
     for (image, files) in [
-        (settled.cut(&manifest, settled.0[&manifest].len() * 3 / 4), ALL_FILES),
+        (settled.truncated(&manifest, settled.0[&manifest].len() * 3 / 4), ALL_FILES),
         (settled.without(&manifest), ALL_FILES),
         (settled.without(&settled.table_of("default")), ALL_FILES),
-        (killed.cut(&wal, killed.0[&wal].len() / 2), per_slice),
+        (killed.truncated(&wal, killed.0[&wal].len() / 2), per_slice),
         (killed.flipped(&wal, killed.0[&wal].len() / 2), 2 * per_slice),
         (killed.without(&wal), 0),
     ] {
         let (graph, repaired, _directories) = repair(&image);
         assert!(repaired.has_unknown_losses);
         assert_eq!(search(&graph).unwrap().0, files);
-        let (backup, _place) = open();
-        keep::copy(&graph, &backup).unwrap();
+        let (backup, _place) = new_store();
+        retention::copy(&graph, &backup).unwrap();
         for graph in [&graph, &backup] {
             assert!(query::status(graph).unwrap().gaps.iter().any(|gap| gap.host == "*"));
-            assert!(files == 0 || back(graph, "/file-0-7").gaps.iter().any(|gap| gap.host == "*"));
+            assert!(
+                files == 0 || trace_back(graph, "/file-0-7").gaps.iter().any(|gap| gap.host == "*")
+            );
         }
     }
 }
 
 #[test]
 fn a_bad_block_costs_only_its_slice_until_a_restore_brings_that_back() {
-    let image = images().settled;
-    let backup = image.write();
+    let image = snapshots().flushed;
+    let backup = image.restore();
     let backup = Graph::open_read_only(backup.path()).unwrap();
     let pages = image.table_of("pages");
     let middle = image.0[&pages].len() / 2;
     let flipped = image.flipped(&pages, middle);
-    let damaged = flipped.write();
+    let damaged = flipped.restore();
     let verified = Graph::open_read_only(damaged.path()).unwrap().verify_checksums();
     assert!(matches!(verified, Err(Error::Damaged(..))));
 
-    for image in [flipped, image.cut(&pages, middle)] {
+    for image in [flipped, image.truncated(&pages, middle)] {
         let (graph, repaired, _directories) = repair(&image);
         assert!(
             repaired.slices > 0 && repaired.lost_slices > 0 && !repaired.has_unknown_losses,
             "{repaired:?}"
         );
-        let files = repaired.slices * FILES_IN_SLICE as usize;
+        let files = repaired.slices * FILES_PER_SLICE as usize;
         assert_eq!(search(&graph).unwrap(), (files, repaired.lost_slices));
-        keep::copy(&backup, &graph).unwrap();
-        assert_whole(&graph);
+        retention::copy(&backup, &graph).unwrap();
+        assert_intact(&graph);
     }
 }
 
@@ -398,9 +414,9 @@ fn a_bad_block_costs_only_its_slice_until_a_restore_brings_that_back() {
 fn tables_have_the_format_that_every_supported_rocksdb_reads() {
     const XXH3: u8 = 4;
     const BLOCK_BASED_MAGIC: u64 = 0x88e2_41b7_85f4_cff7;
-    let Images { recovered, settled, .. } = images();
+    let Snapshots { recovered, flushed: settled, .. } = snapshots();
     for image in [recovered, settled] {
-        let tables = image.names(".sst");
+        let tables = image.names_containing(".sst");
         assert_eq!(tables.len(), 6);
         for name in tables {
             let footer: &[u8; 53] = image.0[&name].last_chunk().unwrap();

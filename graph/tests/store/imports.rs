@@ -1,6 +1,6 @@
 //! An import adds to what recordings give, and never removes or relabels it.
 
-use backtrail_graph::query::{Node, Show, Sighting, SourceKind, View};
+use backtrail_graph::query::{LatestMatchesQuery, Node, ShowQuery, SourceKind, View};
 use fastrand::Rng;
 
 use super::*;
@@ -20,7 +20,7 @@ fn recording(host: &str) -> Source {
         fingerprint: "f".into(),
         state: SealState::Verified,
         verified_until: None,
-        pinned: None,
+        pinned_at: None,
     };
     Source {
         span: RECORDED,
@@ -42,11 +42,11 @@ fn batch(fill: impl FnOnce(&mut Batch)) -> Batch {
 
 /// The recording shows `cp` copying `/a` to `/b`.
 fn recorded_copy() -> (Graph, Place) {
-    let (graph, place) = open();
+    let (graph, place) = new_store();
     let copy = batch(|batch| {
-        ["/a", "cp", "/b"].iter().for_each(|name| begin(batch, name, 1100));
-        flow(batch, "/a", "cp", 1200);
-        flow(batch, "cp", "/b", 1300);
+        ["/a", "cp", "/b"].iter().for_each(|name| add_object(batch, name, 1100));
+        add_flow(batch, "/a", "cp", 1200);
+        add_flow(batch, "cp", "/b", 1300);
     });
     store(&graph, recording("h"), copy);
     (graph, place)
@@ -55,12 +55,16 @@ fn recorded_copy() -> (Graph, Place) {
 /// Makes the file `name` have `path` on `host`.
 fn name_on(batch: &mut Batch, host: &str, name: &str, path: &[u8], time: u64) {
     let description = Description::File { inode: Some(2) };
-    batch.fact(id(name), Time(time), Detail::Described { host: host.into(), description });
-    batch.fact(id(name), Time(time), Detail::Named(path.into()));
+    batch.add_fact(
+        object_id(name),
+        Time(time),
+        Detail::Described { host: host.into(), description },
+    );
+    batch.add_fact(object_id(name), Time(time), Detail::Named(path.into()));
 }
 
 fn node<'a>(answer: &'a Answer, name: &str) -> &'a Node {
-    let is_it = |node: &&Node| NodeId::parse(&node.id).unwrap().object == id(name);
+    let is_it = |node: &&Node| NodeId::parse(&node.id).unwrap().object == object_id(name);
     answer.nodes.iter().find(is_it).unwrap_or_else(|| panic!("{name} is missing: {answer:#?}"))
 }
 
@@ -85,30 +89,30 @@ fn tcp(host: &str, local: &str, remote: &str) -> Detail {
 fn record_randomly(graph: &Graph, rng: &mut Rng) -> Vec<Edge> {
     let mut own = Batch::default();
     let mut edges = Vec::new();
-    FILES.iter().for_each(|name| begin(&mut own, name, 1000));
+    FILES.iter().for_each(|name| add_object(&mut own, name, 1000));
     for (pid, name) in (1..).zip(PROCESSES) {
-        describe(&mut own, id(name), 1000, program(name, pid));
+        add_description(&mut own, object_id(name), 1000, program(name, pid));
     }
     for _ in 0..25 {
         let time = Time(rng.u64(1100..2000));
-        let file = id(rng.choice(FILES).unwrap());
-        let process = id(rng.choice(PROCESSES).unwrap());
+        let file = object_id(rng.choice(FILES).unwrap());
+        let process = object_id(rng.choice(PROCESSES).unwrap());
         match rng.u8(..8) {
-            0 => own.fact(file, time, Detail::Emptied),
+            0 => own.add_fact(file, time, Detail::Truncated),
             1 => edges.push(Edge::new(file, process, Op::Map, Span::new(time, Time::MAX))),
-            2 => edges.push(Edge::new(id(FILES[0]), file, Op::CopyUp, Span::instant(time))),
+            2 => edges.push(Edge::new(object_id(FILES[0]), file, Op::CopyUp, Span::instant(time))),
             3..6 => edges.push(Edge::new(file, process, Op::Read, Span::instant(time))),
             _ => edges.push(Edge::new(process, file, Op::Write, Span::instant(time))),
         }
     }
-    own.fact(socket("h"), Time(1020), tcp("h", "10.0.0.2:80", "192.0.2.9:40000"));
-    own.fact(socket("h"), Time(1020), Detail::Accepted);
-    edges.push(Edge::new(socket("h"), id("p0"), Op::Receive, Span::instant(Time(1050))));
-    edges.iter().for_each(|&edge| own.edge(edge));
+    own.add_fact(socket("h"), Time(1020), tcp("h", "10.0.0.2:80", "192.0.2.9:40000"));
+    own.add_fact(socket("h"), Time(1020), Detail::Accepted);
+    edges.push(Edge::new(socket("h"), object_id("p0"), Op::Receive, Span::instant(Time(1050))));
+    edges.iter().for_each(|&edge| own.add_edge(edge));
     store(graph, recording("h"), own);
     let far = batch(|batch| {
-        batch.fact(socket("far"), Time(1010), tcp("far", "10.0.0.1:40000", "10.0.0.2:80"));
-        batch.fact(socket("far"), Time(1010), Detail::Connected);
+        batch.add_fact(socket("far"), Time(1010), tcp("far", "10.0.0.1:40000", "10.0.0.2:80"));
+        batch.add_fact(socket("far"), Time(1010), Detail::Connected);
     });
     store(graph, recording("far"), far);
     edges
@@ -117,55 +121,74 @@ fn record_randomly(graph: &Graph, rng: &mut Rng) -> Vec<Edge> {
 /// Adds one kind of forged fact or edge about a recorded object.
 fn forge(batch: &mut Batch, kind: u8, time: Time, recorded: &[Edge], rng: &mut Rng) {
     let path = rng.choice(FILES).unwrap();
-    let file = id(path);
-    let process = id(rng.choice(PROCESSES).unwrap());
+    let file = object_id(path);
+    let process = object_id(rng.choice(PROCESSES).unwrap());
     let described = |host: &str, description| Detail::Described { host: host.into(), description };
     match kind {
-        0 => batch.fact(file, time, Detail::Emptied),
-        1 => batch.fact(file, time, Detail::Unnamed(path.into())),
-        2 => batch.fact(file, time, Detail::WasNamed(path.into())),
-        3 => batch.fact(file, time, Detail::Named(b"/excluded/file".into())),
-        4 => batch.fact(process, time, Detail::Ended { status: Some(0) }),
-        5 => batch.fact(process, time, Detail::Emptied),
-        6 => batch.fact(process, Time(time.0.min(1000)), described("h", program("excluded", 1))),
-        7 => batch.fact(
+        0 => batch.add_fact(file, time, Detail::Truncated),
+        1 => batch.add_fact(file, time, Detail::NameRemoved(path.into())),
+        2 => batch.add_fact(file, time, Detail::PreviouslyNamed(path.into())),
+        3 => batch.add_fact(file, time, Detail::Named(b"/excluded/file".into())),
+        4 => batch.add_fact(process, time, Detail::Ended { status: Some(0) }),
+        5 => batch.add_fact(process, time, Detail::Truncated),
+        6 => {
+            batch.add_fact(process, Time(time.0.min(1000)), described("h", program("excluded", 1)))
+        }
+        7 => batch.add_fact(
             file,
             Time(time.0.min(1000)),
             described("elsewhere", Description::File { inode: None }),
         ),
         8 => {
             let details =
-                [Detail::Connected, Detail::Accepted, Detail::Lingered { opened: Time(1) }];
-            batch.fact(socket("h"), time, rng.choice(details).unwrap());
+                [Detail::Connected, Detail::Accepted, Detail::StillOpen { opened: Time(1) }];
+            batch.add_fact(socket("h"), time, rng.choice(details).unwrap());
         }
         9 => {
             for edge in recorded.iter().filter(|edge| edge.span.end == Time::MAX) {
-                batch.edge(Edge { closes: true, span: Span::instant(edge.span.start), ..*edge });
+                batch.add_edge(Edge {
+                    closes: true,
+                    span: Span::instant(edge.span.start),
+                    ..*edge
+                });
             }
         }
         10 => {
-            let context = Context { container: Some("box".into()), uid: 7, ..Context::default() };
-            batch.fact(process, time, Detail::Context(Box::new(context)));
+            let context = ProcessContext {
+                container: Some("box".into()),
+                uid: 7,
+                ..ProcessContext::default()
+            };
+            batch.add_fact(process, time, Detail::Context(Box::new(context)));
         }
         11 => name_on(batch, "h", &format!("/other{time}"), path.as_bytes(), time.0),
         12 => {
-            let link = id(&format!("/link{time}"));
-            describe(batch, link, time.0, Description::Symlink { target: b"/5".into() });
-            batch.fact(link, time, Detail::Named(rng.choice([path, "/excluded"]).unwrap().into()));
+            let link = object_id(&format!("/link{time}"));
+            add_description(batch, link, time.0, Description::Symlink { target: b"/5".into() });
+            batch.add_fact(
+                link,
+                time,
+                Detail::Named(rng.choice([path, "/excluded"]).unwrap().into()),
+            );
         }
-        13 => describe(batch, id(&format!("q{time}")), time.0, program("q", rng.u32(1..6))),
+        13 => add_description(
+            batch,
+            object_id(&format!("q{time}")),
+            time.0,
+            program("q", rng.u32(1..6)),
+        ),
         14 => {
-            let deed = Deed { event: Deed::ANOMALY.into(), ..Deed::default() };
-            batch.fact(process, time, Detail::Did(Box::new(deed)));
+            let deed = Action { event: Action::ANOMALY.into(), ..Action::default() };
+            batch.add_fact(process, time, Detail::Action(Box::new(deed)));
         }
         15 => {
             // This end fits the far host's better than the recorded one does.
-            batch.fact(socket("rival"), Time(1015), tcp("h", "10.0.0.2:80", "10.0.0.1:40000"));
-            batch.fact(socket("rival"), Time(1015), Detail::Accepted);
+            batch.add_fact(socket("rival"), Time(1015), tcp("h", "10.0.0.2:80", "10.0.0.1:40000"));
+            batch.add_fact(socket("rival"), Time(1015), Detail::Accepted);
         }
         _ => {
-            batch.edge(Edge::new(process, file, Op::Write, Span::instant(time)));
-            batch.edge(rng.choice(recorded).copied().unwrap());
+            batch.add_edge(Edge::new(process, file, Op::Write, Span::instant(time)));
+            batch.add_edge(rng.choice(recorded).copied().unwrap());
         }
     }
 }
@@ -173,16 +196,16 @@ fn forge(batch: &mut Batch, kind: u8, time: Time, recorded: &[Edge], rng: &mut R
 const FORGERIES: u8 = 17;
 
 fn all_traces(graph: &Graph) -> Vec<Answer> {
-    let far = format!("id:{}", NodeId { object: socket("far"), born: Time(1010) });
+    let far = format!("id:{}", NodeId { object: socket("far"), version_start: Time(1010) });
     let mut answers = Vec::new();
     for name in FILES.into_iter().chain(["proc:1", "proc:2", "exe:p3", &far]) {
         for direction in [Direction::Back, Direction::Forward] {
             let exclude = vec![target("/excluded"), target("exe:excluded")];
-            let question = Trace { exclude, ..Trace::new(direction, target(name)) };
+            let question = TraceQuery { exclude, ..TraceQuery::new(direction, target(name)) };
             answers.push(query::trace(graph, &question).unwrap());
         }
     }
-    let question = Trace::new(Direction::Forward, target("proc:1"));
+    let question = TraceQuery::new(Direction::Forward, target("proc:1"));
     answers.push(query::path(graph, &question, &target("/1"), None).unwrap());
     answers
 }
@@ -200,7 +223,7 @@ fn essence(node: &Node) -> Node {
 fn for_each_forgery(pick_time: fn(&mut Rng) -> u64, check: fn(&Answer, &Answer, &str)) {
     for seed in 0..2 * (u64::from(FORGERIES) + 3) {
         let mut rng = Rng::with_seed(seed);
-        let (graph, _place) = open();
+        let (graph, _place) = new_store();
         let recorded = record_randomly(&graph, &mut rng);
         let before = all_traces(&graph);
         let mut forged = Batch::default();
@@ -257,24 +280,28 @@ fn a_forged_import_before_or_after_the_recorded_time_cuts_no_recorded_flow() {
 #[test]
 fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
     let (graph, _place) = recorded_copy();
-    let alone = back(&graph, "/b");
+    let alone = trace_back(&graph, "/b");
     assert!(alone.nodes.iter().all(|node| node.attributes.sources.is_empty()));
     let other = batch(|batch| {
-        begin(batch, "/other", 1400);
+        add_object(batch, "/other", 1400);
         name_on(batch, "h", "/twin", b"/b", 1500);
-        flow(batch, "/other", "/twin", 1500);
-        flow(batch, "/other", "cp", 1250);
+        add_flow(batch, "/other", "/twin", 1500);
+        add_flow(batch, "/other", "cp", 1250);
     });
     store(&graph, import("h", "audit", "0"), other);
 
-    let ids = ["/b", "/twin"].map(|name| NodeId { object: id(name), born: Time::MIN }.to_string());
-    let question = Trace::new(Direction::Back, target("/b"));
-    for answer in [back(&graph, "/b"), query::story(&graph, &question, &[]).unwrap()] {
-        assert_eq!((labels(&answer).as_str(), &answer.roots[..]), ("a b cp other", &ids[..]));
+    let ids = ["/b", "/twin"]
+        .map(|name| NodeId { object: object_id(name), version_start: Time::MIN }.to_string());
+    let question = TraceQuery::new(Direction::Back, target("/b"));
+    for answer in [trace_back(&graph, "/b"), query::story(&graph, &question, &[]).unwrap()] {
+        assert_eq!((node_labels(&answer).as_str(), &answer.roots[..]), ("a b cp other", &ids[..]));
         assert_eq!(node(&answer, "/b").attributes.sources, ["recorded:backtrail"]);
         assert_eq!(node(&answer, "/twin").attributes.sources, ["imported:audit"]);
         assert!(
-            answer.edges.iter().all(|edge| edge.imported == (edge.cause.object == id("/other")))
+            answer
+                .edges
+                .iter()
+                .all(|edge| edge.imported == (edge.cause.object == object_id("/other")))
         );
         assert!(
             answer.notes[0].contains(&format!("id:{} (imported:audit", ids[1])),
@@ -290,10 +317,10 @@ fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
         assert_eq!(seal.imports.as_ref().unwrap().state, SealState::Unsealed);
         assert!(answer.blind_spots[0].reason.starts_with(&alone.blind_spots[0].reason));
     }
-    let shown = query::show(&graph, &Show::new(target("/b"))).unwrap();
+    let shown = query::show(&graph, &ShowQuery::new(target("/b"))).unwrap();
     assert!(shown.node.id == ids[0] && shown.notes[0].contains(&ids[1]));
     for from in ["/a", "/other"] {
-        let question = Trace::new(Direction::Forward, target(from));
+        let question = TraceQuery::new(Direction::Forward, target(from));
         assert!(!query::path(&graph, &question, &target("/b"), None).unwrap().edges.is_empty());
     }
 }
@@ -302,17 +329,17 @@ fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
 fn a_file_that_a_later_import_overwrites_has_both_versions() {
     let (graph, _place) = recorded_copy();
     let later = batch(|batch| {
-        begin(batch, "/b", 2500);
-        begin(batch, "editor", 2500);
-        batch.fact(id("/b"), Time(2600), Detail::Emptied);
-        flow(batch, "editor", "/b", 2700);
+        add_object(batch, "/b", 2500);
+        add_object(batch, "editor", 2500);
+        batch.add_fact(object_id("/b"), Time(2600), Detail::Truncated);
+        add_flow(batch, "editor", "/b", 2700);
     });
     store(&graph, import("h", SourceId::RECORDER, "later"), later);
-    let answer = back(&graph, "/b");
-    assert_eq!((labels(&answer).as_str(), answer.roots.len()), ("a b cp editor", 2));
-    assert_eq!(labels(&back(&graph, &format!("id:{}", answer.roots[0]))), "a b cp");
-    let newer = back(&graph, &format!("id:{}", answer.roots[1]));
-    assert_eq!(labels(&newer), "b editor");
+    let answer = trace_back(&graph, "/b");
+    assert_eq!((node_labels(&answer).as_str(), answer.roots.len()), ("a b cp editor", 2));
+    assert_eq!(node_labels(&trace_back(&graph, &format!("id:{}", answer.roots[0]))), "a b cp");
+    let newer = trace_back(&graph, &format!("id:{}", answer.roots[1]));
+    assert_eq!(node_labels(&newer), "b editor");
     assert_eq!(node(&newer, "/b").attributes.sources, ["imported:backtrail"]);
     assert_eq!(node(&answer, "/b").attributes.end, Some(Time(2599).to_string()));
 }
@@ -320,10 +347,10 @@ fn a_file_that_a_later_import_overwrites_has_both_versions() {
 #[test]
 fn an_id_keeps_its_recorded_flows_when_an_import_shows_an_earlier_life() {
     let (graph, _place) = recorded_copy();
-    let root = format!("id:{}", back(&graph, "/b").roots[0]);
-    let earlier = batch(|batch| batch.fact(id("/b"), Time(500), Detail::Emptied));
+    let root = format!("id:{}", trace_back(&graph, "/b").roots[0]);
+    let earlier = batch(|batch| batch.add_fact(object_id("/b"), Time(500), Detail::Truncated));
     store(&graph, import("h", SourceId::RECORDER, "earlier"), earlier);
-    assert!(labels(&back(&graph, &root)).contains("a b cp"));
+    assert!(node_labels(&trace_back(&graph, &root)).contains("a b cp"));
 }
 
 #[test]
@@ -335,21 +362,23 @@ fn an_import_makes_no_recorded_target_ambiguous() {
         batch(|batch| name_on(batch, "elsewhere", "/x", b"/b", 1500)),
     );
     let contained = batch(|batch| {
-        name_on(batch, "h", "/y", &text::name_in(b"one", b"/b"), 1500);
-        name_on(batch, "h", "/z", &text::name_in(b"two", b"/b"), 1500);
+        name_on(batch, "h", "/y", &text::stored_name(b"one", b"/b"), 1500);
+        name_on(batch, "h", "/z", &text::stored_name(b"two", b"/b"), 1500);
         (0..3).for_each(|pid| {
-            describe(batch, id(&format!("cp{pid}")), 1500, program("/bin/cp", pid))
+            add_description(batch, object_id(&format!("cp{pid}")), 1500, program("/bin/cp", pid))
         });
     });
     store(&graph, import("h", "tetragon", "0"), contained);
-    let answer = back(&graph, "/b");
-    assert_eq!((labels(&answer).as_str(), answer.roots.len()), ("a b cp", 1));
+    let answer = trace_back(&graph, "/b");
+    assert_eq!((node_labels(&answer).as_str(), answer.roots.len()), ("a b cp", 1));
     let notes = answer.notes.join("\n");
     assert!(notes.contains("(elsewhere)") && notes.contains("(one, two)"), "{notes}");
-    let question =
-        Trace { host: Some("elsewhere".into()), ..Trace::new(Direction::Back, target("/b")) };
+    let question = TraceQuery {
+        host: Some("elsewhere".into()),
+        ..TraceQuery::new(Direction::Back, target("/b"))
+    };
     assert_eq!(node(&query::trace(&graph, &question).unwrap(), "/x").host, "elsewhere");
-    let shown = query::show(&graph, &Show::new(target("exe:cp"))).unwrap();
+    let shown = query::show(&graph, &ShowQuery::new(target("exe:cp"))).unwrap();
     assert_eq!(shown.node.attributes.sources, ["recorded:backtrail"]);
 }
 
@@ -360,11 +389,20 @@ fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
         for number in 0..600 {
             let [file, process] = ["/flood", "flood"].map(|start| format!("{start}{number}"));
             name_on(batch, "h", &file, b"/b", 1400 + number);
-            describe(batch, id(&process), 1400 + number, program("/bin/cp", 0));
-            describe(batch, id(&format!("u{number}")), 1400, program(&format!("u{number}"), 0));
-            let deed = Deed { event: Deed::ANOMALY.into(), ..Deed::default() };
-            batch.fact(id(&format!("u{number}")), Time(1400), Detail::Did(Box::new(deed)));
-            flow(batch, &format!("u{number}"), "/b", 1400 + number);
+            add_description(batch, object_id(&process), 1400 + number, program("/bin/cp", 0));
+            add_description(
+                batch,
+                object_id(&format!("u{number}")),
+                1400,
+                program(&format!("u{number}"), 0),
+            );
+            let deed = Action { event: Action::ANOMALY.into(), ..Action::default() };
+            batch.add_fact(
+                object_id(&format!("u{number}")),
+                Time(1400),
+                Detail::Action(Box::new(deed)),
+            );
+            add_flow(batch, &format!("u{number}"), "/b", 1400 + number);
         }
     });
     store(&graph, import("h", SourceId::RECORDER, "flood"), flood);
@@ -374,7 +412,8 @@ fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
         ("/b", 300, View::Story),
         ("/b", 5000, View::Story),
     ] {
-        let question = Trace { max_nodes, view, ..Trace::new(Direction::Back, target(name)) };
+        let question =
+            TraceQuery { max_nodes, view, ..TraceQuery::new(Direction::Back, target(name)) };
         let answer = query::trace(&graph, &question).unwrap();
         assert_eq!(answer.truncated.is_some(), max_nodes < 600);
         assert_eq!(node(&answer, "/a").attributes.sources, ["recorded:backtrail"]);
@@ -382,9 +421,14 @@ fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
     }
     let source = recording("h");
     let kind = Some(SourceKind::of(&source));
-    let question =
-        Sighting { targets: &[target("exe:cp")], host: None, during: None, kind, limit: 5 };
-    assert_eq!(query::sightings(&graph, &question, &Default::default()).unwrap().len(), 1);
+    let question = LatestMatchesQuery {
+        targets: &[target("exe:cp")],
+        host: None,
+        during: None,
+        kind,
+        limit: 5,
+    };
+    assert_eq!(query::latest_matches(&graph, &question, &Default::default()).unwrap().len(), 1);
 }
 
 #[test]
@@ -394,14 +438,14 @@ fn a_depth_counts_hops_through_recorded_and_imported_edges_alike() {
         &graph,
         import("h", "audit", "0"),
         batch(|batch| {
-            ["/deep", "/deeper"].iter().for_each(|name| begin(batch, name, 1100));
-            flow(batch, "/a", "/b", 1300);
-            flow(batch, "/deep", "/a", 1150);
-            flow(batch, "/deeper", "/deep", 1120);
+            ["/deep", "/deeper"].iter().for_each(|name| add_object(batch, name, 1100));
+            add_flow(batch, "/a", "/b", 1300);
+            add_flow(batch, "/deep", "/a", 1150);
+            add_flow(batch, "/deeper", "/deep", 1120);
         }),
     );
-    let question = Trace { depth: Some(2), ..Trace::new(Direction::Back, target("/b")) };
-    assert_eq!(labels(&query::trace(&graph, &question).unwrap()), "a b cp deep");
+    let question = TraceQuery { depth: Some(2), ..TraceQuery::new(Direction::Back, target("/b")) };
+    assert_eq!(node_labels(&query::trace(&graph, &question).unwrap()), "a b cp deep");
 }
 
 #[test]
@@ -409,23 +453,29 @@ fn a_recordings_name_lookups_prefer_recorded_files() {
     let (graph, _place) = recorded_copy();
     let forged = batch(|batch| {
         name_on(batch, "h", "/twin", b"/b", 1500);
-        batch.fact(id("/a"), Time(1500), Detail::Unnamed(b"/a".into()));
-        begin(batch, "/new", 1500);
+        batch.add_fact(object_id("/a"), Time(1500), Detail::NameRemoved(b"/a".into()));
+        add_object(batch, "/new", 1500);
     });
     store(&graph, import("h", SourceId::RECORDER, "forged"), forged);
     let holders = |origin| {
         let log = Log::open(&graph, Source::new(SourceId::recording(origin, "h", "next")));
         let names = log.writer.names().starting_at(Time(3000));
-        ["/a", "/b", "/new"].map(|name| names.holder(name.as_bytes(), Time(SECOND)).unwrap())
+        ["/a", "/b", "/new"]
+            .map(|name| names.object_at_path(name.as_bytes(), Time(SECOND)).unwrap())
     };
-    assert_eq!(holders(Collector), ["/a", "/b", "/new"].map(|name| Some(id(name))));
-    assert_eq!(holders(Import)[1], Some(id("/twin")));
+    assert_eq!(holders(Collector), ["/a", "/b", "/new"].map(|name| Some(object_id(name))));
+    assert_eq!(holders(Import)[1], Some(object_id("/twin")));
 }
 
 #[test]
 fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
-    let (graph, _place) = open();
-    let mapping = Edge::new(id("/lib"), id("daemon"), Op::Map, Span::new(Time(1100), Time::MAX));
+    let (graph, _place) = new_store();
+    let mapping = Edge::new(
+        object_id("/lib"),
+        object_id("daemon"),
+        Op::Map,
+        Span::new(Time(1100), Time::MAX),
+    );
     let mut log = Log::open(
         &graph,
         Source {
@@ -434,13 +484,13 @@ fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
         },
     );
     log.add(batch(|batch| {
-        ["/lib", "daemon", "idle"].iter().for_each(|name| begin(batch, name, 1100));
-        batch.edge(mapping);
+        ["/lib", "daemon", "idle"].iter().for_each(|name| add_object(batch, name, 1100));
+        batch.add_edge(mapping);
     }))
     .unwrap();
     log.add(batch(|batch| {
-        begin(batch, "/out", 9 * HOUR);
-        flow(batch, "daemon", "/out", 9 * HOUR);
+        add_object(batch, "/out", 9 * HOUR);
+        add_flow(batch, "daemon", "/out", 9 * HOUR);
     }))
     .unwrap();
     log.finish().unwrap();
@@ -448,18 +498,18 @@ fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
         &graph,
         import("h", SourceId::RECORDER, "forged"),
         batch(|batch| {
-            batch.edge(Edge { closes: true, span: Span::instant(Time(1100)), ..mapping });
-            describe(batch, id("daemon"), 1050, program("innocent", 1));
-            batch.fact(id("idle"), Time(11 * HOUR), Detail::Ended { status: None });
+            batch.add_edge(Edge { closes: true, span: Span::instant(Time(1100)), ..mapping });
+            add_description(batch, object_id("daemon"), 1050, program("innocent", 1));
+            batch.add_fact(object_id("idle"), Time(11 * HOUR), Detail::Ended { status: None });
         }),
     );
-    let retention = keep::Retention {
+    let retention = retention::RetentionPolicy {
         max_age: Some(std::time::Duration::from_secs(7200)),
         ..Default::default()
     };
-    assert_eq!(keep::prune(&graph, &retention, Time(10 * HOUR)).unwrap().slices, 1);
-    assert_eq!(labels(&back(&graph, "/out")), "daemon lib out");
-    assert_eq!(labels(&back(&graph, "exe:idle")), "idle");
+    assert_eq!(retention::prune(&graph, &retention, Time(10 * HOUR)).unwrap().slices, 1);
+    assert_eq!(node_labels(&trace_back(&graph, "/out")), "daemon lib out");
+    assert_eq!(node_labels(&trace_back(&graph, "exe:idle")), "idle");
 }
 
 /// Stores a finished recording or import of Backtrail's recorder that covers the 1000 ns from `start`.
@@ -477,12 +527,13 @@ fn a_forged_import_within_either_of_two_recordings_cuts_no_flow_between_them() {
     for (time, expected) in [(1900, "a b c cp"), (2500, "b c"), (3050, "a b c cp")] {
         let (graph, _place) = recorded_copy();
         store_from(&graph, Agent, 3000, |batch| {
-            ["/b", "/c"].iter().for_each(|name| begin(batch, name, 3100));
-            flow(batch, "/b", "/c", 3200);
+            ["/b", "/c"].iter().for_each(|name| add_object(batch, name, 3100));
+            add_flow(batch, "/b", "/c", 3200);
         });
-        let truncation = batch(|batch| batch.fact(id("/b"), Time(time), Detail::Emptied));
+        let truncation =
+            batch(|batch| batch.add_fact(object_id("/b"), Time(time), Detail::Truncated));
         store(&graph, import("h", SourceId::RECORDER, "0"), truncation);
-        assert_eq!(labels(&back(&graph, "/c")), expected, "{time}");
+        assert_eq!(node_labels(&trace_back(&graph, "/c")), expected, "{time}");
     }
 }
 
@@ -491,19 +542,19 @@ fn a_reused_pid_means_its_last_process_whichever_source_has_it() {
     for (origins, has_ended) in
         [([Import, Agent], true), ([Import, Agent], false), ([Agent, Import], true)]
     {
-        let (graph, _place) = open();
+        let (graph, _place) = new_store();
         store_from(&graph, origins[0], 1000, |batch| {
-            describe(batch, id("old"), 1100, program("old", 7));
+            add_description(batch, object_id("old"), 1100, program("old", 7));
             if has_ended {
-                batch.fact(id("old"), Time(1200), Detail::Ended { status: Some(0) });
+                batch.add_fact(object_id("old"), Time(1200), Detail::Ended { status: Some(0) });
             }
         });
         store_from(&graph, origins[1], 3000, |batch| {
-            describe(batch, id("new"), 3100, program("new", 7));
-            batch.fact(id("new"), Time(3100), Detail::Started);
+            add_description(batch, object_id("new"), 3100, program("new", 7));
+            batch.add_fact(object_id("new"), Time(3100), Detail::Started);
         });
-        let answer = back(&graph, "proc:7");
-        assert_eq!(labels(&answer), "new");
+        let answer = trace_back(&graph, "proc:7");
+        assert_eq!(node_labels(&answer), "new");
         assert!(answer.notes.iter().any(|note| note.starts_with("at another time")));
     }
 }
@@ -511,33 +562,38 @@ fn a_reused_pid_means_its_last_process_whichever_source_has_it() {
 #[test]
 fn another_sensors_file_is_a_root_only_if_it_was_used_since_the_recorded_truncation() {
     for (written, expected) in [(2 * SECOND, "a f"), (20 * SECOND, "a f x")] {
-        let (graph, _place) = open();
+        let (graph, _place) = new_store();
         let audited = batch(|batch| {
-            begin(batch, "/x", SECOND);
+            add_object(batch, "/x", SECOND);
             name_on(batch, "h", "/twin", b"/f", SECOND);
-            flow(batch, "/x", "/twin", written);
+            add_flow(batch, "/x", "/twin", written);
         });
         store(&graph, import("h", "audit", "0"), audited);
         store_from(&graph, Agent, 10 * SECOND, |batch| {
-            ["/a", "/f"].iter().for_each(|name| begin(batch, name, 10 * SECOND));
-            batch.fact(id("/f"), Time(10 * SECOND + 1), Detail::Emptied);
-            flow(batch, "/a", "/f", 10 * SECOND + 2);
+            ["/a", "/f"].iter().for_each(|name| add_object(batch, name, 10 * SECOND));
+            batch.add_fact(object_id("/f"), Time(10 * SECOND + 1), Detail::Truncated);
+            add_flow(batch, "/a", "/f", 10 * SECOND + 2);
         });
-        assert_eq!(labels(&back(&graph, "/f")), expected);
+        assert_eq!(node_labels(&trace_back(&graph, "/f")), expected);
     }
 }
 
 #[test]
 fn a_copy_up_that_an_import_truncates_stays_void_when_a_recording_reads_the_file() {
-    let (graph, _place) = open();
+    let (graph, _place) = new_store();
     store_from(&graph, Import, 1000, |batch| {
-        ["/lower", "/upper"].iter().for_each(|name| begin(batch, name, 1100));
-        batch.fact(id("/upper"), Time(1200), Detail::Emptied);
-        batch.edge(Edge::new(id("/lower"), id("/upper"), Op::CopyUp, Span::instant(Time(1300))));
+        ["/lower", "/upper"].iter().for_each(|name| add_object(batch, name, 1100));
+        batch.add_fact(object_id("/upper"), Time(1200), Detail::Truncated);
+        batch.add_edge(Edge::new(
+            object_id("/lower"),
+            object_id("/upper"),
+            Op::CopyUp,
+            Span::instant(Time(1300)),
+        ));
     });
     store_from(&graph, Agent, 3000, |batch| {
-        ["/upper", "/out"].iter().for_each(|name| begin(batch, name, 3100));
-        flow(batch, "/upper", "/out", 3200);
+        ["/upper", "/out"].iter().for_each(|name| add_object(batch, name, 3100));
+        add_flow(batch, "/upper", "/out", 3200);
     });
-    assert_eq!(labels(&back(&graph, "/out")), "out upper");
+    assert_eq!(node_labels(&trace_back(&graph, "/out")), "out upper");
 }

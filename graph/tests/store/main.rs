@@ -4,19 +4,19 @@ mod across;
 mod damage;
 mod hubs;
 mod imports;
-mod keeping;
+mod inbox;
+mod live_source;
 #[path = "../place/log.rs"]
 mod log;
-mod mail;
 #[path = "../place/mod.rs"]
 mod place;
+mod pruning;
 mod search;
-mod tails;
 
 use std::collections::BTreeSet;
 
 use backtrail_graph::SourceOrigin::{Agent, Collector, Import};
-use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::query::{self, Answer, Target, TraceQuery};
 use backtrail_graph::*;
 
 use self::log::Log;
@@ -24,11 +24,11 @@ use self::place::Place;
 
 const HOUR: u64 = 3600 * 1_000_000_000;
 
-fn open() -> (Graph, Place) {
+fn new_store() -> (Graph, Place) {
     Place::new()
 }
 
-fn source(graph: &Graph, name: &str, origin: SourceOrigin) -> Log {
+fn open_source(graph: &Graph, name: &str, origin: SourceOrigin) -> Log {
     let span = Span::new(Time(0), Time(100 * HOUR));
     let source = Source { span, ..log::named(origin, "h", name) };
     graph.put_source(&source).unwrap();
@@ -36,7 +36,7 @@ fn source(graph: &Graph, name: &str, origin: SourceOrigin) -> Log {
 }
 
 /// A name with a slash is a file's.
-fn id(name: &str) -> ObjectId {
+fn object_id(name: &str) -> ObjectId {
     ObjectId::new(
         if name.starts_with('/') { Kind::File } else { Kind::Process },
         0,
@@ -44,34 +44,39 @@ fn id(name: &str) -> ObjectId {
     )
 }
 
-fn describe(batch: &mut Batch, object: ObjectId, time: u64, description: Description) {
-    batch.fact(object, Time(time), Detail::Described { host: "h".to_owned(), description });
+fn add_description(batch: &mut Batch, object: ObjectId, time: u64, description: Description) {
+    batch.add_fact(object, Time(time), Detail::Described { host: "h".to_owned(), description });
 }
 
-fn begin(batch: &mut Batch, name: &str, time: u64) {
+fn add_object(batch: &mut Batch, name: &str, time: u64) {
     if name.starts_with('/') {
-        describe(batch, id(name), time, Description::File { inode: Some(1) });
-        batch.fact(id(name), Time(time), Detail::Named(name.into()));
+        add_description(batch, object_id(name), time, Description::File { inode: Some(1) });
+        batch.add_fact(object_id(name), Time(time), Detail::Named(name.into()));
     } else {
         let program = Program { exe: format!("/bin/{name}").into(), ..Program::default() };
-        describe(batch, id(name), time, Description::Process(Box::new(program)));
-        batch.fact(id(name), Time(time), Detail::Started);
+        add_description(batch, object_id(name), time, Description::Process(Box::new(program)));
+        batch.add_fact(object_id(name), Time(time), Detail::Started);
     }
 }
 
-fn flow(batch: &mut Batch, cause: &str, effect: &str, time: u64) {
-    batch.edge(Edge::new(id(cause), id(effect), Op::Copy, Span::instant(Time(time))));
+fn add_flow(batch: &mut Batch, cause: &str, effect: &str, time: u64) {
+    batch.add_edge(Edge::new(
+        object_id(cause),
+        object_id(effect),
+        Op::Copy,
+        Span::instant(Time(time)),
+    ));
 }
 
 fn target(text: &str) -> Target {
     Target::parse(text.as_bytes()).unwrap()
 }
 
-fn back(graph: &Graph, text: &str) -> Answer {
-    query::trace(graph, &Trace::new(Direction::Back, target(text))).unwrap()
+fn trace_back(graph: &Graph, text: &str) -> Answer {
+    query::trace(graph, &TraceQuery::new(Direction::Back, target(text))).unwrap()
 }
 
-fn labels(answer: &Answer) -> String {
+fn node_labels(answer: &Answer) -> String {
     let labels = BTreeSet::from_iter(answer.nodes.iter().map(|node| node.label.as_str()));
     Vec::from_iter(labels).join(" ")
 }

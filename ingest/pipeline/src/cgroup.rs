@@ -11,37 +11,37 @@ pub(crate) struct Placement {
 
 /// What stands before a container's id. Monitors (`crio-conmon-`, `libpod-conmon-`) are outside the
 /// container, and do not match.
-const RUNTIMES: [&str; 7] =
+const RUNTIME_PREFIXES: [&str; 7] =
     ["", "docker-", "cri-containerd-", "nerdctl-", "crio-", "libpod-", "libpod-payload-"];
 const UNIT_TYPES: [&str; 5] = ["service", "scope", "socket", "mount", "swap"];
 const MAX_NAME_BYTES: usize = 255;
 
 /// Where they nest, the innermost of each kind wins.
-pub(crate) fn placement(path: &[u8]) -> Placement {
+pub(crate) fn parse_placement(path: &[u8]) -> Placement {
     let mut found = Placement::default();
     let (mut grandparent, mut parent) = ("", "");
     for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
         // Only printable ASCII reaches the labels, whatever the path holds.
         let printable = name.len() <= MAX_NAME_BYTES && name.iter().all(u8::is_ascii_graphic);
         let name = str::from_utf8(name).ok().filter(|_| printable).unwrap_or("");
-        if let Some(pod) = pod(parent, name) {
+        if let Some(pod) = pod_id(parent, name) {
             found.pod = Some(pod);
-        } else if let Some(container) = container(grandparent, parent, name) {
+        } else if let Some(container) = container_id(grandparent, parent, name) {
             found.container = Some(container);
         }
-        if let Some(unit) = unit(name) {
+        if let Some(unit) = systemd_unit(name) {
             found.systemd_unit = Some(unit.to_owned());
         }
         (grandparent, parent) = (parent, name);
         // A runtime that takes a systemd path for a directory leaves pod and container in one name.
         if let Some((slice, _)) = name.split_once(':') {
-            found.pod = pod("", slice).or(found.pod);
+            found.pod = pod_id("", slice).or(found.pod);
         }
     }
     found
 }
 
-fn pod(parent: &str, name: &str) -> Option<String> {
+fn pod_id(parent: &str, name: &str) -> Option<String> {
     let last = match name.strip_suffix(".slice") {
         Some(slice) => slice.rsplit_once('-')?.1,
         None if parent == "libpod_parent" && is_hex(name, 64) => return Some(name.to_owned()),
@@ -57,24 +57,26 @@ fn pod(parent: &str, name: &str) -> Option<String> {
     (is_uuid || is_hex(&uid, 32)).then_some(uid)
 }
 
-fn container(grandparent: &str, parent: &str, name: &str) -> Option<String> {
+fn container_id(grandparent: &str, parent: &str, name: &str) -> Option<String> {
     let stem = name.strip_suffix(".scope").unwrap_or(name);
     let stem = stem.rsplit_once(':').map_or(stem, |(_, id)| id);
-    let id =
-        RUNTIMES.iter().filter_map(|runtime| stem.strip_prefix(runtime)).find(|id| is_hex(id, 64));
+    let id = RUNTIME_PREFIXES
+        .iter()
+        .filter_map(|runtime| stem.strip_prefix(runtime))
+        .find(|id| is_hex(id, 64));
     let lxc = name
         .strip_prefix("lxc.payload.")
         .or(matches!(parent, "lxc" | "lxc.payload").then_some(name));
     let found = id
         .or(lxc)
         .map(str::to_owned)
-        .or_else(|| machine(grandparent, parent).filter(|_| name == "payload"));
+        .or_else(|| nspawn_machine(grandparent, parent).filter(|_| name == "payload"));
     found.filter(|name| !name.is_empty())
 }
 
 /// The name of a systemd-nspawn container. Only its `payload` is inside it, which also tells it
 /// from the scope of a virtual machine.
-fn machine(slice: &str, unit: &str) -> Option<String> {
+fn nspawn_machine(slice: &str, unit: &str) -> Option<String> {
     let name = match unit.strip_suffix(".scope") {
         Some(scope) if slice == "machine.slice" => scope.strip_prefix("machine-").unwrap_or(scope),
         _ => unit.strip_prefix("systemd-nspawn@")?.strip_suffix(".service")?,
@@ -82,7 +84,7 @@ fn machine(slice: &str, unit: &str) -> Option<String> {
     Some(name.replace(r"\x2d", "-"))
 }
 
-fn unit(name: &str) -> Option<&str> {
+fn systemd_unit(name: &str) -> Option<&str> {
     // systemd puts an underscore before names that could clash with the kernel's files.
     let name = name.strip_prefix('_').unwrap_or(name);
     let (stem, kind) = name.rsplit_once('.')?;
@@ -157,7 +159,7 @@ mod tests {
             let [container, pod, systemd_unit] =
                 [1, 2, 3].map(|at| (fields[at] != "-").then(|| fields[at].into()));
             assert_eq!(
-                placement(fields[0].as_bytes()),
+                parse_placement(fields[0].as_bytes()),
                 Placement { container, pod, systemd_unit },
                 "{case}"
             );
@@ -175,7 +177,7 @@ mod tests {
             b"/lxc.payload.",
             long.as_bytes(),
         ] {
-            assert_eq!(placement(path), Placement::default(), "{}", path.escape_ascii());
+            assert_eq!(parse_placement(path), Placement::default(), "{}", path.escape_ascii());
         }
     }
 }

@@ -16,8 +16,8 @@ use serde_bytes::{ByteBuf, Bytes};
 use crate::resolve::Resolver;
 
 /// Format 1 begins with a number, and postcard never writes one as these two bytes.
-const MARKER: &[u8] = b"\x80\x00checkpoint 2\n";
-const DAMAGED: Error = Error::Corrupt("a checkpoint");
+const MAGIC: &[u8] = b"\x80\x00checkpoint 2\n";
+const CORRUPT: Error = Error::Corrupt("a checkpoint");
 
 #[derive(Clone, Copy)]
 pub(crate) struct Section {
@@ -34,7 +34,7 @@ impl Section {
     pub const SCANNER: Self = Self::new("scanner", 1);
     pub const SORTER: Self = Self::new("sorter", 1);
     /// The first time at which the pipeline had to forget its tables.
-    pub const FORGOT: Self = Self::new("forgot", 1);
+    pub const STATE_LOST_AT: Self = Self::new("forgot", 1);
 
     pub const fn new(name: &'static str, version: u32) -> Self {
         Self { name, version }
@@ -47,25 +47,25 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn at(offset: u64) -> Self {
+    pub fn at_offset(offset: u64) -> Self {
         let mut checkpoint = Self::default();
         checkpoint.put(Section::OFFSET, &offset);
         checkpoint
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        match bytes.strip_prefix(MARKER) {
-            Some(rest) => Ok(Self { sections: postcard::from_bytes(rest).map_err(|_| DAMAGED)? }),
+        match bytes.strip_prefix(MAGIC) {
+            Some(rest) => Ok(Self { sections: postcard::from_bytes(rest).map_err(|_| CORRUPT)? }),
             None => Self::from_format_1(bytes),
         }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(&self.sections, MARKER.to_vec()).expect("a checkpoint is plain data")
+        postcard::to_extend(&self.sections, MAGIC.to_vec()).expect("a checkpoint is plain data")
     }
 
     pub fn offset(&self) -> Result<u64> {
-        self.get(Section::OFFSET).ok_or(DAMAGED)
+        self.get(Section::OFFSET).ok_or(CORRUPT)
     }
 
     pub fn put(&mut self, section: Section, value: &impl Serialize) {
@@ -78,10 +78,10 @@ impl Checkpoint {
 
     /// `None` if the section is missing, has another version or cannot be decoded.
     pub fn get<T: DeserializeOwned>(&self, section: Section) -> Option<T> {
-        postcard::from_bytes(self.bytes(section)?).ok()
+        postcard::from_bytes(self.get_bytes(section)?).ok()
     }
 
-    pub fn bytes(&self, section: Section) -> Option<&[u8]> {
+    pub fn get_bytes(&self, section: Section) -> Option<&[u8]> {
         let (version, bytes) = self.sections.get(section.name)?;
         (*version == section.version).then_some(bytes)
     }
@@ -89,8 +89,8 @@ impl Checkpoint {
     /// Format 1 has the first version of each section, one after another with nothing between them.
     fn from_format_1(bytes: &[u8]) -> Result<Self> {
         let (offset, header, state): (u64, &Bytes, &Bytes) =
-            postcard::from_bytes(bytes).map_err(|_| DAMAGED)?;
-        let mut checkpoint = Self::at(offset);
+            postcard::from_bytes(bytes).map_err(|_| CORRUPT)?;
+        let mut checkpoint = Self::at_offset(offset);
         checkpoint.put_bytes(Section::HEADER, header.to_vec());
         if let Some(mut rest) = state.strip_prefix(&[1]) {
             // If a section cannot be read, those before it are still of use.
@@ -102,7 +102,7 @@ impl Checkpoint {
     fn split_format_1(&mut self, rest: &mut &[u8]) -> Option<()> {
         self.split_off::<Scanner>(Section::SCANNER, rest)?;
         self.split_off::<Sorter>(Section::SORTER, rest)?;
-        self.split_off::<Option<Time>>(Section::FORGOT, rest)?;
+        self.split_off::<Option<Time>>(Section::STATE_LOST_AT, rest)?;
         Resolver::split_format_1(self, rest)
     }
 
@@ -125,13 +125,13 @@ mod tests {
 
     #[test]
     fn an_unknown_section_or_version_costs_no_other_section() {
-        let mut newer = Checkpoint::at(7);
+        let mut newer = Checkpoint::at_offset(7);
         newer.put(Section::new("from a later release", 1), &"anything");
         newer.put(Section::new(Section::SORTER.name, 99), &"another layout");
-        newer.put(Section::FORGOT, &Some(Time(5)));
+        newer.put(Section::STATE_LOST_AT, &Some(Time(5)));
         let read = Checkpoint::parse(&newer.to_bytes()).unwrap();
         assert_eq!(read.offset().unwrap(), 7);
-        assert_eq!(read.get(Section::FORGOT), Some(Some(Time(5))));
-        assert!(read.bytes(Section::SORTER).is_none());
+        assert_eq!(read.get(Section::STATE_LOST_AT), Some(Some(Time(5))));
+        assert!(read.get_bytes(Section::SORTER).is_none());
     }
 }

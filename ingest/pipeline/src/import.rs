@@ -4,14 +4,14 @@ use std::io::{self, BufRead, Read};
 
 use backtrail_event::{Header, Scanner, Summary};
 use backtrail_graph::{
-    Batch, Ending, GapCode, Graph, Source, SourceId, SourceOrigin, SourceState, SourceWriter, Span,
-    Time,
+    Batch, FinishOptions, GapCode, Graph, Source, SourceId, SourceOrigin, SourceState,
+    SourceWriter, Span, Time,
 };
 
 use crate::checkpoint::Checkpoint;
-use crate::recording::{Digester, LogHeader, Recording, Start};
-use crate::session::Delivery;
-use crate::{Options, Policy, Sensed, sensed};
+use crate::recording::{Digester, LogHeader, Recording, RunOptions};
+use crate::run::Delivery;
+use crate::{DateOptions, ExternalLogSummary, Policy, external};
 
 const READ_BYTES: usize = 1 << 16;
 
@@ -24,7 +24,7 @@ pub enum Error {
     #[error(transparent)]
     Sensor(#[from] backtrail_sensors::Error),
     #[error("the log has {0}")]
-    Hosts(String),
+    TooManyHosts(String),
     #[error(
         "the log names no host, and its serial numbers show that it is from another machine than other \
         events of the same time; import each machine's logs with a --host of its own"
@@ -34,26 +34,30 @@ pub enum Error {
         "the store has a different log with the same header, so one of the two has been altered; \
         to keep both, import this one with another --host"
     )]
-    SameSession,
+    ConflictingLog,
 }
 
-pub enum Taken {
-    Recording(Imported),
+pub enum ImportOutcome {
+    Recording(ImportedRecording),
     /// The graph has it after the next `replay`.
-    Sensed(Sensed),
+    External(ExternalLogSummary),
 }
 
-pub struct Imported {
+pub struct ImportedRecording {
     pub host: String,
     pub span: Span,
     pub edges: u64,
     /// The store had all of this log already.
-    pub was_known: bool,
+    pub was_already_imported: bool,
     pub summary: Summary,
 }
 
 /// Imports what is whole in `input`, as recorded on `host` if that is given.
-pub fn import(graph: &Graph, input: impl Read, host: Option<&str>) -> Result<Imported, Error> {
+pub fn import(
+    graph: &Graph,
+    input: impl Read,
+    host: Option<&str>,
+) -> Result<ImportedRecording, Error> {
     Import { host, ..Import::default() }.run(graph, input)
 }
 
@@ -64,28 +68,28 @@ pub struct Import<'a> {
     /// Stands in place of the host that the log names.
     pub host: Option<&'a str>,
     /// These apply to external sensors' logs.
-    pub options: Options,
+    pub options: DateOptions,
 }
 
 impl Import<'_> {
     /// Takes a log of any known format, compressed or not.
-    pub fn run_any(&self, graph: &Graph, input: impl Read) -> Result<Taken, Error> {
+    pub fn run_any_format(&self, graph: &Graph, input: impl Read) -> Result<ImportOutcome, Error> {
         let unreadable = backtrail_event::Error::Io;
-        let mut input = backtrail_sensors::decompressed(input).map_err(unreadable)?;
-        match Header::may_start_with(input.fill_buf().map_err(unreadable)?) {
-            true => self.run(graph, input).map(Taken::Recording),
-            false => sensed::read(graph, self, input).map(Taken::Sensed),
+        let mut input = backtrail_sensors::decompress(input).map_err(unreadable)?;
+        match Header::matches_signature(input.fill_buf().map_err(unreadable)?) {
+            true => self.run(graph, input).map(ImportOutcome::Recording),
+            false => external::read(graph, self, input).map(ImportOutcome::External),
         }
     }
 
     /// Anyone can write a log with another's session id, so imports are told apart by their whole headers.
-    fn source(&self, graph: &Graph, host: &str, header: &Header) -> Result<Source, Error> {
+    fn find_source(&self, graph: &Graph, host: &str, header: &Header) -> Result<Source, Error> {
         let id = SourceId::recording(self.origin, host, &header.session);
         if self.origin != SourceOrigin::Import {
             return Ok(graph.source_or_new(id));
         }
         // Release 0.1.0 named an import by its session alone, and has only the start from its header.
-        if let Some(released) = graph.find_source(&id).filter(Source::has_released_key) {
+        if let Some(released) = graph.find_source(&id).filter(Source::has_legacy_key) {
             let offset_ns = graph.clock_offset(&id, &header.boot, header.clock_offset_ns())?;
             if released.span.start == Time::clamped(i128::from(header.boot_ns) + offset_ns) {
                 return Ok(released);
@@ -96,18 +100,24 @@ impl Import<'_> {
     }
 
     /// Takes a `.btl` log.
-    pub fn run(&self, graph: &Graph, mut input: impl Read) -> Result<Imported, Error> {
+    pub fn run(&self, graph: &Graph, mut input: impl Read) -> Result<ImportedRecording, Error> {
         let header = LogHeader::read(&mut input)?;
         let host = self.host.unwrap_or(&header.fields.host).to_owned();
-        let source = self.source(graph, &host, &header.fields)?;
+        let source = self.find_source(graph, &host, &header.fields)?;
         let writer = SourceWriter::open(graph, &source)?;
         let known = writer.source();
         if let Some(known) = known.as_ref().filter(|known| known.state == SourceState::Complete)
-            && !writer.restores()
+            && !writer.restores_dropped_data()
         {
-            let summary = compare(known, &header, input)?;
-            let edges = writer.edges();
-            return Ok(Imported { host, span: known.span, edges, was_known: true, summary });
+            let summary = check_same_log(known, &header, input)?;
+            let edges = writer.stored_edge_count();
+            return Ok(ImportedRecording {
+                host,
+                span: known.span,
+                edges,
+                was_already_imported: true,
+                summary,
+            });
         }
 
         let checkpoint = writer.checkpoint()?.map(|bytes| Checkpoint::parse(&bytes)).transpose()?;
@@ -119,7 +129,7 @@ impl Import<'_> {
         let had_slices = writer.has_earlier_slices();
         let delivery = Delivery::Stored(Batch::FULL_SIZE);
         let policy = &self.policy;
-        let start = Start { delivery, checkpoint: checkpoint.as_ref(), unverifiable: None };
+        let start = RunOptions { delivery, checkpoint: checkpoint.as_ref(), unverifiable: None };
         let mut recording = Recording::open(graph, policy, &source, writer, header, start)?;
         let mut buffer = vec![0; READ_BYTES];
         while !recording.scanner.is_ended() {
@@ -128,11 +138,11 @@ impl Import<'_> {
         }
         let (mut source, summary) = recording.close()?;
 
-        let restores = recording.session.writer.restores();
+        let restores = recording.run.writer.restores_dropped_data();
         let earlier = known.filter(|known| had_slices || known.state.is_finished());
         let digester = recording.digester.as_ref();
         let replaces_earlier =
-            earlier.as_ref().is_none_or(|known| covers(&source, &summary, digester, known));
+            earlier.as_ref().is_none_or(|known| covers_stored(&source, &summary, digester, known));
         let span = source.span;
         let mut was_known = false;
         if let Some(known) = earlier {
@@ -153,12 +163,21 @@ impl Import<'_> {
             }
         }
         if let Some(digester) = digester {
-            source.digests =
-                if replaces_earlier { vec![digester.digest()] } else { digester.with_earlier() };
+            source.digests = if replaces_earlier {
+                vec![digester.digest()]
+            } else {
+                digester.digests_with_earlier()
+            };
         }
-        recording.finish(source, Ending { replaces_earlier, ..Ending::default() })?;
-        graph.settle()?;
-        Ok(Imported { host, span, edges: recording.session.writer.edges(), was_known, summary })
+        recording.finish(source, FinishOptions { replaces_earlier, ..FinishOptions::default() })?;
+        graph.flush()?;
+        Ok(ImportedRecording {
+            host,
+            span,
+            edges: recording.run.writer.stored_edge_count(),
+            was_already_imported: was_known,
+            summary,
+        })
     }
 }
 
@@ -177,7 +196,11 @@ fn feed(scanner: &mut Scanner, input: &mut impl Read, buffer: &mut [u8]) -> Resu
 }
 
 /// Reads a log whose session the store has whole, and refuses it if it is a different log.
-fn compare(known: &Source, header: &LogHeader, mut input: impl Read) -> Result<Summary, Error> {
+fn check_same_log(
+    known: &Source,
+    header: &LogHeader,
+    mut input: impl Read,
+) -> Result<Summary, Error> {
     let mut scanner = Scanner::new(&header.fields, header.bytes.len());
     let mut digester = Digester::new(&header.fields, &known.digests);
     let mut buffer = vec![0; READ_BYTES];
@@ -192,13 +215,18 @@ fn compare(known: &Source, header: &LogHeader, mut input: impl Read) -> Result<S
     let summary = scanner.close().clone();
     let differs = summary.frames != known.frames || digester.covers_earlier() == Some(false);
     if summary.frames > known.frames || (summary.is_whole() && differs) {
-        return Err(Error::SameSession);
+        return Err(Error::ConflictingLog);
     }
     Ok(summary)
 }
 
 /// Whether a run has read all that the slices of `known` were made from.
-fn covers(new: &Source, summary: &Summary, digester: Option<&Digester>, known: &Source) -> bool {
+fn covers_stored(
+    new: &Source,
+    summary: &Summary,
+    digester: Option<&Digester>,
+    known: &Source,
+) -> bool {
     // The store's own logs have no digests, and retention may have punched holes in them.
     digester.and_then(Digester::covers_earlier).unwrap_or_else(|| {
         let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);

@@ -11,24 +11,24 @@
 
 mod cgroup;
 mod checkpoint;
+mod external;
 mod import;
 pub mod intake;
-pub mod own_logs;
+pub mod local_logs;
 mod pipeline;
 mod policy;
 mod progress;
 mod recording;
 mod redact;
 mod resolve;
-mod sensed;
-mod session;
+mod run;
 mod tap;
 
-pub use backtrail_sensors::Options;
-pub use import::{Error, Import, Imported, Taken, import};
-pub use policy::{Policy, RedactionSettings, Sealing};
+pub use backtrail_sensors::DateOptions;
+pub use external::{ExternalLogSummary, ReplaySummary, replay};
+pub use import::{Error, Import, ImportOutcome, ImportedRecording, import};
+pub use policy::{Policy, RedactionSettings, SealPolicy};
 pub use progress::{Observer, Progress};
-pub use redact::Redaction;
-pub use resolve::sequence;
-pub use sensed::{Replayed, Sensed, replay};
+pub use redact::Redactor;
+pub use resolve::format_call_sequence;
 pub use tap::{Tap, TapFactory};

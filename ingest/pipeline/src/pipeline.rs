@@ -10,11 +10,12 @@ use crate::checkpoint::{Checkpoint, Section};
 use crate::resolve::Resolver;
 use crate::{Policy, Tap};
 
-const FORGOTTEN: &str = "the server forgot the host's processes, so their mappings may be missing";
+const STATE_LOST_REASON: &str =
+    "the server forgot the host's processes, so their mappings may be missing";
 /// What an event can add to the tables beside its own text.
-const EVENT_BYTES: usize = 64;
+const EVENT_OVERHEAD_BYTES: usize = 64;
 /// Measuring looks at every entry, so at least this part of the bound is added between two measurements.
-const MEASUREMENTS_IN_BOUND: usize = 16;
+const MAX_MEASUREMENTS_PER_LIMIT: usize = 16;
 
 pub(crate) struct Pipeline {
     pub resolver: Resolver,
@@ -23,12 +24,12 @@ pub(crate) struct Pipeline {
     /// The latest time of any event so far, and what that was when the batch in hand began.
     watermark: Time,
     batch_start: Option<Time>,
-    table_bytes: usize,
+    max_table_bytes: usize,
     /// An upper estimate of what events have added to the tables, and the value at which to measure them.
     added_bytes: usize,
-    measure_at: usize,
+    next_measurement_bytes: usize,
     /// The first time at which the tables were forgotten.
-    forgot: Option<Time>,
+    state_lost_at: Option<Time>,
 }
 
 impl Pipeline {
@@ -42,7 +43,7 @@ impl Pipeline {
     ) -> Self {
         let taps = policy.taps.iter().map(|factory| {
             let section = Section::new(factory.name(), factory.version());
-            (section, factory.open(source, checkpoint.and_then(|saved| saved.bytes(section))))
+            (section, factory.open(source, checkpoint.and_then(|saved| saved.get_bytes(section))))
         });
         let is_whole = checkpoint.is_none_or(|checkpoint| resolver.restore(checkpoint));
         let mut pipeline = Self {
@@ -51,10 +52,12 @@ impl Pipeline {
             taps: taps.collect(),
             batch_size,
             batch_start: None,
-            table_bytes: policy.table_bytes(),
+            max_table_bytes: policy.max_table_bytes(),
             added_bytes: 0,
-            measure_at: 0,
-            forgot: checkpoint.and_then(|checkpoint| checkpoint.get(Section::FORGOT)).flatten(),
+            next_measurement_bytes: 0,
+            state_lost_at: checkpoint
+                .and_then(|checkpoint| checkpoint.get(Section::STATE_LOST_AT))
+                .flatten(),
         };
         if !is_whole {
             pipeline.note_lost_state();
@@ -65,7 +68,7 @@ impl Pipeline {
     /// All must have been published.
     pub fn save(&self, checkpoint: &mut Checkpoint) {
         self.resolver.save(checkpoint);
-        checkpoint.put(Section::FORGOT, &self.forgot);
+        checkpoint.put(Section::STATE_LOST_AT, &self.state_lost_at);
         for (section, tap) in &self.taps {
             checkpoint.put_bytes(*section, tap.save());
         }
@@ -84,29 +87,29 @@ impl Pipeline {
             return size >= 2 * self.batch_size;
         }
         let age_ns = self.batch_start.map_or(0, |start| time.0.saturating_sub(start.0));
-        size >= self.batch_size || age_ns >= Batch::FULL_NS
+        size >= self.batch_size || age_ns >= Batch::FULL_DURATION_NS
     }
 
     pub fn apply(&mut self, event: Event) -> Result<()> {
         let time = self.resolver.origin().time(event.time);
         self.watermark = self.watermark.max(time);
         self.batch_start.get_or_insert(self.watermark);
-        self.added_bytes += EVENT_BYTES + event.heap_bytes();
+        self.added_bytes += EVENT_OVERHEAD_BYTES + event.heap_bytes();
         for (_, tap) in &mut self.taps {
-            tap.event(&event, time);
+            tap.on_event(&event, time);
         }
         self.resolver.apply(event)
     }
 
     /// Takes the batch in hand. Calls that named an unknown file go on waiting for a record that shows it.
-    pub fn cut(&mut self) -> Result<Batch> {
-        self.resolver.publish_flows()?;
+    pub fn cut_batch(&mut self) -> Result<Batch> {
+        self.resolver.flush_flows()?;
         self.take_batch()
     }
 
     /// Takes the batch with all that waits in it, and with no end to the flows that are going on.
-    pub fn publish(&mut self) -> Result<Batch> {
-        self.resolver.publish()?;
+    pub fn flush_batch(&mut self) -> Result<Batch> {
+        self.resolver.flush()?;
         self.take_batch()
     }
 
@@ -121,28 +124,29 @@ impl Pipeline {
         self.batch_start = None;
         let mut batch = std::mem::take(self.resolver.batch());
         for (_, tap) in &mut self.taps {
-            tap.batch(&mut batch);
+            tap.on_batch(&mut batch);
         }
         Ok(batch)
     }
 
     /// If this is true, publish a batch and call `shrink`.
-    pub fn is_over_bound(&mut self) -> bool {
+    pub fn is_over_memory_limit(&mut self) -> bool {
         let added = self.added_bytes + self.resolver.copied_bytes();
-        if added < self.measure_at {
+        if added < self.next_measurement_bytes {
             return false;
         }
         let bytes = self.resolver.memory_bytes();
         // A name is kept in up to four places.
-        let room = self.table_bytes.saturating_sub(bytes) / 4;
-        self.measure_at = added + room.max(self.table_bytes / MEASUREMENTS_IN_BOUND);
-        bytes > self.table_bytes
+        let room = self.max_table_bytes.saturating_sub(bytes) / 4;
+        self.next_measurement_bytes =
+            added + room.max(self.max_table_bytes / MAX_MEASUREMENTS_PER_LIMIT);
+        bytes > self.max_table_bytes
     }
 
     /// Brings the tables within their bound. All must have been published and written.
     pub fn shrink(&mut self) {
-        self.resolver.shed();
-        while self.resolver.memory_bytes() > self.table_bytes {
+        self.resolver.evict_names();
+        while self.resolver.memory_bytes() > self.max_table_bytes {
             if !self.resolver.forget_quiet_processes() {
                 self.resolver.forget_all();
                 return self.note_lost_state();
@@ -152,13 +156,17 @@ impl Pipeline {
 
     /// Has the source show a gap from here on, since later events may depend on what has been forgotten.
     pub fn note_lost_state(&mut self) {
-        self.forgot.get_or_insert(self.watermark);
+        self.state_lost_at.get_or_insert(self.watermark);
     }
 
     /// Adds to a source's description what the pipeline has found.
     pub fn describe(&self, source: &mut Source) {
-        if let Some(time) = self.forgot {
-            source.gaps.push(Gap::open(GapCode::StateLost, time.max(source.span.start), FORGOTTEN));
+        if let Some(time) = self.state_lost_at {
+            source.gaps.push(Gap::open_ended(
+                GapCode::StateLost,
+                time.max(source.span.start),
+                STATE_LOST_REASON,
+            ));
         }
         source.blind_spots.extend(self.resolver.blind_spots());
         let own = std::mem::replace(&mut source.notices, self.resolver.notices.clone());

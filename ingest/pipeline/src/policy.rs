@@ -7,7 +7,7 @@ use std::sync::Arc;
 use backtrail_event::seal::SecretKey;
 use serde::{Deserialize, Serialize};
 
-use crate::{Redaction, TapFactory};
+use crate::{Redactor, TapFactory};
 
 const DEFAULT_MEMORY_BYTES: usize = 144 << 20;
 
@@ -22,9 +22,9 @@ pub struct RedactionSettings {
 
 /// How a server treats the sealed logs of its agents.
 #[derive(Clone)]
-pub struct Sealing {
+pub struct SealPolicy {
     pub key: SecretKey,
-    pub keeps_originals: bool,
+    pub stores_originals: bool,
 }
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub struct Policy {
     /// What one log may make its reader remember: a third for the events that wait to be put in order,
     /// and the rest for the resolver's tables.
     pub memory_bytes: usize,
-    pub sealing: Option<Sealing>,
+    pub sealing: Option<SealPolicy>,
     pub taps: Vec<Arc<dyn TapFactory>>,
 }
 
@@ -62,17 +62,17 @@ impl Policy {
         Self { redaction, ..self.clone() }
     }
 
-    pub fn redactor(&self) -> Redaction {
+    pub fn redactor(&self) -> Redactor {
         let RedactionSettings { names, skips_built_in } = &self.redaction;
-        let built_in = if *skips_built_in { Redaction::none() } else { Redaction::default() };
-        built_in.with(names.iter().cloned())
+        let built_in = if *skips_built_in { Redactor::none() } else { Redactor::default() };
+        built_in.with_names(names.iter().cloned())
     }
 
-    pub(crate) fn sorter_bytes(&self) -> usize {
+    pub(crate) fn max_sorter_bytes(&self) -> usize {
         self.memory_bytes / 3
     }
 
-    pub(crate) fn table_bytes(&self) -> usize {
-        self.memory_bytes - self.sorter_bytes()
+    pub(crate) fn max_table_bytes(&self) -> usize {
+        self.memory_bytes - self.max_sorter_bytes()
     }
 }

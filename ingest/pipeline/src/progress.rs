@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
-use backtrail_event::{Reason, Summary};
+use backtrail_event::{Summary, SuppressionReason};
 
 pub trait Observer: Send + Sync {
-    fn progress(&self, more: &Progress);
+    fn report_progress(&self, more: &Progress);
 
     /// What no request is there to hear of.
-    fn trouble(&self, what: &dyn Display);
+    fn report_error(&self, what: &dyn Display);
 }
 
 /// Counts, of a log or of a part of one.
@@ -24,17 +24,17 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn of(summary: &Summary) -> Self {
+    pub(crate) fn from_summary(summary: &Summary) -> Self {
         let (Summary { records, lost, totals, .. }, reasons) =
-            (summary, (0..).map_while(Reason::from_number));
+            (summary, (0..).map_while(SuppressionReason::from_number));
         let count = |name| (name, totals.suppressed.get(name).copied().unwrap_or(0));
-        let suppressed = reasons.map(Reason::name).map(count).collect();
+        let suppressed = reasons.map(SuppressionReason::name).map(count).collect();
         Self { records: *records, lost: *lost, syscalls: totals.syscalls, suppressed, lag_ns: None }
     }
 
     /// What has come since `counted`, which it brings up to date.
     pub(crate) fn since(counted: &mut Self, summary: &Summary, lag_ns: Option<u64>) -> Self {
-        let (old, new) = (std::mem::replace(counted, Self::of(summary)), counted);
+        let (old, new) = (std::mem::replace(counted, Self::from_summary(summary)), counted);
         let before = old.suppressed.iter().map(|(_, count)| *count).chain(std::iter::repeat(0));
         let suppressed = new.suppressed.iter().zip(before);
         Self {

@@ -21,10 +21,10 @@ pub trait TapFactory: Send + Sync {
 /// grows. A tap's saved state and what it adds to batches count each once; its other effects may repeat.
 pub trait Tap: Send {
     /// Sees each event in order, before it is resolved. A recording's arguments are not yet redacted.
-    fn event(&mut self, _event: &Event, _time: Time) {}
+    fn on_event(&mut self, _event: &Event, _time: Time) {}
 
     /// Sees each batch before it is written, and may add to it.
-    fn batch(&mut self, _batch: &mut Batch) {}
+    fn on_batch(&mut self, _batch: &mut Batch) {}
 
     fn save(&self) -> Vec<u8> {
         Vec::new()

@@ -4,7 +4,7 @@ use std::ops::{BitOr, BitOrAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Report, Syscall, UNTOLD};
+use crate::{SensorEvent, Syscall, UNREPORTED_FD};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Kinds(u32);
@@ -29,12 +29,12 @@ impl Kinds {
     /// Rules may name these without the plain calls, or the other way round.
     pub const OTHER_TRANSFER: Self = Self(1 << 16);
 
-    pub fn of(report: &Report) -> Self {
+    pub fn of(report: &SensorEvent) -> Self {
         use Syscall::*;
         let Some(call) = report.call else { return Self::default() };
         // A notice's call is logged whatever the rules are. A sensor that names a descriptor's file
         // does so only for the files of its policy.
-        let is_exception = call.args[0] == UNTOLD as u64 || report.notice.is_some();
+        let is_exception = call.args[0] == UNREPORTED_FD as u64 || report.notice.is_some();
         match call.syscall {
             Read | Write | OtherRead | OtherWrite | Send | Receive if is_exception => {
                 Self::default()

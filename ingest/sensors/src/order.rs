@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::kinds::Kinds;
 use crate::serials::Serials;
-use crate::{Actor, Notice, Report, Stamp, Text};
+use crate::{Actor, Notice, SensorEvent, SharedBytes, Stamp};
 
 const WINDOW: usize = 16_384;
 /// Reports with long arguments fill it sooner.
@@ -30,7 +30,7 @@ pub(crate) enum Seam {
 }
 
 pub(crate) struct Step {
-    pub report: Box<Report>,
+    pub report: Box<SensorEvent>,
     pub seam: Option<Seam>,
     /// What is known to be logged at this time: for the actor, and for any process.
     pub own_kinds: Kinds,
@@ -70,20 +70,23 @@ pub(crate) struct Order {
     rebooted_ns: u64,
 }
 
-type Window = VecDeque<(Turn, Option<Box<Report>>)>;
+type Window = VecDeque<(Turn, Option<Box<SensorEvent>>)>;
 
 /// A report alone is serialized without its actor, its title and its working directory.
 fn save_window<S: Serializer>(window: &Window, output: S) -> Result<S::Ok, S::Error> {
     output.collect_seq(window.iter().map(|(turn, report)| {
-        (turn, report.as_ref().map(|report| (report, &report.actor, &report.title, &report.cwd)))
+        (
+            turn,
+            report.as_ref().map(|report| (report, &report.actor, &report.proctitle, &report.cwd)),
+        )
     }))
 }
 
 fn restore_window<'de, D: Deserializer<'de>>(input: D) -> Result<Window, D::Error> {
-    type Saved = (Box<Report>, Option<Arc<Actor>>, Text, Text);
+    type Saved = (Box<SensorEvent>, Option<Arc<Actor>>, SharedBytes, SharedBytes);
     let restore = |(mut report, actor, title, cwd): Saved| {
         report.actor = actor;
-        report.title = title;
+        report.proctitle = title;
         report.cwd = cwd;
         report
     };
@@ -102,7 +105,7 @@ pub struct Frontier {
 impl Frontier {
     /// Whether the report's call ended after all that the replay has, even though it began earlier. Such
     /// a call has been blocked, and is logged only when it returns.
-    pub fn is_followed_by_blocked(&self, report: &Report) -> bool {
+    pub fn precedes_blocked_call(&self, report: &SensorEvent) -> bool {
         let step = report.serial.map(|serial| serial.wrapping_sub(self.serial));
         report.call.is_some()
             && report.time_ns >= self.rebooted_ns
@@ -110,7 +113,7 @@ impl Frontier {
     }
 }
 
-fn fork_of(report: &Report) -> Option<(u32, u32)> {
+fn fork_of(report: &SensorEvent) -> Option<(u32, u32)> {
     let child = report.call.filter(|_| Kinds::of(report) == Kinds::FORK)?.result?;
     Some((report.actor.as_ref()?.pid, child.try_into().ok()?))
 }
@@ -131,7 +134,7 @@ impl Order {
     }
 
     /// Reports come in the order of their stamps.
-    pub fn push(&mut self, report: Box<Report>, out: &mut Vec<Step>) {
+    pub fn push(&mut self, report: Box<SensorEvent>, out: &mut Vec<Step>) {
         let (position, is_reboot) = self.serials.place(&report);
         // Without a serial, a stamp is a hash of the whole report, which is too slow to work out for each.
         let stamp =
@@ -179,7 +182,7 @@ impl Order {
         true
     }
 
-    fn release(&mut self, report: Box<Report>, depth: usize, out: &mut Vec<Step>) {
+    fn release(&mut self, report: Box<SensorEvent>, depth: usize, out: &mut Vec<Step>) {
         self.bytes -= report.text_bytes();
         let fork = fork_of(&report);
         if let Some(Entry::Occupied(entry)) = fork.map(|fork| self.forks.entry(fork))
@@ -212,7 +215,7 @@ impl Order {
     }
 
     /// A child can end calls before its parent's fork does.
-    fn take_fork_of(&mut self, report: &Report) -> Option<Turn> {
+    fn take_fork_of(&mut self, report: &SensorEvent) -> Option<Turn> {
         let actor = report.actor.as_ref().filter(|_| !self.forks.is_empty())?;
         let pair = (actor.ppid?, actor.pid);
         let fork = find(&mut self.waiting, *self.forks.get(&pair)?)?.as_ref()?;

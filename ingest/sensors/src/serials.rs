@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Notice, Report, Syscall};
+use crate::{Notice, SensorEvent, Syscall};
 
 const SECOND_NS: u64 = 1_000_000_000;
 /// A longer step across the end of the numbers is no rollover.
@@ -24,9 +24,9 @@ pub(crate) struct Serials {
 }
 
 /// A call that waits has an early time and a late serial, as the last before a reboot seems to have.
-pub(crate) fn is_prompt(report: &Report) -> bool {
+pub(crate) fn is_prompt(report: &SensorEvent) -> bool {
     use Syscall::*;
-    let is_regular = || report.items.last().is_some_and(|item| item.mode & 0o170000 == 0o100000);
+    let is_regular = || report.paths.last().is_some_and(|item| item.mode & 0o170000 == 0o100000);
     match report.call.map(|call| call.syscall) {
         None => report.actor.is_some(),
         Some(Open | Openat | Openat2) => is_regular(),
@@ -40,7 +40,7 @@ pub(crate) fn is_prompt(report: &Report) -> bool {
 impl Serials {
     /// Reports come in the order of their times. Returns this one's position, and whether the host has
     /// started again before it.
-    pub fn place(&mut self, report: &Report) -> (i64, bool) {
+    pub fn place(&mut self, report: &SensorEvent) -> (i64, bool) {
         let reference = self.prompt.back().map(|&(_, position)| position).or(self.last);
         let Some(serial) = report.serial else { return (reference.unwrap_or(0), false) };
         let mut position = reference.map_or(serial.into(), |reference| unwrap(serial, reference));

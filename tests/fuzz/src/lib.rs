@@ -6,7 +6,7 @@ mod requests;
 
 use backtrail_event::seal::SecretKey;
 use backtrail_graph::Graph;
-use backtrail_profile::Folder;
+use backtrail_profile::ProfileDir;
 use tempfile::TempDir;
 
 const DEMO: &[u8] = include_bytes!("../../../packaging/scripts/demo.btl");
@@ -45,7 +45,7 @@ fn profile(body: &[u8]) -> usize {
     bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
     let name = format!("{}.profile", "0".repeat(64));
     std::fs::write(folder.path().join(name), bytes).expect("it has room");
-    let listed = Folder::open(folder.path()).and_then(|mut folder| {
+    let listed = ProfileDir::open(folder.path()).and_then(|mut folder| {
         folder.for_each(|profile| count += serde_json::json!(profile.status()).to_string().len())
     });
     listed.map(|()| count).expect("a bad profile is only set aside")

@@ -1,7 +1,7 @@
 //! Logs, as far as their events.
 
 use backtrail_event::{LogReader, decode};
-use backtrail_sensors::{Options, Reader, Replay, Sensor, decompressed};
+use backtrail_sensors::{DateOptions, Reader, Replay, Sensor, decompress};
 
 use crate::KEY;
 
@@ -19,15 +19,15 @@ pub fn recording(bytes: &[u8]) -> usize {
 }
 
 pub fn sensor(bytes: &[u8]) -> usize {
-    let Ok(input) = decompressed(bytes) else { return 0 };
-    let options = Options::parse(Some("Europe/Paris"), Some("dmy")).expect("both are valid");
+    let Ok(input) = decompress(bytes) else { return 0 };
+    let options = DateOptions::parse(Some("Europe/Paris"), Some("dmy")).expect("both are valid");
     let (mut reader, mut reports) = (Reader::new(input, options), Vec::new());
-    while let Ok(Some(found)) = reader.next_report() {
-        reports.push(found.report);
+    while let Ok(Some(found)) = reader.next_event() {
+        reports.push(found.event);
     }
     reports.sort_by_cached_key(|report| report.stamp());
     reports.dedup_by(|later, first| {
-        (later.stamp() == first.stamp()).then(|| first.absorb(std::mem::take(later))).is_some()
+        (later.stamp() == first.stamp()).then(|| first.merge(std::mem::take(later))).is_some()
     });
     let (mut replay, mut count) = (Replay::new(Sensor::Audit), 0);
     for report in reports {

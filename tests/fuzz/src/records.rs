@@ -9,10 +9,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use backtrail_event::{Header, LogWriter};
-use backtrail_graph::query::{self, Search, Target};
+use backtrail_graph::query::{self, SearchQuery, Target};
 use backtrail_graph::{Graph, NodeId};
-use backtrail_ingest::intake::{Intake, Kind, Upload, Verdict};
-use backtrail_ingest::{Observer, Policy, Progress, Sealing};
+use backtrail_ingest::intake::{Intake, StreamKind, Upload, UploadOutcome};
+use backtrail_ingest::{Observer, Policy, Progress, SealPolicy};
 use tempfile::TempDir;
 
 use crate::{DEMO, KEY, new_store, requests};
@@ -35,9 +35,9 @@ thread_local! {
 }
 
 impl Observer for Strict {
-    fn progress(&self, _: &Progress) {}
+    fn report_progress(&self, _: &Progress) {}
 
-    fn trouble(&self, what: &dyn Display) {
+    fn report_error(&self, what: &dyn Display) {
         panic!("{what}");
     }
 }
@@ -45,7 +45,7 @@ impl Observer for Strict {
 impl Site {
     fn new() -> Self {
         let (graph, _folder) = new_store();
-        let sealing = Sealing { key: KEY.with(Clone::clone), keeps_originals: true };
+        let sealing = SealPolicy { key: KEY.with(Clone::clone), stores_originals: true };
         let intake = Intake::start(
             graph.clone(),
             Policy { sealing: Some(sealing), ..Policy::default() },
@@ -70,7 +70,7 @@ fn log_of(mut bytes: &[u8]) -> (Vec<u8>, usize) {
         let end = rest.windows(PARTING.len()).position(|it| it == PARTING).unwrap_or(rest.len());
         let sequence = &mut sequences[usize::from(lane)];
         let lane = if lane == u8::MAX { u16::MAX } else { lane.into() };
-        log.frame(lane, *sequence, &rest[..end]).expect("it is in memory");
+        log.add_frame(lane, *sequence, &rest[..end]).expect("it is in memory");
         *sequence += 1;
         bytes = rest.get(end + PARTING.len()..).unwrap_or_default();
     }
@@ -88,7 +88,7 @@ fn with_host(seed: usize, send: impl FnOnce(&Site, &str)) -> usize {
         site.hosts += 1;
         let host = format!("host{}", site.hosts);
         send(site, &host);
-        let search = Search { host: Some(host), ..Search::new(Vec::new()) };
+        let search = SearchQuery { host: Some(host), ..SearchQuery::new(Vec::new()) };
         let nodes = requests::answered(query::search(&site.graph, &search)).map(|it| it.nodes);
         let nodes = nodes.unwrap_or_default();
         let step = nodes.len() / NODES_ASKED + 1;
@@ -117,7 +117,7 @@ pub fn upload(bytes: &[u8]) -> usize {
                 host: host.to_owned(),
                 sender: "agent".to_owned(),
                 name: "log".to_owned(),
-                kind: Kind::Recording,
+                kind: StreamKind::Recording,
                 offset: range.start as u64,
                 bytes: log[range].to_vec(),
                 is_continuation: false,
@@ -125,12 +125,12 @@ pub fn upload(bytes: &[u8]) -> usize {
                 is_last,
             };
             let (reply, verdict) = mpsc::channel();
-            intake.offer(upload, move |it| drop(reply.send(it)));
-            assert!(matches!(verdict.recv(), Ok(Verdict::Has(_))));
-            while intake.standing(host).backlog_bytes > 0 {
+            intake.submit(upload, move |it| drop(reply.send(it)));
+            assert!(matches!(verdict.recv(), Ok(UploadOutcome::Received(_))));
+            while intake.ingest_lag(host).backlog_bytes > 0 {
                 std::thread::sleep(Duration::from_micros(200));
             }
-            intake.keep(host);
+            intake.flush_host(host);
         }
     })
 }

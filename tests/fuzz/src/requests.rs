@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use backtrail_alerts::Matcher;
 use backtrail_event::seal::{PublicKey, SecretKey};
-use backtrail_graph::query::{self, Search, Show, Target, Trace, View};
-use backtrail_graph::{Address, Direction, Error, Graph, Result, Time, parse_duration, text};
+use backtrail_graph::query::{self, SearchQuery, ShowQuery, Target, TraceQuery, View};
+use backtrail_graph::{
+    ClusterAddress, Direction, Error, Graph, Result, Time, parse_duration, text,
+};
 use tempfile::TempDir;
 
 use crate::{DEMO, new_store};
@@ -26,12 +28,12 @@ pub fn answered<T>(result: Result<T>) -> Option<T> {
 
 pub fn ask_about(graph: &Graph, target: &Target) {
     for (direction, view) in [(Direction::Back, View::Story), (Direction::Forward, View::Full)] {
-        let question = Trace { view, ..Trace::new(direction, target.clone()) };
+        let question = TraceQuery { view, ..TraceQuery::new(direction, target.clone()) };
         if let Some(answer) = answered(query::trace(graph, &question)) {
             serde_json::to_vec(&answer).expect("an answer can be sent");
         }
     }
-    answered(query::show(graph, &Show::new(target.clone())));
+    answered(query::show(graph, &ShowQuery::new(target.clone())));
 }
 
 pub fn alerts(bytes: &[u8]) -> usize {
@@ -50,7 +52,7 @@ pub fn question(bytes: &[u8]) -> usize {
         Time::parse(line, Time::now()).is_ok(),
         parse_duration(line).is_ok(),
         text::parse_bytes(line).is_ok(),
-        line.parse::<Address>().is_ok(),
+        line.parse::<ClusterAddress>().is_ok(),
         line.parse::<PublicKey>().is_ok(),
         line.parse::<SecretKey>().is_ok(),
     ];
@@ -60,7 +62,8 @@ pub fn question(bytes: &[u8]) -> usize {
             ask_about(graph, &target);
         }
         let cursor = Some(cursor.to_owned()).filter(|it| !it.is_empty());
-        let search = Search { cursor, limit: 5, ..Search::new(Target::parse_all(raw).ok()?) };
+        let search =
+            SearchQuery { cursor, limit: 5, ..SearchQuery::new(Target::parse_search(raw).ok()?) };
         answered(query::search(graph, &search))
     });
     parsed.into_iter().filter(|&it| it).count() + found.map_or(0, |found| found.nodes.len())

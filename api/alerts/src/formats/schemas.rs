@@ -15,7 +15,7 @@ pub(super) fn ecs(event: &Fields<'_>) -> Parsed<Alert> {
     let levels = ["kibana.alert.severity", "signal.rule.severity", "event.severity", "log.level"];
     Ok(Alert {
         title: event.text(&titles)?.unwrap_or_else(|| "An ECS event".to_owned()),
-        severity: Severity::named(event.free_form().text(&levels)?),
+        severity: Severity::from_word(event.free_form().text(&levels)?),
         reference: event.text(&["kibana.alert.uuid", "event.id"])?,
         // A detection's own stamp is when its rule ran.
         time: event.time(&["kibana.alert.original_time", "signal.original_time", "@timestamp"])?,
@@ -53,12 +53,12 @@ pub(super) fn ocsf(finding: &Fields<'_>) -> Parsed<Alert> {
     };
     // Of the digests that OCSF lists, only SHA-256 is likely to have that length.
     let hashes = [at(&["file.hashes"]), of_process("file.hashes")].concat();
-    let mut hashes = hashes.iter().flat_map(|name| finding.items(name)).flatten();
+    let mut hashes = hashes.iter().flat_map(|name| finding.array(name)).flatten();
     let severity = finding.number::<usize>(&["severity_id"])?.filter(|&id| id <= 6);
     let host =
         [at(&["device.hostname", "device.name"]), vec!["resources.hostname".to_owned()]].concat();
     Ok(Alert {
-        title: finding.required(&[
+        title: finding.required_text(&[
             "finding_info.title",
             "finding.title",
             "message",

@@ -45,7 +45,7 @@ impl Site {
             .iter()
             .filter(|source| site.names.is_empty() || site.names.contains(&source.id.host));
         match (alert.time, own.map(|source| source.span).reduce(Span::hull)) {
-            (Some(time), Some(all)) if all.overlap(around(time, skew_ns)).is_none() => {
+            (Some(time), Some(all)) if all.intersection(around(time, skew_ns)).is_none() => {
                 Err(format!(
                     "the alert is of {time}, and what is recorded{site} runs from {} to {}",
                     all.start, all.end

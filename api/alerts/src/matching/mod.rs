@@ -2,20 +2,22 @@
 
 mod evidence;
 mod hosts;
-mod probes;
+mod searches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use backtrail_graph::query::{self, Budget, STORY_MAX_NODES, Sighting, SourceKind, Target, Trace};
+use backtrail_graph::query::{
+    self, Budget, LatestMatchesQuery, STORY_MAX_NODES, SourceKind, Target, TraceQuery,
+};
 use backtrail_graph::text::escape;
 use backtrail_graph::{
-    Direction, Graph, Kind, NodeId, Result, Source, SourceState, Span, Time, words,
+    Direction, Graph, Kind, NodeId, Result, Source, SourceState, Span, Time, narrative,
 };
 
 use self::evidence::Candidate;
 use self::hosts::Site;
-pub(crate) use self::probes::describe;
+pub(crate) use self::searches::describe;
 use crate::{Alert, Finding, Match};
 
 const SECOND_NS: u64 = 1_000_000_000;
@@ -40,7 +42,7 @@ pub struct Matcher<'a> {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct MatchOutcome {
     pub finding: Finding,
     /// More events are unlikely to change it.
     pub is_final: bool,
@@ -137,10 +139,10 @@ fn budget(timeout: Duration) -> Budget {
 }
 
 impl Matcher<'_> {
-    pub fn enrich(&self, alert: &Alert) -> Result<Outcome> {
+    pub fn enrich(&self, alert: &Alert) -> Result<MatchOutcome> {
         let unmatched = |reason: String, is_final| {
             let finding = Finding { reason: Some(reason), ..Finding::default() };
-            Ok(Outcome { finding, is_final, is_early: false })
+            Ok(MatchOutcome { finding, is_final, is_early: false })
         };
         if !alert.has_clues() {
             return unmatched(
@@ -188,13 +190,13 @@ impl Matcher<'_> {
         let roots = Vec::from_iter(told.iter().filter_map(|fit| id(fit.subject())));
         let groups = told.iter().flat_map(|fit| &fit.likely);
         let also = Vec::from_iter(groups.filter_map(|found| id(&found[0])));
-        let question = Trace {
+        let question = TraceQuery {
             time: alert.time.map(|time| subject.moment(time)),
             max_nodes: STORY_MAX_NODES,
             budget: budget(STORY_TIMEOUT),
-            ..Trace::new(Direction::Back, Target::Id(roots[0]))
+            ..TraceQuery::new(Direction::Back, Target::Id(roots[0]))
         };
-        let story = query::story_of_several(self.graph, &question, &roots[1..], &also)?;
+        let story = query::story_with_extra_roots(self.graph, &question, &roots[1..], &also)?;
         let is_own = |source: &&Source| escape(source.host().as_bytes()) == subject.node.host;
         let own = Vec::from_iter(sources.iter().filter(is_own));
         let is_covered = alert.time.is_none_or(|time| is_covered(&own, time));
@@ -204,7 +206,7 @@ impl Matcher<'_> {
             .flat_map(|fit| &fit.likely)
             .flatten()
             .filter(|found| listed.insert(&found.node.id));
-        Ok(Outcome {
+        Ok(MatchOutcome {
             is_final: is_covered && subject.confidence >= SURE,
             is_early: !is_covered
                 && (subject.confidence < SURE
@@ -273,19 +275,20 @@ impl Matcher<'_> {
         if alert.time.is_none() {
             reaches = vec![None];
         }
-        for targets in probes::of(alert, kind) {
+        for targets in searches::of(alert, kind) {
             for &reach_ns in &reaches {
                 let mut found = Vec::new();
                 for host in site.hosts() {
                     let during = alert.time.zip(reach_ns).map(|(time, ns)| around(time, ns));
-                    let sighting = Sighting {
+                    let sighting = LatestMatchesQuery {
                         targets: &targets,
                         host,
                         during,
                         kind: source_kind,
                         limit: CANDIDATES,
                     };
-                    let nodes = query::sightings(self.graph, &sighting, &budget(SEARCH_TIMEOUT))?;
+                    let nodes =
+                        query::latest_matches(self.graph, &sighting, &budget(SEARCH_TIMEOUT))?;
                     let weigh = |node| evidence::weigh(alert, site, node, reach_ns, skew_ns);
                     let is_of_kind = |node: &query::Node| {
                         node.kind == kind || (node.kind, kind) == (Kind::Login, Kind::Socket)
@@ -310,12 +313,13 @@ impl Matcher<'_> {
         let mut reason = format!(
             "nothing recorded{site}{} has {}",
             when.unwrap_or_default(),
-            probes::describe(alert)
+            searches::describe(alert)
         );
         if let Some(Candidate { node, reason: how, .. }) =
             misses.iter().min_by(|a, b| a.best_first(b))
         {
-            reason += &format!(". The nearest is {} (id:{}): {how}", words::name(node), node.id);
+            reason +=
+                &format!(". The nearest is {} (id:{}): {how}", narrative::node_name(node), node.id);
         }
         if alert.sha256.is_some() {
             reason += ". Only files that were run have a hash";
@@ -329,7 +333,7 @@ fn show(Candidate { node, confidence, reason, .. }: &Candidate) -> Match {
         id: node.id.clone(),
         kind: node.kind,
         host: node.host.clone(),
-        label: words::name(node),
+        label: narrative::node_name(node),
         sources: node.attributes.sources.clone(),
         confidence: (confidence * 100.0).round() / 100.0,
         reason: reason.clone(),

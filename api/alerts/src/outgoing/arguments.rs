@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
+use backtrail_graph::narrative::{self, Narrative};
 use backtrail_graph::query::{Attributes, Node};
-use backtrail_graph::words::{self, Words};
 
-use crate::Enriched;
+use crate::EnrichedAlert;
 use crate::matching::describe;
 
 /// Returns a copy whose title, reason, matches and sentences name programs, but not their arguments.
-pub(super) fn without_arguments(enriched: &Enriched) -> Enriched {
+pub(super) fn without_arguments(enriched: &EnrichedAlert) -> EnrichedAlert {
     let mut bare = enriched.clone();
-    let Enriched { alert, finding, .. } = &mut bare;
+    let EnrichedAlert { alert, finding, .. } = &mut bare;
     alert.title = cut_at_command(&alert.title, &command_lines(enriched));
     alert.command = alert.command.as_deref().map(|command| first_word(command).to_owned());
     if let Some(reason) = &mut finding.reason {
@@ -19,10 +19,10 @@ pub(super) fn without_arguments(enriched: &Enriched) -> Enriched {
     }
     if let Some(story) = &mut finding.story {
         story.nodes.iter_mut().for_each(remove_arguments);
-        story.words = Some(Words::of(story, str::to_owned));
+        story.narrative = Some(Narrative::from_answer(story, str::to_owned));
         for found in &mut finding.matches {
             if let Some(node) = story.nodes.iter().find(|node| node.id == found.id) {
-                found.label = words::name(node);
+                found.label = narrative::node_name(node);
             }
         }
     }
@@ -45,12 +45,12 @@ fn remove_arguments(node: &mut Node) {
 }
 
 /// The alert's own command line, and those of its story's processes.
-fn command_lines(Enriched { alert, finding, .. }: &Enriched) -> Vec<String> {
+fn command_lines(EnrichedAlert { alert, finding, .. }: &EnrichedAlert) -> Vec<String> {
     let mut lines: Vec<_> = alert.command.iter().cloned().collect();
     for node in finding.story.iter().flat_map(|story| &story.nodes) {
         if let Some(argv) = &node.attributes.argv {
             lines.push(argv.join(" "));
-            lines.push(words::command(node, usize::MAX));
+            lines.push(narrative::command_line(node, usize::MAX));
         }
     }
     lines
@@ -96,8 +96,8 @@ mod tests {
     use backtrail_graph::Time;
 
     use super::*;
-    use crate::outgoing::Format;
-    use crate::{Alert, Received};
+    use crate::outgoing::WebhookFormat;
+    use crate::{Alert, ReceivedAlert};
 
     #[test]
     fn an_unmatched_alert_names_its_program_but_no_argument() {
@@ -107,9 +107,10 @@ mod tests {
             ..Alert::default()
         };
         let reason = format!("nothing recorded has {}", describe(&alert));
-        let mut enriched = Enriched::unseen(Received { id: String::new(), alert }, Time::MIN);
+        let mut enriched =
+            EnrichedAlert::without_finding(ReceivedAlert { id: String::new(), alert }, Time::MIN);
         enriched.finding.reason = Some(reason);
-        let message = Format::Slack.body(&enriched, false, Time::MIN).to_string();
+        let message = WebhookFormat::Slack.body(&enriched, false, Time::MIN).to_string();
         assert!(
             message.contains("Upload (command=curl ...") && message.contains("the command curl.")
         );

@@ -2,13 +2,13 @@
 
 mod arguments;
 
-use backtrail_graph::text::for_terminal;
-use backtrail_graph::words::{Sentence, Words};
+use backtrail_graph::narrative::{Narrative, Sentence};
+use backtrail_graph::text::escape_for_terminal;
 use backtrail_graph::{Kind, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Enriched, Status};
+use crate::{EnrichedAlert, Status};
 
 /// Slack takes 3,000 characters in a section, and 150 in a header.
 const SLACK_SECTION_CHARS: usize = 2900;
@@ -17,17 +17,17 @@ const SLACK_LINES: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum WebhookFormat {
     #[default]
     Json,
     Ocsf,
     Slack,
 }
 
-impl Format {
+impl WebhookFormat {
     /// A chat has more readers than the store, so a message to Slack has the arguments of command
     /// lines only `with_arguments`. The other formats always have them.
-    pub fn body(self, enriched: &Enriched, with_arguments: bool, now: Time) -> Value {
+    pub fn body(self, enriched: &EnrichedAlert, with_arguments: bool, now: Time) -> Value {
         let bare;
         let enriched = if self == Self::Slack && !with_arguments {
             bare = arguments::without_arguments(enriched);
@@ -39,7 +39,7 @@ impl Format {
             .finding
             .story
             .as_ref()
-            .and_then(|story| story.words.clone())
+            .and_then(|story| story.narrative.clone())
             .unwrap_or_default();
         let kind =
             if enriched.status == Status::Matched { "alert.matched" } else { "alert.unmatched" };
@@ -63,8 +63,8 @@ fn drop_nulls(value: &mut Value) {
 }
 
 /// A Detection Finding, by version 1.3.
-fn ocsf(enriched: &Enriched, words: &Words, now: Time) -> Value {
-    let Enriched { id, alert, finding, link, incident, .. } = enriched;
+fn ocsf(enriched: &EnrichedAlert, words: &Narrative, now: Time) -> Value {
+    let EnrichedAlert { id, alert, finding, link, incident, .. } = enriched;
     let ms = |time: Time| time.0 / 1_000_000;
     let nodes = finding.story.iter().flat_map(|story| &story.nodes);
     let matched = nodes.filter(|node| finding.matches.iter().any(|found| found.id == node.id));
@@ -123,10 +123,13 @@ fn cut(text: &str, most: usize) -> String {
 
 /// Slack reads `<...>` as a link or a mention, in plain text too.
 fn inert(text: &str) -> String {
-    for_terminal(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    escape_for_terminal(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn slack(Enriched { alert, finding, link, incident, .. }: &Enriched, words: &Words) -> Value {
+fn slack(
+    EnrichedAlert { alert, finding, link, incident, .. }: &EnrichedAlert,
+    words: &Narrative,
+) -> Value {
     let plain = |text: String| json!({"type": "plain_text", "text": text, "emoji": false});
     let title = cut(&inert(&format!("[{}] {}", alert.severity, alert.title)), SLACK_HEADER_CHARS);
     // One that is about a whole host, such as of a silent agent, has nothing to match.

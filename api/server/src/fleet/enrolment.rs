@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use axum::http::StatusCode;
 use backtrail_alerts::Severity;
-use backtrail_catalog::{Agent, Job, Role, Token};
-use backtrail_protocol::protocol::Enrolment;
+use backtrail_catalog::{Agent, LockName, Role, Token};
+use backtrail_protocol::messages::Enrolment;
 
 use super::Fleet;
 use crate::Problem;
@@ -21,7 +21,7 @@ impl Fleet {
         Enrolment { host, secret }: Enrolment,
     ) -> Result<String, Problem> {
         let catalog = &self.desk.catalog;
-        let turn = catalog.turn(Job::Enrolling).await?;
+        let turn = catalog.lock(LockName::Enrolment).await?;
         if by.uses.is_some() && catalog.uses_left(&by.id).await? == 0 {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, "this token has been used"));
         }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use backtrail_catalog::Agent;
 use backtrail_graph::{GapCode, Time};
-use backtrail_ingest::intake::Standing;
-use backtrail_protocol::protocol::{Hello, LogKind, Piece};
+use backtrail_ingest::intake::IngestLag;
+use backtrail_protocol::messages::{Hello, LogKind, UploadParams};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -166,12 +166,12 @@ impl Member {
 
     fn hear(&mut self, now: Instant) {
         (self.heard, self.was_heard, self.is_changed) = (now, true, true);
-        (self.agent.last_contact, self.agent.is_stopped, self.agent.is_missed) =
+        (self.agent.last_contact, self.agent.is_stopped, self.agent.has_silence_alert) =
             (Time::now(), false, false);
     }
 
     /// As a piece comes in.
-    pub fn receive(&mut self, piece: &Piece, now: Instant, patience: Duration) {
+    pub fn receive(&mut self, piece: &UploadParams, now: Instant, patience: Duration) {
         if piece.unsent > 0 || now - self.heard > patience {
             self.caught_up = None;
         }
@@ -183,12 +183,12 @@ impl Member {
     }
 
     /// Once it is durable, or has been refused.
-    pub fn settle(&mut self, piece: &Piece, is_stored: bool, now: Instant) {
+    pub fn settle(&mut self, piece: &UploadParams, is_stored: bool, now: Instant) {
         self.caught_up = self.caught_up.or(Some(now)).filter(|_| is_stored && piece.unsent == 0);
         self.agent.is_stopped = piece.stopping;
     }
 
-    pub fn count_loss(&mut self, standing: &Standing) {
+    pub fn count_loss(&mut self, standing: &IngestLag) {
         let more =
             standing.lost.saturating_sub(std::mem::replace(&mut self.counted_loss, standing.lost));
         self.agent.lost = self.agent.lost.saturating_add(more);
@@ -199,25 +199,25 @@ impl Member {
         now.saturating_duration_since(self.heard)
     }
 
-    fn state(&self, standing: &Standing, now: Instant, patience: Duration) -> AgentState {
+    fn state(&self, standing: &IngestLag, now: Instant, patience: Duration) -> AgentState {
         let allowed = self.caught_up.map(|since| (now - since).min(PROMPT));
         match &self.agent {
             Agent { revoked: Some(_), .. } if standing.backlog_bytes == 0 => AgentState::Revoked,
             Agent { is_stopped: true, .. } if standing.backlog_bytes == 0 => AgentState::Stopped,
             _ if !self.was_heard || self.silence(now) > patience => AgentState::Silent,
-            _ if allowed.is_none_or(|allowed| standing.waited > allowed) => AgentState::Behind,
+            _ if allowed.is_none_or(|allowed| standing.backlog_age > allowed) => AgentState::Behind,
             _ => AgentState::Live,
         }
     }
 
-    pub fn health(&self, standing: &Standing, now: Instant, patience: Duration) -> Health {
+    pub fn health(&self, standing: &IngestLag, now: Instant, patience: Duration) -> Health {
         let own = Health {
             state: self.state(standing, now, patience),
             silence: self.silence(now),
-            lag: standing.lag.max(standing.waited),
+            lag: standing.lag.max(standing.backlog_age),
             spool: self.spool,
             backlog_bytes: standing.backlog_bytes,
-            unstored: standing.unstored,
+            unstored: standing.unflushed,
         };
         match self.whose {
             Whose::Own => own,
@@ -302,24 +302,24 @@ mod tests {
             [Claim::Wait, Claim::Wait, Claim::Granted]
         );
         assert_eq!(cloned.judge(&next, at(1), PATIENCE), Claim::Wait);
-        cloned.receive(&Piece::default(), at(2), PATIENCE);
+        cloned.receive(&UploadParams::default(), at(2), PATIENCE);
         assert_eq!(cloned.judge(&next, at(3), PATIENCE), Claim::Clone);
     }
 
     #[test]
     fn a_host_on_another_server_has_a_gap_unless_that_vouches_for_it() {
-        let (start, idle) = (Instant::now(), Standing::default());
+        let (start, idle) = (Instant::now(), IngestLag::default());
         let (mut theirs, mut ours) =
             (Member::new(Agent::default(), start), Member::new(Agent::default(), start));
-        theirs.receive(&Piece::default(), start, PATIENCE);
-        theirs.settle(&Piece::default(), true, start);
+        theirs.receive(&UploadParams::default(), start, PATIENCE);
+        theirs.settle(&UploadParams::default(), true, start);
         let gap = |member: &Member, seconds| {
             let health = member.health(&idle, start + Duration::from_secs(seconds), PATIENCE);
             member.gap(&health).map(|(code, _)| code)
         };
         ours.whose = Whose::Others(None);
         let silent = gap(&ours, 0);
-        let unstored = Standing { unstored: Duration::from_secs(3), ..Standing::default() };
+        let unstored = IngestLag { unflushed: Duration::from_secs(3), ..IngestLag::default() };
         ours.mirror(Agent::default(), theirs.health(&unstored, start, PATIENCE), start);
         assert!(silent.is_some());
         assert_eq!(
@@ -333,12 +333,12 @@ mod tests {
         let (start, mut member) = (Instant::now(), Member::new(Agent::default(), Instant::now()));
         let state = |member: &Member, now_ms, waited_ms| {
             let standing =
-                Standing { waited: Duration::from_millis(waited_ms), ..Standing::default() };
+                IngestLag { backlog_age: Duration::from_millis(waited_ms), ..IngestLag::default() };
             member.state(&standing, start + Duration::from_millis(now_ms), PATIENCE)
         };
         assert_eq!(state(&member, 1, 0), AgentState::Silent);
         for (unsent, expected) in [(9, AgentState::Behind), (0, AgentState::Live)] {
-            let piece = Piece { unsent, ..Piece::default() };
+            let piece = UploadParams { unsent, ..UploadParams::default() };
             member.receive(&piece, start, PATIENCE);
             member.settle(&piece, true, start);
             assert_eq!(

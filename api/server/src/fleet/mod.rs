@@ -16,7 +16,7 @@ use backtrail_alerts::{Alert, Severity};
 use backtrail_catalog::{Agent, Token};
 use backtrail_graph::Gap;
 use backtrail_ingest::intake::Intake;
-use backtrail_protocol::protocol::Welcome;
+use backtrail_protocol::messages::Welcome;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -96,13 +96,13 @@ impl Fleet {
 
     fn begin_with(&self, member: &mut Member) {
         if member.agent.revoked.is_some() {
-            return self.intake.close(&member.agent.host, &member.agent.id);
+            return self.intake.close_streams(&member.agent.host, &member.agent.id);
         }
         self.show_site(&member.agent);
         self.review(member);
         if self.peers.is_some() {
             // Its own hosts' records can go out of sight at any moment, when a commit fails.
-            self.desk.graph.set_attended(&member.agent.host, !member.is_own());
+            self.desk.graph.set_monitored(&member.agent.host, !member.is_own());
         }
     }
 
@@ -124,7 +124,8 @@ impl Fleet {
     }
 
     fn show_site(&self, agent: &Agent) {
-        self.intake.update_site(&agent.host, |site| site.describe(&agent.boot, &agent.addresses));
+        self.intake
+            .update_host_info(&agent.host, |site| site.update(&agent.boot, &agent.addresses));
     }
 
     fn welcome(&self, host: String) -> Welcome {
@@ -141,20 +142,20 @@ impl Fleet {
     }
 
     fn health(&self, member: &Member) -> Health {
-        member.health(&self.intake.standing(&member.agent.host), Instant::now(), self.patience())
+        member.health(&self.intake.ingest_lag(&member.agent.host), Instant::now(), self.patience())
     }
 
     /// Brings the gap that answers show for its host up to date.
     fn review(&self, member: &mut Member) {
-        let standing = self.intake.standing(&member.agent.host);
+        let standing = self.intake.ingest_lag(&member.agent.host);
         if member.is_own() {
             member.count_loss(&standing);
         }
         let absence = member.gap(&member.health(&standing, Instant::now(), self.patience()));
         if std::mem::replace(&mut member.absence, absence) != absence {
             let Agent { host, enrolled, addresses, .. } = &member.agent;
-            let absence =
-                absence.map(|(code, why)| (Gap::open(code, *enrolled, why), addresses.clone()));
+            let absence = absence
+                .map(|(code, why)| (Gap::open_ended(code, *enrolled, why), addresses.clone()));
             self.desk.graph.set_absence(host, absence);
         }
     }
@@ -192,10 +193,10 @@ impl Fleet {
                 continue;
             }
             let host = seat.member.lock().agent.host.clone();
-            self.intake.close(&host, &id);
+            self.intake.close_streams(&host, &id);
             // Another server may have enrolled its successor already.
             if self.seats_on(&host).iter().all(|it| it.member.lock().agent.revoked.is_some()) {
-                self.desk.graph.set_attended(&host, false);
+                self.desk.graph.set_monitored(&host, false);
                 self.desk.graph.set_absence(&host, None);
             }
             self.telemetry.event("agent.revoked", Some(&host));
@@ -222,7 +223,7 @@ impl Fleet {
             let member = seat.member.lock();
             let is_new = member.agent.revoked.is_none()
                 && member.is_own()
-                && !member.agent.is_missed
+                && !member.agent.has_silence_alert
                 && member.silence(Instant::now()) > self.desk.config.silent_after;
             missed.extend(is_new.then(|| (seat.clone(), member.agent.clone())));
         }
@@ -231,7 +232,7 @@ impl Fleet {
             self.raise(agent, Severity::High, format!("The agent on {} {how}", agent.host)).await?;
             self.telemetry.event("agent.silent", Some(&agent.host));
             let member = &mut *seat.member.lock();
-            (member.agent.is_missed, member.is_changed) =
+            (member.agent.has_silence_alert, member.is_changed) =
                 (member.agent.last_contact == agent.last_contact, true);
         }
         if missed.is_empty() { Ok(()) } else { self.save().await }
@@ -268,7 +269,7 @@ impl Fleet {
                 _ = saves.tick() => self.save().await,
             };
             if let Err(problem) = done {
-                backtrail_ingest::Observer::trouble(&*self.telemetry, &problem.detail);
+                backtrail_ingest::Observer::report_error(&*self.telemetry, &problem.detail);
             }
         }
     }

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use backtrail_graph::Source;
-use backtrail_ingest::intake::Original;
+use backtrail_ingest::intake::OriginalReader;
 use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 
@@ -17,7 +17,9 @@ use crate::extract::{Given, Id};
 use crate::questions::Status;
 use crate::routes::Served;
 
-async fn next_part(mut original: Original) -> Result<Option<(Vec<u8>, Original)>, Problem> {
+async fn next_part(
+    mut original: OriginalReader,
+) -> Result<Option<(Vec<u8>, OriginalReader)>, Problem> {
     Ok(spawn_blocking(move || original.next_part().map(|part| part.zip(Some(original)))).await??)
 }
 
@@ -37,15 +39,15 @@ pub(crate) async fn original(
     let mut sources = service.desk.graph.sources_where(has_it);
     // A copy that came later, or from another host, does not take the place of the first.
     sources.sort_by_key(|source| {
-        source.seal.as_ref().and_then(|seal| seal.pinned).unwrap_or(backtrail_graph::Time::MAX)
+        source.seal.as_ref().and_then(|seal| seal.pinned_at).unwrap_or(backtrail_graph::Time::MAX)
     });
     let source = sources.into_iter().next().ok_or_else(|| {
         missing("no session has that fingerprint; `backtrail sessions` lists them")
     })?;
     service.fleet.freshen(std::slice::from_ref(&source.id.host)).await;
     let original = spawn_blocking(move || {
-        service.fleet.intake.keep(&source.id.host);
-        Original::new(&service.desk.graph, &source.key)
+        service.fleet.intake.flush_host(&source.id.host);
+        OriginalReader::new(&service.desk.graph, &source.key)
     });
     let original = original.await??;
     let (first, original) = next_part(original)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use backtrail_catalog::{Agent, Catalog, LEASE_LASTS};
+use backtrail_catalog::{Agent, Catalog, LEASE_DURATION};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ use crate::Problem;
 
 pub(super) const REPORT_EVERY: Duration = Duration::from_millis(700);
 /// It stops counting on its leases well before anybody else can have them.
-const COUNTS_FOR: Duration = LEASE_LASTS.saturating_sub(Duration::from_secs(3));
+const COUNTS_FOR: Duration = LEASE_DURATION.saturating_sub(Duration::from_secs(3));
 const ASKED_FOR: Duration = Duration::from_secs(4);
 /// The lease on alerts, webhooks and retention. No host has such a name.
 const CHORES: &str = "(chores)";
@@ -54,7 +54,7 @@ pub(super) struct Peers {
 impl Peers {
     pub async fn join(catalog: &Catalog, seal_to: String) -> Result<Self, Problem> {
         if catalog
-            .servers_but::<Report>("")
+            .other_servers::<Report>("")
             .await?
             .iter()
             .any(|(other, _)| other.seal_to != seal_to)
@@ -63,8 +63,10 @@ impl Peers {
             return Err(Problem::new(StatusCode::CONFLICT, why));
         }
         let until = Instant::now() + COUNTS_FOR;
-        let id =
-            catalog.join(&Report { seal_to: seal_to.clone(), ..Report::default() }).await?.into();
+        let id = catalog
+            .register_server(&Report { seal_to: seal_to.clone(), ..Report::default() })
+            .await?
+            .into();
         let (leases, wanted, wanted_by_others, moving) = Default::default();
         Ok(Self {
             seal_to,
@@ -102,8 +104,8 @@ impl Fleet {
             Report { seal_to: peers.seal_to.clone(), agents, wanted, watched: self.desk.watched() };
         let (catalog, mut id, until) =
             (&self.desk.catalog, peers.id(), Instant::now() + COUNTS_FOR);
-        if !catalog.renew(&id, &report).await? {
-            id = catalog.join(&Report { agents: Vec::new(), ..report }).await?.into();
+        if !catalog.renew_server(&id, &report).await? {
+            id = catalog.register_server(&Report { agents: Vec::new(), ..report }).await?.into();
         }
         *peers.membership.lock() = Membership { id, until };
         Ok(())
@@ -111,7 +113,7 @@ impl Fleet {
 
     async fn listen(&self, peers: &Peers) -> Result<(), Problem> {
         let (now, mut wanted) = (Instant::now(), BTreeSet::new());
-        for (report, age) in self.desk.catalog.servers_but::<Report>(&peers.id()).await? {
+        for (report, age) in self.desk.catalog.other_servers::<Report>(&peers.id()).await? {
             for (agent, health) in report.agents {
                 let seat = self.seat(agent.clone());
                 let member = &mut *seat.member.lock();
@@ -131,7 +133,7 @@ impl Fleet {
         }
         *peers.wanted_by_others.lock() = wanted;
         let id = peers.id();
-        if !peers.has(CHORES) && self.desk.catalog.take_lease(CHORES, &id, 0).await?.is_some() {
+        if !peers.has(CHORES) && self.desk.catalog.acquire_lease(CHORES, &id, 0).await?.is_some() {
             peers.leases.lock().insert(CHORES.to_owned(), id);
         }
         Ok(())
@@ -157,7 +159,7 @@ impl Fleet {
     /// For as long as it lasts.
     pub(super) fn tell_once(&self, told: &mut Option<String>, trouble: Option<String>) {
         if let Some(new) = trouble.as_ref().filter(|_| trouble != *told) {
-            backtrail_ingest::Observer::trouble(&*self.telemetry, new);
+            backtrail_ingest::Observer::report_error(&*self.telemetry, new);
         }
         *told = trouble;
     }
@@ -165,6 +167,6 @@ impl Fleet {
     /// Frees its leases at once.
     pub async fn leave(&self) -> Result<(), Problem> {
         let Some(peers) = &self.peers else { return Ok(()) };
-        Ok(self.desk.catalog.leave(&peers.id()).await?)
+        Ok(self.desk.catalog.unregister_server(&peers.id()).await?)
     }
 }

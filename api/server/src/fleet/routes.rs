@@ -8,10 +8,10 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use backtrail_catalog::Token;
 use backtrail_graph::Time;
-use backtrail_ingest::intake::{Kind, Upload, Verdict};
-use backtrail_protocol::protocol::{
+use backtrail_ingest::intake::{StreamKind, Upload, UploadOutcome};
+use backtrail_protocol::messages::{
     Enrolment, Hello, LogKind, MAX_ADDRESSES, MAX_EARLIER_RUNS, MAX_HOST_BYTES, MAX_UPLOAD_BYTES,
-    Piece, Stored, Welcome, fits_name,
+    UploadAck, UploadParams, Welcome, is_name_char,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -27,7 +27,7 @@ use crate::questions::Status;
 use crate::records::Reply;
 use crate::routes::Served;
 
-pub const LIST: &str = backtrail_protocol::protocol::ENROL;
+pub const LIST: &str = backtrail_protocol::messages::ENROL_ROUTE;
 const MAX_WORD_BYTES: usize = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -41,7 +41,7 @@ fn invalid(why: impl ToString) -> Problem {
 
 fn check_word(field: &str, word: &str, most: usize) -> Result<(), Problem> {
     let fits = (1..=most).contains(&word.len())
-        && word.chars().all(|it| fits_name(it) || (it == '+' && field == "version"));
+        && word.chars().all(|it| is_name_char(it) || (it == '+' && field == "version"));
     fits.then_some(()).ok_or_else(|| {
         invalid(format!("`{field}` has 1 to {most} letters, digits, dots, dashes and underscores"))
     })
@@ -121,16 +121,16 @@ pub(crate) async fn hello(
 
 /// Add a piece to a log of the agent's own host. It answers once that is durable.
 #[utoipa::path(
-    post, path = "/api/v1/agent/upload", params(Piece),
+    post, path = "/api/v1/agent/upload", params(UploadParams),
     request_body(content = String, content_type = "application/octet-stream"),
-    responses((status = 200, description = "What the server has", body = Stored)),
+    responses((status = 200, description = "What the server has", body = UploadAck)),
 )]
 pub(crate) async fn upload(
     State(service): Served,
     Extension(token): Extension<Token>,
-    Given(piece): Given<Piece>,
+    Given(piece): Given<UploadParams>,
     request: Request,
-) -> Reply<Stored> {
+) -> Reply<UploadAck> {
     let (fleet, seat) = (&service.fleet, service.fleet.seat_of(&token).await?);
     fleet.claim(&seat).await?.then_some(()).ok_or_else(elsewhere)?;
     let host = {
@@ -144,7 +144,7 @@ pub(crate) async fn upload(
         member.receive(&piece, Instant::now(), fleet.patience());
         member.agent.host.clone()
     };
-    fleet.intake.update_site(&host, |site| site.measure(piece.boot_ns, Time::now()));
+    fleet.intake.update_host_info(&host, |site| site.measure_clock(piece.boot_ns, Time::now()));
     let stored = store(fleet, &seat, host, &piece, request).await;
     let member = &mut *seat.member.lock();
     member.settle(&piece, stored.as_ref().is_ok_and(|(_, is_taken)| *is_taken), Instant::now());
@@ -153,7 +153,7 @@ pub(crate) async fn upload(
         .log
         .iter()
         .for_each(|_| fleet.telemetry.upload(stored.as_ref().err().map(|problem| problem.status)));
-    Ok(Json(Stored { received: stored?.0, heartbeat_ms: fleet.heartbeat().as_millis() as u64 }))
+    Ok(Json(UploadAck { received: stored?.0, heartbeat_ms: fleet.heartbeat().as_millis() as u64 }))
 }
 
 /// Returns how much the server has of the log, and whether that ends with this piece.
@@ -161,7 +161,7 @@ async fn store(
     fleet: &Fleet,
     seat: &Seat,
     host: String,
-    piece: &Piece,
+    piece: &UploadParams,
     request: Request,
 ) -> Result<(Option<u64>, bool), Problem> {
     let Some(name) = piece.log.clone() else { return Ok((None, true)) };
@@ -175,11 +175,11 @@ async fn store(
         .zip(fleet.room.try_acquire_many(kibibytes).ok())
         .ok_or_else(|| busy("too many uploads at once"))?;
     let (kind, bytes) = match (piece.kind, extract::body(request, MAX_UPLOAD_BYTES + 1024).await?) {
-        (LogKind::Btl, bytes) => (Kind::Recording, bytes),
+        (LogKind::Btl, bytes) => (StreamKind::Recording, bytes),
         (LogKind::Audit, bytes) => {
             let text = zstd::bulk::decompress(&bytes, MAX_UPLOAD_BYTES);
             (
-                Kind::Audit,
+                StreamKind::Audit,
                 text.map_err(|_| {
                     invalid("a piece of an audit log is at most 1 MiB, compressed with zstd")
                 })?,
@@ -199,22 +199,22 @@ async fn store(
         is_last: piece.last,
     };
     let host = upload.host.clone();
-    fleet.intake.offer(upload, move |verdict| drop(reply.send(verdict)));
+    fleet.intake.submit(upload, move |verdict| drop(reply.send(verdict)));
     let unavailable = |why: String| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
     match verdict.await.map_err(|_| unavailable("the server is stopping".to_owned()))? {
         // The next server may have looked at what there is before this was written.
         _ if !fleet.has(&host) => Err(elsewhere()),
-        Verdict::Elsewhere => Err(elsewhere()),
-        Verdict::Has(received) => {
+        UploadOutcome::NotOwner => Err(elsewhere()),
+        UploadOutcome::Received(received) => {
             let is_taken = piece.offset.checked_add(len) == Some(received);
             fleet.telemetry.uploaded(if is_taken { len } else { 0 });
             Ok((Some(received), is_taken))
         }
-        Verdict::Closed => Ok((None, false)),
-        Verdict::Busy => Err(busy("the server has yet to read this host's last uploads")),
-        Verdict::Invalid(why) => Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why)),
-        Verdict::Failed(error) => {
-            backtrail_ingest::Observer::trouble(&*fleet.telemetry, &error);
+        UploadOutcome::Closed => Ok((None, false)),
+        UploadOutcome::Busy => Err(busy("the server has yet to read this host's last uploads")),
+        UploadOutcome::Invalid(why) => Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why)),
+        UploadOutcome::Failed(error) => {
+            backtrail_ingest::Observer::report_error(&*fleet.telemetry, &error);
             Err(unavailable("the server cannot write to its store".to_owned()))
         }
     }

@@ -67,15 +67,16 @@ impl Fleet {
         let Some(peers) = &self.peers else { return Ok(true) };
         let Some(_move) = Move::begin(peers, host) else { return Ok(false) };
         self.disown(peers, host, false).await?;
-        let (catalog, id, fence) = (&self.desk.catalog, peers.id(), Graph::host_fence(host));
+        let (catalog, id, fence) = (&self.desk.catalog, peers.id(), Graph::host_fence_name(host));
         let (graph, name) = (self.desk.graph.clone(), fence.clone());
-        let floor = spawn_blocking(move || graph.fence(&name)).await??;
-        let Some(number) = catalog.take_lease(host, &id, floor).await? else { return Ok(false) };
+        let floor = spawn_blocking(move || graph.fence_number(&name)).await??;
+        let Some(number) = catalog.acquire_lease(host, &id, floor).await? else { return Ok(false) };
         let (graph, intake, name) = (self.desk.graph.clone(), self.intake.clone(), host.to_owned());
         let adopted = async {
-            let agents = catalog.agents_on(host).await?;
+            let agents = catalog.agents_for_host(host).await?;
             self.seat_newcomers().await?;
-            spawn_blocking(move || intake.adopt(&name, graph.fenced(&fence, number)?)).await??;
+            spawn_blocking(move || intake.adopt(&name, graph.raise_fence(&fence, number)?))
+                .await??;
             Ok::<_, Problem>(agents)
         };
         let agents = match adopted.await {
@@ -91,7 +92,7 @@ impl Fleet {
         for agent in agents {
             let seat = self.seat(agent.clone());
             let member = &mut *seat.member.lock();
-            member.adopt(agent, self.intake.standing(host).lost, Instant::now());
+            member.adopt(agent, self.intake.ingest_lag(host).lost, Instant::now());
             self.begin_with(member);
         }
         peers.leases.lock().insert(host.to_owned(), id);
@@ -114,7 +115,7 @@ impl Fleet {
         let (intake, name) = (self.intake.clone(), host.to_owned());
         let release = move || {
             if may_store {
-                intake.keep(&name);
+                intake.flush_host(&name);
             }
             intake.release(&name);
         };

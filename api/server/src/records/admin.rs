@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use backtrail_catalog::{Delivery, HostNotes, Issued, NewToken, Request, Token};
+use backtrail_catalog::{Delivery, HostNotes, IssuedToken, LoggedRequest, NewToken, Token};
 use backtrail_graph::query;
 use backtrail_graph::text::escape;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub struct Tokens {
 #[derive(Serialize, ToSchema)]
 pub(crate) struct DescribedHost {
     #[serde(flatten)]
-    recorded: query::Host,
+    recorded: query::HostStatus,
     aliases: Vec<String>,
     note: String,
     /// The latest, if any has enrolled.
@@ -43,7 +43,7 @@ pub(crate) struct HostList {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Requests {
-    requests: Vec<Request>,
+    requests: Vec<LoggedRequest>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,12 +63,12 @@ pub(crate) async fn session(Extension(token): Extension<Token>) -> Json<Token> {
 }
 
 /// Make a token.
-#[utoipa::path(post, path = "/api/v1/tokens", request_body = NewToken, responses((status = 200, description = "With its secret", body = Issued)))]
+#[utoipa::path(post, path = "/api/v1/tokens", request_body = NewToken, responses((status = 200, description = "With its secret", body = IssuedToken)))]
 pub(crate) async fn create_token(
     State(service): Served,
     Sent(new): Sent<NewToken>,
-) -> Reply<Issued> {
-    Ok(Json(service.desk.catalog.issue(new).await?))
+) -> Reply<IssuedToken> {
+    Ok(Json(service.desk.catalog.issue_token(new).await?))
 }
 
 /// All tokens, without their secrets.
@@ -80,7 +80,7 @@ pub(crate) async fn tokens(State(service): Served) -> Reply<Tokens> {
 /// Revoke the token with this id, or all with this name.
 #[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 200, description = "Those revoked", body = Tokens)))]
 pub(crate) async fn revoke_token(State(service): Served, Id(id): Id) -> Reply<Tokens> {
-    let tokens = service.desk.catalog.revoke(&id).await?;
+    let tokens = service.desk.catalog.revoke_tokens(&id).await?;
     service.rates.agents.retain(|_, (known, _)| tokens.iter().all(|token| token.id != known.id));
     service.fleet.note_revocations().await?;
     Ok(Json(Tokens { tokens }))
@@ -92,7 +92,7 @@ pub(crate) async fn hosts(State(service): Served, _: Given<Status>) -> Reply<Hos
     let notes = service.desk.catalog.hosts().await?;
     let agents = service.fleet.statuses().into_iter();
     let mut agents = HashMap::<_, _>::from_iter(agents.map(|agent| (agent.host.clone(), agent)));
-    let describe = |recorded: query::Host| {
+    let describe = |recorded: query::HostStatus| {
         let own = notes.iter().find(|(name, _)| escape(name.as_bytes()) == recorded.host);
         let HostNotes { aliases, note } = own.map(|(_, notes)| notes.clone()).unwrap_or_default();
         DescribedHost { agent: agents.remove(&recorded.host), recorded, aliases, note }
@@ -108,7 +108,7 @@ pub(crate) async fn describe_host(
     Id(name): Id,
     Sent(notes): Sent<HostNotes>,
 ) -> Reply<HostNotes> {
-    service.desk.catalog.describe_host(&name, &notes).await?;
+    service.desk.catalog.set_host_notes(&name, &notes).await?;
     service.desk.hasten().await;
     Ok(Json(notes))
 }
@@ -134,5 +134,5 @@ pub(crate) async fn drop_message(
     State(service): Served,
     Id(id): Id,
 ) -> Result<StatusCode, Problem> {
-    Ok(service.desk.catalog.drop_delivery(&id).await.map(|()| StatusCode::NO_CONTENT)?)
+    Ok(service.desk.catalog.delete_delivery(&id).await.map(|()| StatusCode::NO_CONTENT)?)
 }

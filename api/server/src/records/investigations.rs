@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use backtrail_catalog::{Draft, Investigation, Remark, Token};
+use backtrail_catalog::{Investigation, InvestigationDraft, NewNote, Token};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -29,13 +29,13 @@ pub async fn investigations(
 }
 
 /// Save an investigation.
-#[utoipa::path(post, path = "/api/v1/investigations", request_body = Draft, responses((status = 200, description = "As stored", body = Investigation)))]
+#[utoipa::path(post, path = "/api/v1/investigations", request_body = InvestigationDraft, responses((status = 200, description = "As stored", body = Investigation)))]
 pub async fn save(
     State(service): Served,
     Extension(token): Extension<Token>,
-    Sent(draft): Sent<Draft>,
+    Sent(draft): Sent<InvestigationDraft>,
 ) -> Reply<Investigation> {
-    Ok(Json(service.desk.catalog.begin_investigation(&draft, &token.name).await?))
+    Ok(Json(service.desk.catalog.create_investigation(&draft, &token.name).await?))
 }
 
 /// One investigation, with its notes.
@@ -45,28 +45,28 @@ pub async fn investigation(State(service): Served, Id(id): Id) -> Reply<Investig
 }
 
 /// Change one. Its notes stay.
-#[utoipa::path(put, path = "/api/v1/investigations/{id}", params(("id" = String, Path)), request_body = Draft, responses((status = 200, description = "As stored", body = Investigation)))]
+#[utoipa::path(put, path = "/api/v1/investigations/{id}", params(("id" = String, Path)), request_body = InvestigationDraft, responses((status = 200, description = "As stored", body = Investigation)))]
 pub async fn revise(
     State(service): Served,
     Id(id): Id,
-    Sent(draft): Sent<Draft>,
+    Sent(draft): Sent<InvestigationDraft>,
 ) -> Reply<Investigation> {
-    Ok(Json(service.desk.catalog.revise_investigation(&id, &draft).await?))
+    Ok(Json(service.desk.catalog.update_investigation(&id, &draft).await?))
 }
 
 /// Delete one, with its notes.
 #[utoipa::path(delete, path = "/api/v1/investigations/{id}", params(("id" = String, Path)), responses((status = 204, description = "It is gone")))]
 pub async fn discard(State(service): Served, Id(id): Id) -> Result<StatusCode, Problem> {
-    Ok(service.desk.catalog.drop_investigation(&id).await.map(|()| StatusCode::NO_CONTENT)?)
+    Ok(service.desk.catalog.delete_investigation(&id).await.map(|()| StatusCode::NO_CONTENT)?)
 }
 
 /// Add a note.
-#[utoipa::path(post, path = "/api/v1/investigations/{id}/notes", params(("id" = String, Path)), request_body = Remark, responses((status = 200, description = "The investigation", body = Investigation)))]
+#[utoipa::path(post, path = "/api/v1/investigations/{id}/notes", params(("id" = String, Path)), request_body = NewNote, responses((status = 200, description = "The investigation", body = Investigation)))]
 pub async fn annotate(
     State(service): Served,
     Extension(token): Extension<Token>,
     Id(id): Id,
-    Sent(remark): Sent<Remark>,
+    Sent(remark): Sent<NewNote>,
 ) -> Reply<Investigation> {
-    Ok(Json(service.desk.catalog.annotate(&id, &remark, &token.name).await?))
+    Ok(Json(service.desk.catalog.add_note(&id, &remark, &token.name).await?))
 }

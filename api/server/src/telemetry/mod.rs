@@ -90,7 +90,7 @@ impl Telemetry {
 }
 
 impl Observer for Telemetry {
-    fn progress(&self, more: &Progress) {
+    fn report_progress(&self, more: &Progress) {
         // A hostile log can claim any number, and the sums would wrap.
         let (Instruments { records, lost, syscalls, suppressed, lag, .. }, most) =
             (&self.instruments, u32::MAX.into());
@@ -108,7 +108,7 @@ impl Observer for Telemetry {
     }
 
     /// Its text goes only to standard error.
-    fn trouble(&self, what: &dyn Display) {
+    fn report_error(&self, what: &dyn Display) {
         let last = &mut *self.last_trouble.lock();
         if last.is_none_or(|time| time.elapsed() > TROUBLE_EVERY) {
             *last = Some(Instant::now());

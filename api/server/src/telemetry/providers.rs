@@ -48,7 +48,7 @@ fn is_wanted(signal: &str) -> Result<bool, String> {
 
 impl Providers {
     pub fn from_environment() -> Result<Self, String> {
-        backtrail_protocol::trust::choose_cryptography();
+        backtrail_protocol::tls::install_crypto_provider();
         let failure =
             |error: &dyn ToString| format!("cannot send telemetry: {}", error.to_string());
         let version = opentelemetry::KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));

@@ -13,7 +13,7 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span, SpanKind, Status, Tracer};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use crate::Service;
+use crate::AppState;
 
 const METHODS: [(Method, &str); 6] = [
     (Method::GET, "GET"),
@@ -25,10 +25,10 @@ const METHODS: [(Method, &str); 6] = [
 ];
 /// These come all the time, and have a span only if their caller has one.
 const ROUTINE: [&str; 4] =
-    [backtrail_protocol::protocol::UPLOAD, "/healthz", "/readyz", "/metrics"];
+    [backtrail_protocol::messages::UPLOAD_ROUTE, "/healthz", "/readyz", "/metrics"];
 
 pub(crate) async fn observe(
-    State(service): State<Arc<Service>>,
+    State(service): State<Arc<AppState>>,
     request: Request,
     next: Next,
 ) -> Response {

@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use backtrail_event::seal::{PublicKey, Root};
-use backtrail_protocol::protocol::{LogKind, MAX_UPLOAD_BYTES};
+use backtrail_protocol::messages::{LogKind, MAX_UPLOAD_BYTES};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{self, random_hex};
@@ -151,7 +151,7 @@ impl Log {
     pub fn deliver_root(&mut self, key: &PublicKey) {
         match std::mem::take(&mut self.sealing) {
             Sealing::Deferred(root) => {
-                if let Some(header) = root.deliver(&self.about.header, key) {
+                if let Some(header) = root.encrypt_into_header(&self.about.header, key) {
                     self.about.header = header;
                 }
                 self.sealing = Sealing::ToServer(key.clone());

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use backtrail_collector::signals;
 use backtrail_event::seal::PublicKey;
-use backtrail_protocol::protocol::{LogKind, MAX_UPLOAD_BYTES};
+use backtrail_protocol::messages::{LogKind, MAX_UPLOAD_BYTES};
 use parking_lot::{Condvar, Mutex};
 
 use self::log::Log;

@@ -5,22 +5,22 @@ use zeroize::Zeroize;
 
 use super::chaskey::mac;
 use crate::BootNs;
-use crate::wire::Label;
+use crate::wire::SealLabel;
 
-pub(super) fn derive(state: u128, label: Label, value: u64) -> u128 {
+pub(super) fn derive(state: u128, label: SealLabel, value: u64) -> u128 {
     mac(state, &(u128::from(value) << 64 | label as u128).to_le_bytes())
 }
 
 /// What a checkpoint asks of every lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RollCall {
+pub struct AttestationRequest {
     pub time: BootNs,
     pub is_final: bool,
 }
 
-impl RollCall {
-    pub fn label(self) -> Label {
-        if self.is_final { Label::Final } else { Label::Present }
+impl AttestationRequest {
+    pub fn label(self) -> SealLabel {
+        if self.is_final { SealLabel::Final } else { SealLabel::Present }
     }
 }
 
@@ -39,15 +39,15 @@ impl Drop for Chain {
 }
 
 impl Chain {
-    pub(super) fn of_lane(root: u128, lane: u16) -> Self {
-        let mut chain = Self { state: derive(root, Label::Lane, lane.into()), key: 0, sum: 0 };
+    pub(super) fn for_stream(root: u128, lane: u16) -> Self {
+        let mut chain = Self { state: derive(root, SealLabel::Lane, lane.into()), key: 0, sum: 0 };
         chain.advance();
         chain
     }
 
     fn advance(&mut self) {
-        self.key = derive(self.state, Label::Key, 0);
-        self.state = derive(self.state, Label::State, 0);
+        self.key = derive(self.state, SealLabel::Key, 0);
+        self.state = derive(self.state, SealLabel::State, 0);
     }
 
     pub fn sign(&mut self, message: &[u8]) {
@@ -56,13 +56,13 @@ impl Chain {
     }
 
     /// Ends a frame, and returns its masked tag.
-    pub fn close(&mut self) -> u128 {
-        let masked = self.sum ^ derive(self.state, Label::Mask, 0);
+    pub fn close_frame(&mut self) -> u128 {
+        let masked = self.sum ^ derive(self.state, SealLabel::Mask, 0);
         self.advance();
         masked
     }
 
-    pub fn answer(&self, call: RollCall) -> u128 {
+    pub fn attest(&self, call: AttestationRequest) -> u128 {
         derive(self.state, call.label(), call.time.0)
     }
 }

@@ -17,25 +17,25 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroize;
 
-pub use self::chain::{Chain, RollCall};
+pub use self::chain::{AttestationRequest, Chain};
 pub use self::chaskey::mac;
 pub use self::keys::{PublicKey, SecretKey};
 pub use self::root::Root;
 pub use self::sealer::Sealer;
 pub(crate) use self::verifier::Verifier;
 pub use self::verifier::{Breach, Verdict};
-use crate::frame::AGENT_LANE;
+use crate::frame::AGENT_STREAM;
 
 pub(crate) const TAG_BYTES: usize = 16;
 /// Four for each CPU.
-const MAX_LANES: u16 = 4096;
+const MAX_CPU_STREAMS: u16 = 4096;
 /// More than making the keys has used.
 const STACK_BYTES: usize = 128 << 10;
 
 /// A header's part.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
-    pub lanes: u16,
+    pub cpu_streams: u16,
     /// The root of all chains, encrypted to the verifier, in hexadecimal. A deferred seal has none
     /// until [`Root::deliver`] adds it.
     pub root: String,
@@ -72,16 +72,20 @@ impl Seal {
         lanes: u16,
         mut install: impl FnMut(u16, &Chain),
     ) -> io::Result<(Self, Sealer, Root)> {
-        if lanes > MAX_LANES {
+        if lanes > MAX_CPU_STREAMS {
             return Err(io::Error::other("a log of over 1,024 CPUs cannot be sealed"));
         }
         let root = Root::generate()?;
-        (0..lanes).for_each(|lane| install(lane, &Chain::of_lane(root.value(), lane)));
+        (0..lanes).for_each(|lane| install(lane, &Chain::for_stream(root.value(), lane)));
         let seal = match to {
-            Some(key) => Self { lanes, root: root.encrypted(key), commitment: None },
-            None => Self { lanes, root: String::new(), commitment: Some(root.commitment()) },
+            Some(key) => Self { cpu_streams: lanes, root: root.encrypted(key), commitment: None },
+            None => Self {
+                cpu_streams: lanes,
+                root: String::new(),
+                commitment: Some(root.commitment()),
+            },
         };
-        Ok((seal, Sealer::new(Chain::of_lane(root.value(), AGENT_LANE)), root))
+        Ok((seal, Sealer::new(Chain::for_stream(root.value(), AGENT_STREAM)), root))
     }
 
     fn open(&self, key: &SecretKey) -> Option<u128> {
@@ -89,7 +93,11 @@ impl Seal {
         if self.commitment.as_ref().is_some_and(|hash| *hash != root::commitment(&root)) {
             return None;
         }
-        root[..].try_into().ok().filter(|_| self.lanes <= MAX_LANES).map(u128::from_le_bytes)
+        root[..]
+            .try_into()
+            .ok()
+            .filter(|_| self.cpu_streams <= MAX_CPU_STREAMS)
+            .map(u128::from_le_bytes)
     }
 
     /// Whether a holder of this key can verify the log.
@@ -100,7 +108,12 @@ impl Seal {
     /// The first states of the lanes' chains, and then that of the agent's.
     pub fn chains(&self, key: &SecretKey) -> Option<Vec<Chain>> {
         let root = self.open(key)?;
-        Some((0..self.lanes).chain([AGENT_LANE]).map(|lane| Chain::of_lane(root, lane)).collect())
+        Some(
+            (0..self.cpu_streams)
+                .chain([AGENT_STREAM])
+                .map(|lane| Chain::for_stream(root, lane))
+                .collect(),
+        )
     }
 }
 

@@ -40,7 +40,7 @@ impl Root {
     }
 
     /// Encrypts the root into the header that it was made for, and erases it. The fingerprint stays the same.
-    pub fn deliver(self, header: &[u8], to: &PublicKey) -> Option<Vec<u8>> {
+    pub fn encrypt_into_header(self, header: &[u8], to: &PublicKey) -> Option<Vec<u8>> {
         let encrypted = self.encrypt_in_own_frame(to);
         wipe_stack();
         Header::replace_root(header, "", &encrypted)

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Chain, RollCall};
+use super::{AttestationRequest, Chain};
 
 pub struct Sealer {
     /// Boxed, so that moving it leaves no copy behind.
     pub(crate) chain: Box<Chain>,
     /// By lane. Each holds until that lane's next frame.
-    answers: BTreeMap<u16, (RollCall, u128)>,
+    answers: BTreeMap<u16, (AttestationRequest, u128)>,
 }
 
 impl Sealer {
@@ -20,7 +20,7 @@ impl Sealer {
         self.answers.get(&lane).is_some_and(|(call, _)| call.is_final)
     }
 
-    pub(crate) fn answer(&mut self, lane: u16, call: RollCall, answer: u128) {
+    pub(crate) fn answer(&mut self, lane: u16, call: AttestationRequest, answer: u128) {
         if !self.has_ended(lane) {
             self.answers.insert(lane, (call, answer));
         }
@@ -36,7 +36,7 @@ impl Sealer {
     }
 
     /// A bit for each lane whose answer holds, and the sum of those.
-    pub(crate) fn roll(&self, call: RollCall) -> (Vec<u8>, u128) {
+    pub(crate) fn roll(&self, call: AttestationRequest) -> (Vec<u8>, u128) {
         let (mut lanes, mut sum) = (Vec::new(), 0);
         for (&lane, (_, answer)) in self.answers.iter().filter(|(_, (asked, _))| *asked == call) {
             lanes.resize(usize::from(lane / 8) + 1, 0);

@@ -3,7 +3,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 use crate::frame::{Frame, HEAD_LEN};
 use crate::wire::{STARTS_EVENT, Tag};
-use crate::{BootNs, Header, LogReader, LogWriter, Loss, Scanner, Totals};
+use crate::{BootNs, Header, LogReader, LogWriter, LossCause, Scanner, Totals};
 
 const LANES: u16 = 3;
 
@@ -65,22 +65,26 @@ impl Host {
         let (chain, sequence) = &mut self.lanes[usize::from(lane)];
         events.iter().for_each(|event| chain.sign(event));
         *sequence += 1;
-        (*sequence - 1, [events.concat(), chain.close().to_le_bytes().into()].concat())
+        (*sequence - 1, [events.concat(), chain.close_frame().to_le_bytes().into()].concat())
     }
 
     fn frame(&mut self, lane: u16, events: u8) {
         let (sequence, bytes) =
             self.seal(lane, &Vec::from_iter((0..events).map(|file| read_event(1, file))));
-        self.writer.frame(lane, sequence, &bytes).unwrap();
+        self.writer.add_frame(lane, sequence, &bytes).unwrap();
     }
 
     fn checkpoint_of(&mut self, lanes: &[u16], time: u64, is_final: bool) {
-        let call = RollCall { time: BootNs(time), is_final };
+        let call = AttestationRequest { time: BootNs(time), is_final };
         lanes.iter().for_each(|&lane| {
-            self.writer.answer(lane, call, self.lanes[usize::from(lane)].0.answer(call))
+            self.writer.add_attestation_response(
+                lane,
+                call,
+                self.lanes[usize::from(lane)].0.attest(call),
+            )
         });
-        self.writer.roll_call(call);
-        self.writer.checkpoint(call.time, 0, &Totals::default()).unwrap();
+        self.writer.add_attestation(call);
+        self.writer.add_checkpoint(call.time, 0, &Totals::default()).unwrap();
     }
 
     fn busy(key: &SecretKey) -> Self {
@@ -89,7 +93,7 @@ impl Host {
             [(0, 2), (1, 30), (0, 1)]
                 .into_iter()
                 .for_each(|(lane, events)| host.frame(lane, events));
-            host.writer.loss(BootNs(1), BootNs(2), Loss::RingFull, 5);
+            host.writer.add_loss(BootNs(1), BootNs(2), LossCause::RingFull, 5);
             host.checkpoint_of(&[0, 1, 2], 100 * round, false);
         }
         host
@@ -97,7 +101,7 @@ impl Host {
 
     fn end(mut self, lanes: &[u16]) -> Vec<u8> {
         self.checkpoint_of(lanes, 400, true);
-        self.writer.end(BootNs(400), 0).unwrap()
+        self.writer.finish(BootNs(400), 0).unwrap()
     }
 }
 
@@ -107,7 +111,7 @@ fn verify(log: &[u8], key: &SecretKey) -> Option<Verdict> {
 
 fn is_intact(log: &[u8], key: &SecretKey) -> bool {
     verify(log, key).is_some_and(|verdict| {
-        verdict.breach.is_none() && verdict.has_end && verdict.resumes_at.is_none()
+        verdict.breach.is_none() && verdict.has_end_marker && verdict.resumes_at.is_none()
     })
 }
 
@@ -142,10 +146,16 @@ fn only_its_own_key_opens_a_log_and_every_cut_leaves_it_without_an_end() {
     assert!(is_intact(&joined(parts(&log)), &key));
     assert_eq!(verify(&log, &key).unwrap().trusted_until, BootNs(400));
     assert!(
-        verify(&log, &SecretKey::generate()).unwrap().breach.unwrap().why.contains("another key")
+        verify(&log, &SecretKey::generate())
+            .unwrap()
+            .breach
+            .unwrap()
+            .reason
+            .contains("another key")
     );
     let cuts = (parts(&log)[0].len()..log.len()).map(|len| verify(&log[..len], &key).unwrap());
-    let mut times = Vec::from_iter(cuts.map(|cut| (cut.breach, cut.has_end, cut.trusted_until.0)));
+    let mut times =
+        Vec::from_iter(cuts.map(|cut| (cut.breach, cut.has_end_marker, cut.trusted_until.0)));
     times.dedup();
     assert_eq!(times, [0, 100, 200, 300, 400].map(|time| (None, false, time)));
 }
@@ -170,7 +180,7 @@ fn every_changed_bit_is_a_breach_with_or_without_its_checksum() {
 #[test]
 fn the_live_state_forges_nothing_that_came_before() {
     let key = SecretKey::generate();
-    let breach = |log: Vec<u8>| verify(&log, &key).unwrap().breach.map(|breach| breach.why);
+    let breach = |log: Vec<u8>| verify(&log, &key).unwrap().breach.map(|breach| breach.reason);
 
     // The agent has yet to take the frame, and each of its tags is made with the lane's live state.
     for attempt in 0..4 {
@@ -185,10 +195,10 @@ fn the_live_state_forges_nothing_that_came_before() {
             2 => live.sum,
             _ => {
                 live.sign(&forged);
-                live.close()
+                live.close_frame()
             }
         };
-        host.writer.frame(0, sequence, &[forged, tag.to_le_bytes().into()].concat()).unwrap();
+        host.writer.add_frame(0, sequence, &[forged, tag.to_le_bytes().into()].concat()).unwrap();
         assert!(breach(host.end(&[0, 1, 2])).unwrap().contains("changed"));
     }
 
@@ -203,7 +213,7 @@ fn the_live_state_forges_nothing_that_came_before() {
     host.checkpoint_of(&[0, 1], 350, false);
     assert!(breach(host.end(&[0, 1])).unwrap().contains("taken away"));
     let verdict = verify(&robbed().end(&[0, 1]), &key).unwrap();
-    assert_eq!((verdict.has_end, verdict.trusted_until), (false, BootNs(300)));
+    assert_eq!((verdict.has_end_marker, verdict.trusted_until), (false, BootNs(300)));
 
     // What is written is cut back, and an end is made with all the live chains.
     let whole = parts(&Host::busy(&key).end(&[0, 1, 2]));
@@ -220,10 +230,10 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
     let whole = parts(&host.end(&[0, 1, 2]));
     let resumption = |header: &Header, frames: &[Vec<u8>], events: &mut Vec<_>| {
         let mut scanner = Scanner::new(header, 0);
-        scanner.verify(header, &key, false);
+        scanner.enable_verification(header, &key, false);
         scanner.feed(&frames.concat());
         while scanner.next_frame(events) {}
-        scanner.resumption(&key)
+        scanner.resumption_frame(&key)
     };
     let log = |first: Vec<u8>| [&whole[..1], &[first], &whole[5..]].concat().concat();
     let verdict = verify(&log(resumption(&header, &whole[1..5], &mut events)), &key).unwrap();
@@ -231,7 +241,7 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
         verdict,
         Verdict {
             breach: None,
-            has_end: true,
+            has_end_marker: true,
             trusted_until: BootNs(400),
             resumes_at: Some(BootNs(100))
         }
@@ -251,8 +261,8 @@ fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
         read_event(1, 2),
     ];
     let (sequence, bytes) = host.seal(2, &events);
-    host.writer.frame(2, sequence, &bytes).unwrap();
-    host.writer.extension(BootNs(350), 1 << 40, b"agent").unwrap();
+    host.writer.add_frame(2, sequence, &bytes).unwrap();
+    host.writer.add_extension(BootNs(350), 1 << 40, b"agent").unwrap();
     let log = host.end(&[0, 1, 2]);
     assert!(is_intact(&log, &key));
     let summary = LogReader::new(&log[..]).unwrap().finish().unwrap();
@@ -281,7 +291,7 @@ fn a_deferred_seal_verifies_once_its_own_root_is_delivered() {
     let log = parts(&host.end(&[0, 1, 2]));
     assert!(!is_intact(&log.concat(), &key));
 
-    let deliver = |root: Root| root.deliver(&log[0], &key.public()).unwrap();
+    let deliver = |root: Root| root.encrypt_into_header(&log[0], &key.public()).unwrap();
     let delivered = [deliver(root), log[1..].concat()].concat();
     assert!(is_intact(&delivered, &key));
     assert_eq!(Header::read(&mut &*delivered).unwrap().0.fingerprint(), fingerprint);

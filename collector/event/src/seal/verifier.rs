@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::chain::derive;
 use super::{Chain, SecretKey};
-use crate::decode::Marks;
-use crate::frame::{AGENT_LANE, Frame};
-use crate::wire::Label;
-use crate::{BootNs, Event, Header, What};
+use crate::decode::SealMarks;
+use crate::frame::{AGENT_STREAM, Frame};
+use crate::wire::SealLabel;
+use crate::{BootNs, Event, EventKind, Header};
 
 const UNSEALED: &str =
     "the log has no seal; it was recorded without one, or that has been taken off";
@@ -24,12 +24,12 @@ const AFTER_END: &str = "there is data after the end of the log";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Breach {
     pub offset: u64,
-    pub why: Cow<'static, str>,
+    pub reason: Cow<'static, str>,
 }
 
 impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (found at byte {})", self.why, self.offset)
+        write!(f, "{} (found at byte {})", self.reason, self.offset)
     }
 }
 
@@ -37,7 +37,7 @@ impl fmt::Display for Breach {
 pub struct Verdict {
     pub breach: Option<Breach>,
     /// Every lane has sworn that it has no more.
-    pub has_end: bool,
+    pub has_end_marker: bool,
     /// All that the kernel had written by then is there, unchanged.
     pub trusted_until: BootNs,
     /// A holder of the secret key has left out part of the log, last before this time.
@@ -78,20 +78,20 @@ impl Verifier {
             return verifier;
         };
         let lane = |lane| Lane {
-            chain: Chain::of_lane(root, lane),
+            chain: Chain::for_stream(root, lane),
             whole_until: start,
             has_spoken: false,
         };
-        verifier.lanes = (0..seal.lanes).map(lane).collect();
-        verifier.own.insert(Chain::of_lane(root, AGENT_LANE)).sign(&header.digest);
-        let halves = [0, 1].map(|half| derive(root, Label::Resumption, half).to_le_bytes());
+        verifier.lanes = (0..seal.cpu_streams).map(lane).collect();
+        verifier.own.insert(Chain::for_stream(root, AGENT_STREAM)).sign(&header.digest);
+        let halves = [0, 1].map(|half| derive(root, SealLabel::Resumption, half).to_le_bytes());
         verifier.shared.copy_from_slice(halves.as_flattened());
         verifier
     }
 
     pub fn fail(&mut self, offset: u64, why: &'static str) {
-        let why = if self.verdict.has_end { AFTER_END } else { why };
-        self.verdict.breach.get_or_insert(Breach { offset, why: why.into() });
+        let why = if self.verdict.has_end_marker { AFTER_END } else { why };
+        self.verdict.breach.get_or_insert(Breach { offset, reason: why.into() });
         (self.own, self.lanes) = (None, Vec::new());
     }
 
@@ -101,27 +101,32 @@ impl Verifier {
         frame: &Frame<'_>,
         stored: &[u8],
         records: &[u8],
-        (marks, events): (&Marks, &[Event]),
+        (marks, events): (&SealMarks, &[Event]),
     ) -> Result<(), &'static str> {
-        let (Some(own), Some(tag), false) = (&mut self.own, frame.tag, self.verdict.has_end) else {
+        let (Some(own), Some(tag), false) = (&mut self.own, frame.tag, self.verdict.has_end_marker)
+        else {
             return Err(CHANGED);
         };
-        if frame.lane == AGENT_LANE {
+        if frame.stream == AGENT_STREAM {
             own.sign(Frame::covered(stored, false));
-            return if own.close() == tag { self.take_own(marks, events) } else { Err(REARRANGED) };
+            return if own.close_frame() == tag {
+                self.take_own(marks, events)
+            } else {
+                Err(REARRANGED)
+            };
         }
         own.sign(Frame::covered(stored, true));
         let lane = self
             .lanes
-            .get_mut(usize::from(frame.lane))
+            .get_mut(usize::from(frame.stream))
             .filter(|_| !self.has_last_call)
             .ok_or(CHANGED)?;
         let mut start = 0;
-        for end in marks.starts.iter().copied().skip(1).chain([records.len()]) {
+        for end in marks.event_starts.iter().copied().skip(1).chain([records.len()]) {
             lane.chain.sign(&records[start..end]);
             start = end;
         }
-        if lane.chain.close() != tag {
+        if lane.chain.close_frame() != tag {
             return Err(CHANGED);
         }
         lane.whole_until = events.iter().map(|event| event.time).fold(lane.whole_until, Ord::max);
@@ -129,8 +134,8 @@ impl Verifier {
         Ok(())
     }
 
-    fn take_own(&mut self, marks: &Marks, events: &[Event]) -> Result<(), &'static str> {
-        if let Some((call, present, sum)) = &marks.roll {
+    fn take_own(&mut self, marks: &SealMarks, events: &[Event]) -> Result<(), &'static str> {
+        if let Some((call, present, sum)) = &marks.attestation {
             // The last excuses absent lanes, so there is only one.
             if std::mem::replace(&mut self.has_last_call, call.is_final) {
                 return Err(WITHHELD);
@@ -139,7 +144,7 @@ impl Verifier {
             for (index, lane) in self.lanes.iter_mut().enumerate() {
                 let has_spoken = std::mem::take(&mut lane.has_spoken);
                 if present.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 == 1) {
-                    expected ^= lane.chain.answer(*call);
+                    expected ^= lane.chain.attest(*call);
                     lane.whole_until = lane.whole_until.max(call.time);
                 } else if has_spoken || call.is_final {
                     is_complete = false;
@@ -156,13 +161,16 @@ impl Verifier {
             self.verdict.trusted_until = self.verdict.trusted_until.max(whole_until);
         }
         for event in events {
-            match event.what {
-                What::Checkpoint { .. }
-                    if marks.roll.as_ref().is_none_or(|(call, ..)| call.time != event.time) =>
+            match event.kind {
+                EventKind::Checkpoint { .. }
+                    if marks
+                        .attestation
+                        .as_ref()
+                        .is_none_or(|(call, ..)| call.time != event.time) =>
                 {
                     return Err(WITHHELD);
                 }
-                What::End { .. } => self.verdict.has_end = self.is_closed,
+                EventKind::End { .. } => self.verdict.has_end_marker = self.is_closed,
                 _ => {}
             }
         }

@@ -1,6 +1,6 @@
 //! Behaviour profiles. A thread of their own keeps them, so that no disk holds the recording up.
 
-mod keeper;
+mod manager;
 mod processes;
 mod settings;
 mod table;
@@ -15,11 +15,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use backtrail_event::{Anomaly, BootNs, Key, LogWriter};
-use backtrail_profile::{Content, Folder, Sha256};
+use backtrail_profile::{ContentId, ProfileDir, Sha256};
 
-use self::keeper::Keeper;
-pub use self::settings::Profiling;
-pub(crate) use self::table::Table;
+use self::manager::ProfileManager;
+pub use self::settings::ProfileSettings;
+pub(crate) use self::table::ProfileTable;
 use crate::probes::Probes;
 use crate::{Error, Progress};
 
@@ -32,7 +32,7 @@ const NO_ROOM: &str = "the table of profiles was full, so some calls went unprof
 const SAVE_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 
 enum Message {
-    Hashed(Content, Sha256, String),
+    Hashed(ContentId, Sha256, String),
     Look,
     Caller(UnixStream),
     Stop,
@@ -46,14 +46,14 @@ enum Finding {
 }
 
 /// Loaded, and with no thread yet.
-pub(crate) struct Loaded {
-    keeper: Keeper,
+pub(crate) struct LoadedProfiles {
+    keeper: ProfileManager,
     findings: Receiver<Finding>,
     listener: UnixListener,
     save_every: Duration,
 }
 
-pub(crate) struct Profiles {
+pub(crate) struct ProfileWorker {
     messages: Sender<Message>,
     findings: Receiver<Finding>,
     listener: UnixListener,
@@ -61,16 +61,20 @@ pub(crate) struct Profiles {
     told_spots: Vec<&'static str>,
 }
 
-impl Loaded {
+impl LoadedProfiles {
     /// `None` unless profiles are asked for.
-    pub fn new(probes: &Probes<'_>, settings: Option<&Profiling>) -> Result<Option<Self>, Error> {
+    pub fn new(
+        probes: &Probes<'_>,
+        settings: Option<&ProfileSettings>,
+    ) -> Result<Option<Self>, Error> {
         let Some((settings, path)) = settings.and_then(|it| Some((it, it.profiles.as_ref()?)))
         else {
             return Ok(None);
         };
         let (kernel, (found, findings)) = (probes.profiles()?, mpsc::channel());
         let load = || {
-            let mut keeper = Keeper::new(Folder::make(path)?, kernel, settings.clone(), found);
+            let mut keeper =
+                ProfileManager::new(ProfileDir::create(path)?, kernel, settings.clone(), found);
             keeper.load()?;
             io::Result::Ok(Self {
                 listener: keeper.folder.listen()?,
@@ -79,7 +83,7 @@ impl Loaded {
                 save_every: settings.save_every.max(SAVE_AT_MOST_EVERY),
             })
         };
-        load().map(Some).map_err(|cause| Error::Profiles { folder: path.clone(), cause })
+        load().map(Some).map_err(|cause| Error::Profiles { dir: path.clone(), cause })
     }
 
     pub fn blind_spots(&self) -> Vec<String> {
@@ -88,12 +92,14 @@ impl Loaded {
         );
         relapsed.sort();
         let name = |exe: &String| {
-            backtrail_profile::blind_spot(&String::from_iter(exe.chars().take(MAX_NAME_CHARS)))
+            backtrail_profile::relapse_blind_spot(&String::from_iter(
+                exe.chars().take(MAX_NAME_CHARS),
+            ))
         };
         let mut spots = Vec::from_iter(relapsed.iter().take(MAX_NAMED_RELAPSES).map(name));
         spots.extend(
             (relapsed.len() > MAX_NAMED_RELAPSES)
-                .then(|| backtrail_profile::blind_spot("further programs")),
+                .then(|| backtrail_profile::relapse_blind_spot("further programs")),
         );
         spots.extend(
             self.keeper
@@ -105,7 +111,7 @@ impl Loaded {
     }
 
     /// Its threads have the caller's privileges.
-    pub fn start(self) -> io::Result<Profiles> {
+    pub fn start(self) -> io::Result<ProfileWorker> {
         let (Self { keeper, findings, listener, save_every }, (messages, received)) =
             (self, mpsc::channel());
         let (callers, forward) = (listener.try_clone()?, messages.clone());
@@ -118,17 +124,25 @@ impl Loaded {
         let keeper = thread::Builder::new()
             .name("profiles".to_owned())
             .spawn(move || keep(keeper, &received, save_every))?;
-        Ok(Profiles { messages, findings, listener, keeper: Some(keeper), told_spots: Vec::new() })
+        Ok(ProfileWorker {
+            messages,
+            findings,
+            listener,
+            keeper: Some(keeper),
+            told_spots: Vec::new(),
+        })
     }
 }
 
-fn keep(mut keeper: Keeper, messages: &Receiver<Message>, save_every: Duration) {
+fn keep(mut keeper: ProfileManager, messages: &Receiver<Message>, save_every: Duration) {
     let mut saved = Instant::now();
     loop {
         match messages.recv_timeout(save_every.saturating_sub(saved.elapsed())) {
             Ok(Message::Hashed(content, sha256, exe)) => keeper.note_hash(content, sha256, exe),
             Ok(Message::Look) => keeper.look(),
-            Ok(Message::Caller(caller)) => drop(backtrail_profile::answer(caller, &mut keeper)),
+            Ok(Message::Caller(caller)) => {
+                drop(backtrail_profile::serve_connection(caller, &mut keeper))
+            }
             Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {}
         }
@@ -140,12 +154,12 @@ fn keep(mut keeper: Keeper, messages: &Receiver<Message>, save_every: Duration) 
     keeper.look();
     keeper.tell_of_unnamed(0);
     keeper.save_all();
-    keeper.folder.hang_up();
+    keeper.folder.remove_socket();
 }
 
 /// It does nothing without profiles.
 pub(crate) fn hash_listener(
-    profiles: Option<&Profiles>,
+    profiles: Option<&ProfileWorker>,
 ) -> impl Fn((Key, u64), Sha256, &[u8]) + Send + use<> {
     let messages = profiles.map(|profiles| profiles.messages.clone());
     move |(key, stamp): (Key, u64), sha256, path: &[u8]| {
@@ -156,7 +170,7 @@ pub(crate) fn hash_listener(
     }
 }
 
-impl Profiles {
+impl ProfileWorker {
     /// Returns once all are saved.
     pub fn stop(&mut self) {
         let _ = self.messages.send(Message::Stop);
@@ -178,13 +192,15 @@ impl Profiles {
         let no_room = probes.has_unprofiled_calls().then_some(Finding::BlindSpot(NO_ROOM));
         for finding in self.findings.try_iter().chain(no_room) {
             match finding {
-                Finding::Anomaly(time, process, anomaly) => log.anomaly(time, process, &anomaly)?,
+                Finding::Anomaly(time, process, anomaly) => {
+                    log.add_anomaly(time, process, &anomaly)?
+                }
                 Finding::Warning(text) => report(Progress::Warning(&text)),
                 Finding::BlindSpot(text) if self.told_spots.contains(&text) => {}
                 Finding::BlindSpot(text) => {
                     self.told_spots.push(text);
                     report(Progress::Warning(text));
-                    log.blind_spot(crate::host::now(), text)?;
+                    log.add_blind_spot(crate::host::now(), text)?;
                 }
             }
         }
@@ -192,7 +208,7 @@ impl Profiles {
     }
 }
 
-impl Drop for Profiles {
+impl Drop for ProfileWorker {
     fn drop(&mut self) {
         self.stop();
     }

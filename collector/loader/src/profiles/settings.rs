@@ -8,12 +8,12 @@ use jiff::{Span, SpanRelativeTo};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Behaviour profiles")]
-pub struct Profiling {
+pub struct ProfileSettings {
     /// Learn each executable's system calls, keep that in this folder, and report departures
     #[arg(long, value_name = "DIR")]
     pub profiles: Option<PathBuf>,
     /// How long a profile is frozen before it is normal
-    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = length)]
+    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = parse_duration)]
     pub(crate) normal_wait: Duration,
     /// Freeze a profile once over this share of its calls have come since its last new pair
     #[arg(long, value_name = "PERCENT", default_value_t = 75, value_parser = value_parser!(u32).range(..100))]
@@ -31,11 +31,11 @@ pub struct Profiling {
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(4..=32768))]
     pub(crate) max_profiles: u32,
     /// How often they are saved, beside at the end
-    #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = length)]
+    #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = parse_duration)]
     pub(crate) save_every: Duration,
 }
 
-fn length(text: &str) -> Result<Duration, &'static str> {
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text
         .trim()
         .parse::<Span>()

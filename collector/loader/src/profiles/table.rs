@@ -4,29 +4,29 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use backtrail_event::{BootNs, Key};
-use backtrail_profile::{About, CALLS, Content, Profile, State, Tables};
+use backtrail_profile::{CALL_INDEXES, ContentId, Executable, Profile, State, Tables};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use nix::time::ClockId;
 
 use crate::host;
-use crate::mapped::Mapped;
+use crate::mapped_array::MappedArray;
 use crate::skeleton::types::profile;
 
-pub struct Table {
-    pub profiles: Mapped<profile>,
+pub struct ProfileTable {
+    pub profiles: MappedArray<profile>,
     pub slots: MapHandle,
     pub free: MapHandle,
 }
 
 /// Who has taken an empty slot, for what, and when.
 pub struct Claim {
-    pub content: Content,
+    pub content: ContentId,
     pub process: Key,
     pub time: BootNs,
     pub is_shared: bool,
 }
 
-fn key_of((key, stamp): Content) -> Vec<u8> {
+fn key_of((key, stamp): ContentId) -> Vec<u8> {
     [key, stamp].map(u64::to_ne_bytes).concat()
 }
 
@@ -44,7 +44,7 @@ macro_rules! field {
     }};
 }
 
-impl Table {
+impl ProfileTable {
     pub fn numbers(&self) -> Range<u32> {
         0..self.profiles.len
     }
@@ -85,37 +85,44 @@ impl Table {
         })
     }
 
-    pub fn read(&self, slot: u32, about: About) -> Profile {
+    pub fn read(&self, slot: u32, about: Executable) -> Profile {
         // SAFETY: as above. What changes meanwhile is only a count or a pair more.
         let found = unsafe { self.profiles.at(slot).read() };
-        let [train, test] =
-            [&found.train[..], &found.test[..]].map(|pairs| pairs[..CALLS * CALLS].to_vec());
+        let [train, test] = [&found.train[..], &found.test[..]]
+            .map(|pairs| pairs[..CALL_INDEXES * CALL_INDEXES].to_vec());
         Profile {
-            about,
+            executable: about,
             state: self.state(slot),
             calls: found.calls,
             trained_calls: found.trained_calls,
-            settled_calls: found.settled_calls,
+            calls_since_new_pair: found.settled_calls,
             frozen_ns: found.frozen_ns.wrapping_add(clock_offset_ns()).cast_unsigned(),
             anomalies: found.anomalies,
             has_relapsed: found.has_relapsed != 0,
             tables: Tables {
-                indexes: found.indexes,
+                assigned_indexes: found.indexes,
                 index: found.index.into(),
                 seen: found.seen.into(),
-                train,
-                test,
+                training: train,
+                testing: test,
             },
         }
     }
 
     /// Calls that come meanwhile go unseen.
     pub fn write(&self, slot: u32, id: u32, new: &Profile) {
-        let Profile { calls, trained_calls, settled_calls, anomalies, ref tables, .. } = *new;
+        let Profile {
+            calls,
+            trained_calls,
+            calls_since_new_pair: settled_calls,
+            anomalies,
+            ref tables,
+            ..
+        } = *new;
         let mut own =
             profile { calls, trained_calls, settled_calls, anomalies, ..profile::default() };
         (own.state, own.has_relapsed, own.indexes) =
-            (new.state as u32, new.has_relapsed.into(), tables.indexes);
+            (new.state as u32, new.has_relapsed.into(), tables.assigned_indexes);
         // A clock that has been set back must not add to the wait.
         own.frozen_ns = new
             .frozen_ns
@@ -124,8 +131,8 @@ impl Table {
             .min(host::now().0.cast_signed());
         own.index.copy_from_slice(&tables.index);
         own.seen.copy_from_slice(&tables.seen);
-        own.train[..CALLS * CALLS].copy_from_slice(&tables.train);
-        own.test[..CALLS * CALLS].copy_from_slice(&tables.test);
+        own.train[..CALL_INDEXES * CALL_INDEXES].copy_from_slice(&tables.training);
+        own.test[..CALL_INDEXES * CALL_INDEXES].copy_from_slice(&tables.testing);
         self.set_id(slot, 0);
         // SAFETY: as above.
         unsafe { self.profiles.at(slot).write(own) };
@@ -138,7 +145,7 @@ impl Table {
     }
 
     /// Without room for it, the content is found out again as a new one is.
-    pub fn point(&self, content: Content, slot: Option<u32>) {
+    pub fn point(&self, content: ContentId, slot: Option<u32>) {
         let _ = match slot {
             Some(slot) => self.slots.update(&key_of(content), &slot.to_ne_bytes(), MapFlags::ANY),
             None => self.slots.delete(&key_of(content)),

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::mem::MaybeUninit;
 
-use backtrail_profile::{About, Call, State};
+use backtrail_profile::{Call, Executable, State};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use libbpf_rs::{MapHandle, ProgramInput};
 
-use super::Table;
-use crate::mapped::Mapped;
+use super::ProfileTable;
+use crate::mapped_array::MappedArray;
 use crate::skeleton::CollectorSkelBuilder;
 
 const FRAME: usize = 40;
@@ -44,7 +44,7 @@ struct Model {
 }
 
 fn id(name: &str) -> u16 {
-    (1..1024).find(|&id| Call::own(id).to_string() == name).unwrap()
+    (1..1024).find(|&id| Call::native(id).to_string() == name).unwrap()
 }
 
 impl Model {
@@ -132,7 +132,8 @@ fn the_kernel_judges_each_call_as_the_model_does() {
     let skeleton = open.load().unwrap();
     let [slots, free] = [&skeleton.maps.profile_slots, &skeleton.maps.free_profiles]
         .map(|map| MapHandle::try_from(map).unwrap());
-    let table = Table { profiles: Mapped::new(&skeleton.maps.profiles).unwrap(), slots, free };
+    let table =
+        ProfileTable { profiles: MappedArray::new(&skeleton.maps.profiles).unwrap(), slots, free };
     let run = |step: Step| {
         let arguments: [u64; 2] = match step {
             Step::Call(call) => [0, call.into()],
@@ -176,9 +177,9 @@ fn the_kernel_judges_each_call_as_the_model_does() {
             );
             outcomes.insert(found >> 8);
         }
-        let profile = table.read(0, About::default());
+        let profile = table.read(0, Executable::default());
         assert_eq!(
-            [profile.trained_calls, profile.settled_calls],
+            [profile.trained_calls, profile.calls_since_new_pair],
             model.counts[..2],
             "seed {seed}"
         );

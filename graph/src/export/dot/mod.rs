@@ -52,7 +52,7 @@ fn shape(kind: Kind) -> &'static str {
         Kind::Process => "box",
         Kind::Unit => "component",
         Kind::File => "note",
-        Kind::Folder => "folder",
+        Kind::Directory => "folder",
         Kind::Socket => "hexagon",
         Kind::Port => "diamond",
         Kind::Pipe => "cds",

@@ -62,7 +62,7 @@ impl Clock {
         let Some((from, to)) = from.zip(to) else {
             return Self { shift_ns: 0, error_ns: UNMEASURED_NS, is_measured: false };
         };
-        let [from, to] = [from, to].map(|it| [it.least_ns, it.most_ns].map(i128::from));
+        let [from, to] = [from, to].map(|it| [it.min_ns, it.max_ns].map(i128::from));
         let (least, most) = (to[0] - from[1], to[1] - from[0]);
         let error_ns =
             u64::try_from((most - least) / 2).unwrap_or(0).saturating_add(2 * MEASURING_NS);
@@ -95,7 +95,7 @@ impl End {
         let (_, _, &Description::Tcp { local, remote }) = object.description(node)? else {
             return None;
         };
-        let (life, hull) = (object.life(node), |span: Option<Span>, time| {
+        let (life, hull) = (object.version_span(node), |span: Option<Span>, time| {
             Some(span.map_or(Span::instant(time), |span| span.hull(Span::instant(time))))
         });
         let (mut seen, mut connects, mut accepts) = (None, None, None);
@@ -114,7 +114,7 @@ impl End {
             (None, Some(opened)) => (Role::Server, opened),
             (None, None) => (Role::Unknown, seen),
         };
-        let before = object.node_at(Time(node.born.0.saturating_sub(1))).born;
+        let before = object.node_at(Time(node.version_start.0.saturating_sub(1))).version_start;
         let around = Span::new(before, life.end);
         Some(Self { node, local, remote, role, seen, opened, around })
             .filter(|end| end.role != Role::Both)
@@ -159,7 +159,7 @@ impl End {
                 let began_by_then = other.role == Role::Unknown || other.opened.start <= seen.end;
                 began_by_then
                     && seen.start <= other.around.end
-                    && seen.widened(wait_ns).overlap(other.seen).is_some()
+                    && seen.widened(wait_ns).intersection(other.seen).is_some()
             }
             (_, Role::Unknown) => other.meets(self, clock.reversed(), wait_ns),
             _ => false,

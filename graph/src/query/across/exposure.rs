@@ -37,7 +37,7 @@ pub(in crate::query) fn expose(exposure: &mut Exposure, manifest: &Manifest, fou
     let mut all = None;
     for &node in found.nodes.keys() {
         let located = &found.objects[&node.object];
-        let Some(end) = end_of(manifest, located.object.view_of(node), &located.places, node)
+        let Some(end) = end_of(manifest, located.object.view_of(node), &located.occurrences, node)
         else {
             continue;
         };

@@ -15,7 +15,7 @@ pub(super) use self::exposure::expose;
 use super::kinds::Among;
 use crate::object::Object;
 use crate::store::terms::{Index, Postings, address_term};
-use crate::store::{Located, Manifest, Place, Reader, Sides, Slice};
+use crate::store::{EdgeSides, LocatedObject, Manifest, Occurrence, Reader, Slice};
 use crate::{Description, Detail, NodeId, ObjectId, Result, Source, Span, Time};
 
 const FITS: [Fit; 3] = [Fit::Exact, Fit::Translated, Fit::Loose];
@@ -59,7 +59,10 @@ impl<'a> AllPeers<'a> {
     /// `None` if the store has only one host.
     pub fn new(reader: &'a Reader<'a>) -> Option<Self> {
         reader.manifest.has_several_hosts().then(|| Self {
-            recorded: reader.manifest.is_mixed().then(|| Peers::new(reader, Among::Recordings)),
+            recorded: reader
+                .manifest
+                .has_recordings_and_imports()
+                .then(|| Peers::new(reader, Among::Recordings)),
             all: Peers::new(reader, Among::All),
         })
     }
@@ -156,13 +159,13 @@ impl<'a> Peers<'a> {
         }
         let reader = self.reader;
         let among = self.among;
-        let ends = reader.locate(&[id], Sides::Neither)?.pop().and_then(|mut found| {
-            found.places.retain(|place| among.has_slice(reader, place.slice));
+        let ends = reader.locate(&[id], EdgeSides::Neither)?.pop().and_then(|mut found| {
+            found.occurrences.retain(|place| among.has_slice(reader, place.slice));
             // Where imports count, their view is taken, since the recordings have had their own turn.
             let end = |node| {
                 among
                     .views(&found.object)
-                    .filter_map(|view| end_of(&reader.manifest, view, &found.places, node))
+                    .filter_map(|view| end_of(&reader.manifest, view, &found.occurrences, node))
                     .last()
             };
             let all = found.object.nodes().filter_map(end).collect();
@@ -226,19 +229,20 @@ impl<'a> Peers<'a> {
                     Fit::Exact if !clock.is_measured => end.seen.widened(WRONG_ZONE_NS),
                     _ => end.seen.widened(BACKLOG_NS),
                 };
-                let Some(window) = clock.convert(window).overlap(slice.span) else { continue };
+                let Some(window) = clock.convert(window).intersection(slice.span) else { continue };
                 let mut ordinals = postings.ordinals(slice.id);
                 if fit == Fit::Loose {
-                    ordinals = reader.first_met_in(slice.id, &ordinals, window)?.to_vec();
+                    ordinals = reader.first_seen_in(slice.id, &ordinals, window)?.to_vec();
                     let extra = ordinals.len().saturating_sub(MAX_LOOKED_AT);
                     ordinals = ordinals[extra / 2..ordinals.len() - extra / 2].to_vec();
                     self.has_left_out |= extra > 1;
                 }
                 for ordinal in ordinals {
                     let mut may_fit = false;
-                    reader
-                        .facts(slice.id, ordinal, |fact| may_fit |= mirrors(&fact.detail, end))?;
-                    ids.extend(may_fit.then(|| reader.id(slice.id, ordinal)).transpose()?);
+                    reader.for_each_fact(slice.id, ordinal, |fact| {
+                        may_fit |= mirrors(&fact.detail, end)
+                    })?;
+                    ids.extend(may_fit.then(|| reader.object_id(slice.id, ordinal)).transpose()?);
                 }
             }
         }
@@ -266,24 +270,29 @@ impl<'a> Peers<'a> {
             let margin_ns = if clock.is_measured { BACKLOG_NS } else { WRONG_ZONE_NS };
             other.is_none_or(|other| other.host() != source.host())
                 && among.has_slice(reader, slice.id)
-                && clock.convert(hours.widened(margin_ns)).overlap(slice.span).is_some()
+                && clock.convert(hours.widened(margin_ns)).intersection(slice.span).is_some()
         };
-        let found = Rc::new(reader.find_where(index, [&key.0[..]; 2], None, may_have)?);
+        let found = Rc::new(reader.find_terms_where(index, [&key.0[..]; 2], None, may_have)?);
         Ok(self.postings.entry(key).or_insert(found).clone())
     }
 }
 
 /// A slice keeps only the first of equal descriptions, so an end may be in use until its last slice ends.
-fn end_of(manifest: &Manifest, object: &Object, places: &[Place], node: NodeId) -> Option<End> {
+fn end_of(
+    manifest: &Manifest,
+    object: &Object,
+    places: &[Occurrence],
+    node: NodeId,
+) -> Option<End> {
     let mut end = End::of(object, node)?;
     let spans = places.iter().filter_map(|place| Some(manifest.slices.get(&place.slice)?.span));
     let last = spans.filter(|span| span.contains(end.seen.end)).map(|span| span.end).max();
-    end.seen.end = last.map_or(end.seen.end, |last| last.min(object.life(node).end));
+    end.seen.end = last.map_or(end.seen.end, |last| last.min(object.version_span(node).end));
     Some(end)
 }
 
-fn source_of<'a>(manifest: &'a Manifest, found: &Located) -> Option<&'a Source> {
-    let sources = found.places.iter().filter_map(|place| {
+fn source_of<'a>(manifest: &'a Manifest, found: &LocatedObject) -> Option<&'a Source> {
+    let sources = found.occurrences.iter().filter_map(|place| {
         manifest.sources.get(&manifest.slices.get(&place.slice)?.source).map(|source| &**source)
     });
     sources.max_by_key(|source| (!source.is_import(), source.skew.is_some()))

@@ -4,7 +4,7 @@ use petgraph::graph::NodeIndex;
 
 use super::choose::Cast;
 use crate::Direction;
-use crate::query::answer::Entry;
+use crate::query::answer::EntryPoint;
 
 /// Past this, the login that started a daemon or an upgrade of a library would tie all stories together.
 const MAX_WAIT_NS: u64 = 3600 * 1_000_000_000;
@@ -41,14 +41,16 @@ fn among(cast: &Cast<'_>, is_imported: bool) -> Vec<String> {
         cast.kept().into_iter().filter(|&at| plot[at].is_imported == is_imported && is_direct(at)),
     );
     let is_cause = |at: &NodeIndex| match plot[*at].entry {
-        Some(Entry::Executable) => plot.onward(*at, Direction::Back).any(|(_, far)| is_direct(far)),
+        Some(EntryPoint::Executable) => {
+            plot.onward(*at, Direction::Back).any(|(_, far)| is_direct(far))
+        }
         entry => entry.is_some(),
     };
     let mut causes = Vec::from_iter(direct.iter().copied().filter(is_cause));
     if causes.is_empty() {
         let starts = direct.iter().filter_map(|&at| {
             let object = plot[at].object;
-            Some((object.started().filter(|_| !object.is_older())?, at))
+            Some((object.started().filter(|_| !object.is_preexisting())?, at))
         });
         let last = starts.clone().max().map_or(0, |(start, _)| start.0);
         let recent = starts.filter(|(start, _)| last - start.0 <= MAX_ANCESTOR_NS);

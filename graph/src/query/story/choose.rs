@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use petgraph::graph::{EdgeIndex, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef};
 
-use super::STORY_NODES;
+use super::MAX_SHOWN_STORY_NODES;
 use super::paths::{Arrival, Paths};
 use super::plot::{Plot, Role};
 use super::rarity::Rarity;
@@ -33,7 +33,7 @@ const ANOMALIES: usize = 8;
 const OF_LARGE_FAMILY: usize = 12;
 const CLIENTS_FOR_EACH_ACT: usize = 2;
 /// Imported nodes get more places than these only after the recorded ones have had theirs.
-const IMPORTED: usize = STORY_NODES / 3;
+const IMPORTED: usize = MAX_SHOWN_STORY_NODES / 3;
 /// Only these are looked up for their rarity.
 const SHORTLIST: usize = 400;
 
@@ -112,7 +112,7 @@ impl<'a> Cast<'a> {
         let sort = |ranked: &mut Vec<(f32, usize)>| {
             let born = |number: usize| {
                 let actor = &plot[paths.arrivals[number].at];
-                actor.is_target.then(|| actor.object.activity(actor.id).start)
+                actor.is_target.then(|| actor.object.active_span(actor.id).start)
             };
             ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| born(b.1).cmp(&born(a.1))));
         };
@@ -180,7 +180,7 @@ impl<'a> Cast<'a> {
                 _ => (Quota::Class(class), 1),
             });
         }
-        if actor.family.size > STORY_NODES / 2 {
+        if actor.family.size > MAX_SHOWN_STORY_NODES / 2 {
             quotas.push((Quota::Family(actor.family.hash), OF_LARGE_FAMILY));
         }
         quotas
@@ -197,7 +197,7 @@ impl<'a> Cast<'a> {
         let mut new = BTreeSet::new();
         self.lacking(last).all(|(_, &Arrival { at, .. })| {
             new.extend((!self.plot[at].is_passage() && !self.is_kept(at)).then_some(at));
-            self.kept.len() + new.len() <= STORY_NODES
+            self.kept.len() + new.len() <= MAX_SHOWN_STORY_NODES
         })
     }
 

@@ -8,9 +8,9 @@ use petgraph::graph::{EdgeIndex, NodeIndex};
 
 use super::choose::Cast;
 use super::plot::Role;
-use crate::query::answer::{Fold, Reason};
+use crate::query::answer::{Fold, FoldReason};
 use crate::query::node;
-use crate::{NodeId, words};
+use crate::{NodeId, narrative};
 
 /// At one node. Smaller ones count as minor.
 const MAX_REPEATED: usize = 5;
@@ -20,13 +20,13 @@ const TARGETS: &str = "targets";
 type Members = Vec<(NodeIndex, Option<EdgeIndex>)>;
 
 /// A repeated fold is told from others by the least id among its members.
-fn id(near: NodeId, reason: Reason, least: Option<NodeId>) -> String {
+fn id(near: NodeId, reason: FoldReason, least: Option<NodeId>) -> String {
     let least = least.map(|id| format!(".{id}")).unwrap_or_default();
     format!("{near}.{}{least}", reason.name())
 }
 
 /// The folds of one node. A passage that leads to nothing shown is looked through.
-fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, Reason, Members)> {
+fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, FoldReason, Members)> {
     let (plot, mut seen) = (cast.plot, HashSet::default());
     let mut groups = BTreeMap::<_, Members>::new();
     // Each has the place of the passage before it.
@@ -41,7 +41,7 @@ fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, Reason, Members)> {
                 && crossed.insert(at)
             {
                 let reason =
-                    if plot[at].role == Role::Pipe { Reason::Pipes } else { Reason::Forks };
+                    if plot[at].role == Role::Pipe { FoldReason::Pipes } else { FoldReason::Forks };
                 groups.entry((reason, 0)).or_default().push((at, Some(flow)));
                 before = earlier;
             }
@@ -53,9 +53,11 @@ fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, Reason, Members)> {
                     passages.push((far, flow, before));
                     continue;
                 }
-                Role::Routine => (Reason::Routine, 0),
-                Role::Plain if actor.class.is_repeated() => (Reason::Repeated, actor.class.hash),
-                Role::Plain => (Reason::Minor, 0),
+                Role::Routine => (FoldReason::Routine, 0),
+                Role::Plain if actor.class.is_repeated() => {
+                    (FoldReason::Repeated, actor.class.hash)
+                }
+                Role::Plain => (FoldReason::Minor, 0),
             };
             // Only a node right behind this one can be added without its path.
             groups.entry(group).or_default().push((far, Some(flow).filter(|_| before.is_none())));
@@ -68,18 +70,19 @@ fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, Reason, Members)> {
     }
     for (at, ..) in passages {
         if !crossed.contains(&at) && !leading.contains(&at) {
-            groups.entry((Reason::Minor, 0)).or_default().push((at, None));
+            groups.entry((FoldReason::Minor, 0)).or_default().push((at, None));
         }
     }
     let least = |members: &Members| members.iter().map(|&(at, _)| plot[at].id).min();
-    let mut repeated = Vec::from_iter(groups.iter().filter(|(key, _)| key.0 == Reason::Repeated));
+    let mut repeated =
+        Vec::from_iter(groups.iter().filter(|(key, _)| key.0 == FoldReason::Repeated));
     repeated.sort_by_key(|(_, members)| (Reverse(members.len()), least(members)));
     for small in Vec::from_iter(repeated.into_iter().skip(MAX_REPEATED).map(|(&key, _)| key)) {
         let members = groups.remove(&small).unwrap_or_default();
-        groups.entry((Reason::Minor, 0)).or_default().extend(members);
+        groups.entry((FoldReason::Minor, 0)).or_default().extend(members);
     }
     let mut folds = Vec::from_iter(groups.into_iter().map(|((reason, _), members)| {
-        let least = least(&members).filter(|_| reason == Reason::Repeated);
+        let least = least(&members).filter(|_| reason == FoldReason::Repeated);
         (id(plot[near].id, reason, least), reason, members)
     }));
     folds.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
@@ -132,7 +135,9 @@ pub(super) fn all(cast: &Cast<'_>, kept: &[NodeIndex], host: &str) -> Vec<Fold> 
     for &near in kept {
         found.extend(at_node(cast, near).into_iter().map(|fold| (Some(near), fold)));
     }
-    found.extend((!roots.is_empty()).then(|| (None, (TARGETS.to_owned(), Reason::Targets, roots))));
+    found.extend(
+        (!roots.is_empty()).then(|| (None, (TARGETS.to_owned(), FoldReason::Targets, roots))),
+    );
 
     let (mut is_counted, mut queue) = (vec![false; plot.graph.node_count()], VecDeque::new());
     kept.iter().for_each(|at| is_counted[at.index()] = true);
@@ -161,7 +166,8 @@ pub(super) fn all(cast: &Cast<'_>, kept: &[NodeIndex], host: &str) -> Vec<Fold> 
             .iter()
             .map(|&(at, _)| &plot[at])
             .max_by_key(|it| (it.paths().next().is_some(), it.id));
-        let example = first.map(|first| words::name(&node::show(first.object, first.id, host)));
+        let example =
+            first.map(|first| narrative::node_name(&node::show(first.object, first.id, host)));
         let node = near.map(|near| plot[near].id.to_string());
         Fold {
             id,

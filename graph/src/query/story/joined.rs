@@ -97,7 +97,10 @@ pub(super) fn edges(cast: &Cast<'_>, kept: &[NodeIndex], reader: &Reader<'_>) ->
         let arrival = cast.arrival(at, Direction::Back).or(cast.arrival(at, Direction::Forward))?;
         let (flow, before) = arrival.from?;
         let (number, near) = cast.paths.chain(before).find(|(_, it)| cast.is_kept(it.at))?;
-        Some((arrival.side.order(near.at, at), (number == before).then_some(plot.graph[flow].edge)))
+        Some((
+            arrival.side.orient(near.at, at),
+            (number == before).then_some(plot.graph[flow].edge),
+        ))
     };
     let vias = kept.iter().filter_map(|&at| Some((at, *places.get(&via(at)?)?))).collect();
     let shown = all.into_iter().map(|(edge, (cause, effect), through)| Edge {

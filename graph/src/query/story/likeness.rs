@@ -8,7 +8,7 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
 use super::plot::{Actor, Group, Plot, Role};
-use crate::text::{file_name, parent};
+use crate::text::{basename, dirname};
 use crate::{Description, Kind, Op};
 
 /// More than this many that are alike are repeats.
@@ -26,14 +26,14 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 fn extension(path: &[u8]) -> &[u8] {
-    let name = file_name(path);
+    let name = basename(path);
     let last = name.iter().rposition(|&byte| byte == b'.').map_or(&[][..], |dot| &name[dot..]);
     if last.len() <= 5 && !last.iter().any(u8::is_ascii_digit) { last } else { &[] }
 }
 
 /// The names with no digits in its folder's path, and its extension.
 fn path_shape(path: &[u8]) -> u64 {
-    let names = parent(path).split(|&byte| byte == b'/');
+    let names = dirname(path).split(|&byte| byte == b'/');
     let names = names.filter(|name| !name.iter().any(u8::is_ascii_digit));
     names.fold(hash(extension(path)), |shape, name| hash((shape, name)))
 }
@@ -102,7 +102,7 @@ pub(super) fn assign(plot: &mut Plot<'_>) {
             class,
             others,
             plot[at].is_changed,
-            plot[at].entry == Some(crate::query::Entry::Executable),
+            plot[at].entry == Some(crate::query::EntryPoint::Executable),
         ));
         (at, [if plot[at].kind() == Kind::Socket { class } else { family }, class])
     };

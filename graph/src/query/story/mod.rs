@@ -28,7 +28,7 @@ use crate::store::Reader;
 use crate::{Error, NodeId, Result, Time};
 
 /// Before any fold is opened.
-pub const STORY_NODES: usize = 50;
+pub const MAX_SHOWN_STORY_NODES: usize = 50;
 const MAX_OPENED: usize = 100;
 
 pub(super) struct Wishes<'a> {

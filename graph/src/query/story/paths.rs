@@ -12,7 +12,7 @@ use petgraph::graph::{EdgeIndex, NodeIndex};
 
 use super::plot::{Flow, Plot, Role};
 use crate::query::budget::Meter;
-use crate::store::{Edges, Reader};
+use crate::store::{EdgeIter, Reader};
 use crate::{Direction, Kind, Op, Result, Span, Time};
 
 // Costs. Those of distance are for each doubling.
@@ -244,8 +244,8 @@ impl Search<'_> {
             return Ok(known);
         }
         let (actor, back) = (&self.plot[at], Direction::Back);
-        let (from, life) = ((actor.id.object, actor.places), actor.object.life(actor.id));
-        let last = Edges::new(self.reader, from, (back, back), life).next().transpose()?;
+        let (from, life) = ((actor.id.object, actor.places), actor.object.version_span(actor.id));
+        let last = EdgeIter::new(self.reader, from, (back, back), life).next().transpose()?;
         Ok(*self.last_answers.entry(at).or_insert(last.map_or(Time::MIN, |edge| edge.span.end)))
     }
 }

@@ -10,11 +10,11 @@ use petgraph::visit::EdgeRef;
 
 use crate::object::Object;
 use crate::query::across::Clock;
-use crate::query::answer::Entry;
+use crate::query::answer::EntryPoint;
 use crate::query::edge;
 use crate::query::subgraph::Subgraph;
-use crate::store::{Place, Reader};
-use crate::text::split_name;
+use crate::store::{Occurrence, Reader};
+use crate::text::split_stored_name;
 use crate::{Description, Direction, Edge, Kind, NodeId, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,14 +31,14 @@ pub(super) struct Actor<'a> {
     pub id: NodeId,
     pub object: &'a Object,
     /// They have its causes if a walk back has met it.
-    pub places: &'a [Place],
+    pub places: &'a [Occurrence],
     pub is_target: bool,
     /// Only imports have it, and the story has recorded nodes too.
     pub is_imported: bool,
     pub role: Role,
     /// A file into which something has flowed, in this trace or at any other time.
     pub is_changed: bool,
-    pub entry: Option<Entry>,
+    pub entry: Option<EntryPoint>,
     pub is_exit: bool,
     /// Those that are alike, and those that are only of the same program or type of file.
     pub class: Group,
@@ -85,7 +85,7 @@ impl Actor<'_> {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.object.view_of(self.id).names(self.id).map(|name| split_name(&name.path).1)
+        self.object.view_of(self.id).names_of(self.id).map(|name| split_stored_name(&name.path).1)
     }
 
     pub fn is_passage(&self) -> bool {
@@ -112,7 +112,7 @@ impl<'a> Plot<'a> {
                     graph.add_node(Actor {
                         id,
                         object: &located.object,
-                        places: &located.places,
+                        places: &located.occurrences,
                         is_target: targets.contains(&id),
                         is_imported: false,
                         role: Role::Plain,
@@ -130,9 +130,9 @@ impl<'a> Plot<'a> {
                 }));
             }
             for link in &found.links {
-                let (cause, effect) = side.order(places[&link.near], places[&link.far]);
+                let (cause, effect) = side.orient(places[&link.near], places[&link.far]);
                 let ends = [cause, effect].map(|at| (graph[at].object, graph[at].id));
-                let clock = link.edge.crosses().then(|| found.clocks[&(link.near, link.far)]);
+                let clock = link.edge.crosses_hosts().then(|| found.clocks[&(link.near, link.far)]);
                 let crossing = clock.map(|clock| (clock, found.nodes[&link.far].reach));
                 let flow =
                     Flow { edge: link.edge, span: edge::span(&link.edge, ends), side, crossing };
@@ -144,10 +144,12 @@ impl<'a> Plot<'a> {
 
     pub fn mark_imported(&mut self, reader: &Reader<'_>) {
         let is_recorded = |actor: &Actor<'_>| {
-            actor.object.imported().is_some()
+            actor.object.imported_view().is_some()
                 || actor.places.iter().any(|place| !reader.is_imported(place.slice))
         };
-        if reader.manifest.is_mixed() && self.graph.node_weights().any(is_recorded) {
+        if reader.manifest.has_recordings_and_imports()
+            && self.graph.node_weights().any(is_recorded)
+        {
             for actor in self.graph.node_weights_mut() {
                 actor.is_imported = !is_recorded(actor);
             }
@@ -168,9 +170,9 @@ impl<'a> Plot<'a> {
         at: NodeIndex,
         side: Direction,
     ) -> impl Iterator<Item = (EdgeIndex, NodeIndex)> {
-        let flows = self.graph.edges_directed(at, side.order(Outgoing, Incoming).0);
+        let flows = self.graph.edges_directed(at, side.orient(Outgoing, Incoming).0);
         let flows = flows.filter(move |flow| flow.weight().side == side);
-        flows.map(move |flow| (flow.id(), side.order(flow.source(), flow.target()).1))
+        flows.map(move |flow| (flow.id(), side.orient(flow.source(), flow.target()).1))
     }
 
     pub fn all_onward(&self, at: NodeIndex) -> impl Iterator<Item = (EdgeIndex, NodeIndex)> {

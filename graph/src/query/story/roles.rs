@@ -4,10 +4,10 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
 use super::plot::{Actor, FlowRef, Plot, Role};
-use crate::query::answer::Entry;
+use crate::query::answer::EntryPoint;
 use crate::query::condition::holds;
-use crate::store::{Edges, Reader};
-use crate::text::{file_name, join_path};
+use crate::store::{EdgeIter, Reader};
+use crate::text::{basename, join_path};
 use crate::{Description, Direction, Kind, Op, Program, Result, Span};
 
 /// Where programs, libraries and locales are installed.
@@ -45,7 +45,7 @@ fn op(flow: &FlowRef<'_>) -> Op {
 }
 
 fn crosses(flow: &FlowRef<'_>) -> bool {
-    flow.weight().edge.crosses()
+    flow.weight().edge.crosses_hosts()
 }
 
 /// A file that is taken to be another has changed only if that one has.
@@ -56,7 +56,7 @@ fn mark_changed(plot: &mut Plot<'_>, reader: &Reader<'_>) -> Result<()> {
         let is_change =
             |edge: &Result<crate::Edge>| !edge.as_ref().is_ok_and(|it| it.op == Op::Same);
         if plot.causes(at).any(|flow| op(&flow) != Op::Same)
-            || Edges::new(reader, from, (back, back), Span::ALWAYS)
+            || EdgeIter::new(reader, from, (back, back), Span::ALWAYS)
                 .find(is_change)
                 .transpose()?
                 .is_some()
@@ -82,7 +82,7 @@ fn is_routine(plot: &Plot<'_>, at: NodeIndex) -> bool {
     let actor = &plot[at];
     match actor.kind() {
         Kind::User => true,
-        Kind::File | Kind::Folder => {
+        Kind::File | Kind::Directory => {
             let mut paths = actor.paths().peekable();
             let has_causes = plot.causes(at).any(|flow| op(&flow) != Op::Same);
             let is_of_system = |path| is_installed(path) || is_setting(plot, at, path);
@@ -110,7 +110,7 @@ fn is_nameless_channel(actor: &Actor<'_>) -> bool {
 fn is_installed(path: &[u8]) -> bool {
     INSTALLED.iter().any(|start| path.starts_with(start.as_bytes()))
         || PACKAGE_FOLDERS.iter().any(|folder| holds(path, folder.as_bytes()))
-        || (holds(path, b"/lib/") && holds(file_name(path), b".so"))
+        || (holds(path, b"/lib/") && holds(basename(path), b".so"))
 }
 
 /// Libraries look settings up for a program. One that it was told to read is its input.
@@ -170,12 +170,12 @@ fn is_remote(plot: &Plot<'_>, at: NodeIndex) -> bool {
     }
 }
 
-fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<Entry> {
+fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<EntryPoint> {
     let actor = &plot[at];
     let is_run = |flow: FlowRef<'_>| {
         let program = plot[flow.target()].object.program();
         op(&flow) == Op::Exec
-            || (op(&flow) == Op::Map && actor.paths().any(|path| holds(file_name(path), b".so")))
+            || (op(&flow) == Op::Map && actor.paths().any(|path| holds(basename(path), b".so")))
             || program.is_some_and(|program| actor.paths().any(|path| interprets(program, path)))
     };
     // Going forward, what comes back from a connection is an answer.
@@ -185,10 +185,12 @@ fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<Entry> {
             && !is_last_word(plot, &flow)
     };
     match actor.kind() {
-        Kind::Login => Some(Entry::Login),
-        Kind::File if actor.is_changed && plot.effects(at).any(is_run) => Some(Entry::Executable),
+        Kind::Login => Some(EntryPoint::Login),
+        Kind::File if actor.is_changed && plot.effects(at).any(is_run) => {
+            Some(EntryPoint::Executable)
+        }
         Kind::Socket if is_remote(plot, at) && plot.effects(at).any(is_cause) => {
-            Some(Entry::Remote)
+            Some(EntryPoint::Remote)
         }
         _ => None,
     }
@@ -206,7 +208,7 @@ fn is_last_word(plot: &Plot<'_>, answer: &FlowRef<'_>) -> bool {
 }
 
 fn interprets(program: &Program, path: &[u8]) -> bool {
-    let name = file_name(&program.exe);
+    let name = basename(&program.exe);
     let name = &name[..name.iter().position(u8::is_ascii_digit).unwrap_or(name.len())];
     let script = program.argv.iter().skip(1).find(|word| !word.starts_with(b"-"));
     INTERPRETERS.iter().any(|known| known.as_bytes() == name)

@@ -5,14 +5,14 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-const FORM: &str = "cassandra[+tls]://[USER:PASSWORD@]HOST[:PORT][,HOST...]/KEYSPACE[/STORE]";
-const USUAL_PORT: u16 = 9042;
+const URL_SYNTAX: &str = "cassandra[+tls]://[USER:PASSWORD@]HOST[:PORT][,HOST...]/KEYSPACE[/STORE]";
+const DEFAULT_PORT: u16 = 9042;
 /// Cassandra's own limit on the name of a keyspace.
 const MAX_NAME_BYTES: usize = 48;
 
 /// It has no `Debug`, which would show the password.
 #[derive(Clone)]
-pub struct Address {
+pub struct ClusterAddress {
     pub(super) nodes: Vec<String>,
     pub(super) login: Option<(String, String)>,
     pub(super) keyspace: String,
@@ -23,7 +23,7 @@ pub struct Address {
     pub(super) ca_file: Option<PathBuf>,
 }
 
-fn name(text: &str) -> Result<String, String> {
+fn parse_name(text: &str) -> Result<String, String> {
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
     let fits = (1..=MAX_NAME_BYTES).contains(&text.len()) && text.bytes().all(is_plain);
     fits.then(|| text.to_owned()).ok_or(format!(
@@ -31,22 +31,22 @@ fn name(text: &str) -> Result<String, String> {
     ))
 }
 
-fn node(text: &str) -> Result<String, String> {
+fn parse_node(text: &str) -> Result<String, String> {
     let port = text.rsplit_once(':').filter(|_| !text.ends_with(']'));
     match port {
-        _ if text.is_empty() => Err(format!("a node's name is missing; give {FORM}")),
+        _ if text.is_empty() => Err(format!("a node's name is missing; give {URL_SYNTAX}")),
         Some((_, port)) if port.parse::<u16>().is_err() => Err("a node's port is no number".into()),
         Some(_) => Ok(text.to_owned()),
-        None => Ok(format!("{text}:{USUAL_PORT}")),
+        None => Ok(format!("{text}:{DEFAULT_PORT}")),
     }
 }
 
-impl FromStr for Address {
+impl FromStr for ClusterAddress {
     /// It repeats nothing of the text.
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let malformed = || format!("give {FORM}");
+        let malformed = || format!("give {URL_SYNTAX}");
         let (has_tls, rest) = match text.split_once("://") {
             Some(("cassandra", rest)) => (false, rest),
             Some(("cassandra+tls", rest)) => (true, rest),
@@ -60,10 +60,10 @@ impl FromStr for Address {
         let login = login.map(|login| login.split_once(':').ok_or_else(malformed)).transpose()?;
         let (keyspace, store) = path.split_once('/').unwrap_or((path, "main"));
         let mut address = Self {
-            nodes: nodes.split(',').map(node).collect::<Result<_, _>>()?,
+            nodes: nodes.split(',').map(parse_node).collect::<Result<_, _>>()?,
             login: login.map(|(user, password)| (decoded(user), decoded(password))),
-            keyspace: name(keyspace)?,
-            store: name(store)?,
+            keyspace: parse_name(keyspace)?,
+            store: parse_name(store)?,
             replicas: 3,
             has_tls,
             ca_file: None,
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn an_address_is_read_whole_or_refused_without_its_password() {
-        let address: Address =
+        let address: ClusterAddress =
             "cassandra+tls://me:a%2Fb@c@one,[::1],two:1/space/b?replicas=5&ca=/x".parse().unwrap();
         assert_eq!(address.nodes, ["one:9042", "[::1]:9042", "two:1"]);
         assert_eq!(address.login, Some(("me".into(), "a/b@c".into())));
@@ -93,7 +93,8 @@ mod tests {
         for rest in
             ["", "h", "h/", "/k", "h:x/k", "h/k;DROP", "h/k/a/b", "h/k?ca=x", "h/k?replicas=0"]
         {
-            let error = format!("cassandra://me:secret@{rest}").parse::<Address>().err().unwrap();
+            let error =
+                format!("cassandra://me:secret@{rest}").parse::<ClusterAddress>().err().unwrap();
             assert!(!error.contains("secret"), "{error}");
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blobs::{Blob, Name};
 use crate::Time;
-use crate::store::{Change, Chunk, Manifest, SliceId, tails};
+use crate::store::{Change, JournalChunk, Manifest, SliceId, mem_slice};
 
 /// One commit.
 #[derive(Serialize, Deserialize)]
@@ -72,8 +72,8 @@ pub struct Ledger {
     pub first_volume: u64,
 }
 
-pub fn chunk_name(chunk: &Chunk) -> String {
-    format!("chunk {:x}", chunk.name())
+pub fn chunk_name(chunk: &JournalChunk) -> String {
+    format!("chunk {:x}", chunk.id())
 }
 
 pub fn bookmark_name(stream: &str) -> String {
@@ -81,7 +81,7 @@ pub fn bookmark_name(stream: &str) -> String {
 }
 
 pub fn after(slice: SliceId) -> SliceId {
-    SliceId((slice.0 + 1) % tails::FIRST_ID.0)
+    SliceId((slice.0 + 1) % mem_slice::FIRST_ID.0)
 }
 
 impl Ledger {
@@ -96,7 +96,7 @@ impl Ledger {
                     match &*change {
                         Change::Add(new) => self.next_slice = after(new.id),
                         Change::Retire(old) => {
-                            blobs.extend(old.home.as_ref().map(|home| home.blob));
+                            blobs.extend(old.location.as_ref().map(|home| home.blob));
                             purged = Some(Change::Purged(old.id));
                         }
                         Change::DropJournal(source, _) => {

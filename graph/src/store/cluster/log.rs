@@ -111,7 +111,7 @@ impl Log {
                 .journals
                 .iter()
                 .map(|(id, chunks)| Change::DropJournal(id.clone(), chunks.clone()));
-            self.view.show(None, slices.chain(journals).chain(stored));
+            self.view.apply(None, slices.chain(journals).chain(stored));
             (state.ledger, state.starts) = (ledger, state.starts + 1);
         }
         Ok(())
@@ -172,7 +172,7 @@ impl Log {
             let changes = ledger.apply(entry, &self.view.manifest());
             let is_known = own.is_some() || !changes.iter().any(|it| matches!(it, Change::Add(_)));
             let Local { changes: local, rows } = own.unwrap_or_default();
-            self.view.show(is_known.then_some(&rows), changes.into_iter().chain(local));
+            self.view.apply(is_known.then_some(&rows), changes.into_iter().chain(local));
         }
     }
 

@@ -22,7 +22,7 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use self::address::Address;
+pub use self::address::ClusterAddress;
 use self::blobs::Draft;
 use self::drawers::{About, Drawers};
 use self::ledger::{Step, Waste, bookmark_name, chunk_name};
@@ -30,10 +30,10 @@ use self::log::{Local, Log};
 use self::session::Session;
 pub(crate) use self::slices::Home;
 use self::slices::Slices;
-use super::backend::{Backend, Commit, Condition, Parts, Table, Visitor};
+use super::backend::{Backend, Commit, Condition, OriginalParts, Table, Visitor};
 use super::keys::Part;
 use super::view::View;
-use super::{Change, Chunk, Mail, Manifest, Original, Slice};
+use super::{Change, InboxOp, JournalChunk, Manifest, OriginalPart, Slice};
 use crate::{Error, Result, Time};
 
 pub(super) struct Cluster {
@@ -57,19 +57,23 @@ impl Parcel {
         self.drafts.extend(draft.map(|draft| (draft, None)));
     }
 
-    fn add(&mut self, log: &Log, mail: Mail<'_>) {
+    fn add(&mut self, log: &Log, mail: InboxOp<'_>) {
         match mail {
-            Mail::Piece(stream, offset, bytes) => {
+            InboxOp::PutPiece(stream, offset, bytes) => {
                 self.pieces.push(pieces::put(log, stream, offset, bytes))
             }
-            Mail::Read(stream, starts, end) => {
+            InboxOp::DeletePieces(stream, starts, end) => {
                 let waste =
                     starts.first().map(|&first| Waste::Pieces(stream.to_owned(), first..=end));
                 self.steps.extend(waste.map(Step::Discard));
             }
-            Mail::Label(stream, label) => self.steps.push(Step::Label(stream.to_owned(), label)),
-            Mail::Bookmark(stream, bytes) => self.keep(bookmark_name(stream), bytes.as_deref()),
-            Mail::Original(Original { source, offset, span, arrived, bytes }) => {
+            InboxOp::SetLabel(stream, label) => {
+                self.steps.push(Step::Label(stream.to_owned(), label))
+            }
+            InboxOp::SetCheckpoint(stream, bytes) => {
+                self.keep(bookmark_name(stream), bytes.as_deref())
+            }
+            InboxOp::PutOriginal(OriginalPart { source, offset, span, arrived, bytes }) => {
                 let seen = log.look(|ledger, _| ledger.next);
                 self.drafts
                     .push((Draft::of(&bytes), Some(About { source, offset, span, arrived, seen })));
@@ -79,7 +83,7 @@ impl Parcel {
 }
 
 impl Cluster {
-    pub fn open(address: &Address, may_make: bool, view: Arc<View>) -> Result<Self> {
+    pub fn open(address: &ClusterAddress, may_make: bool, view: Arc<View>) -> Result<Self> {
         let log =
             Log::open(Session::open(address, may_make)?, address.store.clone(), view, may_make)?;
         Ok(Self { log, drawers: Drawers::default(), slices: Slices::default() })
@@ -102,14 +106,14 @@ impl Backend for Cluster {
 
     fn commit(&self, commit: &mut Commit<'_>, condition: &Condition<'_>) -> Result<bool> {
         let (mut parcel, mut local) = (Parcel::default(), Local::default());
-        take(&mut commit.mail).into_iter().for_each(|mail| parcel.add(&self.log, mail));
+        take(&mut commit.inbox_ops).into_iter().for_each(|mail| parcel.add(&self.log, mail));
         // After the originals have noted how much of the log was seen, so that one who was fenced out by then writes none.
         if !condition(&self.log.view.manifest())? {
             return Ok(false);
         }
         if let Some((slice, rows)) = &mut commit.slice {
             let (draft, home) = slices::draft(rows);
-            (slice.home, local.rows) = (Some(home), take(rows));
+            (slice.location, local.rows) = (Some(home), take(rows));
             parcel.drafts.push((draft, None));
         }
         if let Some((chunk, bytes)) = &commit.chunk {
@@ -143,7 +147,7 @@ impl Backend for Cluster {
         is_done
     }
 
-    fn settle(&self) -> Result<()> {
+    fn flush(&self) -> Result<()> {
         self.checkpoint()
     }
 
@@ -168,7 +172,7 @@ impl Backend for Cluster {
         self.slices.scan(&self.log.session, (table, among), ranges, visit)
     }
 
-    fn chunk(&self, chunk: &Chunk) -> Result<Option<Vec<u8>>> {
+    fn chunk(&self, chunk: &JournalChunk) -> Result<Option<Vec<u8>>> {
         self.kept(&chunk_name(chunk))
     }
 
@@ -176,7 +180,7 @@ impl Backend for Cluster {
         pieces::get(&self.log, stream, offset)
     }
 
-    fn bookmark(&self, stream: &str) -> Result<Option<Vec<u8>>> {
+    fn checkpoint(&self, stream: &str) -> Result<Option<Vec<u8>>> {
         self.refresh().and_then(|()| self.kept(&bookmark_name(stream)))
     }
 
@@ -184,7 +188,7 @@ impl Backend for Cluster {
         self.refresh().map(|()| self.log.look(|ledger, _| Vec::from_iter(ledger.labels.clone())))
     }
 
-    fn original(self: Arc<Self>, source: &str) -> Result<Parts> {
+    fn original(self: Arc<Self>, source: &str) -> Result<OriginalParts> {
         self.refresh()?;
         let parts = originals::list(
             &self.log,
@@ -198,7 +202,7 @@ impl Backend for Cluster {
         ))
     }
 
-    fn for_each_original(&self, visit: &mut dyn FnMut(Original) -> Result<()>) -> Result<()> {
+    fn for_each_original(&self, visit: &mut dyn FnMut(OriginalPart) -> Result<()>) -> Result<()> {
         self.refresh()?;
         // A server that has stalled may file its part hours after the one that counts.
         let mut latest = foldhash::HashMap::default();
@@ -214,7 +218,7 @@ impl Backend for Cluster {
                     continue;
                 }
                 *known = seen;
-                visit(Original {
+                visit(OriginalPart {
                     source,
                     offset,
                     span,
@@ -232,6 +236,9 @@ impl Backend for Cluster {
 
     fn bytes_on_disk(&self) -> Result<u64> {
         let manifest = self.log.view.manifest();
-        Ok(manifest.stored_slices().filter_map(|slice| Some(slice.home.as_ref()?.blob.bytes)).sum())
+        Ok(manifest
+            .stored_slices()
+            .filter_map(|slice| Some(slice.location.as_ref()?.blob.bytes))
+            .sum())
     }
 }

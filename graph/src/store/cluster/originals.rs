@@ -61,7 +61,7 @@ pub fn drop_before(log: &Log, time: Time) -> Result<()> {
 fn close(log: &Log, name: Name, drawer: Drawer) -> Result<bool> {
     let (manifest, all) = (log.view.manifest(), drawers::contents(log, &[name], None)?);
     let is_held = |filed: &&Filed| {
-        filed.original.as_ref().is_some_and(|it| manifest.holds_original(&it.source, it.span))
+        filed.original.as_ref().is_some_and(|it| manifest.is_original_held(&it.source, it.span))
     };
     let (held, new) = (Vec::from_iter(all.iter().filter(is_held)), Name::random());
     if !held.is_empty() && held.len() == all.len() {

@@ -18,7 +18,7 @@ use scylla::statement::prepared::PreparedStatement;
 use scylla::statement::{Consistency, SerialConsistency};
 use tokio::runtime::{Builder, Runtime};
 
-use super::Address;
+use super::ClusterAddress;
 use super::schema::{Cql, STATEMENTS, TABLES};
 use crate::{Error, Result};
 
@@ -98,7 +98,7 @@ fn explain(error: ExecutionError) -> Error {
 }
 
 /// The driver checks that a node's certificate has its address.
-fn tls(address: &Address) -> Result<SslContext> {
+fn tls(address: &ClusterAddress) -> Result<SslContext> {
     let mut context = SslContextBuilder::new(SslMethod::tls_client()).map_err(unusable)?;
     context.set_verify(SslVerifyMode::PEER);
     context.set_min_proto_version(Some(SslVersion::TLS1_2)).map_err(unusable)?;
@@ -111,7 +111,7 @@ fn tls(address: &Address) -> Result<SslContext> {
     Ok(context.build())
 }
 
-async fn connect(address: Address, may_make: bool) -> Result<Connection> {
+async fn connect(address: ClusterAddress, may_make: bool) -> Result<Connection> {
     let profile = ExecutionProfile::builder()
         .consistency(Consistency::Quorum)
         .serial_consistency(Some(SerialConsistency::Serial))
@@ -124,7 +124,7 @@ async fn connect(address: Address, may_make: bool) -> Result<Connection> {
     if let Some((user, password)) = &address.login {
         builder = builder.user(user, password);
     }
-    let (driver, Address { keyspace, replicas, .. }) =
+    let (driver, ClusterAddress { keyspace, replicas, .. }) =
         (builder.build().await.map_err(unusable)?, address);
     let state = driver.get_cluster_state();
     let known = state.get_keyspace(&keyspace);
@@ -199,7 +199,7 @@ pub fn rows<T: for<'a> DeserializeRow<'a, 'a>>(result: QueryResult) -> Result<Ve
 }
 
 impl Session {
-    pub fn open(address: &Address, may_make: bool) -> Result<Self> {
+    pub fn open(address: &ClusterAddress, may_make: bool) -> Result<Self> {
         wait(connect(address.clone(), may_make)).map(|connection| Self(Arc::new(connection)))
     }
 

@@ -102,7 +102,7 @@ impl Slices {
         slices: &[&Slice],
     ) -> Result<Vec<(Name, Arc<Guide>)>> {
         let key = |slice: &&Slice| {
-            slice.home.as_ref().map(|it| (it.blob.name, it.guides[table as usize].clone()))
+            slice.location.as_ref().map(|it| (it.blob.name, it.guides[table as usize].clone()))
         };
         let keys = slices.iter().map(key).collect::<Option<Vec<_>>>().ok_or(BAD_SLICE)?;
         let guides =

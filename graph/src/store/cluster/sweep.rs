@@ -79,7 +79,8 @@ impl Cluster {
             .waste
             .iter()
             .filter_map(|(_, it)| if let Waste::Blob(blob) = it { Some(blob) } else { None });
-        let slices = manifest.stored_slices().filter_map(|slice| Some(&slice.home.as_ref()?.blob));
+        let slices =
+            manifest.stored_slices().filter_map(|slice| Some(&slice.location.as_ref()?.blob));
         let others = ledger.kept.values().chain(ledger.checkpoints.iter().map(|it| &it.1));
         let used = HashSet::from_iter(slices.chain(waste).chain(others).map(|blob| blob.name));
         for (name, _) in due {

@@ -14,17 +14,17 @@ use nix::fcntl::Flock;
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
+use super::directory::GraphDir;
 use super::files::{descriptor_number, table_number, wal_number};
-use super::folder::Folder;
 use super::integrity;
-use super::options::{self, BUFFER_BYTES, FAMILIES, Family, MIB, families, name};
-use super::space::{Space, Usage};
+use super::options::{self, BUFFER_BYTES, FAMILIES, Family, MIB, family_descriptors, name};
+use super::space::{DiskSpace, Usage};
 use super::watermark::WatermarkWriter;
 use crate::store::backend::Visitor;
 use crate::{Error, Result};
 
-const FRUGAL_BUFFER_BYTES: usize = 4 * MIB;
-const COMPACTION_POLL: Duration = Duration::from_millis(10);
+const SMALL_BUFFER_BYTES: usize = 4 * MIB;
+const COMPACTION_POLL_INTERVAL: Duration = Duration::from_millis(10);
 const READ_ONLY_ATTEMPTS: usize = 50;
 /// A reopening waits this long for the reads in progress, and is otherwise left to the next write.
 const REOPEN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -32,13 +32,13 @@ const REOPEN_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Engine {
     /// It is `None` only after a reopening has failed.
     db: RwLock<Option<DB>>,
-    folder: Folder,
+    dir: GraphDir,
     /// A read-only engine has none. It comes after `db`, so that its lock is released last.
     writer: Option<Writer>,
 }
 
 struct Writer {
-    space: Space,
+    space: DiskSpace,
     watermark: Mutex<WatermarkWriter>,
     needs_reopening: AtomicBool,
     reopening: Mutex<()>,
@@ -49,22 +49,22 @@ struct Writer {
 pub struct Writes<'a> {
     handles: [&'a ColumnFamily; FAMILIES.len()],
     batch: WriteBatch,
-    deletes: bool,
+    has_deletions: bool,
 }
 
 fn handle(db: &DB, family: Family) -> &ColumnFamily {
     db.cf_handle(name(family)).expect("every family is opened")
 }
 
-fn total(db: &DB, property: &str) -> u64 {
+fn sum_property(db: &DB, property: &str) -> u64 {
     let of = |family| db.property_int_value_cf(handle(db, family), property).ok()?;
     FAMILIES.into_iter().filter_map(of).sum()
 }
 
 fn usage(db: &DB) -> Usage {
     Usage {
-        table_bytes: total(db, "rocksdb.live-sst-files-size"),
-        flush_bytes: total(db, "rocksdb.cur-size-all-mem-tables") / 2,
+        table_bytes: sum_property(db, "rocksdb.live-sst-files-size"),
+        flush_bytes: sum_property(db, "rocksdb.cur-size-all-mem-tables") / 2,
     }
 }
 
@@ -74,27 +74,27 @@ fn has_background_errors(db: &DB) -> bool {
 }
 
 /// An opening flushes the write-ahead logs, whose rows take less room in tables.
-fn usage_before_opening(folder: &Folder) -> Result<Usage> {
+fn usage_before_opening(folder: &GraphDir) -> Result<Usage> {
     Ok(Usage {
-        table_bytes: folder.bytes(table_number)?,
-        flush_bytes: folder.bytes(wal_number)? / 2,
+        table_bytes: folder.total_bytes(table_number)?,
+        flush_bytes: folder.total_bytes(wal_number)? / 2,
     })
 }
 
-fn open_for_writing(folder: &Folder, is_new: bool) -> Result<(DB, WatermarkWriter)> {
+fn open_for_writing(folder: &GraphDir, is_new: bool) -> Result<(DB, WatermarkWriter)> {
     let mut options = options::for_writing(folder)?;
     options.create_if_missing(is_new);
     options.create_missing_column_families(is_new);
     // Only so does RocksDB take the hint in `Engine::write`. A read may then see part of a write that has not
     // returned, but no manifest has its slice before that.
     options.set_unordered_write(true);
-    let db = DB::open_cf_descriptors(&options, &folder.path, families());
+    let db = DB::open_cf_descriptors(&options, &folder.path, family_descriptors());
     let db = db.map_err(|error| folder.explain(error))?;
     let watermark = WatermarkWriter::open(&folder.path, db.latest_sequence_number());
     Ok((db, watermark.map_err(|error| folder.explain(error))?))
 }
 
-fn open_for_reading(folder: &Folder) -> Result<DB> {
+fn open_for_reading(folder: &GraphDir) -> Result<DB> {
     let descriptors = || {
         let mut files = folder.files()?;
         files.retain(|(name, _)| descriptor_number(name).is_some());
@@ -108,7 +108,7 @@ fn open_for_reading(folder: &Folder) -> Result<DB> {
             DB::open_cf_descriptors_read_only(
                 &options::for_reading(),
                 &folder.path,
-                families(),
+                family_descriptors(),
                 false,
             )
             .map_err(|error| folder.explain(error))
@@ -116,19 +116,19 @@ fn open_for_reading(folder: &Folder) -> Result<DB> {
         match opened {
             _ if descriptors()? != before => {}
             Err(Error::Damaged(..)) if was_unused => {
-                return Err(Error::NoStore(folder.data.clone()));
+                return Err(Error::NoStore(folder.data_dir.clone()));
             }
             opened => return opened,
         }
     }
-    Err(Error::Locked(folder.data.clone()))
+    Err(Error::Locked(folder.data_dir.clone()))
 }
 
 impl Engine {
     /// Takes the store's lock, and creates the store if there is none. An existing store is first opened read-only and
     /// given to `check`, so that nothing in a damaged one is changed.
     pub fn open(data: &Path, check: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
-        let folder = Folder::at(data);
+        let folder = GraphDir::new(data);
         if folder.is_unused()? {
             folder.create_directory()?;
         }
@@ -137,7 +137,7 @@ impl Engine {
             Err(Error::NoStore(_)) => true,
             existing => check(&existing?).map(|()| false)?,
         };
-        let space = Space::new(&folder);
+        let space = DiskSpace::new(&folder);
         let usage_before = usage_before_opening(&folder)?;
         space.start_spending();
         let opened = space.admit(0, false, usage_before).and_then(|()| {
@@ -160,31 +160,31 @@ impl Engine {
             reopening: Mutex::default(),
             _lock: lock,
         };
-        Ok(Self { db: RwLock::new(Some(db)), folder, writer: Some(writer) })
+        Ok(Self { db: RwLock::new(Some(db)), dir: folder, writer: Some(writer) })
     }
 
     /// Needs no lock, and sees the store as it is now.
     pub fn open_read_only(data: &Path) -> Result<Self> {
-        let folder = Folder::at(data);
-        Ok(Self { db: RwLock::new(Some(open_for_reading(&folder)?)), folder, writer: None })
+        let folder = GraphDir::new(data);
+        Ok(Self { db: RwLock::new(Some(open_for_reading(&folder)?)), dir: folder, writer: None })
     }
 
     /// The lock is taken recursively, because a scan's visitor may read again.
     fn db(&self) -> Result<MappedRwLockReadGuard<'_, DB>> {
         RwLockReadGuard::try_map(self.db.read_recursive(), Option::as_ref)
-            .map_err(|_| self.folder.explain("it could not be reopened after a failed write"))
+            .map_err(|_| self.dir.explain("it could not be reopened after a failed write"))
     }
 
     /// Returns the database once it takes writes, which may need a reopening.
     fn writable(&self) -> Result<(MappedRwLockReadGuard<'_, DB>, &Writer)> {
-        let writer = self.writer.as_ref().ok_or_else(|| self.folder.explain("it is read-only"))?;
+        let writer = self.writer.as_ref().ok_or_else(|| self.dir.explain("it is read-only"))?;
         if !writer.needs_reopening.load(SeqCst) {
             let db = self.db()?;
             if !has_background_errors(&db) {
                 return Ok((db, writer));
             }
             // Only a write reveals the error. Reopening would not help against damage, and would hide it.
-            let probed = db.write(WriteBatch::default()).map_err(|it| self.folder.explain(it));
+            let probed = db.write(WriteBatch::default()).map_err(|it| self.dir.explain(it));
             if let Err(damaged @ Error::Damaged(..)) = probed {
                 return Err(damaged);
             }
@@ -201,13 +201,13 @@ impl Engine {
         if !writer.needs_reopening.load(SeqCst) {
             return Ok(());
         }
-        writer.space.admit(0, false, usage_before_opening(&self.folder)?)?;
+        writer.space.admit(0, false, usage_before_opening(&self.dir)?)?;
         // If the files are damaged, the open database is the last to know what they held.
-        drop(open_for_reading(&self.folder)?);
-        let busy = || Error::Full(self.folder.data.clone());
+        drop(open_for_reading(&self.dir)?);
+        let busy = || Error::DiskFull(self.dir.data_dir.clone());
         let mut db = self.db.try_write_for(REOPEN_TIMEOUT).ok_or_else(busy)?;
         *db = None;
-        match open_for_writing(&self.folder, false) {
+        match open_for_writing(&self.dir, false) {
             Ok((reopened, watermark)) => {
                 *db = Some(reopened);
                 *writer.watermark.lock() = watermark;
@@ -215,14 +215,14 @@ impl Engine {
                 Ok(())
             }
             Err(error) => {
-                *db = open_for_reading(&self.folder).ok();
+                *db = open_for_reading(&self.dir).ok();
                 Err(error)
             }
         }
     }
 
-    fn failed_write(&self, writer: &Writer, error: rocksdb::Error) -> Error {
-        let error = self.folder.explain(error);
+    fn handle_write_error(&self, writer: &Writer, error: rocksdb::Error) -> Error {
+        let error = self.dir.explain(error);
         if !matches!(error, Error::Damaged(..)) {
             writer.needs_reopening.store(true, SeqCst);
         }
@@ -232,20 +232,20 @@ impl Engine {
     pub fn write(&self, fill: impl FnOnce(&mut Writes<'_>)) -> Result<()> {
         let (db, writer) = self.writable()?;
         let handles = FAMILIES.map(|family| handle(&db, family));
-        let mut writes = Writes { handles, batch: WriteBatch::default(), deletes: false };
+        let mut writes = Writes { handles, batch: WriteBatch::default(), has_deletions: false };
         fill(&mut writes);
-        let Writes { batch, deletes, .. } = writes;
+        let Writes { batch, has_deletions: deletes, .. } = writes;
         let admit = || writer.space.admit(2 * batch.size_in_bytes() as u64, deletes, usage(&db));
         match admit() {
             Err(_) if writer.space.is_spending() => {
-                self.flush(&db, writer).and_then(|()| admit())?
+                self.flush_memtables(&db, writer).and_then(|()| admit())?
             }
             admitted => admitted?,
         }
         // A slice's rows are sorted, so each is looked for from the place of the last.
         let mut options = WriteOptions::default();
         options.set_memtable_insert_hint_per_batch(true);
-        db.write_opt(batch, &options).map_err(|error| self.failed_write(writer, error))
+        db.write_opt(batch, &options).map_err(|error| self.handle_write_error(writer, error))
     }
 
     pub fn check_writable(&self) -> Result<()> {
@@ -263,7 +263,7 @@ impl Engine {
     }
 
     /// A read-only engine has none.
-    pub(super) fn space(&self) -> Option<&Space> {
+    pub(super) fn space(&self) -> Option<&DiskSpace> {
         self.writer.as_ref().map(|writer| &writer.space)
     }
 
@@ -274,36 +274,38 @@ impl Engine {
 
     fn sync_wal(&self, db: &DB, writer: &Writer) -> Result<()> {
         let sequence = db.latest_sequence_number();
-        db.flush_wal(true).map_err(|error| self.failed_write(writer, error))?;
+        db.flush_wal(true).map_err(|error| self.handle_write_error(writer, error))?;
         // The writes are durable either way, and a watermark that lags is safe.
         let _ = writer.watermark.lock().advance(sequence);
         Ok(())
     }
 
-    fn flush(&self, db: &DB, writer: &Writer) -> Result<()> {
+    fn flush_memtables(&self, db: &DB, writer: &Writer) -> Result<()> {
         writer.space.admit_flush(usage(db))?;
         let flushed = FAMILIES.into_iter().try_for_each(|family| db.flush_cf(handle(db, family)));
-        flushed.map_err(|error| self.failed_write(writer, error))
+        flushed.map_err(|error| self.handle_write_error(writer, error))
     }
 
-    pub fn settle(&self) -> Result<()> {
+    pub fn flush(&self) -> Result<()> {
         let (db, writer) = self.writable()?;
         self.sync_wal(&db, writer)?;
-        self.flush(&db, writer)?;
+        self.flush_memtables(&db, writer)?;
         // Closing would throw a compaction away, and short imports would never get one done.
-        while total(&db, "rocksdb.num-running-compactions") > 0 && !has_background_errors(&db) {
-            thread::sleep(COMPACTION_POLL);
+        while sum_property(&db, "rocksdb.num-running-compactions") > 0
+            && !has_background_errors(&db)
+        {
+            thread::sleep(COMPACTION_POLL_INTERVAL);
         }
         writer.space.trim(usage(&db));
         self.sync_wal(&db, writer)
     }
 
-    pub fn set_frugal(&self, is_frugal: bool) -> Result<()> {
+    pub fn set_small_write_buffers(&self, is_frugal: bool) -> Result<()> {
         let (db, _) = self.writable()?;
-        let bytes = if is_frugal { FRUGAL_BUFFER_BYTES } else { BUFFER_BYTES }.to_string();
+        let bytes = if is_frugal { SMALL_BUFFER_BYTES } else { BUFFER_BYTES }.to_string();
         let set = |family| db.set_options_cf(handle(&db, family), &[("write_buffer_size", &bytes)]);
         let large = [Family::Pages, Family::Objects, Family::Terms];
-        large.into_iter().try_for_each(set).map_err(|error| self.folder.explain(error))
+        large.into_iter().try_for_each(set).map_err(|error| self.dir.explain(error))
     }
 
     /// Gives back the space of the rows that were deleted in a range.
@@ -316,14 +318,14 @@ impl Engine {
         }
         // Retention must hear of this, or it would take the store for too large and drop more of it.
         drop(db);
-        self.writable().and_then(|_| Err(Error::Full(self.folder.data.clone())))
+        self.writable().and_then(|_| Err(Error::DiskFull(self.dir.data_dir.clone())))
     }
 
     pub fn get(&self, family: Family, key: &[u8]) -> Result<Option<Vec<u8>>> {
         thread_local!(static OPTIONS: ReadOptions = ReadOptions::default());
         let db = self.db()?;
         let value = OPTIONS.with(|options| db.get_cf_opt(handle(&db, family), key, options));
-        value.map_err(|error| self.folder.explain(error))
+        value.map_err(|error| self.dir.explain(error))
     }
 
     pub fn scan(
@@ -344,7 +346,7 @@ impl Engine {
                 }
                 rows.next();
             }
-            rows.status().map_err(|error| self.folder.explain(error))?;
+            rows.status().map_err(|error| self.dir.explain(error))?;
         }
         Ok(())
     }
@@ -361,13 +363,13 @@ impl Engine {
             while rows.valid() {
                 rows.next();
             }
-            rows.status().map_err(|error| self.folder.explain(error))?;
+            rows.status().map_err(|error| self.dir.explain(error))?;
         }
         Ok(())
     }
 
     pub fn bytes_on_disk(&self) -> Result<u64> {
-        self.folder.bytes(|name| table_number(name).or(wal_number(name)))
+        self.dir.total_bytes(|name| table_number(name).or(wal_number(name)))
     }
 }
 
@@ -386,7 +388,7 @@ impl Drop for Engine {
 impl Writes<'_> {
     /// `None` deletes the row.
     pub fn set(&mut self, family: Family, key: &[u8], value: Option<&[u8]>) {
-        self.deletes |= value.is_none();
+        self.has_deletions |= value.is_none();
         match value {
             Some(value) => self.batch.put_cf(self.handles[family as usize], key, value),
             None => self.batch.delete_cf(self.handles[family as usize], key),

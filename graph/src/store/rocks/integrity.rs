@@ -5,16 +5,16 @@
 
 use std::collections::BTreeMap;
 
+use super::directory::GraphDir;
 use super::files::descriptor::Descriptor;
 use super::files::wal::Wal;
 use super::files::{self, Ending, descriptor_name, table_name, wal_name};
-use super::folder::Folder;
 use super::options::FAMILIES;
 use super::watermark::Watermark;
 use crate::Result;
 
 /// Beside a writer, an error counts only if no MANIFEST has changed meanwhile.
-pub(super) fn check(folder: &Folder) -> Result<()> {
+pub(super) fn check(folder: &GraphDir) -> Result<()> {
     // The watermark is read first, so that a writer cannot move it past what is read next.
     let watermark = Watermark::read(&folder.path);
     let descriptor = read_descriptor(folder, folder.current_descriptor()?, watermark)?;
@@ -36,7 +36,7 @@ pub(super) fn check(folder: &Folder) -> Result<()> {
 }
 
 pub(super) fn read_descriptor(
-    folder: &Folder,
+    folder: &GraphDir,
     number: u64,
     watermark: Option<Watermark>,
 ) -> Result<Descriptor> {
@@ -62,21 +62,21 @@ pub(super) fn read_descriptor(
 }
 
 /// Tells whether an opening has moved rows from the write-ahead logs into tables that the descriptor does not list.
-fn lacks_recovery(folder: &Folder, descriptor: &Descriptor) -> Result<bool> {
+fn lacks_recovery(folder: &GraphDir, descriptor: &Descriptor) -> Result<bool> {
     let Some(first_new_file) = descriptor.first_new_file else { return Ok(true) };
     let is_unlisted = |number| number < first_new_file && !descriptor.tables.contains_key(&number);
     Ok(descriptor.ends_within_opening()
-        && folder.numbers(files::table_number)?.into_iter().any(is_unlisted))
+        && folder.file_numbers(files::table_number)?.into_iter().any(is_unlisted))
 }
 
 pub(super) fn check_wals(
-    folder: &Folder,
+    folder: &GraphDir,
     descriptor: &Descriptor,
     watermark: Option<Watermark>,
 ) -> Result<()> {
     let oldest = descriptor.oldest_wal();
     let first_new_file = descriptor.first_new_file.unwrap_or(0);
-    let mut wals = folder.numbers(files::wal_number)?;
+    let mut wals = folder.file_numbers(files::wal_number)?;
     wals.retain(|&number| number >= oldest);
 
     // A log is deleted only after the descriptor says that it is obsolete. So a missing log also shows a cut descriptor.
@@ -99,7 +99,9 @@ pub(super) fn check_wals(
         let name = wal_name(number);
         let file = folder.read(&name)?;
         let wal = Wal::parse(&file);
-        if wal.ending == Ending::Corruption || (wal.ending == Ending::Hole && watermark.is_none()) {
+        if wal.ending == Ending::Corruption
+            || (wal.ending == Ending::ZeroedRange && watermark.is_none())
+        {
             return Err(folder.damaged(format!("{name} has a corrupt record")));
         }
         // A flush leaves a log for the next one only if it has rows, and syncs it first.

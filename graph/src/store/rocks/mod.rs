@@ -1,8 +1,8 @@
 //! The store in one folder, in RocksDB. A commit is one write, and the slices' rows lie together in sorted tables.
 
+mod directory;
 mod engine;
 mod files;
-mod folder;
 mod integrity;
 mod layout;
 mod options;
@@ -22,18 +22,18 @@ use self::engine::{Engine, Writes};
 use self::options::Family;
 pub(crate) use self::salvage::salvage;
 pub use self::space::remove_reserve;
-use super::backend::{Backend, Commit, Condition, Parts, Purge, Row, Table, Visitor};
+use super::backend::{Backend, Commit, Condition, OriginalParts, Purge, Row, Table, Visitor};
 use super::keys::{self, Part};
 use super::view::View;
-use super::{Change, Chunk, Level, Manifest, Original, Slice, SliceId};
+use super::{Change, JournalChunk, Level, Manifest, OriginalPart, Slice, SliceId};
 use crate::{Error, Result, Span, Time};
 
-const ORIGINALS_AT_ONCE: usize = 2048;
+const ORIGINALS_PER_WRITE: usize = 2048;
 /// A slice is deleted in writes of this many rows, so that a small reserve is enough for each.
-const DELETIONS_AT_ONCE: usize = 4096;
+const DELETIONS_PER_WRITE: usize = 4096;
 const BAD_ORIGINAL: Error = Error::Corrupt("an original");
 
-pub(super) struct Rocks {
+pub(super) struct RocksBackend {
     engine: Engine,
     view: Arc<View>,
     /// Held while a slice is deleted. It has the first and the last slice whose space retention has yet to reclaim.
@@ -44,7 +44,7 @@ fn family(slice: &Slice, table: Table) -> Family {
     if slice.is_loose() { Family::Loose } else { table.into() }
 }
 
-impl Rocks {
+impl RocksBackend {
     pub fn open(data: &Path, is_writable: bool, view: Arc<View>) -> Result<Self> {
         let engine = if is_writable {
             Engine::open(data, |existing| layout::read_manifest(existing).map(drop))?
@@ -79,20 +79,20 @@ impl Rocks {
                 }
             };
             match self.engine.write(fill) {
-                Err(Error::Full(_)) => make_room().and_then(|()| self.engine.write(fill)),
+                Err(Error::DiskFull(_)) => make_room().and_then(|()| self.engine.write(fill)),
                 written => written,
             }
         };
-        indexes.chunks(DELETIONS_AT_ONCE).try_for_each(|rows| delete(rows, None))?;
+        indexes.chunks(DELETIONS_PER_WRITE).try_for_each(|rows| delete(rows, None))?;
         let change = Change::Purged(slice.id);
         delete(&pages, Some(&change))?;
-        self.view.show(Some(&[]), [change]);
+        self.view.apply(Some(&[]), [change]);
         Ok(())
     }
 
     /// Gives back the space of deleted slices. The pages come first, because they free the most at the least cost.
     fn reclaim(&self, (first, last): (SliceId, SliceId)) -> Result<()> {
-        self.engine.settle()?;
+        self.engine.flush()?;
         self.engine.compact(Family::Pages, keys::parts(first, last))?;
         self.engine.compact(Family::Pages, keys::starting_with(vec![layout::CHUNK]))?;
         [Family::Loose, Family::Inbox, Family::Originals, Family::Objects, Family::Terms]
@@ -101,7 +101,7 @@ impl Rocks {
     }
 }
 
-impl Backend for Rocks {
+impl Backend for RocksBackend {
     fn is_shared(&self) -> bool {
         false
     }
@@ -119,13 +119,13 @@ impl Backend for Rocks {
                 }
             }
             if let Some((chunk, bytes)) = &commit.chunk {
-                out.set(Family::Pages, &layout::chunk(chunk), Some(bytes));
+                out.set(Family::Pages, &layout::chunk_key(chunk), Some(bytes));
             }
             changes.iter().for_each(|change| layout::write_change(out, change));
-            commit.mail.iter().for_each(|mail| layout::write_mail(out, mail));
+            commit.inbox_ops.iter().for_each(|mail| layout::write_inbox_op(out, mail));
         })?;
         let added = commit.slice.as_ref().map_or(&[][..], |(_, rows)| rows);
-        self.view.show(Some(added), changes);
+        self.view.apply(Some(added), changes);
         Ok(true)
     }
 
@@ -133,12 +133,12 @@ impl Backend for Rocks {
         self.engine.sync()
     }
 
-    fn settle(&self) -> Result<()> {
-        self.engine.settle()
+    fn flush(&self) -> Result<()> {
+        self.engine.flush()
     }
 
-    fn set_frugal(&self, is_frugal: bool) -> Result<()> {
-        self.engine.set_frugal(is_frugal)
+    fn set_small_write_buffers(&self, is_frugal: bool) -> Result<()> {
+        self.engine.set_small_write_buffers(is_frugal)
     }
 
     fn purge(&self, how: Purge, rows: &dyn Fn(&Slice) -> Result<Vec<Row>>) -> Result<()> {
@@ -201,20 +201,20 @@ impl Backend for Rocks {
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
         let mut families =
-            iter::once(table.into()).chain((manifest.loose > 0).then_some(Family::Loose));
+            iter::once(table.into()).chain((manifest.loose_count > 0).then_some(Family::Loose));
         families.try_for_each(|family| self.engine.scan(family, ranges, visit))
     }
 
-    fn chunk(&self, chunk: &Chunk) -> Result<Option<Vec<u8>>> {
-        self.engine.get(Family::Pages, &layout::chunk(chunk))
+    fn chunk(&self, chunk: &JournalChunk) -> Result<Option<Vec<u8>>> {
+        self.engine.get(Family::Pages, &layout::chunk_key(chunk))
     }
 
     fn piece(&self, stream: &str, offset: u64) -> Result<Option<Vec<u8>>> {
-        self.engine.get(Family::Inbox, &layout::piece(stream, offset))
+        self.engine.get(Family::Inbox, &layout::piece_key(stream, offset))
     }
 
-    fn bookmark(&self, stream: &str) -> Result<Option<Vec<u8>>> {
-        self.engine.get(Family::Inbox, &layout::named(layout::BOOKMARK, stream.as_bytes()))
+    fn checkpoint(&self, stream: &str) -> Result<Option<Vec<u8>>> {
+        self.engine.get(Family::Inbox, &layout::prefixed_key(layout::CHECKPOINT, stream.as_bytes()))
     }
 
     fn labels(&self) -> Result<Vec<(String, Vec<u8>)>> {
@@ -226,8 +226,8 @@ impl Backend for Rocks {
         Ok(labels)
     }
 
-    fn original(self: Arc<Self>, source: &str) -> Result<Parts> {
-        let mut range = layout::piece(source, 0)..layout::piece(source, u64::MAX);
+    fn original(self: Arc<Self>, source: &str) -> Result<OriginalParts> {
+        let mut range = layout::piece_key(source, 0)..layout::piece_key(source, u64::MAX);
         Ok(Box::new(iter::from_fn(move || {
             let mut found = None;
             let scanned = self.engine.scan(
@@ -246,13 +246,13 @@ impl Backend for Rocks {
         })))
     }
 
-    fn for_each_original(&self, visit: &mut dyn FnMut(Original) -> Result<()>) -> Result<()> {
-        let range = layout::arrival(Time::MIN, &[])..layout::arrival(Time::MAX, &[]);
+    fn for_each_original(&self, visit: &mut dyn FnMut(OriginalPart) -> Result<()>) -> Result<()> {
+        let range = layout::arrival_key(Time::MIN, &[])..layout::arrival_key(Time::MAX, &[]);
         self.engine.scan(Family::Originals, &[range], &mut |_, key, about| {
-            let ((source, span), offset) = (layout::parse(about)?, layout::offset_of(key));
-            let (arrived, key) = layout::arrived(key).ok_or(BAD_ORIGINAL)?;
+            let ((source, span), offset) = (layout::from_json(about)?, layout::offset_of(key));
+            let (arrived, key) = layout::parse_arrival_key(key).ok_or(BAD_ORIGINAL)?;
             if let Some(bytes) = self.engine.get(Family::Originals, key)? {
-                visit(Original { source, offset, span, arrived, bytes })?;
+                visit(OriginalPart { source, offset, span, arrived, bytes })?;
             }
             Ok(Continue(()))
         })
@@ -260,21 +260,22 @@ impl Backend for Rocks {
 
     fn drop_originals(&self, time: Time) -> Result<()> {
         let manifest = self.view.manifest();
-        let mut range = layout::arrival(Time::MIN, &[])..layout::arrival(time, &[]);
+        let mut range = layout::arrival_key(Time::MIN, &[])..layout::arrival_key(time, &[]);
         loop {
             let mut due = Vec::new();
             self.engine.scan(
                 Family::Originals,
                 slice::from_ref(&range),
                 &mut |_, key, about| {
-                    let (source, span): (String, Span) = layout::parse(about)?;
-                    due.extend((!manifest.holds_original(&source, span)).then(|| key.to_vec()));
-                    Ok(if due.len() < ORIGINALS_AT_ONCE { Continue(()) } else { Break(()) })
+                    let (source, span): (String, Span) = layout::from_json(about)?;
+                    due.extend((!manifest.is_original_held(&source, span)).then(|| key.to_vec()));
+                    Ok(if due.len() < ORIGINALS_PER_WRITE { Continue(()) } else { Break(()) })
                 },
             )?;
             let Some(last) = due.last() else { return Ok(()) };
             range.start.clone_from(last);
-            let parts = due.iter().map(|key| Ok(layout::arrived(key).ok_or(BAD_ORIGINAL)?.1));
+            let parts =
+                due.iter().map(|key| Ok(layout::parse_arrival_key(key).ok_or(BAD_ORIGINAL)?.1));
             let parts = parts.collect::<Result<Vec<_>>>()?;
             self.engine.write(|out| {
                 for key in due.iter().map(Vec::as_slice).chain(parts) {

@@ -7,7 +7,7 @@ use rocksdb::{
     DBCompressionType, DBRecoveryMode, DataBlockIndexType, Env, LogLevel, Options, SliceTransform,
 };
 
-use super::folder::Folder;
+use super::directory::GraphDir;
 use crate::Result;
 use crate::store::backend::Table;
 use crate::store::keys;
@@ -50,12 +50,12 @@ pub fn name(family: Family) -> &'static str {
 }
 
 pub fn for_reading() -> Options {
-    configured(Options::default())
+    with_common_options(Options::default())
 }
 
 /// RocksDB would preallocate tens of megabytes for each write-ahead log, and so take all that is left of a nearly full
 /// disk. The crate can turn that off only through an options file, which exists for a moment in the store.
-pub fn for_writing(folder: &Folder) -> Result<Options> {
+pub fn for_writing(folder: &GraphDir) -> Result<Options> {
     const TEXT: &str = "[Version]\nrocksdb_version=7.8.0\noptions_file_version=1.1\n\
         [DBOptions]\nallow_fallocate=false\n[CFOptions \"default\"]\n";
     let directory = folder.path.join("options.tmp");
@@ -66,10 +66,10 @@ pub fn for_writing(folder: &Folder) -> Result<Options> {
         .and_then(|env| Options::load_latest(&directory, env, false, Cache::new_lru_cache(0)));
     fs::remove_dir_all(&directory).map_err(|error| folder.explain(error))?;
     let (options, _) = loaded.map_err(|error| folder.explain(error))?;
-    Ok(configured(options))
+    Ok(with_common_options(options))
 }
 
-fn configured(mut options: Options) -> Options {
+fn with_common_options(mut options: Options) -> Options {
     // Debian's build aborts when it writes to its info log again after a write there has failed. At this level it
     // writes there only while it opens.
     options.set_log_level(LogLevel::Header);
@@ -94,7 +94,7 @@ fn table_options() -> BlockBasedOptions {
     blocks
 }
 
-pub fn families() -> impl Iterator<Item = ColumnFamilyDescriptor> {
+pub fn family_descriptors() -> impl Iterator<Item = ColumnFamilyDescriptor> {
     let cache = Cache::new_lru_cache(CACHE_BYTES);
     FAMILIES.into_iter().map(move |family| {
         let mut options = Options::default();

@@ -10,12 +10,12 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::directory::GraphDir;
 use super::engine::Engine;
 use super::files::descriptor::Descriptor;
 use super::files::table::Table;
 use super::files::wal::Wal;
 use super::files::{self, Ending, Entry};
-use super::folder::Folder;
 use super::options::{FAMILIES, Family, name};
 use super::watermark::Watermark;
 use super::{integrity, layout};
@@ -24,17 +24,17 @@ use crate::store::page::{self, Page};
 use crate::store::{Change, Level, Manifest, Slice, SliceId};
 use crate::{Error, Result};
 
-const BYTES_AT_ONCE: usize = 4 << 20;
+const BYTES_PER_WRITE: usize = 4 << 20;
 
 #[derive(Default)]
-pub(crate) struct Salvaged {
+pub(crate) struct SalvageReport {
     /// Rows of the manifest or the inbox may be lost, so nothing says what else the store held.
     pub has_unknown_losses: bool,
     pub has_lost_originals: bool,
 }
 
 /// Keeps the newest version of each row, in whatever order the versions come.
-struct Collector {
+struct RowCollector {
     scratch: Engine,
     target: Engine,
     /// The highest sequence number so far, by the hash of a row's family and key.
@@ -42,7 +42,7 @@ struct Collector {
     manifest_rows: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     pending: Vec<(Family, Vec<u8>, Option<Vec<u8>>)>,
     pending_bytes: usize,
-    salvaged: Salvaged,
+    report: SalvageReport,
 }
 
 /// Turns damage into `None`, and leaves other errors, such as a lack of permission, to end the repair.
@@ -58,33 +58,33 @@ fn family_with_id(id: u64) -> Option<Family> {
 }
 
 /// Nothing in `damaged` is changed. The other two become stores.
-pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<Salvaged> {
-    let folder = Folder::at(damaged);
+pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<SalvageReport> {
+    let folder = GraphDir::new(damaged);
     let _lock = folder.lock()?;
     unless_damaged(folder.check_format())?;
     if folder.is_unused()? {
-        return Err(Error::NoStore(folder.data));
+        return Err(Error::NoStore(folder.data_dir));
     }
     let (descriptor, is_trusted) = find_descriptor(&folder)?;
-    let mut collector = Collector {
+    let mut collector = RowCollector {
         scratch: Engine::open(scratch, |_| Ok(()))?,
         target: Engine::open(target, |_| Ok(()))?,
         sequences: HashMap::new(),
         manifest_rows: BTreeMap::new(),
         pending: Vec::new(),
         pending_bytes: 0,
-        salvaged: Salvaged { has_unknown_losses: !is_trusted, has_lost_originals: false },
+        report: SalvageReport { has_unknown_losses: !is_trusted, has_lost_originals: false },
     };
     let tables = if is_trusted {
         descriptor.tables.keys().copied().collect()
     } else {
-        folder.numbers(files::table_number)?
+        folder.file_numbers(files::table_number)?
     };
     for number in tables {
         let listed = descriptor.tables.get(&number).and_then(|it| family_with_id(it.family));
         collector.read_table(&folder, number, listed)?;
     }
-    for number in folder.numbers(files::wal_number)? {
+    for number in folder.file_numbers(files::wal_number)? {
         if !is_trusted || number >= descriptor.oldest_wal() {
             collector.read_wal(&folder, number)?;
         }
@@ -93,8 +93,8 @@ pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<S
 }
 
 /// Also tells whether the descriptor and the write-ahead logs are known to be complete.
-fn find_descriptor(folder: &Folder) -> Result<(Descriptor, bool)> {
-    let numbers = folder.numbers(files::descriptor_number)?;
+fn find_descriptor(folder: &GraphDir) -> Result<(Descriptor, bool)> {
+    let numbers = folder.file_numbers(files::descriptor_number)?;
     let current = unless_damaged(folder.current_descriptor())?.filter(|it| numbers.contains(it));
     let Some(number) = current.or(numbers.last().copied()) else {
         return Ok((Descriptor::default(), false));
@@ -110,8 +110,8 @@ fn find_descriptor(folder: &Folder) -> Result<(Descriptor, bool)> {
     Ok((Descriptor::parse(&file.unwrap_or_default()), false))
 }
 
-impl Collector {
-    fn read_table(&mut self, folder: &Folder, number: u64, listed: Option<Family>) -> Result<()> {
+impl RowCollector {
+    fn read_table(&mut self, folder: &GraphDir, number: u64, listed: Option<Family>) -> Result<()> {
         let file_name = files::table_name(number);
         let file = File::open(folder.path.join(&file_name));
         let table = unless_damaged(file.map_err(|error| folder.explain_read(&file_name, error)))?;
@@ -129,20 +129,20 @@ impl Collector {
             _ if is_whole => {}
             // The manifest says which slices and chunks these rows belonged to.
             Some(Family::Pages | Family::Loose) => {}
-            Some(Family::Originals) => self.salvaged.has_lost_originals = true,
-            _ => self.salvaged.has_unknown_losses = true,
+            Some(Family::Originals) => self.report.has_lost_originals = true,
+            _ => self.report.has_unknown_losses = true,
         }
         Ok(())
     }
 
-    fn read_wal(&mut self, folder: &Folder, number: u64) -> Result<()> {
+    fn read_wal(&mut self, folder: &GraphDir, number: u64) -> Result<()> {
         let Some(file) = unless_damaged(folder.read(&files::wal_name(number)))? else {
-            self.salvaged.has_unknown_losses = true;
+            self.report.has_unknown_losses = true;
             return Ok(());
         };
         let wal = Wal::parse(&file);
-        self.salvaged.has_unknown_losses |= wal.ending != Ending::Tail;
-        for batch in wal.intact.iter().chain(&wal.later) {
+        self.report.has_unknown_losses |= wal.ending != Ending::EndOfFile;
+        for batch in wal.intact.iter().chain(&wal.after_break) {
             for (id, entry) in batch.entries() {
                 if let Some(family) = family_with_id(id) {
                     self.add(family, entry)?;
@@ -172,7 +172,7 @@ impl Collector {
         }
         self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len);
         self.pending.push((family, key.to_vec(), value.map(<[u8]>::to_vec)));
-        if self.pending_bytes > BYTES_AT_ONCE { self.flush() } else { Ok(()) }
+        if self.pending_bytes > BYTES_PER_WRITE { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -187,30 +187,30 @@ impl Collector {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Salvaged> {
+    fn finish(mut self) -> Result<SalvageReport> {
         let mut manifest = Manifest::default();
         for (key, value) in std::mem::take(&mut self.manifest_rows) {
             let Some(value) = value else { continue };
             match layout::read_manifest_row(&mut manifest, &key, &value) {
                 Ok(()) => self.pending.push((Family::Manifest, key, Some(value))),
-                Err(_) => self.salvaged.has_unknown_losses = true,
+                Err(_) => self.report.has_unknown_losses = true,
             }
         }
         self.flush()?;
-        if self.salvaged.has_unknown_losses {
+        if self.report.has_unknown_losses {
             for slice in self.unlisted_slices(&manifest)? {
                 self.scratch.write(|out| layout::write_change(out, &Change::Add(slice)))?;
             }
         }
-        self.scratch.settle()?;
-        self.target.settle()?;
-        Ok(self.salvaged)
+        self.scratch.flush()?;
+        self.target.flush()?;
+        Ok(self.report)
     }
 
     /// Finds the slices that have pages, but have lost their row in the manifest and with it their source.
     fn unlisted_slices(&self, manifest: &Manifest) -> Result<Vec<Slice>> {
         let mut slices = BTreeMap::<SliceId, Slice>::new();
-        for (family, level) in [(Family::Pages, Level::Full), (Family::Loose, Level::Tail)] {
+        for (family, level) in [(Family::Pages, Level::Full), (Family::Loose, Level::Unmerged)] {
             self.scratch.scan(family, &[keys::all_parts()], &mut |_, key, value| {
                 if let Some(id) =
                     keys::slice_of_part(key).filter(|_| keys::is_part(key, Part::Page))
@@ -219,7 +219,8 @@ impl Collector {
                     && let Some(page) = Page::parse(value.to_vec())
                 {
                     let slice = slices.entry(id).or_insert(Slice { id, level, ..Slice::default() });
-                    slice.objects += (0..page::OBJECTS).map_while(|at| page.id(at)).count() as u32;
+                    slice.objects +=
+                        (0..page::OBJECTS_PER_PAGE).map_while(|at| page.id(at)).count() as u32;
                 }
                 Ok(Continue(()))
             })?;

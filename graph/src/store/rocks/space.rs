@@ -16,7 +16,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::geteuid;
 use parking_lot::Mutex;
 
-use super::folder::Folder;
+use super::directory::GraphDir;
 use crate::{Error, Result};
 
 const RESERVE_FILE: &str = "reserve";
@@ -37,9 +37,9 @@ pub(super) struct Usage {
     pub flush_bytes: u64,
 }
 
-pub(super) struct Space {
-    data: PathBuf,
-    directory: PathBuf,
+pub(super) struct DiskSpace {
+    data_dir: PathBuf,
+    graph_dir: PathBuf,
     state: Mutex<State>,
 }
 
@@ -58,12 +58,12 @@ struct State {
     unavailable_bytes: Option<u64>,
 }
 
-fn bytes(disk: &Statvfs, blocks: u64) -> u64 {
+fn blocks_to_bytes(disk: &Statvfs, blocks: u64) -> u64 {
     blocks.saturating_mul(disk.fragment_size())
 }
 
 fn available_bytes(disk: &Statvfs) -> u64 {
-    bytes(disk, disk.blocks_available())
+    blocks_to_bytes(disk, disk.blocks_available())
 }
 
 impl State {
@@ -72,13 +72,13 @@ impl State {
             return 0;
         }
         let for_compaction = (self.usage.table_bytes / 2 + self.usage.flush_bytes) / MIB * MIB;
-        let share_of_disk = bytes(disk, disk.blocks()) / 4;
+        let share_of_disk = blocks_to_bytes(disk, disk.blocks()) / 4;
         (MIN_RESERVE_BYTES + for_compaction).min(MAX_RESERVE_BYTES).min(share_of_disk)
     }
 
     /// Includes what only root can use of a released reserve.
     fn spendable_bytes(&self, disk: &Statvfs) -> u64 {
-        let free = bytes(disk, disk.blocks_free());
+        let free = blocks_to_bytes(disk, disk.blocks_free());
         let released = self.unavailable_bytes.map_or(0, |it| free.saturating_sub(it));
         released.max(available_bytes(disk))
     }
@@ -98,7 +98,8 @@ impl State {
 
     fn release_down_to(&mut self, len: u64, disk: &Statvfs) {
         if self.reserved_bytes > 0 && geteuid().is_root() {
-            let unavailable = bytes(disk, disk.blocks_free()).saturating_sub(available_bytes(disk));
+            let unavailable =
+                blocks_to_bytes(disk, disk.blocks_free()).saturating_sub(available_bytes(disk));
             self.unavailable_bytes =
                 Some(unavailable.min(self.unavailable_bytes.unwrap_or(u64::MAX)));
         }
@@ -122,17 +123,17 @@ fn open_reserve(data: &Path) -> Option<File> {
     options.open(data.join(RESERVE_FILE)).ok()
 }
 
-impl Space {
-    pub fn new(folder: &Folder) -> Self {
-        let reserve = open_reserve(&folder.data);
+impl DiskSpace {
+    pub fn new(folder: &GraphDir) -> Self {
+        let reserve = open_reserve(&folder.data_dir);
         let reserved_bytes = reserve.as_ref().map_or(0, allocated_bytes);
         let state = Mutex::new(State { reserve, reserved_bytes, ..State::default() });
-        Self { data: folder.data.clone(), directory: folder.path.clone(), state }
+        Self { data_dir: folder.data_dir.clone(), graph_dir: folder.path.clone(), state }
     }
 
     fn disk(&self) -> Option<Statvfs> {
         // Some filesystems report no size at all.
-        statvfs(&self.directory).ok().filter(|disk| disk.blocks() > 0)
+        statvfs(&self.graph_dir).ok().filter(|disk| disk.blocks() > 0)
     }
 
     /// Fails unless `write_bytes` fit, and a flush after them. A write that deletes rows needs less to spare.
@@ -154,7 +155,7 @@ impl Space {
             }
             fits
         };
-        if fits { Ok(()) } else { Err(Error::Full(self.data.clone())) }
+        if fits { Ok(()) } else { Err(Error::DiskFull(self.data_dir.clone())) }
     }
 
     /// Fails unless a flush fits. With the reserve it is tried with less room than the cautious estimate, because a
@@ -178,7 +179,7 @@ impl Space {
         state.release_down_to(0, disk);
         state.is_released = true;
         // The tables that a compaction has just deleted are free only after the filesystem's next commit.
-        let _ = File::open(&self.directory).and_then(|directory| directory.sync_all());
+        let _ = File::open(&self.graph_dir).and_then(|directory| directory.sync_all());
         self.disk().is_none_or(|disk| state.spendable_bytes(&disk) >= needed + METADATA_BYTES)
     }
 
@@ -242,7 +243,7 @@ impl Space {
     }
 }
 
-impl Drop for Space {
+impl Drop for DiskSpace {
     /// Keeps the space that the store has freed since it last spent from the reserve.
     fn drop(&mut self) {
         self.refill();

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::directory::current_descriptor;
 use super::files::descriptor_name;
-use super::folder::current_descriptor;
 
-const NAME: &str = "WATERMARK";
+const WATERMARK_FILE: &str = "WATERMARK";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Watermark {
@@ -27,7 +27,7 @@ pub(super) struct Watermark {
 impl Watermark {
     /// Returns `None` for a store of release 0.1.0, which has no watermark, and if the file is unreadable.
     pub fn read(directory: &Path) -> Option<Self> {
-        let bytes = fs::read(directory.join(NAME)).ok()?;
+        let bytes = fs::read(directory.join(WATERMARK_FILE)).ok()?;
         let &[sequence, descriptor, descriptor_bytes, _] = bytes.as_chunks().0.first_chunk()?;
         let watermark = Self {
             sequence: u64::from_le_bytes(sequence),
@@ -51,8 +51,11 @@ pub(super) struct WatermarkWriter {
 
 impl WatermarkWriter {
     pub fn open(directory: &Path, sequence: u64) -> io::Result<Self> {
-        let file =
-            File::options().write(true).create(true).truncate(false).open(directory.join(NAME))?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(directory.join(WATERMARK_FILE))?;
         let mut writer = Self { directory: directory.to_owned(), file, last: Watermark::default() };
         writer.advance(sequence)?;
         writer.file.sync_data()?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use backtrail_event::seal::SecretKey;
 use backtrail_event::{Header, Scanner};
-use backtrail_graph::{Graph, Mail, Result, SourceOrigin, Time};
+use backtrail_graph::{Graph, InboxOp, Result, SourceOrigin, Time};
 
 use super::Upload;
 use super::stream::Stream;
@@ -24,19 +24,19 @@ const PROVISIONAL_NS: u64 = 24 * 3600 * 1_000_000_000;
 const AGENT_LANE: u16 = u16::MAX;
 
 /// A row of the inbox that holds the server's public key, and for a provisional marker also its deadline.
-pub(super) struct Marker {
+pub(super) struct SenderMarker {
     name: String,
     value: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Standing {
+enum SenderStatus {
     Unknown,
     Provisional,
     Known,
 }
 
-impl Marker {
+impl SenderMarker {
     fn new(sender: &str, key: &SecretKey) -> Self {
         Self { name: format!("sender/{sender}"), value: key.public().to_string() }
     }
@@ -44,7 +44,7 @@ impl Marker {
     /// A stream that came with an upgrade or a migration has no marker until it is closed.
     pub fn if_missing(graph: &Graph, sender: &str, key: &SecretKey) -> Result<Option<Self>> {
         let marker = Self::new(sender, key);
-        Ok(graph.bookmark(&marker.name)?.is_none().then_some(marker))
+        Ok(graph.read_checkpoint(&marker.name)?.is_none().then_some(marker))
     }
 
     fn provisional(self, now: Time) -> Self {
@@ -52,25 +52,25 @@ impl Marker {
     }
 
     /// Compares a stored row with this marker, which is a final one.
-    fn standing(&self, stored: &[u8], now: Time) -> Standing {
+    fn status(&self, stored: &[u8], now: Time) -> SenderStatus {
         let Some(rest) = stored.strip_prefix(self.value.as_bytes()) else {
-            return Standing::Unknown;
+            return SenderStatus::Unknown;
         };
         match String::from_utf8_lossy(rest).trim().parse::<u64>() {
-            Ok(deadline) if now.0 < deadline => Standing::Provisional,
-            _ => Standing::Known,
+            Ok(deadline) if now.0 < deadline => SenderStatus::Provisional,
+            _ => SenderStatus::Known,
         }
     }
 
-    pub fn mail(&self) -> Mail<'_> {
-        Mail::Bookmark(&self.name, Some(self.value.clone().into_bytes()))
+    pub fn inbox_op(&self) -> InboxOp<'_> {
+        InboxOp::SetCheckpoint(&self.name, Some(self.value.clone().into_bytes()))
     }
 }
 
 pub(super) struct Admission {
     pub unverifiable: Option<Unverifiable>,
     /// It is to be written together with the log's first piece.
-    pub marker: Option<Marker>,
+    pub marker: Option<SenderMarker>,
 }
 
 /// `upload` is the first piece of a recording, and `streams` are its host's other streams.
@@ -84,30 +84,32 @@ pub(super) fn admit(
     let Some(seal) = &header.seal else {
         return Ok(Admission { unverifiable: None, marker: None });
     };
-    let marker = Marker::new(&upload.sender, key);
+    let marker = SenderMarker::new(&upload.sender, key);
     let is_own = |it: &Arc<Stream>| it.label.sender == upload.sender && it.label.is_verifiable();
-    let standing = match graph.bookmark(&marker.name)? {
-        Some(stored) => marker.standing(&stored, Time::now()),
-        None if streams.iter().any(is_own) => Standing::Known,
-        None => Standing::Unknown,
+    let standing = match graph.read_checkpoint(&marker.name)? {
+        Some(stored) => marker.status(&stored, Time::now()),
+        None if streams.iter().any(is_own) => SenderStatus::Known,
+        None => SenderStatus::Unknown,
     };
     let opens = seal.opens_with(key);
     // Agents of release 0.1.0 do not say that a log is a continuation.
     let is_continuation = upload.is_continuation
-        || (standing == Standing::Unknown && lacks_start(graph, upload, header));
+        || (standing == SenderStatus::Unknown && lacks_start(graph, upload, header));
     let precedes_enrolment = seal.commitment.is_some() && upload.is_from_earlier_run;
     let unverifiable = match standing {
         _ if opens && !is_continuation => None,
-        Standing::Unknown => Some(Unverifiable::Expected),
-        Standing::Provisional if precedes_enrolment && seal.root.is_empty() && !is_continuation => {
+        SenderStatus::Unknown => Some(Unverifiable::Expected),
+        SenderStatus::Provisional
+            if precedes_enrolment && seal.root.is_empty() && !is_continuation =>
+        {
             Some(Unverifiable::Expected)
         }
         _ => Some(Unverifiable::Unexplained),
     };
     let marker = match standing {
         _ if !opens => None,
-        Standing::Unknown if precedes_enrolment => Some(marker.provisional(Time::now())),
-        Standing::Provisional if precedes_enrolment => None,
+        SenderStatus::Unknown if precedes_enrolment => Some(marker.provisional(Time::now())),
+        SenderStatus::Provisional if precedes_enrolment => None,
         _ => Some(marker),
     };
     Ok(Admission { unverifiable, marker })
@@ -146,10 +148,11 @@ mod tests {
     #[test]
     fn a_provisional_marker_becomes_final_when_its_time_is_up() {
         let key = SecretKey::generate();
-        let stored = Marker::new("agent", &key).provisional(Time(5)).value;
-        let standing = |key, now| Marker::new("agent", key).standing(stored.as_bytes(), Time(now));
-        assert_eq!(standing(&key, 6), Standing::Provisional);
-        assert_eq!(standing(&key, 5 + PROVISIONAL_NS), Standing::Known);
-        assert_eq!(standing(&SecretKey::generate(), 6), Standing::Unknown);
+        let stored = SenderMarker::new("agent", &key).provisional(Time(5)).value;
+        let standing =
+            |key, now| SenderMarker::new("agent", key).status(stored.as_bytes(), Time(now));
+        assert_eq!(standing(&key, 6), SenderStatus::Provisional);
+        assert_eq!(standing(&key, 5 + PROVISIONAL_NS), SenderStatus::Known);
+        assert_eq!(standing(&SecretKey::generate(), 6), SenderStatus::Unknown);
     }
 }

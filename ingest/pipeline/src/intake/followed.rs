@@ -17,13 +17,13 @@ use backtrail_graph::{Gap, GapCode, Time};
 use parking_lot::{Condvar, Mutex};
 
 use super::stream::Stream;
-use super::{Intake, Site, TURN};
-use crate::own_logs;
+use super::{HostInfo, Intake, READ_QUANTUM};
+use crate::local_logs;
 
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
-const DISK_FULL: &str = "the disk is full, so the latest records cannot be written";
+const DISK_FULL_REASON: &str = "the disk is full, so the latest records cannot be written";
 
 pub struct FollowedLog {
     shared: Arc<Shared>,
@@ -46,7 +46,7 @@ struct State {
     unwritten: Vec<u8>,
     written_bytes: u64,
     /// The recorder has written a checkpoint, so the reader can make more of the log visible.
-    has_news: bool,
+    has_new_data: bool,
     is_closed: bool,
 }
 
@@ -60,7 +60,7 @@ impl Intake {
         is_stopping: fn() -> bool,
     ) -> io::Result<FollowedLog> {
         let reader = File::open(path)?;
-        let stream = Stream::of_file(self.graph.clone(), &header.host, &header.session, reader);
+        let stream = Stream::from_file(self.graph.clone(), &header.host, &header.session, reader);
         let shared = Arc::new(Shared {
             intake: self.clone(),
             stream: Arc::new(stream),
@@ -73,8 +73,8 @@ impl Intake {
             let shared = shared.clone();
             thread::Builder::new().name("follower".to_owned()).spawn(move || {
                 let Intake { graph, policy, observer, .. } = &*shared.intake;
-                for failure in own_logs::recover(graph, policy, &directory) {
-                    observer.trouble(&failure);
+                for failure in local_logs::recover(graph, policy, &directory) {
+                    observer.report_error(&failure);
                 }
                 shared.intake.insert(shared.stream.clone());
                 shared.follow();
@@ -110,7 +110,7 @@ impl Shared {
         let mut sync_at = None;
         loop {
             let mut state = self.state.lock();
-            if !state.has_news && !state.is_closed {
+            if !state.has_new_data && !state.is_closed {
                 if is_full || sync_at.is_some() {
                     self.changed.wait_for(&mut state, RETRY_INTERVAL);
                 } else {
@@ -122,17 +122,17 @@ impl Shared {
             let was_full = std::mem::replace(&mut is_full, !state.unwritten.is_empty());
             let written_bytes = state.written_bytes;
             let is_closed = state.is_closed;
-            state.has_news = false;
+            state.has_new_data = false;
             drop(state);
 
             // The reader must never get part of the header.
-            let is_readable = !is_full || stream.received.load(SeqCst) > 0;
-            if is_readable && stream.received.swap(written_bytes, SeqCst) != written_bytes {
+            let is_readable = !is_full || stream.received_bytes.load(SeqCst) > 0;
+            if is_readable && stream.received_bytes.swap(written_bytes, SeqCst) != written_bytes {
                 intake.enqueue(stream);
                 sync_at.get_or_insert(Instant::now() + SYNC_INTERVAL);
             }
             if is_full != was_full {
-                let gap = Gap::open(GapCode::DiskFull, Time::now(), DISK_FULL);
+                let gap = Gap::open_ended(GapCode::DiskFull, Time::now(), DISK_FULL_REASON);
                 intake.graph.set_absence(&stream.label.host, is_full.then(|| (gap, Vec::new())));
             }
             if sync_at.take_if(|time| *time <= Instant::now()).is_some() {
@@ -164,7 +164,7 @@ impl Write for FollowedLog {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.shared.state.lock().has_news = true;
+        self.shared.state.lock().has_new_data = true;
         self.shared.changed.notify_all();
         Ok(())
     }
@@ -185,13 +185,13 @@ impl FollowedLog {
         let Shared { intake, stream, file, state, .. } = &*self.shared;
         file.sync_all().map_err(backtrail_event::Error::Io)?;
         stream.is_closed.store(true, SeqCst);
-        while stream.take_turn(intake, &Site::default(), Instant::now() + TURN)? {}
-        stream.keep(intake)?;
+        while stream.read_until(intake, &HostInfo::default(), Instant::now() + READ_QUANTUM)? {}
+        stream.flush(intake)?;
         intake.remove(stream);
         if !state.lock().unwritten.is_empty() {
-            intake.observer.trouble(&"the disk is full, so the end of the recording is a gap");
+            intake.observer.report_error(&"the disk is full, so the end of the recording is a gap");
         }
-        Ok(intake.graph.settle()?)
+        Ok(intake.graph.flush()?)
     }
 }
 

@@ -5,13 +5,13 @@
 //! on from its checkpoint, and no record counts twice.
 
 mod continuity;
-mod counter;
 mod followed;
+mod group_commit;
+mod host_info;
+mod lease;
 mod live;
 mod original;
-mod site;
 mod stream;
-mod tenure;
 mod workers;
 
 use std::collections::{HashMap, VecDeque};
@@ -24,42 +24,42 @@ use std::time::{Duration, Instant};
 use backtrail_graph::{Graph, Result};
 use parking_lot::{Condvar, Mutex};
 
-use self::counter::Offer;
-pub use self::counter::{Upload, Verdict};
 pub use self::followed::FollowedLog;
-pub use self::original::Original;
-pub use self::site::Site;
+use self::group_commit::Submission;
+pub use self::group_commit::{Upload, UploadOutcome};
+pub use self::host_info::HostInfo;
+pub use self::original::OriginalReader;
 use self::stream::Stream;
-pub use self::stream::{Kind, bookmark_offset, host_of_label};
+pub use self::stream::{StreamKind, checkpoint_offset, host_of_label};
 use crate::{Observer, Policy, Progress};
 
 pub const MAX_ADDRESSES: usize = 64;
-const TURN: Duration = Duration::from_millis(10);
+const READ_QUANTUM: Duration = Duration::from_millis(10);
 const MAX_READERS: usize = 16;
 
 #[derive(Default)]
-struct Host {
+struct HostState {
     /// Oldest first.
     streams: Mutex<Vec<Arc<Stream>>>,
-    site: Mutex<Site>,
+    info: Mutex<HostInfo>,
     /// In a cluster, what its streams are written through while this server has them.
-    tenure: Mutex<Option<Graph>>,
+    leased_graph: Mutex<Option<Graph>>,
     /// Until when another server is asking about it.
-    watched: Mutex<Option<Instant>>,
+    watched_until: Mutex<Option<Instant>>,
     lag_ns: AtomicU64,
     lost: AtomicU64,
 }
 
 /// How far the server has got with what a host has sent.
 #[derive(Default)]
-pub struct Standing {
+pub struct IngestLag {
     pub backlog_bytes: u64,
     /// How long the first of those has waited.
-    pub waited: Duration,
+    pub backlog_age: Duration,
     /// From the latest time that could be asked about until then, when last something was read.
     pub lag: Duration,
     /// How far the store is behind what is in memory.
-    pub unstored: Duration,
+    pub unflushed: Duration,
     /// By the kernel, in what has been read since the intake started.
     pub lost: u64,
 }
@@ -69,17 +69,17 @@ pub struct Intake {
     pub policy: Policy,
     observer: Arc<dyn Observer>,
     started: Instant,
-    hosts: Mutex<HashMap<String, Arc<Host>>>,
+    hosts: Mutex<HashMap<String, Arc<HostState>>>,
     /// The local collector's stream, which belongs to no agent's host.
-    local: Mutex<Option<Arc<Stream>>>,
-    offers: Sender<Option<Offer>>,
+    local_stream: Mutex<Option<Arc<Stream>>>,
+    uploads: Sender<Option<Submission>>,
     /// Held while uploads are judged and written, and while a host comes or goes.
-    counting: Mutex<()>,
+    commit_lock: Mutex<()>,
     /// The recordings that have something to read.
     queue: (Mutex<VecDeque<Arc<Stream>>>, Condvar),
     stopping: (AtomicBool, Mutex<()>, Condvar),
     busy_hosts: AtomicUsize,
-    is_overfull: AtomicBool,
+    is_over_memory_limit: AtomicBool,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -95,26 +95,26 @@ impl Intake {
             observer,
             started,
             hosts,
-            local: Mutex::default(),
-            offers,
-            counting,
+            local_stream: Mutex::default(),
+            uploads: offers,
+            commit_lock: counting,
             queue,
             stopping,
             busy_hosts,
-            is_overfull,
+            is_over_memory_limit: is_overfull,
             threads,
         });
         if !intake.graph.is_shared() {
             intake
-                .recover(&intake.graph, None)?
+                .recover_streams(&intake.graph, None)?
                 .into_iter()
                 .for_each(|stream| intake.insert(stream));
         }
-        intake.spawn("counter", move |intake| counter::run(intake, &offered));
-        intake.spawn("keeper", workers::keep);
-        intake.spawn("audit", workers::import_audit);
+        intake.spawn("counter", move |intake| group_commit::run(intake, &offered));
+        intake.spawn("keeper", workers::run_flusher);
+        intake.spawn("audit", workers::run_audit_importer);
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_READERS) {
-            intake.spawn("reader", workers::read);
+            intake.spawn("reader", workers::run_reader);
         }
         Ok(intake)
     }
@@ -125,16 +125,16 @@ impl Intake {
     }
 
     /// `reply` is called on another thread, unless the intake has stopped.
-    pub fn offer(&self, upload: Upload, reply: impl FnOnce(Verdict) + Send + 'static) {
-        let _ = self.offers.send(Some((upload, Box::new(reply))));
+    pub fn submit(&self, upload: Upload, reply: impl FnOnce(UploadOutcome) + Send + 'static) {
+        let _ = self.uploads.send(Some((upload, Box::new(reply))));
     }
 
-    pub fn update_site(&self, host: &str, change: impl FnOnce(&mut Site)) {
-        change(&mut self.host(host).site.lock());
+    pub fn update_host_info(&self, host: &str, change: impl FnOnce(&mut HostInfo)) {
+        change(&mut self.host(host).info.lock());
     }
 
     /// No more will come of the logs that this sender has begun.
-    pub fn close(&self, host: &str, sender: &str) {
+    pub fn close_streams(&self, host: &str, sender: &str) {
         self.host(host)
             .streams
             .lock()
@@ -143,44 +143,46 @@ impl Intake {
             .for_each(|stream| stream.is_closed.store(true, SeqCst));
     }
 
-    pub fn standing(&self, host: &str) -> Standing {
+    pub fn ingest_lag(&self, host: &str) -> IngestLag {
         let host = self.host(host);
         let streams = host.streams.lock();
         let arrivals =
             streams.iter().filter_map(|it| Some(it.arrivals.lock().front()?.1.elapsed()));
-        Standing {
-            backlog_bytes: streams.iter().map(|stream| stream.backlog()).sum(),
-            waited: arrivals.max().unwrap_or_default(),
-            unstored: streams.iter().filter_map(|it| it.unstored()).max().unwrap_or_default(),
+        IngestLag {
+            backlog_bytes: streams.iter().map(|stream| stream.backlog_bytes()).sum(),
+            backlog_age: arrivals.max().unwrap_or_default(),
+            unflushed: streams.iter().filter_map(|it| it.flush_lag()).max().unwrap_or_default(),
             lag: Duration::from_nanos(host.lag_ns.load(SeqCst)),
             lost: host.lost.load(SeqCst),
         }
     }
 
     /// Stores what is only in memory, for whoever reads the store's files. It gives up after `patience`.
-    pub fn keep_all(&self, patience: Duration) -> Result<()> {
+    pub fn flush_all(&self, patience: Duration) -> Result<()> {
         let start = Instant::now();
-        let streams =
-            self.streams(Kind::Recording).into_iter().take_while(|_| start.elapsed() < patience);
+        let streams = self
+            .streams(StreamKind::Recording)
+            .into_iter()
+            .take_while(|_| start.elapsed() < patience);
         streams
-            .filter(|it| it.unkept().since.is_some())
-            .for_each(|it| workers::keep_one(self, &it));
+            .filter(|it| it.unflushed().since.is_some())
+            .for_each(|it| workers::flush_stream(self, &it));
         self.graph.sync()
     }
 
     /// The same for one host.
-    pub fn keep(&self, host: &str) {
+    pub fn flush_host(&self, host: &str) {
         let streams = self.host(host).streams.lock().clone();
         streams
             .iter()
-            .filter(|it| it.label.kind == Kind::Recording)
-            .for_each(|it| workers::keep_one(self, it));
+            .filter(|it| it.label.kind == StreamKind::Recording)
+            .for_each(|it| workers::flush_stream(self, it));
     }
 
     /// Nothing is lost by it, or by not calling it.
     pub fn stop(&self) {
         self.stopping.0.store(true, SeqCst);
-        let _ = self.offers.send(None);
+        let _ = self.uploads.send(None);
         drop((self.queue.0.lock(), self.stopping.1.lock()));
         self.queue.1.notify_all();
         self.stopping.2.notify_all();
@@ -192,7 +194,7 @@ impl Intake {
     }
 
     /// False if it is time to stop.
-    fn rest(&self, length: Duration) -> bool {
+    fn sleep(&self, length: Duration) -> bool {
         self.stopping.2.wait_while_for(
             &mut self.stopping.1.lock(),
             |()| !self.is_stopping(),
@@ -201,7 +203,7 @@ impl Intake {
         !self.is_stopping()
     }
 
-    fn host(&self, name: &str) -> Arc<Host> {
+    fn host(&self, name: &str) -> Arc<HostState> {
         let mut hosts = self.hosts.lock();
         hosts
             .get(name)
@@ -209,16 +211,16 @@ impl Intake {
             .unwrap_or_else(|| hosts.entry(name.to_owned()).or_default().clone())
     }
 
-    fn streams(&self, kind: Kind) -> Vec<Arc<Stream>> {
+    fn streams(&self, kind: StreamKind) -> Vec<Arc<Stream>> {
         let hosts = Vec::from_iter(self.hosts.lock().values().cloned());
         let all = hosts.iter().flat_map(|host| host.streams.lock().clone());
-        let local = self.local.lock().clone();
+        let local = self.local_stream.lock().clone();
         all.chain(local).filter(|stream| stream.label.kind == kind).collect()
     }
 
     fn insert(&self, stream: Arc<Stream>) {
         if stream.is_local() {
-            *self.local.lock() = Some(stream.clone());
+            *self.local_stream.lock() = Some(stream.clone());
         } else {
             self.host(&stream.label.host).streams.lock().push(stream.clone());
         }
@@ -227,7 +229,7 @@ impl Intake {
 
     fn remove(&self, stream: &Stream) {
         if stream.is_local() {
-            *self.local.lock() = None;
+            *self.local_stream.lock() = None;
             return;
         }
         self.host(&stream.label.host)
@@ -237,7 +239,7 @@ impl Intake {
     }
 
     fn enqueue(&self, stream: &Arc<Stream>) {
-        if stream.label.kind == Kind::Recording && !stream.is_queued.swap(true, SeqCst) {
+        if stream.label.kind == StreamKind::Recording && !stream.is_queued.swap(true, SeqCst) {
             self.queue.0.lock().push_back(stream.clone());
             self.queue.1.notify_one();
         }
@@ -259,6 +261,6 @@ impl Intake {
             }
             host.lost.fetch_add(progress.lost, SeqCst);
         }
-        self.observer.progress(progress);
+        self.observer.report_progress(progress);
     }
 }

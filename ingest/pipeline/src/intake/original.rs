@@ -1,7 +1,7 @@
 //! Keeps a sealed log as it came, in parts of whole frames. Each part can be verified without those before it.
 
 use backtrail_event::seal::SecretKey;
-use backtrail_graph::{Error, Graph, Parts, Result, Span, Time};
+use backtrail_graph::{Error, Graph, OriginalParts, Result, Span, Time};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -33,7 +33,7 @@ impl PartBuilder {
         let is_first = offset == recording.header.bytes.len() as u64;
         let part = Part {
             header: recording.header.bytes.clone().into(),
-            resumption: if is_first { Vec::new() } else { scanner.resumption(&key) }.into(),
+            resumption: if is_first { Vec::new() } else { scanner.resumption_frame(&key) }.into(),
             frames: scanner.unread().to_vec().into(),
         };
         Self { key, part, offset, start: recording.watermark() }
@@ -48,14 +48,14 @@ impl PartBuilder {
     }
 
     /// Takes the frames that the recording has read, if there are any, and begins the next part.
-    pub fn take(&mut self, recording: &Recording) -> Option<backtrail_graph::Original> {
+    pub fn take(&mut self, recording: &Recording) -> Option<backtrail_graph::OriginalPart> {
         let summary = recording.scanner.summary();
         if summary.bytes == self.offset {
             return None;
         }
         let mut done = std::mem::replace(self, Self::new(recording, self.key.clone()));
         done.part.frames.truncate((summary.bytes - done.offset) as usize);
-        Some(backtrail_graph::Original {
+        Some(backtrail_graph::OriginalPart {
             source: recording.template.key.clone(),
             offset: done.offset,
             span: Span::new(done.start, recording.time(summary.end).max(done.start)),
@@ -66,15 +66,15 @@ impl PartBuilder {
 }
 
 /// What is left of a source's log, a part at a time.
-pub struct Original {
-    parts: Parts,
+pub struct OriginalReader {
+    parts: OriginalParts,
     /// Where the last ended.
     end: Option<u64>,
 }
 
-impl Original {
+impl OriginalReader {
     pub fn new(graph: &Graph, source: &str) -> Result<Self> {
-        Ok(Self { parts: graph.original(source)?, end: None })
+        Ok(Self { parts: graph.original_parts(source)?, end: None })
     }
 
     pub fn next_part(&mut self) -> Result<Option<Vec<u8>>> {

@@ -8,27 +8,27 @@ use std::time::{Duration, Instant};
 
 use backtrail_graph::{Batch, Result};
 
-use super::stream::{Kind, Stream};
-use super::{Intake, TURN};
+use super::stream::{Stream, StreamKind};
+use super::{Intake, READ_QUANTUM};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Of slices in memory: for each host, and in all. With more the oldest are stored, and with half as much
 /// again the reading waits. Each storing has a cost of its own, so less memory would take more CPU.
-const UNKEPT_BYTES_OF_HOST: usize = 1 << 20;
+const UNFLUSHED_BYTES_PER_HOST: usize = 1 << 20;
 const UNKEPT_BYTES: [usize; 2] = [320 << 20, 4 << 30];
 /// A restart reads about this much of each host again.
-const UNKEPT_FOR: Duration = Duration::from_secs(300);
-const UNKEPT_SIZE: usize = Batch::FULL_SIZE / 2;
+const MAX_UNFLUSHED_AGE: Duration = Duration::from_secs(300);
+const MAX_UNFLUSHED_BATCH_SIZE: usize = Batch::FULL_SIZE / 2;
 /// A cluster's other servers see only what is stored. So there each look also stores the host that has waited
 /// longest, and those that are asked about, once they have waited so long.
-const UNKEPT_IN_CLUSTER: Duration = Duration::from_millis(1500);
-const AFTER_FAILURE: Duration = Duration::from_secs(2);
+const CLUSTER_FLUSH_DELAY: Duration = Duration::from_millis(1500);
+const FAILURE_BACKOFF: Duration = Duration::from_secs(2);
 /// Each addition to a journal makes its provisional end again, so the next waits this many times what that took.
-const AUDIT_REST: u32 = 5;
-const AUDIT_EVERY: Duration = Duration::from_secs(1);
+const AUDIT_INTERVAL_FACTOR: u32 = 5;
+const MIN_AUDIT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// `None` if it failed. After an error the stream is read again from its checkpoint.
-fn guarded<T>(
+fn run_guarded<T>(
     intake: &Intake,
     stream: &Arc<Stream>,
     step: impl FnOnce() -> Result<T>,
@@ -43,84 +43,90 @@ fn guarded<T>(
     };
     intake
         .observer
-        .trouble(&format_args!("cannot store the log of {}: {error}", stream.label.host));
-    intake.rest(AFTER_FAILURE);
+        .report_error(&format_args!("cannot store the log of {}: {error}", stream.label.host));
+    intake.sleep(FAILURE_BACKOFF);
     intake.enqueue(stream);
     None
 }
 
 /// Streams take turns of the same length, which is each host's fair share.
-pub(super) fn read(intake: &Intake) {
+pub(super) fn run_reader(intake: &Intake) {
     while let Some(stream) = intake.dequeue() {
-        let is_full = || intake.is_overfull.load(SeqCst) || stream.unkept().size > 2 * UNKEPT_SIZE;
+        let is_full = || {
+            intake.is_over_memory_limit.load(SeqCst)
+                || stream.unflushed().batch_size > 2 * MAX_UNFLUSHED_BATCH_SIZE
+        };
         if is_full() {
-            intake.rest(TURN);
+            intake.sleep(READ_QUANTUM);
             intake.enqueue(&stream);
             continue;
         }
-        let site = intake.host(&stream.label.host).site.lock().clone();
-        if guarded(intake, &stream, || stream.take_turn(intake, &site, Instant::now() + TURN))
-            == Some(true)
+        let site = intake.host(&stream.label.host).info.lock().clone();
+        if run_guarded(intake, &stream, || {
+            stream.read_until(intake, &site, Instant::now() + READ_QUANTUM)
+        }) == Some(true)
         {
             intake.enqueue(&stream);
         }
     }
 }
 
-pub(super) fn keep_one(intake: &Intake, stream: &Arc<Stream>) {
-    if guarded(intake, stream, || stream.keep(intake)) == Some(true) {
+pub(super) fn flush_stream(intake: &Intake, stream: &Arc<Stream>) {
+    if run_guarded(intake, stream, || stream.flush(intake)) == Some(true) {
         intake.remove(stream);
     }
 }
 
-pub(super) fn keep(intake: &Intake) {
-    while intake.rest(LOOK_EVERY) {
-        let mut streams = intake.streams(Kind::Recording);
-        let mut bytes: usize = streams.iter().map(|stream| stream.unkept().bytes).sum();
-        let most = (streams.len() * UNKEPT_BYTES_OF_HOST).clamp(UNKEPT_BYTES[0], UNKEPT_BYTES[1]);
-        let tell = |bytes| intake.is_overfull.store(bytes > most + most / 2, SeqCst);
+pub(super) fn run_flusher(intake: &Intake) {
+    while intake.sleep(POLL_INTERVAL) {
+        let mut streams = intake.streams(StreamKind::Recording);
+        let mut bytes: usize = streams.iter().map(|stream| stream.unflushed().bytes).sum();
+        let most =
+            (streams.len() * UNFLUSHED_BYTES_PER_HOST).clamp(UNKEPT_BYTES[0], UNKEPT_BYTES[1]);
+        let tell = |bytes| intake.is_over_memory_limit.store(bytes > most + most / 2, SeqCst);
         tell(bytes);
         intake
             .busy_hosts
-            .store(streams.iter().filter(|stream| stream.backlog() > 0).count(), SeqCst);
+            .store(streams.iter().filter(|stream| stream.backlog_bytes() > 0).count(), SeqCst);
         let now = Instant::now();
-        streams
-            .sort_by_cached_key(|stream| (!stream.is_over(), stream.unkept().since.unwrap_or(now)));
+        streams.sort_by_cached_key(|stream| {
+            (!stream.is_drained(), stream.unflushed().since.unwrap_or(now))
+        });
         let mut has_turn = true;
         for stream in streams {
-            let waited = stream.unkept().since.map(|since| since.elapsed()).unwrap_or_default();
+            let waited = stream.unflushed().since.map(|since| since.elapsed()).unwrap_or_default();
             let is_wanted = intake.graph.is_shared()
-                && waited > UNKEPT_IN_CLUSTER
+                && waited > CLUSTER_FLUSH_DELAY
                 && (std::mem::take(&mut has_turn) || intake.is_watched(&stream.label.host));
-            let is_due = stream.is_over()
+            let is_due = stream.is_drained()
                 || is_wanted
-                || waited > UNKEPT_FOR
+                || waited > MAX_UNFLUSHED_AGE
                 || bytes > most
-                || stream.unkept().size > UNKEPT_SIZE;
+                || stream.unflushed().batch_size > MAX_UNFLUSHED_BATCH_SIZE;
             if is_due && !intake.is_stopping() {
-                bytes = bytes.saturating_sub(stream.unkept().bytes);
-                keep_one(intake, &stream);
+                bytes = bytes.saturating_sub(stream.unflushed().bytes);
+                flush_stream(intake, &stream);
                 tell(bytes);
-                guarded(intake, &stream, || stream.graph.merge_small(stream.key()));
+                run_guarded(intake, &stream, || stream.graph.merge_small_slices(stream.key()));
             }
         }
     }
 }
 
-pub(super) fn import_audit(intake: &Intake) {
+pub(super) fn run_audit_importer(intake: &Intake) {
     let mut due = HashMap::<String, Instant>::new();
-    while intake.rest(LOOK_EVERY) {
+    while intake.sleep(POLL_INTERVAL) {
         due.retain(|_, time| *time > Instant::now());
-        for stream in intake.streams(Kind::Audit) {
-            let has_work = stream.backlog() > 0 || stream.is_over();
+        for stream in intake.streams(StreamKind::Audit) {
+            let has_work = stream.backlog_bytes() > 0 || stream.is_drained();
             if has_work && !due.contains_key(stream.key()) && !intake.is_stopping() {
                 let start = Instant::now();
-                if guarded(intake, &stream, || stream.import_audit(intake)) == Some(true) {
+                if run_guarded(intake, &stream, || stream.import_audit(intake)) == Some(true) {
                     intake.remove(&stream);
                 }
                 due.insert(
                     stream.key().to_owned(),
-                    start + AUDIT_EVERY.max(AUDIT_REST * start.elapsed()),
+                    start + MIN_AUDIT_INTERVAL.max(AUDIT_INTERVAL_FACTOR * start.elapsed()),
                 );
             }
         }

@@ -17,7 +17,7 @@ pub(crate) struct Digester {
     /// By lane, the first and the last sequence number of each run of frames.
     runs: BTreeMap<u16, Vec<(u64, u64)>>,
     run_count: usize,
-    all: Sha256,
+    hash: Sha256,
     /// Each earlier import's digest, and the hash of those of its frames that this log has had.
     earlier: Vec<(FrameDigest, Sha256)>,
 }
@@ -26,7 +26,7 @@ impl Digester {
     pub fn new(header: &Header, earlier: &[FrameDigest]) -> Self {
         let all = Sha256::new_with_prefix(header.digest);
         let earlier = earlier.iter().map(|digest| (digest.clone(), all.clone())).collect();
-        Self { runs: BTreeMap::new(), run_count: 0, all, earlier }
+        Self { runs: BTreeMap::new(), run_count: 0, hash: all, earlier }
     }
 
     pub fn add_frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) {
@@ -39,7 +39,7 @@ impl Digester {
         if self.run_count > MAX_RUNS {
             return;
         }
-        self.all.update(bytes);
+        self.hash.update(bytes);
         let runs = self.runs.entry(lane).or_default();
         match runs.last_mut() {
             Some((_, last)) if last.checked_add(1) == Some(sequence) => *last = sequence,
@@ -59,12 +59,12 @@ impl Digester {
             .runs
             .iter()
             .flat_map(|(&lane, runs)| runs.iter().map(move |&(first, last)| (lane, first, last)));
-        let sha256 = hex::encode(self.all.clone().finalize());
+        let sha256 = hex::encode(self.hash.clone().finalize());
         FrameDigest { runs: runs.collect(), sha256 }
     }
 
     /// The digests of a source that has this log's slices beside those of the earlier imports.
-    pub fn with_earlier(&self) -> Vec<FrameDigest> {
+    pub fn digests_with_earlier(&self) -> Vec<FrameDigest> {
         let mut all = Vec::from_iter(self.earlier.iter().map(|(digest, _)| digest.clone()));
         let own = self.digest();
         if !all.is_empty() && !all.contains(&own) {

@@ -13,18 +13,18 @@ pub(crate) struct LogHeader {
 impl LogHeader {
     /// Reads the header, and no more of `input`.
     pub fn read(input: &mut impl Read) -> Result<Self, Error> {
-        let mut copying = Copying { input, bytes: Vec::new() };
+        let mut copying = TeeReader { input, bytes: Vec::new() };
         let (fields, _) = Header::read(&mut copying)?;
         Ok(Self { fields, bytes: copying.bytes })
     }
 }
 
-struct Copying<'a, R> {
+struct TeeReader<'a, R> {
     input: &'a mut R,
     bytes: Vec<u8>,
 }
 
-impl<R: Read> Read for Copying<'_, R> {
+impl<R: Read> Read for TeeReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.input.read(buffer)?;
         self.bytes.extend_from_slice(&buffer[..len]);

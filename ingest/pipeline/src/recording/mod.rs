@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use backtrail_event::{BootNs, Event, Header, Scanner, Sorter, Summary};
 use backtrail_graph::{
-    BlindSpot, BlindSpotCode, Ending, Gap, GapCode, Graph, Mail, Result, Seal, SealState, Source,
-    SourceOrigin, SourceState, SourceWriter, Span, Time,
+    BlindSpot, BlindSpotCode, FinishOptions, Gap, GapCode, Graph, InboxOp, Result, Seal, SealState,
+    Source, SourceOrigin, SourceState, SourceWriter, Span, Time,
 };
 
 pub(crate) use self::digest::Digester;
@@ -19,15 +19,15 @@ use self::seal::SealCheck;
 pub(crate) use self::seal::Unverifiable;
 use crate::Policy;
 use crate::checkpoint::{Checkpoint, Section};
-use crate::resolve::Origin;
-use crate::session::{Delivery, Session};
+use crate::resolve::Boot;
+use crate::run::{Delivery, SourceRun};
 
-const UNFINISHED: &str = "an import did not finish; run it again";
-const NOT_YET_STORED: &str =
+const UNFINISHED_REASON: &str = "an import did not finish; run it again";
+const NOT_YET_STORED_REASON: &str =
     "later records were still to come when the server last saved this host";
 
 /// How a run begins.
-pub(crate) struct Start<'a> {
+pub(crate) struct RunOptions<'a> {
     pub delivery: Delivery,
     pub checkpoint: Option<&'a Checkpoint>,
     /// Set if the server found on the log's arrival that it cannot check its seal.
@@ -39,14 +39,14 @@ pub(crate) struct Recording {
     /// What is known of the source before any of its frames.
     pub template: Source,
     pub scanner: Scanner,
-    pub session: Session,
+    pub run: SourceRun,
     /// Only an import has one.
     pub digester: Option<Digester>,
     /// The stored source has no slices of an earlier import, so its digest is this run's.
     owns_digest: bool,
     seal_check: SealCheck,
     sorter: Sorter,
-    sorter_bytes: usize,
+    max_sorter_bytes: usize,
     /// What the events that have gone to the sorter own, since it was last measured.
     unmeasured_bytes: usize,
     committed_until: BootNs,
@@ -60,13 +60,13 @@ impl Recording {
         source: &Source,
         writer: SourceWriter,
         header: LogHeader,
-        Start { delivery, checkpoint, unverifiable }: Start<'_>,
+        RunOptions { delivery, checkpoint, unverifiable }: RunOptions<'_>,
     ) -> Result<Self> {
         let fields = &header.fields;
         let offset_ns = graph.clock_offset(&source.id, &fields.boot, fields.clock_offset_ns())?;
-        let origin = Origin::new(source.host(), &fields.boot, offset_ns);
+        let origin = Boot::new(source.host(), &fields.boot, offset_ns);
         let stored = writer.source();
-        let mut template = template(source, fields, origin.time(BootNs(fields.boot_ns)));
+        let mut template = source_template(source, fields, origin.time(BootNs(fields.boot_ns)));
         let mut scanner = Scanner::new(fields, header.bytes.len());
         let mut seal_check = SealCheck::None;
         if source.id.origin == SourceOrigin::Agent {
@@ -75,19 +75,20 @@ impl Recording {
                 template.addresses.clone_from(&stored.addresses);
             }
             if template.seal.is_none() {
-                template.notices = Arc::new(Vec::from_iter(seal::downgrade(graph, &template)));
+                template.notices =
+                    Arc::new(Vec::from_iter(seal::downgrade_notice(graph, &template)));
             } else if let Some(sealing) = &policy.sealing {
                 seal::pin(&mut template, stored.as_ref());
                 seal_check = match unverifiable {
                     Some(cause) => {
-                        SealCheck::Impossible(cause, seal::known_until(graph, &template))
+                        SealCheck::Impossible(cause, seal::session_verified_until(graph, &template))
                     }
                     None => SealCheck::Running,
                 };
                 // The server may have been given another key since it admitted the log.
                 let opens = || fields.seal.as_ref().is_some_and(|it| it.opens_with(&sealing.key));
                 if unverifiable.is_none() && opens() {
-                    scanner.verify(fields, &sealing.key, false);
+                    scanner.enable_verification(fields, &sealing.key, false);
                 }
             }
         }
@@ -96,14 +97,14 @@ impl Recording {
             digester: source.is_import().then(|| Digester::new(fields, earlier_digests)),
             owns_digest: !writer.has_earlier_slices()
                 && stored.as_ref().is_none_or(|stored| !stored.state.is_finished()),
-            session: Session::open(writer, policy, &template, origin, delivery, checkpoint),
+            run: SourceRun::open(writer, policy, &template, origin, delivery, checkpoint),
             committed_until: BootNs(fields.boot_ns),
             header,
             template,
             scanner,
             seal_check,
             sorter: Sorter::default(),
-            sorter_bytes: policy.sorter_bytes(),
+            max_sorter_bytes: policy.max_sorter_bytes(),
             unmeasured_bytes: 0,
         };
         if let Some(checkpoint) = checkpoint {
@@ -115,7 +116,7 @@ impl Recording {
                 Delivery::Stored(_) => recording.template.clone(),
                 Delivery::Published => recording.committed_source(),
             };
-            recording.session.writer.describe(first)?;
+            recording.run.writer.store_source(first)?;
         }
         Ok(recording)
     }
@@ -125,19 +126,19 @@ impl Recording {
             Some(scanner) => self.scanner = scanner,
             None => {
                 self.scanner = Scanner::new(&self.header.fields, checkpoint.offset()? as usize);
-                self.session.pipeline.note_lost_state();
+                self.run.pipeline.note_lost_state();
             }
         }
         match checkpoint.get(Section::SORTER) {
             Some(sorter) => self.sorter = sorter,
-            None => self.session.pipeline.note_lost_state(),
+            None => self.run.pipeline.note_lost_state(),
         }
         self.committed_until = self.committed_until.max(self.sorter.horizon);
         Ok(())
     }
 
     pub fn time(&self, time: BootNs) -> Time {
-        self.session.pipeline.resolver.origin().time(time)
+        self.run.pipeline.resolver.origin().time(time)
     }
 
     /// No event from before this time is still waiting.
@@ -161,10 +162,10 @@ impl Recording {
             }
             for event in events.drain(..) {
                 self.unmeasured_bytes += event.heap_bytes();
-                self.session.pipeline.preview(&event);
+                self.run.pipeline.preview(&event);
                 ready.extend(self.sorter.push(event));
             }
-            if self.is_sorter_over_bound() {
+            if self.is_sorter_over_limit() {
                 ready.extend(self.sorter.release_all());
             }
             self.apply(ready.drain(..))?;
@@ -175,40 +176,40 @@ impl Recording {
         Ok(true)
     }
 
-    fn is_sorter_over_bound(&mut self) -> bool {
-        let step = self.sorter_bytes / 8;
+    fn is_sorter_over_limit(&mut self) -> bool {
+        let step = self.max_sorter_bytes / 8;
         if self.unmeasured_bytes < step {
             return false;
         }
         self.unmeasured_bytes = 0;
-        self.sorter.heap_bytes() + step > self.sorter_bytes
+        self.sorter.heap_bytes() + step > self.max_sorter_bytes
     }
 
     fn apply(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {
         let digester = self.digester.as_ref().filter(|_| self.owns_digest);
         let with_digest =
             || Some(Source { digests: vec![digester?.digest()], ..self.template.clone() });
-        events.try_for_each(|event| self.session.apply(event, with_digest))
+        events.try_for_each(|event| self.run.apply(event, with_digest))
     }
 
     /// Shows readers all that has been put in order, flows that are still going on included.
     pub fn publish(&mut self) -> Result<()> {
-        let batch = self.session.pipeline.publish()?;
-        let source = self.source(SourceState::Live, self.watermark());
-        self.session.write(batch, Some(source))
+        let batch = self.run.pipeline.flush_batch()?;
+        let source = self.source_until(SourceState::Live, self.watermark());
+        self.run.write(batch, Some(source))
     }
 
     /// Stores all that has been read, together with `mail` and a checkpoint at `offset`.
-    pub fn commit(&mut self, offset: u64, mail: Vec<Mail<'_>>) -> Result<()> {
+    pub fn commit(&mut self, offset: u64, mail: Vec<InboxOp<'_>>) -> Result<()> {
         self.publish()?;
         // A server has these tables for each of its hosts.
-        self.session.pipeline.resolver.shed();
-        let mut checkpoint = Checkpoint::at(offset);
+        self.run.pipeline.resolver.evict_names();
+        let mut checkpoint = Checkpoint::at_offset(offset);
         checkpoint.put_bytes(Section::HEADER, self.header.bytes.clone());
         checkpoint.put(Section::SCANNER, &self.scanner);
         checkpoint.put(Section::SORTER, &self.sorter);
         self.committed_until = self.committed_until.max(self.sorter.horizon);
-        self.session.commit(self.committed_source(), checkpoint, mail)
+        self.run.commit(self.committed_source(), checkpoint, mail)
     }
 
     /// Call this once the scanner has been fed the end of the log and all is read. Returns the source as
@@ -218,38 +219,42 @@ impl Recording {
         self.apply(waiting.into_iter())?;
         let summary = self.scanner.close().clone();
         let end = self.time(summary.end);
-        let batch = self.session.pipeline.finish(end)?;
-        self.session.write(batch, None)?;
+        let batch = self.run.pipeline.finish(end)?;
+        self.run.write(batch, None)?;
         let state = if summary.is_whole() { SourceState::Complete } else { SourceState::Ended };
-        let mut source = Source { frames: summary.frames.max(1), ..self.source(state, end) };
+        let mut source = Source { frames: summary.frames.max(1), ..self.source_until(state, end) };
         if source.id.origin == SourceOrigin::Agent {
-            seal::add_end(&mut source);
+            seal::add_end_gap(&mut source);
         }
         Ok((source, summary))
     }
 
-    pub fn finish(&mut self, source: Source, ending: Ending<'_>) -> Result<()> {
-        self.session.finish(source, ending)
+    pub fn finish(&mut self, source: Source, ending: FinishOptions<'_>) -> Result<()> {
+        self.run.finish(source, ending)
     }
 
     fn committed_source(&self) -> Source {
-        let mut source = self.source(SourceState::Live, self.watermark());
-        source.gaps.push(Gap::open(GapCode::NotYetStored, source.span.end, NOT_YET_STORED));
+        let mut source = self.source_until(SourceState::Live, self.watermark());
+        source.gaps.push(Gap::open_ended(
+            GapCode::NotYetStored,
+            source.span.end,
+            NOT_YET_STORED_REASON,
+        ));
         source
     }
 
     /// What the log has shown of itself up to `end`.
-    fn source(&self, state: SourceState, end: Time) -> Source {
-        let gaps = self.scanner.summary().holes.iter().map(|hole| self.session.gap(hole));
+    fn source_until(&self, state: SourceState, end: Time) -> Source {
+        let gaps = self.scanner.summary().gaps.iter().map(|hole| self.run.to_gap(hole));
         let mut source = Source { state, gaps: gaps.collect(), ..self.template.clone() };
         source.span.end = end.max(source.span.start);
-        self.session.pipeline.describe(&mut source);
+        self.run.pipeline.describe(&mut source);
         match (self.seal_check, self.scanner.verdict()) {
             (SealCheck::None, _) => {}
             (SealCheck::Running, Some(verdict)) => {
                 seal::add_verdict(&mut source, verdict, self.time(verdict.trusted_until));
             }
-            (SealCheck::Running, None) => seal::add_no_verdict(&mut source),
+            (SealCheck::Running, None) => seal::add_lost_verdict(&mut source),
             (SealCheck::Impossible(cause, since), _) => {
                 seal::add_unverifiable(&mut source, cause, since);
             }
@@ -259,20 +264,20 @@ impl Recording {
 }
 
 /// The source as it stands until an import has ended.
-fn template(source: &Source, header: &Header, start: Time) -> Source {
+fn source_template(source: &Source, header: &Header, start: Time) -> Source {
     let blind_spot = |reason: &String| BlindSpot::new(BlindSpotCode::RecorderLimit, reason);
     Source {
         scope: header.scope.clone(),
         span: Span::instant(start),
         window_ns: header.window_ns,
-        gaps: vec![Gap::open(GapCode::ImportUnfinished, start, UNFINISHED)],
+        gaps: vec![Gap::open_ended(GapCode::ImportUnfinished, start, UNFINISHED_REASON)],
         blind_spots: header.blind_spots.iter().map(blind_spot).collect(),
         seal: header.fingerprint().map(|fingerprint| Seal {
             fingerprint,
             state: SealState::Unchecked,
             verified_until: None,
-            pinned: None,
+            pinned_at: None,
         }),
-        ..source.emptied()
+        ..source.identity_only()
     }
 }

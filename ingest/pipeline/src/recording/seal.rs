@@ -8,10 +8,10 @@ use backtrail_graph::{
 };
 use serde::{Deserialize, Serialize};
 
-const UNVERIFIABLE: &str = "the log cannot be verified, because the server lacks its start or its \
+const UNVERIFIABLE_REASON: &str = "the log cannot be verified, because the server lacks its start or its \
     key, so records may be missing or changed";
-const FAILED: &str = "the log fails its seal, so its records may have been changed";
-const ENDED: &str = "the host's agent ended this recording";
+const FAILED_REASON: &str = "the log fails its seal, so its records may have been changed";
+const ENDED_REASON: &str = "the host's agent ended this recording";
 
 /// The server lacks the start of a sealed log, or the key that it is sealed to.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub(super) enum SealCheck {
 }
 
 /// Returns how far the server has verified the source's session, or else the session's start.
-pub(super) fn known_until(graph: &Graph, source: &Source) -> Time {
+pub(super) fn session_verified_until(graph: &Graph, source: &Source) -> Time {
     let fingerprint = source.seal.as_ref().map(|seal| &seal.fingerprint);
     let parts = graph.sources_where(|other| {
         other.host() == source.host()
@@ -47,13 +47,14 @@ pub(super) fn add_unverifiable(source: &mut Source, cause: Unverifiable, since: 
     // The scanner takes the missing start for damage, though the store may have most of it.
     let start = source.span.start;
     source.gaps.retain(|gap| gap.code != GapCode::LogDamaged || gap.start != start);
-    source.gaps.push(Gap::open(GapCode::SealUnverifiable, since, UNVERIFIABLE));
+    source.gaps.push(Gap::open_ended(GapCode::SealUnverifiable, since, UNVERIFIABLE_REASON));
     if cause == Unverifiable::Unexplained {
         let text = format!(
             "The log of {} cannot be verified: unless the server's disk was rolled back, its start or its header was changed on the host",
             source.host()
         );
-        let notice = Notice { kind: NoticeKind::Breach, time: start, text, pid: None, exe: None };
+        let notice =
+            Notice { kind: NoticeKind::SealBreach, time: start, text, pid: None, exe: None };
         Arc::make_mut(&mut source.notices).push(notice);
     }
 }
@@ -64,7 +65,7 @@ pub(super) fn pin(template: &mut Source, stored: Option<&Source>) {
         template.seal = Some(earlier);
     }
     if let Some(seal) = &mut template.seal {
-        seal.pinned.get_or_insert_with(Time::now);
+        seal.pinned_at.get_or_insert_with(Time::now);
     }
 }
 
@@ -75,9 +76,9 @@ pub(super) fn add_verdict(source: &mut Source, verdict: &Verdict, time: Time) {
     if let Some(breach) = &verdict.breach {
         seal.state = SealState::Failed;
         let text = format!("The log of {} fails its seal: {breach}", source.id.host);
-        source.gaps.push(Gap::open(GapCode::SealFailed, time, FAILED));
+        source.gaps.push(Gap::open_ended(GapCode::SealFailed, time, FAILED_REASON));
         Arc::make_mut(&mut source.notices).push(Notice {
-            kind: NoticeKind::Breach,
+            kind: NoticeKind::SealBreach,
             time,
             text,
             pid: None,
@@ -87,39 +88,47 @@ pub(super) fn add_verdict(source: &mut Source, verdict: &Verdict, time: Time) {
 }
 
 /// For a log whose chains the server has lost. What was found before then stands.
-pub(super) fn add_no_verdict(source: &mut Source) {
+pub(super) fn add_lost_verdict(source: &mut Source) {
     let Some(seal) = &mut source.seal else { return };
     let time = seal.verified_until.unwrap_or(source.span.start);
     if seal.state == SealState::Failed {
-        return source.gaps.push(Gap::open(GapCode::SealFailed, time, FAILED));
+        return source.gaps.push(Gap::open_ended(GapCode::SealFailed, time, FAILED_REASON));
     }
     seal.state = SealState::Unchecked;
     let text =
         format!("The log of {} can no longer be verified; restart its agent", source.id.host);
-    let notice = Notice { kind: NoticeKind::Breach, time, text, pid: None, exe: None };
+    let notice = Notice { kind: NoticeKind::SealBreach, time, text, pid: None, exe: None };
     Arc::make_mut(&mut source.notices).push(notice);
 }
 
 /// Root on the host can end a session in any way, and begin another. So every end is a gap, from the last
 /// time that is proved.
-pub(super) fn add_end(source: &mut Source) {
+pub(super) fn add_end_gap(source: &mut Source) {
     let proved =
         source.seal.as_ref().and_then(|seal| seal.verified_until).unwrap_or(source.span.end);
     match source.gaps.iter_mut().rfind(|gap| gap.end.is_none()) {
         Some(gap) => gap.start = gap.start.min(proved),
-        None => source.gaps.push(Gap::open(GapCode::AgentEndedRecording, proved, ENDED)),
+        None => {
+            source.gaps.push(Gap::open_ended(GapCode::AgentEndedRecording, proved, ENDED_REASON))
+        }
     }
 }
 
 /// The notice for an unsealed recording of a host whose agent's latest recording had a seal.
-pub(super) fn downgrade(graph: &Graph, source: &Source) -> Option<Notice> {
+pub(super) fn downgrade_notice(graph: &Graph, source: &Source) -> Option<Notice> {
     let others = graph.sources_where(|other| {
         other.host() == source.host()
             && other.id.origin == SourceOrigin::Agent
             && other.key != source.key
     });
-    others.iter().max_by_key(|other| other.span.start)?.seal.as_ref()?.pinned?;
+    others.iter().max_by_key(|other| other.span.start)?.seal.as_ref()?.pinned_at?;
     let text =
         format!("{} has begun a recording without a seal, though it had one before", source.host());
-    Some(Notice { kind: NoticeKind::Breach, time: source.span.start, text, pid: None, exe: None })
+    Some(Notice {
+        kind: NoticeKind::SealBreach,
+        time: source.span.start,
+        text,
+        pid: None,
+        exe: None,
+    })
 }

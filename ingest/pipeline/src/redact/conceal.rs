@@ -20,21 +20,21 @@ impl Scan<'_> {
         // OpenSSL writes a literal password as `pass:SECRET`.
         let mut value = if value.bytes.starts_with(b"pass:") { value.skip(5) } else { value };
         if let Some(start) = find_command(value.bytes) {
-            self.descend(value.skip(start), Self::script);
-            value = value.part(0..start);
+            self.descend(value.skip(start), Self::scan_script);
+            value = value.slice(0..start);
         }
         let mut secret_start = 0;
-        let mut at = value.run(0, is_blank);
+        let mut at = value.run_end(0, is_blank);
         while at < value.bytes.len() {
-            let end = value.run(at, |byte| !is_blank(byte));
+            let end = value.run_end(at, |byte| !is_blank(byte));
             if let Some(found) = find_indicator(&value.bytes[at..end], secrecy) {
-                self.hide(value.part(secret_start..at + found.start).trim());
+                self.hide(value.slice(secret_start..at + found.start).trim());
                 secret_start = at + found.end;
                 // A URL can have secrets of its own.
-                let indicator = value.part(at + found.start..secret_start);
-                self.descend(indicator, |scan, text| scan.word(b"", text));
+                let indicator = value.slice(at + found.start..secret_start);
+                self.descend(indicator, |scan, text| scan.scan_word(b"", text));
             }
-            at = value.run(end, is_blank);
+            at = value.run_end(end, is_blank);
         }
         self.hide(value.skip(secret_start).trim());
     }
@@ -48,7 +48,7 @@ impl Scan<'_> {
                 _ => None,
             });
             let line_break = line_break.unwrap_or(text.bytes.len()..text.bytes.len());
-            let line = text.part(0..line_break.start);
+            let line = text.slice(0..line_break.start);
             let secret = input.separator.and_then(|it| line.after(it)).unwrap_or(line);
             if !input.is_one_word || !secret.bytes.contains(&b' ') {
                 self.conceal(secret, Secrecy::Secret);

@@ -3,70 +3,70 @@
 use super::names::{Secrecy, is_signature};
 use super::programs::{SecretInput, is_header_flag, is_script_flag};
 use super::scan::{Scan, is_scheme};
-use super::text::{Text, closing_quote, field_end, is_name, listed};
+use super::text::{Text, closing_quote, field_end, is_listed, is_name_byte};
 
 impl Scan<'_> {
     /// Looks inside a word that followed `flag`. If it is a script, returns whether that reads a
     /// secret from its standard input.
-    pub(super) fn word(&mut self, flag: &[u8], word: Text) -> Option<SecretInput> {
+    pub(super) fn scan_word(&mut self, flag: &[u8], word: Text) -> Option<SecretInput> {
         // Git's `-c` takes a setting, and `http.extraHeader` has spaces in its value.
         let is_script = is_script_flag(flag) && !word.bytes.starts_with(b"http.");
         let has_spaces = word.bytes.iter().any(u8::is_ascii_whitespace);
         if is_script || has_spaces && !self.is_nested() && has_commands(flag, word.bytes) {
-            return self.descend(word, Self::script);
+            return self.descend(word, Self::scan_script);
         }
         if !has_spaces && !word.bytes.iter().any(|byte| b"=:".contains(byte)) {
             return None;
         }
-        if let Some((name, value)) = word.named(b'=') {
-            return self.assignment(name, value);
+        if let Some((name, value)) = word.split_name(b'=') {
+            return self.scan_assignment(name, value);
         }
-        if self.rules.usual && word.bytes.starts_with(b"pass:") && !has_spaces {
+        if self.redactor.uses_built_in && word.bytes.starts_with(b"pass:") && !has_spaces {
             self.conceal(word, Secrecy::Secret);
-        } else if let Some((name, value)) = word.named(b':')
+        } else if let Some((name, value)) = word.split_name(b':')
             && let Some(secrecy) = self.header_secrecy(flag, name.bytes)
         {
             let value = value.trim();
-            let scheme = value.run(0, |byte| byte != b' ');
+            let scheme = value.run_end(0, |byte| byte != b' ');
             let start = if is_scheme(&value.bytes[..scheme]) { scheme } else { 0 };
             self.conceal(value.skip(start).trim(), secrecy);
         } else if has_spaces {
             // This may be prose, so a program's name in it says nothing about the standard input.
-            self.descend(word, Self::script);
+            self.descend(word, Self::scan_script);
         } else {
-            self.assignments(word);
-            self.json_fields(word);
-            if self.rules.usual {
-                self.urls(word);
-                self.data_sources(word);
+            self.scan_embedded_assignments(word);
+            self.scan_json_fields(word);
+            if self.redactor.uses_built_in {
+                self.scan_urls(word);
+                self.scan_data_source_names(word);
             }
         }
         None
     }
 
-    fn assignment(&mut self, name: Text, value: Text) -> Option<SecretInput> {
+    fn scan_assignment(&mut self, name: Text, value: Text) -> Option<SecretInput> {
         let Some(secrecy) = self.assigned_secrecy(name, value) else {
-            return self.descend(value, |scan, value| scan.word(name.bytes, value));
+            return self.descend(value, |scan, value| scan.scan_word(name.bytes, value));
         };
         // A name in lower case may be the first of a list: `token=x&user=me`.
         let stands_alone = name.bytes[0] == b'-' || !name.bytes.iter().any(u8::is_ascii_lowercase);
         let end = if stands_alone { value.bytes.len() } else { field_end(value) };
-        self.conceal(value.part(0..end), secrecy);
-        self.descend(value.skip(end), |scan, rest| scan.word(b"", rest))
+        self.conceal(value.slice(0..end), secrecy);
+        self.descend(value.skip(end), |scan, rest| scan.scan_word(b"", rest))
     }
 
     /// Finds `name=value` anywhere in a word.
-    fn assignments(&mut self, word: Text) {
+    fn scan_embedded_assignments(&mut self, word: Text) {
         let mut at = 0;
         while at < word.bytes.len() {
             let in_query = at > 0 && b"?&".contains(&word.bytes[at - 1]);
-            let name = word.part(at..word.run(at, is_name));
+            let name = word.slice(at..word.run_end(at, is_name_byte));
             at += name.bytes.len() + 1;
             if word.bytes.get(at - 1) != Some(&b'=') {
                 continue;
             }
             let rest = word.skip(at);
-            let secrecy = if self.rules.usual && in_query && is_signature(name.bytes) {
+            let secrecy = if self.redactor.uses_built_in && in_query && is_signature(name.bytes) {
                 Some(Secrecy::Secret)
             } else {
                 self.assigned_secrecy(name, rest)
@@ -77,16 +77,16 @@ impl Scan<'_> {
                     _ => 0..field_end(rest),
                 };
                 at += value.end;
-                self.conceal(rest.part(value), secrecy);
+                self.conceal(rest.slice(value), secrecy);
             }
         }
     }
 
     /// Finds `"name": "value"` anywhere in a text, and `name: "value"` in an object's braces.
-    pub(super) fn json_fields(&mut self, text: Text) {
+    pub(super) fn scan_json_fields(&mut self, text: Text) {
         let mut at = 0;
         while at < text.bytes.len() {
-            let name = text.part(at..text.run(at, is_name));
+            let name = text.slice(at..text.run_end(at, is_name_byte));
             let end = at + name.bytes.len();
             let is_in_object =
                 || matches!(text.bytes[..at].trim_ascii_end().last(), Some(b'{' | b','));
@@ -98,12 +98,12 @@ impl Scan<'_> {
             };
             at = end + 1;
             let Some(after_colon) = after_colon else { continue };
-            let start = text.run(after_colon, |byte| byte == b' ');
+            let start = text.run_end(after_colon, |byte| byte == b' ');
             let rest = text.skip(start);
             if let [b'"' | b'\'', ..] = rest.bytes
-                && let Some(secrecy) = self.rules.secrecy(name.bytes)
+                && let Some(secrecy) = self.redactor.secrecy(name.bytes)
             {
-                let value = rest.part(1..closing_quote(rest.bytes));
+                let value = rest.slice(1..closing_quote(rest.bytes));
                 at = start + value.bytes.len() + 2;
                 // A script leaves its quotes to splice a variable in: `'{"token": "'$T'"}'`.
                 if !matches!(value.bytes, [b'\''] | [b'\'', b'$', ..]) {
@@ -116,7 +116,7 @@ impl Scan<'_> {
     fn assigned_secrecy(&self, name: Text, value: Text) -> Option<Secrecy> {
         // `PWD` is the working directory to a shell and the password to ODBC.
         let is_directory = name.bytes.eq_ignore_ascii_case(b"pwd") && value.bytes.starts_with(b"/");
-        if is_directory { None } else { self.rules.secrecy(name.bytes) }
+        if is_directory { None } else { self.redactor.secrecy(name.bytes) }
     }
 
     /// Without a header flag, most names before a colon are images, hosts or volumes.
@@ -125,14 +125,14 @@ impl Scan<'_> {
         let is_header = is_header_flag(flag)
             || name.starts_with(b"-H")
             || lower_case.starts_with(b"x-")
-            || listed("authorization proxy-authorization cookie", &lower_case);
-        if is_header { self.rules.secrecy(name) } else { None }
+            || is_listed("authorization proxy-authorization cookie", &lower_case);
+        if is_header { self.redactor.secrecy(name) } else { None }
     }
 }
 
 /// Tells `TOKEN=x app; id` from a variable whose value has spaces, where no flag says which it is.
 fn has_commands(flag: &[u8], word: &[u8]) -> bool {
-    !listed("env -e --env", flag)
+    !is_listed("env -e --env", flag)
         && word.split(|&byte| byte == b'=').next().is_some_and(|name| {
             name.len() < word.len()
                 && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')

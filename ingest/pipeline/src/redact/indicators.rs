@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::names::Secrecy;
 use super::rules::RULES;
-use super::text::{basename, is_blank, is_name};
+use super::text::{basename, is_blank, is_name_byte};
 
 /// A value under an ambiguous name is too short for a secret below this length.
 const MIN_SECRET_BYTES: usize = 6;
@@ -52,7 +52,7 @@ pub(super) fn find_indicator(word: &[u8], secrecy: Secrecy) -> Option<Range<usiz
 }
 
 fn is_path_byte(byte: u8) -> bool {
-    is_name(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)
+    is_name_byte(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)
 }
 
 /// Whether a word is a path that says where it starts. A Base64 secret can begin with a slash, so
@@ -107,7 +107,7 @@ pub(super) fn is_host(word: &[u8], secrecy: Secrecy) -> bool {
                 && !word.iter().any(u8::is_ascii_uppercase)
     };
     str::from_utf8(word).is_ok_and(|text| text.parse::<IpAddr>().is_ok())
-        || word.iter().all(|&byte| is_name(byte)) && extension(word).is_some_and(is_domain)
+        || word.iter().all(|&byte| is_name_byte(byte)) && extension(word).is_some_and(is_domain)
 }
 
 /// A host, perhaps with a port and a path.
@@ -124,11 +124,11 @@ fn is_endpoint(word: &[u8], secrecy: Secrecy) -> bool {
 
 /// An IP address, or a domain name in lower case with a port or a path after it.
 fn is_unmistakable_endpoint(word: &[u8]) -> bool {
-    let (host, rest) = word.split_at(word.iter().take_while(|&&byte| is_name(byte)).count());
+    let (host, rest) = word.split_at(word.iter().take_while(|&&byte| is_name_byte(byte)).count());
     let is_address = || str::from_utf8(host).is_ok_and(|text| text.parse::<IpAddr>().is_ok());
     is_endpoint(word, Secrecy::Secret)
         && !host.iter().any(u8::is_ascii_uppercase)
-        && rest.iter().all(|&byte| is_name(byte) || b"/:[]?=&%~".contains(&byte))
+        && rest.iter().all(|&byte| is_name_byte(byte) || b"/:[]?=&%~".contains(&byte))
         && (!rest.is_empty() || is_address())
 }
 
@@ -152,7 +152,7 @@ pub(super) fn find_command(value: &[u8]) -> Option<usize> {
             start + value[start..].iter().take_while(|&&byte| test(byte)).count()
         };
         let start = run(operator, &|byte| is_operator(byte) || is_blank(byte) || byte == b'$');
-        let end = run(start, &|byte| is_name(byte) || byte == b'/');
+        let end = run(start, &|byte| is_name_byte(byte) || byte == b'/');
         let program = &value[start..end];
         let has_arguments = [" ", "\t", "$IFS", "${IFS"]
             .iter()

@@ -10,12 +10,12 @@ mod fields;
 mod indicators;
 mod logins;
 mod names;
-mod pipeline;
 mod programs;
 mod rules;
 mod scan;
 mod shapes;
 mod shell;
+mod shell_pipeline;
 mod sql;
 #[cfg(test)]
 mod tests;
@@ -24,7 +24,7 @@ mod wrappers;
 
 use std::ops::Range;
 
-use names::{Secrecy, ends_with_words, kebab};
+use names::{Secrecy, ends_with_words, to_kebab_case};
 use scan::Scan;
 use text::Text;
 
@@ -32,34 +32,37 @@ const REDACTED: &[u8] = b"[redacted]";
 
 /// Which values count as secrets. The default applies the built-in rules.
 #[derive(Clone, Debug)]
-pub struct Redaction {
-    usual: bool,
-    names: Vec<String>,
+pub struct Redactor {
+    uses_built_in: bool,
+    extra_names: Vec<String>,
 }
 
-impl Default for Redaction {
+impl Default for Redactor {
     fn default() -> Self {
-        Self { usual: true, names: Vec::new() }
+        Self { uses_built_in: true, extra_names: Vec::new() }
     }
 }
 
-impl Redaction {
+impl Redactor {
     /// Leaves every argument as it is.
     pub fn none() -> Self {
-        Self { usual: false, names: Vec::new() }
+        Self { uses_built_in: false, extra_names: Vec::new() }
     }
 
     /// Adds names of flags or variables. `pin` covers `--pin`, `--sim-pin` and `SIM_PIN`.
-    pub fn with(mut self, names: impl IntoIterator<Item = String>) -> Self {
-        self.names.extend(
-            names.into_iter().map(|name| kebab(name.as_bytes())).filter(|name| !name.is_empty()),
+    pub fn with_names(mut self, names: impl IntoIterator<Item = String>) -> Self {
+        self.extra_names.extend(
+            names
+                .into_iter()
+                .map(|name| to_kebab_case(name.as_bytes()))
+                .filter(|name| !name.is_empty()),
         );
         self
     }
 
     /// Replaces each secret value with `[redacted]`. The last argument may have been cut short.
     pub fn apply(&self, argv: &mut [Vec<u8>]) {
-        if !self.usual && self.names.is_empty() {
+        if !self.uses_built_in && self.extra_names.is_empty() {
             return;
         }
         // Splitting at zero bytes leaves an empty argument at the end.
@@ -69,13 +72,13 @@ impl Redaction {
         let mut words = Vec::with_capacity(count);
         let mut start = 0;
         for arg in &*argv {
-            words.push(Text::new(&line).part(start..start + arg.len()));
+            words.push(Text::new(&line).slice(start..start + arg.len()));
             start += arg.len() + 1;
         }
         let mut scan = Scan::new(self, line.len());
-        scan.command(&words);
-        if self.usual {
-            scan.shapes(Text::new(&line));
+        scan.scan_command(&words);
+        if self.uses_built_in {
+            scan.scan_shapes(Text::new(&line));
         }
         if !scan.hidden.is_empty() {
             rewrite(argv, line.len(), &scan.hidden);
@@ -90,10 +93,10 @@ impl Redaction {
     }
 
     fn secrecy(&self, name: &[u8]) -> Option<Secrecy> {
-        let words = kebab(name);
-        if self.names.iter().any(|added| ends_with_words(&words, added)) {
+        let words = to_kebab_case(name);
+        if self.extra_names.iter().any(|added| ends_with_words(&words, added)) {
             Some(Secrecy::Configured)
-        } else if self.usual {
+        } else if self.uses_built_in {
             names::secrecy(name, &words)
         } else {
             None

@@ -62,7 +62,7 @@ pub(super) fn ends_with_words(name: &str, words: &str) -> bool {
 }
 
 /// Spells `--dbPassword`, `DB_PASSWORD` and `db.password` alike.
-pub(super) fn kebab(name: &[u8]) -> String {
+pub(super) fn to_kebab_case(name: &[u8]) -> String {
     let mut words = String::with_capacity(name.len());
     for (at, &byte) in name.iter().enumerate() {
         if byte.is_ascii_uppercase() && at > 0 && name[at - 1].is_ascii_lowercase() {

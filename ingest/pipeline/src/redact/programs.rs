@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::rules::{Form, Program, RULES, WordList};
-use super::text::{Text, basename, can_be_value, listed, short_flags};
+use super::text::{Text, basename, can_be_value, is_listed, short_flags};
 use super::wrappers::{is_script, program_positions};
 
 /// Each program that is found reads the rest of the command again. This bound keeps that linear.
@@ -31,7 +31,7 @@ pub(super) struct SecretInput {
 }
 
 impl SecretInput {
-    fn of(entry: &Program) -> Self {
+    fn from_entry(entry: &Program) -> Self {
         Self { separator: entry.after.map(|after| after as u8), is_one_word: entry.one_word }
     }
 }
@@ -49,7 +49,7 @@ pub(super) struct Usage {
 impl Usage {
     /// Any word may name the program, because wrappers such as `sudo` and `docker exec` are too many
     /// to list.
-    pub fn of(words: &[Text]) -> Self {
+    pub fn from_words(words: &[Text]) -> Self {
         let mut usage = Self::default();
         let mut found = 0;
         let mut is_in_arguments = false;
@@ -95,11 +95,11 @@ impl Usage {
             return false;
         }
         if entry.stdin {
-            self.input = Some(SecretInput::of(entry));
+            self.input = Some(SecretInput::from_entry(entry));
         }
         for at in start..end {
             let word = words[at];
-            let (name, value) = word.named(b'=').unwrap_or((word, word));
+            let (name, value) = word.split_name(b'=').unwrap_or((word, word));
             if entry.harmless.contains(name.bytes)
                 || entry.sources.iter().any(|it| value.bytes.starts_with(it))
             {
@@ -112,24 +112,28 @@ impl Usage {
                 self.arguments.insert(at + 1, Argument::FileOrSecret);
             }
             match value_offset(entry, word.bytes) {
-                Some(offset) if offset < word.bytes.len() => self.mark(entry, words, at, offset),
-                Some(_) if takes_next(entry, words, at) => self.mark(entry, words, at + 1, 0),
+                Some(offset) if offset < word.bytes.len() => {
+                    self.mark_secret(entry, words, at, offset)
+                }
+                Some(_) if takes_next(entry, words, at) => {
+                    self.mark_secret(entry, words, at + 1, 0)
+                }
                 _ => {}
             }
         }
         for &at in entry.operands.iter().filter_map(|position| operands.get(position - 1)) {
-            self.mark(entry, words, at, 0);
+            self.mark_secret(entry, words, at, 0);
         }
         if let Some(&at) = operands.last()
             && entry.last.is_some_and(|least| operands.len() >= least)
         {
-            self.mark(entry, words, at, 0);
+            self.mark_secret(entry, words, at, 0);
         }
         true
     }
 
     /// Marks the secret in the value that begins at `offset` of a word.
-    fn mark(&mut self, entry: &Program, words: &[Text], at: usize, offset: usize) {
+    fn mark_secret(&mut self, entry: &Program, words: &[Text], at: usize, offset: usize) {
         let word = words[at].bytes;
         let is = |wanted: char| move |&byte: &u8| char::from(byte) == wanted;
         let until = entry.until.and_then(|until| word[offset..].iter().rposition(is(until)));
@@ -173,7 +177,7 @@ pub(super) fn input_of_cut_name(prefix: &[u8]) -> Option<SecretInput> {
     let readers = candidates.flat_map(|(_, entries)| entries).filter(|entry| {
         entry.stdin && !entry.wrapper && entry.subcommand.is_empty() && entry.when.is_empty()
     });
-    readers.min_by_key(|entry| (entry.after, entry.one_word)).map(SecretInput::of)
+    readers.min_by_key(|entry| (entry.after, entry.one_word)).map(SecretInput::from_entry)
 }
 
 /// Returns the position after the entry's subcommand, if the command has it.
@@ -239,7 +243,7 @@ fn takes_next(entry: &Program, words: &[Text], at: usize) -> bool {
 pub(super) fn is_script_flag(flag: &[u8]) -> bool {
     short_flags(flag).ends_with(b"c")
         || flag.starts_with(b"-")
-            && listed("-ce -cx -cex -ceu -cue --command --cmd --split-string", flag)
+            && is_listed("-ce -cx -cex -ceu -cue --command --cmd --split-string", flag)
 }
 
 pub(super) fn is_header_flag(flag: &[u8]) -> bool {

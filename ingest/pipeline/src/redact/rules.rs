@@ -21,7 +21,7 @@ pub(super) struct Rules {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct RulesFile {
     tokens: Vec<String>,
     patterns: Vec<String>,
     programs: Vec<Program>,
@@ -131,7 +131,7 @@ impl WordList {
 
 impl Rules {
     fn load() -> Self {
-        let file: File =
+        let file: RulesFile =
             toml::from_str(include_str!("rules.toml")).expect("the built-in rules are valid");
         let mut programs = HashMap::<_, Vec<_>>::default();
         for program in &file.programs {

@@ -2,23 +2,23 @@
 
 use std::ops::Range;
 
-use super::Redaction;
-use super::names::{Secrecy, kebab};
+use super::Redactor;
+use super::names::{Secrecy, to_kebab_case};
 use super::programs::{Argument, SecretInput, Usage, is_header_flag};
-use super::text::{Text, can_be_value, is_blank, is_name, listed};
+use super::text::{Text, can_be_value, is_blank, is_listed, is_name_byte};
 
 /// Each level of quotes reads its text again. These bounds keep the stack small and the time linear.
 const MAX_DEPTH: usize = 12;
 const MAX_REREADS: usize = 64;
 
 pub(super) struct Scan<'a> {
-    pub rules: &'a Redaction,
+    pub redactor: &'a Redactor,
     /// The parts of the command line to replace. They may overlap.
     pub hidden: Vec<Range<usize>>,
     line_len: usize,
     depth: usize,
     /// How many more bytes may be read again.
-    budget: usize,
+    reread_budget: usize,
 }
 
 /// What the earlier words of a command say about the next.
@@ -30,13 +30,20 @@ enum Expected {
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(rules: &'a Redaction, line_len: usize) -> Self {
-        Self { rules, hidden: Vec::new(), line_len, depth: 0, budget: line_len * MAX_REREADS }
+    pub fn new(rules: &'a Redactor, line_len: usize) -> Self {
+        Self {
+            redactor: rules,
+            hidden: Vec::new(),
+            line_len,
+            depth: 0,
+            reread_budget: line_len * MAX_REREADS,
+        }
     }
 
     /// Scans the words of one command. Returns whether it reads a secret from its standard input.
-    pub fn command(&mut self, words: &[Text]) -> Option<SecretInput> {
-        let usage = if self.rules.usual { Usage::of(words) } else { Usage::default() };
+    pub fn scan_command(&mut self, words: &[Text]) -> Option<SecretInput> {
+        let usage =
+            if self.redactor.uses_built_in { Usage::from_words(words) } else { Usage::default() };
         let mut input = usage.input;
         let mut expected = None;
         let mut previous: &[u8] = b"";
@@ -46,7 +53,7 @@ impl<'a> Scan<'a> {
             let rest = &words[at + 1..];
             match (usage.arguments.get(&at), expected.take()) {
                 (Some(Argument::Secret(range)), _) => {
-                    self.conceal(word.part(range.clone()), Secrecy::Secret);
+                    self.conceal(word.slice(range.clone()), Secrecy::Secret);
                 }
                 (Some(Argument::FileOrSecret), _) => self.conceal(word, Secrecy::Key),
                 (Some(Argument::Harmless), _) => {}
@@ -64,20 +71,20 @@ impl<'a> Scan<'a> {
                         && !is_flag
                         && !is_header_flag(previous)
                         && word.bytes.iter().any(|byte| b" \t\n;&|`(".contains(byte));
-                    if self.rules.usual {
-                        self.sql(word);
+                    if self.redactor.uses_built_in {
+                        self.scan_sql(word);
                     }
                     let nested = if is_evaluated {
-                        self.descend(word, Self::script)
+                        self.descend(word, Self::scan_script)
                     } else {
-                        self.word(previous, word)
+                        self.scan_word(previous, word)
                     };
                     input = input.or(nested);
                     if is_flag && self.asks_for_input(word, rest.first()) {
                         input.get_or_insert_default();
                     }
                     let is_setting = follows_set || is_setting(word, rest, at == 0);
-                    expected = self.expects(previous, word, is_setting);
+                    expected = self.expected_after(previous, word, is_setting);
                 }
             }
             // In capitals it is SQL, unless it is Redis's `CONFIG SET`.
@@ -93,12 +100,12 @@ impl<'a> Scan<'a> {
     }
 
     /// Whether a word is only the name of a secret, so that the value comes next.
-    fn expects(&self, previous: &[u8], word: Text, is_setting: bool) -> Option<Expected> {
-        if let Some((name, value)) = word.named(b':')
+    fn expected_after(&self, previous: &[u8], word: Text, is_setting: bool) -> Option<Expected> {
+        if let Some((name, value)) = word.split_name(b':')
             && (value.bytes.is_empty() || is_scheme(value.bytes))
         {
             let secrecy = if is_setting {
-                self.rules.secrecy(name.bytes)
+                self.redactor.secrecy(name.bytes)
             } else {
                 self.header_secrecy(previous, name.bytes)
             };
@@ -110,15 +117,15 @@ impl<'a> Scan<'a> {
             _ if is_setting => word.bytes.rsplit(|byte| b":$".contains(byte)).next()?,
             _ => return None,
         };
-        if !name.iter().all(|&byte| is_name(byte)) {
+        if !name.iter().all(|&byte| is_name_byte(byte)) {
             return None;
         }
-        self.rules.secrecy(name).map(Expected::Value)
+        self.redactor.secrecy(name).map(Expected::Value)
     }
 
     /// Recognises flags such as `--password-stdin`, `--passphrase-fd 0` and `--key-file=-`.
     fn asks_for_input(&self, flag: Text, next: Option<&Text>) -> bool {
-        let (name, value) = match flag.named(b'=') {
+        let (name, value) = match flag.split_name(b'=') {
             Some((name, value)) => (name.bytes, value.bytes),
             None => (flag.bytes, next.map_or(&b""[..], |next| next.bytes)),
         };
@@ -126,10 +133,10 @@ impl<'a> Scan<'a> {
         if !names_stdin && !name.windows(5).any(|window| window == b"stdin") {
             return false;
         }
-        let words = kebab(name);
+        let words = to_kebab_case(name);
         let mut subject: Vec<_> = words.split('-').collect();
         subject.retain(|word| !matches!(*word, "stdin" | "from" | "on" | "file" | "fd"));
-        self.rules.secrecy(subject.join("-").as_bytes()).is_some()
+        self.redactor.secrecy(subject.join("-").as_bytes()).is_some()
     }
 
     /// Scans text that lies inside other text, unless a bound has been reached.
@@ -138,8 +145,10 @@ impl<'a> Scan<'a> {
         text: Text,
         scan: impl FnOnce(&mut Self, Text) -> T,
     ) -> T {
-        let Some(budget) = self.budget.checked_sub(text.bytes.len()) else { return T::default() };
-        self.budget = budget;
+        let Some(budget) = self.reread_budget.checked_sub(text.bytes.len()) else {
+            return T::default();
+        };
+        self.reread_budget = budget;
         self.nest(|this| scan(this, text)).unwrap_or_default()
     }
 
@@ -192,5 +201,5 @@ fn is_setting(word: Text, rest: &[Text], is_first: bool) -> bool {
 /// Whether a word is an HTTP authentication scheme.
 pub(super) fn is_scheme(word: &[u8]) -> bool {
     let schemes = "basic bearer token digest negotiate ntlm apikey splunk bot";
-    word.len() < 10 && listed(schemes, &word.to_ascii_lowercase())
+    word.len() < 10 && is_listed(schemes, &word.to_ascii_lowercase())
 }

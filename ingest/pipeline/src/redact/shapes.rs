@@ -9,7 +9,7 @@ use super::indicators::{is_host, is_path};
 use super::names::Secrecy;
 use super::rules::RULES;
 use super::scan::Scan;
-use super::text::{Text, is_name};
+use super::text::{Text, is_name_byte};
 
 /// How far to look on each side of a token for the path or host name that it may be part of.
 const MAX_CONTEXT_BYTES: usize = 256;
@@ -32,18 +32,18 @@ impl Shapes {
 
 impl Scan<'_> {
     /// Takes the whole command line, because a private key may span arguments.
-    pub(super) fn shapes(&mut self, line: Text) {
+    pub(super) fn scan_shapes(&mut self, line: Text) {
         let Shapes(regex) = &RULES.shapes;
         if !regex.is_match(line.bytes) {
             return;
         }
         for captures in regex.captures_iter(line.bytes) {
             if let Some(secret) = captures.get_group(1) {
-                self.conceal(line.part(secret.range()), Secrecy::Secret);
+                self.conceal(line.slice(secret.range()), Secrecy::Secret);
             } else if let Some(token) = captures.get_match()
                 && is_token(line.bytes, token.range())
             {
-                self.hide(line.part(token.range()));
+                self.hide(line.slice(token.range()));
             }
         }
     }
@@ -54,7 +54,7 @@ fn is_token(line: &[u8], token: Range<usize>) -> bool {
     if !line[token.clone()].iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()) {
         return false;
     }
-    let in_path = |byte: &&u8| is_name(**byte) || b"/~".contains(byte);
+    let in_path = |byte: &&u8| is_name_byte(**byte) || b"/~".contains(byte);
     let before =
         line[..token.start].iter().rev().take(MAX_CONTEXT_BYTES).take_while(in_path).count();
     let after = line[token.end..].iter().take(MAX_CONTEXT_BYTES).take_while(in_path).count();

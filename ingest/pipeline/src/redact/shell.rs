@@ -1,26 +1,26 @@
 //! Splits text into words and operators as a shell would. Text may end anywhere, inside quotes too.
 
-use super::pipeline::{Pipeline, Redirect};
 use super::programs::SecretInput;
 use super::scan::Scan;
+use super::shell_pipeline::{Redirect, ShellPipeline};
 use super::text::{Origin, Text, Word};
 
 impl Scan<'_> {
     /// Scans shell text. Returns whether it reads a secret from its standard input.
-    pub(super) fn script(&mut self, text: Text) -> Option<SecretInput> {
+    pub(super) fn scan_script(&mut self, text: Text) -> Option<SecretInput> {
         // A command line that was joined by spaces has lost the quotes around its JSON.
-        self.json_fields(text);
-        self.commands(text, 0, None).1
+        self.scan_json_fields(text);
+        self.scan_commands(text, 0, None).1
     }
 
     /// Scans commands from `at` up to the `closer` of a substitution. Also returns where it stopped.
-    fn commands(
+    fn scan_commands(
         &mut self,
         text: Text,
         mut at: usize,
         closer: Option<u8>,
     ) -> (usize, Option<SecretInput>) {
-        let mut pipeline = Pipeline::default();
+        let mut pipeline = ShellPipeline::default();
         let mut parentheses = 0_usize;
         let mut in_comment = false;
         while let Some(&byte) = text.bytes.get(at) {
@@ -64,7 +64,7 @@ impl Scan<'_> {
                 }
                 _ => {
                     in_comment |= byte == b'#';
-                    let (word, end) = self.shell_word(text, at, closer, in_comment);
+                    let (word, end) = self.read_shell_word(text, at, closer, in_comment);
                     let is_descriptor = text.bytes[at..end].iter().all(u8::is_ascii_digit)
                         && matches!(text.bytes.get(end), Some(b'<' | b'>'));
                     if !is_descriptor {
@@ -79,7 +79,7 @@ impl Scan<'_> {
     }
 
     /// Reads the word that begins at `start`, and returns it with its end.
-    fn shell_word(
+    fn read_shell_word(
         &mut self,
         text: Text,
         start: usize,
@@ -118,8 +118,9 @@ impl Scan<'_> {
                     let span = origin.span.start..origin.span.start;
                     word.push(b'%', Origin { span, expands: false });
                     let (inside, closer) = if byte == b'`' { (at, b'`') } else { (at + 1, b')') };
-                    at =
-                        self.nest(|scan| scan.commands(text, inside, Some(closer)).0).unwrap_or(at);
+                    at = self
+                        .nest(|scan| scan.scan_commands(text, inside, Some(closer)).0)
+                        .unwrap_or(at);
                 }
                 _ => word.push(byte, Origin { expands: origin.expands || !is_literal, ..origin }),
             }

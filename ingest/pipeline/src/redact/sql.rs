@@ -2,12 +2,12 @@
 
 use super::names::Secrecy;
 use super::scan::Scan;
-use super::text::{Text, closing_quote, is_name, listed};
+use super::text::{Text, closing_quote, is_listed, is_name_byte};
 
 impl Scan<'_> {
     /// Hides the string after `PASSWORD` or `IDENTIFIED BY`. Other strings are passed over: in shell
     /// text they come back as words, without their quotes.
-    pub(super) fn sql(&mut self, text: Text) {
+    pub(super) fn scan_sql(&mut self, text: Text) {
         if !text.bytes.iter().any(|byte| b"'\"".contains(byte)) {
             return;
         }
@@ -19,7 +19,7 @@ impl Scan<'_> {
                 b'\'' | b'"' => {
                     let end = string_end(text.bytes, at);
                     if std::mem::take(&mut expected) {
-                        self.conceal(text.part(at + 1..end), Secrecy::Secret);
+                        self.conceal(text.slice(at + 1..end), Secrecy::Secret);
                     }
                     at = end;
                 }
@@ -29,13 +29,13 @@ impl Scan<'_> {
                 }
                 // `SET PASSWORD FOR 'user' = 'secret'`.
                 b'=' => expected |= std::mem::take(&mut sets_password),
-                _ if is_name(byte) => {
-                    let end = text.run(at, is_name);
+                _ if is_name_byte(byte) => {
+                    let end = text.run_end(at, is_name_byte);
                     let token = text.bytes[at..end].to_ascii_lowercase();
                     // `mysql -e` may have the statement attached.
                     let verb = token.strip_prefix(b"-e").unwrap_or(&token);
                     sets_password |= previous == b"set" && token == b"password";
-                    in_statement |= sets_password || listed("create alter grant", verb);
+                    in_statement |= sets_password || is_listed("create alter grant", verb);
                     identified |= token == b"identified";
                     expected = match &token[..] {
                         b"password" => in_statement,

@@ -54,7 +54,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    pub fn part(self, range: Range<usize>) -> Self {
+    pub fn slice(self, range: Range<usize>) -> Self {
         let origins = match self.origins {
             Origins::Verbatim(start) => Origins::Verbatim(start + range.start),
             Origins::Unquoted(origins) => Origins::Unquoted(&origins[range.clone()]),
@@ -63,12 +63,12 @@ impl<'a> Text<'a> {
     }
 
     pub fn skip(self, count: usize) -> Self {
-        self.part(count..self.bytes.len())
+        self.slice(count..self.bytes.len())
     }
 
     pub fn trim(self) -> Self {
-        let rest = self.skip(self.run(0, is_blank));
-        rest.part(0..rest.bytes.iter().rposition(|&byte| !is_blank(byte)).map_or(0, |at| at + 1))
+        let rest = self.skip(self.run_end(0, is_blank));
+        rest.slice(0..rest.bytes.iter().rposition(|&byte| !is_blank(byte)).map_or(0, |at| at + 1))
     }
 
     /// What follows the first `separator`.
@@ -77,15 +77,15 @@ impl<'a> Text<'a> {
     }
 
     /// The end of the run of bytes from `start` that pass the test.
-    pub fn run(self, start: usize, test: impl Fn(u8) -> bool) -> usize {
+    pub fn run_end(self, start: usize, test: impl Fn(u8) -> bool) -> usize {
         start + self.bytes[start..].iter().take_while(|&&byte| test(byte)).count()
     }
 
     /// The name at the start and what follows it, if `separator` stands between them.
-    pub fn named(self, separator: u8) -> Option<(Self, Self)> {
-        let end = self.run(0, is_name);
+    pub fn split_name(self, separator: u8) -> Option<(Self, Self)> {
+        let end = self.run_end(0, is_name_byte);
         (end > 0 && self.bytes.get(end) == Some(&separator))
-            .then(|| (self.part(0..end), self.skip(end + 1)))
+            .then(|| (self.slice(0..end), self.skip(end + 1)))
     }
 
     /// Whether the text is only `$NAME` or `${NAME}`, in a place where a shell expands it.
@@ -103,7 +103,7 @@ impl<'a> Text<'a> {
 /// A value in a query, an option list or a connection string ends where the next `name=` begins.
 pub(super) fn field_end(value: Text) -> usize {
     let ends = |&at: &usize| {
-        b"&;, ".contains(&value.bytes[at]) && value.skip(at + 1).named(b'=').is_some()
+        b"&;, ".contains(&value.bytes[at]) && value.skip(at + 1).split_name(b'=').is_some()
     };
     (0..value.bytes.len()).find(ends).unwrap_or(value.bytes.len())
 }
@@ -117,11 +117,11 @@ pub(super) fn closing_quote(text: &[u8]) -> usize {
     at.min(text.len())
 }
 
-pub(super) fn is_name(byte: u8) -> bool {
+pub(super) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
-pub(super) fn listed(list: &str, word: &[u8]) -> bool {
+pub(super) fn is_listed(list: &str, word: &[u8]) -> bool {
     list.split(' ').any(|entry| entry.as_bytes() == word)
 }
 

@@ -8,7 +8,7 @@ pub(super) fn program_positions(words: &[Text]) -> Vec<usize> {
     let mut positions = Vec::new();
     let mut next = Some(0);
     while let Some(at) = next.filter(|&at| at < words.len()) {
-        if words[at].named(b'=').is_some() {
+        if words[at].split_name(b'=').is_some() {
             next = Some(at + 1);
             continue;
         }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use backtrail_event::{BootNs, Key, What};
+use backtrail_event::{BootNs, EventKind, Key};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Resolver;
-use super::units::{Actor, among_units};
+use super::units::{Actor, unit_edge};
 
 /// What a later record may still change.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Pending {
+pub(super) struct PendingFlows {
     /// Those of the current instant, which an undo takes back.
     writes: Vec<(Actor, Edge)>,
     /// By process, start, destination and source.
-    copies: BTreeMap<(ObjectId, Time, Key, Key), Copy>,
+    copies: BTreeMap<(ObjectId, Time, Key, Key), PendingCopy>,
     last_connect: Option<Edge>,
 }
 
@@ -24,17 +24,17 @@ const MAX_COPIES: usize = 100_000;
 
 /// An asynchronous read or write has one half.
 #[derive(Serialize, Deserialize)]
-struct Copy {
+struct PendingCopy {
     actor: Actor,
     halves: [Option<Edge>; 2],
     /// The store has it, without an end.
-    is_published: bool,
+    is_flushed: bool,
 }
 
 impl Resolver {
     /// Stores an edge that has the actor's process at one end.
-    pub(super) fn flow(&mut self, actor: Actor, edge: Edge) {
-        actor.edges(edge).for_each(|edge| self.names.out.edge(edge));
+    pub(super) fn add_flow(&mut self, actor: Actor, edge: Edge) {
+        actor.edges(edge).for_each(|edge| self.names.batch.add_edge(edge));
         if edge.effect == actor.process {
             self.pass_to_mappings(actor, edge.span);
         }
@@ -44,14 +44,14 @@ impl Resolver {
     /// the whole process. So one edge, to the process, stands for them all.
     pub(super) fn pass_to_mappings(&mut self, actor: Actor, span: Span) {
         if let Some(unit) = actor.unit
-            && self.processes.get(actor.process).mappings.carries_units()
+            && self.processes.get_or_insert(actor.process).mappings.carries_units()
         {
-            self.names.out.edge(among_units(unit, actor.process, Op::Store, span));
+            self.names.batch.add_edge(unit_edge(unit, actor.process, Op::Store, span));
         }
     }
 
     /// Ignores events of other kinds.
-    pub(super) fn transfer(&mut self, actor: Actor, what: &What) {
+    pub(super) fn on_transfer(&mut self, actor: Actor, what: &EventKind) {
         let (origin, time, process) = (&self.names.origin, self.instant, actor.process);
         let object = |key| origin.object(key);
         let edge = |cause: ObjectId, effect: ObjectId, op, until: Option<BootNs>, is_busy| {
@@ -64,21 +64,21 @@ impl Resolver {
             Edge { is_busy, ..Edge::new(cause, effect, op, span) }
         };
         match *what {
-            What::Read { key, until, is_busy } => {
-                self.flow(actor, edge(object(key), process, Op::Read, Some(until), is_busy));
+            EventKind::Read { key, until, is_busy } => {
+                self.add_flow(actor, edge(object(key), process, Op::Read, Some(until), is_busy));
             }
-            What::Write { key, busy_until } => {
+            EventKind::Write { key, busy_until } => {
                 let write = edge(process, object(key), Op::Write, busy_until, busy_until.is_some());
                 self.pending.writes.push((actor, write));
             }
-            What::Undo { key } => {
+            EventKind::Undo { key } => {
                 let undone = edge(process, object(key), Op::Write, None, false);
                 match self.pending.writes.iter().position(|&write| write == (actor, undone)) {
                     Some(index) => drop(self.pending.writes.swap_remove(index)),
                     None => self.undo_copy(process, key),
                 }
             }
-            What::Copy { from, to, until, is_busy } => {
+            EventKind::Copy { from, to, until, is_busy } => {
                 let ops = if from.kind().and(to.kind()).is_some() {
                     [Op::Copy; 2]
                 } else {
@@ -89,40 +89,43 @@ impl Resolver {
                     to.kind().map(|_| edge(process, object(to), ops[1], until, is_busy)),
                 ];
                 let (id, mut copy) =
-                    ((process, time, to, from), Copy { actor, halves, is_published: false });
+                    ((process, time, to, from), PendingCopy { actor, halves, is_flushed: false });
                 let Some(end) = until.map(|until| origin.time(until)) else {
                     self.pending.copies.insert(id, copy);
                     return;
                 };
                 // Another unit may see the end of what this one began.
                 match self.pending.copies.remove(&id) {
-                    Some(begun) if begun.actor != actor => self.store_copy(&begun, end),
-                    begun => copy.is_published = begun.is_some_and(|begun| begun.is_published),
+                    Some(begun) if begun.actor != actor => self.add_copy_edges(&begun, end),
+                    begun => copy.is_flushed = begun.is_some_and(|begun| begun.is_flushed),
                 }
-                self.store_copy(&copy, end);
+                self.add_copy_edges(&copy, end);
             }
-            What::Reach { key, is_signal, busy_until } => {
+            EventKind::SignalOrPtrace { key, is_signal, busy_until } => {
                 let op = if is_signal { Op::Signal } else { Op::Ptrace };
-                self.flow(actor, edge(process, object(key), op, busy_until, busy_until.is_some()));
+                self.add_flow(
+                    actor,
+                    edge(process, object(key), op, busy_until, busy_until.is_some()),
+                );
             }
-            What::Connect { key } => {
+            EventKind::Connect { key } => {
                 let connect = edge(process, object(key), Op::Connect, None, false);
-                self.names.out.fact(connect.effect, time, Detail::Connected);
+                self.names.batch.add_fact(connect.effect, time, Detail::Connected);
                 self.pending.last_connect = Some(connect);
-                self.flow(actor, connect);
+                self.add_flow(actor, connect);
             }
-            What::Accept { key } => {
+            EventKind::Accept { key } => {
                 let accept = edge(object(key), process, Op::Accept, None, false);
                 let connect = edge(process, object(key), Op::Connect, None, false);
-                self.names.out.fact(accept.cause, time, Detail::Accepted);
+                self.names.batch.add_fact(accept.cause, time, Detail::Accepted);
                 // A socket pair is made and accepted at once, and brings its maker nothing.
                 if self.pending.last_connect != Some(connect) {
-                    self.flow(actor, accept);
+                    self.add_flow(actor, accept);
                 }
             }
-            What::Linger { key, opened } => {
+            EventKind::Linger { key, opened } => {
                 let (socket, opened) = (object(key), origin.time(opened));
-                self.names.out.fact(socket, time, Detail::Lingered { opened });
+                self.names.batch.add_fact(socket, time, Detail::StillOpen { opened });
             }
             _ => {}
         }
@@ -130,14 +133,14 @@ impl Resolver {
 
     pub(super) fn commit_writes(&mut self) {
         while let Some((actor, write)) = self.pending.writes.pop() {
-            self.flow(actor, write);
+            self.add_flow(actor, write);
         }
     }
 
-    fn store_copy(&mut self, copy: &Copy, end: Time) {
+    fn add_copy_edges(&mut self, copy: &PendingCopy, end: Time) {
         for half in copy.halves.into_iter().flatten() {
             let span = Span::new(half.span.start, end);
-            self.flow(copy.actor, Edge { span, closes: copy.is_published, ..half });
+            self.add_flow(copy.actor, Edge { span, closes: copy.is_flushed, ..half });
         }
     }
 
@@ -147,9 +150,9 @@ impl Resolver {
         let mut begun = begun.map(|(&id, _)| id).take_while(|id| (id.0, id.1) == (process, now));
         let id = begun.find(|&(.., to, from)| to == key || (to, from) == (Key(0), key));
         if let Some(copy) =
-            id.and_then(|id| self.pending.copies.remove(&id)).filter(|copy| copy.is_published)
+            id.and_then(|id| self.pending.copies.remove(&id)).filter(|copy| copy.is_flushed)
         {
-            self.store_copy(&copy, now);
+            self.add_copy_edges(&copy, now);
         }
     }
 
@@ -166,23 +169,23 @@ impl Resolver {
             None => Vec::from_iter(self.pending.copies.keys().copied()),
         };
         for id in ids {
-            self.pending.copies.remove(&id).iter().for_each(|copy| self.store_copy(copy, end));
+            self.pending.copies.remove(&id).iter().for_each(|copy| self.add_copy_edges(copy, end));
         }
     }
 
     /// Stores the copies in flight as ones without an end.
-    pub(super) fn publish_copies(&mut self) {
+    pub(super) fn flush_copies(&mut self) {
         let mut copies = std::mem::take(&mut self.pending.copies);
-        for copy in copies.values_mut().filter(|copy| !copy.is_published) {
-            self.store_copy(copy, Time::MAX);
-            copy.is_published = true;
+        for copy in copies.values_mut().filter(|copy| !copy.is_flushed) {
+            self.add_copy_edges(copy, Time::MAX);
+            copy.is_flushed = true;
         }
         self.pending.copies = copies;
     }
 
     pub(super) fn trim_copies(&mut self) {
         if self.pending.copies.len() > MAX_COPIES {
-            self.publish_copies();
+            self.flush_copies();
             self.pending.copies.clear();
         }
     }

@@ -2,21 +2,21 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use backtrail_event::{Ends, Key, Kind as KeyKind, Path};
-use backtrail_graph::text::is_lasting;
+use backtrail_event::{Endpoints, Key, KeyKind, Path};
+use backtrail_graph::text::is_removal_logged;
 use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Span, Time};
 
 use super::Resolver;
 
-const ANY: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
+const ANY_ADDRESS: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 const ALL_NETWORKS: u32 = 0;
 
 /// The ports through which datagrams can pass, each with its network namespace. A datagram to a
 /// loopback address stays in its own; any other may reach any socket of this host that takes all.
-pub(super) fn ports(
+pub(super) fn delivery_ports(
     is_sent: bool,
     is_connected: bool,
-    Ends { local, remote }: &Ends,
+    Endpoints { local, remote }: &Endpoints,
     network: u32,
 ) -> Vec<(SocketAddr, u32)> {
     let end = if is_sent { remote } else { local };
@@ -27,32 +27,32 @@ pub(super) fn ports(
         // Connecting narrows a socket's address, and keeps what had come to any.
         address if !address.is_unspecified() && !is_sent && !is_connected => vec![exactly(address)],
         address if !address.is_unspecified() && is_sent => {
-            vec![exactly(address), at(ANY, exactly(address).1)]
+            vec![exactly(address), at(ANY_ADDRESS, exactly(address).1)]
         }
-        _ if !is_sent => vec![at(ANY, network), at(ANY, ALL_NETWORKS)],
+        _ if !is_sent => vec![at(ANY_ADDRESS, network), at(ANY_ADDRESS, ALL_NETWORKS)],
         // What is sent to no address goes to the sender's own.
-        _ if !local.ip().is_unspecified() => vec![exactly(local.ip()), at(ANY, network)],
-        IpAddr::V4(_) => vec![exactly(Ipv4Addr::LOCALHOST.into()), at(ANY, network)],
-        IpAddr::V6(_) => vec![exactly(Ipv6Addr::LOCALHOST.into()), at(ANY, network)],
+        _ if !local.ip().is_unspecified() => vec![exactly(local.ip()), at(ANY_ADDRESS, network)],
+        IpAddr::V4(_) => vec![exactly(Ipv4Addr::LOCALHOST.into()), at(ANY_ADDRESS, network)],
+        IpAddr::V6(_) => vec![exactly(Ipv6Addr::LOCALHOST.into()), at(ANY_ADDRESS, network)],
     }
 }
 
 impl Resolver {
     pub(super) fn describe(&mut self, key: Key, description: Description) -> ObjectId {
         let object = self.names.origin.object(key);
-        self.names.out.fact(object, self.instant, self.names.origin.described(description));
+        self.names.batch.add_fact(object, self.instant, self.names.origin.described(description));
         object
     }
 
-    pub(super) fn file(&mut self, key: Key, inode: u64, path: &Path) {
-        let (file, name) = (self.names.origin.object(key), self.names.spell(path));
+    pub(super) fn on_file(&mut self, key: Key, inode: u64, path: &Path) {
+        let (file, name) = (self.names.origin.object(key), self.names.stored_name(path));
         self.names.has_other_roots |= path.is_from_own_root;
         // Retention keeps the identity of these, so the store need not hear of them again.
-        let is_kept = is_lasting(&name)
+        let is_kept = is_removal_logged(&name)
             && file.kind() == Kind::File
             && !path.is_unlinked
             && !path.bytes.is_empty();
-        if is_kept && !self.names.is_news(file, &name, self.instant) {
+        if is_kept && !self.names.needs_description(file, &name, self.instant) {
             return;
         }
         self.describe(key, Description::File { inode: Some(inode) });
@@ -61,24 +61,24 @@ impl Resolver {
             return;
         }
         if path.is_unlinked {
-            self.names.fact(file, self.instant, Detail::WasNamed(name));
+            self.names.add_fact(file, self.instant, Detail::PreviouslyNamed(name));
         } else if !path.bytes.is_empty() {
-            self.names.see(file, &name, self.instant);
-            self.names.catch_up(file, name, self.instant);
+            self.names.observe(file, &name, self.instant);
+            self.names.apply_later_dir_renames(file, name, self.instant);
         }
     }
 
     /// The lower file had the name before its copy did.
-    pub(super) fn copy_up(&mut self, key: Key, lower: Key, inode: u64) {
+    pub(super) fn on_copy_up(&mut self, key: Key, lower: Key, inode: u64) {
         let (time, copy) = (self.instant, self.names.origin.object(key));
         let lower = self.describe(lower, Description::File { inode: Some(inode) });
         if let Some(name) = self.names.paths.get(&copy).cloned() {
-            self.names.fact(lower, time, Detail::WasNamed(name));
+            self.names.add_fact(lower, time, Detail::PreviouslyNamed(name));
         }
-        self.names.out.edge(Edge::new(lower, copy, Op::CopyUp, Span::instant(time)));
+        self.names.batch.add_edge(Edge::new(lower, copy, Op::CopyUp, Span::instant(time)));
     }
 
-    pub(super) fn channel(&mut self, key: Key, number: u32) {
+    pub(super) fn on_channel(&mut self, key: Key, number: u32) {
         let label = match key.kind() {
             Some(KeyKind::Eventfd) => "eventfd".to_owned(),
             Some(KeyKind::Queue) => format!("message queue {number}"),
@@ -91,23 +91,23 @@ impl Resolver {
     }
 
     /// Senders and receivers meet at ports, so that neither needs to know of the other.
-    pub(super) fn datagrams(
+    pub(super) fn on_udp(
         &mut self,
         key: Key,
         is_sent: bool,
-        ends: &Ends,
+        ends: &Endpoints,
         ports: Vec<(SocketAddr, u32)>,
     ) {
         let socket =
             self.describe(key, Description::Udp { local: ends.local, remote: ends.remote });
-        let (origin, out, time) = (&self.names.origin, &mut self.names.out, self.instant);
+        let (origin, out, time) = (&self.names.origin, &mut self.names.batch, self.instant);
         for (address, network) in ports {
             let (port, label) =
                 (origin.port(address, network), format!("udp port {}", address.port()));
-            out.fact(port, time, origin.described(Description::Labelled(label.into_bytes())));
+            out.add_fact(port, time, origin.described(Description::Labelled(label.into_bytes())));
             let (cause, effect) = if is_sent { (socket, port) } else { (port, socket) };
-            let is_unverified = is_sent && (address.ip(), network) == (ANY, ALL_NETWORKS);
-            out.edge(Edge {
+            let is_unverified = is_sent && (address.ip(), network) == (ANY_ADDRESS, ALL_NETWORKS);
+            out.add_edge(Edge {
                 is_unverified,
                 ..Edge::new(cause, effect, Op::Deliver, Span::new(time, Time::MAX))
             });

@@ -7,7 +7,7 @@ use backtrail_event::{Key, argv_bytes};
 use backtrail_graph::{Notice, Time};
 
 use super::Resolver;
-use super::flows::Pending;
+use super::flows::PendingFlows;
 use super::names::SavedNames;
 use super::processes::Processes;
 use crate::checkpoint::{Checkpoint, Section};
@@ -63,13 +63,13 @@ impl Resolver {
     }
 
     /// Forgets the names that are unlikely to be used again. The store must have them all.
-    pub fn shed(&mut self) {
-        self.names.shed();
+    pub fn evict_names(&mut self) {
+        self.names.evict();
     }
 
     /// Forgets some processes whose exits must have been missed. Returns false if there are none.
     pub fn forget_quiet_processes(&mut self) -> bool {
-        self.processes.forget_quiet(&mut self.names.out)
+        self.processes.forget_quiet(&mut self.names.batch)
     }
 
     /// Goes on as if the log began here. Flows that have been published without an end keep none.
@@ -78,8 +78,8 @@ impl Resolver {
         self.processes = Processes::default();
         self.processes.copied_bytes = copied_bytes;
         self.arguments = UnclaimedArguments::default();
-        self.pending = Pending::default();
-        self.names.forget();
+        self.pending = PendingFlows::default();
+        self.names.clear();
     }
 
     /// All must have been published.
@@ -90,20 +90,20 @@ impl Resolver {
         checkpoint.put(INSTANT, &self.instant);
         checkpoint.put(FLOWS, &self.pending);
         checkpoint.put(NOTICES, &self.notices);
-        checkpoint.put(BLIND_SPOTS, &self.found_spots);
+        checkpoint.put(BLIND_SPOTS, &self.reported_blind_spots);
         checkpoint.put(UNKNOWN_RECORDS, &self.has_unknown_records);
     }
 
     /// Whether the checkpoint has, in a known version, each section without which a flow may be missed.
     pub fn can_restore(checkpoint: &Checkpoint) -> bool {
-        [NAMES, PROCESSES, FLOWS].into_iter().all(|section| checkpoint.bytes(section).is_some())
+        [NAMES, PROCESSES, FLOWS].into_iter().all(|section| checkpoint.get_bytes(section).is_some())
     }
 
     /// Takes each section that it can read. Returns false if a flow may be missed for want of another.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> bool {
         self.instant = checkpoint.get(INSTANT).unwrap_or(Time::MIN);
         self.notices = checkpoint.get(NOTICES).unwrap_or_default();
-        self.found_spots = checkpoint.get(BLIND_SPOTS).unwrap_or_default();
+        self.reported_blind_spots = checkpoint.get(BLIND_SPOTS).unwrap_or_default();
         self.has_unknown_records = checkpoint.get(UNKNOWN_RECORDS).unwrap_or_default();
         for (key, (argv, is_cut)) in checkpoint.get::<ArgumentTable>(ARGUMENTS).unwrap_or_default()
         {
@@ -123,7 +123,7 @@ impl Resolver {
         checkpoint.split_off::<Processes>(PROCESSES, rest)?;
         checkpoint.split_off::<ArgumentTable>(ARGUMENTS, rest)?;
         checkpoint.split_off::<Time>(INSTANT, rest)?;
-        checkpoint.split_off::<Pending>(FLOWS, rest)?;
+        checkpoint.split_off::<PendingFlows>(FLOWS, rest)?;
         checkpoint.split_off::<Arc<Vec<Notice>>>(NOTICES, rest)?;
         checkpoint.split_off::<BTreeSet<String>>(BLIND_SPOTS, rest)
     }

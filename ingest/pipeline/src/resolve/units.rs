@@ -7,11 +7,11 @@ use backtrail_event::Mark;
 use backtrail_graph::{Batch, Description, Edge, Kind, Layer, ObjectId, Op, Span, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::Boot;
 
 /// How many addresses and unit names are told apart in one process, and in a copy for its child.
-const MAX_PLACES: usize = 1 << 16;
-const MAX_INHERITED_PLACES: usize = 256;
+const MAX_SLOTS: usize = 1 << 16;
+const MAX_INHERITED_SLOTS: usize = 256;
 
 /// A process, and the unit that its thread was in.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) struct Actor {
     pub unit: Option<ObjectId>,
 }
 
-pub(super) fn among_units(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Edge {
+pub(super) fn unit_edge(cause: ObjectId, effect: ObjectId, op: Op, span: Span) -> Edge {
     Edge { layer: Layer::Units, ..Edge::new(cause, effect, op, span) }
 }
 
@@ -41,101 +41,95 @@ impl Actor {
 
     /// Whenever a unit acts, it has all that its process took in outside units.
     pub fn inheritance(self, span: Span) -> Option<Edge> {
-        self.unit.map(|unit| among_units(self.process, unit, Op::Unit, span))
+        self.unit.map(|unit| unit_edge(self.process, unit, Op::Unit, span))
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-enum Place {
+enum Slot {
     Address(u64),
     Name(u64),
 }
 
 /// What one process's markers have left for later ones.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Memory {
-    latest: HashMap<Place, (ObjectId, Time)>,
+pub(super) struct UnitMemory {
+    latest: HashMap<Slot, (ObjectId, Time)>,
     /// Stands for all places that there was no room to tell apart.
-    rest: Option<ObjectId>,
+    overflow: Option<ObjectId>,
 }
 
-impl Memory {
-    pub fn bytes(&self) -> usize {
-        self.latest.len() * size_of::<(Place, (ObjectId, Time))>()
+impl UnitMemory {
+    pub fn memory_bytes(&self) -> usize {
+        self.latest.len() * size_of::<(Slot, (ObjectId, Time))>()
     }
 
     /// Returns the edge of an input, which is between units only.
-    pub fn mark(
+    pub fn on_mark(
         &mut self,
         actor: Actor,
         mark: Mark,
         value: u64,
         time: Time,
-        origin: &Origin,
+        origin: &Boot,
         out: &mut Batch,
     ) -> Option<Edge> {
         let now = Span::instant(time);
-        let input = |cause, op| Some(among_units(cause, actor.node(), op, now));
-        actor.inheritance(now).into_iter().for_each(|edge| out.edge(edge));
+        let input = |cause, op| Some(unit_edge(cause, actor.node(), op, now));
+        actor.inheritance(now).into_iter().for_each(|edge| out.add_edge(edge));
         let place = match mark {
-            Mark::Store | Mark::Load => Place::Address(value),
-            _ => Place::Name(value),
+            Mark::Store | Mark::Load => Slot::Address(value),
+            _ => Slot::Name(value),
         };
         match (mark, self.latest.get(&place)) {
             (Mark::Store | Mark::Name, _) => {
-                if self.latest.len() >= MAX_PLACES {
-                    self.pool(actor.process, time, origin, out);
+                if self.latest.len() >= MAX_SLOTS {
+                    self.merge_slots(actor.process, time, origin, out);
                 }
                 self.latest.insert(place, (actor.node(), time));
                 None
             }
             // Each store is a new object. It becomes a node when something loads it.
             (Mark::Load, Some(&(storer, stored))) => {
-                let memory = storer.part(Kind::Memory, [value, stored.0]);
-                out.fact(
+                let memory = storer.child(Kind::Memory, [value, stored.0]);
+                out.add_fact(
                     memory,
                     stored,
                     origin.described(Description::Memory { address: Some(value) }),
                 );
-                out.edge(among_units(storer, memory, Op::Store, Span::instant(stored)));
+                out.add_edge(unit_edge(storer, memory, Op::Store, Span::instant(stored)));
                 input(memory, Op::Load)
             }
             (Mark::Depend, Some(&(named, _))) => input(named, Op::Depend),
-            (Mark::Load | Mark::Depend, None) => input(self.rest?, Op::Load),
+            (Mark::Load | Mark::Depend, None) => input(self.overflow?, Op::Load),
             (Mark::Exec, _) => {
-                out.edge(among_units(actor.node(), actor.process, Op::Exec, now));
+                out.add_edge(unit_edge(actor.node(), actor.process, Op::Exec, now));
                 None
             }
             (Mark::Enter | Mark::Leave, _) => None,
         }
     }
 
-    pub fn fork(
-        &mut self,
-        process: ObjectId,
-        time: Time,
-        origin: &Origin,
-        out: &mut Batch,
-    ) -> Self {
-        if self.latest.len() > MAX_INHERITED_PLACES {
-            self.pool(process, time, origin, out);
+    pub fn fork(&mut self, process: ObjectId, time: Time, origin: &Boot, out: &mut Batch) -> Self {
+        if self.latest.len() > MAX_INHERITED_SLOTS {
+            self.merge_slots(process, time, origin, out);
         }
         Self {
             latest: self.latest.iter().map(|(place, last)| (*place, *last)).collect(),
-            rest: self.rest,
+            overflow: self.overflow,
         }
     }
 
     /// Forgets which place holds what. That adds flows, and loses none.
-    fn pool(&mut self, process: ObjectId, time: Time, origin: &Origin, out: &mut Batch) {
-        let rest = process.part(Kind::Memory, [u64::MAX, time.0]);
-        out.fact(rest, time, origin.described(Description::Memory { address: None }));
+    fn merge_slots(&mut self, process: ObjectId, time: Time, origin: &Boot, out: &mut Batch) {
+        let rest = process.child(Kind::Memory, [u64::MAX, time.0]);
+        out.add_fact(rest, time, origin.described(Description::Memory { address: None }));
         // A named unit may still be taking in data.
         let (now, onwards) = (Span::instant(time), Span::new(time, Time::MAX));
-        let span = |place| if matches!(place, Place::Name(_)) { onwards } else { now };
+        let span = |place| if matches!(place, Slot::Name(_)) { onwards } else { now };
         let storers = self.latest.drain().map(|(place, (storer, _))| (storer, span(place)));
-        for (storer, span) in storers.chain(self.rest.replace(rest).map(|old| (old, onwards))) {
-            out.edge(among_units(storer, rest, Op::Store, span));
+        for (storer, span) in storers.chain(self.overflow.replace(rest).map(|old| (old, onwards))) {
+            out.add_edge(unit_edge(storer, rest, Op::Store, span));
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use backtrail_graph::Direction;
 
-use crate::{Log, Store};
+use crate::{AuditLog, Store};
 
 #[track_caller]
 fn check(script: &str, expected: &[(&str, &str)]) -> Store {
-    let store = Store::of(script);
+    let store = Store::from_script(script);
     for (name, sources) in expected {
         assert_eq!(store.sources(name), *sources, "{name}");
     }
@@ -118,7 +118,7 @@ fn a_session_leads_to_its_login_even_if_that_is_logged_late() {
     let script =
         "5 fork 6; 6 session 9; 6 fork 7; 7 exec bash; 7 open out > 1; wait 5; 6 login 192.0.2.7
         80 session 9; 80 open orphan > 1; 5 open other > 3";
-    let store = Store::of(script);
+    let store = Store::from_script(script);
     let has_login =
         |name| store.back(name).nodes.iter().any(|n| n.label == "ssh login from 192.0.2.7");
     assert_eq!(["out", "orphan", "other"].map(has_login), [true, true, false]);
@@ -153,7 +153,7 @@ fn a_call_that_waited_since_before_the_log_is_no_reboot() {
 fn a_name_means_the_file_that_was_renamed_over_it() {
     for name in 0..16 {
         let others = String::from_iter((0..name).map(|other| format!("6 open x{other} < 3; ")));
-        let mut log = Log::of(&format!("{others} 6 open n{name} < 3"));
+        let mut log = AuditLog::from_script(&format!("{others} 6 open n{name} < 3"));
         log.text.clear();
         log.add(&format!("5 open a < 3; 5 read 3; 5 open t > 4; 5 write 4; 5 rename t n{name}"));
         let store = Store::empty();
@@ -164,14 +164,15 @@ fn a_name_means_the_file_that_was_renamed_over_it() {
 
 #[test]
 fn a_connection_from_before_the_log_has_the_peer_that_it_was_asked_for() {
-    let store = Store::of("5 getpeername 0 192.0.2.7:99; 5 read 0; 5 open out > 3; 5 write 3");
+    let store =
+        Store::from_script("5 getpeername 0 192.0.2.7:99; 5 read 0; 5 open out > 3; 5 write 3");
     let mut peers = store.back("out").nodes.into_iter().filter_map(|node| node.attributes.remote);
     assert_eq!(peers.next().as_deref(), Some("192.0.2.7:99"));
 }
 
 #[test]
 fn the_last_exec_before_a_reboot_keeps_its_description() {
-    let store = Store::of("5 fork 6; 6 exec less; wait 100000; serial 1; 7 exec init");
+    let store = Store::from_script("5 fork 6; 6 exec less; wait 100000; serial 1; 7 exec init");
     let answer = store.trace(backtrail_graph::Direction::Back, "exe:less");
     assert!(answer.nodes.iter().any(|node| node.label == "less" && node.attributes.pid == Some(6)));
 }

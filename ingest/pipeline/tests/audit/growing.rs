@@ -5,20 +5,20 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use backtrail_event::Event;
-use backtrail_graph::keep::{self, Retention};
+use backtrail_graph::retention::{self, RetentionPolicy};
 use backtrail_graph::{Hold, SourceId, SourceOrigin, Time, query};
 use backtrail_ingest::{Import, Policy, Tap, TapFactory, replay};
 
-use crate::{Log, Store};
+use crate::{AuditLog, Store};
 
 /// The replay's window, the reports that a checkpoint holds back, and the least that it takes to make one.
-const WINDOW: usize = 16_384;
-const MOST_READ_AGAIN: usize = 1024 + 8192;
+const REPLAY_WINDOW: usize = 16_384;
+const MAX_REREAD_EVENTS: usize = 1024 + 8192;
 
 /// Two old processes keep a file, a pipe and a socket from the start, while jobs come and go. The socket is
 /// connected by one of them only at the end, and written by the other.
-fn busy_log(jobs: u32) -> Log {
-    let mut log = Log::of(
+fn busy_log(jobs: u32) -> AuditLog {
+    let mut log = AuditLog::from_script(
         "5 open a < 3; 5 open b < 8; 5 pipe 5 6; 5 socket 7; 5 fork 6; 6 read 3; 7 socket 3; 7 bind 3 127.0.0.1:80",
     );
     add_jobs(&mut log, 0..jobs);
@@ -28,7 +28,7 @@ fn busy_log(jobs: u32) -> Log {
 }
 
 /// Each job is ten events, and copies the last job's file.
-fn add_jobs(log: &mut Log, jobs: std::ops::Range<u32>) {
+fn add_jobs(log: &mut AuditLog, jobs: std::ops::Range<u32>) {
     for job in jobs {
         let (pid, from, to) = (100 + job, job % 7, (job + 1) % 7);
         log.add(&format!(
@@ -39,22 +39,22 @@ fn add_jobs(log: &mut Log, jobs: std::ops::Range<u32>) {
 }
 
 /// Returns how many reports were replayed.
-fn add(store: &Store, origin: SourceOrigin, policy: &Policy, text: &str) -> usize {
+fn import_and_replay(store: &Store, origin: SourceOrigin, policy: &Policy, text: &str) -> usize {
     let import = Import { origin, host: Some("web"), ..Import::default() };
-    import.run_any(&store.graph, text.as_bytes()).unwrap();
-    replay(&store.graph, policy).unwrap().iter().map(|done| done.reports).sum()
+    import.run_any_format(&store.graph, text.as_bytes()).unwrap();
+    replay(&store.graph, policy).unwrap().iter().map(|done| done.events_read).sum()
 }
 
 fn follow(store: &Store, text: &str) -> usize {
-    add(store, SourceOrigin::Agent, &Policy::default(), text)
+    import_and_replay(store, SourceOrigin::Agent, &Policy::default(), text)
 }
 
 fn import(store: &Store, text: &str) -> usize {
-    add(store, SourceOrigin::Import, &Policy::default(), text)
+    import_and_replay(store, SourceOrigin::Import, &Policy::default(), text)
 }
 
 /// Cuts the text after whole lines, and so also in the middle of events.
-fn pieces<'a>(text: &'a str, random: &mut fastrand::Rng, count: usize) -> Vec<&'a str> {
+fn split_randomly<'a>(text: &'a str, random: &mut fastrand::Rng, count: usize) -> Vec<&'a str> {
     let mut cuts = Vec::from_iter((1..count).map(|_| random.usize(..text.len())));
     cuts.iter_mut().for_each(|cut| *cut += text[*cut..].find('\n').unwrap() + 1);
     cuts.extend([0, text.len()]);
@@ -78,8 +78,8 @@ fn a_log_that_grows_gives_the_graph_of_the_whole_and_is_not_read_again() {
     for (seed, origin) in [(1, SourceOrigin::Agent), (2, SourceOrigin::Import)] {
         let store = Store::empty();
         let mut read = 0;
-        for piece in pieces(&log.text, &mut fastrand::Rng::with_seed(seed), 8) {
-            read = add(&store, origin, &Policy::default(), piece);
+        for piece in split_randomly(&log.text, &mut fastrand::Rng::with_seed(seed), 8) {
+            read = import_and_replay(&store, origin, &Policy::default(), piece);
         }
         assert!(read < events / 2, "seed {seed}: the last piece cost {read} of {events} reports");
         assert!(contents(&store) == contents(&whole), "seed {seed}");
@@ -88,20 +88,20 @@ fn a_log_that_grows_gives_the_graph_of_the_whole_and_is_not_read_again() {
 
 #[test]
 fn only_a_late_log_causes_a_replay() {
-    let mut log = Log::of(
+    let mut log = AuditLog::from_script(
         "5 open a < 3; 5 read 3; 5 open early > 4; 5 write 4; 8 open b < 3; 8 open out > 4",
     );
     let early = std::mem::take(&mut log.text);
     add_jobs(&mut log, 0..3000);
     let store = Store::empty();
     let events = follow(&store, &std::mem::take(&mut log.text));
-    assert!(events > WINDOW + MOST_READ_AGAIN);
+    assert!(events > REPLAY_WINDOW + MAX_REREAD_EVENTS);
 
     // A read that began before the checkpoint is logged only now.
     log.add(
         "blocked 8000; 8 read 3; 8 write 4; 6 open early < 3; 6 read 3; 6 open copy > 4; 6 write 4",
     );
-    assert!(follow(&store, &log.text) < MOST_READ_AGAIN);
+    assert!(follow(&store, &log.text) < MAX_REREAD_EVENTS);
     assert_eq!(store.sources("copy"), "");
     assert!(follow(&store, &early) > events);
     assert_eq!([store.sources("copy"), store.sources("out")], ["a", "b"]);
@@ -110,7 +110,9 @@ fn only_a_late_log_causes_a_replay() {
 
 #[test]
 fn an_older_import_joins_a_followed_log_and_outlasts_its_retention() {
-    let mut log = Log::of("5 open a < 3; 5 read 3; 5 open old > 4; 5 write 4; 5 exit; wait 5000");
+    let mut log = AuditLog::from_script(
+        "5 open a < 3; 5 read 3; 5 open old > 4; 5 write 4; 5 exit; wait 5000",
+    );
     let older = std::mem::take(&mut log.text);
     log.add("6 open old < 3; 6 read 3; 6 open new > 4; 6 write 4");
     let store = Store::empty();
@@ -118,8 +120,9 @@ fn an_older_import_joins_a_followed_log_and_outlasts_its_retention() {
     import(&store, &older);
     assert_eq!(store.sources("new"), "a");
 
-    let retention = Retention { max_age: Some(Duration::from_secs(1)), ..Retention::default() };
-    assert_eq!(keep::prune(&store.graph, &retention, Time::now()).unwrap().slices, 1);
+    let retention =
+        RetentionPolicy { max_age: Some(Duration::from_secs(1)), ..RetentionPolicy::default() };
+    assert_eq!(retention::prune(&store.graph, &retention, Time::now()).unwrap().slices, 1);
     assert_eq!(store.sources("old"), "a");
 }
 
@@ -127,12 +130,13 @@ fn an_older_import_joins_a_followed_log_and_outlasts_its_retention() {
 fn a_later_import_cannot_change_what_a_hold_keeps() {
     let flow = "5 open a < 3; 5 open out > 4; 5 read 3; lose 1; wait 20; 5 write 4";
     // This closes the descriptor before the write, in the place of the event that was lost.
-    let forged = Log::of("serial 50004; wait 10; 5 close 4").text;
+    let forged = AuditLog::from_script("serial 50004; wait 10; 5 close 4").text;
     let sources = |is_held: bool| {
         let store = Store::empty();
-        import(&store, &Log::of(flow).text);
+        import(&store, &AuditLog::from_script(flow).text);
         if is_held {
-            keep::hold(&store.graph, &Hold::new("web".into(), None, None, String::new())).unwrap();
+            retention::add_hold(&store.graph, &Hold::new("web".into(), None, None, String::new()))
+                .unwrap();
         }
         import(&store, &forged);
         store.sources("out")
@@ -142,10 +146,10 @@ fn a_later_import_cannot_change_what_a_hold_keeps() {
 
 #[test]
 fn a_hold_does_not_pile_up_the_provisional_ends_of_a_followed_log() {
-    let mut log = Log::of("5 open a < 3; 5 read 3; 5 open out > 4");
+    let mut log = AuditLog::from_script("5 open a < 3; 5 read 3; 5 open out > 4");
     let store = Store::empty();
     follow(&store, &log.text);
-    keep::hold(&store.graph, &Hold::new("web".into(), None, None, String::new())).unwrap();
+    retention::add_hold(&store.graph, &Hold::new("web".into(), None, None, String::new())).unwrap();
     for _ in 0..5 {
         log.text.clear();
         log.add("wait 10; 5 write 4");
@@ -155,12 +159,12 @@ fn a_hold_does_not_pile_up_the_provisional_ends_of_a_followed_log() {
 }
 
 /// Counts a source's events, and reports the count whenever it changes.
-struct Counter {
+struct CountingTap {
     count: u64,
     latest: Arc<AtomicU64>,
 }
 
-impl TapFactory for Counter {
+impl TapFactory for CountingTap {
     fn name(&self) -> &'static str {
         "counter"
     }
@@ -171,8 +175,8 @@ impl TapFactory for Counter {
     }
 }
 
-impl Tap for Counter {
-    fn event(&mut self, _: &Event, _: Time) {
+impl Tap for CountingTap {
+    fn on_event(&mut self, _: &Event, _: Time) {
         self.count += 1;
         self.latest.store(self.count, SeqCst);
     }
@@ -187,11 +191,11 @@ fn a_taps_state_counts_each_event_once() {
     let log = busy_log(3000);
     let counts = [1, 4].map(|count| {
         let latest = Arc::<AtomicU64>::default();
-        let counter = Counter { count: 0, latest: latest.clone() };
+        let counter = CountingTap { count: 0, latest: latest.clone() };
         let policy = Policy { taps: vec![Arc::new(counter)], ..Policy::default() };
         let store = Store::empty();
-        for piece in pieces(&log.text, &mut fastrand::Rng::with_seed(3), count) {
-            add(&store, SourceOrigin::Agent, &policy, piece);
+        for piece in split_randomly(&log.text, &mut fastrand::Rng::with_seed(3), count) {
+            import_and_replay(&store, SourceOrigin::Agent, &policy, piece);
         }
         latest.load(SeqCst)
     });

@@ -15,7 +15,7 @@ struct Process {
 }
 
 #[derive(Default)]
-pub struct Log {
+pub struct AuditLog {
     pub text: String,
     serial: u32,
     time_ms: u64,
@@ -30,8 +30,8 @@ fn saddr(address: &str) -> String {
     format!("saddr=0200{:04X}{:08X}0000000000000000", address.port(), address.ip().to_bits())
 }
 
-impl Log {
-    pub fn of(script: &str) -> Self {
+impl AuditLog {
+    pub fn from_script(script: &str) -> Self {
         let mut log = Self { serial: 50_000, time_ms: 1_700_000_000_000, ..Self::default() };
         log.add(script);
         log
@@ -44,14 +44,18 @@ impl Log {
                 ["blocked", ms] => self.blocked_ms = ms.parse().unwrap(),
                 ["lose", count] => self.serial += count.parse::<u32>().unwrap(),
                 ["serial", next] => self.serial = next.parse::<u32>().unwrap().wrapping_sub(1),
-                ["rules"] => self.event(&[("CONFIG_CHANGE", "op=remove_rule list=4 res=1".into())]),
-                [pid, verb, ref words @ ..] => self.act(pid.parse().unwrap(), verb, words),
+                ["rules"] => {
+                    self.write_event(&[("CONFIG_CHANGE", "op=remove_rule list=4 res=1".into())])
+                }
+                [pid, verb, ref words @ ..] => {
+                    self.run_statement(pid.parse().unwrap(), verb, words)
+                }
                 _ => panic!("{statement}"),
             }
         }
     }
 
-    fn event(&mut self, records: &[(&str, String)]) {
+    fn write_event(&mut self, records: &[(&str, String)]) {
         self.serial = self.serial.wrapping_add(1);
         let ms = self.time_ms - std::mem::take(&mut self.blocked_ms);
         let stamp = format!("{}.{:03}:{}", ms / 1000, ms % 1000, self.serial);
@@ -66,7 +70,7 @@ impl Log {
     }
 
     /// A new file gets the lowest number that is free.
-    fn item(&mut self, name: &str, role: &str) -> (&'static str, String) {
+    fn path_record(&mut self, name: &str, role: &str) -> (&'static str, String) {
         let used = BTreeSet::from_iter(self.inodes.values().copied());
         let free = (100..).find(|number| !used.contains(number)).unwrap();
         let inode = *self.inodes.entry(name.to_owned()).or_insert(free);
@@ -74,7 +78,7 @@ impl Log {
         ("PATH", format!("name=\"{name}\" inode={inode} dev=08:01 mode={mode} nametype={role}"))
     }
 
-    fn act(&mut self, pid: u32, verb: &str, words: &[&str]) {
+    fn run_statement(&mut self, pid: u32, verb: &str, words: &[&str]) {
         let number = |at: usize| words[at].parse::<i64>().unwrap();
         let (mut more, cwd) = (Vec::new(), -100);
         let (syscall, args, result) = match verb {
@@ -94,18 +98,18 @@ impl Log {
                     "pid={pid} uid=0 auid=1000 ses={session} msg='op=login id=1000 \
                      exe=\"/usr/sbin/sshd\" hostname=? addr={address} terminal=ssh res=success'"
                 );
-                return self.event(&[("USER_LOGIN", fields)]);
+                return self.write_event(&[("USER_LOGIN", fields)]);
             }
             "exec" => {
                 self.process(pid).exe = words[0].to_owned();
                 let each = words.iter().enumerate().map(|(at, word)| format!(" a{at}=\"{word}\""));
                 more.push(("EXECVE", format!("argc={}{}", words.len(), String::from_iter(each))));
-                more.push(self.item(&format!("/bin/{}", words[0]), "NORMAL"));
+                more.push(self.path_record(&format!("/bin/{}", words[0]), "NORMAL"));
                 (59, [0; 3], 0)
             }
             "open" => {
                 let is_new = words[1] == ">" && !self.inodes.contains_key(words[0]);
-                more.push(self.item(words[0], if is_new { "CREATE" } else { "NORMAL" }));
+                more.push(self.path_record(words[0], if is_new { "CREATE" } else { "NORMAL" }));
                 let flags = match words[1] {
                     "<" => 0,
                     "<cloexec" => 0o2000000,
@@ -116,18 +120,20 @@ impl Log {
                 (257, [words.get(3).map_or(cwd, |_| number(3)), 0, flags], number(2))
             }
             "unlink" => {
-                more.push(self.item(words[0], "DELETE"));
+                more.push(self.path_record(words[0], "DELETE"));
                 self.inodes.remove(words[0]);
                 (263, [cwd, 0, 0], 0)
             }
             "rename" => {
-                more.push(self.item(words[0], "DELETE"));
+                more.push(self.path_record(words[0], "DELETE"));
                 more.extend(
-                    self.inodes.contains_key(words[1]).then(|| self.item(words[1], "DELETE")),
+                    self.inodes
+                        .contains_key(words[1])
+                        .then(|| self.path_record(words[1], "DELETE")),
                 );
                 let inode = self.inodes.remove(words[0]).unwrap();
                 self.inodes.insert(words[1].to_owned(), inode);
-                more.push(self.item(words[1], "CREATE"));
+                more.push(self.path_record(words[1], "CREATE"));
                 (82, [0; 3], 0)
             }
             "pipe" => {
@@ -162,6 +168,6 @@ impl Log {
         );
         let paths = more.iter_mut().filter(|(kind, _)| *kind == "PATH").enumerate();
         paths.for_each(|(at, (_, fields))| *fields = format!("item={at} {fields}"));
-        self.event(&[vec![("SYSCALL", call), ("CWD", "cwd=\"/w\"".into())], more].concat());
+        self.write_event(&[vec![("SYSCALL", call), ("CWD", "cwd=\"/w\"".into())], more].concat());
     }
 }

@@ -3,28 +3,32 @@
 use backtrail_graph::query;
 use backtrail_ingest::{Error, Import};
 
-use crate::{Log, Store};
+use crate::{AuditLog, Store};
 
 /// Ten execs, ten seconds apart.
-fn machine(first_serial: u32, first_pid: u32, delay_ms: u32) -> String {
+fn machine_log(first_serial: u32, first_pid: u32, delay_ms: u32) -> String {
     let execs = (first_pid..first_pid + 10).map(|pid| format!("{pid} exec true; wait 10000;"));
-    Log::of(&format!("serial {first_serial}; wait {delay_ms}; {}", String::from_iter(execs))).text
+    AuditLog::from_script(&format!(
+        "serial {first_serial}; wait {delay_ms}; {}",
+        String::from_iter(execs)
+    ))
+    .text
 }
 
 fn is_refused(store: &Store, text: &str) -> bool {
-    let taken = Import::default().run_any(&store.graph, text.as_bytes());
+    let taken = Import::default().run_any_format(&store.graph, text.as_bytes());
     assert!(matches!(taken, Ok(_) | Err(Error::TwoMachines)));
     taken.is_err()
 }
 
 #[test]
 fn another_machines_log_is_refused_and_leaves_nothing() {
-    let first = machine(5000, 300, 0);
+    let first = machine_log(5000, 300, 0);
     for (what, second) in [
-        ("unrelated serials", machine(900_000, 700, 1000)),
-        ("serials that are close", machine(5100, 700, 1000)),
-        ("the same serials at other times", machine(5000, 700, 1000)),
-        ("a boot of its own", machine(1, 700, 35_000)),
+        ("unrelated serials", machine_log(900_000, 700, 1000)),
+        ("serials that are close", machine_log(5100, 700, 1000)),
+        ("the same serials at other times", machine_log(5000, 700, 1000)),
+        ("a boot of its own", machine_log(1, 700, 35_000)),
     ] {
         let store = Store::empty();
         assert!(is_refused(&store, &(first.clone() + &second)), "{what}, in one file");
@@ -36,20 +40,20 @@ fn another_machines_log_is_refused_and_leaves_nothing() {
         let after = query::status(&store.graph).unwrap();
         assert_eq!((after.edges, after.gaps), (before.edges, before.gaps), "{what}");
         let named = Import { host: Some("db"), ..Import::default() };
-        assert!(named.run_any(&store.graph, second.as_bytes()).is_ok(), "{what}");
+        assert!(named.run_any_format(&store.graph, second.as_bytes()).is_ok(), "{what}");
     }
 }
 
 #[test]
 fn other_events_with_the_stamps_of_stored_ones_are_refused() {
     let store = Store::empty();
-    store.import(&machine(5000, 300, 0));
-    assert!(is_refused(&store, &machine(5000, 700, 0)));
+    store.import(&machine_log(5000, 300, 0));
+    assert!(is_refused(&store, &machine_log(5000, 700, 0)));
 }
 
 #[test]
 fn one_machines_logs_are_taken_however_they_overlap() {
-    let whole = machine(5000, 300, 0);
+    let whole = machine_log(5000, 300, 0);
     let every_other = |parity: u32| {
         let is_wanted = |line: &&str| {
             let serial = line.split([':', ')']).nth(1).unwrap();
@@ -60,8 +64,11 @@ fn one_machines_logs_are_taken_however_they_overlap() {
     for (what, parts) in [
         ("the same log", [whole.clone(), whole.clone()]),
         ("two filters of one log", [every_other(0), every_other(1)]),
-        ("a reboot", [whole.clone(), machine(1, 300, 200_000)]),
-        ("a clock that was set back", [machine(5000, 300, 60_000), machine(5010, 400, 1000)]),
+        ("a reboot", [whole.clone(), machine_log(1, 300, 200_000)]),
+        (
+            "a clock that was set back",
+            [machine_log(5000, 300, 60_000), machine_log(5010, 400, 1000)],
+        ),
     ] {
         assert!(!is_refused(&Store::empty(), &parts.concat()), "{what}, in one file");
         for order in [[0, 1], [1, 0]] {

@@ -1,6 +1,5 @@
 //! Audit logs, from their text to the traces in them.
 
-mod again;
 mod damage;
 mod flows;
 mod growing;
@@ -9,13 +8,14 @@ mod log;
 mod machines;
 #[path = "../../../../graph/tests/place/mod.rs"]
 mod place;
-mod thin;
+mod reimport;
+mod sparse_rules;
 
-use backtrail_graph::query::{self, Answer, Target, Trace};
+use backtrail_graph::query::{self, Answer, Target, TraceQuery};
 use backtrail_graph::{Direction, Graph};
-use backtrail_ingest::{Import, Policy, Sensed, Taken, replay};
+use backtrail_ingest::{ExternalLogSummary, Import, ImportOutcome, Policy, replay};
 
-pub use crate::log::Log;
+pub use crate::log::AuditLog;
 
 pub struct Store {
     pub graph: Graph,
@@ -28,28 +28,28 @@ impl Store {
         Self { graph, _place }
     }
 
-    pub fn of(script: &str) -> Self {
+    pub fn from_script(script: &str) -> Self {
         let store = Self::empty();
-        store.import(&Log::of(script).text);
+        store.import(&AuditLog::from_script(script).text);
         store
     }
 
-    pub fn read(&self, text: &str) -> Sensed {
-        match Import::default().run_any(&self.graph, text.as_bytes()).unwrap() {
-            Taken::Sensed(sensed) => sensed,
-            Taken::Recording(_) => panic!("taken for a recording"),
+    pub fn add_to_journal(&self, text: &str) -> ExternalLogSummary {
+        match Import::default().run_any_format(&self.graph, text.as_bytes()).unwrap() {
+            ImportOutcome::External(sensed) => sensed,
+            ImportOutcome::Recording(_) => panic!("taken for a recording"),
         }
     }
 
-    pub fn import(&self, text: &str) -> Sensed {
-        let sensed = self.read(text);
+    pub fn import(&self, text: &str) -> ExternalLogSummary {
+        let sensed = self.add_to_journal(text);
         replay(&self.graph, &Policy::default()).unwrap();
         sensed
     }
 
     pub fn trace(&self, direction: Direction, target: &str) -> Answer {
         let target = Target::parse(target.as_bytes()).unwrap();
-        query::trace(&self.graph, &Trace::new(direction, target)).unwrap()
+        query::trace(&self.graph, &TraceQuery::new(direction, target)).unwrap()
     }
 
     pub fn back(&self, name: &str) -> Answer {

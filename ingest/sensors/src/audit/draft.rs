@@ -7,13 +7,15 @@ use super::fields::number;
 use super::notices::told;
 use super::symbols::file_type;
 use super::{Field, Kind, Value, address};
-use crate::{Actor, Address, Arguments, Extra, Inode, Item, MAX_ITEMS, Report, Role};
+use crate::{
+    Actor, Address, Arguments, CallDetail, Inode, MAX_PATH_ITEMS, NameType, PathItem, SensorEvent,
+};
 
 pub(super) const INCOMPLETE: &str = "a record that is cut short, or lacks a field";
 
 #[derive(Default)]
 pub(crate) struct Draft {
-    pub report: Box<Report>,
+    pub report: Box<SensorEvent>,
     item_numbers: Vec<u32>,
     argument_count: Option<u32>,
     /// By `argument_place`.
@@ -73,29 +75,32 @@ impl Draft {
             Kind::Path => self.item(fields, is_ended)?,
             Kind::Execve => self.arguments(fields),
             Kind::Cwd => report.cwd = next("cwd")?.text()[..].into(),
-            Kind::Proctitle => report.title = next("proctitle")?.text()[..].into(),
+            Kind::Proctitle => report.proctitle = next("proctitle")?.text()[..].into(),
             Kind::Sockaddr => {
                 let value = next("saddr")?;
                 report.address = address::address(value);
                 self.is_address_worded = matches!(value, Value::Shown(_));
             }
             Kind::FdPair => {
-                report.extra =
-                    Some(Extra::Pair([descriptor(next("fd0")?)?, descriptor(next("fd1")?)?]));
+                report.detail = Some(CallDetail::DescriptorPair([
+                    descriptor(next("fd0")?)?,
+                    descriptor(next("fd1")?)?,
+                ]));
             }
             Kind::Mmap => {
                 let (descriptor, flags) =
                     (descriptor(next("fd")?)?, next("flags")?.argument() as u32);
-                report.extra = Some(Extra::Mapped { descriptor, flags });
+                report.detail = Some(CallDetail::Mapping { descriptor, flags });
             }
             Kind::Openat2 => {
                 // Some versions of `ausearch -i` name these flags wrongly, all but the access mode.
                 let flags = next("oflag")?;
-                report.extra =
-                    Some(Extra::OpenFlags(flags.octal().unwrap_or(flags.argument() & 3) as u32));
+                report.detail = Some(CallDetail::OpenFlags(
+                    flags.octal().unwrap_or(flags.argument() & 3) as u32,
+                ));
             }
             Kind::ObjPid => {
-                report.extra = next("opid")?.decimal().map(Extra::Target).or(report.extra)
+                report.detail = next("opid")?.decimal().map(CallDetail::TargetPid).or(report.detail)
             }
             Kind::Socketcall => {
                 let args =
@@ -118,7 +123,7 @@ impl Draft {
         fields: impl Iterator<Item = Field<'a>>,
         is_ended: bool,
     ) -> Result<(), &'static str> {
-        let (mut item, mut number, mut inode, mut dev) = (Item::default(), None, None, None);
+        let (mut item, mut number, mut inode, mut dev) = (PathItem::default(), None, None, None);
         let mut is_whole = is_ended;
         for (name, value) in fields {
             match name {
@@ -134,12 +139,12 @@ impl Draft {
                 }
                 b"nametype" | b"objtype" => {
                     is_whole |= !value.bytes().is_empty();
-                    item.role = match value.bytes().first() {
-                        Some(b'N') => Role::Normal,
-                        Some(b'P') => Role::Parent,
-                        Some(b'C') => Role::Create,
-                        Some(b'D') => Role::Delete,
-                        _ => Role::Unknown,
+                    item.name_type = match value.bytes().first() {
+                        Some(b'N') => NameType::Normal,
+                        Some(b'P') => NameType::Parent,
+                        Some(b'C') => NameType::Create,
+                        Some(b'D') => NameType::Delete,
+                        _ => NameType::Unknown,
                     };
                 }
                 _ => {}
@@ -148,10 +153,10 @@ impl Draft {
         item.inode = dev.zip(inode).map(|(device, number)| Inode { device, number });
         let number = number.filter(|_| is_whole).ok_or(INCOMPLETE)?;
         if let Err(at) = self.item_numbers.binary_search(&number)
-            && (number as usize) < MAX_ITEMS
+            && (number as usize) < MAX_PATH_ITEMS
         {
             self.item_numbers.insert(at, number);
-            self.report.items.insert(at, item);
+            self.report.paths.insert(at, item);
         }
         Ok(())
     }
@@ -176,16 +181,17 @@ impl Draft {
         self.arguments.dedup_by_key(|argument| argument.0);
         let (mut all, mut count) = (Arguments::default(), 0);
         for parts in self.arguments.chunk_by(|a, b| a.0.0 == b.0.0) {
-            all.is_cut |= parts.last().is_some_and(|((_, part), _)| *part as usize > parts.len());
+            all.is_truncated |=
+                parts.last().is_some_and(|((_, part), _)| *part as usize > parts.len());
             parts.iter().for_each(|(_, bytes)| all.bytes.extend(bytes));
             all.bytes.push(0);
             count += 1;
         }
-        all.is_cut |= self.argument_count != Some(count);
+        all.is_truncated |= self.argument_count != Some(count);
         Some(all)
     }
 
-    pub fn finish(mut self) -> Box<Report> {
+    pub fn finish(mut self) -> Box<SensorEvent> {
         if let Some(arguments) = self.joined_arguments() {
             self.report.arguments = Some(arguments);
         }
@@ -193,18 +199,20 @@ impl Draft {
         if let Some(call) = report.call.as_mut().filter(|_| self.is_socketcall) {
             match self.socketcall_args {
                 Some(args) => call.args = args,
-                None => call.args[0] = crate::UNTOLD as u64,
+                None => call.args[0] = crate::UNREPORTED_FD as u64,
             }
         }
         // A name in the file system would have been looked up.
         if let Some(Address::Unix(name)) = &mut report.address
             && self.is_address_worded
-            && report.items.is_empty()
+            && report.paths.is_empty()
             && name.first().is_some_and(|&first| first != b'/')
         {
             *name = [b"\0", name.strip_prefix(b"@").unwrap_or(name)].concat();
         }
-        report.notice.take_if(|notice| *notice == crate::Notice::Unruled && report.call.is_none());
+        report
+            .notice
+            .take_if(|notice| *notice == crate::Notice::LoggedWithoutRule && report.call.is_none());
         self.report
     }
 }

@@ -1,7 +1,7 @@
 //! Who a record is of, and the records that are no part of a call.
 
 use super::{Field, Kind, Value, symbols};
-use crate::{Actor, Notice, Report, User};
+use crate::{Actor, Notice, SensorEvent, User};
 
 const DELETED: &[u8] = b" (deleted)";
 
@@ -38,7 +38,11 @@ pub(super) fn describe(actor: &mut Actor, name: &[u8], value: Value<'_>) {
     }
 }
 
-pub(super) fn told<'a>(report: &mut Report, kind: Kind, fields: impl Iterator<Item = Field<'a>>) {
+pub(super) fn told<'a>(
+    report: &mut SensorEvent,
+    kind: Kind,
+    fields: impl Iterator<Item = Field<'a>>,
+) {
     let (mut actor, mut account, mut address) = (Actor::default(), User::default(), None);
     let (mut is_in_message, mut has_failed, mut notice) = (false, false, None);
     for (name, value) in fields {
@@ -76,10 +80,10 @@ pub(super) fn told<'a>(report: &mut Report, kind: Kind, fields: impl Iterator<It
         Kind::Shutdown => Some(Notice::Shutdown),
         Kind::DaemonStart => Some(Notice::Started),
         Kind::DaemonEnd => Some(Notice::Stopped),
-        Kind::Uringop => Some(Notice::Ring),
+        Kind::Uringop => Some(Notice::IoUring),
         _ => notice,
     };
-    report.notice = notice.or(report.notice.take()).or(Some(Notice::Unruled));
+    report.notice = notice.or(report.notice.take()).or(Some(Notice::LoggedWithoutRule));
     if report.actor.is_none() && actor.pid != 0 && !kind.is_of_daemon() {
         report.actor = Some(actor.into());
     }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::line::Record;
 use super::recent::Recent;
 use super::{Draft, Fields, When, interpreted};
-use crate::{Format, Found, Notice};
+use crate::{Format, Notice, ParsedEvent};
 
 const MAX_EVENTS: usize = 512;
 const MAX_BYTES: usize = 32 << 20;
@@ -101,7 +101,7 @@ impl Pending {
     }
 
     /// The oldest, if it has waited long enough.
-    pub fn pop(&mut self, is_log_over: bool) -> Option<Found> {
+    pub fn pop(&mut self, is_log_over: bool) -> Option<ParsedEvent> {
         while is_log_over || self.waiting.len() > MAX_EVENTS || self.bytes > MAX_BYTES {
             let Waiting { id, draft, bytes, is_event } = self.waiting.pop_front()?;
             self.places.remove(&id);
@@ -109,7 +109,12 @@ impl Pending {
             // One whose records were all skipped leaves a hole in the serials.
             if is_event || draft.report.notice.is_some() {
                 let report = draft.finish();
-                return Some(Found { format: Format::Auditd, host: id.0, report, is_event });
+                return Some(ParsedEvent {
+                    format: Format::Auditd,
+                    host: id.0,
+                    event: report,
+                    is_primary: is_event,
+                });
             }
         }
         None

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::call::Made;
 use super::notices::describe;
 use super::{Draft, Fields, Kind};
-use crate::{Actor, Text};
+use crate::{Actor, SharedBytes};
 
 const MAX_ENTRIES: usize = 4096;
 const MAX_KEY_BYTES: usize = 1024;
@@ -17,7 +17,7 @@ const MAX_KEY_BYTES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Recent {
     actors: HashMap<Box<[u8]>, Arc<Actor>>,
-    texts: HashMap<Box<[u8]>, Text>,
+    texts: HashMap<Box<[u8]>, SharedBytes>,
     /// An enriched record has its call's name among the fields of its actor.
     distinct: HashSet<Arc<Actor>>,
 }
@@ -45,15 +45,15 @@ impl Recent {
                 .and_then(|(made, rest)| self.actor(rest).map(|actor| draft.set_call(made, actor))),
             Kind::Cwd => self.text(body, b"cwd=").map(|cwd| draft.report.cwd = cwd),
             Kind::Proctitle => {
-                self.text(body, b"proctitle=").map(|title| draft.report.title = title)
+                self.text(body, b"proctitle=").map(|title| draft.report.proctitle = title)
             }
             _ => None,
         };
         is_taken.map_or_else(|| draft.take(kind, Fields(body), true), Ok)
     }
 
-    fn text(&mut self, body: &[u8], start: &[u8]) -> Option<Text> {
-        let read = || Some(Text::from(&Fields(body).next()?.1.text()[..]));
+    fn text(&mut self, body: &[u8], start: &[u8]) -> Option<SharedBytes> {
+        let read = || Some(SharedBytes::from(&Fields(body).next()?.1.text()[..]));
         body.starts_with(start).then(|| remembered(&mut self.texts, body, read))?
     }
 

@@ -1,6 +1,8 @@
 //! The start and end of a process image, and what goes into its timeline.
 
-use backtrail_event::{Act, BootNs, Deed, Image, Key, Kind, Name, Owner, Subject};
+use backtrail_event::{
+    Action, ActionKind, ActionTarget, BootNs, Image, Key, KeyKind, PathArg, ProcessIds,
+};
 
 use super::call::{AT_FDCWD, Call, Detail, Item, Number};
 use super::files::{absolute, join};
@@ -13,7 +15,7 @@ const BPF_PROG_LOAD: u64 = 5;
 const EXECUTABLE: u32 = 0o100_755;
 
 impl Actor<'_> {
-    pub fn fork(&mut self, child: Key, owner: Owner) {
+    pub fn fork(&mut self, child: Key, owner: ProcessIds) {
         self.call(Call::new(Number::Clone, &[CLONE_FLAGS]).returning(owner.pid.into()));
         self.host.processes.insert(child, self.process.fork(owner));
     }
@@ -48,44 +50,44 @@ impl Actor<'_> {
         self.call(Call { exit: None, ..Call::new(Number::ExitGroup, &[code.into()]) });
     }
 
-    pub fn act(&mut self, &Deed { act, errno, ref subject }: &Deed) {
+    pub fn act(&mut self, &Action { kind: act, errno, target: ref subject }: &Action) {
         let (address, style) = match subject {
-            Subject::Named { name, text } => return self.act_on_name(act, errno, name, text),
-            Subject::Address { kind: Kind::Udp, address } => {
+            ActionTarget::Named { name, text } => return self.act_on_name(act, errno, name, text),
+            ActionTarget::Address { kind: KeyKind::Udp, address } => {
                 (Address::ip(*address), Style::Datagrams)
             }
-            Subject::Address { address, .. } => (Address::ip(*address), Style::Stream),
-            Subject::Unix { name } => (Address::unix(name), Style::Stream),
+            ActionTarget::Address { address, .. } => (Address::ip(*address), Style::Stream),
+            ActionTarget::Unix { name } => (Address::unix(name), Style::Stream),
         };
         match act {
-            Act::Listen => drop(self.listen(&address, errno)),
-            Act::Bind if errno == 0 => drop(self.bind(&address, style)),
-            Act::Bind => self.attempt(Number::Bind, &address, style, errno),
+            ActionKind::Listen => drop(self.listen(&address, errno)),
+            ActionKind::Bind if errno == 0 => drop(self.bind(&address, style)),
+            ActionKind::Bind => self.attempt(Number::Bind, &address, style, errno),
             _ => self.attempt(Number::Connect, &address, style, errno),
         }
     }
 
-    fn act_on_name(&mut self, act: Act, errno: u32, name: &Name, text: &[u8]) {
+    fn act_on_name(&mut self, act: ActionKind, errno: u32, name: &PathArg, text: &[u8]) {
         let unknown = |name: &[u8]| Item::named(name, 0).with_type("UNKNOWN");
-        let is_named = !name.text.is_empty() || !name.folder.bytes.is_empty();
+        let is_named = !name.text.is_empty() || !name.dir.bytes.is_empty();
         let path = if is_named { absolute(name) } else { Vec::new() };
         let mut items = Vec::from_iter(is_named.then(|| unknown(&path)));
         let module = Detail::Module(if text.is_empty() { &path } else { text });
         let call = match act {
-            Act::Open => Call::new(Number::Openat, &[AT_FDCWD]),
-            Act::Exec => Call::new(Number::Execve, &[]),
-            Act::Mount => {
+            ActionKind::Open => Call::new(Number::Openat, &[AT_FDCWD]),
+            ActionKind::Exec => Call::new(Number::Execve, &[]),
+            ActionKind::Mount => {
                 items.extend((!text.is_empty()).then(|| unknown(text)));
                 Call::new(Number::Mount, &[])
             }
-            Act::Unmount => Call::new(Number::Umount2, &[]),
-            Act::PivotRoot => Call::new(Number::PivotRoot, &[]),
-            Act::Chroot => Call::new(Number::Chroot, &[]),
-            Act::LoadModule => Call::new(Number::InitModule, &[]).with(module),
-            Act::UnloadModule => Call::new(Number::DeleteModule, &[]).with(module),
-            Act::LoadBpf => Call::new(Number::Bpf, &[BPF_PROG_LOAD]),
-            Act::TakeDescriptor => Call::new(Number::PidfdGetfd, &[]),
-            Act::Connect | Act::Bind | Act::Listen => return,
+            ActionKind::Unmount => Call::new(Number::Umount2, &[]),
+            ActionKind::PivotRoot => Call::new(Number::PivotRoot, &[]),
+            ActionKind::Chroot => Call::new(Number::Chroot, &[]),
+            ActionKind::LoadModule => Call::new(Number::InitModule, &[]).with(module),
+            ActionKind::UnloadModule => Call::new(Number::DeleteModule, &[]).with(module),
+            ActionKind::LoadBpf => Call::new(Number::Bpf, &[BPF_PROG_LOAD]),
+            ActionKind::TakeDescriptor => Call::new(Number::PidfdGetfd, &[]),
+            ActionKind::Connect | ActionKind::Bind | ActionKind::Listen => return,
         };
         self.call(call.ending_in(errno).on(items));
     }

@@ -29,9 +29,9 @@ impl Actor<'_> {
             return self.rename(record, &name, &other);
         }
         let is_new = matches!(record.change, Change::Create | Change::Symlink);
-        let witness = record.witnesses.first().map(|witness| witness.key);
+        let witness = record.changed_files.first().map(|witness| witness.key);
         let key = witness.or(files.holder(&name).filter(|_| !is_new));
-        let item = if record.is_folder { folder(&name) } else { files.item_at(&name, key) };
+        let item = if record.is_dir { folder(&name) } else { files.item_at(&name, key) };
         if is_new {
             files.forget_name(&name);
             let (parent, made) = (item.parent(), item.with_type("CREATE"));
@@ -40,9 +40,7 @@ impl Actor<'_> {
                     let target = Item::named(&target.text, 0).with_type("UNKNOWN");
                     Call::new(Number::Symlink, &[]).on([parent, target, made])
                 }
-                None if record.is_folder => {
-                    Call::new(Number::Mkdir, &[0, 0o777]).on([parent, made])
-                }
+                None if record.is_dir => Call::new(Number::Mkdir, &[0, 0o777]).on([parent, made]),
                 None => Call::new(Number::Mknod, &[0, REGULAR.into()]).on([parent, made]),
             });
         }
@@ -84,7 +82,7 @@ impl Actor<'_> {
         let (at_old, at_new) = (files.holder(old), files.holder(new));
         // The witnesses come in no order. The one that moved still has a name.
         let witness = |fits: &dyn Fn(Key, bool) -> bool| {
-            record.witnesses.iter().find(|it| fits(it.key, it.is_linked)).map(|it| it.key)
+            record.changed_files.iter().find(|it| fits(it.key, it.is_linked)).map(|it| it.key)
         };
         let mover = witness(&|key, _| Some(key) == at_old)
             .or(witness(&|key, is_linked| is_linked && Some(key) != at_new))
@@ -96,7 +94,7 @@ impl Actor<'_> {
             let below = files.take_below(from).into_iter();
             moves.extend(below.map(|(rest, key)| (key, [to, &rest].concat())));
         }
-        let is_folder = record.is_folder || (mover.is_none() && !moves.is_empty());
+        let is_folder = record.is_dir || (mover.is_none() && !moves.is_empty());
         let moved = if is_folder { folder(old) } else { files.item_at(old, mover) };
         let arrived = Item { name: new.to_vec(), ..moved.clone() }.with_type("CREATE");
         let mut items = vec![moved.parent(), arrived.parent(), moved.with_type("DELETE")];
@@ -115,7 +113,7 @@ impl Actor<'_> {
         }
         moves.extend(mover.map(|key| (key, new.to_vec())));
         // The kernel's spelling has no symlinks in it.
-        let real = record.witnesses.iter().filter(|it| it.is_linked && Some(it.key) == mover);
+        let real = record.changed_files.iter().filter(|it| it.is_linked && Some(it.key) == mover);
         moves.extend(real.filter_map(|it| Some((it.key, rooted(it.path.as_ref()?)))));
         moves.into_iter().for_each(|(key, name)| files.name(key, name));
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use backtrail_event::{Key, Kind, Name, Path};
+use backtrail_event::{Key, KeyKind, Path, PathArg};
 
 use super::call::{Inode, Item, REGULAR};
 use super::recent::Recent;
@@ -38,8 +38,8 @@ pub(super) fn rooted(path: &Path) -> Vec<u8> {
     [start, path.bytes.strip_prefix(b"/").unwrap_or(&path.bytes)].concat()
 }
 
-pub(super) fn absolute(name: &Name) -> Vec<u8> {
-    join(&rooted(&name.folder), &name.text)
+pub(super) fn absolute(name: &PathArg) -> Vec<u8> {
+    join(&rooted(&name.dir), &name.text)
 }
 
 /// `..` stays, since it may follow a symlink.
@@ -53,13 +53,13 @@ pub(super) fn join(folder: &[u8], text: &[u8]) -> Vec<u8> {
 fn label_and_mode(key: Key) -> (&'static str, u32) {
     const FIFO: u32 = 0o010_600;
     match key.kind() {
-        Some(Kind::File) => ("file", REGULAR),
-        Some(Kind::Terminal | Kind::Device) => ("device", 0o020_600),
-        Some(Kind::Segment | Kind::Memory) => ("memory", REGULAR),
-        Some(Kind::Pipe) => ("pipe", FIFO),
-        Some(Kind::Eventfd) => ("eventfd", FIFO),
-        Some(Kind::Queue) => ("queue", FIFO),
-        Some(Kind::Semaphores) => ("semaphores", FIFO),
+        Some(KeyKind::File) => ("file", REGULAR),
+        Some(KeyKind::Terminal | KeyKind::Device) => ("device", 0o020_600),
+        Some(KeyKind::Segment | KeyKind::Memory) => ("memory", REGULAR),
+        Some(KeyKind::Pipe) => ("pipe", FIFO),
+        Some(KeyKind::Eventfd) => ("eventfd", FIFO),
+        Some(KeyKind::Queue) => ("queue", FIFO),
+        Some(KeyKind::Semaphores) => ("semaphores", FIFO),
         _ => ("socket", FIFO),
     }
 }

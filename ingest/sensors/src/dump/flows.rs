@@ -1,6 +1,6 @@
 //! Calls that move data, or reach into another process.
 
-use backtrail_event::{BootNs, Key, Kind, Range};
+use backtrail_event::{BootNs, Key, KeyKind, Range};
 
 use super::call::{Call, Detail, Number};
 use super::descriptors::{Access, Held};
@@ -38,7 +38,9 @@ impl Actor<'_> {
             Flow::Read(key) => self.transfer(key, Access::Read),
             Flow::Write(key) => self.transfer(key, Access::Write),
             // `sendfile` has no place for a datagram's address.
-            Flow::Copy { from, to } if [from, to].iter().any(|it| it.kind() == Some(Kind::Udp)) => {
+            Flow::Copy { from, to }
+                if [from, to].iter().any(|it| it.kind() == Some(KeyKind::Udp)) =>
+            {
                 self.transfer(from, Access::Read);
                 self.transfer(to, Access::Write);
             }
@@ -60,7 +62,7 @@ impl Actor<'_> {
         while let Some(first) = self.process.lasting.first_entry().filter(|it| it.key().0 <= by) {
             let ((_, flow), began) = first.remove_entry();
             let is_closed = matches!(flow, Flow::Read(key) | Flow::Write(key)
-                if key.kind() == Some(Kind::Tcp) && self.held_socket(key, Access::Read).is_none());
+                if key.kind() == Some(KeyKind::Tcp) && self.held_socket(key, Access::Read).is_none());
             if began != self.host.records.serial() && !is_closed {
                 self.flow(flow);
             }
@@ -78,7 +80,7 @@ impl Actor<'_> {
 
     fn transfer(&mut self, key: Key, access: Access) {
         let pick = |read, write| if access == Access::Read { read } else { write };
-        if key.kind() == Some(Kind::Process) {
+        if key.kind() == Some(KeyKind::Process) {
             let number = pick(Number::ProcessVmReadv, Number::ProcessVmWritev);
             return self.reach(key, |pid| Call::new(number, &[pid]).returning(BYTES));
         }
@@ -103,7 +105,7 @@ impl Actor<'_> {
 
     fn descriptor(&mut self, key: Key, access: Access) -> u64 {
         let socket = match key.kind() {
-            Some(Kind::Tcp | Kind::Udp | Kind::Unix) => {
+            Some(KeyKind::Tcp | KeyKind::Udp | KeyKind::Unix) => {
                 self.held_socket(key, access).or_else(|| self.adopt(key))
             }
             _ => None,

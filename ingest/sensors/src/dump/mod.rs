@@ -30,14 +30,14 @@ pub fn dump_as_audit(log: impl Read, mut output: impl Write) -> Result<Summary, 
     let mut translator = Translator::new(reader.header(), &mut output);
     let (mut sorter, mut events) = (Sorter::default(), Vec::new());
     while reader.next_frame(&mut events)? {
-        translator.expect_holes(&reader.summary().holes);
+        translator.expect_holes(&reader.summary().gaps);
         for event in events.drain(..) {
             translator.preview(&event);
             sorter.push(event).try_for_each(|event| translator.push(event))?;
         }
     }
     let summary = reader.finish()?;
-    translator.expect_holes(&summary.holes);
+    translator.expect_holes(&summary.gaps);
     sorter.release_all().try_for_each(|event| translator.push(event))?;
     translator.finish(summary.end)?;
     Ok(summary)

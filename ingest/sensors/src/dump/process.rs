@@ -1,9 +1,9 @@
 //! What each `SYSCALL` record says of its process, and what is kept for it between events.
 
-use crate::report::MAX_TITLE_LEN;
+use crate::sensor_event::MAX_PROCTITLE_LEN;
 use std::collections::BTreeMap;
 
-use backtrail_event::{BootNs, Context, Key, Owner, Path};
+use backtrail_event::{BootNs, Context, Key, Path, ProcessIds};
 
 use super::call::Call;
 use super::descriptors::Descriptors;
@@ -52,7 +52,7 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub fn new(Owner { pid, uid, .. }: Owner, exe: &Path) -> Self {
+    pub fn new(ProcessIds { pid, uid, .. }: ProcessIds, exe: &Path) -> Self {
         let exe = rooted(exe);
         let (comm, cwd) = (comm_of(&exe), b"/".to_vec());
         Self { pid, ppid: 0, uid, context: None, exe, title: comm.clone(), comm, cwd }
@@ -66,7 +66,7 @@ impl Identity {
     pub fn set_title(&mut self, argv: &[Vec<u8>]) {
         if !argv.is_empty() {
             let bytes = argv.iter().flat_map(|argument| [0].iter().chain(argument));
-            self.title = bytes.skip(1).take(MAX_TITLE_LEN).copied().collect();
+            self.title = bytes.skip(1).take(MAX_PROCTITLE_LEN).copied().collect();
         }
     }
 }
@@ -88,7 +88,7 @@ impl Process {
         Box::new(Self { identity, descriptors: Descriptors::default(), lasting: BTreeMap::new() })
     }
 
-    pub fn fork(&self, Owner { pid, uid, .. }: Owner) -> Box<Self> {
+    pub fn fork(&self, ProcessIds { pid, uid, .. }: ProcessIds) -> Box<Self> {
         let identity = Identity { pid, uid, ppid: self.identity.pid, ..self.identity.clone() };
         let descriptors = self.descriptors.clone();
         Box::new(Self { identity, descriptors, lasting: BTreeMap::new() })

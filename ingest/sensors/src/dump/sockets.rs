@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use backtrail_event::{Ends, Key};
+use backtrail_event::{Endpoints, Key};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::{Call, Detail, Number};
@@ -79,7 +79,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub fn ip(style: Style, ends: &Ends) -> Self {
+    pub fn ip(style: Style, ends: &Endpoints) -> Self {
         let (local, remote) = (Address::ip(ends.local), Address::ip(ends.remote));
         Self { style, local, remote, is_opened: false }
     }

@@ -1,28 +1,31 @@
 //! Histories that a live recording does not produce at will.
 
-use backtrail_event::{BootNs, Event, Header, Image, Key, Kind, Loss, Owner, Path, What};
+use backtrail_event::{
+    BootNs, Event, EventKind, Header, Image, Key, KeyKind, LossCause, Path, ProcessIds,
+};
 
 use super::translate::Translator;
 
-const SHELL: Key = Key(0x100 | Kind::Process as u64);
-const CHILD: Key = Key(0x200 | Kind::Process as u64);
-const PIPE: Key = Key(0x300 | Kind::Pipe as u64);
+const SHELL: Key = Key(0x100 | KeyKind::Process as u64);
+const CHILD: Key = Key(0x200 | KeyKind::Process as u64);
+const PIPE: Key = Key(0x300 | KeyKind::Pipe as u64);
 
-fn owner(pid: u32) -> Owner {
-    Owner { pid, ..Owner::default() }
+fn owner(pid: u32) -> ProcessIds {
+    ProcessIds { pid, ..ProcessIds::default() }
 }
 
 /// Each step has a time in milliseconds. They follow the exec of a shell with pid 10.
-fn dump(argv: &[&[u8]], steps: Vec<(u64, Key, What)>) -> String {
+fn dump(argv: &[&[u8]], steps: Vec<(u64, Key, EventKind)>) -> String {
     let path = Path { bytes: b"/bin/sh".to_vec(), ..Path::default() };
     let argv = argv.iter().map(|argument| argument.to_vec()).collect();
-    let image = What::Image(Box::new(Image { owner: owner(10), path, argv, ..Image::default() }));
-    let start = [(0, SHELL, image), (0, SHELL, What::Exec { previous: None, script: None })];
+    let image =
+        EventKind::Image(Box::new(Image { ids: owner(10), path, argv, ..Image::default() }));
+    let start = [(0, SHELL, image), (0, SHELL, EventKind::Exec { previous: None, script: None })];
     let mut output = Vec::new();
     let mut translator = Translator::new(&Header::default(), &mut output);
     for (ms, producer, what) in start.into_iter().chain(steps) {
         translator
-            .push(Event { time: BootNs(ms * 1_000_000), producer, unit: None, what })
+            .push(Event { time: BootNs(ms * 1_000_000), producer, unit: None, kind: what })
             .unwrap();
     }
     translator.finish(BootNs(1_000_000_000)).unwrap();
@@ -39,23 +42,25 @@ fn calls(log: &str) -> String {
     Vec::from_iter(calls.map(|(pid, number)| format!("{pid}:{number}"))).join(" ")
 }
 
-fn fork() -> (u64, Key, What) {
-    (1, SHELL, What::Fork { child: CHILD, entered: BootNs(0), owner: owner(11) })
+fn fork() -> (u64, Key, EventKind) {
+    (1, SHELL, EventKind::Fork { child: CHILD, entered: BootNs(0), ids: owner(11) })
 }
 
-fn write(ms: u64) -> (u64, Key, What) {
-    (ms, CHILD, What::Write { key: PIPE, busy_until: None })
+fn write(ms: u64) -> (u64, Key, EventKind) {
+    (ms, CHILD, EventKind::Write { key: PIPE, busy_until: None })
 }
 
 #[test]
 fn a_write_that_failed_is_left_out() {
-    let log = dump(&[], vec![fork(), write(2), (2, CHILD, What::Undo { key: PIPE }), write(3)]);
+    let log =
+        dump(&[], vec![fork(), write(2), (2, CHILD, EventKind::Undo { key: PIPE }), write(3)]);
     assert_eq!(calls(&log), "10:56 11:257 11:1");
 }
 
 #[test]
 fn a_busy_read_comes_again_after_the_writes_that_it_covers() {
-    let read = || (2, SHELL, What::Read { key: PIPE, until: BootNs(9_000_000), is_busy: true });
+    let read =
+        || (2, SHELL, EventKind::Read { key: PIPE, until: BootNs(9_000_000), is_busy: true });
     let log = dump(&[], vec![fork(), read(), write(3)]);
     assert_eq!(calls(&log), "10:56 10:257 10:0 11:257 11:1 10:0");
     assert_eq!(calls(&dump(&[], vec![fork(), read()])), "10:56 10:257 10:0");
@@ -63,7 +68,7 @@ fn a_busy_read_comes_again_after_the_writes_that_it_covers() {
 
 #[test]
 fn lost_records_are_skipped_serials_even_at_the_end() {
-    let loss = What::Loss { until: BootNs(3_000_000), cause: Loss::RingFull, count: 40 };
+    let loss = EventKind::Loss { until: BootNs(3_000_000), cause: LossCause::RingFull, count: 40 };
     let log = dump(&[], vec![fork(), (2, Key(0), loss)]);
     let mut stamps = values(&log, "msg=audit(");
     stamps.dedup();
@@ -82,7 +87,7 @@ fn long_arguments_are_split_over_records() {
 
 #[test]
 fn a_descriptor_is_closed_before_its_number_is_used_again() {
-    let write = |n: u64| (n, SHELL, What::Write { key: Key(n << 8 | 1), busy_until: None });
+    let write = |n: u64| (n, SHELL, EventKind::Write { key: Key(n << 8 | 1), busy_until: None });
     let log = dump(&[], (1..=17).map(write).collect());
     assert!(calls(&log).ends_with("10:1 10:3 10:257 10:1"));
     assert_eq!(values(&log, "exit=").iter().filter(|&&exit| exit == "3").count(), 2);

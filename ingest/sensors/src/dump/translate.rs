@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use backtrail_event::{BootNs, Event, Header, Hole, Key, What};
+use backtrail_event::{BootNs, Event, EventKind, Header, Key, LogGap};
 
 use super::call::{Call, Number};
 use super::files::Files;
@@ -43,9 +43,9 @@ impl<'a> Translator<'a> {
     }
 
     /// Takes all the holes that have been found so far.
-    pub fn expect_holes(&mut self, holes: &[Hole]) {
+    pub fn expect_holes(&mut self, holes: &[LogGap]) {
         let new = holes.iter().skip(self.known_holes).filter(|hole| hole.lost.is_none());
-        self.holes.extend(new.map(|hole| (hole.from, hole.cause.explain())));
+        self.holes.extend(new.map(|hole| (hole.from, hole.cause.description())));
         self.known_holes = holes.len();
     }
 
@@ -100,9 +100,9 @@ impl<'a> Translator<'a> {
     }
 
     fn apply(&mut self, event: &Event, instant: &[Event]) {
-        let own = || instant.iter().filter(|it| it.producer == event.producer).map(|it| &it.what);
-        let has = |what: What| own().any(|other| *other == what);
-        let is_undone = |key| has(What::Undo { key });
+        let own = || instant.iter().filter(|it| it.producer == event.producer).map(|it| &it.kind);
+        let has = |what: EventKind| own().any(|other| *other == what);
+        let is_undone = |key| has(EventKind::Undo { key });
         let endings = &mut self.endings;
         let mut flow = |actor: &mut Actor, flow, until: Option<BootNs>| {
             actor.flow(flow);
@@ -111,53 +111,53 @@ impl<'a> Translator<'a> {
                 endings.insert((until, event.producer));
             }
         };
-        self.host.act_as(event.producer, |actor| match event.what {
-            What::Fork { child, owner, .. } => actor.fork(child, owner),
-            What::Exec { previous, ref script } => {
-                if let Some(What::Image(image)) = own().find(|it| matches!(it, What::Image(_))) {
+        self.host.act_as(event.producer, |actor| match event.kind {
+            EventKind::Fork { child, ids: owner, .. } => actor.fork(child, owner),
+            EventKind::Exec { previous, ref script } => {
+                if let Some(EventKind::Image(image)) = own().find(|it| matches!(it, EventKind::Image(_))) {
                     actor.exec(image, previous, script.as_deref());
                 }
             }
-            What::Exit { status } => actor.exit(status),
-            What::Older { parent: Some(parent), .. } => {
+            EventKind::Exit { status } => actor.exit(status),
+            EventKind::Preexisting { parent: Some(parent), .. } => {
                 let parent = actor.host.processes.peek(parent);
                 actor.process.identity.ppid = parent.map_or(0, |parent| parent.identity.pid);
             }
-            What::Read { key, until, .. } => flow(actor, Flow::Read(key), Some(until)),
-            What::Write { key, busy_until } if !is_undone(key) => {
+            EventKind::Read { key, until, .. } => flow(actor, Flow::Read(key), Some(until)),
+            EventKind::Write { key, busy_until } if !is_undone(key) => {
                 flow(actor, Flow::Write(key), busy_until);
             }
-            What::Copy { from, to, until, .. } => {
-                let is_end = |it: &What| {
-                    matches!(*it, What::Copy { from: f, to: t, until: Some(_), .. } if (f, t) == (from, to))
+            EventKind::Copy { from, to, until, .. } => {
+                let is_end = |it: &EventKind| {
+                    matches!(*it, EventKind::Copy { from: f, to: t, until: Some(_), .. } if (f, t) == (from, to))
                 };
                 let undone_by = if to.kind().is_some() { to } else { from };
                 if until.is_some() || !(own().any(is_end) || is_undone(undone_by)) {
                     flow(actor, Flow::copy(from, to), until);
                 }
             }
-            What::Reach { key, is_signal, busy_until } => {
+            EventKind::SignalOrPtrace { key, is_signal, busy_until } => {
                 flow(actor, if is_signal { Flow::Signal(key) } else { Flow::Trace(key) }, busy_until);
             }
-            What::Map { key, range, can_write, .. } => actor.map(key, range, can_write),
-            What::Unmap { range, .. } => {
+            EventKind::Map { key, range, can_write, .. } => actor.map(key, range, can_write),
+            EventKind::Unmap { range, .. } => {
                 actor.call(Call::new(Number::Munmap, &[range.start, range.len]));
             }
-            What::Remap { old, new, .. } => {
+            EventKind::Remap { old, new, .. } => {
                 let args = [old.start, old.len, new.len, MREMAP_MAYMOVE];
                 actor.call(Call::new(Number::Mremap, &args).returning(new.start));
             }
-            What::Change { key, change, is_emptied } => actor.change(key, change, is_emptied),
-            What::ByName(ref record) if !(record.is_submitted && is_undone(event.producer)) => {
+            EventKind::Change { key, change, is_emptied } => actor.change(key, change, is_emptied),
+            EventKind::ByName(ref record) if !(record.is_submitted && is_undone(event.producer)) => {
                 actor.by_name(record);
             }
-            What::Connect { key } if has(What::Accept { key }) => actor.pair(key),
-            What::Connect { key } => drop(actor.connect(key)),
-            What::Accept { key } if !has(What::Connect { key }) => actor.accept(key),
-            What::Act(ref deed) => actor.act(deed),
+            EventKind::Connect { key } if has(EventKind::Accept { key }) => actor.pair(key),
+            EventKind::Connect { key } => drop(actor.connect(key)),
+            EventKind::Accept { key } if !has(EventKind::Connect { key }) => actor.accept(key),
+            EventKind::Action(ref deed) => actor.act(deed),
             _ => {}
         });
-        if let What::Exit { .. } = event.what {
+        if let EventKind::Exit { .. } = event.kind {
             self.host.processes.remove(event.producer);
         }
     }

@@ -90,7 +90,7 @@ fn fill(draft: &mut Draft, event: &Json) -> Result<(), &'static str> {
     }
     let (report, socket) = (&mut draft.report, &data["socket"]);
     report.cwd = text(either([&process["cwd"], &process["working_directory"]]))[..].into();
-    report.title = text(&process["title"])[..].into();
+    report.proctitle = text(&process["title"])[..].into();
     report.arguments = process["args"].as_array().map(|all| arguments(all.iter().map(text)));
     if socket.is_object() {
         let place = text(either([&socket["addr"], &socket["path"]]));

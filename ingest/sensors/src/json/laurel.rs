@@ -41,7 +41,7 @@ fn argv(record: &Json) -> Arguments {
         _ => decoded(&record["ARGV_STR"]).split(|&byte| byte == b' ').map(<[u8]>::to_vec).collect(),
     };
     Arguments {
-        is_cut: number(&record["argc"]).is_some_and(|n: usize| n > all.len()),
+        is_truncated: number(&record["argc"]).is_some_and(|n: usize| n > all.len()),
         ..arguments(all)
     }
 }
@@ -52,7 +52,7 @@ fn take(draft: &mut Draft, kind: Kind, record: &Json) -> Result<(), &'static str
         Kind::Execve => draft.report.arguments = Some(argv(record)),
         Kind::Proctitle if record["proctitle"].is_null() => {
             let title = argv(record).bytes;
-            draft.report.title = title.strip_suffix(&[0]).unwrap_or_default().into();
+            draft.report.proctitle = title.strip_suffix(&[0]).unwrap_or_default().into();
         }
         Kind::Sockaddr if record["saddr"].is_null() => {
             let place = decoded(either([&words["addr"], &words["path"]]));

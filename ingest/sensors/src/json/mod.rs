@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::{Actor, Arguments, Call, Format, Item, Report, Syscall, audit};
+use crate::{Actor, Arguments, Call, Format, PathItem, SensorEvent, Syscall, audit};
 
 const UNKNOWN: &str = "JSON of no known sensor";
 const INCOMPLETE: &str = "an event without its process or its time";
@@ -18,7 +18,7 @@ const INCOMPLETE: &str = "an event without its process or its time";
 /// What one object holds. An empty host is not known.
 pub(crate) enum Parsed {
     /// One event. Its last report is of the event itself, and any before it describe parents.
-    Reports { format: Format, host: Vec<u8>, reports: Vec<Report> },
+    Reports { format: Format, host: Vec<u8>, reports: Vec<SensorEvent> },
     /// A line of an audit log.
     Record { host: Vec<u8>, line: Vec<u8> },
 }
@@ -84,15 +84,15 @@ fn literal<'a>(
 
 fn arguments<T: AsRef<[u8]>>(each: impl IntoIterator<Item = T>) -> Arguments {
     let bytes = each.into_iter().flat_map(|argument| [argument.as_ref(), b"\0"].concat()).collect();
-    Arguments { bytes, is_cut: false }
+    Arguments { bytes, is_truncated: false }
 }
 
-fn item(name: &str) -> Item {
-    Item { name: name.into(), ..Item::default() }
+fn item(name: &str) -> PathItem {
+    PathItem { name: name.into(), ..PathItem::default() }
 }
 
-fn report_of(actor: Actor, time_ns: u64) -> Report {
-    Report { time_ns, actor: Some(actor.into()), ..Report::default() }
+fn report_of(actor: Actor, time_ns: u64) -> SensorEvent {
+    SensorEvent { time_ns, actor: Some(actor.into()), ..SensorEvent::default() }
 }
 
 fn call(syscall: Syscall, args: [u64; 4], result: i64) -> Option<Call> {

@@ -8,7 +8,9 @@ use super::{
 };
 use crate::Syscall::{self, *};
 use crate::audit::{address_of, symbols};
-use crate::{AT_FDCWD, Actor, Arguments, Extra, Format, Notice, Report, UNTOLD, User};
+use crate::{
+    AT_FDCWD, Actor, Arguments, CallDetail, Format, Notice, SensorEvent, UNREPORTED_FD, User,
+};
 
 const MAY_WRITE: u64 = 2;
 const MAY_READ: u64 = 4;
@@ -24,10 +26,10 @@ pub(super) fn parse(event: &Value) -> Attempt {
     Some(reports.map(|reports| Parsed::Reports { format: Format::Tetragon, host, reports }))
 }
 
-fn reports(name: &str, body: &Value, time: Option<u64>) -> Option<Vec<Report>> {
+fn reports(name: &str, body: &Value, time: Option<u64>) -> Option<Vec<SensorEvent>> {
     if matches!(name, "rate_limit_info" | "process_throttle") {
         let notice = Some(Notice::Lost(number(&body["number_of_dropped_process_events"])));
-        return Some(vec![Report { time_ns: time?, notice, ..Report::default() }]);
+        return Some(vec![SensorEvent { time_ns: time?, notice, ..SensorEvent::default() }]);
     }
     let (process, parent) = (&body["process"], &body["parent"]);
     let line = Vec::from_iter([process, parent].into_iter().chain(list(&body["ancestors"])));
@@ -73,11 +75,11 @@ fn actor(process: &Value, parent: &Value) -> Option<Actor> {
     })
 }
 
-fn running(process: &Value, parent: &Value) -> Option<Report> {
-    Some(Report {
+fn running(process: &Value, parent: &Value) -> Option<SensorEvent> {
+    Some(SensorEvent {
         arguments: Some(argv(process)),
         cwd: text(&process["cwd"])[..].into(),
-        notice: Some(Notice::Running),
+        notice: Some(Notice::AlreadyRunning),
         ..report_of(actor(process, parent)?, time_ns(&process["start_time"])?)
     })
 }
@@ -94,11 +96,11 @@ fn argv(process: &Value) -> Arguments {
         all.push(argument);
         rest = after;
     }
-    Arguments { is_cut: string(&process["flags"]).contains("truncArgs"), ..arguments(all) }
+    Arguments { is_truncated: string(&process["flags"]).contains("truncArgs"), ..arguments(all) }
 }
 
 /// A policy chooses the function and its arguments, so these go by their types.
-fn probe(report: &mut Report, body: &Value) {
+fn probe(report: &mut SensorEvent, body: &Value) {
     let function = string(either([&body["function_name"], &body["event"]]));
     let function = function.rsplit("sys_").next().unwrap_or_default();
     let function = function.trim_start_matches("enter_").trim_start_matches("security_");
@@ -113,14 +115,15 @@ fn probe(report: &mut Report, body: &Value) {
     };
     let integers = Vec::from_iter(list(&body["args"]).iter().filter_map(integer));
     let nth = |at: usize| integers.get(at).map(|&number| number as u64);
-    let (returned, untold) = (integer(&body["return"]), [UNTOLD as u64, 0, 0, 0]);
+    let (returned, untold) = (integer(&body["return"]), [UNREPORTED_FD as u64, 0, 0, 0]);
     let path = args().find_map(|arg| either([&arg["file_arg"], &arg["path_arg"]])["path"].as_str());
     let name = args().find_map(|arg| arg["string_arg"].as_str());
     let socket = args().find_map(|arg| arg.get("sock_arg").or(arg.get("sockaddr_arg")));
-    let open =
-        |flags| call(Open, [0, flags, 0, 0], returned.filter(|&r| r < 0).unwrap_or(UNTOLD.into()));
+    let open = |flags| {
+        call(Open, [0, flags, 0, 0], returned.filter(|&r| r < 0).unwrap_or(UNREPORTED_FD.into()))
+    };
     let moved = |syscall| call(syscall, untold, returned.filter(|&r| r < 0).unwrap_or(1));
-    report.items.extend(path.or(name).map(item));
+    report.paths.extend(path.or(name).map(item));
     report.call = match (function, path, socket) {
         ("file_permission", Some(_), _) => match nth(0).map(|mask| mask & (MAY_READ | MAY_WRITE)) {
             Some(MAY_READ) => moved(Read),
@@ -134,7 +137,7 @@ fn probe(report: &mut Report, body: &Value) {
             let (folder, flags) =
                 if function == "open" { (None, nth(0)) } else { (nth(0), nth(1)) };
             let args = [folder.unwrap_or(AT_FDCWD as u64), 0, flags.unwrap_or(O_RDWR), 0];
-            call(Openat, args, returned.unwrap_or(UNTOLD.into()))
+            call(Openat, args, returned.unwrap_or(UNREPORTED_FD.into()))
         }
         (_, Some(_), _) => match Syscall::named(function.trim_start_matches("vfs_")) {
             syscall @ (Read | Write | OtherRead | OtherWrite) => moved(syscall),
@@ -144,7 +147,7 @@ fn probe(report: &mut Report, body: &Value) {
             ends(report, socket);
             match function.rsplit('_').next().map(Syscall::named) {
                 Some(Connect) => call(Connect, untold, 0),
-                Some(Accept) => call(Accept, untold, UNTOLD.into()),
+                Some(Accept) => call(Accept, untold, UNREPORTED_FD.into()),
                 Some(syscall @ (Send | Receive)) => moved(syscall),
                 _ => None,
             }
@@ -152,15 +155,16 @@ fn probe(report: &mut Report, body: &Value) {
         _ => None,
     };
     if report.call.is_none() {
-        report.items.clear();
+        report.paths.clear();
     }
 }
 
-fn ends(report: &mut Report, socket: &Value) {
+fn ends(report: &mut SensorEvent, socket: &Value) {
     let end = |address, port| address_of(&text(&socket["family"]), &text(address), number(port));
     let (address, port) =
         ([&socket["daddr"], &socket["addr"]], [&socket["dport"], &socket["port"]]);
     report.address = Some(end(either(address), either(port)));
-    report.local = end(&socket["saddr"], &socket["sport"]).ip().filter(|own| own.port() != 0);
-    report.extra = (socket["type"] == "SOCK_DGRAM").then_some(Extra::Datagrams);
+    report.local_address =
+        end(&socket["saddr"], &socket["sport"]).ip().filter(|own| own.port() != 0);
+    report.detail = (socket["type"] == "SOCK_DGRAM").then_some(CallDetail::DatagramSocket);
 }

@@ -8,9 +8,11 @@ use super::{
 };
 use crate::Syscall::{self, *};
 use crate::audit::{address_of, symbols};
-use crate::{Actor, Address, Extra, Format, Inode, Item, Report, Role, UNTOLD, User};
+use crate::{
+    Actor, Address, CallDetail, Format, Inode, NameType, PathItem, SensorEvent, UNREPORTED_FD, User,
+};
 
-const UNTOLD_FIRST: [u64; 4] = [UNTOLD as u64, 0, 0, 0];
+const UNTOLD_FIRST: [u64; 4] = [UNREPORTED_FD as u64, 0, 0, 0];
 const INGRESS: u8 = 1;
 const EGRESS: u8 = 2;
 const PATHS: [&str; 7] =
@@ -35,12 +37,12 @@ impl<'a> Args<'a> {
     }
 
     /// The file that the arguments with this prefix describe.
-    fn file(&self, prefix: &str) -> Option<Item> {
+    fn file(&self, prefix: &str) -> Option<PathItem> {
         let field = |name| self.get(&[&format!("{prefix}{name}")]);
         let name = string(either([field("pathname"), field("file_path")]));
         let inode = number::<u32>(field("dev")).zip(number(field("inode")));
         let inode = inode.map(|(dev, number)| Inode { device: (dev >> 20, dev & 0xfffff), number });
-        (!name.is_empty()).then(|| Item { inode, ..item(name) })
+        (!name.is_empty()).then(|| PathItem { inode, ..item(name) })
     }
 
     fn address(&self) -> Option<Address> {
@@ -125,7 +127,7 @@ fn nested_actor(workload: &Value) -> Option<Actor> {
     })
 }
 
-fn exec(report: &mut Report, args: &Args<'_>, result: i64) {
+fn exec(report: &mut SensorEvent, args: &Args<'_>, result: i64) {
     let (program, named) = (args.file(""), string(args.get(&["cmdpath"])));
     if let Some((actor, program)) = report.actor_mut().zip(program.as_ref()).filter(|_| result == 0)
     {
@@ -133,44 +135,46 @@ fn exec(report: &mut Report, args: &Args<'_>, result: i64) {
     }
     // `interp` is what runs the file that was named, and that file itself unless it is a script.
     let is_script = args.get(&["interp"]).as_str().is_some_and(|runner| runner != named);
-    report.items.extend(is_script.then(|| item(named)).into_iter().chain(program));
-    report.items.extend(args.file("interpreter_"));
+    report.paths.extend(is_script.then(|| item(named)).into_iter().chain(program));
+    report.paths.extend(args.file("interpreter_"));
     report.cwd = text(args.get(&["pwd"]))[..].into();
     report.arguments = Some(arguments(list(args.get(&["argv"])).iter().map(text)));
     report.call = call(Execve, [0; 4], result);
 }
 
-fn raw_call(report: &mut Report, syscall: Syscall, args: &Args<'_>, result: i64) {
+fn raw_call(report: &mut SensorEvent, syscall: Syscall, args: &Args<'_>, result: i64) {
     let mut numbers = [0; 4];
     numbers.iter_mut().zip(&args.0).for_each(|(number, arg)| *number = argument(arg.1));
     let paths = args.0.iter().filter(|arg| PATHS.contains(&arg.0));
-    report.items.extend(paths.map(|arg| item(string(arg.1))));
+    report.paths.extend(paths.map(|arg| item(string(arg.1))));
     // With `parse-arguments-fds`, as in `3=/etc/passwd`.
     match string(args.get(&["fd"])).split_once('=') {
         Some((_, path))
             if matches!(syscall, Read | Write | OtherRead | OtherWrite)
                 && path.starts_with('/') =>
         {
-            (numbers[0], report.items) = (UNTOLD as u64, vec![item(path)]);
+            (numbers[0], report.paths) = (UNREPORTED_FD as u64, vec![item(path)]);
         }
-        Some((descriptor, _)) => numbers[0] = descriptor.parse().unwrap_or(UNTOLD as u64),
+        Some((descriptor, _)) => numbers[0] = descriptor.parse().unwrap_or(UNREPORTED_FD as u64),
         None => {}
     }
     let pair = args.get(&["pipefd", "sv"]);
-    report.extra = match syscall {
+    report.detail = match syscall {
         Mmap => number(args.get(&["fd"]))
-            .map(|descriptor| Extra::Mapped { descriptor, flags: numbers[3] as u32 }),
-        _ => number(&pair[0]).zip(number(&pair[1])).map(|pair| Extra::Pair(pair.into())),
+            .map(|descriptor| CallDetail::Mapping { descriptor, flags: numbers[3] as u32 }),
+        _ => number(&pair[0])
+            .zip(number(&pair[1]))
+            .map(|pair| CallDetail::DescriptorPair(pair.into())),
     };
     report.address = args.address();
     report.call = call(syscall, numbers, result);
 }
 
 /// Those that Tracee takes from the kernel's tracepoints and security hooks.
-fn inner_event(report: &mut Report, name: &str, args: &Args<'_>, result: i64) {
+fn inner_event(report: &mut SensorEvent, name: &str, args: &Args<'_>, result: i64) {
     let get = |name| argument(args.get(&[name]));
-    let socket = [number(args.get(&["sockfd"])).unwrap_or(UNTOLD as u64), 0, 0, 0];
-    let open = |flags| call(Open, [0, flags, 0, 0], UNTOLD.into());
+    let socket = [number(args.get(&["sockfd"])).unwrap_or(UNREPORTED_FD as u64), 0, 0, 0];
+    let open = |flags| call(Open, [0, flags, 0, 0], UNREPORTED_FD.into());
     let mut items = Vec::from_iter(args.file(""));
     report.address = args.address();
     report.call = match name.trim_start_matches("security_") {
@@ -188,7 +192,7 @@ fn inner_event(report: &mut Report, name: &str, args: &Args<'_>, result: i64) {
             call(Write, UNTOLD_FIRST, if result < 0 { result } else { 1 })
         }
         "inode_unlink" => {
-            items.iter_mut().for_each(|item| item.role = Role::Delete);
+            items.iter_mut().for_each(|item| item.name_type = NameType::Delete);
             call(Unlink, [0; 4], 0)
         }
         "inode_rename" => {
@@ -196,13 +200,13 @@ fn inner_event(report: &mut Report, name: &str, args: &Args<'_>, result: i64) {
             call(Rename, UNTOLD_FIRST, 0)
         }
         "socket_connect" => {
-            report.extra = (get("type") & 0xf == 2).then_some(Extra::Datagrams);
+            report.detail = (get("type") & 0xf == 2).then_some(CallDetail::DatagramSocket);
             call(Connect, socket, 0)
         }
         "socket_bind" => call(Bind, socket, 0),
         "socket_accept" => {
-            report.local = report.address.take().and_then(|own| own.ip());
-            call(Accept, socket, UNTOLD.into())
+            report.local_address = report.address.take().and_then(|own| own.ip());
+            call(Accept, socket, UNREPORTED_FD.into())
         }
         "net_tcp_connect" => {
             report.address = Some(args.end("dst"));
@@ -210,20 +214,20 @@ fn inner_event(report: &mut Report, name: &str, args: &Args<'_>, result: i64) {
         }
         _ => None,
     };
-    report.items = if report.call.is_some() { items } else { Vec::new() };
+    report.paths = if report.call.is_some() { items } else { Vec::new() };
 }
 
 /// Older versions do not say which way a packet went, so it stands for a connection. They name a call
 /// only for what the process sent.
-fn packet(report: &mut Report, name: &str, args: &Args<'_>, is_in_call: bool) {
+fn packet(report: &mut SensorEvent, name: &str, args: &Args<'_>, is_in_call: bool) {
     let direction = number(&args.get(&["metadata"])["direction"]);
     let is_sent = direction.map_or(is_in_call, |direction: u8| direction == EGRESS);
     let [own, peer] =
         if is_sent { ["src", "dst"] } else { ["dst", "src"] }.map(|end| args.end(end));
     let Some(own) = own.ip().filter(|own| own.port() != 0) else { return };
     let is_stream = name.contains("tcp") || name.contains("http");
-    (report.local, report.address) = (Some(own), Some(peer));
-    report.extra = (!is_stream).then_some(Extra::Datagrams);
+    (report.local_address, report.address) = (Some(own), Some(peer));
+    report.detail = (!is_stream).then_some(CallDetail::DatagramSocket);
     report.call = match direction {
         Some(EGRESS) => call(Send, UNTOLD_FIRST, 1),
         Some(INGRESS) => call(Receive, UNTOLD_FIRST, 1),

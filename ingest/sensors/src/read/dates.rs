@@ -12,20 +12,20 @@ type Order = [usize; 3];
 const ORDERS: [(&str, Order); 3] = [("dmy", [2, 1, 0]), ("mdy", [2, 0, 1]), ("ymd", [0, 1, 2])];
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct DateOptions {
     timezone: Option<TimeZone>,
     date_order: Option<Order>,
 }
 
-impl Options {
+impl DateOptions {
     pub fn parse(timezone: Option<&str>, date_order: Option<&str>) -> Result<Self, Error> {
         let zone = |name: &str| {
             let zone = DateTimeParser::new().parse_time_zone(name.trim());
-            zone.map_err(|_| Error::UnknownZone(name.to_owned()))
+            zone.map_err(|_| Error::UnknownTimeZone(name.to_owned()))
         };
         let order = |name: &str| {
             let found = ORDERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-            found.map(|&(_, order)| order).ok_or_else(|| Error::UnknownOrder(name.to_owned()))
+            found.map(|&(_, order)| order).ok_or_else(|| Error::UnknownDateOrder(name.to_owned()))
         };
         let timezone = timezone.map(zone).transpose()?;
         Ok(Self { timezone, date_order: date_order.map(order).transpose()? })
@@ -33,7 +33,7 @@ impl Options {
 }
 
 pub(super) struct Dates {
-    options: Options,
+    options: DateOptions,
     /// By a date that read only one way. It holds for those whose numbers have the same lengths.
     proven: Option<([usize; 3], Order)>,
 }
@@ -49,7 +49,7 @@ fn read_date(parts: [&str; 3], [year, month, day]: Order) -> Option<Date> {
 }
 
 impl Dates {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: DateOptions) -> Self {
         Self { options, proven: None }
     }
 
@@ -74,7 +74,7 @@ impl Dates {
         let date = readings.iter().find(|(order, _)| Some(*order) == told).map(|reading| reading.1);
         let date = date.or(readings.iter().all(|reading| reading.1 == first).then_some(first));
 
-        let unsettled = |remedy| Error::Unsettled { line, time: text.to_string(), remedy };
+        let unsettled = |remedy| Error::AmbiguousTime { line, time: text.to_string(), remedy };
         let (zone, date) = match (&self.options.timezone, date) {
             (Some(zone), Some(date)) => (zone, date),
             (Some(_), None) => return Err(unsettled(NO_ORDER)),

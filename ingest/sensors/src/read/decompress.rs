@@ -52,7 +52,7 @@ fn peekable<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> 
 }
 
 /// The first `fill_buf` of the result has enough to tell a format by.
-pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+pub fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
     let compressed = Rc::<Cell<u64>>::default();
     let mut input = peekable(Counted { input, bytes: compressed.clone() })?;
     let start = input.fill_buf()?;

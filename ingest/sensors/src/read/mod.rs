@@ -14,13 +14,13 @@ use std::sync::Arc;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use serde_json::Value;
 
+pub use self::dates::DateOptions;
 use self::dates::Dates;
-pub use self::dates::Options;
-pub use self::decompress::decompressed;
+pub use self::decompress::decompress;
 use self::pieces::{Piece, Pieces};
 use crate::audit::{self, Line, Pending, When};
 use crate::json::{self, Parsed};
-use crate::{Format, Report};
+use crate::{Format, SensorEvent};
 
 const MAX_UNREADABLE_BYTES: u64 = 64 << 20;
 const ESCAPE: u8 = 0x1b;
@@ -36,46 +36,46 @@ pub enum Error {
     #[error("it is empty; {KNOWN}")]
     Empty,
     #[error("it has no event in a known format (line {line}: {reason}); {KNOWN}")]
-    Unknown { line: u64, reason: &'static str },
+    UnknownFormat { line: u64, reason: &'static str },
     #[error("64 MiB before line {0} have no event, so the rest was not read; filter the log first")]
-    Unreadable(u64),
+    TooMuchUnreadable(u64),
     #[error("it cannot be read past line {line}: {cause}")]
-    Broken { line: u64, cause: io::Error },
+    Io { line: u64, cause: io::Error },
     #[error("line {line}: the time {time:?} {remedy}")]
-    Unsettled { line: u64, time: String, remedy: &'static str },
+    AmbiguousTime { line: u64, time: String, remedy: &'static str },
     #[error("--timezone {0:?} is no zone; give one such as Europe/Paris, UTC or +02:00")]
-    UnknownZone(String),
+    UnknownTimeZone(String),
     #[error("--date-order {0:?} is not dmy, mdy or ymd")]
-    UnknownOrder(String),
+    UnknownDateOrder(String),
 }
 
 impl Error {
     /// The input is cut short or corrupt, and what came before that is good.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Broken { cause, .. } if cause.kind() != io::ErrorKind::FileTooLarge)
+        matches!(self, Self::Io { cause, .. } if cause.kind() != io::ErrorKind::FileTooLarge)
     }
 
-    pub fn is_no_log(&self) -> bool {
-        matches!(self, Self::Empty | Self::Unknown { .. })
+    pub fn is_not_a_log(&self) -> bool {
+        matches!(self, Self::Empty | Self::UnknownFormat { .. })
     }
 }
 
-pub struct Found {
+pub struct ParsedEvent {
     pub format: Format,
     pub host: Option<Arc<str>>,
-    pub report: Box<Report>,
+    pub event: Box<SensorEvent>,
     /// As opposed to what an event says of its parents, or a sensor of itself.
-    pub is_event: bool,
+    pub is_primary: bool,
 }
 
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct ReadStats {
     /// By reason.
-    pub skipped: BTreeMap<&'static str, Skipped>,
+    pub skipped: BTreeMap<&'static str, SkippedLines>,
 }
 
 #[derive(Clone, Default)]
-pub struct Skipped {
+pub struct SkippedLines {
     pub count: u64,
     /// The first few.
     pub lines: Vec<u64>,
@@ -93,32 +93,32 @@ pub struct Reader<R> {
 struct Parser {
     dates: Dates,
     pending: Pending,
-    ready: VecDeque<Found>,
-    tally: Tally,
+    ready: VecDeque<ParsedEvent>,
+    tally: ReadStats,
     line: u64,
     host: Option<Arc<str>>,
 }
 
 impl<R: Read> Reader<R> {
-    pub fn new(input: R, options: Options) -> Self {
+    pub fn new(input: R, options: DateOptions) -> Self {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input);
         let parser = Parser {
             dates: Dates::new(options),
             pending: Pending::default(),
             ready: VecDeque::new(),
-            tally: Tally::default(),
+            tally: ReadStats::default(),
             line: 0,
             host: None,
         };
         Self { pieces: Pieces::new(text), parser, used_until: None, outcome: None }
     }
 
-    pub fn tally(&self) -> &Tally {
+    pub fn stats(&self) -> &ReadStats {
         &self.parser.tally
     }
 
     /// An error comes after all that could be read before it.
-    pub fn next_report(&mut self) -> Result<Option<Found>, Error> {
+    pub fn next_event(&mut self) -> Result<Option<ParsedEvent>, Error> {
         loop {
             let Parser { ready, pending, .. } = &mut self.parser;
             if let Some(found) = ready.pop_front().or_else(|| pending.pop(self.outcome.is_some())) {
@@ -135,7 +135,7 @@ impl<R: Read> Reader<R> {
     fn step(&mut self) -> Result<bool, Error> {
         let line = self.pieces.line;
         self.parser.line = line;
-        let is_used = match self.pieces.next().map_err(|cause| Error::Broken { line, cause })? {
+        let is_used = match self.pieces.next().map_err(|cause| Error::Io { line, cause })? {
             Some(Piece::Line { text, is_ended }) => {
                 self.parser.text(&plain(text), is_ended, None)?
             }
@@ -149,17 +149,19 @@ impl<R: Read> Reader<R> {
         self.used_until = if is_used { Some(offset) } else { self.used_until };
         match self.used_until {
             None if offset > MAX_UNREADABLE_BYTES => Err(self.no_log()),
-            Some(used) if offset - used > MAX_UNREADABLE_BYTES => Err(Error::Unreadable(line)),
+            Some(used) if offset - used > MAX_UNREADABLE_BYTES => {
+                Err(Error::TooMuchUnreadable(line))
+            }
             _ => Ok(true),
         }
     }
 
     /// With the reason that says most.
     fn no_log(&self) -> Error {
-        let skipped = self.tally().skipped.iter();
+        let skipped = self.stats().skipped.iter();
         match skipped.max_by_key(|(reason, skipped)| (**reason != audit::NO_RECORD, skipped.count))
         {
-            Some((reason, skipped)) => Error::Unknown { line: skipped.lines[0], reason },
+            Some((reason, skipped)) => Error::UnknownFormat { line: skipped.lines[0], reason },
             None => Error::Empty,
         }
     }
@@ -236,11 +238,13 @@ impl Parser {
             }
             Parsed::Reports { format, host, reports } => {
                 let (host, count) = (self.host(Some(&host)), reports.len());
-                self.ready.extend(reports.into_iter().zip(1..).map(|(report, number)| Found {
-                    format,
-                    host: host.clone(),
-                    report: report.into(),
-                    is_event: number == count,
+                self.ready.extend(reports.into_iter().zip(1..).map(|(report, number)| {
+                    ParsedEvent {
+                        format,
+                        host: host.clone(),
+                        event: report.into(),
+                        is_primary: number == count,
+                    }
                 }));
                 Ok(true)
             }

@@ -8,25 +8,25 @@ use crate::{Address, Notice, Syscall};
 const ACTOR: &str =
     "ppid=1 pid=7 auid=4294967295 uid=0 ses=4294967295 comm=\"sh\" exe=\"/bin/sh\" key=(null)";
 
-fn read_with(text: &[u8], options: Options) -> (Vec<Found>, Tally, Option<Error>) {
-    let (mut reader, mut all) = (Reader::new(decompressed(text).unwrap(), options), Vec::new());
+fn read_with(text: &[u8], options: DateOptions) -> (Vec<ParsedEvent>, ReadStats, Option<Error>) {
+    let (mut reader, mut all) = (Reader::new(decompress(text).unwrap(), options), Vec::new());
     loop {
-        match reader.next_report() {
+        match reader.next_event() {
             Ok(Some(found)) => all.push(found),
-            end => return (all, reader.tally().clone(), end.err()),
+            end => return (all, reader.stats().clone(), end.err()),
         }
     }
 }
 
-fn reports(text: &str) -> Vec<Report> {
+fn reports(text: &str) -> Vec<SensorEvent> {
     let (all, tally, error) =
-        read_with(text.as_bytes(), Options::parse(Some("UTC"), None).unwrap());
+        read_with(text.as_bytes(), DateOptions::parse(Some("UTC"), None).unwrap());
     assert!(error.is_none() && tally.skipped.is_empty(), "{error:?} {:?}", tally.skipped.keys());
-    all.into_iter().map(|found| *found.report).collect()
+    all.into_iter().map(|found| *found.event).collect()
 }
 
 fn refusal(text: &[u8]) -> String {
-    read_with(text, Options::default()).2.unwrap().to_string()
+    read_with(text, DateOptions::default()).2.unwrap().to_string()
 }
 
 fn record(kind: &str, fields: &str) -> String {
@@ -109,7 +109,7 @@ fn wrappers_give_the_host_and_change_nothing_else() {
     ] {
         assert_eq!(reports(&log), reports(&plain), "{log}");
         assert_eq!(
-            read_with(log.as_bytes(), Options::default()).0[0].host.as_deref(),
+            read_with(log.as_bytes(), DateOptions::default()).0[0].host.as_deref(),
             host,
             "{log}"
         );
@@ -132,8 +132,9 @@ fn quoted_text_is_no_record_and_no_field() {
 fn split_arguments_are_joined_in_any_order() {
     let parts = ["argc=3 a0=\"sh\" a1_len=10 a1[0]=6120", " a1[1]=620A63 a2=\"\""];
     let [first, second] = parts.map(|fields| record("EXECVE", fields));
-    let arguments =
-        |log: &str| reports(log).remove(0).arguments.map(|all| (all.bytes, all.is_cut)).unwrap();
+    let arguments = |log: &str| {
+        reports(log).remove(0).arguments.map(|all| (all.bytes, all.is_truncated)).unwrap()
+    };
     assert_eq!(arguments(&format!("{second}{first}{second}")), (b"sh\0a b\nc\0\0".to_vec(), false));
     assert_eq!(arguments(&first), (b"sh\0a \0".to_vec(), true));
     let interpreted = shown(
@@ -169,9 +170,9 @@ fn interpreted_records_say_what_raw_ones_do() {
 fn a_local_time_is_never_guessed() {
     let read = |dates: &[&str], zone, order| {
         let log = String::from_iter(dates.iter().map(|date| shown(date, "CWD", "cwd=/")));
-        let (all, _, error) = read_with(log.as_bytes(), Options::parse(zone, order).unwrap());
+        let (all, _, error) = read_with(log.as_bytes(), DateOptions::parse(zone, order).unwrap());
         error.map_or_else(
-            || (all.last().unwrap().report.time_ns / 1_000_000_000).to_string(),
+            || (all.last().unwrap().event.time_ns / 1_000_000_000).to_string(),
             |e| e.to_string(),
         )
     };
@@ -182,7 +183,8 @@ fn a_local_time_is_never_guessed() {
     assert_eq!(read(&["16/05/2019 00:00:00", june], Some("+02:00"), None), "1559685600");
     assert!(read(&["2019-10-27 02:30:00"], paris, None).contains("clock change"));
     assert!(
-        Options::parse(Some("Mars"), None).is_err() && Options::parse(None, Some("md")).is_err()
+        DateOptions::parse(Some("Mars"), None).is_err()
+            && DateOptions::parse(None, Some("md")).is_err()
     );
 }
 
@@ -194,8 +196,10 @@ fn a_last_line_that_is_cut_never_says_anything_else() {
         + &record("PROCTITLE", "proctitle=6100622063");
     let whole = reports(&log).remove(0);
     for len in 1..log.len() {
-        for Found { mut report, .. } in read_with(&log.as_bytes()[..len], Options::default()).0 {
-            report.absorb(whole.clone());
+        for ParsedEvent { event: mut report, .. } in
+            read_with(&log.as_bytes()[..len], DateOptions::default()).0
+        {
+            report.merge(whole.clone());
             assert_eq!(*report, whole, "{}", &log[..len]);
         }
     }
@@ -222,8 +226,10 @@ fn json_may_be_indented_or_in_an_array_and_a_bad_line_is_alone() {
     assert_eq!(reports(&serde_json::to_string(&objects).unwrap()), reports(lines));
     assert_eq!(reports(&serde_json::to_string_pretty(&objects).unwrap()), reports(lines));
     let deep = "{\"a\":".repeat(200);
-    let (all, tally, _) =
-        read_with(format!("\n{{\"ID\":\n{lines}{deep}\n{lines}").as_bytes(), Options::default());
+    let (all, tally, _) = read_with(
+        format!("\n{{\"ID\":\n{lines}{deep}\n{lines}").as_bytes(),
+        DateOptions::default(),
+    );
     assert_eq!(all.len(), objects.len() * 2);
     assert_eq!(
         Vec::from_iter(tally.skipped.into_values().flat_map(|skipped| skipped.lines)),
@@ -235,7 +241,7 @@ fn json_may_be_indented_or_in_an_array_and_a_bad_line_is_alone() {
 fn limits_skip_or_refuse() {
     let event = call("c000003e", 3, "a0=3");
     let (all, tally, _) =
-        read_with(format!("{}\n{event}", "x".repeat(17 << 20)).as_bytes(), Options::default());
+        read_with(format!("{}\n{event}", "x".repeat(17 << 20)).as_bytes(), DateOptions::default());
     assert_eq!((all.len(), &tally.skipped["longer than 16 MiB"].lines), (1, &vec![1]));
     let packed = |megabyte: &[u8], count| {
         let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();

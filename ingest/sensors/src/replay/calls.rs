@@ -1,12 +1,12 @@
 //! What each call does.
 
-use backtrail_event::{Act, Change, Kind, Range, What};
+use backtrail_event::{ActionKind, Change, EventKind, KeyKind, Range};
 
 use super::Turn;
 use super::descriptors::{Object, Slot};
 use super::opens::{O_CLOEXEC, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY};
 use crate::Syscall::*;
-use crate::{AT_FDCWD, Call, Extra, UNTOLD};
+use crate::{AT_FDCWD, Call, CallDetail, UNREPORTED_FD};
 
 const EPERM: i64 = 1;
 const ENOENT: i64 = 2;
@@ -42,7 +42,7 @@ impl Turn<'_> {
                 ENOENT => {}
                 errno => {
                     self.act_on_address(
-                        Act::Connect,
+                        ActionKind::Connect,
                         first,
                         self.report.address.clone(),
                         errno as u32,
@@ -66,10 +66,10 @@ impl Turn<'_> {
 
     fn refuse(&mut self, call: Call, errno: u32) {
         match call.syscall {
-            Open | Creat => self.act_on_name(Act::Open, AT_FDCWD, errno),
-            Openat | Openat2 => self.act_on_name(Act::Open, call.args[0] as i32, errno),
-            Execve => self.act_on_name(Act::Exec, AT_FDCWD, errno),
-            Execveat => self.act_on_name(Act::Exec, call.args[0] as i32, errno),
+            Open | Creat => self.act_on_name(ActionKind::Open, AT_FDCWD, errno),
+            Openat | Openat2 => self.act_on_name(ActionKind::Open, call.args[0] as i32, errno),
+            Execve => self.act_on_name(ActionKind::Exec, AT_FDCWD, errno),
+            Execveat => self.act_on_name(ActionKind::Exec, call.args[0] as i32, errno),
             _ => {}
         }
     }
@@ -77,20 +77,20 @@ impl Turn<'_> {
     fn on_descriptors(&mut self, Call { syscall, args, .. }: Call, result: i32) {
         let ([_, b, c, d], first) = (args.map(|arg| arg as u32), args[0] as i32);
         let is_cloexec = |flags: u32| flags & O_CLOEXEC != 0;
-        match (syscall, self.report.extra) {
+        match (syscall, self.report.detail) {
             (Open | MqOpen, _) => self.open(AT_FDCWD, b, result),
             (Openat | OpenByHandleAt, _) => self.open(first, c, result),
-            (Openat2, Some(Extra::OpenFlags(flags))) => self.open(first, flags, result),
+            (Openat2, Some(CallDetail::OpenFlags(flags))) => self.open(first, flags, result),
             (Openat2, _) => self.open(first, O_RDWR, result),
             (Creat, _) => self.open(AT_FDCWD, O_CREAT | O_WRONLY | O_TRUNC, result),
             (MemfdCreate, _) => {
-                let inode = self.report.items.first().and_then(|item| item.inode);
+                let inode = self.report.paths.first().and_then(|item| item.inode);
                 let object = Object::keyed(self.unnamed_file("(memfd)", inode));
                 self.add(result, Slot::both_ways(object, b & 1 != 0));
             }
             (Eventfd, _) => {
-                let key = self.host.new_key(Kind::Eventfd);
-                self.emit(What::Channel { key, number: 0 });
+                let key = self.host.new_key(KeyKind::Eventfd);
+                self.emit(EventKind::Channel { key, number: 0 });
                 self.add(result, Slot::both_ways(Object::keyed(key), false));
             }
             (CloseRange, _) => {
@@ -110,10 +110,12 @@ impl Turn<'_> {
             (Ioctl, _) if matches!(b, FIOCLEX | FIONCLEX) => {
                 self.me.table.set_cloexec(first, b == FIOCLEX);
             }
-            (Pipe | Pipe2, Some(Extra::Pair(pair))) => {
+            (Pipe | Pipe2, Some(CallDetail::DescriptorPair(pair))) => {
                 self.pipe(pair, syscall == Pipe2 && is_cloexec(b));
             }
-            (Socketpair, Some(Extra::Pair(pair))) => self.socket_pair(pair, is_cloexec(b)),
+            (Socketpair, Some(CallDetail::DescriptorPair(pair))) => {
+                self.socket_pair(pair, is_cloexec(b))
+            }
             (Socket, _) => self.socket(args.map(|arg| (arg as u32).into()), result),
             (Bind, _) => self.bind(first),
             (Listen, _) => self.listen(first),
@@ -143,19 +145,19 @@ impl Turn<'_> {
             }
             Mmap => self.map(args, result),
             Munmap => {
-                self.emit(What::Unmap {
+                self.emit(EventKind::Unmap {
                     returned: now,
                     range: Range { start: args[0], len: args[1] },
                 });
             }
             Msgsnd | Msgrcv => {
-                let queue = Object::keyed(self.ipc(Kind::Queue, args[0]));
+                let queue = Object::keyed(self.ipc(KeyKind::Queue, args[0]));
                 self.transfer(&queue, syscall == Msgsnd);
             }
             Shmat => {
                 let (key, range) =
-                    (self.ipc(Kind::Segment, args[0]), Range { start: result, len: 0 });
-                self.emit(What::Map {
+                    (self.ipc(KeyKind::Segment, args[0]), Range { start: result, len: 0 });
+                self.emit(EventKind::Map {
                     key,
                     returned: now,
                     range,
@@ -165,7 +167,7 @@ impl Turn<'_> {
             Kill if second != 0 => self.reach(args[0], true),
             // Its first argument is a descriptor, so only the sensor can name the target.
             PidfdSendSignal if second != 0 => {
-                if let Some(Extra::Target(pid)) = self.report.extra {
+                if let Some(CallDetail::TargetPid(pid)) = self.report.detail {
                     self.reach(pid.into(), true);
                 }
             }
@@ -174,7 +176,7 @@ impl Turn<'_> {
             Ptrace | ProcessVmReadv if first != 0 => {
                 let pid = args[usize::from(syscall == Ptrace)];
                 let Some(key) = self.other_process(pid) else { return };
-                self.emit(What::Read { key, until: now, is_busy: false });
+                self.emit(EventKind::Read { key, until: now, is_busy: false });
                 if syscall == Ptrace {
                     self.reach(pid, false);
                 }
@@ -185,7 +187,7 @@ impl Turn<'_> {
 
     fn reach(&mut self, pid: u64, is_signal: bool) {
         if let Some(key) = self.other_process(pid) {
-            self.emit(What::Reach { key, is_signal, busy_until: None });
+            self.emit(EventKind::SignalOrPtrace { key, is_signal, busy_until: None });
         }
     }
 
@@ -205,9 +207,9 @@ impl Turn<'_> {
             Fchown => open(self, Change::Chown),
             Fsetxattr => open(self, Change::Attribute),
             // A sensor may report a call, and then what it did inside the kernel.
-            Rename if first == UNTOLD && self.me.has_renamed => {}
+            Rename if first == UNREPORTED_FD && self.me.has_renamed => {}
             Rename | Renameat => {
-                self.me.has_renamed |= first != UNTOLD;
+                self.me.has_renamed |= first != UNREPORTED_FD;
                 self.rename(if syscall == Rename { [AT_FDCWD; 2] } else { [first, third] });
             }
             Link => self.link([AT_FDCWD; 2]),
@@ -219,20 +221,20 @@ impl Turn<'_> {
             Unlink => self.unlink(AT_FDCWD),
             Unlinkat => self.unlink(first),
             Chdir => self.change_folder(),
-            Fchdir if first != UNTOLD => {
-                self.me.cwd = self.name(first, b"").folder.bytes[..].into()
+            Fchdir if first != UNREPORTED_FD => {
+                self.me.cwd = self.name(first, b"").dir.bytes[..].into()
             }
-            Mount => self.act_on_name(Act::Mount, AT_FDCWD, 0),
-            Umount => self.act_on_name(Act::Unmount, AT_FDCWD, 0),
-            PivotRoot => self.act_on_name(Act::PivotRoot, AT_FDCWD, 0),
-            Chroot => self.act_on_name(Act::Chroot, AT_FDCWD, 0),
-            DeleteModule => self.act_on_name(Act::UnloadModule, AT_FDCWD, 0),
-            Bpf if args[0] == BPF_PROG_LOAD => self.act_on_name(Act::LoadBpf, AT_FDCWD, 0),
+            Mount => self.act_on_name(ActionKind::Mount, AT_FDCWD, 0),
+            Umount => self.act_on_name(ActionKind::Unmount, AT_FDCWD, 0),
+            PivotRoot => self.act_on_name(ActionKind::PivotRoot, AT_FDCWD, 0),
+            Chroot => self.act_on_name(ActionKind::Chroot, AT_FDCWD, 0),
+            DeleteModule => self.act_on_name(ActionKind::UnloadModule, AT_FDCWD, 0),
+            Bpf if args[0] == BPF_PROG_LOAD => self.act_on_name(ActionKind::LoadBpf, AT_FDCWD, 0),
             InitModule | FinitModule => {
                 if syscall == FinitModule {
                     self.transfer_at(first, false);
                 }
-                self.act_on_name(Act::LoadModule, AT_FDCWD, 0);
+                self.act_on_name(ActionKind::LoadModule, AT_FDCWD, 0);
             }
             _ => {}
         }

@@ -1,11 +1,11 @@
 //! What a log lacks: its holes, and what its rules never saw.
 
-use backtrail_event::{BootNs, Hole, HoleCause, Holes, Loss};
+use backtrail_event::{BootNs, GapCause, LogGap, LogGaps, LossCause};
 use serde::{Deserialize, Serialize};
 
 use crate::kinds::Kinds;
 use crate::order::{Seam, Step};
-use crate::{Notice, Report, Sensor, Syscall};
+use crate::{Notice, Sensor, SensorEvent, Syscall};
 
 const UNSEEN: [(Kinds, &str); 15] = [
     (Kinds::EXEC, "execs"),
@@ -59,7 +59,7 @@ pub struct Coverage {
     sensor: Sensor,
     /// Of the first and the last event.
     pub span: Option<(BootNs, BootNs)>,
-    pub holes: Holes,
+    pub gaps: LogGaps,
     kinds: Kinds,
     is_shutting_down: bool,
     stopped: Option<BootNs>,
@@ -71,23 +71,23 @@ pub struct Coverage {
 }
 
 /// Its other records keep its serial, so that leaves no hole.
-fn is_torn(report: &Report) -> bool {
+fn is_torn(report: &SensorEvent) -> bool {
     use Syscall::*;
     report.serial.is_some()
         && match report.call {
             None => {
                 report.actor.is_none()
-                    && (!report.items.is_empty()
+                    && (!report.paths.is_empty()
                         || report.arguments.is_some()
                         || report.address.is_some()
-                        || report.extra.is_some())
+                        || report.detail.is_some())
             }
             Some(call) => {
                 matches!(
                     call.syscall,
                     Open | Openat | Openat2 | Creat | Rename | Renameat | Link | Linkat
                 ) && call.result >= Some(0)
-                    && report.items.is_empty()
+                    && report.paths.is_empty()
             }
         }
 }
@@ -97,7 +97,7 @@ impl Coverage {
         Self {
             sensor,
             span: None,
-            holes: Holes::default(),
+            gaps: LogGaps::default(),
             kinds: Kinds::default(),
             is_shutting_down: false,
             stopped: None,
@@ -112,7 +112,7 @@ impl Coverage {
     /// `before` is the instant of the report before this one.
     pub(super) fn note(&mut self, step: &Step, before: BootNs, now: BootNs) {
         let report = &step.report;
-        if report.notice == Some(Notice::Running) {
+        if report.notice == Some(Notice::AlreadyRunning) {
             return;
         }
         let (start, before) = self.span.map_or((now, now), |(start, _)| (start, before));
@@ -122,29 +122,29 @@ impl Coverage {
         self.kinds |= Kinds::of(report);
         self.has_undated |= report.time_ns == 0;
         let mut add =
-            |from, lost, cause| self.holes.add(Hole { from, until: Some(now), lost, cause });
+            |from, lost, cause| self.gaps.add(LogGap { from, until: Some(now), lost, cause });
         match step.seam {
-            Some(Seam::Missing(count)) => add(before, Some(count), HoleCause::EventsMissing),
+            Some(Seam::Missing(count)) => add(before, Some(count), GapCause::EventsMissing),
             Some(Seam::Reboot) if std::mem::take(&mut self.is_shutting_down) => self.stopped = None,
-            Some(Seam::Reboot) => add(before, None, HoleCause::HostRebooted),
+            Some(Seam::Reboot) => add(before, None, GapCause::HostRebooted),
             None => {}
         }
         if is_torn(report) {
-            add(before, None, HoleCause::EventIncomplete);
+            add(before, None, GapCause::EventIncomplete);
         }
         let is_ring = report.call.is_some_and(|call| call.syscall == Syscall::IoUringEnter);
         match report.notice {
-            Some(Notice::Lost(count)) => add(before, count, HoleCause::SensorLostEvents),
+            Some(Notice::Lost(count)) => add(before, count, GapCause::SensorLostEvents),
             Some(Notice::Started) => {
                 if let Some(from) = self.stopped.take() {
-                    add(from, None, HoleCause::SensorStopped);
+                    add(from, None, GapCause::SensorStopped);
                 }
             }
             Some(Notice::Stopped) if !self.is_shutting_down => self.stopped = Some(now),
             Some(Notice::Shutdown) => self.is_shutting_down = true,
             Some(Notice::RulesChanged) => self.have_rules_changed |= has_calls,
-            Some(Notice::Ring) => add(now, None, HoleCause::Loss(Loss::Unfollowed)),
-            _ if is_ring => add(now, None, HoleCause::Loss(Loss::Unfollowed)),
+            Some(Notice::IoUring) => add(now, None, GapCause::Loss(LossCause::Unfollowed)),
+            _ if is_ring => add(now, None, GapCause::Loss(LossCause::Unfollowed)),
             _ => {}
         }
     }

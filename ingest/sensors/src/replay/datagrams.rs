@@ -1,6 +1,6 @@
 //! Sockets without connections have a node for each peer and direction.
 
-use backtrail_event::{Ends, Key, Kind, What};
+use backtrail_event::{Endpoints, EventKind, Key, KeyKind};
 
 use super::sockets::{NOWHERE, Socket, ip};
 use super::{Turn, key, key_of};
@@ -28,16 +28,22 @@ impl Turn<'_> {
                 true => (peer, peer.as_ref().and_then(|peer| self.door(peer))),
                 false => (&socket.own, socket.door),
             };
-            let key = key(Kind::Datagrams, [door.unwrap_or(socket.id.0)]);
+            let key = key(KeyKind::Datagrams, [door.unwrap_or(socket.id.0)]);
             let name =
                 if let Some(Address::Unix(name)) = address { name.clone() } else { Vec::new() };
-            self.emit(What::Unix { key, name });
+            self.emit(EventKind::Unix { key, name });
             return key;
         }
         let [local, remote] = [&socket.own, peer].map(|end| ip(end).unwrap_or(NOWHERE));
-        let key = key_of(Kind::Udp, format!("{} {is_sent} {remote}", socket.id).as_bytes());
-        let (ends, is_connected) = (Ends { local, remote }.into(), socket.peer.is_some());
-        self.emit(What::Udp { key, is_sent, is_connected, ends, network: 0 });
+        let key = key_of(KeyKind::Udp, format!("{} {is_sent} {remote}", socket.id).as_bytes());
+        let (ends, is_connected) = (Endpoints { local, remote }.into(), socket.peer.is_some());
+        self.emit(EventKind::Udp {
+            key,
+            is_sent,
+            is_connected,
+            endpoints: ends,
+            network_namespace: 0,
+        });
         key
     }
 }

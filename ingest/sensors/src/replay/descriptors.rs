@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use backtrail_event::{Hint, Key, Kind};
+use backtrail_event::{Hint, Key, KeyKind};
 use serde::{Deserialize, Serialize};
 
 use super::sockets::Socket;
@@ -123,8 +123,8 @@ impl Turn<'_> {
             return slot.clone();
         }
         let key = match self.me.table.slots.contains_key(&descriptor) {
-            true => self.host.new_key(Kind::Device),
-            false => key(Kind::Device, [self.me.table.origin.0, descriptor as u64]),
+            true => self.host.new_key(KeyKind::Device),
+            false => key(KeyKind::Device, [self.me.table.origin.0, descriptor as u64]),
         };
         let label = format!("whatever descriptor {descriptor} of pid {} led to", self.me.pid);
         self.hint(Hint::Labelled { key, label: label.into_bytes() });
@@ -136,7 +136,7 @@ impl Turn<'_> {
 
     /// Puts a slot in the table, or closes one.
     pub(super) fn replace(&mut self, descriptor: i32, slot: Option<Slot>) {
-        if descriptor != crate::UNTOLD
+        if descriptor != crate::UNREPORTED_FD
             && let Some(keys) =
                 self.me.table.set(descriptor, slot).and_then(|old| old.object.keys())
         {

@@ -1,7 +1,7 @@
 //! Which file an inode number or a path stands for. A number is used again once its file has gone, and
 //! some reports have only a path.
 
-use backtrail_event::{BootNs, Key, Kind};
+use backtrail_event::{BootNs, Key, KeyKind};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -39,11 +39,11 @@ pub(super) struct Files {
 }
 
 pub(super) fn path_key(container: &str, path: &[u8]) -> Key {
-    key_of(Kind::File, &[container.as_bytes(), b"\0", path].concat())
+    key_of(KeyKind::File, &[container.as_bytes(), b"\0", path].concat())
 }
 
 /// That of the first file that the log shows to have had the number.
-pub(super) fn inode_key(kind: Kind, Inode { device, number }: Inode) -> Key {
+pub(super) fn inode_key(kind: KeyKind, Inode { device, number }: Inode) -> Key {
     key(kind, [device.0.into(), device.1.into(), number])
 }
 
@@ -56,7 +56,8 @@ impl Files {
             None => named.map_or(path, |named| named.key),
             Some(inode) => {
                 let by_path = named.filter(|named| !named.has_inode && !self.has_trimmed);
-                let key = by_path.map_or_else(|| inode_key(Kind::File, inode), |named| named.key);
+                let key =
+                    by_path.map_or_else(|| inode_key(KeyKind::File, inode), |named| named.key);
                 self.inodes.entry(inode).or_insert(Known { key, links: 1 }).key
             }
         };
@@ -130,7 +131,7 @@ impl Files {
         if self.inodes.len() > MAX_INODES {
             self.has_trimmed = true;
             self.inodes
-                .retain(|&at, known| known.links > 0 && known.key != inode_key(Kind::File, at));
+                .retain(|&at, known| known.links > 0 && known.key != inode_key(KeyKind::File, at));
             if self.inodes.len() > MAX_INODES / 4 * 3 {
                 (self.inodes, self.has_forgotten) = (HashMap::default(), true);
             }

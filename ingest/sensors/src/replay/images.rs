@@ -3,23 +3,24 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use backtrail_event::{Context, Image, Inference, Key, Kind, Owner, Path, What};
+use backtrail_event::{Context, EventKind, Image, Inference, Key, KeyKind, Path, ProcessIds};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Turn;
 use super::processes::is_exec;
 use super::roster::Standing;
-use crate::{AT_FDCWD, Item, Role, Syscall, User};
+use crate::{AT_FDCWD, NameType, PathItem, Syscall, User};
 
 /// These stand in for the number of a user who is known only by name, or not at all.
-pub const UNNUMBERED: RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
-pub(super) const NO_ID: u32 = *UNNUMBERED.end();
+pub const SYNTHETIC_UIDS: RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
+pub(super) const NO_ID: u32 = *SYNTHETIC_UIDS.end();
 /// Some sensors report one exec twice, as it begins and as it ends.
 const SAME_EXEC_NS: u64 = 1_000_000_000;
 const MAX_NAMED_USERS: usize = 65_536;
 
 fn uid(user: &User) -> Option<u32> {
-    let by_name = || UNNUMBERED.start() + xxh3_64(&user.name) as u32 % (NO_ID - UNNUMBERED.start());
+    let by_name =
+        || SYNTHETIC_UIDS.start() + xxh3_64(&user.name) as u32 % (NO_ID - SYNTHETIC_UIDS.start());
     user.uid.or_else(|| (!user.name.is_empty()).then(by_name))
 }
 
@@ -29,9 +30,9 @@ fn split(bytes: &[u8]) -> Vec<Vec<u8>> {
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn owner(&self) -> Owner {
+    pub(super) fn owner(&self) -> ProcessIds {
         let uid = uid(&self.actor.user).unwrap_or(NO_ID);
-        Owner { pid: self.me.pid, inner_pid: self.actor.inner_pid, uid }
+        ProcessIds { pid: self.me.pid, inner_pid: self.actor.inner_pid, uid }
     }
 
     /// Brings the actor's image and context up to date with the report.
@@ -48,7 +49,7 @@ impl<'a> Turn<'a> {
             // The second report may be the only one to know the files.
             for (from, item) in self.files_run() {
                 if let Some(key) = self.file_run(from, item) {
-                    self.emit(What::Read { key, until: self.now(), is_busy: false });
+                    self.emit(EventKind::Read { key, until: self.now(), is_busy: false });
                 }
             }
         }
@@ -97,11 +98,11 @@ impl<'a> Turn<'a> {
             }
             None => self.me.holdings.clear(),
         }
-        (self.me.key, self.me.born) = (self.host.new_key(Kind::Process), now);
+        (self.me.key, self.me.born) = (self.host.new_key(KeyKind::Process), now);
         self.tell_context(true);
         let keys = Vec::from_iter(files.iter().map(|(from, item)| self.file_run(*from, item)));
         // The last is the loader, unless the program is static. Older kernels do not name it.
-        let is_loader = |item: &Item| {
+        let is_loader = |item: &PathItem| {
             let name = item.name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
             name.is_empty()
                 || [&b"ld-"[..], b"ld.so", b"ld64.so"].iter().any(|start| name.starts_with(start))
@@ -114,9 +115,9 @@ impl<'a> Turn<'a> {
         };
         self.tell_image(file);
         let script = files.first().filter(|_| program > 0).map(|(_, item)| item.name.clone());
-        self.emit(What::Exec { previous, script });
+        self.emit(EventKind::Exec { previous, script });
         for key in keys.into_iter().flatten().filter(|&key| key != file) {
-            self.emit(What::Read { key, until: now, is_busy: false });
+            self.emit(EventKind::Read { key, until: now, is_busy: false });
         }
         if is_told {
             self.me.table.close_on_exec();
@@ -125,23 +126,23 @@ impl<'a> Turn<'a> {
     }
 
     /// Each with the descriptor from which its name starts.
-    fn files_run(&self) -> Vec<(i32, &'a Item)> {
+    fn files_run(&self) -> Vec<(i32, &'a PathItem)> {
         let call = self.report.call.filter(|call| call.syscall == Syscall::Execveat);
         let first = call.map_or(AT_FDCWD, |call| call.args[0] as i32);
-        let items = self.report.items.iter().filter(|item| item.role != Role::Parent);
+        let items = self.report.paths.iter().filter(|item| item.name_type != NameType::Parent);
         [first].into_iter().chain(std::iter::repeat(AT_FDCWD)).zip(items).collect()
     }
 
     fn tell_image(&mut self, exe: Key) {
         let (report, actor) = (self.report, self.actor);
         let (argv, is_argv_cut) = match &report.arguments {
-            Some(all) if is_exec(report) => (split(&all.bytes), all.is_cut),
-            _ if report.title.is_empty() => (split(&actor.comm), true),
-            _ => (split(&report.title), report.is_title_cut()),
+            Some(all) if is_exec(report) => (split(&all.bytes), all.is_truncated),
+            _ if report.proctitle.is_empty() => (split(&actor.comm), true),
+            _ => (split(&report.proctitle), report.is_proctitle_truncated()),
         };
         let path = |bytes: &[u8]| Path { bytes: bytes.to_vec(), ..self.root() };
         let image = Image {
-            owner: self.owner(),
+            ids: self.owner(),
             exe,
             path: path(&actor.exe),
             cwd: path(&self.me.cwd),
@@ -149,7 +150,7 @@ impl<'a> Turn<'a> {
             is_argv_cut,
             ..Image::default()
         };
-        self.emit(What::Image(image.into()));
+        self.emit(EventKind::Image(image.into()));
         self.me.exe.clone_from(&actor.exe);
         self.me.arguments_hash = self.arguments_hash();
         self.me.standing = Standing::Described;
@@ -182,7 +183,7 @@ impl<'a> Turn<'a> {
         for user in [&actor.user, &actor.effective_user, &actor.login_user] {
             self.name_user(user);
         }
-        self.emit(What::Context(context.clone().into()));
+        self.emit(EventKind::Context(context.clone().into()));
         self.me.context = Some(context.into());
     }
 
@@ -191,7 +192,7 @@ impl<'a> Turn<'a> {
             && self.host.named_users.len() < MAX_NAMED_USERS
             && self.host.named_users.insert(uid)
         {
-            self.emit(What::User { uid, name: user.name.clone() });
+            self.emit(EventKind::User { uid, name: user.name.clone() });
         }
     }
 }

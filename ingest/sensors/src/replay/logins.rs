@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use backtrail_event::{BootNs, Hint, Key, Kind, What};
+use backtrail_event::{BootNs, EventKind, Hint, Key, KeyKind};
 use serde::{Deserialize, Serialize};
 
 use super::{Turn, key};
@@ -63,10 +63,10 @@ impl Turn<'_> {
         let user = [account, &self.actor.login_user].map(|user| &user.name);
         let user = user.into_iter().find(|name| !name.is_empty()).cloned().unwrap_or_default();
         let Some(session) = self.actor.session else {
-            let id = self.host.new_key(Kind::Process).0;
+            let id = self.host.new_key(KeyKind::Process).0;
             return self.hint(Hint::Login { id, service: service.to_vec(), address, user });
         };
-        let id = key(Kind::Process, [self.report.time_ns, session.into()]).0;
+        let id = key(KeyKind::Process, [self.report.time_ns, session.into()]).0;
         let login = Hint::Login { id, service: service.to_vec(), address, user };
         let (me, known) = ((self.me.key, self.now()), self.host.logins.get(session));
         let Session::Waiting(roots) = known else { return };
@@ -74,7 +74,7 @@ impl Turn<'_> {
         roots.extend(roots.iter().all(|root| root.0 != me.0).then_some(me));
         *known = Session::Known(login.clone());
         for (root, time) in roots {
-            self.host.emit_at(time, root, What::Hint(login.clone().into()));
+            self.host.emit_at(time, root, EventKind::Hint(login.clone().into()));
         }
     }
 }

@@ -21,7 +21,7 @@ mod transfers;
 
 use std::sync::Arc;
 
-use backtrail_event::{BootNs, Event, Hint, Inference, Key, Kind, What};
+use backtrail_event::{BootNs, Event, EventKind, Hint, Inference, Key, KeyKind};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -30,14 +30,14 @@ use self::clock::Clock;
 pub use self::coverage::{Coverage, Limitation};
 use self::files::Files;
 use self::forks::Forks;
-pub use self::images::UNNUMBERED;
+pub use self::images::SYNTHETIC_UIDS;
 use self::logins::Logins;
 use self::pairing::Pairing;
 use self::roster::{Process, Roster};
 use crate::kinds::Kinds;
 pub use crate::order::Frontier;
 use crate::order::{Order, Seam, Step};
-use crate::{Actor, Notice, Report, Sensor, shared};
+use crate::{Actor, Notice, Sensor, SensorEvent, shared};
 
 /// Takes one sensor's reports of one host, in the order of their stamps and each event once. The times
 /// of its events count from 1970, and some lie before `now`.
@@ -72,15 +72,15 @@ struct Host {
 struct Turn<'a> {
     host: &'a mut Host,
     me: &'a mut Process,
-    report: &'a Report,
+    report: &'a SensorEvent,
     actor: &'a Arc<Actor>,
 }
 
-fn key_of(kind: Kind, bytes: &[u8]) -> Key {
+fn key_of(kind: KeyKind, bytes: &[u8]) -> Key {
     Key(xxh3_64(bytes) & !15 | kind as u64)
 }
 
-fn key<const N: usize>(kind: Kind, parts: [u64; N]) -> Key {
+fn key<const N: usize>(kind: KeyKind, parts: [u64; N]) -> Key {
     key_of(kind, parts.map(u64::to_le_bytes).as_flattened())
 }
 
@@ -104,7 +104,7 @@ impl Replay {
     }
 
     /// Returns the events that need wait no longer.
-    pub fn push(&mut self, report: Box<Report>) -> &mut Vec<Event> {
+    pub fn push(&mut self, report: Box<SensorEvent>) -> &mut Vec<Event> {
         self.order.push(report, &mut self.steps);
         self.steps.drain(..).for_each(|step| self.host.step(&step));
         &mut self.host.out
@@ -173,22 +173,22 @@ impl Host {
         (self.roster, self.unclaimed, self.pairing, self.logins) = Default::default();
     }
 
-    fn new_key(&mut self, kind: Kind) -> Key {
+    fn new_key(&mut self, kind: KeyKind) -> Key {
         self.seed[2] += 1;
         key(kind, self.seed)
     }
 
-    fn emit(&mut self, producer: Key, what: What) {
+    fn emit(&mut self, producer: Key, what: EventKind) {
         self.emit_at(self.clock.now, producer, what);
     }
 
-    fn emit_at(&mut self, time: BootNs, producer: Key, what: What) {
-        self.out.push(Event { time, producer, unit: None, what });
+    fn emit_at(&mut self, time: BootNs, producer: Key, what: EventKind) {
+        self.out.push(Event { time, producer, unit: None, kind: what });
     }
 
     fn infer(&mut self, [cause, effect]: [Key; 2], how: Inference, [start, until]: [BootNs; 2]) {
-        let hint = Hint::Inferred { cause, effect, how, until };
-        self.emit_at(start, Key(0), What::Hint(hint.into()));
+        let hint = Hint::Inferred { cause, effect, inference: how, until };
+        self.emit_at(start, Key(0), EventKind::Hint(hint.into()));
     }
 }
 
@@ -197,11 +197,11 @@ impl Turn<'_> {
         self.host.clock.now
     }
 
-    fn emit(&mut self, what: What) {
+    fn emit(&mut self, what: EventKind) {
         self.host.emit(self.me.key, what);
     }
 
     fn hint(&mut self, hint: Hint) {
-        self.emit(What::Hint(hint.into()));
+        self.emit(EventKind::Hint(hint.into()));
     }
 }

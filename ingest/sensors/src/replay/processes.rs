@@ -1,13 +1,13 @@
 //! Which process a report is of, and how processes begin and end.
 
-use backtrail_event::{BootNs, Hint, Inference, Key, Kind, Owner, Path, What};
+use backtrail_event::{BootNs, EventKind, Hint, Inference, Key, KeyKind, Path, ProcessIds};
 
 use super::forks::{self, Unclaimed};
 use super::images::NO_ID;
 use super::roster::{Process, Standing};
 use super::{Host, Turn, holdings};
 use crate::kinds::Kinds;
-use crate::{Actor, Call, Notice, Report, Syscall};
+use crate::{Actor, Call, Notice, SensorEvent, Syscall};
 
 const CLONE_THREAD: u64 = 0x10000;
 const SECOND_NS: u64 = 1_000_000_000;
@@ -16,15 +16,15 @@ const SURELY_SAME_NS: u64 = 10 * SECOND_NS;
 /// Where exits are not logged, a process is taken to run this long after it was last seen.
 const GRACE_NS: u64 = 60 * SECOND_NS;
 
-pub(super) fn is_exec(report: &Report) -> bool {
+pub(super) fn is_exec(report: &SensorEvent) -> bool {
     let is_call =
         Kinds::of(report) == Kinds::EXEC && report.call.is_some_and(|c| c.result == Some(0));
-    is_call || report.notice == Some(Notice::Running)
+    is_call || report.notice == Some(Notice::AlreadyRunning)
 }
 
 impl Host {
     /// Takes the actor out of the roster. `None` for a thread that the end of its process has woken.
-    pub(super) fn identify(&mut self, report: &Report, actor: &Actor) -> Option<Box<Process>> {
+    pub(super) fn identify(&mut self, report: &SensorEvent, actor: &Actor) -> Option<Box<Process>> {
         let now = self.clock.now;
         match self.roster.take(actor.pid) {
             Some(mut known) if self.is_same(&known, report, actor) => {
@@ -45,14 +45,15 @@ impl Host {
         if report.call.is_some_and(is_woken) {
             return None;
         }
-        let mut process = Process::new(self.new_key(Kind::Process), actor.pid, Standing::New, now);
+        let mut process =
+            Process::new(self.new_key(KeyKind::Process), actor.pid, Standing::New, now);
         process.ppid = actor.ppid;
         self.inherit(&mut process, actor, is_exec(report));
         self.adopt(&mut process, actor);
         Some(process)
     }
 
-    fn is_same(&self, known: &Process, report: &Report, actor: &Actor) -> bool {
+    fn is_same(&self, known: &Process, report: &SensorEvent, actor: &Actor) -> bool {
         let has_same_exe = known.exe == actor.exe || actor.exe.is_empty();
         if known.has_ended {
             return has_same_exe && !is_exec(report);
@@ -120,7 +121,7 @@ impl Host {
         let now = self.clock.now;
         let mut process = match self.roster.take(pid) {
             Some(process) => process,
-            None => Process::new(self.new_key(Kind::Process), pid, Standing::Mentioned, now),
+            None => Process::new(self.new_key(KeyKind::Process), pid, Standing::Mentioned, now),
         };
         process.last = now;
         process
@@ -130,8 +131,9 @@ impl Host {
     pub(super) fn retire(&mut self, process: &mut Process) {
         self.release_all(process, self.presumed_end(process));
         if process.standing == Standing::Mentioned {
-            let owner = Owner { pid: process.pid, inner_pid: None, uid: NO_ID };
-            let what = What::Outsider { key: process.key, owner, exe: Path::default() };
+            let owner = ProcessIds { pid: process.pid, inner_pid: None, uid: NO_ID };
+            let what =
+                EventKind::TargetProcess { key: process.key, ids: owner, exe: Path::default() };
             self.emit_at(process.born, Key(0), what);
         }
     }
@@ -145,7 +147,7 @@ impl Host {
     pub(super) fn leave(&mut self, process: &mut Process) {
         if !process.has_ended {
             self.retire(process);
-            self.emit(process.key, What::Hint(Hint::Gone.into()));
+            self.emit(process.key, EventKind::Hint(Hint::Exited.into()));
         }
     }
 
@@ -191,12 +193,12 @@ impl Turn<'_> {
         if let Some(mut other) = self.host.roster.take(child) {
             self.host.leave(&mut other);
         }
-        let mut process = self.me.child(self.host.new_key(Kind::Process), child, now);
+        let mut process = self.me.child(self.host.new_key(KeyKind::Process), child, now);
         process.was_forked = true;
         process.inherit_holdings(&self.me.holdings, self.host.all_kinds, now, false);
-        let owner = Owner { pid: child, inner_pid: None, ..self.owner() };
+        let owner = ProcessIds { pid: child, inner_pid: None, ..self.owner() };
         let entered = self.host.clock.begun_by(self.report.time_ns);
-        self.emit(What::Fork { child: process.key, entered, owner });
+        self.emit(EventKind::Fork { child: process.key, entered, ids: owner });
         self.host.roster.put(process);
     }
 
@@ -211,7 +213,7 @@ impl Turn<'_> {
     pub(super) fn exit(&mut self, status: u32) {
         if !std::mem::replace(&mut self.me.has_ended, true) {
             self.host.release_all(self.me, self.host.clock.now);
-            self.emit(What::Exit { status });
+            self.emit(EventKind::Exit { status });
         }
     }
 }

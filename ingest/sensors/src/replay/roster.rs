@@ -12,7 +12,7 @@ use super::descriptors::Table;
 use super::forks::Forks;
 use super::holdings::Holding;
 use crate::kinds::Kinds;
-use crate::{Actor, Text};
+use crate::{Actor, SharedBytes};
 
 const MAX_ANCESTORS: usize = 8;
 const MAX_LIVE: usize = 20_000;
@@ -41,7 +41,7 @@ pub(super) struct Process {
     pub standing: Standing,
     #[serde(with = "serde_bytes")]
     pub exe: Vec<u8>,
-    pub cwd: Text,
+    pub cwd: SharedBytes,
     pub arguments_hash: u64,
     pub context: Option<Box<Context>>,
     /// What the context was last worked out from.
@@ -74,7 +74,7 @@ impl Process {
             ppid: None,
             standing,
             exe: Vec::new(),
-            cwd: Text::default(),
+            cwd: SharedBytes::default(),
             arguments_hash: 0,
             context: None,
             actor: None,

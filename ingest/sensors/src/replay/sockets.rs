@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 
-use backtrail_event::{Act, BootNs, Deed, Ends, Inference, Key, Kind, Subject, What};
+use backtrail_event::{
+    Action, ActionKind, ActionTarget, BootNs, Endpoints, EventKind, Inference, Key, KeyKind,
+};
 use serde::{Deserialize, Serialize};
 
 use super::descriptors::{Object, Slot};
@@ -12,7 +14,7 @@ use super::files::inode_key;
 use super::opens::O_CLOEXEC;
 use super::pairing::{Door, End, Side};
 use super::{Turn, key, key_of};
-use crate::{AT_FDCWD, Address, Extra, Role};
+use crate::{AT_FDCWD, Address, CallDetail, NameType};
 
 pub(super) const NOWHERE: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
@@ -44,12 +46,12 @@ pub(super) fn ip(address: &Option<Address>) -> Option<SocketAddr> {
 
 impl Turn<'_> {
     fn new_socket(&mut self) -> Socket {
-        let is_datagram = self.report.extra == Some(Extra::Datagrams);
-        let own = self.report.local.map(Address::Ip);
+        let is_datagram = self.report.detail == Some(CallDetail::DatagramSocket);
+        let own = self.report.local_address.map(Address::Ip);
         // A sensor that gives no descriptor tells sockets apart by their addresses.
-        let id = match self.report.local.filter(|_| is_datagram) {
-            Some(local) => key_of(Kind::Socket, format!("{} {local}", self.me.key).as_bytes()),
-            None => self.host.new_key(Kind::Socket),
+        let id = match self.report.local_address.filter(|_| is_datagram) {
+            Some(local) => key_of(KeyKind::Socket, format!("{} {local}", self.me.key).as_bytes()),
+            None => self.host.new_key(KeyKind::Socket),
         };
         Socket { id, is_datagram, own, ..Socket::default() }
     }
@@ -74,15 +76,15 @@ impl Turn<'_> {
         let mut socket = Socket { is_datagram, is_unix: family == AF_UNIX, ..self.new_socket() };
         if !matches!(family, AF_UNIX | AF_INET | AF_INET6) {
             let number = (family << 16 | protocol & 0xffff) as u32;
-            self.emit(What::Channel { key: socket.id, number });
+            self.emit(EventKind::Channel { key: socket.id, number });
             socket.keys = Some([socket.id; 2]);
         }
         self.install(descriptor, socket, kind as u32 & O_CLOEXEC != 0);
     }
 
     pub(super) fn socket_pair(&mut self, descriptors: [i32; 2], is_cloexec: bool) {
-        let key = self.host.new_key(Kind::Unix);
-        self.emit(What::Unix { key, name: Vec::new() });
+        let key = self.host.new_key(KeyKind::Unix);
+        self.emit(EventKind::Unix { key, name: Vec::new() });
         for descriptor in descriptors {
             let socket = Socket { is_unix: true, keys: Some([key; 2]), ..self.new_socket() };
             self.install(descriptor, socket, is_cloexec);
@@ -91,11 +93,13 @@ impl Turn<'_> {
 
     /// The inode, where the report has it, is the same by whichever path the socket is reached.
     pub(super) fn door(&self, address: &Address) -> Option<Door> {
-        let item = self.report.items.iter().rfind(|item| item.role != Role::Parent);
+        let item = self.report.paths.iter().rfind(|item| item.name_type != NameType::Parent);
         match (address, item.and_then(|item| item.inode)) {
             (Address::Ip(address), _) => (address.port() != 0).then(|| address.port().into()),
-            (Address::Unix(_), Some(inode)) => Some(inode_key(Kind::Unix, inode).0),
-            (Address::Unix(name), _) if name.starts_with(&[0]) => Some(key_of(Kind::Unix, name).0),
+            (Address::Unix(_), Some(inode)) => Some(inode_key(KeyKind::Unix, inode).0),
+            (Address::Unix(name), _) if name.starts_with(&[0]) => {
+                Some(key_of(KeyKind::Unix, name).0)
+            }
             (Address::Unix(name), _) if name.is_empty() => None,
             (Address::Unix(name), _) => Some(self.path_key(&self.name(AT_FDCWD, name)).0),
             (Address::Other { .. }, _) => None,
@@ -124,7 +128,7 @@ impl Turn<'_> {
         let mut socket = shared.borrow_mut();
         if socket.keys.is_none() && !socket.is_datagram {
             self.host.coverage.has_unknown_descriptors = true;
-            let key = key(Kind::Tcp, [socket.id.0]);
+            let key = key(KeyKind::Tcp, [socket.id.0]);
             (socket.peer, socket.keys) = (Some(Address::Ip(peer)), Some([key; 2]));
             self.emit(describe(key, &socket, &socket.peer));
         }
@@ -133,7 +137,7 @@ impl Turn<'_> {
     pub(super) fn bind(&mut self, descriptor: i32) {
         self.renew(descriptor, |socket| socket.door.is_some() || socket.peer.is_some());
         self.learn_own_address(descriptor);
-        self.act_on_address(Act::Bind, descriptor, self.report.address.clone(), 0);
+        self.act_on_address(ActionKind::Bind, descriptor, self.report.address.clone(), 0);
     }
 
     pub(super) fn listen(&mut self, descriptor: i32) {
@@ -143,7 +147,7 @@ impl Turn<'_> {
         if let Some(door) = door {
             self.host.pairing.listen(door, entered);
         }
-        self.act_on_address(Act::Listen, descriptor, own, 0);
+        self.act_on_address(ActionKind::Listen, descriptor, own, 0);
     }
 
     /// Where closes are not logged, the table may have an earlier socket, which the call cannot be of.
@@ -156,20 +160,21 @@ impl Turn<'_> {
 
     pub(super) fn act_on_address(
         &mut self,
-        act: Act,
+        act: ActionKind,
         descriptor: i32,
         address: Option<Address>,
         errno: u32,
     ) {
         let is_datagram = self.socket_at(descriptor).borrow().is_datagram;
         let subject = match address {
-            Some(Address::Ip(address)) => {
-                Subject::Address { kind: if is_datagram { Kind::Udp } else { Kind::Tcp }, address }
-            }
-            Some(Address::Unix(name)) => Subject::Unix { name },
+            Some(Address::Ip(address)) => ActionTarget::Address {
+                kind: if is_datagram { KeyKind::Udp } else { KeyKind::Tcp },
+                address,
+            },
+            Some(Address::Unix(name)) => ActionTarget::Unix { name },
             _ => return,
         };
-        self.emit(What::Act(Deed { act, errno, subject }.into()));
+        self.emit(EventKind::Action(Action { kind: act, errno, target: subject }.into()));
     }
 
     /// `is_second` if it may only be the end of a connect that was in progress.
@@ -200,7 +205,7 @@ impl Turn<'_> {
         let (listener, peer) = (listener.borrow(), self.report.address.clone());
         let is_unix = listener.is_unix || matches!(peer, Some(Address::Unix(_)));
         let mut socket = Socket { is_unix, peer, own: listener.own.clone(), ..self.new_socket() };
-        let door = listener.door.or(self.report.local.map(|local| local.port().into()));
+        let door = listener.door.or(self.report.local_address.map(|local| local.port().into()));
         self.join(&mut socket, door, true);
         drop(listener);
         self.install(descriptor, socket, is_cloexec);
@@ -208,14 +213,14 @@ impl Turn<'_> {
 
     /// Where a sensor gives both ends, they are the key.
     pub(super) fn key_by_ends(&self) -> Option<Key> {
-        let mut ends = [self.report.local?, ip(&self.report.address)?];
+        let mut ends = [self.report.local_address?, ip(&self.report.address)?];
         ends.sort_unstable();
-        Some(key_of(Kind::Tcp, format!("{ends:?}").as_bytes()))
+        Some(key_of(KeyKind::Tcp, format!("{ends:?}").as_bytes()))
     }
 
     fn join(&mut self, socket: &mut Socket, door: Option<Door>, is_accepted: bool) {
         let (now, by_ends) = (self.now(), self.key_by_ends());
-        let kind = if socket.is_unix { Kind::Unix } else { Kind::Tcp };
+        let kind = if socket.is_unix { KeyKind::Unix } else { KeyKind::Tcp };
         let own = End { key: by_ends.unwrap_or(key(kind, [socket.id.0])), door, time: now };
         let side = ip(&socket.peer).map_or(Side::Loopback, |peer| peer.ip().into());
         let side = if socket.is_unix { Side::Unix } else { side };
@@ -233,7 +238,8 @@ impl Turn<'_> {
         socket.since = if pairs.sure.is_some() && !is_accepted { BootNs(time.0 - 1) } else { time };
         socket.keys = Some([key; 2]);
         let time = if is_accepted { now } else { socket.since };
-        let event = if is_accepted { What::Accept { key } } else { What::Connect { key } };
+        let event =
+            if is_accepted { EventKind::Accept { key } } else { EventKind::Connect { key } };
         let name = if is_accepted { &socket.own } else { &socket.peer };
         for what in [describe(key, socket, name), event] {
             self.host.emit_at(time, self.me.key, what);
@@ -243,11 +249,11 @@ impl Turn<'_> {
         }
     }
 
-    /// For a send or a receive on an `UNTOLD` descriptor.
+    /// For a send or a receive on an `UNREPORTED_FD` descriptor.
     pub(super) fn untold_socket(&mut self) -> Shared {
         let peer = self.report.address.clone();
         let is_unix = matches!(peer, Some(Address::Unix(_)));
-        let id = key_of(Kind::Tcp, format!("{} {peer:?}", self.me.key).as_bytes());
+        let id = key_of(KeyKind::Tcp, format!("{} {peer:?}", self.me.key).as_bytes());
         let mut socket = Socket { is_unix, peer, ..self.new_socket() };
         if !socket.is_datagram || socket.own.is_none() {
             socket.id = id;
@@ -261,11 +267,11 @@ impl Turn<'_> {
     }
 }
 
-fn describe(key: Key, socket: &Socket, name: &Option<Address>) -> What {
+fn describe(key: Key, socket: &Socket, name: &Option<Address>) -> EventKind {
     let [local, remote] = [&socket.own, &socket.peer].map(|end| ip(end).unwrap_or(NOWHERE));
     match name {
-        Some(Address::Unix(name)) => What::Unix { key, name: name.clone() },
-        _ if socket.is_unix => What::Unix { key, name: Vec::new() },
-        _ => What::Tcp { key, ends: Ends { local, remote }.into() },
+        Some(Address::Unix(name)) => EventKind::Unix { key, name: name.clone() },
+        _ if socket.is_unix => EventKind::Unix { key, name: Vec::new() },
+        _ => EventKind::Tcp { key, endpoints: Endpoints { local, remote }.into() },
     }
 }

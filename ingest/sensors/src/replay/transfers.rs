@@ -1,11 +1,11 @@
 //! Data on the move: reads, writes, copies, mappings, and reaching into other processes.
 
-use backtrail_event::{BootNs, Hint, Inference, Key, Kind, Range, What};
+use backtrail_event::{BootNs, EventKind, Hint, Inference, Key, KeyKind, Range};
 
 use super::descriptors::{Object, Slot};
 use super::sockets::Shared;
 use super::{Turn, key};
-use crate::{AT_FDCWD, Address, Extra, UNTOLD};
+use crate::{AT_FDCWD, Address, CallDetail, UNREPORTED_FD};
 
 const MAP_SHARED: u32 = 1;
 const MAP_ANONYMOUS: u32 = 0x20;
@@ -14,10 +14,10 @@ const PROT_WRITE: u64 = 2;
 impl Turn<'_> {
     /// What a descriptor leads to.
     pub(super) fn target(&mut self, descriptor: i32) -> Object {
-        match (descriptor, self.report.items.first(), &self.report.address) {
-            (UNTOLD, Some(item), _) => self.object(AT_FDCWD, item),
-            (UNTOLD, None, Some(_)) => Object::Socket(self.untold_socket()),
-            (UNTOLD, None, None) => Object::Nothing,
+        match (descriptor, self.report.paths.first(), &self.report.address) {
+            (UNREPORTED_FD, Some(item), _) => self.object(AT_FDCWD, item),
+            (UNREPORTED_FD, None, Some(_)) => Object::Socket(self.untold_socket()),
+            (UNREPORTED_FD, None, None) => Object::Nothing,
             _ => self.slot(descriptor).object,
         }
     }
@@ -30,7 +30,7 @@ impl Turn<'_> {
         };
         // A write wakes its reader, which often ends its own call first. Nobody waits on a file.
         let start = match key.kind() {
-            Some(Kind::File) => self.host.clock.begun_by(self.report.time_ns),
+            Some(KeyKind::File) => self.host.clock.begun_by(self.report.time_ns),
             _ if is_written => BootNs(self.report.time_ns).max(since),
             _ => self.now(),
         };
@@ -59,9 +59,9 @@ impl Turn<'_> {
         let Some((key, start)) = self.channel(object, is_written) else { return };
         let now = self.now();
         let what = match is_written {
-            false => What::Read { key, until: now, is_busy: false },
-            true if start == now => What::Write { key, busy_until: None },
-            true => What::Copy { from: Key(0), to: key, until: Some(now), is_busy: false },
+            false => EventKind::Read { key, until: now, is_busy: false },
+            true if start == now => EventKind::Write { key, busy_until: None },
+            true => EventKind::Copy { from: Key(0), to: key, until: Some(now), is_busy: false },
         };
         self.host.emit_at(start, self.me.key, what);
     }
@@ -78,10 +78,11 @@ impl Turn<'_> {
             None => true,
         };
         // What is not known may be shared with other processes, so it keeps its key if it can.
-        let object = match descriptor == UNTOLD || (is_unknown && self.report.address.is_none()) {
-            true => self.target(descriptor),
-            false => Object::Socket(self.socket_at(descriptor)),
-        };
+        let object =
+            match descriptor == UNREPORTED_FD || (is_unknown && self.report.address.is_none()) {
+                true => self.target(descriptor),
+                false => Object::Socket(self.socket_at(descriptor)),
+            };
         self.transfer(&object, is_sent);
     }
 
@@ -94,7 +95,7 @@ impl Turn<'_> {
                     _ => BootNs(0),
                 };
                 let start = begun.min(early).max(since(&source)).max(since(&destination));
-                let what = What::Copy { from, to, until: Some(self.now()), is_busy: false };
+                let what = EventKind::Copy { from, to, until: Some(self.now()), is_busy: false };
                 self.host.emit_at(start, self.me.key, what);
             }
             (Some(_), None) => self.transfer(&source, false),
@@ -108,14 +109,14 @@ impl Turn<'_> {
         let slots =
             self.me.table.open_in(0..=i32::MAX).into_iter().filter_map(|it| self.me.table.get(it));
         let keys = slots.filter(|slot| slot.can_read).filter_map(|slot| slot.object.keys());
-        for [key, _] in keys.filter(|[key, _]| key.kind() == Some(Kind::File)) {
+        for [key, _] in keys.filter(|[key, _]| key.kind() == Some(KeyKind::File)) {
             self.host.infer([key, self.me.key], Inference::Transfer, [start, self.host.clock.now]);
         }
         self.transfer_at(to, true);
     }
 
     pub(super) fn pipe(&mut self, [read, written]: [i32; 2], is_cloexec: bool) {
-        let key = self.host.new_key(Kind::Pipe);
+        let key = self.host.new_key(KeyKind::Pipe);
         self.hint(Hint::Labelled { key, label: b"pipe".to_vec() });
         for (descriptor, can_write) in [(read, false), (written, true)] {
             let object = Object::keyed(key);
@@ -124,8 +125,8 @@ impl Turn<'_> {
     }
 
     pub(super) fn map(&mut self, [_, len, protection, flags]: [u64; 4], start: u64) {
-        let (key, can_write) = match self.report.extra {
-            Some(Extra::Mapped { descriptor, flags }) if flags & MAP_ANONYMOUS == 0 => {
+        let (key, can_write) = match self.report.detail {
+            Some(CallDetail::Mapping { descriptor, flags }) if flags & MAP_ANONYMOUS == 0 => {
                 let Some([key, _]) = self.target(descriptor).keys() else { return };
                 // `mprotect` can make it writable later.
                 let slot = self
@@ -137,26 +138,31 @@ impl Turn<'_> {
                 (key, flags & MAP_SHARED != 0 && may_write)
             }
             _ if flags as u32 & (MAP_SHARED | MAP_ANONYMOUS) == MAP_SHARED | MAP_ANONYMOUS => {
-                let key = self.host.new_key(Kind::Memory);
-                self.emit(What::Channel { key, number: 0 });
+                let key = self.host.new_key(KeyKind::Memory);
+                self.emit(EventKind::Channel { key, number: 0 });
                 (key, true)
             }
             _ => return,
         };
-        self.emit(What::Map { key, returned: self.now(), range: Range { start, len }, can_write });
+        self.emit(EventKind::Map {
+            key,
+            returned: self.now(),
+            range: Range { start, len },
+            can_write,
+        });
     }
 
     /// A message queue or a segment of System V.
-    pub(super) fn ipc(&mut self, kind: Kind, id: u64) -> Key {
+    pub(super) fn ipc(&mut self, kind: KeyKind, id: u64) -> Key {
         let key = key(kind, [id as u32 as u64]);
-        self.emit(What::Channel { key, number: id as u32 });
+        self.emit(EventKind::Channel { key, number: id as u32 });
         key
     }
 
     /// The process that a call reached into. `pid` is as the caller gave it.
     pub(super) fn other_process(&mut self, pid: u64) -> Option<Key> {
-        let pid = match self.report.extra {
-            Some(Extra::Target(pid)) => pid,
+        let pid = match self.report.detail {
+            Some(CallDetail::TargetPid(pid)) => pid,
             _ => u32::try_from(pid as i32).ok()?,
         };
         let other = (pid != 0 && pid != self.me.pid).then(|| self.host.mention(pid))?;

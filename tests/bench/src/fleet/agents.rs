@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use backtrail_protocol::protocol::{self, Enrolment, Hello, MAX_UPLOAD_BYTES, Piece, Stored};
+use backtrail_protocol::messages::{
+    self, Enrolment, Hello, MAX_UPLOAD_BYTES, UploadAck, UploadParams,
+};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -41,8 +43,8 @@ struct Agent {
 
 impl Link {
     fn client(&self) -> Result<Client> {
-        let trust =
-            backtrail_protocol::trust::only(&self.certificate).map_err(|error| anyhow!(error))?;
+        let trust = backtrail_protocol::tls::pinned_config(&self.certificate)
+            .map_err(|error| anyhow!(error))?;
         Ok(Client::builder().no_proxy().no_gzip().tls_backend_preconfigured(trust).build()?)
     }
 }
@@ -63,8 +65,8 @@ impl Agent {
             secret: agent.secret.clone(),
         })?;
         for (route, token, body) in [
-            (protocol::ENROL, &agent.link.token, enrolment),
-            (protocol::HELLO, &agent.secret, serde_json::to_vec(&hello)?),
+            (messages::ENROL_ROUTE, &agent.link.token, enrolment),
+            (messages::HELLO_ROUTE, &agent.secret, serde_json::to_vec(&hello)?),
         ] {
             let request = agent.http.post(format!("{}{route}", agent.link.url)).bearer_auth(token);
             request.body(body).send().await?.error_for_status()?.bytes().await?;
@@ -86,12 +88,18 @@ impl Agent {
                 header.boot_ns + start.elapsed().as_nanos() as u64,
             );
             let (run, log, unsent) = ("1".to_owned(), Some("log".to_owned()), (due - end) as u64);
-            let piece =
-                Piece { run, log, offset: offset as u64, boot_ns, unsent, ..Piece::default() };
+            let piece = UploadParams {
+                run,
+                log,
+                offset: offset as u64,
+                boot_ns,
+                unsent,
+                ..UploadParams::default()
+            };
             let url = format!(
                 "{}{}?{}",
                 self.link.url,
-                protocol::UPLOAD,
+                messages::UPLOAD_ROUTE,
                 serde_html_form::to_string(piece)?
             );
             let response = self
@@ -106,7 +114,7 @@ impl Agent {
                 sleep(Duration::from_secs(1)).await;
                 continue;
             }
-            let stored: Stored =
+            let stored: UploadAck =
                 serde_json::from_slice(&response.error_for_status()?.bytes().await?)?;
             offset = stored.received.context("the server has closed a log")? as usize;
             (outcome.uploads, outcome.records) = (outcome.uploads + 1, records);

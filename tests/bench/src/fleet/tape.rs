@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use backtrail_event::{Header, LogReader, What};
+use backtrail_event::{EventKind, Header, LogReader};
 
 use super::Options;
 use crate::generate::{self, Recipe};
@@ -51,9 +51,11 @@ impl Tape {
             }
             waiting = Some((now, summary.bytes as usize, summary.records));
             for event in &events {
-                match &event.what {
-                    What::Fork { owner, .. } => forks.push((since(event.time.0), owner.pid)),
-                    What::Checkpoint { .. } if now >= last + PACE[0] => {
+                match &event.kind {
+                    EventKind::Fork { ids: owner, .. } => {
+                        forks.push((since(event.time.0), owner.pid))
+                    }
+                    EventKind::Checkpoint { .. } if now >= last + PACE[0] => {
                         last = now;
                         uploads.extend(waiting.take());
                     }

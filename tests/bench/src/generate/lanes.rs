@@ -120,20 +120,20 @@ fn write(
         for item in batch.items {
             match item {
                 Item::Frame { lane, bytes } => {
-                    log.frame(lane as u16, sequences[lane], &batch.bytes[bytes])?;
+                    log.add_frame(lane as u16, sequences[lane], &batch.bytes[bytes])?;
                     sequences[lane] += 1;
                 }
                 Item::Digest { time, key, stamp } => {
                     let mut sha256 = [0; 32];
                     Rng::with_seed(stamp).fill(&mut sha256);
-                    log.digest(BootNs(time), Key(key), stamp, &sha256)?;
+                    log.add_digest(BootNs(time), Key(key), stamp, &sha256)?;
                 }
                 Item::Checkpoint { time, records } => {
                     totals.syscalls = records * SYSCALLS_PER_RECORD;
                     totals.suppressed.insert("repeat".to_owned(), records);
-                    log.checkpoint(BootNs(time), time.wrapping_add(offset_ns), &totals)?;
+                    log.add_checkpoint(BootNs(time), time.wrapping_add(offset_ns), &totals)?;
                 }
-                Item::End { time } => return log.end(BootNs(time), 0).map(drop),
+                Item::End { time } => return log.finish(BootNs(time), 0).map(drop),
             }
         }
     }

@@ -133,7 +133,7 @@ fn generate(
     let header = recipe.header();
     let mut log = LogWriter::new(output, &header)?;
     for (uid, name) in USERS {
-        log.user(backtrail_event::BootNs(BOOT_NS), uid, name.as_bytes());
+        log.add_user(backtrail_event::BootNs(BOOT_NS), uid, name.as_bytes());
     }
     let recorder = Recorder::new(Lanes::start(log, &header));
     let mut kernel = Kernel::new(recorder, Model::new(sink, &header));

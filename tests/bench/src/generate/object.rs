@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use backtrail_event::wire::Kind;
+use backtrail_event::wire::KeyKind;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::graph::NodeId;
@@ -30,17 +30,17 @@ pub enum Shape {
     Unix(&'static str),
 }
 
-pub fn key(hash: u64, kind: Kind) -> u64 {
+pub fn key(hash: u64, kind: KeyKind) -> u64 {
     hash & !0xf | kind as u64
 }
 
 impl Object {
     pub fn new(hash: u64, shape: Shape) -> Handle {
         let kind = match shape {
-            Shape::File(_) => Kind::File,
-            Shape::Pipe => Kind::Pipe,
-            Shape::Tcp { .. } => Kind::Tcp,
-            Shape::Unix(_) => Kind::Unix,
+            Shape::File(_) => KeyKind::File,
+            Shape::Pipe => KeyKind::Pipe,
+            Shape::Tcp { .. } => KeyKind::Tcp,
+            Shape::Unix(_) => KeyKind::Unix,
         };
         Rc::new(Self {
             key: key(hash, kind),

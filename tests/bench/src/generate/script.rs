@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use backtrail_event::wire::{Change, Kind};
+use backtrail_event::wire::{Change, KeyKind};
 use fastrand::Rng;
 
 use super::Activity;
@@ -97,7 +97,7 @@ impl Script {
     }
 
     fn process(&mut self) -> Process {
-        Process(key(self.random.u64(..), Kind::Process))
+        Process(key(self.random.u64(..), KeyKind::Process))
     }
 
     pub fn fork(&mut self, parent: Process) -> Process {

@@ -55,7 +55,7 @@ fn a_log_is_whole_and_has_what_was_asked_for() {
     let mut reader = LogReader::new(&log[..]).unwrap();
     while reader.next_frame(&mut Vec::new()).unwrap() {}
     let summary = reader.finish().unwrap();
-    assert!(summary.is_whole() && summary.holes.is_empty());
+    assert!(summary.is_whole() && summary.gaps.is_empty());
     assert_eq!(summary.records, contents.records);
     assert!(contents.edges.abs_diff(EDGES) < EDGES / 20, "{}", contents.edges);
     assert!((70..130).contains(&(contents.edges / contents.seconds)));

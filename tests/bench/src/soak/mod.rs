@@ -135,7 +135,7 @@ pub fn run(options: &Options) -> Result<Report> {
     fs::write(settings_of(&folder.path().join("store")), SETTINGS)?;
     let (server, link) = site::start_server(&options.backtrail, folder.path())?;
     let agent = Agent::start(&options.backtrail, &link, folder.path())?;
-    let client = backtrail_protocol::trust::client(&link.url, Some(&link.certificate));
+    let client = backtrail_protocol::tls::client_builder(&link.url, Some(&link.certificate));
     let analyst = Analyst(client.map_err(anyhow::Error::msg)?.build()?, link);
     let pids = [agent.process.pid(), server.pid()];
     let mut load = Group::spawn(agent.shell(include_str!("load.sh")).current_dir(&work))?;

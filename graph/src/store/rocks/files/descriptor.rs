@@ -55,7 +55,7 @@ impl Descriptor {
         let records = records::read(file);
         let mut descriptor = Self {
             intact_bytes: records.intact_bytes,
-            is_corrupt: records.ending != Ending::Tail,
+            is_corrupt: records.ending != Ending::EndOfFile,
             ..Self::default()
         };
         for edit in &records.intact {

@@ -9,7 +9,7 @@ const BLOCK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = 7;
 const SECTOR_BYTES: usize = 512;
 const CHECKSUM_MASK: u32 = 0xa282_ead8;
-const WHOLE: u8 = 1;
+const FULL: u8 = 1;
 const FIRST: u8 = 2;
 const MIDDLE: u8 = 3;
 const LAST: u8 = 4;
@@ -18,9 +18,9 @@ const LAST: u8 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// The file ends there, or in a record that was never completed.
-    Tail,
+    EndOfFile,
     /// Zeros lie between records. A power cut leaves these in data that was not yet synced.
-    Hole,
+    ZeroedRange,
     /// Bytes have changed in a way that no crash explains.
     Corruption,
 }
@@ -32,7 +32,7 @@ pub struct Records<'a> {
     pub intact_bytes: u64,
     pub ending: Ending,
     /// The records that can still be read after the break.
-    pub later: Vec<Cow<'a, [u8]>>,
+    pub after_break: Vec<Cow<'a, [u8]>>,
 }
 
 /// Returns the type and the payload of the fragment at an offset, without checking them.
@@ -54,7 +54,7 @@ fn next_block(offset: usize) -> usize {
 }
 
 fn holds_data(kind: u8) -> bool {
-    (WHOLE..=LAST).contains(&kind)
+    (FULL..=LAST).contains(&kind)
 }
 
 /// Judges a fragment that does not match its checksum by what follows it.
@@ -70,10 +70,10 @@ fn classify(file: &[u8], offset: usize) -> Ending {
     let is_complete =
         has_data(offset).is_some_and(|(_, payload)| offset + HEADER_BYTES + payload.len() == end);
     match (next, has_zeros) {
-        (Some(_), true) => Ending::Hole,
+        (Some(_), true) => Ending::ZeroedRange,
         (Some(_), false) => Ending::Corruption,
         (None, false) if is_complete => Ending::Corruption,
-        (None, _) => Ending::Tail,
+        (None, _) => Ending::EndOfFile,
     }
 }
 
@@ -102,7 +102,7 @@ pub fn read(file: &[u8]) -> Records<'_> {
         };
         offset += HEADER_BYTES + payload.len();
         let record = match (kind, unfinished.take()) {
-            (WHOLE, _) => Cow::Borrowed(payload),
+            (FULL, _) => Cow::Borrowed(payload),
             (FIRST, _) => {
                 unfinished = Some(payload.to_vec());
                 continue;
@@ -125,5 +125,10 @@ pub fn read(file: &[u8]) -> Records<'_> {
             later.push(record);
         }
     }
-    Records { intact, intact_bytes, ending: ending.unwrap_or(Ending::Tail), later }
+    Records {
+        intact,
+        intact_bytes,
+        ending: ending.unwrap_or(Ending::EndOfFile),
+        after_break: later,
+    }
 }

@@ -26,12 +26,12 @@ const MAX_SEARCH_BYTES: u64 = 256 << 10;
 
 /// The position of a block, without its trailer.
 #[derive(Clone, Copy)]
-struct Handle {
+struct BlockHandle {
     offset: u64,
     len: u64,
 }
 
-impl Handle {
+impl BlockHandle {
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         Some(Self { offset: take(bytes)?, len: take(bytes)? })
     }
@@ -50,12 +50,12 @@ impl Table {
     /// Returns the name of the table's column family, unless that part of the file is lost.
     pub fn family_name(&self) -> Option<Vec<u8>> {
         let find = |handle, name: &[u8]| {
-            let block = self.block(handle)?;
-            let (_, value) = rows(&block)?.into_iter().find(|(key, _)| key == name)?;
+            let block = self.read_block(handle)?;
+            let (_, value) = parse_rows(&block)?.into_iter().find(|(key, _)| key == name)?;
             Some(value.to_vec())
         };
         let (metaindex, _) = self.footer()?;
-        let properties = Handle::take(&mut &find(metaindex, b"rocksdb.properties")?[..])?;
+        let properties = BlockHandle::take(&mut &find(metaindex, b"rocksdb.properties")?[..])?;
         find(properties, b"rocksdb.column.family.name")
     }
 
@@ -64,9 +64,9 @@ impl Table {
         let index = self.index();
         let mut is_whole = index.is_some();
         for handle in index.unwrap_or_else(|| self.search_blocks()) {
-            let block = self.block(handle);
-            let rows = block.as_deref().and_then(rows);
-            match rows.as_deref().and_then(entries) {
+            let block = self.read_block(handle);
+            let rows = block.as_deref().and_then(parse_rows);
+            match rows.as_deref().and_then(parse_entries) {
                 Some(entries) => entries.into_iter().try_for_each(&mut visit)?,
                 None => is_whole = false,
             }
@@ -74,7 +74,7 @@ impl Table {
         Ok(is_whole)
     }
 
-    fn bytes(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
+    fn read_bytes(&self, offset: u64, len: u64) -> Option<Vec<u8>> {
         if offset.checked_add(len)? > self.len {
             return None;
         }
@@ -84,39 +84,39 @@ impl Table {
     }
 
     /// Returns the handles of the metaindex and of the index.
-    fn footer(&self) -> Option<(Handle, Handle)> {
-        let footer = self.bytes(self.len.checked_sub(FOOTER_BYTES)?, FOOTER_BYTES)?;
+    fn footer(&self) -> Option<(BlockHandle, BlockHandle)> {
+        let footer = self.read_bytes(self.len.checked_sub(FOOTER_BYTES)?, FOOTER_BYTES)?;
         let mut handles = &footer.strip_suffix(&MAGIC.to_le_bytes())?[1..];
-        Some((Handle::take(&mut handles)?, Handle::take(&mut handles)?))
+        Some((BlockHandle::take(&mut handles)?, BlockHandle::take(&mut handles)?))
     }
 
     /// Every key of the index is stored in full, and is followed directly by a handle.
-    fn index(&self) -> Option<Vec<Handle>> {
-        let block = self.block(self.footer()?.1)?;
+    fn index(&self) -> Option<Vec<BlockHandle>> {
+        let block = self.read_block(self.footer()?.1)?;
         let mut rest = without_restarts(&block)?;
         let mut handles = Vec::new();
         while !rest.is_empty() {
             take(&mut rest).filter(|&shared| shared == 0)?;
             let key_len = take(&mut rest)?;
             take_bytes(&mut rest, key_len)?;
-            handles.push(Handle::take(&mut rest)?);
+            handles.push(BlockHandle::take(&mut rest)?);
         }
         Some(handles)
     }
 
     /// Finds the blocks at the start of a file that has lost its index, by their checksums.
-    fn search_blocks(&self) -> Vec<Handle> {
+    fn search_blocks(&self) -> Vec<BlockHandle> {
         let block_at = |offset: u64| {
-            let bytes = self.bytes(offset, (self.len - offset).min(MAX_SEARCH_BYTES))?;
+            let bytes = self.read_bytes(offset, (self.len - offset).min(MAX_SEARCH_BYTES))?;
             let len = (1..bytes.len()).find(|&len| checked_type(&bytes, len).is_some())?;
-            Some(Handle { offset, len: len as u64 })
+            Some(BlockHandle { offset, len: len as u64 })
         };
-        let next = |last: &Handle| block_at(last.offset + last.len + TRAILER_BYTES as u64);
+        let next = |last: &BlockHandle| block_at(last.offset + last.len + TRAILER_BYTES as u64);
         std::iter::successors(block_at(0), next).collect()
     }
 
-    fn block(&self, Handle { offset, len }: Handle) -> Option<Vec<u8>> {
-        let bytes = self.bytes(offset, len.checked_add(TRAILER_BYTES as u64)?)?;
+    fn read_block(&self, BlockHandle { offset, len }: BlockHandle) -> Option<Vec<u8>> {
+        let bytes = self.read_bytes(offset, len.checked_add(TRAILER_BYTES as u64)?)?;
         let mut stored = &bytes[..bytes.len() - TRAILER_BYTES];
         let compression = checked_type(&bytes, stored.len())?;
         if compression == UNCOMPRESSED {
@@ -151,7 +151,7 @@ fn without_restarts(block: &[u8]) -> Option<&[u8]> {
 }
 
 /// Each key is stored as the length that it shares with the previous one, and the rest.
-fn rows(block: &[u8]) -> Option<Vec<(Vec<u8>, &[u8])>> {
+fn parse_rows(block: &[u8]) -> Option<Vec<(Vec<u8>, &[u8])>> {
     let mut rest = without_restarts(block)?;
     let mut rows: Vec<(Vec<u8>, &[u8])> = Vec::new();
     while !rest.is_empty() {
@@ -166,7 +166,7 @@ fn rows(block: &[u8]) -> Option<Vec<(Vec<u8>, &[u8])>> {
 }
 
 /// In a data block, a key ends with the entry's type (1 byte) and its sequence number (7).
-fn entries<'a>(rows: &'a [(Vec<u8>, &'a [u8])]) -> Option<Vec<Entry<'a>>> {
+fn parse_entries<'a>(rows: &'a [(Vec<u8>, &'a [u8])]) -> Option<Vec<Entry<'a>>> {
     let entry = |(key, value): &'a (Vec<u8>, &'a [u8])| {
         let (key, suffix) = key.split_last_chunk()?;
         let value = match suffix[0] {

@@ -17,7 +17,7 @@ pub struct Wal<'a> {
     pub intact: Vec<Batch<'a>>,
     pub ending: Ending,
     /// The batches that can still be read after the break.
-    pub later: Vec<Batch<'a>>,
+    pub after_break: Vec<Batch<'a>>,
 }
 
 pub struct Batch<'a> {
@@ -32,7 +32,7 @@ impl<'a> Wal<'a> {
         Self {
             intact: batches(records.intact),
             ending: records.ending,
-            later: batches(records.later),
+            after_break: batches(records.after_break),
         }
     }
 }
