@@ -1,10 +1,10 @@
-# `make run` and `make test` do all set-up. README.md describes each target.
+# `make run` and `make test` do all set-up. docs/contributing.md describes each target.
 
 LISTEN ?= 127.0.0.1:7447
 BENCH ?=
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-# One profile and one set of features for every target, so that each crate is compiled once.
+# All targets but `run` share one profile and one set of features, so each crate is compiled once.
 CARGO_FLAGS := --release --workspace --locked
 CARGO := packaging/scripts/cargo
 NPM := npm --prefix web run --silent
@@ -12,9 +12,11 @@ STORE_SUITES := --test store --test model --test audit
 WITH_NODES := sudo --preserve-env=BACKTRAIL_TEST_CLUSTER,BACKTRAIL_TEST_NODES
 C_FILES := $(wildcard collector/bpf/* tests/bench/bpf/* collector/markers/*.[ch] tests/cases/*.c)
 
-.PHONY: run build test test-api test-cluster test-kernels package test-packages arm64 lint licenses format fuzz bench deps
+.PHONY: run build test test-api test-cluster test-kernels package test-packages arm64 check-format lint licenses format fuzz bench deps
 
-run: build
+# Builds only the `backtrail` binary and the demo's two remote hosts, with little optimisation.
+run: deps
+	$(CARGO) build --profile demo --locked --package backtrail --bin backtrail --example demo-remote
 	@packaging/scripts/demo "$(LISTEN)"
 
 build: deps
@@ -33,7 +35,7 @@ test-api: build
 	@packaging/scripts/deps api
 	packaging/scripts/test-api
 
-# The store's suites again, on three Cassandra nodes. Then servers, which have nodes killed under them.
+# Runs the store's suites on three Cassandra nodes, then tests servers while nodes are killed.
 test-cluster: build
 	@packaging/scripts/deps test
 	@packaging/scripts/deps cluster
@@ -41,7 +43,7 @@ test-cluster: build
 	packaging/scripts/cassandra with sh -ec '$(CARGO) test $(CARGO_FLAGS) $(STORE_SUITES); \
 		$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="$(WITH_NODES)") $(CARGO) test $(CARGO_FLAGS) --test cluster -- --test-threads 1'
 
-# Needs no root: the tests have that inside QEMU.
+# This target needs no root, because the tests run inside QEMU guests.
 test-kernels: build arm64
 	@packaging/scripts/deps test
 	@packaging/scripts/deps kernels
@@ -61,14 +63,23 @@ arm64: deps
 	clang -target bpf -D__TARGET_ARCH_arm64 -mcpu=v3 -g -O2 -Wall -Werror \
 		-I/usr/include/$$(uname -m)-linux-gnu -c collector/bpf/collector.bpf.c -o /dev/null
 
-lint: build arm64
+# The explorer's build script installs the same packages, and leaves the same marker.
+web/node_modules/.installed: web/package-lock.json | deps
+	npm --prefix web ci --include=dev
+	cp $< $@
+
+# These checks compile nothing, so CI runs them first.
+check-format: web/node_modules/.installed
 	@packaging/scripts/deps lint
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	$(CARGO) clippy $(CARGO_FLAGS) --test guest --test cluster -- -D warnings
 	clang-format --dry-run --Werror $(C_FILES)
 	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases
 	shellcheck .ci/run $(filter-out %.btl %.json,$(wildcard packaging/scripts/*))
+	$(NPM) check-format
+
+lint: check-format build arm64
+	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(CARGO) clippy $(CARGO_FLAGS) --test guest --test cluster -- -D warnings
 	$(NPM) lint
 
 licenses: deps
@@ -81,11 +92,11 @@ format:
 	clang-format -i $(C_FILES)
 	$(NPM) format
 
-# FUZZ names the formats; all take an hour.
+# FUZZ names the formats to fuzz. Without it, all are fuzzed, which takes an hour.
 fuzz: build
 	packaging/scripts/fuzz $(FUZZ)
 
-# Without BENCH, all benchmarks run. Its first word may be one of these.
+# Without BENCH, all benchmarks run. The first word of BENCH may name one of these parts.
 PARTS := store cluster audit fleet guards profiles growth soak explorer
 bench: build
 	@packaging/scripts/deps bench
