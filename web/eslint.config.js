@@ -1,3 +1,5 @@
+// Configures ESLint. Only the application is linted with type information, not its tests.
+
 import js from "@eslint/js";
 import hooks from "eslint-plugin-react-hooks";
 import { defineConfig } from "eslint/config";

@@ -1,3 +1,5 @@
+// Configures Playwright to run the tests and the benchmark in the system's Chromium.
+
 import { execSync } from "node:child_process";
 import { defineConfig } from "@playwright/test";
 
@@ -18,8 +20,9 @@ export default defineConfig({
   reporter: "list",
   expect: { timeout: 20_000 },
   use: {
-    // What a browser leaves of a small laptop's screen.
+    // This is the space that a browser leaves for the page on a small laptop's screen.
     viewport: { width: 1366, height: 680 },
+    // An offset with a half hour shows whether local times are converted properly.
     timezoneId: "Asia/Kolkata",
     actionTimeout: 20_000,
     screenshot: "only-on-failure",

@@ -1,49 +1,59 @@
+// The root component. It asks for a token if there is none, and otherwise shows the page that the
+// query string names.
+
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useLayoutEffect } from "react";
-import { useAddress } from "./address";
-import { api, body, token } from "./api/client";
+import { api, token, unwrap } from "./api/client";
 import { Header } from "./Header";
 import { Home } from "./home/Home";
 import { Incident } from "./home/Incident";
-import { Saved } from "./home/Saved";
+import { InvestigationRedirect } from "./home/InvestigationRedirect";
+import { useQueryString } from "./navigation";
 import { theme } from "./preferences";
-import { Results } from "./search/Results";
+import { SearchResults } from "./search/SearchResults";
 import { SignIn } from "./SignIn";
-import { Trace } from "./trace/Trace";
-import { Boundary } from "./ui/Boundary";
-import { Awaited } from "./ui/States";
+import { TracePage } from "./trace/TracePage";
+import { ErrorBoundary } from "./ui/ErrorBoundary";
+import { QueryResult } from "./ui/States";
 
 export function App(): ReactNode {
-  const [secret, colours] = [token.use(), theme.use()];
+  const apiToken = token.use();
+  const themeName = theme.use();
   useLayoutEffect(() => {
-    document.documentElement.dataset.theme = colours;
-  }, [colours]);
-  return secret ? <SignedIn key={secret} /> : <SignIn />;
+    document.documentElement.dataset.theme = themeName;
+  }, [themeName]);
+  return apiToken ? <SignedIn key={apiToken} /> : <SignIn />;
 }
 
 function SignedIn(): ReactNode {
-  const search = useAddress();
+  const queryString = useQueryString();
   const session = useQuery({
     queryKey: ["session"],
-    queryFn: () => body(api.GET("/api/v1/session")),
+    queryFn: () => unwrap(api.GET("/api/v1/session")),
   });
-  const fields = new URLSearchParams(search);
-  const [text, incident, saved] = [fields.get("q"), fields.get("incident"), fields.get("case")];
-  const isTrace = fields.has("target") || fields.has("alert");
-  const isHome = !isTrace && !text && !incident && !saved;
+  const params = new URLSearchParams(queryString);
+  const searchText = params.get("q");
+  const incidentId = params.get("incident");
+  const investigationId = params.get("case");
+  const isTrace = params.has("target") || params.has("alert");
+  const isHome = !isTrace && !searchText && !incidentId && !investigationId;
   return (
     <>
-      <Header name={session.data?.name} hasSearch={!isHome} text={text ?? ""} />
-      <Boundary address={search}>
-        <Awaited query={session}>
+      <Header userName={session.data?.name} hasSearch={!isHome} searchText={searchText ?? ""} />
+      <ErrorBoundary queryString={queryString}>
+        <QueryResult query={session}>
           {({ role }) => {
-            if (isTrace) return <Trace />;
-            if (text) return <Results text={text} />;
-            if (saved) return <Saved id={saved} />;
-            return incident ? <Incident id={incident} /> : <Home mayImport={role === "admin"} />;
+            if (isTrace) return <TracePage />;
+            if (searchText) return <SearchResults text={searchText} />;
+            if (investigationId) return <InvestigationRedirect id={investigationId} />;
+            return incidentId ? (
+              <Incident id={incidentId} />
+            ) : (
+              <Home mayImport={role === "admin"} />
+            );
           }}
-        </Awaited>
-      </Boundary>
+        </QueryResult>
+      </ErrorBoundary>
     </>
   );
 }

@@ -1,28 +1,38 @@
+// The bar at the top of every page: the search box, the display preferences and signing out.
+
 import { LogOut, Moon, Sun } from "lucide-react";
 import type { ReactNode } from "react";
 import { signIn } from "./api/client";
-import { theme, zone } from "./preferences";
+import { theme, timeZone } from "./preferences";
 import { SearchBox } from "./search/SearchBox";
-import { Choice, IconButton, Link } from "./ui/Controls";
+import { IconButton, NavLink, RadioGroup } from "./ui/Controls";
 
-type Props = { name?: string; hasSearch: boolean; text: string };
+type Props = { userName?: string; hasSearch: boolean; searchText: string };
 
-export function Header({ name, hasSearch, text }: Props): ReactNode {
-  const [isDark, times] = [theme.use() === "dark", zone.use()];
+export function Header({ userName, hasSearch, searchText }: Props): ReactNode {
+  const isDark = theme.use() === "dark";
+  const zone = timeZone.use();
   return (
-    <header className="top">
-      <Link to="?" className="brand">
+    <header className="top-bar">
+      <NavLink to="?" className="brand">
         <img src="icon.svg" alt="" width="24" height="24" />
         Backtrail
-      </Link>
-      <div className="grow">{hasSearch && <SearchBox key={text} first={text} />}</div>
-      <Choice label="Times" value={times} of={{ utc: "UTC", local: "Local" }} set={zone.set} />
+      </NavLink>
+      <div className="grow">
+        {hasSearch && <SearchBox key={searchText} initialText={searchText} />}
+      </div>
+      <RadioGroup
+        label="Times"
+        value={zone}
+        options={{ utc: "UTC", local: "Local" }}
+        onChange={timeZone.set}
+      />
       <IconButton
         icon={isDark ? Sun : Moon}
         label={isDark ? "Light theme" : "Dark theme"}
         onClick={() => theme.set(isDark ? "light" : "dark")}
       />
-      <span className="muted">{name}</span>
+      <span className="muted">{userName}</span>
       <IconButton icon={LogOut} label="Sign out" onClick={() => signIn("")} />
     </header>
   );

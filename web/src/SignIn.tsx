@@ -1,11 +1,13 @@
+// The page that asks for an API token, and says why the server refused the previous one.
+
 import { type ReactNode, useState } from "react";
-import { useTitle } from "./address";
-import { refusal, signIn } from "./api/client";
-import { Failure } from "./ui/States";
+import { signIn, signInError } from "./api/client";
+import { useTitle } from "./navigation";
+import { ErrorMessage } from "./ui/States";
 
 export function SignIn(): ReactNode {
-  const [secret, setSecret] = useState("");
-  const why = refusal.use();
+  const [enteredToken, setEnteredToken] = useState("");
+  const errorMessage = signInError.use();
   useTitle("Sign in");
   return (
     <main className="sign-in">
@@ -13,14 +15,14 @@ export function SignIn(): ReactNode {
         className="card stack"
         onSubmit={(event) => {
           event.preventDefault();
-          signIn(secret.trim());
+          signIn(enteredToken.trim());
         }}
       >
         <h1 className="brand">
           <img src="icon.svg" alt="" width="32" height="32" />
           Sign in to Backtrail
         </h1>
-        {why && <Failure error={new Error(why)} />}
+        {errorMessage && <ErrorMessage error={new Error(errorMessage)} />}
         <label>
           Token
           <input
@@ -30,8 +32,8 @@ export function SignIn(): ReactNode {
             required
             pattern="\s*\w+\s*"
             title="A token starts with bt_"
-            value={secret}
-            onChange={(event) => setSecret(event.target.value)}
+            value={enteredToken}
+            onChange={(event) => setEnteredToken(event.target.value)}
           />
         </label>
         <button className="primary">Sign in</button>

@@ -1,24 +1,29 @@
+// The entry point of the explorer, Backtrail's web interface.
+
 import { QueryClientProvider } from "@tanstack/react-query";
 import { createRoot } from "react-dom/client";
-import { queries, signIn } from "./api/client";
+import { queryClient, signIn } from "./api/client";
 import { App } from "./App";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/pages.css";
 import "./styles/trace.css";
 
-/** A sign-in link's token must not stay in the address, which gets shared. */
-function takeToken(): void {
-  const secret = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!secret) return;
+/**
+ * Signs in with the token in the URL's fragment, if there is one. The token is removed from the
+ * URL, because URLs get shared.
+ */
+function signInFromLink(): void {
+  const linkToken = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!linkToken) return;
   history.replaceState(null, "", location.pathname + location.search);
-  signIn(secret.replace(/[^\w-]/g, "?"));
+  signIn(linkToken.replace(/[^\w-]/g, "?"));
 }
 
-takeToken();
-addEventListener("hashchange", takeToken);
+signInFromLink();
+addEventListener("hashchange", signInFromLink);
 createRoot(document.getElementById("root")!).render(
-  <QueryClientProvider client={queries}>
+  <QueryClientProvider client={queryClient}>
     <App />
   </QueryClientProvider>,
 );

@@ -1,9 +1,11 @@
-import { stored } from "./stored";
+// The user's display preferences, which the browser remembers.
+
+import { storedValue } from "./storage";
 
 export type Theme = "light" | "dark";
-export type Zone = "utc" | "local";
+export type TimeZone = "utc" | "local";
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
 
-export const theme = stored<Theme>("theme", prefersDark ? "dark" : "light");
-export const zone = stored<Zone>("zone", "utc");
+export const theme = storedValue<Theme>("theme", prefersDark ? "dark" : "light");
+export const timeZone = storedValue<TimeZone>("zone", "utc");

@@ -1,24 +1,31 @@
-/** Such as "1 gap" and "2,000 gaps". */
-export function count(number: number, noun: string, plural = `${noun}s`): string {
-  return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+// Helpers that format and compare text.
+
+/** Formats a number with its noun, such as "1 gap" or "2,000 gaps". */
+export function pluralize(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${amount.toLocaleString("en")} ${amount === 1 ? noun : plural}`;
 }
 
-/** The server's messages start in lower case. One that starts with a path or a target stays so. */
-export function sentence(text: string): string {
+/**
+ * Capitalizes a message from the server, which writes them in lower case. A message that starts
+ * with a path or a target is left unchanged.
+ */
+export function capitalize(text: string): string {
   return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
 }
 
-export function clipEnd(text: string, most: number): string {
-  const characters = [...text.slice(0, 2 * most + 1)];
-  return characters.length > most ? `${characters.slice(0, most - 1).join("")}…` : text;
+/** Shortens text to `maxLength` code points, with an ellipsis in place of its end. */
+export function truncateEnd(text: string, maxLength: number): string {
+  const characters = [...text.slice(0, 2 * maxLength + 1)];
+  return characters.length > maxLength ? `${characters.slice(0, maxLength - 1).join("")}…` : text;
 }
 
-export function clipStart(text: string, most: number): string {
-  const characters = [...text.slice(-2 * most - 1)];
-  return characters.length > most ? `…${characters.slice(1 - most).join("")}` : text;
+/** Shortens text to `maxLength` code points, with an ellipsis in place of its start. */
+export function truncateStart(text: string, maxLength: number): string {
+  const characters = [...text.slice(-2 * maxLength - 1)];
+  return characters.length > maxLength ? `…${characters.slice(1 - maxLength).join("")}` : text;
 }
 
-/** Times have one length, so they sort as text. */
-export function compare(a: string, b: string): number {
+/** Orders strings by code unit. This also orders timestamps, since they all have one length. */
+export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }

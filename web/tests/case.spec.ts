@@ -1,19 +1,31 @@
+// Tests an analyst's work on alerts and incidents: triage, saving an investigation, sharing it and
+// exporting it.
+
 import { expect } from "@playwright/test";
-import { button, checkAccess, exported, nodes, pick, places, test, withDemo } from "./harness";
+import {
+  button,
+  checkAccessibility,
+  downloadExport,
+  importDemo,
+  nodePositions,
+  nodes,
+  pickRadio,
+  test,
+} from "./harness";
 
 test("an alert leads to its root cause, and the case is saved, shared and exported", async ({
   page,
   server,
   browser,
-}, info) => {
-  withDemo(server);
-  await page.goto(server.link());
+}, testInfo) => {
+  importDemo(server);
+  await page.goto(server.signInLink());
   await expect(page.getByRole("region", { name: "Hosts" })).toContainText("web1");
   expect(page.url()).not.toContain("token");
-  await checkAccess(page);
+  await checkAccessibility(page);
   await page.getByRole("region", { name: "Alerts" }).getByRole("link").click();
   await expect(nodes(page, /^Connection, 127.0.0.3.*target/)).toBeInViewport();
-  await checkAccess(page);
+  await checkAccessibility(page);
 
   await page
     .getByRole("region", { name: "Root causes" })
@@ -22,9 +34,9 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   await expect(nodes(page, /127.0.0.2.*root cause/)).toHaveAttribute("aria-selected", "true");
   await expect(nodes(page, /127.0.0.2.*root cause/)).toBeInViewport();
   await expect(page.getByRole("complementary")).toContainText("All its events");
-  await checkAccess(page);
+  await checkAccessibility(page);
 
-  const before = await places(page);
+  const before = await nodePositions(page);
   await button(page, "Fit").click();
   await nodes(page, /^Process, dash, update.sh/).click();
   await expect(nodes(page, /^Process, rm/)).toHaveCount(0);
@@ -32,19 +44,19 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   await expect(nodes(page, /^Process, rm/)).toBeInViewport();
   await button(page, /^Open \d+ routine/).click();
   await expect(nodes(page, /^File, libc.so/)).toBeVisible();
-  const after = await places(page);
+  const after = await nodePositions(page);
   expect(after).toMatchObject(before);
 
-  await pick(page, "Malicious");
-  await pick(page, "Case");
+  await pickRadio(page, "Malicious");
+  await pickRadio(page, "Case");
   await page.getByLabel("Title").fill("The upload");
   await button(page, "Save investigation").click();
   await page.getByLabel("A note on dash").fill("It came\nfrom 127.0.0.2");
-  await pick(page, "Details");
-  await pick(page, "Case");
+  await pickRadio(page, "Details");
+  await pickRadio(page, "Case");
   await button(page, "Add note").click();
   await expect(page.getByRole("list", { name: "Notes" })).toContainText("It came from 127.0.0.2");
-  await checkAccess(page);
+  await checkAccessibility(page);
 
   const colleague = await (await browser.newContext()).newPage();
   await colleague.goto(page.url());
@@ -52,7 +64,7 @@ test("an alert leads to its root cause, and the case is saved, shared and export
     .getByLabel("Token")
     .fill(server.run(["token", "create", "dana", "--role", "analyst"]).trim());
   await button(colleague, "Sign in").click();
-  await expect.poll(() => places(colleague)).toEqual(after);
+  await expect.poll(() => nodePositions(colleague)).toEqual(after);
   await expect(colleague.getByRole("radio", { name: "Malicious" })).toBeChecked();
   await expect(colleague.getByRole("list", { name: "Notes" })).toContainText("It came");
   await colleague.goto(page.url().replace(/\?.*\b(case=[^&]*).*/, "?$1"));
@@ -62,19 +74,19 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   await page.getByRole("link", { name: "Backtrail" }).click();
   await page.getByRole("link", { name: "The upload" }).click();
   await page.reload();
-  await expect.poll(() => places(page)).toEqual(after);
+  await expect.poll(() => nodePositions(page)).toEqual(after);
 
-  const file = async (name, path = name) =>
-    String(await exported(page, name, info.outputPath(path)));
-  expect(await file("SVG")).toMatch(/^<svg xmlns.*libc.so.*blind spots/s);
-  expect(await file("PNG")).toMatch(/^.PNG/);
-  expect(JSON.parse(await file(/^JSON/, "json")).root_causes).toHaveLength(2);
+  const exportText = async (name, path = name) =>
+    String(await downloadExport(page, name, testInfo.outputPath(path)));
+  expect(await exportText("SVG")).toMatch(/^<svg xmlns.*libc.so.*blind spots/s);
+  expect(await exportText("PNG")).toMatch(/^.PNG/);
+  expect(JSON.parse(await exportText(/^JSON/, "json")).root_causes).toHaveLength(2);
   for (const name of ["CSV", "PROV-JSON", "OPM XML", "DOT", "Markdown"]) {
-    expect(await file(name)).toContain("customers.csv");
+    expect(await exportText(name)).toContain("customers.csv");
   }
-  await checkAccess(page);
-  await file("Report", "report.html");
-  await page.goto(`file://${info.outputPath("report.html")}`);
+  await checkAccessibility(page);
+  await exportText("Report", "report.html");
+  await page.goto(`file://${testInfo.outputPath("report.html")}`);
   for (const text of [
     "The upload",
     "malicious",
@@ -91,17 +103,17 @@ test("an incident lists its alerts, and one that matches nothing says why", asyn
   page,
   server,
 }) => {
-  withDemo(server);
+  importDemo(server);
   server.run(
     ["enrich", "-"],
     '[{"title": "Archive", "exe": "tar"}, {"title": "Ghost", "exe": "nc"}]',
   );
-  await page.goto(server.link());
+  await page.goto(server.signInLink());
   await page.getByRole("link", { name: "2 alerts, 2 open" }).click();
   await expect(page.getByRole("link", { name: "Archive" })).toContainText("tar (pid");
-  await checkAccess(page);
+  await checkAccessibility(page);
   await page.goBack();
   await page.getByRole("link", { name: "Ghost" }).click();
   await expect(page.getByRole("main")).toContainText("nothing recorded has the program nc");
-  await checkAccess(page);
+  await checkAccessibility(page);
 });

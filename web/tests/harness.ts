@@ -1,10 +1,12 @@
-// A real server on a store of its own, and a page that fails its test on any console error.
+// Fixtures and helpers for the browser tests. Each test gets a real server with a store of its own.
+// A test fails on any console error or warning, dialog, or request to another server.
+
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
-import { test as base, expect } from "@playwright/test";
+import { expect, test as base } from "@playwright/test";
 import axe from "axe-core";
 
 export const ROOT = new URL("../../", import.meta.url).pathname;
@@ -13,35 +15,40 @@ export const BINARY = `${ROOT}target/release/backtrail`;
 export const test = base.extend({
   // eslint-disable-next-line no-empty-pattern
   async server({}, use) {
-    const data = mkdtempSync(`${tmpdir()}/backtrail-web-`);
-    const run = (words, input?) =>
-      execFileSync(BINARY, ["--data", data, ...words], {
+    const dataDir = mkdtempSync(`${tmpdir()}/backtrail-web-`);
+    const run = (args, input?) =>
+      execFileSync(BINARY, ["--data", dataDir, ...args], {
         input,
         encoding: "utf8",
         maxBuffer: 1 << 30,
       });
-    const words = ["--data", data, "serve", "--listen", "127.0.0.1:0", "--format", "json"];
-    const child = spawn(BINARY, words, { stdio: ["ignore", "pipe", "inherit"] });
+    const args = ["--data", dataDir, "serve", "--listen", "127.0.0.1:0", "--format", "json"];
+    const child = spawn(BINARY, args, { stdio: ["ignore", "pipe", "inherit"] });
     const exit = once(child, "exit");
-    const [greeting] = await once(createInterface(child.stdout), "line");
-    const { url, sign_in } = JSON.parse(greeting);
+    const [startupLine] = await once(createInterface(child.stdout), "line");
+    const { url, sign_in } = JSON.parse(startupLine);
+    // If the server has exited already, `kill` returns false and there is nothing to wait for.
     const stop = () => child.kill("SIGKILL") && exit;
-    await use({ url, data, run, stop, link: (query = "") => sign_in.replace("#", `${query}#`) });
+    const signInLink = (query = "") => sign_in.replace("#", `${query}#`);
+    await use({ url, dataDir, run, stop, signInLink });
     await stop();
-    rmSync(data, { recursive: true });
+    rmSync(dataDir, { recursive: true });
   },
   errors: [
     async ({ context, server }, use) => {
       const errors = [];
-      context.on(
-        "console",
-        (it) => ["error", "warning"].includes(it.type()) && errors.push(it.text()),
-      );
-      context.on("weberror", (it) => errors.push(it.error().stack));
-      context.on("dialog", (it) => errors.push("a dialog") && it.dismiss());
-      context.on("request", (it) => {
-        const isOwn = it.url().startsWith(server.url) || /^(blob|file):/.test(it.url());
-        if (!isOwn) errors.push(`a request for ${it.url()}`);
+      context.on("console", (message) => {
+        if (["error", "warning"].includes(message.type())) errors.push(message.text());
+      });
+      context.on("weberror", (webError) => errors.push(webError.error().stack));
+      context.on("dialog", (dialog) => {
+        errors.push("a dialog");
+        return dialog.dismiss();
+      });
+      context.on("request", (request) => {
+        const url = request.url();
+        const isAllowed = url.startsWith(server.url) || /^(blob|file):/.test(url);
+        if (!isAllowed) errors.push(`a request for ${url}`);
       });
       await use(errors);
       expect(errors).toEqual([]);
@@ -50,29 +57,34 @@ export const test = base.extend({
   ],
 });
 
-export function withDemo(server) {
+/** Imports the bundled demo recording as the host `web1`, and adds its alert. */
+export function importDemo(server) {
   server.run(["import", "--host", "web1", `${ROOT}packaging/scripts/demo.btl`]);
   server.run(["enrich", `${ROOT}packaging/scripts/demo-alert.json`]);
 }
 
-export async function checkAccess(page) {
+/** Fails the test if axe finds a serious or critical accessibility problem on the page. */
+export async function checkAccessibility(page) {
   await page.evaluate(axe.source);
   const { violations } = await page.evaluate("axe.run({ preload: false })");
   const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
   expect(serious.map(({ id, nodes }) => [id, nodes[0].html, nodes[0].failureSummary])).toEqual([]);
 }
 
+/** Locates the graph's nodes, optionally by their accessible name. */
 export const nodes = (page, name?) => page.locator(".graph").getByRole("option", { name });
 export const button = (page, name) => page.getByRole("button", { name });
-export const pick = (page, name) => page.getByRole("radio", { name, exact: true }).click();
+export const pickRadio = (page, name) => page.getByRole("radio", { name, exact: true }).click();
 
-/** By id, where each node is. */
-export function places(page) {
-  const place = (all) => all.map((node) => [node.dataset.node, node.getAttribute("transform")]);
-  return nodes(page).evaluateAll(place).then(Object.fromEntries);
+/** Returns each node's `transform` attribute, by the node's id. */
+export function nodePositions(page) {
+  const toEntries = (elements) =>
+    elements.map((node) => [node.dataset.node, node.getAttribute("transform")]);
+  return nodes(page).evaluateAll(toEntries).then(Object.fromEntries);
 }
 
-export async function exported(page, name, path) {
+/** Clicks an entry of the Export menu, saves the download at `path`, and returns its bytes. */
+export async function downloadExport(page, name, path) {
   const menu = button(page, "Export");
   if ((await menu.getAttribute("aria-expanded")) === "false") await menu.click();
   const [download] = await Promise.all([page.waitForEvent("download"), button(page, name).click()]);

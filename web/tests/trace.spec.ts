@@ -1,21 +1,34 @@
+// Tests the trace page on the demo recording: steps and undo, the timeline, the keyboard, the full
+// view and errors.
+
 import { expect } from "@playwright/test";
-import { button, checkAccess, nodes, pick, places, ROOT, test, withDemo } from "./harness";
+import {
+  button,
+  checkAccessibility,
+  importDemo,
+  nodePositions,
+  nodes,
+  pickRadio,
+  ROOT,
+  test,
+} from "./harness";
 
 test.beforeEach(async ({ page, server }) => {
-  withDemo(server);
-  await page.goto(server.link("?target=net:127.0.0.3&view=story"));
+  importDemo(server);
+  await page.goto(server.signInLink("?target=net:127.0.0.3&view=story"));
   await button(page, "Fit").click();
 });
 
 test("nodes are hidden, pinned and joined by a path, and each step is undone", async ({ page }) => {
-  const [before, tar] = [await places(page), nodes(page, /^Process, tar/)];
+  const before = await nodePositions(page);
+  const tar = nodes(page, /^Process, tar/);
   const { x, y } = await tar.boundingBox();
   await page.mouse.move(x + 30, y + 10);
   await page.mouse.down();
   await page.mouse.move(x - 90, y + 10, { steps: 3 });
   await page.mouse.up();
   await expect(tar).toHaveAccessibleName(/pinned/);
-  await expect.poll(() => places(page)).not.toEqual(before);
+  await expect.poll(() => nodePositions(page)).not.toEqual(before);
 
   await nodes(page, /^File, customers.csv/).click();
   await button(page, "Path to").click();
@@ -32,7 +45,7 @@ test("nodes are hidden, pinned and joined by a path, and each step is undone", a
   await expect(page.getByText("1 hidden")).toBeVisible();
   for (let step = 0; step < 4; step++) await button(page, "Undo").click();
   await expect(button(page, "Undo")).toBeDisabled();
-  await expect.poll(() => places(page)).toEqual(before);
+  await expect.poll(() => nodePositions(page)).toEqual(before);
 });
 
 test("brushing the timeline narrows every view", async ({ page }) => {
@@ -47,7 +60,7 @@ test("brushing the timeline narrows every view", async ({ page }) => {
   await button(page, "Path to").click();
   await nodes(page, /target/).click();
   await expect(page.getByText("that were found are hidden, or outside")).toBeVisible();
-  await pick(page, "Events");
+  await pickRadio(page, "Events");
   await expect(page.getByRole("table")).toContainText("started");
   await expect(page.getByRole("table")).not.toContainText("customers.csv");
 
@@ -57,12 +70,12 @@ test("brushing the timeline narrows every view", async ({ page }) => {
     .getByRole("button", { name: "was read by" })
     .click();
   await expect(page.getByRole("complementary")).toContainText(/customers.csv was read by tar.*\dZ/);
-  await pick(page, "Local");
+  await pickRadio(page, "Local");
   await expect(page.getByRole("complementary")).toContainText("+05:30");
-  await checkAccess(page);
-  await pick(page, "Process tree");
+  await checkAccessibility(page);
+  await pickRadio(page, "Process tree");
   await expect(page.getByRole("row", { name: "tar (pid" })).toHaveAccessibleName(/level 2/);
-  await checkAccess(page);
+  await checkAccessibility(page);
 });
 
 test("the keyboard is enough, in the dark too", async ({ page, context }) => {
@@ -70,7 +83,7 @@ test("the keyboard is enough, in the dark too", async ({ page, context }) => {
   await page.keyboard.press("/");
   await page.keyboard.type("file:*/customers.csv");
   await expect(page.getByRole("listbox", { name: "Suggestions" })).toContainText("/customers.csv");
-  await checkAccess(page);
+  await checkAccessibility(page);
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
   await expect(nodes(page, /customers.csv.*target/)).toBeVisible();
@@ -84,23 +97,25 @@ test("the keyboard is enough, in the dark too", async ({ page, context }) => {
   expect(await page.evaluate("navigator.clipboard.readText()")).toBe(
     "tar cf stage.tar customers.csv",
   );
-  await checkAccess(page);
+  await checkAccessibility(page);
 });
 
-test("the full view has all, and says when it is cut short", async ({ page, server }) => {
-  const ids = (way) =>
-    JSON.parse(server.run([way, "net:127.0.0.3", "--format", "json"])).nodes.map((it) => it.id);
-  await pick(page, "Full");
+test("the full view has every node, and says when it is cut short", async ({ page, server }) => {
+  const ids = (direction) =>
+    JSON.parse(server.run([direction, "net:127.0.0.3", "--format", "json"])).nodes.map(
+      (node) => node.id,
+    );
+  await pickRadio(page, "Full");
   await expect(nodes(page)).toHaveCount(new Set([...ids("back"), ...ids("forward")]).size);
   await expect(page.getByRole("complementary")).toContainText("Step by step");
-  await pick(page, "Units");
+  await pickRadio(page, "Units");
   await button(page, "blind spots").click();
   await expect(page.getByText("What the recordings never saw").locator("..")).toContainText("unit");
 
   await page.goto(`${server.url}/?target=net:127.0.0.3&view=full&direction=back&max-nodes=5`);
   await expect(nodes(page, /more$/).first()).toBeVisible();
   await button(page, "Cut short").click();
-  await checkAccess(page);
+  await checkAccessibility(page);
   await button(page, "Trace up to 20 nodes").click();
   await expect(nodes(page)).toHaveCount(20);
 });
@@ -108,14 +123,14 @@ test("the full view has all, and says when it is cut short", async ({ page, serv
 test("errors name their cause", async ({ page, server, errors }) => {
   await page.goto(`${server.url}/?target=file:/no/such`);
   await expect(page.getByRole("alert")).toContainText("Nothing recorded matches file:/no/such");
-  await checkAccess(page);
+  await checkAccessibility(page);
   await page.getByRole("link", { name: "Search instead" }).click();
   await expect(page.getByText("0 matches")).toBeVisible();
 
   server.run(["token", "revoke", "first-start"]);
   await page.getByRole("link", { name: "Backtrail" }).click();
   await expect(page.getByRole("alert")).toContainText("This token has been revoked");
-  await checkAccess(page);
+  await checkAccessibility(page);
   await server.stop();
   await page.getByLabel("Token").fill("bt_other");
   await page.getByLabel("Token").press("Enter");
@@ -125,7 +140,7 @@ test("errors name their cause", async ({ page, server, errors }) => {
   );
 });
 
-test("a trace that is opened again is asked again, and the toolbar keeps the focus", async ({
+test("a trace that is opened again is fetched again, and the toolbar keeps the focus", async ({
   page,
   server,
 }) => {

@@ -1,10 +1,14 @@
+// The typed client for the REST API, and the cache of its responses. The client adds the token to
+// each request, and escapes invisible characters in the JSON that it parses.
+
 import { QueryClient } from "@tanstack/react-query";
 import createClient from "openapi-fetch";
-import { stored } from "../stored";
 import type { components, paths } from "../../schema";
-import { visibleJson } from "./visible";
+import { storedValue } from "../storage";
+import { escapeInvisibleInJson } from "./escape";
 
-export class Problem extends Error {
+/** A failed request. The status is the HTTP status, or 0 if the server could not be reached. */
+export class ApiError extends Error {
   constructor(
     readonly status: number,
     detail: string,
@@ -13,16 +17,17 @@ export class Problem extends Error {
   }
 }
 
-export const token = stored<string>("token", "");
-/** Why the server last refused the token. */
-export const refusal = stored<string>("refusal", "", sessionStorage);
+/** The API token. It is empty while the user is signed out. */
+export const token = storedValue<string>("token", "");
+/** The reason for which the server last refused the token. */
+export const signInError = storedValue<string>("refusal", "", sessionStorage);
 
-export const queries = new QueryClient({
+export const queryClient = new QueryClient({
   defaultOptions: {
     queries: {
       // An air-gapped browser believes that it is offline.
       networkMode: "always",
-      retry: (count, error) => error instanceof Problem && error.status === 429 && count < 3,
+      retry: (failures, error) => error instanceof ApiError && error.status === 429 && failures < 3,
       refetchOnWindowFocus: false,
       structuralSharing: false,
     },
@@ -30,16 +35,19 @@ export const queries = new QueryClient({
   },
 });
 
-export function signIn(secret: string, why = ""): void {
-  queries.clear();
-  refusal.set(why);
-  token.set(secret);
+/** Switches to another token, and forgets all cached responses. An empty token signs out. */
+export function signIn(newToken: string, errorMessage = ""): void {
+  queryClient.clear();
+  signInError.set(errorMessage);
+  token.set(newToken);
 }
 
-type Json = "application/json" | "application/problem+json";
+type JsonMediaType = "application/json" | "application/problem+json";
 
 // A proxy may serve the explorer under a path of its own.
-export const api = createClient<paths, Json>({ baseUrl: new URL(".", location.href).href });
+export const api = createClient<paths, JsonMediaType>({
+  baseUrl: new URL(".", location.href).href,
+});
 
 api.use({
   onRequest({ request }) {
@@ -48,24 +56,31 @@ api.use({
   async onResponse({ response, schemaPath, options }) {
     const isJson = response.headers.get("Content-Type")?.includes("json") ?? false;
     if (!isJson || (response.ok && options.parseAs !== "json")) return response;
-    const hasLines = !response.ok || schemaPath.includes("/investigations");
+    // Error messages and analysts' notes may have several lines.
+    const keepNewlines = !response.ok || schemaPath.includes("/investigations");
     const { status, headers } = response;
-    return new Response(visibleJson(await response.text(), hasLines), { status, headers });
+    return new Response(escapeInvisibleInJson(await response.text(), keepNewlines), {
+      status,
+      headers,
+    });
   },
 });
 
-type Reply<T> = { data?: T; error?: { detail?: string }; response: Response };
+type ApiResult<T> = { data?: T; error?: { detail?: string }; response: Response };
 
-/** The explorer asks for PROV only as a blob, so a reply that it parses is never that. */
+/** Excludes PROV documents, which the explorer requests only as blobs and never parses. */
 type Parsed<T> = Exclude<T, components["schemas"]["ProvDocument"]>;
 
-/** The body of a reply. Throws its problem. */
-export async function body<T>(request: Promise<Reply<T>>): Promise<Parsed<T>> {
+/**
+ * Returns the body of a successful response, or throws an `ApiError`. If the server refuses the
+ * token, the user is also signed out.
+ */
+export async function unwrap<T>(request: Promise<ApiResult<T>>): Promise<Parsed<T>> {
   const { data, error, response } = await request.catch((error: unknown) => {
-    throw error instanceof TypeError ? new Problem(0, "The server does not answer.") : error;
+    throw error instanceof TypeError ? new ApiError(0, "The server does not answer.") : error;
   });
   if (response.ok) return data as Parsed<T>;
-  const problem = new Problem(response.status, error?.detail ?? `HTTP ${response.status}`);
-  if (response.status === 401) signIn("", problem.message);
-  throw problem;
+  const apiError = new ApiError(response.status, error?.detail ?? `HTTP ${response.status}`);
+  if (response.status === 401) signIn("", apiError.message);
+  throw apiError;
 }

@@ -1,24 +1,35 @@
-// `npm run types` writes the schema from the server's OpenAPI document.
+// Names for the REST API's types. `npm run types` generates `schema.d.ts` from the server's OpenAPI
+// document.
+
 import type { components } from "../../schema";
 
 type Schemas = components["schemas"];
 
+/** The result of one trace: its nodes and edges, and what it may be missing. */
 export type Answer = Schemas["Answer"];
+/** A kind of activity that a host's recordings could never see. */
 export type BlindSpot = Schemas["BlindSpot"];
 export type Edge = Schemas["Edge"];
-export type Enriched = Schemas["Enriched"];
+/** An alert, with the nodes that it matched, its story and its verdict. */
+export type EnrichedAlert = Schemas["Enriched"];
+/** A group of nodes that a story leaves out, and which the user can open. */
 export type Fold = Schemas["Fold"];
+/** A span of time in which some of a host's records may be missing. */
 export type Gap = Schemas["Gap"];
 export type Host = Schemas["Host"];
+/** The state of the cryptographic seal on a host's records. */
 export type HostSeal = Schemas["HostSeal"];
-export type Imported = Schemas["Imported"];
+export type ImportSummary = Schemas["Imported"];
 export type Investigation = Schemas["Investigation"];
 export type Kind = Schemas["Kind"];
 export type Node = Schemas["Node"];
 export type Op = Schemas["Op"];
 export type Sentence = Schemas["Sentence"];
-export type Shown = Schemas["Shown"];
-export type Status = Schemas["StoreStatus"];
-export type Truncated = Schemas["Truncated"];
+/** One page of everything that the store has about a node. */
+export type NodeHistoryPage = Schemas["Shown"];
+export type StoreStatus = Schemas["StoreStatus"];
+/** The limit at which a trace stopped, and the nodes from which it would have gone on. */
+export type Truncation = Schemas["Truncated"];
 export type Verdict = Schemas["Verdict"];
-export type Words = Schemas["Words"];
+/** A story told in sentences. */
+export type Narrative = Schemas["Words"];

@@ -1,13 +1,21 @@
+// Helpers that turn React elements into the text of a file, and offer a file for download.
+
 import type { ReactNode } from "react";
 import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
 
-/** Renders outside the page. Text goes through the DOM, so it cannot become markup. */
-export function markup(content: ReactNode, write: (holder: HTMLElement) => string): string {
-  const holder = document.createElement("div");
-  const root = createRoot(holder);
+/**
+ * Renders elements outside the page, and serializes the result. Recorded text passes through the
+ * DOM, so it cannot become markup.
+ */
+export function renderToMarkup(
+  content: ReactNode,
+  serialize: (container: HTMLElement) => string,
+): string {
+  const container = document.createElement("div");
+  const root = createRoot(container);
   flushSync(() => root.render(content));
-  const text = write(holder);
+  const text = serialize(container);
   root.unmount();
   return text;
 }

@@ -1,15 +1,23 @@
-// One HTML file, with no script and nothing to load.
+// Exports a trace as a report: one HTML file that has no scripts and loads nothing.
+
 import type { ReactNode } from "react";
-import type { Enriched, Investigation, Words } from "../api/types";
-import { investigationOf } from "../panels/Case";
+import type { EnrichedAlert, Investigation, Narrative } from "../api/types";
+import { fetchInvestigation } from "../investigations";
 import { fieldsOf } from "../panels/fields";
-import { indicatorsOf, SUMMARY, wordsOf } from "../panels/words";
-import { zone } from "../preferences";
+import { fetchNarrative, indicatorsOf, SUMMARY_SECTIONS } from "../panels/narrative";
+import { timeZone } from "../preferences";
 import { formatTime } from "../time/format";
-import { KINDS, nameOf } from "../trace/names";
-import type { Stage } from "../trace/stage";
-import { blindSpotText, cutText, gapText, sealText, tally } from "../trace/unknown";
-import { markup } from "./files";
+import {
+  describeBlindSpot,
+  describeGap,
+  describeNodeCounts,
+  describeSeal,
+  describeTruncation,
+} from "../trace/caveatText";
+import { KIND_LABELS, nameOf } from "../trace/labels";
+import type { TraceState } from "../trace/state";
+import type { Field } from "../ui/Fields";
+import { renderToMarkup } from "./files";
 import { Picture } from "./picture";
 
 const HEAD = `<!doctype html><html lang="en"><meta charset="utf-8">
@@ -26,15 +34,15 @@ th { font-weight: normal; color: #505c70; white-space: nowrap; font-variant-nume
 svg { display: block; max-width: 100%; height: auto; margin: auto }
 </style>`;
 
-const FIRST_TRACE_ONLY =
-  "the sentences tell the first trace, without what was expanded or hidden since";
+const INITIAL_TRACE_ONLY =
+  "the sentences describe the initial trace, without what was expanded or hidden since";
 
-function Rows({ of }: { of: [string, string][] }): ReactNode {
+function FieldTable({ rows }: { rows: Field[] }): ReactNode {
   return (
     <table>
       <tbody>
-        {of.map(([name, value], at) => (
-          <tr key={at}>
+        {rows.map(([name, value], index) => (
+          <tr key={index}>
             <th>{name}</th>
             <td>{value}</td>
           </tr>
@@ -44,98 +52,103 @@ function Rows({ of }: { of: [string, string][] }): ReactNode {
   );
 }
 
-function Part({ title, rows }: { title: string; rows: [string, string][] }): ReactNode {
+/** A table under a heading. It is left out if it has no rows. */
+function Section({ title, rows }: { title: string; rows: Field[] }): ReactNode {
   return (
     rows.length > 0 && (
       <section>
         <h2>{title}</h2>
-        <Rows of={rows} />
+        <FieldTable rows={rows} />
       </section>
     )
   );
 }
 
 type Props = {
-  stage: Stage;
+  trace: TraceState;
   title: string;
-  words: Words | null;
-  alert?: Enriched;
-  saved?: Investigation;
+  narrative: Narrative | null;
+  alert?: EnrichedAlert;
+  investigation?: Investigation;
 };
 
-function Report({ stage, title, words, alert, saved }: Props): ReactNode {
-  const [{ scene, shown }, times] = [stage, zone.get()];
-  const time = (text: string): string => formatTime(text, times, "exact");
-  const each = (name: string, texts: string[]): [string, string][] =>
-    texts.map((text) => [name, text]);
-  const name = (id?: string | null): string[] =>
-    scene.nodes.has(id!) ? [nameOf(scene.nodes.get(id!)!)] : [];
+function Report({ trace, title, narrative, alert, investigation }: Props): ReactNode {
+  const { merged, shown } = trace;
+  const zone = timeZone.get();
+  const time = (text: string): string => formatTime(text, zone, "exact");
+  const labelEach = (name: string, texts: string[]): Field[] => texts.map((text) => [name, text]);
+  // The list is empty if the node is not in the trace.
+  const namesOf = (id?: string | null): string[] =>
+    merged.nodes.has(id!) ? [nameOf(merged.nodes.get(id!)!)] : [];
+  const alertRows: Field[] = alert
+    ? [
+        ["Alert", `${alert.alert.title} (${alert.alert.severity}, from ${alert.alert.format})`],
+        ["Verdict", alert.verdict],
+      ]
+    : [];
+  const sections = [...SUMMARY_SECTIONS, { key: "timeline", title: "Step by step" } as const];
   const nodes = [...shown.nodes.values()].sort((a, b) =>
     (a.start ?? "").localeCompare(b.start ?? ""),
   );
   return (
     <main>
       <h1>{title}</h1>
-      <Rows
-        of={[
-          ...each(
-            "Alert",
-            alert
-              ? [`${alert.alert.title} (${alert.alert.severity}, from ${alert.alert.format})`]
-              : [],
-          ),
-          ...each("Verdict", alert ? [alert.verdict] : []),
-          ...each("Target", [...scene.roots].slice(0, 10).flatMap(name)),
-          ...each("Root cause", [...scene.rootCauses].flatMap(name)),
-          ["Shown", tally(stage).join(", ")],
-          ...each(
+      <FieldTable
+        rows={[
+          ...alertRows,
+          ...labelEach("Target", [...merged.roots].slice(0, 10).flatMap(namesOf)),
+          ...labelEach("Root cause", [...merged.rootCauses].flatMap(namesOf)),
+          ["Shown", describeNodeCounts(trace).join(", ")],
+          ...labelEach(
             "Seal",
-            scene.seals.map((seal) => sealText(seal, times)),
+            merged.seals.map((seal) => describeSeal(seal, zone)),
           ),
-          ["Made", formatTime(new Date().toISOString(), times, "exact")],
+          ["Made", formatTime(new Date().toISOString(), zone, "exact")],
         ]}
       />
       <p>
         <a href={location.href}>Open in Backtrail</a>
       </p>
-      <Part
+      <Section
         title="Notes"
-        rows={(saved?.notes ?? []).map(({ created, author, text, node }) => [
-          formatTime(created, times, "second"),
-          `${[author, ...name(node)].join(", on ")}: ${text}`,
+        rows={(investigation?.notes ?? []).map(({ created, author, text, node }) => [
+          formatTime(created, zone, "second"),
+          `${[author, ...namesOf(node)].join(", on ")}: ${text}`,
         ])}
       />
-      <Picture stage={stage} />
-      {[...SUMMARY, ["timeline", "Step by step"] as const].map(([part, heading]) => (
-        <Part
-          key={part}
-          title={heading}
-          rows={(words?.[part] ?? []).map((it) => [time(it.time), it.text])}
+      <Picture trace={trace} />
+      {sections.map(({ key, title }) => (
+        <Section
+          key={key}
+          title={title}
+          rows={(narrative?.[key] ?? []).map((sentence) => [time(sentence.time), sentence.text])}
         />
       ))}
-      <Part
+      <Section
         title="Indicators"
-        rows={words ? indicatorsOf(words).map((text, at) => [`${at + 1}.`, text]) : []}
+        rows={
+          narrative ? indicatorsOf(narrative).map((text, index) => [`${index + 1}.`, text]) : []
+        }
       />
-      <Part
+      <Section
         title="What this does not show"
         rows={[
-          ...each("Cut short", scene.cuts.map(cutText)),
-          ...each(
+          ...labelEach("Cut short", merged.truncations.map(describeTruncation)),
+          ...labelEach(
             "Gap",
-            scene.gaps.map((gap) => gapText(gap, times)),
+            merged.gaps.map((gap) => describeGap(gap, zone)),
           ),
-          ...each("Blind spot", scene.blindSpots.map(blindSpotText)),
-          ...each("Note", scene.notes),
-          ...each("Note", stage.view.steps.length > 0 ? [FIRST_TRACE_ONLY] : []),
+          ...labelEach("Blind spot", merged.blindSpots.map(describeBlindSpot)),
+          ...labelEach("Note", merged.notes),
+          ...labelEach("Note", trace.view.steps.length > 0 ? [INITIAL_TRACE_ONLY] : []),
         ]}
       />
       <section className="fields">
         <h2>Nodes</h2>
         {nodes.map((node) => (
           <div key={node.id}>
-            <h3>{`${KINDS[node.kind]} ${nameOf(node)}`}</h3>
-            <Rows of={fieldsOf(node, times)} />
+            <h3>{`${KIND_LABELS[node.kind]} ${nameOf(node)}`}</h3>
+            <FieldTable rows={fieldsOf(node, zone)} />
           </div>
         ))}
       </section>
@@ -143,12 +156,23 @@ function Report({ stage, title, words, alert, saved }: Props): ReactNode {
   );
 }
 
-export async function report(stage: Stage, alert?: Enriched): Promise<Blob> {
-  const saved = stage.view.case ? await investigationOf(stage.view.case) : undefined;
-  const title = saved?.title ?? document.title.replace(/ · Backtrail$/, "");
-  const content = <Report {...{ stage, title, alert, saved }} words={await wordsOf(stage)} />;
+export async function exportReport(trace: TraceState, alert?: EnrichedAlert): Promise<Blob> {
+  const investigation = trace.view.case ? await fetchInvestigation(trace.view.case) : undefined;
+  const title = investigation?.title ?? document.title.replace(/ · Backtrail$/, "");
+  const content = (
+    <Report
+      trace={trace}
+      title={title}
+      alert={alert}
+      investigation={investigation}
+      narrative={await fetchNarrative(trace)}
+    />
+  );
   const heading = Object.assign(document.createElement("title"), { textContent: title });
-  return new Blob([HEAD, heading.outerHTML, markup(content, (it) => it.innerHTML)], {
-    type: "text/html",
-  });
+  return new Blob(
+    [HEAD, heading.outerHTML, renderToMarkup(content, (container) => container.innerHTML)],
+    {
+      type: "text/html",
+    },
+  );
 }

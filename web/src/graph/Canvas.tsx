@@ -1,156 +1,217 @@
+// The interactive graph. It connects the drawing to the camera, the pointer and the keyboard, and
+// shows only an outline of a large graph that is zoomed far out.
+
 import { Maximize, ZoomIn, ZoomOut } from "lucide-react";
-import { type KeyboardEvent, type MouseEvent, type PointerEvent, type ReactNode } from "react";
-import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
+import {
+  type KeyboardEvent,
+  type MouseEvent,
+  type PointerEvent,
+  type ReactNode,
+  useEffect,
+  useEffectEvent,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 import { theme } from "../preferences";
-import { pin } from "../trace/actions";
-import type { Stage } from "../trace/stage";
+import { pinNode } from "../trace/actions";
+import type { TraceState } from "../trace/state";
 import { select } from "../trace/view";
 import { IconButton } from "../ui/Controls";
-import { fitting, type Pose, revealing, type Size } from "./camera";
-import { useCamera, useSize, windowOf, within } from "./camera";
-import { Drawing, Groups } from "./Drawing";
-import { press } from "./keys";
-import { type Box, contains, hull, hullOf, moved, type Point } from "./layout";
+import { useSize } from "../ui/useSize";
+import { PALETTES } from "./appearance";
+import {
+  type Camera,
+  cameraToFit,
+  cameraToReveal,
+  clampAround,
+  useCamera,
+  visibleArea,
+} from "./camera";
+import { Drawing, GroupFrames } from "./Drawing";
+import { boundingBox, contains, graphBounds, moveNode, type Point, type Size } from "./layout";
 import { Legend } from "./Legend";
-import { PALETTES } from "./look";
 import { Minimap } from "./Minimap";
 import { Landmark, Outline } from "./Outline";
+import { handleShortcut } from "./shortcuts";
 
-/** Labels can be read from the first scale on. Below the second, a large graph is only outlined. */
-const READABLE = 0.8;
-const FAR = 0.3;
-const LARGE = 300;
+/** The scale from which labels can be read. */
+const READABLE_SCALE = 0.8;
+/** The scale below which a large graph is only outlined. */
+const OVERVIEW_SCALE = 0.3;
+/** A graph is large if it has more nodes than this. */
+const LARGE_GRAPH_NODES = 300;
 const MARGIN = 40;
 const ZOOM_STEP = 1.4;
+/** A press on a node becomes a drag once the pointer has moved by more pixels than this. */
+const DRAG_THRESHOLD = 4;
 
-/** A story too large to be read at once opens on its target, and a large trace as a whole. */
-function firstPose({ view, scene, layout, shown }: Stage, size: Size): Pose {
-  const whole = hullOf(shown, layout, MARGIN);
-  const fit = fitting(whole, size);
-  const target = layout.boxes.get(view.select ?? "") ?? layout.boxes.get([...scene.roots][0] ?? "");
-  if (fit.k >= READABLE - 0.1 || shown.nodes.size > LARGE || !target) return fit;
-  const { width, height } = windowOf({ ...fit, k: READABLE }, size);
-  const [x, y] = [
-    within(target.x, whole.x, whole.width - width),
-    within(target.y, whole.y, whole.height - height),
-  ];
-  return { x, y, k: READABLE };
+/** A press on a node. `start` and `offset` are in graph coordinates. */
+type Drag = { id: string; start: Point; offset: Point };
+
+/**
+ * Returns the camera with which a graph opens. A graph that is readable as a whole opens whole, and
+ * so does a large one. Any other opens at a readable scale, on the selected node or the target.
+ */
+function initialCamera({ view, merged, layout, shown }: TraceState, size: Size): Camera {
+  const bounds = graphBounds(shown, layout, MARGIN);
+  const fitted = cameraToFit(bounds, size);
+  const focus = layout.boxes.get(view.select ?? "") ?? layout.boxes.get([...merged.roots][0] ?? "");
+  const isReadable = fitted.scale >= READABLE_SCALE - 0.1;
+  if (isReadable || shown.nodes.size > LARGE_GRAPH_NODES || !focus) return fitted;
+  const { width, height } = visibleArea({ ...fitted, scale: READABLE_SCALE }, size);
+  return {
+    x: clampAround(focus.x, bounds.x, bounds.width - width),
+    y: clampAround(focus.y, bounds.y, bounds.height - height),
+    scale: READABLE_SCALE,
+  };
 }
 
-function Viewport({ stage, size }: { stage: Stage; size: Size }): ReactNode {
-  const { shown, unhidden, view, fresh } = stage;
+/** Returns the id of the node, or the key of the link, that an event has hit. */
+function hitTest({ target }: MouseEvent, kind: "node" | "link"): string | undefined {
+  return (target as Element).closest<SVGElement>(`[data-${kind}]`)?.dataset[kind];
+}
+
+function Viewport({ trace, size }: { trace: TraceState; size: Size }): ReactNode {
+  const { merged, shown, unhidden, view, addedIds } = trace;
   const svg = useRef<SVGSVGElement>(null);
   const palette = PALETTES[theme.use()];
-  const [drag, setDrag] = useState<{ id: string; start: Point; by: Point }>();
-  const boxesOf = (ids: string[]): Box[] => ids.flatMap((id) => stage.layout.boxes.get(id) ?? []);
-  const whole = useMemo(() => hullOf(unhidden, stage.layout, MARGIN), [unhidden, stage.layout]);
-  const [pose, move] = useCamera(svg, size, view.camera, () => firstPose(stage, size));
-  const isFar = pose.k < FAR && shown.nodes.size > LARGE;
-  const isDragging = drag && Math.hypot(drag.by.x, drag.by.y) * pose.k > 4;
-  const held = isDragging && stage.layout.boxes.get(drag.id);
-  const layout = held
-    ? moved(stage.layout, drag.id, { x: held.x + drag.by.x, y: held.y + drag.by.y })
-    : stage.layout;
+  const [drag, setDrag] = useState<Drag>();
+  const bounds = useMemo(
+    () => graphBounds(unhidden, trace.layout, MARGIN),
+    [unhidden, trace.layout],
+  );
+  const [camera, moveCamera] = useCamera(svg, size, view.camera, () => initialCamera(trace, size));
+  const { scale } = camera;
+  const isLarge = shown.nodes.size > LARGE_GRAPH_NODES;
+  const isOverview = isLarge && scale < OVERVIEW_SCALE;
+  const isDragging = drag && Math.hypot(drag.offset.x, drag.offset.y) * scale > DRAG_THRESHOLD;
+  const draggedBox = isDragging && trace.layout.boxes.get(drag.id);
+  const layout = draggedBox
+    ? moveNode(trace.layout, drag.id, {
+        x: draggedBox.x + drag.offset.x,
+        y: draggedBox.y + drag.offset.y,
+      })
+    : trace.layout;
 
-  const isPlaced = useRef(false);
+  // The camera follows the selection and any added nodes, but not on the first render, where that
+  // would override the camera in the URL.
+  const isMounted = useRef(false);
   const reveal = useEffectEvent((ids: string[]) => {
-    const box = hull(boxesOf(ids), MARGIN);
-    if (!isPlaced.current || boxesOf(ids).length === 0) return;
-    const next = revealing(box, isFar ? { ...pose, k: READABLE } : pose, size);
-    if (next.x !== pose.x || next.y !== pose.y || next.k !== pose.k) move(next);
+    const boxes = ids.flatMap((id) => trace.layout.boxes.get(id) ?? []);
+    if (!isMounted.current || boxes.length === 0) return;
+    const from = isOverview ? { ...camera, scale: READABLE_SCALE } : camera;
+    const next = cameraToReveal(boundingBox(boxes, MARGIN), from, size);
+    if (next.x !== camera.x || next.y !== camera.y || next.scale !== scale) moveCamera(next);
   });
+  // For a selected link, whose key is "id~id", one of its two nodes is revealed.
   useEffect(() => reveal(view.select?.split("~").slice(-1) ?? []), [view.select]);
-  useEffect(() => reveal(fresh), [fresh]);
-  useEffect(() => void (isPlaced.current = true), []);
+  useEffect(() => reveal(addedIds), [addedIds]);
+  useEffect(() => {
+    isMounted.current = true;
+  }, []);
 
-  const zoomBy = (factor: number): void => move({ ...pose, k: pose.k * factor });
-  const fit = (): void => move(fitting(whole, size));
+  const zoomBy = (factor: number): void => moveCamera({ ...camera, scale: scale * factor });
+  const fit = (): void => moveCamera(cameraToFit(bounds, size));
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "+" || event.key === "=") zoomBy(ZOOM_STEP);
     else if (event.key === "-") zoomBy(1 / ZOOM_STEP);
     else if (event.key === "0") fit();
-    else if (press(stage, event.key, event.shiftKey)) event.preventDefault();
+    else if (handleShortcut(trace, event.key, event.shiftKey)) event.preventDefault();
   };
-  const pointOf = ({ clientX, clientY }: MouseEvent): Point => {
+  const toGraphPoint = ({ clientX, clientY }: MouseEvent): Point => {
     const { left, top } = svg.current!.getBoundingClientRect();
-    const [x, y] = [clientX - left - size.width / 2, clientY - top - size.height / 2];
-    return { x: pose.x + x / pose.k, y: pose.y + y / pose.k };
+    return {
+      x: camera.x + (clientX - left - size.width / 2) / scale,
+      y: camera.y + (clientY - top - size.height / 2) / scale,
+    };
   };
-  const under = ({ target }: MouseEvent, what: "node" | "link"): string | undefined =>
-    (target as Element).closest<SVGElement>(`[data-${what}]`)?.dataset[what];
   const onPointerDown = (event: PointerEvent): void => {
-    const id = event.button === 0 && under(event, "node");
+    const id = event.button === 0 && hitTest(event, "node");
     if (!id) return;
     (event.target as Element).setPointerCapture(event.pointerId);
-    setDrag({ id, start: pointOf(event), by: { x: 0, y: 0 } });
+    setDrag({ id, start: toGraphPoint(event), offset: { x: 0, y: 0 } });
   };
   const onPointerMove = (event: PointerEvent): void => {
-    const { x, y } = pointOf(event);
-    if (drag) setDrag({ ...drag, by: { x: x - drag.start.x, y: y - drag.start.y } });
+    const { x, y } = toGraphPoint(event);
+    if (drag) setDrag({ ...drag, offset: { x: x - drag.start.x, y: y - drag.start.y } });
   };
   const onPointerUp = (): void => {
-    if (isDragging) pin(stage, drag.id, drag.by.x, drag.by.y);
-    else if (drag) stage.choose(drag.id);
+    if (isDragging) pinNode(trace, drag.id, drag.offset.x, drag.offset.y);
+    else if (drag) trace.choose(drag.id);
     setDrag(undefined);
   };
   const onClick = (event: MouseEvent): void => {
-    const link = under(event, "link");
-    if (link) stage.choose(link);
-    else if (isFar) move({ ...pointOf(event), k: READABLE });
-    else if (!under(event, "node")) select(undefined);
+    const linkKey = hitTest(event, "link");
+    if (linkKey) trace.choose(linkKey);
+    else if (isOverview) moveCamera({ ...toGraphPoint(event), scale: READABLE_SCALE });
+    else if (!hitTest(event, "node")) select(undefined);
   };
 
-  const [window, { x, y, k }] = [windowOf(pose, size), pose];
-  const isWhole = contains(window, whole, MARGIN);
-  const landmarks = [
-    [[...stage.scene.roots][0], "target", palette.ink],
-    [
-      stage.scene.roots.has(view.select ?? "") ? undefined : view.select,
-      "selected",
-      palette.accent,
-    ],
-  ] as const;
-  const active = !isFar && shown.nodes.has(view.select ?? "") ? `node-${view.select}` : undefined;
+  const visible = visibleArea(camera, size);
+  const translateX = size.width / 2 - scale * camera.x;
+  const translateY = size.height / 2 - scale * camera.y;
+  const selected = view.select ?? "";
+  const activeElementId = !isOverview && shown.nodes.has(selected) ? `node-${selected}` : undefined;
   return (
     <>
       <svg
         ref={svg}
-        className={isFar ? "graph far" : "graph"}
-        role={isFar || shown.nodes.size === 0 ? "img" : "listbox"}
+        className={isOverview ? "graph overview" : "graph"}
+        role={isOverview || shown.nodes.size === 0 ? "img" : "listbox"}
         aria-label="The graph, from cause to effect. The arrow keys go from node to node."
-        aria-activedescendant={active}
+        aria-activedescendant={activeElementId}
         tabIndex={0}
-        {...{ onKeyDown, onPointerDown, onPointerMove, onPointerUp, onClick }}
+        onKeyDown={onKeyDown}
+        onPointerDown={onPointerDown}
+        onPointerMove={onPointerMove}
+        onPointerUp={onPointerUp}
+        onClick={onClick}
         onPointerCancel={() => setDrag(undefined)}
       >
-        <g
-          transform={`translate(${size.width / 2 - k * x} ${size.height / 2 - k * y}) scale(${k})`}
-        >
-          {isFar && <Groups graph={shown} {...{ layout, palette }} />}
-          {isFar && <Outline graph={shown} {...{ layout, palette }} hasLinks />}
-          {isFar &&
-            landmarks.map(([id, text, colour]) => (
+        <g transform={`translate(${translateX} ${translateY}) scale(${scale})`}>
+          {isOverview ? (
+            <>
+              <GroupFrames graph={shown} layout={layout} palette={palette} />
+              <Outline graph={shown} layout={layout} palette={palette} hasLinks />
               <Landmark
-                key={text}
-                box={layout.boxes.get(id ?? "")}
-                {...{ k, text, colour, paper: palette.paper }}
+                box={layout.boxes.get([...merged.roots][0] ?? "")}
+                scale={scale}
+                text="target"
+                colour={palette.foreground}
+                halo={palette.background}
               />
-            ))}
-          {!isFar && (
+              {!merged.roots.has(selected) && (
+                <Landmark
+                  box={layout.boxes.get(selected)}
+                  scale={scale}
+                  text="selected"
+                  colour={palette.accent}
+                  halo={palette.background}
+                />
+              )}
+            </>
+          ) : (
             <Drawing
-              {...{ stage, layout, palette, selected: view.select }}
-              window={shown.nodes.size > LARGE ? window : undefined}
+              trace={trace}
+              layout={layout}
+              palette={palette}
+              selected={view.select}
+              visible={isLarge ? visible : undefined}
             />
           )}
         </g>
       </svg>
-      {isFar && <p className="hint">Click anywhere to look closer.</p>}
-      {!isWhole && (
+      {isOverview && <p className="hint">Click anywhere to look closer.</p>}
+      {!contains(visible, bounds, MARGIN) && (
         <Minimap
           graph={shown}
-          {...{ layout, palette, whole, window }}
-          go={(to) => move({ x: to.x, y: to.y, k })}
+          layout={layout}
+          palette={palette}
+          bounds={bounds}
+          visible={visible}
+          onPan={({ x, y }) => moveCamera({ x, y, scale })}
         />
       )}
       <Legend graph={shown}>
@@ -162,13 +223,14 @@ function Viewport({ stage, size }: { stage: Stage; size: Size }): ReactNode {
   );
 }
 
-export function Canvas({ stage }: { stage: Stage }): ReactNode {
+/** Measures the space for the graph, and then fills it. */
+export function Canvas({ trace }: { trace: TraceState }): ReactNode {
   const frame = useRef<HTMLDivElement>(null);
   const size = useSize(frame);
   return (
     <div className="canvas">
       <div className="frame" ref={frame} />
-      {size && <Viewport stage={stage} size={size} />}
+      {size && <Viewport trace={trace} size={size} />}
     </div>
   );
 }

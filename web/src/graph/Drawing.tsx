@@ -1,153 +1,180 @@
+// Draws a laid-out graph as SVG: the frames of hosts and containers, the links with their labels,
+// and the nodes. Both the canvas and the exported pictures use it.
+
 import { type ReactNode, useMemo } from "react";
-import { addTo } from "../groups";
-import { rolesOf } from "../trace/names";
-import type { Graph, Link } from "../trace/scene";
-import type { Stage } from "../trace/stage";
-import { type Box, GROUP_MARGIN, groupOf, hull, type Layout, overlaps } from "./layout";
-import { curve, type Line, linesOf, middle } from "./lines";
-import { MONO, type Palette, SANS } from "./look";
+import { addToGroup } from "../collections";
+import type { Graph, Link } from "../trace/graph";
+import { rolesOf } from "../trace/labels";
+import type { TraceState } from "../trace/state";
+import { MONO_FONT, type Palette, SANS_FONT } from "./appearance";
+import { boundingBox, type Box, GROUP_MARGIN, groupKey, type Layout, overlaps } from "./layout";
+import { curvePath, type Line, midpoint, routeLines } from "./lines";
 import { NodeShape } from "./NodeShape";
 
-/** With more links than this, only those of the selected node are drawn one by one. */
-const MANY_LINKS = 400;
+/**
+ * In a graph with more links than this, only the highlighted ones get arrows and labels. The others
+ * are drawn as one path.
+ */
+const MAX_INDIVIDUAL_LINKS = 400;
 
-export function Groups(props: { graph: Graph; layout: Layout; palette: Palette }): ReactNode {
+/** Draws a frame around the nodes of each host, and a dashed one around each container. */
+export function GroupFrames(props: { graph: Graph; layout: Layout; palette: Palette }): ReactNode {
   const { graph, layout, palette } = props;
   const frames = useMemo(() => {
-    const members = new Map<string, Box[]>();
-    for (const node of graph.nodes.values())
-      addTo(members, groupOf(node), layout.boxes.get(node.id)!);
-    for (const [group, boxes] of [...members].filter(([group]) => group.includes("\n"))) {
-      addTo(members, group.split("\n")[0]!, hull(boxes, GROUP_MARGIN - 8));
+    const boxesByGroup = new Map<string, Box[]>();
+    for (const node of graph.nodes.values()) {
+      addToGroup(boxesByGroup, groupKey(node), layout.boxes.get(node.id)!);
     }
-    return [...members].map(([group, boxes]) => {
+    // A container's key is "host\ncontainer". The host's frame must enclose the container's.
+    for (const [group, boxes] of [...boxesByGroup].filter(([group]) => group.includes("\n"))) {
+      addToGroup(boxesByGroup, group.split("\n")[0]!, boundingBox(boxes, GROUP_MARGIN - 8));
+    }
+    return [...boxesByGroup].map(([group, boxes]) => {
       const [host, container] = group.split("\n");
       const name = container ? `container ${container.slice(0, 12)}` : `host ${host}`;
-      return { group, name, container, ...hull(boxes, GROUP_MARGIN - (container ? 6 : 0)) };
+      return { group, name, container, ...boundingBox(boxes, GROUP_MARGIN - (container ? 6 : 0)) };
     });
   }, [graph, layout]);
   return frames.map(({ group, name, container, x, y, width, height }) => (
     <g key={group} transform={`translate(${x - width / 2} ${y - height / 2})`} aria-hidden>
       <rect
-        {...{
-          width,
-          height,
-          rx: 10,
-          fill: "none",
-          stroke: container ? palette.line : palette.frame,
-        }}
+        width={width}
+        height={height}
+        rx={10}
+        fill="none"
+        stroke={container ? palette.line : palette.frame}
         strokeDasharray={container ? "6 4" : undefined}
       />
-      <text x={12} y={-4} fill={palette.muted} fontSize={11} fontFamily={MONO}>
+      <text x={12} y={-4} fill={palette.muted} fontSize={11} fontFamily={MONO_FONT}>
         {name}
       </text>
     </g>
   ));
 }
 
-/** Those that go its own way come last, and the last is the one that is sure to be named. */
-function opsOf({ edges, cause }: Link): string {
+/**
+ * Returns the label of a link, which lists its operations. Those that go in the link's direction
+ * come last. If there are more than two, only the last is named.
+ */
+function linkLabel({ edges, cause }: Link): string {
   const sorted = edges.toSorted((a, b) => Number(a.cause === cause) - Number(b.cause === cause));
   const ops = [...new Set(sorted.map((edge) => edge.op))];
   return ops.length > 2 ? `${ops.at(-1)} +${ops.length - 1}` : ops.join(", ");
 }
 
-type LineProps = { line: Line; palette: Palette; isLit: boolean; isDimmed: boolean };
+type LinkLineProps = { line: Line; palette: Palette; isHighlighted: boolean; isDimmed: boolean };
 
-function LinkLine({ line: { link, points }, palette, isLit, isDimmed }: LineProps): ReactNode {
-  const [d, arrow] = [curve(points), `url(#arrow-${isLit ? "accent" : "line"})`];
+function LinkLine({
+  line: { link, points },
+  palette,
+  isHighlighted,
+  isDimmed,
+}: LinkLineProps): ReactNode {
+  const d = curvePath(points);
+  const arrowhead = `url(#arrow-${isHighlighted ? "accent" : "line"})`;
   const isDoubtful = link.edges.every((edge) => edge.inferred ?? edge.unverified);
   return (
     <g data-link={link.key} opacity={isDimmed ? 0.25 : undefined}>
       <path d={d} stroke={palette.line} strokeOpacity={0} strokeWidth={12} />
       <path
         d={d}
-        stroke={isLit ? palette.accent : palette.line}
-        strokeWidth={isLit ? 2.2 : 1.2}
+        stroke={isHighlighted ? palette.accent : palette.line}
+        strokeWidth={isHighlighted ? 2.2 : 1.2}
         strokeDasharray={isDoubtful ? "5 3" : undefined}
-        markerEnd={link.edges.some((edge) => edge.cause === link.cause) ? arrow : undefined}
-        markerStart={link.edges.some((edge) => edge.cause !== link.cause) ? arrow : undefined}
+        markerEnd={link.edges.some((edge) => edge.cause === link.cause) ? arrowhead : undefined}
+        markerStart={link.edges.some((edge) => edge.cause !== link.cause) ? arrowhead : undefined}
       />
     </g>
   );
 }
 
-/** Those that would lie on a node or on one another are left out. The lit ones come first. */
-function labelsOf(lines: Line[], boxes: Box[]): (Box & { key: string; text: string })[] {
-  const taken = [...boxes];
+/** Places the labels of links, and drops each that would overlap a node or an earlier label. */
+function placeLabels(lines: Line[], boxes: Box[]): (Box & { key: string; text: string })[] {
+  const occupied = [...boxes];
   return lines.flatMap(({ link, points }) => {
-    const text = opsOf(link);
-    const label = { ...middle(points), width: 5.4 * text.length + 6, height: 13 };
-    if (taken.some((other) => overlaps(label, other))) return [];
-    taken.push(label);
+    const text = linkLabel(link);
+    const label = { ...midpoint(points), width: 5.4 * text.length + 6, height: 13 };
+    if (occupied.some((other) => overlaps(label, other))) return [];
+    occupied.push(label);
     return [{ ...label, key: link.key, text }];
   });
 }
 
 type Props = {
-  stage: Stage;
+  trace: TraceState;
   layout: Layout;
   palette: Palette;
+  /** The id of the selected node, or the key of the selected link. */
   selected?: string;
-  /** Only what lies in here is drawn. */
-  window?: Box;
+  /** If this is given, nodes outside this area are not drawn. */
+  visible?: Box;
 };
 
-export function Drawing({ stage, layout, palette, selected, window }: Props): ReactNode {
-  const { shown, scene, path, pinned, frontier } = stage;
-  const all = useMemo(() => linesOf([...shown.links.values()], layout), [shown, layout]);
-  const isNear = (id: string): boolean =>
-    !window || id === selected || overlaps(layout.boxes.get(id)!, window);
-  const nodes = [...shown.nodes.values()].filter(({ id }) => isNear(id));
-  const isLit = ({ link }: Line): boolean =>
+export function Drawing({ trace, layout, palette, selected, visible }: Props): ReactNode {
+  const { shown, merged, path, pinned, frontier } = trace;
+  const lines = useMemo(() => routeLines([...shown.links.values()], layout), [shown, layout]);
+  const isInSight = (id: string): boolean =>
+    !visible || id === selected || overlaps(layout.boxes.get(id)!, visible);
+  const nodes = [...shown.nodes.values()].filter(({ id }) => isInSight(id));
+  const isHighlighted = ({ link }: Line): boolean =>
     [link.key, link.cause, link.effect].includes(selected ?? "") || !!path?.links.has(link.key);
-  const [lit, unlit] = [all.filter(isLit), all.filter((line) => !isLit(line))];
-  const isDense = all.length > MANY_LINKS;
-  const single = [...lit.slice(0, MANY_LINKS), ...(isDense ? [] : unlit)];
-  const massed = (isDense ? [...lit.slice(MANY_LINKS), ...unlit] : [])
-    .filter(({ link }) => isNear(link.cause) || isNear(link.effect))
+  const highlightedLines = lines.filter(isHighlighted);
+  const otherLines = lines.filter((line) => !isHighlighted(line));
+  const isDense = lines.length > MAX_INDIVIDUAL_LINKS;
+  // The highlighted lines come first, so that their labels are placed first. They are drawn last.
+  const individualLines = [
+    ...highlightedLines.slice(0, MAX_INDIVIDUAL_LINKS),
+    ...(isDense ? [] : otherLines),
+  ];
+  const bulkLines = isDense ? [...highlightedLines.slice(MAX_INDIVIDUAL_LINKS), ...otherLines] : [];
+  const bulkPaths = bulkLines
+    .filter(({ link }) => isInSight(link.cause) || isInSight(link.effect))
     .map(({ points }) => `M${points.map(({ x, y }) => `${x | 0} ${y | 0}`).join(" ")}`);
-  const labels = labelsOf(
-    single,
+  const labels = placeLabels(
+    individualLines,
     nodes.map(({ id }) => layout.boxes.get(id)!),
   );
   return (
-    <g fontFamily={MONO} xmlSpace="preserve">
+    <g fontFamily={MONO_FONT} xmlSpace="preserve">
       <defs>
         {(["line", "accent"] as const).map((colour) => (
           <marker
             key={colour}
             id={`arrow-${colour}`}
-            {...{
-              refX: 7,
-              refY: 4,
-              markerWidth: 8,
-              markerHeight: 8,
-              markerUnits: "userSpaceOnUse",
-            }}
+            refX={7}
+            refY={4}
+            markerWidth={8}
+            markerHeight={8}
+            markerUnits="userSpaceOnUse"
             orient="auto-start-reverse"
           >
             <path d="M0 0.5L7.5 4L0 7.5Z" fill={palette[colour]} />
           </marker>
         ))}
       </defs>
-      <Groups graph={shown} layout={layout} palette={palette} />
+      <GroupFrames graph={shown} layout={layout} palette={palette} />
       <g fill="none" aria-hidden>
-        {isDense && <path d={massed.join("")} stroke={palette.frame} strokeOpacity={0.6} />}
-        {single.toReversed().map((line) => (
+        {isDense && <path d={bulkPaths.join("")} stroke={palette.frame} strokeOpacity={0.6} />}
+        {individualLines.toReversed().map((line) => (
           <LinkLine
             key={line.link.key}
-            {...{ line, palette, isLit: isLit(line), isDimmed: !!path && !isLit(line) }}
+            line={line}
+            palette={palette}
+            isHighlighted={isHighlighted(line)}
+            isDimmed={!!path && !isHighlighted(line)}
           />
         ))}
       </g>
-      <g fontSize={10} fontFamily={SANS} textAnchor="middle" aria-hidden>
+      <g fontSize={10} fontFamily={SANS_FONT} textAnchor="middle" aria-hidden>
         {labels.map(({ key, text, x, y, width, height }) => (
           <g key={key} data-link={key} transform={`translate(${x} ${y})`}>
             <rect
               x={-width / 2}
               y={-height / 2}
-              {...{ width, height, rx: 4, fill: palette.paper }}
+              width={width}
+              height={height}
+              rx={4}
+              fill={palette.background}
             />
             <text y={3} fill={palette.muted}>
               {text}
@@ -156,13 +183,18 @@ export function Drawing({ stage, layout, palette, selected, window }: Props): Re
         ))}
       </g>
       {nodes.map((node) => {
-        const extras = [pinned.has(node.id) && "pinned", frontier.has(node.id) && "more"];
+        const badges: string[] = [];
+        if (pinned.has(node.id)) badges.push("pinned");
+        if (frontier.has(node.id)) badges.push("more");
+        if (node.folded) badges.push(`+${node.folded}`);
         return (
           <NodeShape
             key={node.id}
-            {...{ node, palette, box: layout.boxes.get(node.id)! }}
-            roles={rolesOf(node, scene.roots, scene.rootCauses).join(", ")}
-            extras={[...extras, node.folded && `+${node.folded}`].filter(Boolean).join(", ")}
+            node={node}
+            palette={palette}
+            box={layout.boxes.get(node.id)!}
+            roles={rolesOf(node, merged.roots, merged.rootCauses).join(", ")}
+            badges={badges.join(", ")}
             isSelected={node.id === selected}
             isDimmed={!!path && !path.nodes.has(node.id)}
           />

@@ -1,37 +1,42 @@
+// A small outline of the whole graph, with the visible area marked. Pressing or dragging on it pans
+// the camera.
+
 import type { PointerEvent, ReactNode } from "react";
-import type { Graph } from "../trace/scene";
+import type { Graph } from "../trace/graph";
+import type { Palette } from "./appearance";
 import type { Box, Layout, Point } from "./layout";
-import type { Palette } from "./look";
 import { Outline } from "./Outline";
 
 type Props = {
   graph: Graph;
   layout: Layout;
   palette: Palette;
-  whole: Box;
-  window: Box;
-  go: (to: Point) => void;
+  bounds: Box;
+  visible: Box;
+  onPan: (to: Point) => void;
 };
 
-function corner({ x, y, width, height }: Box): Box {
+/** Moves a box's `x` and `y` from its centre to its top left corner, as SVG needs them. */
+function toSvgRect({ x, y, width, height }: Box): Box {
   return { x: x - width / 2, y: y - height / 2, width, height };
 }
 
-export function Minimap({ whole, window, go, ...drawn }: Props): ReactNode {
-  const follow = (event: PointerEvent<SVGSVGElement>): void => {
+export function Minimap({ bounds, visible, onPan, ...outlineProps }: Props): ReactNode {
+  const onPointer = (event: PointerEvent<SVGSVGElement>): void => {
     const matrix = event.currentTarget.getScreenCTM()?.inverse();
-    if (event.buttons === 1) go(new DOMPoint(event.clientX, event.clientY).matrixTransform(matrix));
+    if (event.buttons === 1)
+      onPan(new DOMPoint(event.clientX, event.clientY).matrixTransform(matrix));
   };
   return (
     <svg
       className="minimap"
-      viewBox={Object.values(corner(whole)).join(" ")}
-      onPointerDown={follow}
-      onPointerMove={follow}
+      viewBox={Object.values(toSvgRect(bounds)).join(" ")}
+      onPointerDown={onPointer}
+      onPointerMove={onPointer}
       aria-hidden
     >
-      <Outline {...drawn} hasLinks={false} />
-      <rect {...corner(window)} className="window" />
+      <Outline {...outlineProps} hasLinks={false} />
+      <rect {...toSvgRect(visible)} className="visible-area" />
     </svg>
   );
 }

@@ -1,88 +1,104 @@
+// The camera, which pans and zooms the graph. Its position is saved in the URL.
+
 import { select } from "d3-selection";
 import { type D3ZoomEvent, zoom, zoomIdentity } from "d3-zoom";
 import { type RefObject, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
-import { change } from "../trace/view";
-import type { Box, Point } from "./layout";
+import { updateView } from "../trace/view";
+import type { Box, Point, Size } from "./layout";
 
-/** The point at the centre, and the scale. */
-export type Pose = Point & { k: number };
-export type Size = Pick<Box, "width" | "height">;
+/** The point of the graph that is at the centre of the viewport, and the zoom factor. */
+export type Camera = Point & { scale: number };
 
-const SCALES: [number, number] = [0.005, 3];
-const SETTLED_MS = 300;
+const MIN_SCALE = 0.005;
+const MAX_SCALE = 3;
+/** Fitting does not enlarge a small graph beyond this scale. */
+const MAX_FIT_SCALE = 1.15;
+/** The URL is updated once the camera has been still for this long. */
+const DEBOUNCE_MS = 300;
 
-function writePose({ x, y, k }: Pose): string {
-  return `${Math.round(x)},${Math.round(y)},${Number(k.toPrecision(3))}`;
+function formatCamera({ x, y, scale }: Camera): string {
+  return `${Math.round(x)},${Math.round(y)},${Number(scale.toPrecision(3))}`;
 }
 
-function readPose(text = ""): Pose | undefined {
-  const [x = NaN, y = NaN, k = NaN] = text.split(",").map(Number);
-  return Number.isFinite(x + y) && k >= SCALES[0] && k <= SCALES[1] ? { x, y, k } : undefined;
+function parseCamera(text = ""): Camera | undefined {
+  const [x = NaN, y = NaN, scale = NaN] = text.split(",").map(Number);
+  const isValid = Number.isFinite(x + y) && scale >= MIN_SCALE && scale <= MAX_SCALE;
+  return isValid ? { x, y, scale } : undefined;
 }
 
-export function fitting(box: Box, { width, height }: Size): Pose {
-  return { x: box.x, y: box.y, k: Math.min(1.15, width / box.width, height / box.height) };
+/** Returns the camera that shows the whole box in a viewport of the given size. */
+export function cameraToFit(box: Box, { width, height }: Size): Camera {
+  const scale = Math.min(MAX_FIT_SCALE, width / box.width, height / box.height);
+  return { x: box.x, y: box.y, scale };
 }
 
-export function windowOf({ x, y, k }: Pose, { width, height }: Size): Box {
-  return { x, y, width: width / k, height: height / k };
+/** Returns the part of the graph that a viewport of the given size shows. */
+export function visibleArea({ x, y, scale }: Camera, { width, height }: Size): Box {
+  return { x, y, width: width / scale, height: height / scale };
 }
 
-/** The place nearest to `at` in so much room around the centre. */
-export function within(at: number, centre: number, room: number): number {
-  return room < 0 ? centre : Math.min(Math.max(at, centre - room / 2), centre + room / 2);
+/** Clamps a value to an interval of `length` around `centre`. A negative length gives `centre`. */
+export function clampAround(value: number, centre: number, length: number): number {
+  return length < 0 ? centre : Math.min(Math.max(value, centre - length / 2), centre + length / 2);
 }
 
-/** Moves no further than it takes to have the box in sight. */
-export function revealing(box: Box, pose: Pose, size: Size): Pose {
-  const { width, height } = windowOf(pose, size);
+/** Returns the camera, panned no further than it takes to have the box in sight. */
+export function cameraToReveal(box: Box, camera: Camera, size: Size): Camera {
+  const { width, height } = visibleArea(camera, size);
   return {
-    x: within(pose.x, box.x, width - box.width),
-    y: within(pose.y, box.y, height - box.height),
-    k: pose.k,
+    x: clampAround(camera.x, box.x, width - box.width),
+    y: clampAround(camera.y, box.y, height - box.height),
+    scale: camera.scale,
   };
 }
 
-export function useSize(element: RefObject<Element | null>): Size | undefined {
-  const [size, setSize] = useState<Size>();
-  useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => entry && setSize(entry.contentRect));
-    observer.observe(element.current!);
-    return () => observer.disconnect();
-  }, [element]);
-  return size;
+function targetInUrl(): string | null {
+  return new URLSearchParams(location.search).get("target");
 }
 
-/** Dragging and the wheel pan; pinching, or the wheel with Ctrl, zooms. The address follows. */
+/**
+ * Returns the camera of an SVG element, and a function that moves it. Dragging and the wheel pan;
+ * pinching, or the wheel with Ctrl, zooms. `urlCamera` is the URL's `camera` parameter, and
+ * `defaultCamera` is used if that is missing or invalid.
+ */
 export function useCamera(
   svg: RefObject<SVGSVGElement | null>,
   size: Size,
-  inAddress: string | undefined,
-  usual: () => Pose,
-): [Pose, (pose: Pose) => void] {
-  const [pose, setPose] = useState(() => readPose(inAddress) ?? usual());
-  const [seen, setSeen] = useState(inAddress);
-  if (inAddress !== seen) {
-    setSeen(inAddress);
-    if (inAddress !== writePose(pose)) setPose(readPose(inAddress) ?? usual());
+  urlCamera: string | undefined,
+  defaultCamera: () => Camera,
+): [Camera, (camera: Camera) => void] {
+  const [camera, setCamera] = useState(() => parseCamera(urlCamera) ?? defaultCamera());
+
+  // Follow changes of the URL that this hook did not make, such as those of the Back button.
+  const [lastUrlCamera, setLastUrlCamera] = useState(urlCamera);
+  if (urlCamera !== lastUrlCamera) {
+    setLastUrlCamera(urlCamera);
+    if (urlCamera !== formatCamera(camera)) setCamera(parseCamera(urlCamera) ?? defaultCamera());
   }
+
   const timer = useRef<number>(undefined);
-  const behaviour = useMemo(() => zoom<SVGSVGElement, unknown>().scaleExtent(SCALES), []);
-  const move = ({ x, y, k: wanted }: Pose): void => {
-    const k = Math.min(Math.max(wanted, SCALES[0]), SCALES[1]);
-    const camera = writePose({ x, y, k });
-    const target = new URLSearchParams(location.search).get("target");
-    setPose({ x, y, k });
+  const moveCamera = ({ x, y, scale }: Camera): void => {
+    const next = { x, y, scale: Math.min(Math.max(scale, MIN_SCALE), MAX_SCALE) };
+    const target = targetInUrl();
+    setCamera(next);
     clearTimeout(timer.current);
     timer.current = setTimeout(() => {
-      const isSame = new URLSearchParams(location.search).get("target") === target;
-      if (isSame) change({ camera }, "replace");
-    }, SETTLED_MS);
+      // The user may have opened another trace in the meantime.
+      if (targetInUrl() === target) updateView({ camera: formatCamera(next) }, "replace");
+    }, DEBOUNCE_MS);
   };
   useEffect(() => () => clearTimeout(timer.current), []);
+
+  const zoomBehaviour = useMemo(
+    () => zoom<SVGSVGElement, unknown>().scaleExtent([MIN_SCALE, MAX_SCALE]),
+    [],
+  );
   useLayoutEffect(() => {
-    const [{ width, height }, { x, y, k }, surface] = [size, pose, select(svg.current!)];
-    behaviour
+    const { width, height } = size;
+    const { x, y, scale } = camera;
+    const selection = select(svg.current!);
+    zoomBehaviour
+      // A press on a node drags that node, and not the camera.
       .filter((event: MouseEvent) =>
         event.type === "wheel"
           ? event.ctrlKey
@@ -93,14 +109,18 @@ export function useCamera(
       )
       .on("zoom", ({ transform }: D3ZoomEvent<SVGSVGElement, unknown>) => {
         const [x, y] = transform.invert([width / 2, height / 2]);
-        move({ x, y, k: transform.k });
+        moveCamera({ x, y, scale: transform.k });
       });
-    const placed = zoomIdentity.translate(width / 2 - k * x, height / 2 - k * y).scale(k);
-    surface.property("__zoom", placed).call(behaviour).on("dblclick.zoom", null);
-    surface.on("wheel.pan", (event: WheelEvent) => {
+    // d3 keeps its transform in `__zoom`. Setting that directly does not fire a zoom event.
+    const transform = zoomIdentity
+      .translate(width / 2 - scale * x, height / 2 - scale * y)
+      .scale(scale);
+    selection.property("__zoom", transform).call(zoomBehaviour).on("dblclick.zoom", null);
+    selection.on("wheel.pan", (event: WheelEvent) => {
       event.preventDefault();
-      if (!event.ctrlKey) move({ x: x + event.deltaX / k, y: y + event.deltaY / k, k });
+      if (event.ctrlKey) return;
+      moveCamera({ x: x + event.deltaX / scale, y: y + event.deltaY / scale, scale });
     });
   });
-  return [pose, move];
+  return [camera, moveCamera];
 }

@@ -1,23 +1,29 @@
+// The home page: the search box, the latest alerts, incidents and investigations, and the hosts.
+// While the store is empty, it shows how to get data in.
+
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { useTitle } from "../address";
-import { api, body } from "../api/client";
+import { api, unwrap } from "../api/client";
+import { useTitle } from "../navigation";
 import { SearchBox } from "../search/SearchBox";
-import { Fields } from "../ui/Fields";
-import { Awaited } from "../ui/States";
+import { type Field, Fields } from "../ui/Fields";
+import { QueryResult } from "../ui/States";
 import { Hosts } from "./Hosts";
 import { Import } from "./Import";
 import { Alerts, Incidents, Investigations } from "./lists";
 import { Profiles } from "./Profiles";
 
-const WAYS_IN: [string, string][] = [
+const GETTING_STARTED: Field[] = [
   ["Import logs", "backtrail import /var/log/audit"],
   ["Record a command", "sudo backtrail record -- ./installer.sh"],
   ["Record this host", "sudo backtrail serve --collect"],
 ];
 
 export function Home({ mayImport }: { mayImport: boolean }): ReactNode {
-  const query = useQuery({ queryKey: ["status"], queryFn: () => body(api.GET("/api/v1/status")) });
+  const query = useQuery({
+    queryKey: ["status"],
+    queryFn: () => unwrap(api.GET("/api/v1/status")),
+  });
   const isEmpty = query.data?.hosts.length === 0;
   useTitle("");
   return (
@@ -29,9 +35,9 @@ export function Home({ mayImport }: { mayImport: boolean }): ReactNode {
         {!isEmpty && <SearchBox isLarge />}
       </header>
       {isEmpty ? (
-        <section className="card ways">
+        <section className="card getting-started">
           <h2>Get data in, on the server</h2>
-          <Fields of={WAYS_IN} />
+          <Fields fields={GETTING_STARTED} />
         </section>
       ) : (
         <>
@@ -42,7 +48,7 @@ export function Home({ mayImport }: { mayImport: boolean }): ReactNode {
               <Investigations />
             </div>
           </div>
-          <Awaited query={query}>{(status) => <Hosts status={status} />}</Awaited>
+          <QueryResult query={query}>{(status) => <Hosts status={status} />}</QueryResult>
         </>
       )}
       <Profiles />

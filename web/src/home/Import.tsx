@@ -1,23 +1,29 @@
+// The home page's form that uploads logs to import. Only admins see it.
+
 import { useMutation } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
 import { type ReactNode, useEffect, useState } from "react";
-import { api, body, queries } from "../api/client";
-import type { Imported } from "../api/types";
-import { visible } from "../api/visible";
-import { count } from "../text";
-import { Failure, Loading } from "../ui/States";
+import { api, queryClient, unwrap } from "../api/client";
+import { escapeInvisible } from "../api/escape";
+import type { ImportSummary } from "../api/types";
+import { pluralize } from "../text";
+import { ErrorMessage, Loading } from "../ui/States";
 
+/** The optional settings of an import. Each name is a query parameter of the upload. */
 const SETTINGS = [
-  ["host", "Host", "as the log says"],
-  ["timezone", "Time zone", "for ausearch -i"],
-  ["date-order", "Date order", "dmy, mdy or ymd"],
+  { name: "host", label: "Host", hint: "as the log says" },
+  { name: "timezone", label: "Time zone", hint: "for ausearch -i" },
+  { name: "date-order", label: "Date order", hint: "dmy, mdy or ymd" },
 ] as const;
 
-type Settings = Partial<Record<(typeof SETTINGS)[number][0], string>>;
-type Outcome = { name: string; result: Imported | Error };
+type Settings = Partial<Record<(typeof SETTINGS)[number]["name"], string>>;
+type Outcome = { name: string; result: ImportSummary | Error };
 
-/** A file that is refused does not stop the others. */
-async function send(files: File[], settings: Settings): Promise<Outcome[]> {
+/**
+ * Uploads the files one by one, and then finishes the import. A file that the server refuses does
+ * not stop the others.
+ */
+async function uploadAll(files: File[], settings: Settings): Promise<Outcome[]> {
   const outcomes: Outcome[] = [];
   for (const file of files) {
     const request = api.POST("/api/v1/imports", {
@@ -27,15 +33,15 @@ async function send(files: File[], settings: Settings): Promise<Outcome[]> {
       bodySerializer: (bytes) => bytes,
     });
     outcomes.push({
-      name: visible(file.name),
-      result: await body(request).catch((error: Error) => error),
+      name: escapeInvisible(file.name),
+      result: await unwrap(request).catch((error: Error) => error),
     });
   }
-  await body(api.POST("/api/v1/imports/finish"));
+  await unwrap(api.POST("/api/v1/imports/finish"));
   return outcomes;
 }
 
-function summary({
+function describeImport({
   format,
   hosts,
   events,
@@ -43,36 +49,37 @@ function summary({
   skipped,
   faults,
   warnings,
-}: Imported): string {
-  const lines = skipped.map(
-    (it) => `skipped ${count(it.count, "line")} (${it.reason}), first line ${it.lines[0]}`,
+}: ImportSummary): string {
+  const skippedLines = skipped.map(
+    (group) =>
+      `skipped ${pluralize(group.count, "line")} (${group.reason}), first line ${group.lines[0]}`,
   );
-  const used = `${count(events, "event")} of ${format} from ${hosts.join(", ")}, ${new_events.toLocaleString("en")} new`;
-  return [used, ...lines, ...faults, ...warnings].join("; ");
+  const imported = `${pluralize(events, "event")} of ${format} from ${hosts.join(", ")}, ${new_events.toLocaleString("en")} new`;
+  return [imported, ...skippedLines, ...faults, ...warnings].join("; ");
 }
 
-/** Takes files that are dropped anywhere on the page. */
+/** The import form. It also takes files that are dropped anywhere on the page. */
 export function Import(): ReactNode {
   const [settings, setSettings] = useState<Settings>({});
-  const [isOver, setOver] = useState(false);
+  const [isDraggedOver, setDraggedOver] = useState(false);
   const { mutate, data, error, isPending } = useMutation({
-    mutationFn: (files: File[]) => send(files, settings),
-    onSettled: () => queries.invalidateQueries(),
+    mutationFn: (files: File[]) => uploadAll(files, settings),
+    onSettled: () => queryClient.invalidateQueries(),
   });
   useEffect(() => {
-    const drag = (event: DragEvent): void => {
+    const onDrag = (event: DragEvent): void => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
-      setOver(event.type === "dragover");
+      setDraggedOver(event.type === "dragover");
       if (event.type === "drop") mutate([...event.dataTransfer.files]);
     };
-    const kinds = ["dragover", "dragleave", "drop"] as const;
-    kinds.forEach((kind) => addEventListener(kind, drag));
-    return () => kinds.forEach((kind) => removeEventListener(kind, drag));
+    const eventTypes = ["dragover", "dragleave", "drop"] as const;
+    eventTypes.forEach((type) => addEventListener(type, onDrag));
+    return () => eventTypes.forEach((type) => removeEventListener(type, onDrag));
   }, [mutate]);
   return (
     <section className="card stack" aria-label="Import">
-      <label className={isOver ? "drop over" : "drop"}>
+      <label className={isDraggedOver ? "drop over" : "drop"}>
         <Upload />
         <strong>Drop logs here, or choose them</strong>
         <span className="muted">
@@ -88,7 +95,7 @@ export function Import(): ReactNode {
         />
       </label>
       <div className="row">
-        {SETTINGS.map(([name, label, hint]) => (
+        {SETTINGS.map(({ name, label, hint }) => (
           <label key={name} className="grow">
             {label}
             <input
@@ -101,13 +108,13 @@ export function Import(): ReactNode {
         ))}
       </div>
       {isPending && <Loading>Importing…</Loading>}
-      <Failure error={error} />
-      {data?.map(({ name, result }, at) =>
+      <ErrorMessage error={error} />
+      {data?.map(({ name, result }, index) =>
         result instanceof Error ? (
-          <Failure key={at} error={new Error(`${name}: ${result.message}`)} />
+          <ErrorMessage key={index} error={new Error(`${name}: ${result.message}`)} />
         ) : (
-          <p key={at} className="prose" role="status">
-            <strong>{name}</strong>: {summary(result)}.
+          <p key={index} className="prose" role="status">
+            <strong>{name}</strong>: {describeImport(result)}.
           </p>
         ),
       )}

@@ -1,41 +1,43 @@
+// The page of an incident, which lists its alerts.
+
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { useTitle } from "../address";
-import { api, body } from "../api/client";
-import { count } from "../text";
+import { api, unwrap } from "../api/client";
+import { useTitle } from "../navigation";
+import { pluralize } from "../text";
 import { Time } from "../time/Time";
-import { Awaited } from "../ui/States";
+import { QueryResult } from "../ui/States";
 import { AlertLine } from "./lists";
 
 export function Incident({ id }: { id: string }): ReactNode {
   const query = useQuery({
     queryKey: ["incident", id],
-    queryFn: () => body(api.GET("/api/v1/incidents/{id}", { params: { path: { id } } })),
+    queryFn: () => unwrap(api.GET("/api/v1/incidents/{id}", { params: { path: { id } } })),
   });
   useTitle(query.data?.title ?? "Incident");
   return (
     <main className="page">
-      <Awaited query={query}>
+      <QueryResult query={query}>
         {({ id, title, created, alerts, alert_count, open_count }) => (
           <>
             <header>
               <h1 className="prose">{title}</h1>
               <p className="muted">
-                Incident {id}, since <Time of={created} />. Its alerts share a root cause, or appear
-                in one another's stories.
+                Incident {id}, since <Time value={created} />. Its alerts share a root cause, or
+                appear in one another's stories.
               </p>
             </header>
             <section className="card">
               <h2>
-                {count(alert_count, "alert")}, {open_count} open
+                {pluralize(alert_count, "alert")}, {open_count} open
               </h2>
               {alerts.map((alert) => (
-                <AlertLine key={alert.id} of={alert} />
+                <AlertLine key={alert.id} enriched={alert} />
               ))}
             </section>
           </>
         )}
-      </Awaited>
+      </QueryResult>
     </main>
   );
 }

@@ -1,32 +1,37 @@
+// The home page's tables of behaviour profiles: for one host, each executable's profile and the
+// processes that are being checked against one.
+
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
-import { api, body } from "../api/client";
+import { api, unwrap } from "../api/client";
 import { Table } from "../ui/Table";
 import { REFRESH_MS } from "./lists";
 
 type Row = [name: string, ...cells: (string | number)[]];
 
-function Counts({ columns, rows }: { columns: string[]; rows: Row[] }): ReactNode {
+function CountsTable({ columns, rows }: { columns: string[]; rows: Row[] }): ReactNode {
   if (rows.length === 0) return null;
-  const row = ([name, ...cells]: Row, key: number): ReactNode => (
+  const renderRow = ([name, ...cells]: Row, key: number): ReactNode => (
     <tr key={key}>
       <td className="recorded">{name}</td>
-      {cells.map((cell, at) => (
-        <td key={at} className="brief">
+      {cells.map((cell, index) => (
+        <td key={index} className="nowrap">
           {cell.toLocaleString("en")}
         </td>
       ))}
     </tr>
   );
-  return <Table className="hosts" columns={columns} items={rows} size={10} row={row} />;
+  return (
+    <Table className="hosts" columns={columns} items={rows} pageSize={10} renderRow={renderRow} />
+  );
 }
 
-/** Nothing, unless some host has any. */
+/** Shows nothing unless some host has profiles. */
 export function Profiles(): ReactNode {
   const [host, setHost] = useState<string>();
   const { data } = useQuery({
     queryKey: ["profiles", host],
-    queryFn: () => body(api.GET("/api/v1/profiles", { params: { query: { host } } })),
+    queryFn: () => unwrap(api.GET("/api/v1/profiles", { params: { query: { host } } })),
     refetchInterval: REFRESH_MS,
     placeholderData: keepPreviousData,
   });
@@ -47,24 +52,24 @@ export function Profiles(): ReactNode {
           ))}
         </select>
       </div>
-      <Counts
+      <CountsTable
         columns={["Executable", "State", "Calls", "Since a new pair", "Anomalies"]}
-        rows={data.profiles.map((it) => [
-          it.exe,
-          it.relapsed ? "relapsed" : it.state,
-          it.calls,
-          it.calls_since_new_pair,
-          it.anomalies,
+        rows={data.profiles.map((profile) => [
+          profile.exe,
+          profile.relapsed ? "relapsed" : profile.state,
+          profile.calls,
+          profile.calls_since_new_pair,
+          profile.anomalies,
         ])}
       />
-      <Counts
+      <CountsTable
         columns={["Process", "State", "Calls", "In its frame", "Anomalies"]}
-        rows={data.processes.map((it) => [
-          `[${it.pid}] ${it.exe}`,
-          it.state,
-          it.calls,
-          it.in_frame,
-          it.anomalies,
+        rows={data.processes.map((process) => [
+          `[${process.pid}] ${process.exe}`,
+          process.state,
+          process.calls,
+          process.in_frame,
+          process.anomalies,
         ])}
       />
     </section>

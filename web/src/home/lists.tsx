@@ -1,150 +1,151 @@
+// The home page's lists of the latest alerts, incidents and investigations.
+
 import { useInfiniteQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { address } from "../address";
-import { api, body } from "../api/client";
-import type { Enriched } from "../api/types";
-import { Severity, VERDICTS } from "../panels/AlertBar";
-import { addressOf } from "../panels/Case";
-import { count } from "../text";
+import { api, unwrap } from "../api/client";
+import type { EnrichedAlert } from "../api/types";
+import { investigationUrl } from "../investigations";
+import { toQueryString } from "../navigation";
+import { SeverityTag, VERDICT_LABELS } from "../panels/AlertBar";
+import { pluralize } from "../text";
 import { Time } from "../time/Time";
-import { writeView } from "../trace/view";
-import { Link } from "../ui/Controls";
-import { More } from "../ui/Paged";
-import { Awaited, Empty } from "../ui/States";
+import { viewUrl } from "../trace/view";
+import { NavLink } from "../ui/Controls";
+import { LoadMore } from "../ui/Paged";
+import { Empty, QueryResult } from "../ui/States";
 
-const PAGE = 8;
+const PAGE_SIZE = 8;
 export const REFRESH_MS = 15_000;
 
 type Props<T> = {
   title: string;
+  /** What is shown if there are no items. */
   empty: ReactNode;
   load: (params: { query: { limit: number; before?: string } }) => Promise<T[]>;
+  /** Returns the time by which the server sorts an item, which is the cursor for the next page. */
   timeOf: (item: T) => string;
   children: (item: T) => ReactNode;
 };
 
-function Latest<T>({ title, empty, load, timeOf, children }: Props<T>): ReactNode {
+/** A card that lists items, newest first, and refreshes itself. */
+function LatestList<T>({ title, empty, load, timeOf, children }: Props<T>): ReactNode {
   const query = useInfiniteQuery({
     queryKey: ["latest", title],
-    // One more than is shown says whether there is another page.
-    queryFn: ({ pageParam: before }) => load({ query: { limit: PAGE + 1, before } }),
+    // Fetching one item more than is shown reveals whether there is another page.
+    queryFn: ({ pageParam: before }) => load({ query: { limit: PAGE_SIZE + 1, before } }),
     initialPageParam: undefined as string | undefined,
-    getNextPageParam: (page) => (page.length > PAGE ? timeOf(page[PAGE - 1]!) : undefined),
+    getNextPageParam: (page) =>
+      page.length > PAGE_SIZE ? timeOf(page[PAGE_SIZE - 1]!) : undefined,
     refetchInterval: REFRESH_MS,
   });
   return (
     <section className="card" aria-label={title}>
       <h2>{title}</h2>
-      <Awaited query={query}>
+      <QueryResult query={query}>
         {({ pages }) =>
           pages[0]?.length ? (
-            pages.flatMap((page) => page.slice(0, PAGE)).map(children)
+            pages.flatMap((page) => page.slice(0, PAGE_SIZE)).map(children)
           ) : (
             <Empty>{empty}</Empty>
           )
         }
-      </Awaited>
-      <More query={query} />
+      </QueryResult>
+      <LoadMore query={query} />
     </section>
   );
 }
 
-export function AlertLine({ of }: { of: Enriched }): ReactNode {
-  const { id, alert, matches, status, verdict, received } = of;
-  const subject = matches[0]
-    ? `${matches[0].label} on ${matches[0].host}`
-    : status === "waiting"
-      ? "no match yet"
-      : "no match";
+export function AlertLine({ enriched }: { enriched: EnrichedAlert }): ReactNode {
+  const { id, alert, matches, status, verdict, received } = enriched;
+  const match = matches[0];
+  const noMatch = status === "waiting" ? "no match yet" : "no match";
+  const subject = match ? `${match.label} on ${match.host}` : noMatch;
   return (
-    <Link
-      className="line"
-      to={writeView({ target: matches[0] && `id:${matches[0].id}`, alert: id })}
-    >
-      <Severity of={of} />
+    <NavLink className="line" to={viewUrl({ target: match && `id:${match.id}`, alert: id })}>
+      <SeverityTag alert={alert} />
       <span className="grow">
         <strong className="prose clamped">{alert.title}</strong>
         <span className="prose clamped muted">{subject}</span>
       </span>
       <span className="aside">
-        <span>{VERDICTS[verdict]}</span>
-        <Time of={alert.time ?? received} />
+        <span>{VERDICT_LABELS[verdict]}</span>
+        <Time value={alert.time ?? received} />
       </span>
-    </Link>
+    </NavLink>
   );
 }
 
 export function Alerts(): ReactNode {
   return (
-    <Latest
+    <LatestList
       title="Alerts"
       empty={
         <>
           None yet. Point Falco, Wazuh, Suricata or your SIEM at <code>POST /api/v1/alerts</code>.
         </>
       }
-      load={async (params) => (await body(api.GET("/api/v1/alerts", { params }))).alerts}
+      load={async (params) => (await unwrap(api.GET("/api/v1/alerts", { params }))).alerts}
       timeOf={(alert) => alert.received}
     >
-      {(alert) => <AlertLine key={alert.id} of={alert} />}
-    </Latest>
+      {(alert) => <AlertLine key={alert.id} enriched={alert} />}
+    </LatestList>
   );
 }
 
-function Line(props: { to: string; title: string; about: string; time: string }): ReactNode {
+function ListLine(props: { to: string; title: string; subtitle: string; time: string }): ReactNode {
   return (
-    <Link className="line" to={props.to}>
+    <NavLink className="line" to={props.to}>
       <span className="grow">
         <strong className="prose clamped">{props.title}</strong>
-        <span className="muted">{props.about}</span>
+        <span className="muted">{props.subtitle}</span>
       </span>
       <span className="aside">
-        <Time of={props.time} />
+        <Time value={props.time} />
       </span>
-    </Link>
+    </NavLink>
   );
 }
 
 export function Incidents(): ReactNode {
   return (
-    <Latest
+    <LatestList
       title="Incidents"
       empty="Alerts with one root cause are grouped here."
-      load={async (params) => (await body(api.GET("/api/v1/incidents", { params }))).incidents}
+      load={async (params) => (await unwrap(api.GET("/api/v1/incidents", { params }))).incidents}
       timeOf={(incident) => incident.updated}
     >
       {({ id, title, alert_count, open_count, updated }) => (
-        <Line
+        <ListLine
           key={id}
-          to={address({ incident: id })}
+          to={toQueryString({ incident: id })}
           title={title}
-          about={`${count(alert_count, "alert")}, ${open_count} open`}
+          subtitle={`${pluralize(alert_count, "alert")}, ${open_count} open`}
           time={updated}
         />
       )}
-    </Latest>
+    </LatestList>
   );
 }
 
 export function Investigations(): ReactNode {
   return (
-    <Latest
+    <LatestList
       title="Investigations"
       empty="Save a trace from its Case panel to find it here."
       load={async (params) =>
-        (await body(api.GET("/api/v1/investigations", { params }))).investigations
+        (await unwrap(api.GET("/api/v1/investigations", { params }))).investigations
       }
-      timeOf={(saved) => saved.updated}
+      timeOf={(investigation) => investigation.updated}
     >
-      {(saved) => (
-        <Line
-          key={saved.id}
-          to={addressOf(saved)}
-          title={saved.title}
-          about={`by ${saved.author}`}
-          time={saved.updated}
+      {(investigation) => (
+        <ListLine
+          key={investigation.id}
+          to={investigationUrl(investigation)}
+          title={investigation.title}
+          subtitle={`by ${investigation.author}`}
+          time={investigation.updated}
         />
       )}
-    </Latest>
+    </LatestList>
   );
 }

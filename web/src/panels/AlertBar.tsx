@@ -1,45 +1,49 @@
+// The bar above an alert's trace. It summarizes the alert, and lets the analyst set its verdict.
+
 import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { address } from "../address";
-import { api, body, queries } from "../api/client";
-import type { Enriched, Verdict } from "../api/types";
+import { api, queryClient, unwrap } from "../api/client";
+import type { EnrichedAlert, Verdict } from "../api/types";
+import { toQueryString } from "../navigation";
 import { Time } from "../time/Time";
-import { Choice, Link } from "../ui/Controls";
-import { Failure } from "../ui/States";
+import { NavLink, RadioGroup } from "../ui/Controls";
+import { ErrorMessage } from "../ui/States";
 
-export const VERDICTS: Record<Verdict, string> = {
+export const VERDICT_LABELS: Record<Verdict, string> = {
   open: "Open",
   benign: "Benign",
   malicious: "Malicious",
 };
 
-export function Severity({ of: { alert } }: { of: Enriched }): ReactNode {
+export function SeverityTag({ alert }: Pick<EnrichedAlert, "alert">): ReactNode {
   return <span className={`tag ${alert.severity}`}>{alert.severity}</span>;
 }
 
-export function AlertBar({ alert: enriched }: { alert: Enriched }): ReactNode {
+export function AlertBar({ alert: enriched }: { alert: EnrichedAlert }): ReactNode {
   const { id, alert, incident, received, verdict, matches } = enriched;
-  const triage = useMutation({
+  const setVerdict = useMutation({
     mutationFn: (verdict: Verdict) =>
-      body(api.PATCH("/api/v1/alerts/{id}", { params: { path: { id } }, body: { verdict } })),
-    onSuccess: (changed) => queries.setQueryData(["alert", id], changed),
+      unwrap(api.PATCH("/api/v1/alerts/{id}", { params: { path: { id } }, body: { verdict } })),
+    onSuccess: (updated) => queryClient.setQueryData(["alert", id], updated),
+    // Mutations with one scope run in order, so the last verdict that was chosen wins.
     scope: { id },
   });
-  const match = matches[0] && `matched with confidence ${matches[0].confidence}`;
+  const matchSummary = matches[0] && `matched with confidence ${matches[0].confidence}`;
   return (
     <section className="alert-bar" aria-label="Alert">
-      <Severity of={enriched} />
+      <SeverityTag alert={alert} />
       <strong className="prose clamped">{alert.title}</strong>
       <span className="muted grow" title={matches[0]?.reason}>
-        {alert.format} · <Time of={alert.time ?? received} /> {match && `· ${match}`}
+        {alert.format} · <Time value={alert.time ?? received} />{" "}
+        {matchSummary && `· ${matchSummary}`}
       </span>
-      {incident && <Link to={address({ incident })}>Incident</Link>}
-      <Failure error={triage.error} />
-      <Choice
+      {incident && <NavLink to={toQueryString({ incident })}>Incident</NavLink>}
+      <ErrorMessage error={setVerdict.error} />
+      <RadioGroup
         label="Verdict"
-        value={triage.isPending ? triage.variables : verdict}
-        of={VERDICTS}
-        set={triage.mutate}
+        value={setVerdict.isPending ? setVerdict.variables : verdict}
+        options={VERDICT_LABELS}
+        onChange={setVerdict.mutate}
       />
     </section>
   );

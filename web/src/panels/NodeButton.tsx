@@ -1,27 +1,29 @@
+// A node's icon and name, as a control that leads to the node.
+
 import type { ReactNode } from "react";
 import type { Node } from "../api/types";
 import { Glyph } from "../graph/NodeShape";
-import { nameOf } from "../trace/names";
-import type { Stage } from "../trace/stage";
-import { storyOf } from "../trace/view";
-import { Link } from "../ui/Controls";
+import { nameOf } from "../trace/labels";
+import type { TraceState } from "../trace/state";
+import { storyUrl } from "../trace/view";
+import { NavLink } from "../ui/Controls";
 
-/** Selects the node, or leads to its own story if this trace lacks it. */
-export function NodeButton({ stage, node }: { stage: Stage; node?: Node }): ReactNode {
+/** Selects the node or, if it is not in this trace, links to the node's own story. */
+export function NodeButton({ trace, node }: { trace: TraceState; node?: Node }): ReactNode {
   if (!node) return null;
-  const name = (
+  const content = (
     <>
       <Glyph kind={node.kind} />
       <span className="recorded">{nameOf(node)}</span>
     </>
   );
-  return stage.scene.nodes.has(node.id) ? (
-    <button className="node" onClick={() => stage.choose(node.id)}>
-      {name}
+  return trace.merged.nodes.has(node.id) ? (
+    <button className="node" onClick={() => trace.choose(node.id)}>
+      {content}
     </button>
   ) : (
-    <Link className="node" to={storyOf(node.id)}>
-      {name}
-    </Link>
+    <NavLink className="node" to={storyUrl(node.id)}>
+      {content}
+    </NavLink>
   );
 }

@@ -1,25 +1,28 @@
+// The Details panel for a node: the actions on it, its folds, its attributes and its history.
+
 import { ArrowDown, ArrowUp, Crosshair, EyeOff, Pin, Route } from "lucide-react";
 import type { ReactNode } from "react";
 import type { Fold, Node } from "../api/types";
 import { Glyph } from "../graph/NodeShape";
-import { zone } from "../preferences";
-import { count } from "../text";
-import { expand, hide, openFold, togglePin } from "../trace/actions";
-import { KINDS, rolesOf } from "../trace/names";
-import type { Stage } from "../trace/stage";
-import { storyOf } from "../trace/view";
-import { Copy, Link } from "../ui/Controls";
+import { timeZone } from "../preferences";
+import { pluralize } from "../text";
+import { expandNode, hideNode, openFold, togglePin } from "../trace/actions";
+import { KIND_LABELS, rolesOf } from "../trace/labels";
+import type { TraceState } from "../trace/state";
+import { storyUrl } from "../trace/view";
+import { CopyButton, NavLink } from "../ui/Controls";
 import { Fields } from "../ui/Fields";
 import { fieldsOf } from "./fields";
-import { History } from "./History";
+import { NodeHistory } from "./NodeHistory";
 
-const REASONS: Record<Fold["reason"], [string, string?]> = {
-  minor: ["minor node"],
-  repeated: ["repeat"],
-  routine: ["routine node"],
-  pipes: ["pipe"],
-  forks: ["fork"],
-  targets: ["more target"],
+/** The noun by which the nodes of a fold are counted, for each reason to fold them. */
+const FOLD_NOUNS: Record<Fold["reason"], string> = {
+  minor: "minor node",
+  repeated: "repeat",
+  routine: "routine node",
+  pipes: "pipe",
+  forks: "fork",
+  targets: "more target",
 };
 
 function Folds({ folds }: { folds: Fold[] }): ReactNode {
@@ -31,13 +34,13 @@ function Folds({ folds }: { folds: Fold[] }): ReactNode {
         {folds.map(({ id, nodes, reason, behind, exits, example }) => (
           <li key={id} className="row">
             <p className="grow">
-              {count(nodes, ...REASONS[reason])}
-              {behind > 0 && `, with ${count(behind, "more", "more")} behind`}
-              {exits > 0 && `, and ${count(exits, "way", "ways")} out of the host`}
+              {pluralize(nodes, FOLD_NOUNS[reason])}
+              {behind > 0 && `, with ${pluralize(behind, "more", "more")} behind`}
+              {exits > 0 && `, and ${pluralize(exits, "way", "ways")} out of the host`}
               <span className="recorded muted">{example}</span>
             </p>
             <button
-              aria-label={`Open ${count(nodes, ...REASONS[reason])}`}
+              aria-label={`Open ${pluralize(nodes, FOLD_NOUNS[reason])}`}
               onClick={() => openFold(id)}
             >
               Open
@@ -49,46 +52,49 @@ function Folds({ folds }: { folds: Fold[] }): ReactNode {
   );
 }
 
-export function NodeDetails({ stage, node }: { stage: Stage; node: Node }): ReactNode {
-  const [{ scene, pinned }, { id }] = [stage, node];
-  const marks = rolesOf(node, scene.roots, scene.rootCauses);
-  if (node.deleted) marks.push("deleted");
-  if (node.guessed) marks.push("guessed");
+export function NodeDetails({ trace, node }: { trace: TraceState; node: Node }): ReactNode {
+  const { merged, pinned } = trace;
+  const { id } = node;
+  const tags = rolesOf(node, merged.roots, merged.rootCauses);
+  if (node.deleted) tags.push("deleted");
+  if (node.guessed) tags.push("guessed");
+  // The fold of further targets has no node of its own, and is listed with every root.
+  const folds = merged.folds.filter((fold) =>
+    fold.node ? fold.node === id : merged.roots.has(id),
+  );
   return (
     <>
       <header>
         <h2 className="subject">
           <Glyph kind={node.kind} />
           <span className="recorded">{node.label}</span>
-          <Copy what="as JSON" text={() => JSON.stringify(node, null, 2)} />
+          <CopyButton subject="as JSON" text={() => JSON.stringify(node, null, 2)} />
         </h2>
-        <p className="muted">{[KINDS[node.kind], ...marks].join(" · ")}</p>
+        <p className="muted">{[KIND_LABELS[node.kind], ...tags].join(" · ")}</p>
       </header>
       <div className="actions">
-        <button onClick={() => expand(stage, id, "back")}>
+        <button onClick={() => expandNode(trace, id, "back")}>
           <ArrowUp /> Expand causes
         </button>
-        <button onClick={() => expand(stage, id, "forward")}>
+        <button onClick={() => expandNode(trace, id, "forward")}>
           <ArrowDown /> Expand effects
         </button>
-        <button aria-pressed={stage.pathStart === id} onClick={() => stage.startPath(id)}>
+        <button aria-pressed={trace.pathStart === id} onClick={() => trace.startPath(id)}>
           <Route /> Path to…
         </button>
-        <button onClick={() => togglePin(stage, id)}>
+        <button onClick={() => togglePin(trace, id)}>
           <Pin /> {pinned.has(id) ? "Unpin" : "Pin"}
         </button>
-        <button onClick={() => hide(id)}>
+        <button onClick={() => hideNode(id)}>
           <EyeOff /> Hide
         </button>
-        <Link className="button" to={storyOf(id)}>
+        <NavLink className="button" to={storyUrl(id)}>
           <Crosshair /> Trace this
-        </Link>
+        </NavLink>
       </div>
-      <Folds
-        folds={scene.folds.filter((fold) => (fold.node ? fold.node === id : scene.roots.has(id)))}
-      />
-      <Fields of={fieldsOf(node, zone.use())} />
-      <History stage={stage} node={node} />
+      <Folds folds={folds} />
+      <Fields fields={fieldsOf(node, timeZone.use())} />
+      <NodeHistory trace={trace} node={node} />
     </>
   );
 }

@@ -1,14 +1,17 @@
-import type { Node } from "../api/types";
-import type { Zone } from "../preferences";
-import { formatTime } from "../time/format";
-import { commandLine } from "../trace/names";
+// Lists a node's attributes, for the Details panel and for the exported report.
 
-/** What is known of a node, by name. */
-export function fieldsOf(node: Node, zone: Zone): [string, string][] {
+import type { Node } from "../api/types";
+import type { TimeZone } from "../preferences";
+import { formatTime } from "../time/format";
+import { commandLine } from "../trace/labels";
+import type { Field } from "../ui/Fields";
+
+/** Returns the attributes that a node has, with their labels, in the order of display. */
+export function fieldsOf(node: Node, zone: TimeZone): Field[] {
   const time = (text?: string | null): unknown => text && formatTime(text, zone, "exact");
   const user = (name?: string | null, id?: number | null): unknown =>
     name && id != null ? `${name} (${id})` : (name ?? id);
-  const all = {
+  const values = {
     Command: node.argv && commandLine(node.argv) + (node.argv_cut ? " …" : ""),
     Path: node.path,
     "Points to": node.target,
@@ -39,7 +42,7 @@ export function fieldsOf(node: Node, zone: Zone): [string, string][] {
     "Killed by signal": node.signal,
     Id: node.id,
   };
-  return Object.entries(all).flatMap(([name, value]) =>
+  return Object.entries(values).flatMap(([name, value]) =>
     (typeof value === "string" && value) || typeof value === "number" ? [[name, `${value}`]] : [],
   );
 }

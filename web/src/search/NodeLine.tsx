@@ -1,25 +1,27 @@
+// One node in the search results or suggestions: its icon, its name, where it is, and its time.
+
 import type { ReactNode } from "react";
 import type { Node } from "../api/types";
 import { Glyph } from "../graph/NodeShape";
 import { Time } from "../time/Time";
-import { captionOf } from "../trace/names";
+import { captionOf } from "../trace/labels";
 
 export function NodeLine({ node }: { node: Node }): ReactNode {
-  const command = node.kind === "process" && captionOf(node).join(" ");
-  const about = [
+  const { title, subtitle } = captionOf(node);
+  const name = node.kind === "process" ? `${title} ${subtitle}` : (node.path ?? node.label);
+  const details = [
     node.pid != null && `pid ${node.pid}`,
     node.user,
     node.deleted && "deleted",
     node.host,
+    node.container?.slice(0, 12),
   ];
   return (
     <>
       <Glyph kind={node.kind} />
-      <span className="recorded clamped grow">{command || (node.path ?? node.label)}</span>
-      <span className="muted brief">
-        {[...about, node.container?.slice(0, 12)].filter(Boolean).join(" · ")}
-      </span>
-      <span className="muted when">{node.start && <Time of={node.start} />}</span>
+      <span className="recorded clamped grow">{name}</span>
+      <span className="muted nowrap">{details.filter(Boolean).join(" · ")}</span>
+      <span className="muted start-time">{node.start && <Time value={node.start} />}</span>
     </>
   );
 }

@@ -1,81 +1,92 @@
+// The search box, which suggests nodes as the user types. The `/` key focuses it.
+
 import { useQuery } from "@tanstack/react-query";
 import { Search } from "lucide-react";
 import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from "react";
-import { address, go } from "../address";
-import { api, body } from "../api/client";
+import { api, unwrap } from "../api/client";
 import type { Node } from "../api/types";
-import { grouped } from "../groups";
-import { captionOf } from "../trace/names";
-import { storyOf } from "../trace/view";
+import { groupBy } from "../collections";
+import { navigate, toQueryString } from "../navigation";
+import { captionOf } from "../trace/labels";
+import { storyUrl } from "../trace/view";
 import { isTyping } from "../ui/focus";
 import { NodeLine } from "./NodeLine";
 
-const SUGGESTIONS = 8;
-const CANDIDATES = 200;
-const PAUSE_MS = 200;
+const MAX_SUGGESTIONS = 8;
+/** The number of matches that are fetched to choose the suggestions from. */
+const MAX_CANDIDATES = 200;
+const DEBOUNCE_MS = 200;
 
-/** Shorter text has no index. */
-function isWorthAsking(text: string): boolean {
+/**
+ * Returns whether the server can answer a search from an index: the text is a number, or has at
+ * least three characters and is not just a prefix such as `exe:`.
+ */
+function canSuggest(text: string): boolean {
   return /^\d+$/.test(text) || (text.length >= 3 && !text.endsWith(":"));
 }
 
-/** Those with the text in their own name come first. A shell's forks are all alike, and count once. */
-function best(nodes: Node[], text: string): Node[] {
-  const alike = grouped(nodes, (node) =>
-    [node.host, node.container, ...captionOf(node)].join("\n"),
-  );
-  const firsts = [...alike.values()].map(([first]) => first!);
+/**
+ * Picks the suggestions. Nodes that have the text in their own name come first. Nodes that would
+ * look the same, such as a shell's forks, are suggested once.
+ */
+function rankSuggestions(nodes: Node[], text: string): Node[] {
+  const lookalikes = groupBy(nodes, (node) => {
+    const { title, subtitle } = captionOf(node);
+    return [node.host, node.container, title, subtitle].join("\n");
+  });
+  const representatives = [...lookalikes.values()].map(([first]) => first!);
   const rank = ({ label }: Node): number => (label === text ? 0 : label.includes(text) ? 1 : 2);
-  return firsts.sort((a, b) => rank(a) - rank(b)).slice(0, SUGGESTIONS);
+  return representatives.sort((a, b) => rank(a) - rank(b)).slice(0, MAX_SUGGESTIONS);
 }
 
 export function SearchBox({
-  first = "",
+  initialText = "",
   isLarge = false,
 }: {
-  first?: string;
+  initialText?: string;
   isLarge?: boolean;
 }): ReactNode {
-  const [text, setText] = useState(first);
-  const [settled, setSettled] = useState("");
-  const [active, setActive] = useState(-1);
+  const [text, setText] = useState(initialText);
+  const [debouncedText, setDebouncedText] = useState("");
+  // This is the suggestion that the arrow keys have reached, or -1 for none.
+  const [activeIndex, setActiveIndex] = useState(-1);
   const [isOpen, setOpen] = useState(false);
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
-    const timer = setTimeout(() => setSettled(text.trim()), PAUSE_MS);
+    const timer = setTimeout(() => setDebouncedText(text.trim()), DEBOUNCE_MS);
     return () => clearTimeout(timer);
   }, [text]);
   useEffect(() => {
-    const press = (event: globalThis.KeyboardEvent): void => {
+    const focusOnSlash = (event: globalThis.KeyboardEvent): void => {
       if (event.key !== "/" || isTyping(event)) return;
       event.preventDefault();
       input.current?.select();
     };
-    addEventListener("keydown", press);
-    return () => removeEventListener("keydown", press);
+    addEventListener("keydown", focusOnSlash);
+    return () => removeEventListener("keydown", focusOnSlash);
   }, []);
-  const isAsked = isOpen && isWorthAsking(settled) && text.trim() !== "";
+  const isSuggesting = isOpen && canSuggest(debouncedText) && text.trim() !== "";
   const { data, error } = useQuery({
-    queryKey: ["suggestions", settled],
+    queryKey: ["suggestions", debouncedText],
     queryFn: ({ signal }) => {
-      const query = { query: [settled], limit: CANDIDATES, timeout: "1s" };
-      return body(api.GET("/api/v1/search", { params: { query }, signal }));
+      const query = { query: [debouncedText], limit: MAX_CANDIDATES, timeout: "1s" };
+      return unwrap(api.GET("/api/v1/search", { params: { query }, signal }));
     },
-    enabled: isAsked,
+    enabled: isSuggesting,
   });
-  const nodes = isAsked && data ? best(data.nodes, settled) : [];
-  const leave = (to: string): void => {
+  const nodes = isSuggesting && data ? rankSuggestions(data.nodes, debouncedText) : [];
+  const closeAndNavigate = (url: string): void => {
     setOpen(false);
-    setActive(-1);
-    go(to);
+    setActiveIndex(-1);
+    navigate(url);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.key === "Escape") setOpen(false);
     if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
     event.preventDefault();
     setOpen(true);
-    setActive(
-      Math.min(Math.max(active + (event.key === "ArrowUp" ? -1 : 1), -1), nodes.length - 1),
+    setActiveIndex(
+      Math.min(Math.max(activeIndex + (event.key === "ArrowUp" ? -1 : 1), -1), nodes.length - 1),
     );
   };
   const footer =
@@ -88,8 +99,8 @@ export function SearchBox({
       role="search"
       onSubmit={(event) => {
         event.preventDefault();
-        if (nodes[active]) leave(storyOf(nodes[active].id));
-        else if (text.trim()) leave(address({ q: text.trim() }));
+        if (nodes[activeIndex]) closeAndNavigate(storyUrl(nodes[activeIndex].id));
+        else if (text.trim()) closeAndNavigate(toQueryString({ q: text.trim() }));
       }}
     >
       <Search />
@@ -100,7 +111,7 @@ export function SearchBox({
         aria-expanded={nodes.length > 0}
         aria-controls="suggestions"
         aria-autocomplete="list"
-        aria-activedescendant={nodes[active] && `suggestion-${active}`}
+        aria-activedescendant={nodes[activeIndex] && `suggestion-${activeIndex}`}
         placeholder="Path, pid, address, hash or command"
         autoFocus={isLarge}
         autoComplete="off"
@@ -108,15 +119,16 @@ export function SearchBox({
         value={text}
         onChange={(event) => {
           setText(event.target.value);
-          setActive(-1);
+          setActiveIndex(-1);
           setOpen(true);
         }}
         onBlur={() => setOpen(false)}
         onKeyDown={onKeyDown}
       />
       <div
-        className="sheet"
-        hidden={!isAsked || !(data ?? error)}
+        className="dropdown"
+        hidden={!isSuggesting || !(data ?? error)}
+        // A press must not take the focus from the input, which would close the list too early.
         onMouseDown={(event) => event.preventDefault()}
       >
         <ul
@@ -126,14 +138,14 @@ export function SearchBox({
           className="plain"
           hidden={nodes.length === 0}
         >
-          {nodes.map((node, at) => (
+          {nodes.map((node, index) => (
             <li
               key={node.id}
-              id={`suggestion-${at}`}
+              id={`suggestion-${index}`}
               className="line"
               role="option"
-              aria-selected={at === active}
-              onClick={() => leave(storyOf(node.id))}
+              aria-selected={index === activeIndex}
+              onClick={() => closeAndNavigate(storyUrl(node.id))}
             >
               <NodeLine node={node} />
             </li>

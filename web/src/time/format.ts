@@ -1,19 +1,26 @@
-// A time is the server's text: UTC, with nine decimals.
-import type { Zone } from "../preferences";
+// Parses and formats times. A timestamp is kept as the server's text, which is RFC 3339 in UTC with
+// nine decimals, because a `Date` would lose the nanoseconds.
 
+import type { TimeZone } from "../preferences";
+
+/**
+ * `second` is the date and the time to the second. `clock` is the time of day to the millisecond.
+ * `exact` has the date, every decimal and the time zone's offset.
+ */
 export type Precision = "second" | "clock" | "exact";
 
-/** Milliseconds, with a fraction. */
-export function instant(time: string): number {
+/** Returns the milliseconds since the Unix epoch, with a fraction. */
+export function toMillis(time: string): number {
   return Date.parse(`${time.slice(0, 19)}Z`) + Number(`0${time.slice(19, -1)}`) * 1000;
 }
 
-export function formatTime(time: string, zone: Zone, precision: Precision): string {
+/** Formats a timestamp. Text that is not a timestamp is returned unchanged. */
+export function formatTime(time: string, zone: TimeZone, precision: Precision): string {
   const date = new Date(`${time.slice(0, 19)}Z`);
   if (Number.isNaN(date.getTime())) return time;
-  const minutes = zone === "utc" ? 0 : -date.getTimezoneOffset();
-  const text = new Date(date.getTime() + minutes * 60_000).toISOString().replace("T", " ");
-  const offset = new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16);
+  const offsetMinutes = zone === "utc" ? 0 : -date.getTimezoneOffset();
+  const text = new Date(date.getTime() + offsetMinutes * 60_000).toISOString().replace("T", " ");
+  const offset = new Date(Math.abs(offsetMinutes) * 60_000).toISOString().slice(11, 16);
   switch (precision) {
     case "second":
       return text.slice(0, 19);
@@ -23,7 +30,7 @@ export function formatTime(time: string, zone: Zone, precision: Precision): stri
       return (
         text.slice(0, 19) +
         time.slice(19, -1) +
-        (zone === "utc" ? "Z" : `${minutes < 0 ? "-" : "+"}${offset}`)
+        (zone === "utc" ? "Z" : `${offsetMinutes < 0 ? "-" : "+"}${offset}`)
       );
   }
 }
@@ -37,7 +44,8 @@ const UNITS = [
   ["µs", 0.001],
 ] as const;
 
-export function duration(ms: number): string {
-  const [name, size] = UNITS.find(([, size]) => ms >= size) ?? UNITS[5];
-  return `${Number((ms / size).toFixed(ms < 10 * size ? 1 : 0))} ${name}`;
+/** Formats a duration in the largest unit that fits, such as "1.5 min". */
+export function formatDuration(ms: number): string {
+  const [name, unitMs] = UNITS.find(([, unitMs]) => ms >= unitMs) ?? UNITS[5];
+  return `${Number((ms / unitMs).toFixed(ms < 10 * unitMs ? 1 : 0))} ${name}`;
 }

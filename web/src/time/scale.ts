@@ -1,42 +1,55 @@
-// An attack takes a second, and the login before it may be a day old. So the timeline is to scale but
-// for its long pauses, which are shortened and marked.
-import { instant } from "./format";
+// Maps times to positions on the timeline. An attack takes a second, and the login before it may be
+// a day old. So the timeline is linear except for its long pauses, which are shortened and marked.
+
+import { toMillis } from "./format";
 
 const MAX_PAUSES = 6;
-/** Of the time that is to scale. */
+/** The width of a shortened pause, as a fraction of all the time that is drawn to scale. */
 const PAUSE_WIDTH = 0.09;
 
-export interface Scale {
+export interface TimeScale {
+  /** The distinct timestamps of the events, in order. */
   times: string[];
-  /** For each of `times`, from 0 to 1. */
-  places: number[];
+  /** The position of each of `times`, from 0 to 1. */
+  positions: number[];
+  /** The shortened pauses: the positions of their ends, and their real lengths. */
   pauses: { from: number; to: number; ms: number }[];
 }
 
-export function scaleOf(all: string[]): Scale {
-  const times = [...new Set(all)].sort();
-  const instants = times.map(instant);
-  const steps = instants.slice(1).map((ms, at) => ms - instants[at]!);
-  const longest = steps.toSorted((a, b) => b - a).slice(0, MAX_PAUSES);
-  let rest = steps.reduce((sum, ms) => sum + ms, 0);
-  let [limit, width] = [Infinity, 0];
+export function buildScale(timestamps: string[]): TimeScale {
+  const times = [...new Set(timestamps)].sort();
+  const millis = times.map(toMillis);
+  const intervals = millis.slice(1).map((ms, index) => ms - millis[index]!);
+
+  // An interval is a pause if it is longer than all the shorter ones together, and so is any
+  // longer interval.
+  const longest = intervals.toSorted((a, b) => b - a).slice(0, MAX_PAUSES);
+  let remainingMs = intervals.reduce((sum, ms) => sum + ms, 0);
+  let minPauseMs = Infinity;
+  let pauseWidthMs = 0;
   for (const ms of longest) {
-    rest -= ms;
-    if (ms > rest && rest > 0.001) [limit, width] = [ms, rest * PAUSE_WIDTH];
+    remainingMs -= ms;
+    if (ms > remainingMs && remainingMs > 0.001) {
+      minPauseMs = ms;
+      pauseWidthMs = remainingMs * PAUSE_WIDTH;
+    }
   }
-  const sums = [0];
-  for (const ms of steps) sums.push(sums.at(-1)! + (ms >= limit ? width : ms));
-  const total = sums.at(-1)!;
-  const places = sums.map((sum) => (total > 0 ? sum / total : 0.5));
-  const pauses = steps.flatMap((ms, at) =>
-    ms >= limit ? [{ from: places[at]!, to: places[at + 1]!, ms }] : [],
+
+  const offsets = [0];
+  for (const ms of intervals)
+    offsets.push(offsets.at(-1)! + (ms >= minPauseMs ? pauseWidthMs : ms));
+  const total = offsets.at(-1)!;
+  const positions = offsets.map((offset) => (total > 0 ? offset / total : 0.5));
+  const pauses = intervals.flatMap((ms, index) =>
+    ms >= minPauseMs ? [{ from: positions[index]!, to: positions[index + 1]!, ms }] : [],
   );
-  return { times, places, pauses };
+  return { times, positions, pauses };
 }
 
-/** The position of the first value that is not below `wanted`. */
+/** Returns the index of the first of the sorted values that is not less than `wanted`. */
 export function lowerBound<T>(values: T[], wanted: T): number {
-  let [low, high] = [0, values.length];
+  let low = 0;
+  let high = values.length;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (values[middle]! < wanted) low = middle + 1;
@@ -45,11 +58,13 @@ export function lowerBound<T>(values: T[], wanted: T): number {
   return low;
 }
 
-export function placeOf({ times, places }: Scale, time: string): number {
+/** Returns the position of any time, by interpolating between the events around it. */
+export function positionOf({ times, positions }: TimeScale, time: string): number {
   const next = lowerBound(times, time);
   if (next === times.length) return 1;
-  if (next === 0) return times[0] === time ? places[0]! : 0;
-  const [start, end] = [instant(times[next - 1]!), instant(times[next]!)];
-  const share = end > start ? (instant(time) - start) / (end - start) : 1;
-  return places[next - 1]! + share * (places[next]! - places[next - 1]!);
+  if (next === 0) return times[0] === time ? positions[0]! : 0;
+  const start = toMillis(times[next - 1]!);
+  const end = toMillis(times[next]!);
+  const fraction = end > start ? (toMillis(time) - start) / (end - start) : 1;
+  return positions[next - 1]! + fraction * (positions[next]! - positions[next - 1]!);
 }

@@ -1,3 +1,6 @@
+// Chips that say what a trace may be missing: truncation, gaps, blind spots and the state of the
+// seals. Each opens a list of details. The home and search pages use some of them too.
+
 import {
   CircleCheck,
   EyeOff,
@@ -12,40 +15,54 @@ import {
 } from "lucide-react";
 import type { ReactNode } from "react";
 import type { HostSeal } from "../api/types";
-import { count, sentence } from "../text";
-import { zone } from "../preferences";
+import { timeZone } from "../preferences";
+import { capitalize, pluralize } from "../text";
 import { formatTime } from "../time/format";
 import { Popover } from "../ui/Controls";
 import { Paged } from "../ui/Paged";
-import { USUAL_MAX_NODES } from "./question";
-import type { Stage } from "./stage";
-import { blindSpotText, cutText, gapText, sealText, tally } from "./unknown";
-import { askAgain, take } from "./view";
+import {
+  describeBlindSpot,
+  describeGap,
+  describeNodeCounts,
+  describeSeal,
+  describeTruncation,
+} from "./caveatText";
+import { DEFAULT_MAX_NODES } from "./queries";
+import type { TraceState } from "./state";
+import { addStep, changeQuery } from "./view";
 
-type Props = {
+type CaveatChipProps = {
   icon: LucideIcon;
   label: string;
-  lead: string;
+  heading: string;
   items: string[];
   isWarning?: boolean;
   children?: ReactNode;
 };
 
-function Caveat({ icon: Icon, label, lead, items, isWarning, children }: Props): ReactNode {
+/** A chip that opens a list. It is not shown if the list is empty. */
+function CaveatChip({
+  icon: Icon,
+  label,
+  heading,
+  items,
+  isWarning,
+  children,
+}: CaveatChipProps): ReactNode {
   if (items.length === 0) return null;
-  const head = (
+  const buttonContent = (
     <>
       <Icon /> {label}
     </>
   );
   return (
-    <Popover className={isWarning ? "chip warning" : "chip"} label={head}>
-      <strong>{lead}</strong>
-      <Paged items={items} size={20}>
-        {(some) => (
+    <Popover className={isWarning ? "chip warning" : "chip"} label={buttonContent}>
+      <strong>{heading}</strong>
+      <Paged items={items} pageSize={20}>
+        {(shownItems) => (
           <ul>
-            {some.map((item, at) => (
-              <li key={at}>{item}</li>
+            {shownItems.map((item, index) => (
+              <li key={index}>{item}</li>
             ))}
           </ul>
         )}
@@ -55,92 +72,107 @@ function Caveat({ icon: Icon, label, lead, items, isWarning, children }: Props):
   );
 }
 
-export function Gaps({ texts }: { texts: string[] }): ReactNode {
+export function GapsChip({ texts }: { texts: string[] }): ReactNode {
   if (texts.length === 0) {
     return (
-      <span className="chip calm">
+      <span className="chip neutral">
         <CircleCheck /> No gaps
       </span>
     );
   }
-  const lead = "Data that should be there may be missing";
-  const label = count(texts.length, "gap");
-  return <Caveat icon={TriangleAlert} label={label} lead={lead} items={texts} isWarning />;
-}
-
-export function BlindSpots({ texts }: { texts: string[] }): ReactNode {
-  const label = count(texts.length, "blind spot");
-  return <Caveat icon={EyeOff} label={label} lead="What the recordings never saw" items={texts} />;
-}
-
-export function Seals({ seals }: { seals: HostSeal[] }): ReactNode {
-  const times = zone.use();
-  const has = (state: HostSeal["state"]): boolean =>
-    seals.some((seal) => seal.state === state || seal.imports?.state === state);
-  const [icon, label] = has("failed")
-    ? [ShieldAlert, "Seal failed"]
-    : has("unsealed")
-      ? [ShieldOff, seals.some((seal) => seal.verified_sessions > 0) ? "Partly sealed" : "Unsealed"]
-      : has("unchecked")
-        ? [ShieldOff, "Seal unchecked"]
-        : [ShieldCheck, "Seal verified"];
-  const lead = "Whether the records are as the kernel wrote them";
+  const heading = "Data that should be there may be missing";
+  const label = pluralize(texts.length, "gap");
   return (
-    <Caveat
+    <CaveatChip icon={TriangleAlert} label={label} heading={heading} items={texts} isWarning />
+  );
+}
+
+export function BlindSpotsChip({ texts }: { texts: string[] }): ReactNode {
+  const label = pluralize(texts.length, "blind spot");
+  return (
+    <CaveatChip icon={EyeOff} label={label} heading="What the recordings never saw" items={texts} />
+  );
+}
+
+export function SealsChip({ seals }: { seals: HostSeal[] }): ReactNode {
+  const zone = timeZone.use();
+  const hasState = (state: HostSeal["state"]): boolean =>
+    seals.some((seal) => seal.state === state || seal.imports?.state === state);
+  // The chip shows the worst state of any host.
+  let icon = ShieldOff;
+  let label: string;
+  if (hasState("failed")) {
+    icon = ShieldAlert;
+    label = "Seal failed";
+  } else if (hasState("unsealed")) {
+    label = seals.some((seal) => seal.verified_sessions > 0) ? "Partly sealed" : "Unsealed";
+  } else if (hasState("unchecked")) {
+    label = "Seal unchecked";
+  } else {
+    icon = ShieldCheck;
+    label = "Seal verified";
+  }
+  const heading = "Whether the records are as the kernel wrote them";
+  return (
+    <CaveatChip
       icon={icon}
       label={label}
-      lead={lead}
-      items={seals.map((seal) => sealText(seal, times))}
-      isWarning={has("failed")}
+      heading={heading}
+      items={seals.map((seal) => describeSeal(seal, zone))}
+      isWarning={hasState("failed")}
     />
   );
 }
 
-/** The strip above the graph. */
-export function Caveats({ stage }: { stage: Stage }): ReactNode {
-  const { scene, view, hidden } = stage;
-  const times = zone.use();
-  const most = 4 * (Number(view["max-nodes"]) || USUAL_MAX_NODES);
-  const given = new URLSearchParams(location.search);
+/** The strip above the graph, with the chips, the trace's time bounds and the node counts. */
+export function Caveats({ trace }: { trace: TraceState }): ReactNode {
+  const { merged, view, hidden } = trace;
+  const zone = timeZone.use();
+  const raisedMaxNodes = 4 * (Number(view["max-nodes"]) || DEFAULT_MAX_NODES);
+  const urlParams = new URLSearchParams(location.search);
   return (
     <div className="caveats">
-      <Caveat
+      <CaveatChip
         icon={Scissors}
         label="Cut short"
-        lead="This is not the whole trace"
-        items={scene.cuts.map(cutText)}
+        heading="This is not the whole trace"
+        items={merged.truncations.map(describeTruncation)}
         isWarning
       >
         <p>Expand the nodes that are marked “more”, or narrow the time and trace again.</p>
-        {scene.cuts.some((cut) => cut.limit === "max-nodes") && (
-          <button onClick={() => askAgain({ "max-nodes": String(most) })}>
-            Trace up to {count(most, "node")}
+        {merged.truncations.some((truncation) => truncation.limit === "max-nodes") && (
+          <button onClick={() => changeQuery({ "max-nodes": String(raisedMaxNodes) })}>
+            Trace up to {pluralize(raisedMaxNodes, "node")}
           </button>
         )}
-      </Caveat>
-      <Gaps texts={scene.gaps.map((gap) => gapText(gap, times))} />
-      <BlindSpots texts={scene.blindSpots.map(blindSpotText)} />
-      <Seals seals={scene.seals} />
-      <Caveat
+      </CaveatChip>
+      <GapsChip texts={merged.gaps.map((gap) => describeGap(gap, zone))} />
+      <BlindSpotsChip texts={merged.blindSpots.map(describeBlindSpot)} />
+      <SealsChip seals={merged.seals} />
+      <CaveatChip
         icon={Info}
-        label={count(scene.notes.length, "note")}
-        lead="About this trace"
-        items={scene.notes.map((note) => `${sentence(note)}.`)}
+        label={pluralize(merged.notes.length, "note")}
+        heading="About this trace"
+        items={merged.notes.map((note) => `${capitalize(note)}.`)}
       />
       {(["since", "at"] as const).map(
         (bound) =>
-          given.get(bound) &&
-          stage.questions.some(({ query }) => bound in query) && (
-            <button key={bound} className="chip" onClick={() => askAgain({ [bound]: undefined })}>
-              {bound === "at" ? "As of" : "Since"} {formatTime(view[bound]!, times, "clock")}
+          urlParams.get(bound) &&
+          trace.queries.some(({ params }) => bound in params) && (
+            <button
+              key={bound}
+              className="chip"
+              onClick={() => changeQuery({ [bound]: undefined })}
+            >
+              {bound === "at" ? "As of" : "Since"} {formatTime(view[bound]!, zone, "clock")}
               <X aria-label="remove" />
             </button>
           ),
       )}
       <span className="grow" />
-      <span className="muted">{tally(stage).join(" · ")}</span>
+      <span className="muted">{describeNodeCounts(trace).join(" · ")}</span>
       {hidden.size > 0 && (
-        <button className="chip" onClick={() => take({ kind: "unhide" })}>
+        <button className="chip" onClick={() => addStep({ kind: "unhide" })}>
           Show hidden
         </button>
       )}

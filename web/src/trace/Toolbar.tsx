@@ -1,43 +1,45 @@
+// The toolbar of the trace page, which chooses what is traced and how it is shown.
+
 import { Link2, Undo2 } from "lucide-react";
 import type { ReactNode } from "react";
-import { Choice, Copy } from "../ui/Controls";
-import { askAgain, change, undo, type View } from "./view";
+import { CopyButton, RadioGroup } from "../ui/Controls";
+import { changeQuery, undoStep, updateView, type View } from "./view";
 
 export function Toolbar({ view, children }: { view: View; children?: ReactNode }): ReactNode {
   return (
     <div className="toolbar">
-      <Choice
-        look="tabs"
+      <RadioGroup
+        variant="tabs"
         label="Shown as"
         value={view.tab}
-        of={{ graph: "Graph", tree: "Process tree", events: "Events" }}
-        set={(tab) => change({ tab }, "replace")}
+        options={{ graph: "Graph", tree: "Process tree", events: "Events" }}
+        onChange={(tab) => updateView({ tab }, "replace")}
       />
       <span className="grow" />
-      <Choice
+      <RadioGroup
         label="Direction"
         value={view.direction}
-        of={{ back: "Causes", both: "Both", forward: "Effects" }}
-        set={(direction) => askAgain({ direction })}
+        options={{ back: "Causes", both: "Both", forward: "Effects" }}
+        onChange={(direction) => changeQuery({ direction })}
       />
-      <Choice
+      <RadioGroup
         label="View"
         value={view.view}
-        of={{ story: "Story", full: "Full" }}
-        set={(chosen) => askAgain({ view: chosen, "max-nodes": undefined })}
+        options={{ story: "Story", full: "Full" }}
+        onChange={(chosen) => changeQuery({ view: chosen, "max-nodes": undefined })}
       />
-      <Choice
+      <RadioGroup
         label="Granularity"
         value={view.granularity}
-        of={{ process: "Processes", unit: "Units" }}
-        set={(granularity) => askAgain({ granularity })}
+        options={{ process: "Processes", unit: "Units" }}
+        onChange={(granularity) => changeQuery({ granularity })}
       />
       <span className="grow" />
-      <button onClick={undo} disabled={view.steps.length === 0}>
+      <button onClick={undoStep} disabled={view.steps.length === 0}>
         <Undo2 /> Undo
       </button>
       {children}
-      <Copy what="a link to this view" text={() => location.href} icon={Link2} />
+      <CopyButton subject="a link to this view" text={() => location.href} icon={Link2} />
     </div>
   );
 }

@@ -1,49 +1,53 @@
+// The body of the trace page: the caveats, the graph or one of the tables, the timeline and the
+// side panel.
+
 import { type ReactNode, useEffect } from "react";
-import type { Enriched } from "../api/types";
+import type { EnrichedAlert } from "../api/types";
 import { Canvas } from "../graph/Canvas";
-import { Events } from "../panels/Events";
-import { Side } from "../panels/Side";
-import { Tree } from "../panels/Tree";
+import { EventTable } from "../panels/EventTable";
+import { ProcessTree } from "../panels/ProcessTree";
+import { SidePanel } from "../panels/SidePanel";
 import { Timeline } from "../time/Timeline";
 import { isTyping } from "../ui/focus";
 import { Loading } from "../ui/States";
 import { Caveats } from "./Caveats";
-import { nameOf } from "./names";
-import type { Stage } from "./stage";
-import { undo } from "./view";
+import { nameOf } from "./labels";
+import type { TraceState } from "./state";
+import { undoStep } from "./view";
 
-const TABS = { graph: Canvas, tree: Tree, events: Events };
+const TABS = { graph: Canvas, tree: ProcessTree, events: EventTable };
 
-type Props = { stage: Stage; alert?: Enriched; isBusy: boolean };
+type Props = { trace: TraceState; alert?: EnrichedAlert; isBusy: boolean };
 
-export function Workbench({ stage, alert, isBusy }: Props): ReactNode {
-  const { view, scene, remark, pathStart, startPath } = stage;
+export function Workbench({ trace, alert, isBusy }: Props): ReactNode {
+  const { view, merged, statusMessage, pathStart, startPath } = trace;
   useEffect(() => {
-    const press = (event: KeyboardEvent): void => {
+    const onKeyDown = (event: KeyboardEvent): void => {
       if (event.key === "Escape") startPath(undefined);
-      if (event.key === "z" && (event.ctrlKey || event.metaKey) && !isTyping(event)) undo();
+      if (event.key === "z" && (event.ctrlKey || event.metaKey) && !isTyping(event)) undoStep();
     };
-    addEventListener("keydown", press);
-    return () => removeEventListener("keydown", press);
+    addEventListener("keydown", onKeyDown);
+    return () => removeEventListener("keydown", onKeyDown);
   }, [startPath]);
 
-  const [Tab, start] = [TABS[view.tab], scene.nodes.get(pathStart ?? "")];
-  const said = start
-    ? `Choose the other end of a path from ${nameOf(start)}. Esc cancels.`
-    : remark;
+  const Tab = TABS[view.tab];
+  const pathStartNode = merged.nodes.get(pathStart ?? "");
+  const message = pathStartNode
+    ? `Choose the other end of a path from ${nameOf(pathStartNode)}. Esc cancels.`
+    : statusMessage;
   return (
     <div className="workbench">
-      <div className="work">
-        <Caveats stage={stage} />
+      <div className="workbench-main">
+        <Caveats trace={trace} />
         <div className="surface">
-          <Tab stage={stage} />
-          <div className="remark" role="status">
-            {isBusy ? <Loading>Tracing…</Loading> : said && <p>{said}</p>}
+          <Tab trace={trace} />
+          <div className="status-message" role="status">
+            {isBusy ? <Loading>Tracing…</Loading> : message && <p>{message}</p>}
           </div>
         </div>
-        <Timeline stage={stage} />
+        <Timeline trace={trace} />
       </div>
-      <Side stage={stage} alert={alert} />
+      <SidePanel trace={trace} alert={alert} />
     </div>
   );
 }

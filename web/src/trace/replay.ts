@@ -1,80 +1,132 @@
-// Takes a view's steps one by one. The same address thus gives the same picture.
+// Builds the graph of a view: runs its initial queries, and then replays its steps in order. The
+// same URL therefore gives the same picture, and undoing a step is a replay without it.
+
 import type { Answer } from "../api/types";
-import { arrange, grow, type Layout, moved } from "../graph/layout";
-import { nameOf } from "./names";
-import { ask, firstQuestions, neighbours, pathBetween, type Question, withOpen } from "./question";
-import { around, type Graph, merge, type Scene } from "./scene";
+import { computeLayout, extendLayout, type Layout, moveNode } from "../graph/layout";
+import type { Graph } from "./graph";
+import { nameOf } from "./labels";
+import { mergeAnswers, type MergedGraph } from "./merge";
+import {
+  fetchTrace,
+  initialQueries,
+  neighboursQuery,
+  pathQuery,
+  type TraceQuery,
+  withFoldOpened,
+} from "./queries";
 import type { Step, View } from "./view";
 
+/** One query's contribution to the graph. */
 interface Layer {
-  question: Question;
+  query: TraceQuery;
+  /** The answer, already trimmed. */
   answer: Answer;
-  /** Keeps what is wanted of an answer. */
-  trim: (answer: Answer, question: Question) => Answer;
+  /** Reduces an answer to the part that is wanted. It is applied again when a fold is opened. */
+  trim: (answer: Answer, query: TraceQuery) => Answer;
 }
 
-export interface Replayed {
-  scene: Scene;
+export interface ReplayResult {
+  merged: MergedGraph;
   layout: Layout;
-  /** The first ones, with the folds that were opened in them. */
-  questions: Question[];
+  /** The initial queries, with the folds that have been opened in them. */
+  queries: TraceQuery[];
   hidden: Set<string>;
   pinned: Set<string>;
-  /** The nodes at which a trace was cut short. Expanding one passes that on to its neighbours. */
+  /** The nodes at which a trace was cut short. Expanding one replaces it by its new neighbours. */
   frontier: Set<string>;
-  /** What the last step has found, and said of itself. */
-  fresh: string[];
+  /** The nodes that the last step added. */
+  addedIds: string[];
+  /** The paths that the last step found, if it looked for any. */
   path?: Graph;
-  remark?: string;
+  /** A message for the user about the outcome of the last step. */
+  statusMessage?: string;
 }
 
-const layouts = new WeakMap<Answer, Map<Answer | undefined, Layout>>();
+/** Initial layouts, by the one or two answers that they were computed from. */
+const layoutCache = new WeakMap<Answer, Map<Answer | undefined, Layout>>();
 
-function firstLayout([first, second]: Answer[], scene: Scene): Layout {
-  const known = layouts.get(first!) ?? new Map<Answer | undefined, Layout>();
-  layouts.set(first!, known.set(second, known.get(second) ?? arrange(scene)));
-  return known.get(second)!;
+/** Lays out the initial answers. The result is cached, since every step causes another replay. */
+function initialLayout([first, second]: Answer[], graph: Graph): Layout {
+  const bySecond = layoutCache.get(first!) ?? new Map<Answer | undefined, Layout>();
+  const layout = bySecond.get(second) ?? computeLayout(graph);
+  bySecond.set(second, layout);
+  layoutCache.set(first!, bySecond);
+  return layout;
 }
 
-async function layer(question: Question, trim: Layer["trim"] = (it) => it): Promise<Layer> {
-  return { question, trim, answer: trim(await ask(question), question) };
+function untrimmed(answer: Answer): Answer {
+  return answer;
 }
 
-async function findPath(view: View, from: string, to: string): Promise<Layer> {
+/**
+ * Trims the answer about an expanded node to that node's own edges and folds. Once one of those
+ * folds has been opened, all the nodes and edges stay.
+ */
+function trimToNeighbours(answer: Answer, id: string, openedFolds: string[]): Answer {
+  const edges = answer.edges.filter((edge) => edge.cause === id || edge.effect === id);
+  const nearIds = new Set([id, ...edges.flatMap((edge) => [edge.cause, edge.effect])]);
+  const hasOpenedFolds = openedFolds.length > 0;
+  return {
+    ...answer,
+    roots: [],
+    nodes: answer.nodes
+      .filter((node) => hasOpenedFolds || nearIds.has(node.id))
+      .map((node) => ({ ...node, via: undefined })),
+    edges: hasOpenedFolds ? answer.edges : edges,
+    folds: answer.folds?.filter((fold) => fold.node === id),
+    // The query sets the depth limit on purpose, so reaching it is no reason to warn.
+    truncated: answer.truncated?.limit === "depth" ? null : answer.truncated,
+  };
+}
+
+async function fetchLayer(query: TraceQuery, trim: Layer["trim"] = untrimmed): Promise<Layer> {
+  return { query, trim, answer: trim(await fetchTrace(query), query) };
+}
+
+/** Fetches the causal paths from one node to another or, if there are none, the other way. */
+async function fetchPaths(view: View, from: string, to: string): Promise<Layer> {
   const trim = (answer: Answer): Answer => ({ ...answer, roots: [] });
-  const found = await layer(pathBetween(view, from, to), trim);
-  if (found.answer.nodes.length > 0) return found;
-  const other = await layer(pathBetween(view, to, from), trim);
-  return other.answer.nodes.length === 0 && found.answer.truncated ? found : other;
+  const direct = await fetchLayer(pathQuery(view, from, to), trim);
+  if (direct.answer.nodes.length > 0) return direct;
+  const reverse = await fetchLayer(pathQuery(view, to, from), trim);
+  // If neither search found a path, the user must still learn that the first was cut short.
+  return reverse.answer.nodes.length === 0 && direct.answer.truncated ? direct : reverse;
 }
 
-function remarkOn(step: Step, { scene, fresh, path }: Replayed): string | undefined {
-  const name = (id: string): string => (scene.nodes.has(id) ? nameOf(scene.nodes.get(id)!) : id);
+/** Describes the outcome of a search for paths, or of an expansion that added nothing. */
+function describeOutcome(step: Step, { merged, addedIds, path }: ReplayResult): string | undefined {
+  const name = (id: string): string => (merged.nodes.has(id) ? nameOf(merged.nodes.get(id)!) : id);
   if (step.kind === "path") {
     const ends = `${name(step.node)} and ${name(step.other)}`;
     return `${path ? "Showing the paths" : "No causal path was found"} between ${ends}.`;
   }
-  if ((step.kind !== "back" && step.kind !== "forward") || fresh.length > 0) return undefined;
-  const what = step.kind === "back" ? "causes" : "effects";
-  const isFolded = scene.folds.some((fold) => fold.node === step.node);
-  return `${name(step.node)} has no further ${what}${isFolded ? " outside its folds" : ""}.`;
+  if ((step.kind !== "back" && step.kind !== "forward") || addedIds.length > 0) return undefined;
+  const neighbours = step.kind === "back" ? "causes" : "effects";
+  const hasFolds = merged.folds.some((fold) => fold.node === step.node);
+  return `${name(step.node)} has no further ${neighbours}${hasFolds ? " outside its folds" : ""}.`;
 }
 
-/** `kept` stands in for the first answer, if the store no longer has it. */
-export async function replay(view: View, kept?: Answer): Promise<Replayed> {
-  const first = firstQuestions(view);
-  const layers = kept
-    ? [{ question: first[0]!, answer: kept, trim: (it: Answer) => it }]
-    : await Promise.all(first.map((question) => layer(question)));
-  const answers = (): Answer[] => layers.map((it) => it.answer);
-  let scene = merge(answers());
-  let layout = firstLayout(answers(), scene);
-  const [hidden, pinned] = [new Set<string>(), new Set<string>()];
-  const stops = scene.cuts.map((cut) => ({ way: cut.direction, ids: new Set(cut.frontier) }));
-  let [fresh, path]: [string[], Graph | undefined] = [[], undefined];
+/** Replays a view. `savedAnswer` replaces the initial queries if the store has lost the target. */
+export async function replay(view: View, savedAnswer?: Answer): Promise<ReplayResult> {
+  const initial = initialQueries(view);
+  const layers: Layer[] = savedAnswer
+    ? [{ query: initial[0]!, answer: savedAnswer, trim: untrimmed }]
+    : await Promise.all(initial.map((query) => fetchLayer(query)));
+  const answers = (): Answer[] => layers.map((layer) => layer.answer);
+  let merged = mergeAnswers(answers());
+  let layout = initialLayout(answers(), merged);
+  const hidden = new Set<string>();
+  const pinned = new Set<string>();
+  const initialFrontiers = merged.truncations.map(({ direction, frontier }) => ({
+    direction,
+    ids: new Set(frontier),
+  }));
+  let addedIds: string[] = [];
+  let path: Graph | undefined;
 
   for (const step of view.steps) {
-    [fresh, path] = [[], undefined];
+    addedIds = [];
+    path = undefined;
     switch (step.kind) {
       case "hide":
         hidden.add(step.node);
@@ -84,42 +136,51 @@ export async function replay(view: View, kept?: Answer): Promise<Replayed> {
         continue;
       case "pin":
         pinned.add(step.node);
-        layout = moved(layout, step.node, step);
+        layout = moveNode(layout, step.node, step);
         continue;
       case "unpin":
         pinned.delete(step.node);
         continue;
       case "open":
-        for (const [at, { question, answer, trim }] of layers.entries()) {
+        for (const [index, { query, answer, trim }] of layers.entries()) {
           if (!answer.folds?.some((fold) => fold.id === step.fold)) continue;
-          layers[at] = await layer(withOpen(question, step.fold), trim);
+          layers[index] = await fetchLayer(withFoldOpened(query, step.fold), trim);
         }
         break;
-      case "path":
-        layers.push(await findPath(view, step.node, step.other));
-        path = Array.of(merge(answers().slice(-1))).find((found) => found.nodes.size > 0);
+      case "path": {
+        const layer = await fetchPaths(view, step.node, step.other);
+        layers.push(layer);
+        if (layer.answer.nodes.length > 0) path = mergeAnswers([layer.answer]);
         break;
-      default:
-        layers.push(
-          await layer(neighbours(view, step), (answer, { query }) =>
-            around(answer, step.node, query.open ?? []),
-          ),
-        );
+      }
+      case "back":
+      case "forward": {
+        const trim: Layer["trim"] = (answer, { params }) =>
+          trimToNeighbours(answer, step.node, params.open ?? []);
+        layers.push(await fetchLayer(neighboursQuery(view, step), trim));
+        break;
+      }
     }
-    const before = scene.nodes;
-    scene = merge(answers());
-    fresh = [...scene.nodes.keys()].filter((id) => !before.has(id));
-    layout = grow(layout, scene);
-    for (const { way, ids } of stops) {
-      if (step.kind === way && ids.delete(step.node)) fresh.forEach((id) => ids.add(id));
+
+    // Only the steps that have changed `layers` get here.
+    const previousNodes = merged.nodes;
+    merged = mergeAnswers(answers());
+    addedIds = [...merged.nodes.keys()].filter((id) => !previousNodes.has(id));
+    layout = extendLayout(layout, merged);
+    for (const { direction, ids } of initialFrontiers) {
+      if (step.kind !== direction || !ids.has(step.node)) continue;
+      ids.delete(step.node);
+      for (const id of addedIds) ids.add(id);
     }
   }
-  const later = scene.cuts.slice(stops.length).flatMap((cut) => cut.frontier);
-  const frontier = new Set([...stops.flatMap(({ ids }) => [...ids]), ...later]);
-  const questions = layers.slice(0, first.length).map((it) => it.question);
-  const [replayed, last] = [
-    { scene, layout, questions, hidden, pinned, frontier, fresh, path },
-    view.steps.at(-1),
-  ];
-  return { ...replayed, remark: last && remarkOn(last, replayed) };
+
+  const laterTruncations = merged.truncations.slice(initialFrontiers.length);
+  const frontier = new Set([
+    ...initialFrontiers.flatMap(({ ids }) => [...ids]),
+    ...laterTruncations.flatMap((truncation) => truncation.frontier),
+  ]);
+  const queries = layers.slice(0, initial.length).map((layer) => layer.query);
+  const result = { merged, layout, queries, hidden, pinned, frontier, addedIds, path };
+  const lastStep = view.steps.at(-1);
+  return { ...result, statusMessage: lastStep && describeOutcome(lastStep, result) };
 }

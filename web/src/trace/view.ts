@@ -1,7 +1,11 @@
-// All that is on a trace's page, as the address holds it. `docs/explorer.md` lists the fields.
-import { address, go } from "../address";
+// The state of the trace page, as it is stored in the URL: what is traced, the steps that the user
+// has taken since, and what is open and selected. Every change is a navigation. `docs/explorer.md`
+// lists the parameters.
 
-const CHOICES = {
+import { type HistoryMode, navigate, toQueryString } from "../navigation";
+
+/** The parameters that have a fixed set of values. The first value is the default. */
+const ENUM_PARAMS = {
   direction: ["both", "back", "forward"],
   view: ["story", "full"],
   granularity: ["process", "unit"],
@@ -9,11 +13,28 @@ const CHOICES = {
   panel: ["story", "details", "case"],
 } as const;
 
-const TEXTS = [
-  ...["target", "host", "container", "at", "since", "max-nodes", "alert", "case"],
-  ...["from", "until", "select", "camera"],
+const TEXT_PARAMS = [
+  // These say what is traced.
+  "target",
+  "host",
+  "container",
+  "at",
+  "since",
+  "max-nodes",
+  // These are the ids of an alert and of an investigation.
+  "alert",
+  "case",
+  // These are the time range chosen on the timeline, the selection and the graph's camera.
+  "from",
+  "until",
+  "select",
+  "camera",
 ] as const;
 
+/**
+ * One action on the graph that can be undone. `open` opens a fold, `back` and `forward` expand a
+ * node's causes or effects, and `path` adds the causal paths between two nodes.
+ */
 export type Step =
   | { kind: "open"; fold: string }
   | { kind: "back" | "forward"; node: string; time?: string }
@@ -22,11 +43,13 @@ export type Step =
   | { kind: "pin"; node: string; x: number; y: number }
   | { kind: "unhide" };
 
-export type View = { [Name in keyof typeof CHOICES]: (typeof CHOICES)[Name][number] } & {
-  [Name in (typeof TEXTS)[number]]?: string;
+/** The parsed URL of a trace page. Its fields have the names of the URL's parameters. */
+export type View = { [Name in keyof typeof ENUM_PARAMS]: (typeof ENUM_PARAMS)[Name][number] } & {
+  [Name in (typeof TEXT_PARAMS)[number]]?: string;
 } & { steps: Step[] };
 
-function readStep(text: string): Step[] {
+/** Parses the value of one `do` parameter. An unknown kind of step gives an empty list. */
+function parseStep(text: string): Step[] {
   const [kind, node = "", second, third] = text.split(",");
   switch (kind) {
     case "open":
@@ -48,52 +71,55 @@ function readStep(text: string): Step[] {
   }
 }
 
-function writeStep(step: Step): string {
+function formatStep(step: Step): string {
   const { kind, fold, node, time, other, x, y } = step as Record<string, string | number>;
   return [kind, fold, node, time, other, x, y].filter((part) => part !== undefined).join(",");
 }
 
-export function readView(search: string): View {
-  const fields = new URLSearchParams(search);
-  const chosen = Object.entries(CHOICES).map(([name, values]) => [
+export function parseView(queryString: string): View {
+  const params = new URLSearchParams(queryString);
+  const enums = Object.entries(ENUM_PARAMS).map(([name, values]) => [
     name,
-    values.find((value) => value === fields.get(name)) ?? values[0],
+    values.find((value) => value === params.get(name)) ?? values[0],
   ]);
-  const texts = TEXTS.map((name) => [name, fields.get(name) || undefined]);
-  const steps = fields.getAll("do").flatMap(readStep);
-  return Object.fromEntries([...texts, ...chosen, ["steps", steps]]) as View;
+  const texts = TEXT_PARAMS.map((name) => [name, params.get(name) || undefined]);
+  const steps = params.getAll("do").flatMap(parseStep);
+  return Object.fromEntries([...texts, ...enums, ["steps", steps]]) as View;
 }
 
-export function writeView({ steps = [], ...view }: Partial<View>): string {
-  const isUsual = (name: string, value?: string): boolean =>
-    name in CHOICES && CHOICES[name as keyof typeof CHOICES][0] === value;
-  const fields = Object.entries(view).filter(([name, value]) => !isUsual(name, value));
-  return address({ ...Object.fromEntries(fields), do: steps.map(writeStep) });
+/** Returns the query string of a view, without the parameters that have their default values. */
+export function viewUrl({ steps = [], ...view }: Partial<View>): string {
+  const isDefault = (name: string, value?: string): boolean =>
+    name in ENUM_PARAMS && ENUM_PARAMS[name as keyof typeof ENUM_PARAMS][0] === value;
+  const params = Object.entries(view).filter(([name, value]) => !isDefault(name, value));
+  return toQueryString({ ...Object.fromEntries(params), do: steps.map(formatStep) });
 }
 
-export function change(changes: Partial<View>, how: "push" | "replace" = "push"): void {
-  go(writeView({ ...readView(location.search), ...changes }), how);
+/** Navigates to the current view with some fields changed. */
+export function updateView(changes: Partial<View>, mode: HistoryMode = "push"): void {
+  navigate(viewUrl({ ...parseView(location.search), ...changes }), mode);
 }
 
-/** Asks another question, to which the old one's steps do not apply. */
-export function askAgain(changes: Partial<View>): void {
-  change({ steps: [], camera: undefined, from: undefined, until: undefined, ...changes });
+/** Changes what is traced. The steps, camera and time range of the old trace are dropped. */
+export function changeQuery(changes: Partial<View>): void {
+  updateView({ steps: [], camera: undefined, from: undefined, until: undefined, ...changes });
 }
 
-export function take(step: Step): void {
-  change({ steps: [...readView(location.search).steps, step] });
+export function addStep(step: Step): void {
+  updateView({ steps: [...parseView(location.search).steps, step] });
 }
 
-export function undo(): void {
-  const { steps } = readView(location.search);
-  if (steps.length > 0) change({ steps: steps.slice(0, -1) });
+export function undoStep(): void {
+  const { steps } = parseView(location.search);
+  if (steps.length > 0) updateView({ steps: steps.slice(0, -1) });
 }
 
-/** A node's id, or a link's key. */
+/** Selects a node by its id or a link by its key, and optionally opens a side panel. */
 export function select(key: string | undefined, panel?: View["panel"]): void {
-  change({ select: key, ...(panel && { panel }) }, "replace");
+  updateView({ select: key, ...(panel && { panel }) }, "replace");
 }
 
-export function storyOf(id: string): string {
-  return writeView({ target: `id:${id}` });
+/** Returns the URL of a new trace from a node. */
+export function storyUrl(id: string): string {
+  return viewUrl({ target: `id:${id}` });
 }

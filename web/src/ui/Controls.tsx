@@ -1,83 +1,96 @@
+// General-purpose controls: links, buttons, radio groups and popovers.
+
 import { Check, Copy as CopyIcon, type LucideIcon } from "lucide-react";
 import { type ComponentProps, type ReactNode, useId, useState } from "react";
-import { go } from "../address";
+import { navigate } from "../navigation";
 
-export function Link({ to, ...rest }: { to: string } & ComponentProps<"a">): ReactNode {
+/** A link within the explorer, which is followed without loading the page again. */
+export function NavLink({ to, ...attributes }: { to: string } & ComponentProps<"a">): ReactNode {
   return (
     <a
-      {...rest}
+      {...attributes}
       href={to}
       onClick={(event) => {
         if (event.ctrlKey || event.metaKey || event.shiftKey) return;
         event.preventDefault();
-        go(to);
+        navigate(to);
       }}
     />
   );
 }
 
-type IconProps = { icon: LucideIcon; label: string } & ComponentProps<"button">;
+type IconButtonProps = { icon: LucideIcon; label: string } & ComponentProps<"button">;
 
-export function IconButton({ icon: Icon, label, ...rest }: IconProps): ReactNode {
+export function IconButton({ icon: Icon, label, ...attributes }: IconButtonProps): ReactNode {
   return (
-    <button type="button" className="icon" aria-label={label} title={label} {...rest}>
+    <button type="button" className="icon" aria-label={label} title={label} {...attributes}>
       <Icon />
     </button>
   );
 }
 
-type ChoiceProps<T extends string> = {
+type RadioGroupProps<T extends string> = {
   label: string;
   value: T;
-  of: Record<T, string>;
-  set: (value: T) => void;
-  look?: "choice" | "tabs";
+  /** The label of each value, in the order in which they are shown. */
+  options: Record<T, string>;
+  onChange: (value: T) => void;
+  variant?: "choice" | "tabs";
 };
 
-/** Radio buttons underneath, which gives them the arrow keys. */
-export function Choice<T extends string>(props: ChoiceProps<T>): ReactNode {
+/** A segmented control or a row of tabs. It is made of radio buttons, so the arrow keys work. */
+export function RadioGroup<T extends string>(props: RadioGroupProps<T>): ReactNode {
   const name = useId();
   return (
-    <div className={props.look ?? "choice"} role="radiogroup" aria-label={props.label}>
-      {(Object.keys(props.of) as T[]).map((value) => (
+    <div className={props.variant ?? "choice"} role="radiogroup" aria-label={props.label}>
+      {(Object.keys(props.options) as T[]).map((value) => (
         <label key={value}>
           <input
             type="radio"
             name={name}
             checked={value === props.value}
-            onChange={() => props.set(value)}
+            onChange={() => props.onChange(value)}
           />
-          <span>{props.of[value]}</span>
+          <span>{props.options[value]}</span>
         </label>
       ))}
     </div>
   );
 }
 
-/** A page on plain HTTP has no `navigator.clipboard`. */
-function copy(text: string): boolean {
-  const fill = (event: ClipboardEvent): void => {
+/**
+ * Returns whether the text was copied. This uses `execCommand`, because a page that is served over
+ * plain HTTP has no `navigator.clipboard`.
+ */
+function copyToClipboard(text: string): boolean {
+  const onCopy = (event: ClipboardEvent): void => {
     event.clipboardData?.setData("text/plain", text);
     event.preventDefault();
   };
-  document.addEventListener("copy", fill);
-  const isDone = document.execCommand("copy");
-  document.removeEventListener("copy", fill);
-  return isDone;
+  document.addEventListener("copy", onCopy);
+  const isCopied = document.execCommand("copy");
+  document.removeEventListener("copy", onCopy);
+  return isCopied;
 }
 
-type CopyProps = { what: string; text: string | (() => string); icon?: LucideIcon };
+type CopyButtonProps = {
+  /** Completes the button's label, "Copy …". */
+  subject: string;
+  /** The text to copy, or a function that produces it when the button is clicked. */
+  text: string | (() => string);
+  icon?: LucideIcon;
+};
 
-export function Copy({ what, text, icon = CopyIcon }: CopyProps): ReactNode {
-  const [isDone, setDone] = useState(false);
+export function CopyButton({ subject, text, icon = CopyIcon }: CopyButtonProps): ReactNode {
+  const [isCopied, setCopied] = useState(false);
   return (
     <IconButton
       className="icon copy"
-      icon={isDone ? Check : icon}
-      label={isDone ? "Copied" : `Copy ${what}`}
+      icon={isCopied ? Check : icon}
+      label={isCopied ? "Copied" : `Copy ${subject}`}
       onClick={() => {
-        setDone(copy(typeof text === "string" ? text : text()));
-        setTimeout(() => setDone(false), 1500);
+        setCopied(copyToClipboard(typeof text === "string" ? text : text()));
+        setTimeout(() => setCopied(false), 1500);
       }}
     />
   );
@@ -85,13 +98,15 @@ export function Copy({ what, text, icon = CopyIcon }: CopyProps): ReactNode {
 
 type PopoverProps = { label: ReactNode; className?: string; children: ReactNode };
 
-/** It closes on Escape, and when the focus leaves it. */
+/** A button that opens a dropdown, which closes on Escape or when the focus leaves it. */
 export function Popover({ label, className = "", children }: PopoverProps): ReactNode {
   const [isOpen, setOpen] = useState(false);
   return (
     <div
       className={`popover ${className}`}
-      onBlur={(event) => event.currentTarget.contains(event.relatedTarget) || setOpen(false)}
+      onBlur={(event) => {
+        if (!event.currentTarget.contains(event.relatedTarget)) setOpen(false);
+      }}
       onKeyDown={(event) => {
         if (event.key !== "Escape") return;
         setOpen(false);
@@ -102,7 +117,7 @@ export function Popover({ label, className = "", children }: PopoverProps): Reac
         {label}
       </button>
       {isOpen && (
-        <div className="sheet" tabIndex={0}>
+        <div className="dropdown" tabIndex={0}>
           {children}
         </div>
       )}

@@ -1,15 +1,19 @@
-import type { ReactNode } from "react";
-import { Copy } from "./Controls";
+// A list of labelled values, each with a button that copies it.
 
-export function Fields({ of }: { of: [string, string][] }): ReactNode {
+import type { ReactNode } from "react";
+import { CopyButton } from "./Controls";
+
+export type Field = [name: string, value: string];
+
+export function Fields({ fields }: { fields: Field[] }): ReactNode {
   return (
     <dl className="fields">
-      {of.map(([name, value]) => (
+      {fields.map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
           <dd>
             <span className="recorded">{value}</span>
-            <Copy what={name.toLowerCase()} text={value} />
+            <CopyButton subject={name.toLowerCase()} text={value} />
           </dd>
         </div>
       ))}

@@ -1,27 +1,29 @@
+// "Show more" buttons for long lists.
+
 import { type ReactNode, useState } from "react";
-import { count } from "../text";
+import { pluralize } from "../text";
 
-type Props<T> = { items: T[]; size: number; children: (shown: T[]) => ReactNode };
+type Props<T> = { items: T[]; pageSize: number; children: (shown: T[]) => ReactNode };
 
-/** The first of a long list, and a button for more. */
-export function Paged<T>({ items, size, children }: Props<T>): ReactNode {
-  const [most, setMost] = useState(size);
+/** Shows the first `pageSize` items of a list, and a button that doubles the number shown. */
+export function Paged<T>({ items, pageSize, children }: Props<T>): ReactNode {
+  const [limit, setLimit] = useState(pageSize);
   return (
     <>
-      {children(items.slice(0, most))}
-      {items.length > most && (
-        <button className="more" onClick={() => setMost(2 * most)}>
-          Show more ({count(items.length - most, "remains", "remain")})
+      {children(items.slice(0, limit))}
+      {items.length > limit && (
+        <button className="more" onClick={() => setLimit(2 * limit)}>
+          Show more ({pluralize(items.length - limit, "remains", "remain")})
         </button>
       )}
     </>
   );
 }
 
-type Query = { hasNextPage: boolean; isFetching: boolean; fetchNextPage: () => unknown };
+type InfiniteQuery = { hasNextPage: boolean; isFetching: boolean; fetchNextPage: () => unknown };
 
-/** The same for a list that the server has. */
-export function More({ query }: { query: Query }): ReactNode {
+/** A button that fetches the next page of a list from the server, if there is one. */
+export function LoadMore({ query }: { query: InfiniteQuery }): ReactNode {
   return (
     query.hasNextPage && (
       <button className="more" disabled={query.isFetching} onClick={() => query.fetchNextPage()}>

@@ -1,18 +1,26 @@
+// A table that shows its rows a page at a time.
+
 import type { ComponentProps, ReactNode } from "react";
 import { Paged } from "./Paged";
 
 type Props<T> = Pick<ComponentProps<"table">, "className" | "aria-label"> & {
   columns: string[];
   items: T[];
-  size: number;
-  row: (item: T, at: number) => ReactNode;
+  pageSize: number;
+  renderRow: (item: T, index: number) => ReactNode;
 };
 
-export function Table<T>({ columns, items, size, row, ...rest }: Props<T>): ReactNode {
+export function Table<T>({
+  columns,
+  items,
+  pageSize,
+  renderRow,
+  ...attributes
+}: Props<T>): ReactNode {
   return (
-    <Paged items={items} size={size}>
-      {(some) => (
-        <table {...rest}>
+    <Paged items={items} pageSize={pageSize}>
+      {(shownItems) => (
+        <table {...attributes}>
           <thead>
             <tr>
               {columns.map((name) => (
@@ -20,7 +28,7 @@ export function Table<T>({ columns, items, size, row, ...rest }: Props<T>): Reac
               ))}
             </tr>
           </thead>
-          <tbody>{some.map(row)}</tbody>
+          <tbody>{shownItems.map(renderRow)}</tbody>
         </table>
       )}
     </Paged>

@@ -1,31 +1,38 @@
-// Where nodes go: causes above their effects, and earlier ones to the left.
-import type { Graph } from "../../trace/scene";
-import { type Box, hull, type Layout, type Point } from "./geometry";
-import { layered } from "./layered";
-import { orderOf } from "./order";
-import { rows } from "./rows";
+// Decides where nodes go: causes above their effects, and earlier nodes to the left. Small graphs
+// get a layered layout, and large ones are wrapped into rows.
+
+import type { Graph } from "../../trace/graph";
+import { toDag } from "./dag";
+import { boundingBox, type Box, type Layout, type Point } from "./geometry";
+import { layeredLayout } from "./layered";
+import { rowLayout } from "./rows";
 
 export * from "./geometry";
-export { grow } from "./grow";
+export { extendLayout } from "./extend";
 
-/** Past these, dagre takes seconds, and its rows are many screens wide. */
+/** Above these sizes dagre takes seconds, and its rows are many screens wide. */
 const MAX_LAYERED = { nodes: 80, links: 250 };
-/** Some three screens. A program's libraries alone make a wider row. */
+/**
+ * The widest layered layout that is accepted, about three screens. A program's libraries alone can
+ * make a wider row.
+ */
 const MAX_LAYERED_WIDTH = 3200;
 
-export function arrange(graph: Graph): Layout {
+export function computeLayout(graph: Graph): Layout {
   const isSmall = graph.nodes.size <= MAX_LAYERED.nodes && graph.links.size <= MAX_LAYERED.links;
-  const layout = isSmall ? layered(orderOf(graph)) : undefined;
-  const fits = layout && hull(layout.boxes.values()).width <= MAX_LAYERED_WIDTH;
-  return fits ? layout : rows(orderOf(graph));
+  const layout = isSmall ? layeredLayout(toDag(graph)) : undefined;
+  const fits = layout && boundingBox(layout.boxes.values()).width <= MAX_LAYERED_WIDTH;
+  return fits ? layout : rowLayout(toDag(graph));
 }
 
-export function hullOf({ nodes }: Graph, { boxes }: Layout, margin: number): Box {
-  const all = [...nodes.keys()].map((id) => boxes.get(id)!);
-  return hull(all, margin);
+/** Returns the bounding box of a graph's nodes. The layout may have further nodes. */
+export function graphBounds({ nodes }: Graph, { boxes }: Layout, margin: number): Box {
+  const nodeBoxes = [...nodes.keys()].map((id) => boxes.get(id)!);
+  return boundingBox(nodeBoxes, margin);
 }
 
-export function moved(layout: Layout, id: string, { x, y }: Point): Layout {
+/** Returns a layout in which one node is elsewhere, and its links have no bends. */
+export function moveNode(layout: Layout, id: string, { x, y }: Point): Layout {
   const box = layout.boxes.get(id);
   if (!box || Math.hypot(box.x - x, box.y - y) < 1) return layout;
   return {
