@@ -1,4 +1,8 @@
-"""What runs on a busy host: a build, a web server that takes uploads, and a cron daemon."""
+"""The background activity of a busy host: a build loop, a web server that takes uploads, and a cron
+daemon.
+
+incidents.py stages its incidents among these. Each runs until something creates `stop`.
+"""
 
 import glob
 import http.server
@@ -6,7 +10,7 @@ import os
 import subprocess
 import time
 
-SOURCES = 40
+SOURCE_FILE_COUNT = 40
 MAKEFILE = """app: $(patsubst %.c,%.o,$(wildcard *.c))
 \tcc -o app.new $^ && mv app.new app
 %.o: %.c config.h
@@ -24,24 +28,25 @@ int main(void) {
 """
 
 
-def put(path, text):
+def write_file(path, text):
     os.makedirs(os.path.dirname(path) or '.', exist_ok=True)
     with open(path, 'w') as file:
         file.write(text)
 
 
 def install():
-    put('project/Makefile', MAKEFILE)
-    put('project/configure.sh', 'echo "#define VERSION 1"\n')
-    put('project/main.c', MAIN)
-    for number in range(SOURCES):
+    """Creates the files that the three daemons work on."""
+    write_file('project/Makefile', MAKEFILE)
+    write_file('project/configure.sh', 'echo "#define VERSION 1"\n')
+    write_file('project/main.c', MAIN)
+    for number in range(SOURCE_FILE_COUNT):
         name = ''.join(chr(ord('a') + digit) for digit in divmod(number, 26))
-        put(f'project/{name}.c', f'#include <stdio.h>\n#include "config.h"\nint {name}_;\n')
+        write_file(f'project/{name}.c', f'#include <stdio.h>\n#include "config.h"\nint {name}_;\n')
     for number in range(30):
-        put(f'www/page{number}.html', 'hello')
-    put('www/status.cgi', 'date\n')
-    put('cron.d/rotate', 'date >> cron.log\n')
-    put('cron.d/report', '/usr/local/bin/report >> report.log\n')
+        write_file(f'www/page{number}.html', 'hello')
+    write_file('www/status.cgi', 'date\n')
+    write_file('cron.d/rotate', 'date >> cron.log\n')
+    write_file('cron.d/report', '/usr/local/bin/report >> report.log\n')
 
 
 def is_running():
@@ -62,8 +67,8 @@ def cron():
         time.sleep(0.1)
 
 
-class Site(http.server.BaseHTTPRequestHandler):
-    def answer(self, body):
+class SiteHandler(http.server.BaseHTTPRequestHandler):
+    def respond(self, body):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(body)
@@ -74,11 +79,11 @@ class Site(http.server.BaseHTTPRequestHandler):
             body = file.read()
         if name.endswith('.cgi'):
             body = subprocess.run(['sh', 'www' + name, query], capture_output=True).stdout
-        self.answer(body)
+        self.respond(body)
 
     def do_PUT(self):
-        put('www' + self.path, self.rfile.read(int(self.headers['Content-Length'])).decode())
-        self.answer(b'')
+        write_file('www' + self.path, self.rfile.read(int(self.headers['Content-Length'])).decode())
+        self.respond(b'')
 
     def log_message(self, text, *values):
         with open('access.log', 'a') as log:
@@ -86,7 +91,8 @@ class Site(http.server.BaseHTTPRequestHandler):
 
 
 def web():
-    server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), Site)
+    """Serves `www`, and publishes its port as the name of a directory."""
+    server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), SiteHandler)
     server.timeout = 0.1
     os.mkdir(f'port={server.server_port}')
     while is_running():

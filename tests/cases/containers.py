@@ -1,27 +1,32 @@
-"""Containers, made as a runtime makes them. The arguments are cgroup folders."""
+"""Scenarios for tests/e2e/containers.rs, which set up containers as a runtime does.
+
+The arguments of each scenario are cgroup directories.
+"""
 
 import os
 
-from prelude import (MNT_DETACH, MS_BIND, NEWNS, NEWPID, announce, call, child, copy, enter_cgroup,
-                     isolate, join, put)
+from prelude import (MNT_DETACH, MS_BIND, NEWNS, NEWPID, announce, append_file, call, copy,
+                     enter_cgroup, isolate, join, spawn)
 
 
 def visit(*cgroups):
-    """A process enters each cgroup, and starts the one that is announced."""
+    """Moves a process into each cgroup, where it starts a child that announces its pid."""
     def enter(index, cgroup):
         enter_cgroup(cgroup)
-        join(child(announce, f'visitor{index}'))
+        join(spawn(announce, f'visitor{index}'))
     for index, cgroup in enumerate(cgroups):
-        join(child(enter, index, cgroup))
+        join(spawn(enter, index, cgroup))
 
 
-def contain(name, cgroup, act):
-    """`act` runs as pid 1 on an overlay of `image`.
+def run_in_container(name, cgroup, action):
+    """Runs `action` as pid 1 of a container, whose root is an overlay of `image`.
 
-    The scene keeps its path there and is the working folder. Its folder `volume` is at /volume.
+    The scene's directory has the same path inside, and is the working directory. Its subdirectory
+    `volume` is mounted at /volume.
     """
     def init():
-        scene, root = os.getcwd(), f'{name}/root'
+        scene = os.getcwd()
+        root = f'{name}/root'
         announce(name, int(os.readlink('/proc/self')))
         isolate(NEWNS)
         layers = f'lowerdir={scene}/image,upperdir={scene}/{name}/upper,workdir={scene}/{name}/work'
@@ -33,18 +38,18 @@ def contain(name, cgroup, act):
         call('pivot_root', '.', '.')
         call('umount2', '.', MNT_DETACH)
         os.chdir(scene)
-        act()
+        action()
 
     def runtime():
         enter_cgroup(cgroup)
         isolate(NEWPID)
-        join(child(init))
-    for part in 'root', 'upper', 'work':
-        os.makedirs(f'{name}/{part}')
-    join(child(runtime))
+        join(spawn(init))
+    for subdirectory in 'root', 'upper', 'work':
+        os.makedirs(f'{name}/{subdirectory}')
+    join(spawn(runtime))
 
 
-def in_the_first():
+def first_workload():
     copy('a', '/app/own')
     copy('a', '/app/appended')
     os.close(os.open('/app/replaced', os.O_WRONLY | os.O_TRUNC))
@@ -56,7 +61,7 @@ def in_the_first():
     copy('d', '/volume/file')
 
 
-def in_the_second():
+def second_workload():
     copy('b', '/app/own')
     copy('/app/own', 'second-saw-own')
     copy('/app/appended', 'second-saw-appended')
@@ -64,13 +69,14 @@ def in_the_second():
 
 
 def two_from_one_image(first, second):
+    """Runs two containers of one image, and then reads their layers from the host."""
     os.makedirs('image/app')
     os.mkdir('volume')
-    put('volume/file', b'')
+    append_file('volume/file', b'')
     for name in 'appended', 'opened', 'replaced', 'untouched':
         copy('c', f'image/app/{name}')
-    contain('first', first, in_the_first)
-    contain('second', second, in_the_second)
+    run_in_container('first', first, first_workload)
+    run_in_container('second', second, second_workload)
     copy('first/upper/app/own', 'host-saw-upper')
     copy('first/upper/app/appended', 'host-saw-copied-up')
     copy('first/upper/app/opened', 'host-saw-only-opened')

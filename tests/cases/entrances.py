@@ -1,21 +1,22 @@
-"""A few seconds of varied work, for the tests that send one recording through every entrance."""
+"""A few seconds of varied work, for the tests that feed one recording to every ingest path."""
 
 import ctypes
 import os
 import time
 
 import containers
-from prelude import copy, get, put, run
+from prelude import append_file, copy, read_file, run
 
 libc = ctypes.CDLL(None)
 
 
 def enter_unit():
+    """Emits the marker that starts a new unit of work. The option's number spells BTRL."""
     libc.prctl(0x4254524c, 1, 0, 0, 0)
 
 
 def varied(first_cgroup, second_cgroup):
-    """The pauses put the log's checkpoints between steps that depend on one another."""
+    """Does the work, with pauses that put the log's checkpoints between dependent steps."""
     os.mkdir('folder')
     copy('a', 'folder/inside')
     os.symlink('folder', 'link')
@@ -27,13 +28,13 @@ def varied(first_cgroup, second_cgroup):
     os.link('copied', 'linked')
     time.sleep(0.6)
     for number in range(1200):
-        put('draft', get('linked' if number == 0 else 'latest'))
+        append_file('draft', read_file('linked' if number == 0 else 'latest'))
         os.rename('draft', 'latest')
-        put(f'moved/{number % 50}', b'x')
+        append_file(f'moved/{number % 50}', b'x')
     time.sleep(0.6)
     for source in 'bc':
         enter_unit()
-        put(f'unit-{source}', get(source))
+        append_file(f'unit-{source}', read_file(source))
         time.sleep(0.4)
     run('/bin/sh', '-c', 'mv latest final; cat final unit-b | cat > out')
     time.sleep(1.3)

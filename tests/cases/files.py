@@ -1,79 +1,87 @@
-"""Reflinks, AIO, and unusual ways to name or run a file."""
+"""Flow cases for reflinks, AIO, and unusual ways to name or run a file. See lanes.py."""
 
 import fcntl
 import os
 import struct
 
-from lanes import after_sending, carry, case, token
-from prelude import (AT_EMPTY_PATH, AT_FDCWD, PAGE, call, child, get, join, mount_btrfs, new_file,
-                     peek, put, store)
+from lanes import after_sending, case, token, transfer
+from prelude import (AT_EMPTY_PATH, AT_FDCWD, PAGE, alloc, append_file, call, join, mount_btrfs,
+                     new_file, peek, read_file, spawn)
 
-FICLONE, FICLONERANGE = 0x40049409, 0x4020940d
-AIO_READ, AIO_WRITE = 0, 1
-AT_SYMLINK_FOLLOW, RENAME_EXCHANGE = 0x400, 2
+FICLONE = 0x40049409
+FICLONERANGE = 0x4020940d
+AIO_READ = 0
+AIO_WRITE = 1
+AT_SYMLINK_FOLLOW = 0x400
+RENAME_EXCHANGE = 2
 
 
 def prepare():
     mount_btrfs('btrfs')
 
 
-def on_btrfs(name, flags=0):
+def open_on_btrfs(name, flags=0):
     return os.open(f'../../btrfs/{name}-{os.getpid()}', os.O_RDWR | os.O_CREAT | flags)
 
 
 def reflink(clone):
-    original, twin = on_btrfs('original'), on_btrfs('twin')
+    original = open_on_btrfs('original')
+    reflinked = open_on_btrfs('twin')
 
     def receive():
-        join(child(clone, original, twin))
-        return os.pread(twin, 1, 0)
-    carry(lambda: os.write(original, token() * PAGE), after_sending(receive))
+        join(spawn(clone, original, reflinked))
+        return os.pread(reflinked, 1, 0)
+    transfer(lambda: os.write(original, token() * PAGE), after_sending(receive))
 
 
 @case
 def ficlone():
-    reflink(lambda original, twin: fcntl.ioctl(twin, FICLONE, original))
+    reflink(lambda original, reflinked: fcntl.ioctl(reflinked, FICLONE, original))
 
 
 @case
 def ficlonerange():
-    reflink(lambda original, twin:
-            fcntl.ioctl(twin, FICLONERANGE, struct.pack('qQQQ', original, 0, PAGE, 0)))
+    reflink(lambda original, reflinked:
+            fcntl.ioctl(reflinked, FICLONERANGE, struct.pack('qQQQ', original, 0, PAGE, 0)))
 
 
 def aio(op, file, data):
-    """Returns the buffer's first byte once the request is complete."""
-    context, event, buffer = store(bytes(8)), store(bytes(32)), store(data * PAGE)
+    """Runs one AIO request on a page filled with `data`, and returns the page's first byte."""
+    context = alloc(bytes(8))
+    event = alloc(bytes(32))
+    buffer = alloc(data * PAGE)
     call('io_setup', 1, context)
     context, = struct.unpack('l', peek(context, 8))
-    request = store(struct.pack('16xHhIQQq16x', op, 0, file, buffer, PAGE, 0))
+    request = alloc(struct.pack('16xHhIQQq16x', op, 0, file, buffer, PAGE, 0))
     assert call('io_submit', context, 1, struct.pack('P', request)) == 1
     assert call('io_getevents', context, 1, 1, event, None) == 1
     assert struct.unpack('16xq', peek(event, 24)) == (PAGE,)
     return peek(buffer)
 
 
-def through_aio(file):
-    carry(lambda: aio(AIO_WRITE, file, token()), after_sending(lambda: aio(AIO_READ, file, b'.')))
+def transfer_by_aio(file):
+    transfer(lambda: aio(AIO_WRITE, file, token()),
+             after_sending(lambda: aio(AIO_READ, file, b'.')))
 
 
 @case
 def aio_buffered():
-    through_aio(new_file('file'))
+    transfer_by_aio(new_file('file'))
 
 
 @case
 def aio_direct():
-    through_aio(on_btrfs('direct', os.O_DIRECT))
+    transfer_by_aio(open_on_btrfs('direct', os.O_DIRECT))
 
 
-# In the cases that name a file, nothing touches it afterwards. Only the call under test makes it
-# the one that `out` leads to.
+# The next cases give a file its name, and nothing touches the file afterwards. So only the call
+# under test shows that `out` leads to it.
 
 def unnamed_file(link):
+    """Writes the token to an O_TMPFILE file, to which `link` then gives the name `out`."""
     os.unlink('out')
     file = os.open('.', os.O_TMPFILE | os.O_WRONLY)
-    carry(lambda: os.write(file, token()), after_sending(lambda: link(file)))
+    transfer(lambda: os.write(file, token()), after_sending(lambda: link(file)))
 
 
 @case
@@ -87,9 +95,10 @@ def tmpfile_linked_through_proc():
                                    AT_SYMLINK_FOLLOW))
 
 
-def exchange(one, other):
-    carry(lambda: put('staged', token()),
-          after_sending(lambda: call('renameat2', AT_FDCWD, one, AT_FDCWD, other, RENAME_EXCHANGE)))
+def exchange(first, second):
+    transfer(lambda: append_file('staged', token()),
+             after_sending(lambda: call('renameat2', AT_FDCWD, first, AT_FDCWD, second,
+                                        RENAME_EXCHANGE)))
 
 
 @case
@@ -107,18 +116,22 @@ def folder_rename():
     os.makedirs('old/deep')
     os.unlink('out')
     os.symlink('new/deep/file', 'out')
-    carry(lambda: put('old/deep/file', token()), after_sending(lambda: os.rename('old', 'new')))
+    transfer(lambda: append_file('old/deep/file', token()),
+             after_sending(lambda: os.rename('old', 'new')))
 
 
 def run_with_the_token_inside(path, execute):
-    """The program never reads its own file, so only the exec brings the token in."""
+    """Writes a copy of marked.c's binary that holds the token to `path`, and runs it.
+
+    The program never reads its own file, so only the exec brings the token in.
+    """
     def send():
-        put(path, get('../../marked').replace(b'<token>?', b'<token>' + token()))
-    carry(send, after_sending(lambda: join(child(execute))))
+        append_file(path, read_file('../../marked').replace(b'<token>?', b'<token>' + token()))
+    transfer(send, after_sending(lambda: join(spawn(execute))))
 
 
-def execveat(folder, name, flags):
-    call('execveat', folder, name, struct.pack('PP', store(b'marked\0'), 0), None, flags)
+def execveat(directory, name, flags):
+    call('execveat', directory, name, struct.pack('PP', alloc(b'marked\0'), 0), None, flags)
 
 
 @case

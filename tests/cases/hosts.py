@@ -1,4 +1,4 @@
-"""The two ends of a transfer between hosts."""
+"""The two ends of a file transfer over TCP, for the tests that trace from one host to another."""
 
 import socket
 import time
@@ -13,6 +13,7 @@ def receive(port, name):
 
 
 def send(name, address, port):
+    """Sends a file, and retries until the receiver is listening."""
     with open(name, "rb") as file:
         data = file.read()
     while True:

@@ -1,9 +1,12 @@
-"""i386 system calls, from a 32-bit program and by `int 0x80` from a 64-bit one."""
+"""Flow cases for i386 system calls, made by a 32-bit program and by `int 0x80` in a 64-bit one.
+
+Both programs are builds of int80.c. See lanes.py for how a case runs.
+"""
 
 import os
 import socket
 
-from lanes import after_sending, carry, case, port, source
+from lanes import after_sending, case, port, source, transfer
 from prelude import NEWIPC, NEWNET, PAGE, call, isolate, new_file, run
 
 IPC_PRIVATE = 0
@@ -13,78 +16,80 @@ def prepare():
     isolate(NEWIPC | NEWNET)
 
 
-def in_both_sizes(function):
-    """Makes a case for each build of int80.c."""
+def case_for_each_abi(function):
+    """Registers the cases NAME_32 and NAME_64, one for each build of int80.c."""
     for bits in 32, 64:
-        def sized(program=f'../../int80-{bits}'):
+        def run_case(program=f'../../int80-{bits}'):
             function(program)
-        sized.__name__ = f'{function.__name__}_{bits}'
-        case(sized)
+        run_case.__name__ = f'{function.__name__}_{bits}'
+        case(run_case)
 
 
-def through(program, way, sending_handle, receiving_handle):
-    carry(lambda: run(program, way, str(sending_handle), source()),
-          after_sending(lambda: run(program, way, str(receiving_handle))))
+def transfer_by_handle(program, method, sending_handle, receiving_handle):
+    """Runs `program` to send and then to receive. A handle is a descriptor or an IPC id."""
+    transfer(lambda: run(program, method, str(sending_handle), source()),
+             after_sending(lambda: run(program, method, str(receiving_handle))))
 
 
-def through_descriptors(program, way, reader, writer):
+def transfer_by_descriptors(program, method, reader, writer):
     os.set_inheritable(reader, True)
     os.set_inheritable(writer, True)
-    through(program, way, writer, reader)
+    transfer_by_handle(program, method, writer, reader)
 
 
-def to_a_udp_port(program, way):
-    one, other = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
-    other.bind(('127.0.0.1', port()))
-    os.dup2(one.fileno(), 0)
-    carry(lambda: run(program, way, str(port()), source()), lambda: other.recv(1))
+def transfer_by_udp(program, method):
+    """Runs `program` to send a datagram through the socket that is its standard input."""
+    sender, receiver = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
+    receiver.bind(('127.0.0.1', port()))
+    os.dup2(sender.fileno(), 0)
+    transfer(lambda: run(program, method, str(port()), source()), lambda: receiver.recv(1))
 
 
-@in_both_sizes
+@case_for_each_abi
 def write_and_read(program):
-    through_descriptors(program, 'plain', *os.pipe())
+    transfer_by_descriptors(program, 'plain', *os.pipe())
 
 
-@in_both_sizes
+@case_for_each_abi
 def writev_and_readv(program):
-    through_descriptors(program, 'vector', *os.pipe())
+    transfer_by_descriptors(program, 'vector', *os.pipe())
 
 
-@in_both_sizes
+@case_for_each_abi
 def socketcall_send_and_recv(program):
-    one, other = socket.socketpair()
-    through_descriptors(program, 'socketcall', one.fileno(), other.fileno())
+    sender, receiver = socket.socketpair()
+    transfer_by_descriptors(program, 'socketcall', sender.fileno(), receiver.fileno())
 
 
-@in_both_sizes
+@case_for_each_abi
 def socketcall_sendto(program):
-    to_a_udp_port(program, 'sendto')
+    transfer_by_udp(program, 'sendto')
 
 
-@in_both_sizes
+@case_for_each_abi
 def sendmsg(program):
-    to_a_udp_port(program, 'sendmsg')
+    transfer_by_udp(program, 'sendmsg')
 
 
-@in_both_sizes
+@case_for_each_abi
 def ipc_message(program):
     queue = call('msgget', IPC_PRIVATE, 0o600)
-    through(program, 'message', queue, queue)
+    transfer_by_handle(program, 'message', queue, queue)
 
 
-@in_both_sizes
+@case_for_each_abi
 def ipc_shared_memory(program):
     segment = call('shmget', IPC_PRIVATE, PAGE, 0o600)
-    through(program, 'shmat', segment, segment)
+    transfer_by_handle(program, 'shmat', segment, segment)
 
 
-@in_both_sizes
+@case_for_each_abi
 def mmap2(program):
     file = new_file('file', b'.')
-    through_descriptors(program, 'mmap2', file, file)
+    transfer_by_descriptors(program, 'mmap2', file, file)
 
 
-@in_both_sizes
+@case_for_each_abi
 def old_mmap(program):
     file = new_file('file', b'.')
-    through_descriptors(program, 'old_mmap', file, file)
+    transfer_by_descriptors(program, 'old_mmap', file, file)

@@ -1,12 +1,12 @@
-"""io_uring. Each process makes its own ring."""
+"""Flow cases for io_uring. Each process makes its own ring. See lanes.py."""
 
 import os
 import socket
 
 import ring
-from lanes import after_sending, carry, case, port, source, token
-from prelude import (AT_FDCWD, NEWNET, await_, iovec, isolate, msghdr, new_file, peek, put, reach,
-                     sockaddr, store, wait_until)
+from lanes import after_sending, case, port, source, token, transfer
+from prelude import (AT_FDCWD, NEWNET, alloc, append_file, await_step, iovec, isolate, mark_step,
+                     msghdr, new_file, peek, sockaddr, wait_until)
 from ring import Ring
 
 HOST = '127.0.0.1'
@@ -16,141 +16,149 @@ def prepare():
     isolate(NEWNET)
 
 
-def give(uring, op, file, **fields):
-    assert uring.do(op, file, store(token()), 1, **fields) == 1
+def write_token(uring, op, file, **fields):
+    assert uring.execute(op, file, alloc(token()), 1, **fields) == 1
 
 
-def take(uring, op, file, **fields):
-    data = store(b'.')
-    assert uring.do(op, file, data, 1, **fields) == 1
+def read_byte(uring, op, file, **fields):
+    data = alloc(b'.')
+    assert uring.execute(op, file, data, 1, **fields) == 1
     return peek(data)
 
 
-def through_a_file(new_ring=Ring, **fields):
+def transfer_by_file(new_ring=Ring, **fields):
     file = new_file('file')
-    carry(lambda: give(new_ring(), ring.WRITE, file, **fields),
-          after_sending(lambda: take(new_ring(), ring.READ, file, **fields)))
+    transfer(lambda: write_token(new_ring(), ring.WRITE, file, **fields),
+             after_sending(lambda: read_byte(new_ring(), ring.READ, file, **fields)))
 
 
-def text(name):
-    return store(name.encode() + b'\0')
+def c_string(name):
+    return alloc(name.encode() + b'\0')
 
 
-def connection():
+def connected_pair():
     listener = socket.create_server((HOST, port()))
     return socket.create_connection((HOST, port())), listener.accept()[0]
 
 
 @case
 def write_and_read():
-    through_a_file()
+    transfer_by_file()
 
 
 @case
 def worker_threads():
-    through_a_file(flags=ring.ASYNC)
+    transfer_by_file(flags=ring.ASYNC)
 
 
 @case
 def polling_thread():
-    through_a_file(lambda: Ring(ring.SETUP_SQPOLL))
+    transfer_by_file(lambda: Ring(ring.SETUP_SQPOLL))
 
 
 @case
 def writev_and_readv():
-    file, data = new_file('file'), store(b'.')
+    file = new_file('file')
+    data = alloc(b'.')
 
     def receive():
-        Ring().do(ring.READV, file, store(iovec(data)), 1)
+        Ring().execute(ring.READV, file, alloc(iovec(data)), 1)
         return peek(data)
-    carry(lambda: Ring().do(ring.WRITEV, file, store(iovec(store(token()))), 1),
-          after_sending(receive))
+    transfer(lambda: Ring().execute(ring.WRITEV, file, alloc(iovec(alloc(token()))), 1),
+             after_sending(receive))
 
 
 @case
 def read_submitted_before_the_write():
-    (reader, writer), data = os.pipe(), store(b'.')
+    reader, writer = os.pipe()
+    data = alloc(b'.')
 
     def send():
-        await_('submitted')
-        give(Ring(), ring.WRITE, writer)
+        await_step('submitted')
+        write_token(Ring(), ring.WRITE, writer)
 
     def receive():
         uring = Ring()
         uring.queue(ring.READ, reader, data, 1)
         uring.submit()
-        reach('submitted')
+        mark_step('submitted')
         uring.result()
         return peek(data)
-    carry(send, receive)
+    transfer(send, receive)
 
 
 @case
 def registered_files():
-    """Slot 1 is not descriptor 1, and the file's own descriptor is closed."""
-    put('file', b'')
+    """Uses a file only through slot 1, which is not descriptor 1. Its descriptor is closed."""
+    append_file('file', b'')
 
     def registered():
-        uring, file = Ring(), os.open('file', os.O_RDWR)
+        uring = Ring()
+        file = os.open('file', os.O_RDWR)
         uring.register(-1, file)
         os.close(file)
         return uring
-    carry(lambda: give(registered(), ring.WRITE, 1, flags=ring.FIXED_FILE),
-          after_sending(lambda: take(registered(), ring.READ, 1, flags=ring.FIXED_FILE)))
+    transfer(lambda: write_token(registered(), ring.WRITE, 1, flags=ring.FIXED_FILE),
+             after_sending(lambda: read_byte(registered(), ring.READ, 1, flags=ring.FIXED_FILE)))
 
 
 @case
 def linked_direct_open_read_and_write():
     def receive():
-        uring, data = Ring(), store(b'.')
+        uring = Ring()
+        data = alloc(b'.')
         uring.register(-1, -1)
         for slot, (name, mode) in enumerate([(source(), os.O_RDONLY), ('out', os.O_WRONLY)]):
-            uring.queue(ring.OPENAT, AT_FDCWD, text(name), op_flags=mode, flags=ring.LINK,
-                        other=slot + 1)
+            uring.queue(ring.OPENAT, AT_FDCWD, c_string(name), op_flags=mode, flags=ring.LINK,
+                        file_index=slot + 1)
         uring.queue(ring.READ, 0, data, 1, flags=ring.FIXED_FILE | ring.LINK)
         uring.queue(ring.WRITE, 1, data, 1, flags=ring.FIXED_FILE)
         assert [uring.result() for _ in range(4)] == [0, 0, 1, 1]
-    carry(receive=receive)
+    transfer(receive=receive)
 
 
 @case
 def no_completion_posted():
-    file, data = new_file('file'), store(b'.')
+    file = new_file('file')
+    data = alloc(b'.')
 
-    def unreported(op, address, is_done):
+    def submit_silently(op, address, is_done):
         uring = Ring()
         uring.queue(op, file, address, 1, flags=ring.SKIP_SUCCESS)
         uring.submit()
         wait_until(is_done)
 
     def receive():
-        unreported(ring.READ, data, lambda: peek(data) != b'.')
+        submit_silently(ring.READ, data, lambda: peek(data) != b'.')
         return peek(data)
-    carry(lambda: unreported(ring.WRITE, store(token()), lambda: os.fstat(file).st_size),
-          after_sending(receive))
+    transfer(lambda: submit_silently(ring.WRITE, alloc(token()), lambda: os.fstat(file).st_size),
+             after_sending(receive))
 
 
 @case
 def splice():
     reader, writer = os.pipe()
 
-    def move(origin, sink):
-        assert Ring().do(ring.SPLICE, sink, address=-1, size=1, offset=-1, other=origin) == 1
-    carry(lambda: move(os.open(source(), os.O_RDONLY), writer),
-          lambda: move(reader, os.open('out', os.O_WRONLY)))
+    def move(input_fd, output_fd):
+        assert Ring().execute(ring.SPLICE, output_fd, address=-1, size=1, offset=-1,
+                              file_index=input_fd) == 1
+    transfer(lambda: move(os.open(source(), os.O_RDONLY), writer),
+             lambda: move(reader, os.open('out', os.O_WRONLY)))
 
 
 @case
 def send_and_recv():
-    one, other = connection()
-    carry(lambda: give(Ring(), ring.SEND, one.fileno()),
-          lambda: take(Ring(), ring.RECV, other.fileno()))
+    sender, receiver = connected_pair()
+    transfer(lambda: write_token(Ring(), ring.SEND, sender.fileno()),
+             lambda: read_byte(Ring(), ring.RECV, receiver.fileno()))
 
 
 def connect_and_send():
-    uring, client, address = Ring(), socket.socket(), sockaddr(HOST, port())
-    uring.do(ring.CONNECT, client.fileno(), store(address), offset=len(address))
-    give(uring, ring.SEND, client.fileno())
+    uring = Ring()
+    client = socket.socket()
+    address = sockaddr(HOST, port())
+    uring.execute(ring.CONNECT, client.fileno(), alloc(address), offset=len(address))
+    write_token(uring, ring.SEND, client.fileno())
 
 
 @case
@@ -159,8 +167,8 @@ def connect_and_accept():
 
     def receive():
         uring = Ring()
-        return take(uring, ring.RECV, uring.do(ring.ACCEPT, listener.fileno()))
-    carry(connect_and_send, receive)
+        return read_byte(uring, ring.RECV, uring.execute(ring.ACCEPT, listener.fileno()))
+    transfer(connect_and_send, receive)
 
 
 @case
@@ -171,70 +179,74 @@ def multishot_accept():
 
     def receive():
         uring = Ring()
-        uring.do(ring.ACCEPT, listener.fileno(), priority=ring.ACCEPT_MULTISHOT)
-        return take(uring, ring.RECV, uring.result())
-    carry(connect_and_send, receive)
+        uring.execute(ring.ACCEPT, listener.fileno(), priority=ring.ACCEPT_MULTISHOT)
+        return read_byte(uring, ring.RECV, uring.result())
+    transfer(connect_and_send, receive)
 
 
 @case
 def multishot_recv():
     """The token is sent after the first completion."""
-    (one, other), data = connection(), store(b'..')
-    one.send(b'.')
+    sender, receiver = connected_pair()
+    data = alloc(b'..')
+    sender.send(b'.')
 
     def send():
-        await_('first')
-        give(Ring(), ring.SEND, one.fileno())
+        await_step('first')
+        write_token(Ring(), ring.SEND, sender.fileno())
 
     def receive():
         uring = Ring()
-        uring.do(ring.PROVIDE_BUFFERS, 2, data, 1)
-        uring.do(ring.RECV, other.fileno(), flags=ring.BUFFER_SELECT, priority=ring.RECV_MULTISHOT)
-        reach('first')
+        uring.execute(ring.PROVIDE_BUFFERS, 2, data, 1)
+        uring.execute(ring.RECV, receiver.fileno(), flags=ring.BUFFER_SELECT,
+                      priority=ring.RECV_MULTISHOT)
+        mark_step('first')
         uring.result()
         return peek(data + 1)
-    carry(send, receive)
+    transfer(send, receive)
 
 
 @case
 def udp_sendmsg_and_recvmsg():
-    one, other = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
-    other.bind((HOST, port()))
+    sender, receiver = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
+    receiver.bind((HOST, port()))
 
     def send():
-        header = msghdr(store(token()), sockaddr(HOST, port()))
-        Ring().do(ring.SENDMSG, one.fileno(), store(header), 1)
+        header = msghdr(alloc(token()), sockaddr(HOST, port()))
+        Ring().execute(ring.SENDMSG, sender.fileno(), alloc(header), 1)
 
     def receive():
-        data = store(b'.')
-        Ring().do(ring.RECVMSG, other.fileno(), store(msghdr(data)), 1)
+        data = alloc(b'.')
+        Ring().execute(ring.RECVMSG, receiver.fileno(), alloc(msghdr(data)), 1)
         return peek(data)
-    carry(send, receive)
+    transfer(send, receive)
 
 
 @case
 def renameat():
     """Nothing touches the file afterwards, so only the rename gives it the name `out`."""
     def send():
-        put('staged', token())
-        Ring().do(ring.RENAMEAT, AT_FDCWD, text('staged'), size=AT_FDCWD, offset=text('out'))
-    carry(send)
+        append_file('staged', token())
+        Ring().execute(ring.RENAMEAT, AT_FDCWD, c_string('staged'), size=AT_FDCWD,
+                       offset=c_string('out'))
+    transfer(send)
 
 
 @case
 def refusal_after_a_write_without_completion():
-    """The refused request takes over the memory of the write."""
-    out, unknown_op = os.open('out', os.O_WRONLY), 200
+    """Submits invalid requests, which reuse the kernel's memory of the silent write."""
+    out = os.open('out', os.O_WRONLY)
+    unknown_op = 200
 
     def send():
         uring = Ring()
-        uring.queue(ring.WRITE, out, store(token()), 1, flags=ring.SKIP_SUCCESS)
+        uring.queue(ring.WRITE, out, alloc(token()), 1, flags=ring.SKIP_SUCCESS)
         uring.submit()
         wait_until(lambda: os.fstat(out).st_size)
         for _ in range(4):
             uring.queue(unknown_op, out)
             uring.submit()
-    carry(send)
+    transfer(send)
 
 
 @case
@@ -243,16 +255,18 @@ def udp_receive_before_the_socket_has_a_port():
     server.bind((HOST, port()))
 
     def receive():
-        uring, client, data = Ring(), socket.socket(type=socket.SOCK_DGRAM), store(b'.')
+        uring = Ring()
+        client = socket.socket(type=socket.SOCK_DGRAM)
+        data = alloc(b'.')
         uring.queue(ring.RECV, client.fileno(), data, 1)
         uring.submit()
         client.sendto(b'?', (HOST, port()))
         uring.result()
         return peek(data)
-    carry(lambda: server.sendto(token(), server.recvfrom(1)[1]), receive)
+    transfer(lambda: server.sendto(token(), server.recvfrom(1)[1]), receive)
 
 
 @case
 def terminal_echo():
     master, _slave = os.openpty()
-    carry(lambda: give(Ring(), ring.WRITE, master), lambda: os.read(master, 1))
+    transfer(lambda: write_token(Ring(), ring.WRITE, master), lambda: os.read(master, 1))

@@ -1,17 +1,22 @@
-"""Runs the cases of a group: run.py lanes.run GROUP [CASE], in a folder with the files a and b.
+"""Runs flow cases, each of which sends a one-byte token through one kind of channel.
 
-A case runs twice at once, in the folders CASE/a and CASE/b. Each of these lanes makes its own
-channel, and carries the one byte of its source file to its file `out`. In a case whose name starts
-with `not_`, the token must not arrive, and `out` gets NOTHING.
+Usage: `run.py lanes.run GROUP [CASE]`, in a directory that has the source files `a` and `b`. A
+group is a module of cases, and may have a function `prepare` that runs before them.
 
-A case makes its files and other objects before it calls `carry`. If the sender made them, that
+A case runs twice at once, in the directories CASE/a and CASE/b. Each of these two lanes makes its
+own channel, and transfers the byte in its source file to its file `out`. The test then checks that
+the trace of each `out` has its own source and not the other's. In a case whose name starts with
+`not_`, the token must not arrive, and `out` gets NOTHING.
+
+A case makes its files and other objects before it calls `transfer`. If the sender made them, that
 flow would hide a missing one.
 """
 
 import importlib
 import os
 
-from prelude import announce, await_, child, get, put, reach, together, wait_until
+from prelude import (announce, append_file, await_step, mark_step, read_file, run_parallel, spawn,
+                     wait_until)
 
 NOTHING = b'-'
 cases = []
@@ -19,70 +24,81 @@ first_port = None
 
 
 def case(function):
+    """Registers a function as a case."""
     cases.append(function)
     return function
 
 
 def lane():
+    """Returns the name of the caller's lane, `a` or `b`."""
     return os.path.basename(os.getcwd())
 
 
 def source():
+    """Returns the path of this lane's source file."""
     return f'../../{lane()}'
 
 
 def token():
-    return get(source())
+    """Reads this lane's token, which makes the source file a cause of the calling process."""
+    return read_file(source())
 
 
 def port(index=0):
-    """One of five that no other lane uses. The group must have its own network namespace."""
+    """Returns one of five ports that no other lane uses.
+
+    The group must have a network namespace of its own.
+    """
     return first_port + 5 * 'ab'.index(lane()) + index
 
 
 def after_sending(receive):
-    """For a channel on which a receiver cannot block."""
+    """Delays `receive` until the sender is done, for a channel on which it cannot block."""
     def wait_and_receive():
-        await_('sent')
+        await_step('sent')
         return receive()
     return wait_and_receive
 
 
-def carry(send=lambda: None, receive=lambda: None):
-    """Runs both in processes of their own. What `receive` returns, if anything, goes to `out`."""
+def transfer(send=lambda: None, receive=lambda: None):
+    """Runs `send` and `receive`, each in its own process, once both lanes are ready.
+
+    Whatever `receive` returns is written to `out`.
+    """
     def sender():
         announce('sender')
-        await_('forked')
+        await_step('forked')
         send()
-        reach('sent')
-        await_('received')
+        mark_step('sent')
+        await_step('received')
 
     def receiver():
         announce('receiver')
-        reach('forked')
+        mark_step('forked')
         if data := receive():
-            put('out', data)
-        reach('received')
+            append_file('out', data)
+        mark_step('received')
 
-    reach('ready')
+    mark_step('ready')
     wait_until(lambda: all(os.path.exists(f'../{name}/step-ready') for name in 'ab'))
-    together(sender, receiver)
+    run_parallel(sender, receiver)
 
 
 def run_lane(function, name):
     os.makedirs(f'{function.__name__}/{name}')
     os.chdir(f'{function.__name__}/{name}')
-    put('out', b'')
+    append_file('out', b'')
     function()
 
 
 def run(group, only=None):
-    """Prints each case's name, and whether its processes all ended well."""
+    """Runs a group's cases, and prints each name with whether all its processes succeeded."""
     global first_port
     module = importlib.import_module(group)
     getattr(module, 'prepare', lambda: None)()
     for index, function in enumerate(cases):
         if function.__module__ == group and only in (None, function.__name__):
             first_port = 20000 + 10 * index
-            pid = child(together, lambda: run_lane(function, 'a'), lambda: run_lane(function, 'b'))
+            pid = spawn(run_parallel, lambda: run_lane(function, 'a'),
+                        lambda: run_lane(function, 'b'))
             print(function.__name__, 'failed' if os.waitpid(pid, 0)[1] else 'ran', flush=True)

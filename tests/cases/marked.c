@@ -1,4 +1,5 @@
-/* Writes to `out` the byte that was put in place of the question mark in its executable. */
+/* Writes a token from its own executable to `out`. The cases in files.py put the token in place of
+ * the question mark in a copy of the binary. */
 #include <fcntl.h>
 #include <unistd.h>
 

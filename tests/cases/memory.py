@@ -1,18 +1,21 @@
-"""Shared memory, and System V and POSIX IPC."""
+"""Flow cases for shared memory, and for System V and POSIX IPC. See lanes.py."""
 
 import os
 import struct
 from mmap import MAP_ANONYMOUS, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE
 
-from lanes import NOTHING, after_sending, carry, case, lane, source, token
-from prelude import (NEWIPC, NEWNS, PAGE, await_, call, get, isolate, join, new_file, peek, poke,
-                     reach, run, store)
+from lanes import NOTHING, after_sending, case, lane, source, token, transfer
+from prelude import (NEWIPC, NEWNS, PAGE, alloc, await_step, call, isolate, join, mark_step,
+                     new_file, peek, poke, read_file, run)
 
-IPC_PRIVATE, SHM_RDONLY, GETVAL, SETVAL = 0, 0o10000, 12, 16
+IPC_PRIVATE = 0
+SHM_RDONLY = 0o10000
+GETVAL = 12
+SETVAL = 16
 
 
 def prepare():
-    """The objects go away with these namespaces."""
+    """Enters new namespaces, so that the IPC objects go away with them."""
     isolate(NEWIPC | NEWNS)
     os.makedirs('/dev/shm', exist_ok=True)
     call('mount', 'none', '/dev/shm', 'tmpfs', 0, None)
@@ -22,56 +25,60 @@ def map_page(file, flags=MAP_SHARED, protection=PROT_READ | PROT_WRITE):
     return call('mmap', 0, PAGE, protection, flags, file, 0)
 
 
-def inherited(page):
+def transfer_by_inherited_page(page):
+    """Sends the token through a page that was mapped before both processes were forked."""
     poke(page, NOTHING)
-    carry(lambda: poke(page, token()), after_sending(lambda: peek(page)))
+    transfer(lambda: poke(page, token()), after_sending(lambda: peek(page)))
 
 
-def attached_by_each(attach):
-    """Both have the page before the token is read, so no call marks its passing."""
+def transfer_by_attached_page(attach):
+    """Sends the token through a page that each process maps by calling `attach`.
+
+    Both have the page before the token is read, so no system call marks the transfer.
+    """
     def send():
         page = attach()
-        await_('attached')
+        await_step('attached')
         poke(page, token())
 
     def receive():
         page = attach()
-        reach('attached')
-        await_('sent')
+        mark_step('attached')
+        await_step('sent')
         return peek(page)
-    carry(send, receive)
+    transfer(send, receive)
 
 
-def sized(file):
+def resize_to_page(file):
     os.ftruncate(file, PAGE)
     return file
 
 
 @case
 def shared_file_mapping():
-    file = sized(new_file('file'))
-    attached_by_each(lambda: map_page(file))
+    file = resize_to_page(new_file('file'))
+    transfer_by_attached_page(lambda: map_page(file))
 
 
 @case
 def store_to_a_mapping_then_read():
     file = new_file('file', b'.')
-    carry(lambda: poke(map_page(file), token()), after_sending(lambda: get('file')))
+    transfer(lambda: poke(map_page(file), token()), after_sending(lambda: read_file('file')))
 
 
 @case
 def shared_anonymous_mapping():
-    inherited(map_page(-1, MAP_SHARED | MAP_ANONYMOUS))
+    transfer_by_inherited_page(map_page(-1, MAP_SHARED | MAP_ANONYMOUS))
 
 
 @case
 def shared_dev_zero():
-    inherited(map_page(os.open('/dev/zero', os.O_RDWR)))
+    transfer_by_inherited_page(map_page(os.open('/dev/zero', os.O_RDWR)))
 
 
 @case
 def not_through_a_private_mapping():
-    inherited(map_page(sized(new_file('file')), MAP_PRIVATE))
+    transfer_by_inherited_page(map_page(resize_to_page(new_file('file')), MAP_PRIVATE))
 
 
 @case
@@ -82,7 +89,7 @@ def mprotect_makes_a_mapping_writable():
         page = map_page(file, protection=PROT_READ)
         call('mprotect', page, PAGE, PROT_READ | PROT_WRITE)
         poke(page, token())
-    carry(send, after_sending(lambda: get('file')))
+    transfer(send, after_sending(lambda: read_file('file')))
 
 
 @case
@@ -91,37 +98,37 @@ def mprotect_makes_a_mapping_readable():
 
     def receive():
         page = map_page(file, protection=0)
-        await_('sent')
+        await_step('sent')
         call('mprotect', page, PAGE, PROT_READ)
         return peek(page)
-    carry(lambda: os.write(file, token()), receive)
+    transfer(lambda: os.write(file, token()), receive)
 
 
 @case
 def memfd_written_and_read():
     file = os.memfd_create('same')
-    carry(lambda: os.write(file, token()), after_sending(lambda: os.pread(file, 1, 0)))
+    transfer(lambda: os.write(file, token()), after_sending(lambda: os.pread(file, 1, 0)))
 
 
 @case
 def memfd_mapped():
-    file = sized(os.memfd_create('same'))
-    attached_by_each(lambda: map_page(file))
+    file = resize_to_page(os.memfd_create('same'))
+    transfer_by_attached_page(lambda: map_page(file))
 
 
 @case
 def clone_vm_child_to_parent():
-    carry(receive=lambda: run('../../one_memory', 'child-reads', source()))
+    transfer(receive=lambda: run('../../one_memory', 'child-reads', source()))
 
 
 @case
 def clone_vm_parent_to_child():
-    carry(receive=lambda: run('../../one_memory', 'parent-reads', source()))
+    transfer(receive=lambda: run('../../one_memory', 'parent-reads', source()))
 
 
 @case
 def vfork_child_to_parent():
-    carry(receive=lambda: run('../../one_memory', 'vfork', source()))
+    transfer(receive=lambda: run('../../one_memory', 'vfork', source()))
 
 
 @case
@@ -130,13 +137,13 @@ def not_from_a_vfork_child_after_its_exec():
         silence = [(os.POSIX_SPAWN_OPEN, 1, '/dev/null', os.O_WRONLY, 0)]
         join(os.posix_spawn('/bin/cat', ['cat', source()], {}, file_actions=silence))
         return NOTHING
-    carry(receive=receive)
+    transfer(receive=receive)
 
 
 @case
 def system_v_shared_memory():
     segment = call('shmget', IPC_PRIVATE, PAGE, 0o600)
-    attached_by_each(lambda: call('shmat', segment, 0, 0))
+    transfer_by_attached_page(lambda: call('shmat', segment, 0, 0))
 
 
 @case
@@ -147,65 +154,69 @@ def system_v_shared_memory_after_a_detach():
         page = call('shmat', segment, 0, 0)
         poke(page, token())
         call('shmdt', page)
-    carry(send, after_sending(lambda: peek(call('shmat', segment, 0, SHM_RDONLY))))
+    transfer(send, after_sending(lambda: peek(call('shmat', segment, 0, SHM_RDONLY))))
 
 
 @case
 def system_v_message():
-    queue, message = call('msgget', IPC_PRIVATE, 0o600), store(bytes(9))
+    queue = call('msgget', IPC_PRIVATE, 0o600)
+    message = alloc(bytes(9))
 
     def receive():
         call('msgrcv', queue, message, 1, 0, 0)
         return peek(message + 8)
-    carry(lambda: call('msgsnd', queue, struct.pack('lc', 1, token()), 1, 0), receive)
+    transfer(lambda: call('msgsnd', queue, struct.pack('lc', 1, token()), 1, 0), receive)
 
 
-def semaphore(set_to):
-    group = call('semget', IPC_PRIVATE, 1, 0o600)
-    carry(lambda: set_to(group, ord(token())),
-          after_sending(lambda: bytes([call('semctl', group, 0, GETVAL)])))
+def transfer_by_semaphore(set_value):
+    set_id = call('semget', IPC_PRIVATE, 1, 0o600)
+    transfer(lambda: set_value(set_id, ord(token())),
+             after_sending(lambda: bytes([call('semctl', set_id, 0, GETVAL)])))
 
 
 @case
 def system_v_semop():
-    semaphore(lambda group, value: call('semop', group, struct.pack('Hhh', 0, value, 0), 1))
+    transfer_by_semaphore(
+        lambda set_id, value: call('semop', set_id, struct.pack('Hhh', 0, value, 0), 1))
 
 
 @case
 def system_v_semctl():
-    semaphore(lambda group, value: call('semctl', group, 0, SETVAL, value))
+    transfer_by_semaphore(lambda set_id, value: call('semctl', set_id, 0, SETVAL, value))
 
 
 @case
 def posix_shared_memory():
-    sized(call('shm_open', f'/{lane()}', os.O_RDWR | os.O_CREAT, 0o600))
-    attached_by_each(lambda: map_page(call('shm_open', f'/{lane()}', os.O_RDWR, 0)))
+    resize_to_page(call('shm_open', f'/{lane()}', os.O_RDWR | os.O_CREAT, 0o600))
+    transfer_by_attached_page(lambda: map_page(call('shm_open', f'/{lane()}', os.O_RDWR, 0)))
 
 
 @case
 def posix_message():
-    one_byte_messages, data = struct.pack('4l32x', 0, 1, 1, 0), store(b'.')
+    one_byte_messages = struct.pack('4l32x', 0, 1, 1, 0)
+    data = alloc(b'.')
     queue = call('mq_open', f'/{lane()}', os.O_RDWR | os.O_CREAT, 0o600, one_byte_messages)
 
     def receive():
         call('mq_receive', queue, data, 1, None)
         return peek(data)
-    carry(lambda: call('mq_send', queue, token(), 1, 0), receive)
+    transfer(lambda: call('mq_send', queue, token(), 1, 0), receive)
 
 
 @case
 def eventfd():
     event = os.eventfd(0)
-    carry(lambda: os.eventfd_write(event, ord(token())), lambda: bytes([os.eventfd_read(event)]))
+    transfer(lambda: os.eventfd_write(event, ord(token())), lambda: bytes([os.eventfd_read(event)]))
 
 
 @case
 def system_v_shared_memory_through_a_second_mapping():
-    segment, may_move = call('shmget', IPC_PRIVATE, PAGE, 0o600), 1
+    segment = call('shmget', IPC_PRIVATE, PAGE, 0o600)
+    may_move = 1
 
     def send():
         page = call('shmat', segment, 0, 0)
-        twin = call('mremap', page, 0, PAGE, may_move)
+        second_page = call('mremap', page, 0, PAGE, may_move)
         call('shmdt', page)
-        poke(twin, token())
-    carry(send, after_sending(lambda: peek(call('shmat', segment, 0, SHM_RDONLY))))
+        poke(second_page, token())
+    transfer(send, after_sending(lambda: peek(call('shmat', segment, 0, SHM_RDONLY))))

@@ -1,20 +1,25 @@
-"""Lanes whose objects have equal numbers, in different namespaces or snapshots."""
+"""Flow cases whose two lanes use equal pids, ports, IPC ids or inode numbers.
+
+The objects are in different namespaces or snapshots, and must not be confused. See lanes.py.
+"""
 
 import os
 import socket
 
 import memory
 import processes
-from lanes import after_sending, carry, case, lane, token
-from prelude import NEWIPC, NEWNET, NEWPID, get, isolate, mount_btrfs, put, run, together
+from lanes import after_sending, case, lane, token, transfer
+from prelude import (NEWIPC, NEWNET, NEWPID, append_file, isolate, mount_btrfs, read_file, run,
+                     run_parallel)
 
-SERVER, CLIENT = ('127.0.0.1', 4000), ('127.0.0.1', 4001)
+SERVER = ('127.0.0.1', 4000)
+CLIENT = ('127.0.0.1', 4001)
 
 
 def prepare():
     mount_btrfs('btrfs')
     btrfs('create btrfs/base')
-    put('btrfs/base/file', b'')
+    append_file('btrfs/base/file', b'')
     for name in 'ab':
         btrfs(f'snapshot btrfs/base btrfs/{name}')
 
@@ -23,34 +28,34 @@ def btrfs(command):
     run('sh', '-c', f'btrfs subvolume {command} >/dev/null')
 
 
-def by_inner_pid(function):
+def in_new_pid_namespace(function):
     isolate(NEWPID)
-    together(function)
+    run_parallel(function)
 
 
 @case
 def process_vm_readv_by_inner_pid():
-    by_inner_pid(processes.process_vm_readv)
+    in_new_pid_namespace(processes.process_vm_readv)
 
 
 @case
 def process_vm_writev_by_inner_pid():
-    by_inner_pid(processes.process_vm_writev)
+    in_new_pid_namespace(processes.process_vm_writev)
 
 
 @case
 def ptrace_peek_by_inner_pid():
-    by_inner_pid(processes.ptrace_peek)
+    in_new_pid_namespace(processes.ptrace_peek)
 
 
 @case
 def ptrace_poke_by_inner_pid():
-    by_inner_pid(processes.ptrace_poke)
+    in_new_pid_namespace(processes.ptrace_poke)
 
 
 @case
 def kill_by_inner_pid():
-    by_inner_pid(processes.kill)
+    in_new_pid_namespace(processes.kill)
 
 
 @case
@@ -58,7 +63,7 @@ def equal_tcp_ports():
     isolate(NEWNET)
     listener = socket.create_server(SERVER)
     client = socket.create_connection(SERVER, source_address=CLIENT)
-    carry(lambda: client.send(token()), lambda: listener.accept()[0].recv(1))
+    transfer(lambda: client.send(token()), lambda: listener.accept()[0].recv(1))
 
 
 @case
@@ -67,7 +72,7 @@ def equal_udp_ports():
     server, client = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
     server.bind(SERVER)
     client.bind(CLIENT)
-    carry(lambda: client.sendto(token(), SERVER), lambda: server.recv(1))
+    transfer(lambda: client.sendto(token(), SERVER), lambda: server.recv(1))
 
 
 @case
@@ -86,4 +91,4 @@ def equal_segment_ids():
 def equal_inodes_in_two_snapshots():
     file = f'../../btrfs/{lane()}/file'
     assert os.stat(file).st_ino == os.stat('../../btrfs/base/file').st_ino
-    carry(lambda: put(file, token()), after_sending(lambda: get(file)))
+    transfer(lambda: append_file(file, token()), after_sending(lambda: read_file(file)))

@@ -1,4 +1,10 @@
-/* Two processes in one address space. One reads the file named last; the other writes `out`. */
+/*
+ * Passes a token between two processes that share an address space, for the cases in memory.py.
+ *
+ *   one_memory parent-reads|child-reads|vfork SOURCE
+ *
+ * One process reads the token from SOURCE, and the other writes it to `out`.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <sched.h>
@@ -11,7 +17,7 @@
 static atomic_char token;
 static char stack[1 << 16] __attribute__((aligned(16)));
 
-static int load(void *source)
+static int load_token(void *source)
 {
     char byte;
 
@@ -21,7 +27,7 @@ static int load(void *source)
     return 0;
 }
 
-static int save(void *unused)
+static int save_token(void *unused)
 {
     alarm(120);
     while (!token)
@@ -36,12 +42,12 @@ int main(int argc, char **argv)
     int status = 1;
 
     if (!strcmp(mode, "parent-reads")) {
-        clone(save, stack + sizeof(stack), CLONE_VM | SIGCHLD, NULL);
-        return load(source) || wait(&status) < 0 || status;
+        clone(save_token, stack + sizeof(stack), CLONE_VM | SIGCHLD, NULL);
+        return load_token(source) || wait(&status) < 0 || status;
     }
     if (!strcmp(mode, "child-reads"))
-        clone(load, stack + sizeof(stack), CLONE_VM | SIGCHLD, source);
+        clone(load_token, stack + sizeof(stack), CLONE_VM | SIGCHLD, source);
     else if (!vfork())
-        _exit(load(source));
-    return wait(&status) < 0 || status || save(NULL);
+        _exit(load_token(source));
+    return wait(&status) < 0 || status || save_token(NULL);
 }

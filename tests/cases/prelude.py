@@ -1,7 +1,7 @@
-"""What every scenario is built from.
+"""Helpers that all scenarios share: raw system calls, memory, files and child processes.
 
-Processes keep in step by making and looking for folders and by waiting for children, because
-none of these is a flow.
+Processes synchronize by creating and looking for directories, and by waiting for children. None of
+these is a flow, so synchronizing adds nothing to a trace.
 """
 
 import ctypes
@@ -13,12 +13,22 @@ import struct
 import sys
 import time
 
-AT_FDCWD, AT_EMPTY_PATH = -100, 0x1000
-NEWNS, NEWUTS, NEWIPC, NEWPID, NEWNET = 0x20000, 0x4000000, 0x8000000, 0x20000000, 0x40000000
-MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
+AT_FDCWD = -100
+AT_EMPTY_PATH = 0x1000
+NEWNS = 0x20000
+NEWUTS = 0x4000000
+NEWIPC = 0x8000000
+NEWPID = 0x20000000
+NEWNET = 0x40000000
+MS_BIND = 0x1000
+MS_REC = 0x4000
+MS_PRIVATE = 0x40000
+MNT_DETACH = 2
 PAGE = 4096
 PR_SET_PDEATHSIG = 1
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 1
+# The x86-64 numbers of the calls that are made without a wrapper from the C library.
 SYSCALLS = {
     'capset': 126, 'pivot_root': 155, 'io_setup': 206, 'io_getevents': 208, 'io_submit': 209,
     'bpf': 321, 'execveat': 322, 'io_uring_setup': 425, 'io_uring_enter': 426,
@@ -26,15 +36,17 @@ SYSCALLS = {
 }
 
 libc = ctypes.CDLL(None, use_errno=True)
-for wide in libc.syscall, libc.mmap, libc.mremap, libc.shmat, libc.ptrace:
-    wide.restype = ctypes.c_long
-buffers = []
+# These return pointers or longs, which the default return type would cut to 32 bits.
+for function in libc.syscall, libc.mmap, libc.mremap, libc.shmat, libc.ptrace:
+    function.restype = ctypes.c_long
+allocations = []
 
 
 def call(name, *args):
     """Calls the C library, or the kernel for a name in SYSCALLS, and raises on failure."""
     if name in SYSCALLS:
-        name, args = 'syscall', (SYSCALLS[name], *args)
+        args = (SYSCALLS[name], *args)
+        name = 'syscall'
     args = [arg.encode() if isinstance(arg, str) else arg for arg in args]
     args = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
     result = getattr(libc, name)(*args)
@@ -43,10 +55,13 @@ def call(name, *args):
     return result
 
 
-def store(data):
-    """The address of a copy of `data` that is never freed. It is page-aligned, for O_DIRECT."""
-    buffers.append(ctypes.create_string_buffer(len(data) + PAGE))
-    address = -(-ctypes.addressof(buffers[-1]) // PAGE) * PAGE
+def alloc(data):
+    """Copies `data` to memory that is never freed, and returns its address.
+
+    The address is page-aligned, as O_DIRECT requires.
+    """
+    allocations.append(ctypes.create_string_buffer(len(data) + PAGE))
+    address = -(-ctypes.addressof(allocations[-1]) // PAGE) * PAGE
     poke(address, data)
     return address
 
@@ -67,36 +82,40 @@ def sockaddr(host, port):
     return struct.pack('H', socket.AF_INET) + struct.pack('!H4s8x', port, socket.inet_aton(host))
 
 
-def msghdr(address, to=b''):
-    """For the one byte at `address`."""
-    name = store(to) if to else 0
-    return struct.pack('PIPNPNi4x', name, len(to), store(iovec(address)), 1, 0, 0, 0)
+def msghdr(address, destination=b''):
+    """Returns a struct msghdr for the one byte at `address`."""
+    name = alloc(destination) if destination else 0
+    return struct.pack('PIPNPNi4x', name, len(destination), alloc(iovec(address)), 1, 0, 0, 0)
 
 
-def get(name):
+def read_file(name):
     with open(name, 'rb') as file:
         return file.read()
 
 
-def put(name, data):
+def append_file(name, data):
     with open(name, 'ab') as file:
         file.write(data)
 
 
 def new_file(name, data=b''):
-    put(name, data)
+    """Creates a file with `data`, and returns a descriptor for reading and writing."""
+    append_file(name, data)
     return os.open(name, os.O_RDWR)
 
 
-def child(act, *args):
-    """Runs `act` in a process that ends with its parent, or after two minutes."""
+def spawn(action, *args):
+    """Forks a process that runs `action`, and returns its pid.
+
+    The process is killed when its parent ends, or after two minutes.
+    """
     pid = os.fork()
     if pid:
         return pid
     try:
         signal.alarm(120)
         call('prctl', PR_SET_PDEATHSIG, signal.SIGKILL)
-        act(*args)
+        action(*args)
     except BaseException:
         print(f'in {os.getcwd()}:', file=sys.stderr)
         sys.excepthook(*sys.exc_info())
@@ -105,50 +124,61 @@ def child(act, *args):
 
 
 def join(*pids):
+    """Waits for child processes, and fails unless they succeed. A pid of -1 is any child."""
     for pid in pids:
         status = os.waitpid(pid, 0)[1]
         assert status == 0, f'a child ended with status {status:#x}'
 
 
-def together(*acts):
-    """Runs each in a process, and fails as soon as one does. There must be no other children."""
-    join(*[child(act) and -1 for act in acts])
+def run_parallel(*actions):
+    """Runs each action in its own process, and fails as soon as one of them fails.
+
+    The caller must have no other children.
+    """
+    for action in actions:
+        spawn(action)
+    for _ in actions:
+        join(-1)
 
 
 def run(*argv):
-    join(child(os.execvp, argv[0], argv))
+    join(spawn(os.execvp, argv[0], argv))
 
 
-def copy(source, sink):
-    """In a process of its own, so that the caller takes nothing in."""
-    join(child(lambda: put(sink, get(source))))
+def copy(source, destination):
+    """Appends one file to another in a child process, so that no data flows into the caller."""
+    join(spawn(lambda: append_file(destination, read_file(source))))
 
 
-def wait_until(find):
-    while not (found := find()):
+def wait_until(condition):
+    """Polls `condition` until it returns a true value, and returns that value."""
+    while not (found := condition()):
         time.sleep(0.005)
     return found
 
 
-def reach(step):
+def mark_step(step):
+    """Marks a step as reached, which releases the processes that wait in `await_step`."""
     os.mkdir(f'step-{step}')
 
 
-def await_(step):
+def await_step(step):
     wait_until(lambda: os.path.exists(f'step-{step}'))
 
 
 def announce(name, number=None):
-    """Tells other processes, and the test, a number: by default the caller's pid."""
+    """Publishes a number for other processes and the test. By default it is the caller's pid."""
     os.mkdir(f'{name}={os.getpid() if number is None else number}')
 
 
-def announced(name):
+def await_announced(name):
+    """Waits until a number is announced under `name`, and returns it."""
     entries = wait_until(lambda: [entry for entry in os.listdir() if entry.startswith(name + '=')])
     return int(entries[0].split('=')[1])
 
 
 def isolate(namespaces):
+    """Enters new namespaces. Mounts are made private, and the loopback interface is brought up."""
     call('unshare', namespaces)
     if namespaces & NEWNS:
         call('mount', None, '/', None, MS_REC | MS_PRIVATE, None)
@@ -157,14 +187,14 @@ def isolate(namespaces):
             fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack('16sH22x', b'lo', IFF_UP))
 
 
-def enter_cgroup(folder, pid=0):
-    put(f'{folder}/cgroup.procs', b'%d' % pid)
+def enter_cgroup(directory, pid=0):
+    append_file(f'{directory}/cgroup.procs', b'%d' % pid)
 
 
-def mount_btrfs(folder):
-    """The loop device goes away with the caller's new mount namespace."""
+def mount_btrfs(directory):
+    """Mounts a new btrfs in a new mount namespace, with which its loop device goes away."""
     isolate(NEWNS)
-    os.mkdir(folder)
+    os.mkdir(directory)
     os.ftruncate(new_file('btrfs.img'), 64 << 20)
     run('sh', '-c', 'PATH=$PATH:/usr/sbin:/sbin; mkfs.btrfs -q --mixed btrfs.img >/dev/null')
-    run('mount', '-t', 'btrfs', '-o', 'loop', 'btrfs.img', folder)
+    run('mount', '-t', 'btrfs', '-o', 'loop', 'btrfs.img', directory)

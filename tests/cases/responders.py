@@ -1,62 +1,78 @@
-"""Harmless versions of what responders look for, each in a process that announces its name."""
+"""Harmless versions of the activity that incident responders look for.
+
+The tests in tests/e2e/responders.rs find each process by the name of the function that it ran.
+"""
 
 import os
 import signal
 import socket
 import struct
 
-from prelude import (MNT_DETACH, NEWNS, NEWUTS, announce, call, child, get, isolate, join, put, run,
-                     store)
+from prelude import (MNT_DETACH, NEWNS, NEWUTS, alloc, announce, append_file, call, isolate, join,
+                     read_file, run, spawn)
 
-NOBODY, DAEMON = 65534, 1
-CAPABILITY_VERSION_3, CAP_CHOWN_AND_KILL = 0x20080522, 0x21
-BPF_PROG_LOAD, SOCKET_FILTER = 5, 1
+NOBODY = 65534
+DAEMON = 1
+CAPABILITY_VERSION_3 = 0x20080522
+CAP_CHOWN_AND_KILL = 0x21
+BPF_PROG_LOAD = 5
+SOCKET_FILTER = 1
 
 
-def play(*acts):
-    def announce_and(act):
-        announce(act.__name__)
-        act()
+def run_each(*actions):
+    """Runs each function in a process of its own, which announces its pid under that name."""
+    def announce_and_run(action):
+        announce(action.__name__)
+        action()
     os.chmod('.', 0o777)
-    for act in acts:
-        join(child(announce_and, act))
+    for action in actions:
+        join(spawn(announce_and_run, action))
 
 
-def become(uid):
+def switch_user(uid):
     os.setresgid(uid, uid, uid)
     os.setresuid(uid, uid, uid)
 
 
 def drops_root():
-    become(NOBODY)
+    switch_user(NOBODY)
 
 
 def drops_capabilities():
-    kept = struct.pack('6I', CAP_CHOWN_AND_KILL, CAP_CHOWN_AND_KILL, 0, 0, 0, 0)
-    call('capset', store(struct.pack('Ii', CAPABILITY_VERSION_3, 0)), kept)
+    capabilities = struct.pack('6I', CAP_CHOWN_AND_KILL, CAP_CHOWN_AND_KILL, 0, 0, 0, 0)
+    call('capset', alloc(struct.pack('Ii', CAPABILITY_VERSION_3, 0)), capabilities)
 
 
 def logs_in():
-    """As a login does, and then as sudo does."""
+    """Starts an audit session as a login does, and then changes user as sudo does."""
     def as_another_user():
         announce('after_sudo')
-        become(NOBODY)
+        switch_user(NOBODY)
         os.execv('/bin/sh', ['sh', '-c', 'echo > in-session'])
-    put('/proc/self/loginuid', b'%d' % DAEMON)
-    announce('session', int(get('/proc/self/sessionid')))
-    join(child(as_another_user))
+    append_file('/proc/self/loginuid', b'%d' % DAEMON)
+    announce('session', int(read_file('/proc/self/sessionid')))
+    join(spawn(as_another_user))
 
 
 def outside_the_session():
-    put('out-of-session', b'.')
+    append_file('out-of-session', b'.')
 
 
 def identities():
-    play(drops_root, drops_capabilities, logs_in, outside_the_session)
+    run_each(drops_root, drops_capabilities, logs_in, outside_the_session)
 
 
 def attributes():
-    """Each file is changed by a process that has read `a`, and looked at by one that read `b`."""
+    """Changes each file in a process that has read `a`, and inspects it in one that has read `b`.
+    """
+    def change_after_reading(name, change):
+        read_file('a')
+        change(name)
+
+    def inspect_after_reading(name):
+        read_file('b')
+        os.stat(name)
+        os.listxattr(name)
     changes = {
         'chown': lambda name: os.chown(name, NOBODY, NOBODY),
         'setxattr': lambda name: os.setxattr(name, 'trusted.note', b'.'),
@@ -67,11 +83,11 @@ def attributes():
         'chattr': lambda name: run('chattr', '+d', name),
     }
     for name in changes:
-        put(name, b'.')
+        append_file(name, b'.')
     os.setxattr('removexattr', 'trusted.note', b'.')
     for name, change in changes.items():
-        join(child(lambda: (get('a'), change(name))))
-        join(child(lambda: (get('b'), os.stat(name), os.listxattr(name))))
+        join(spawn(change_after_reading, name, change))
+        join(spawn(inspect_after_reading, name))
 
 
 def mounts():
@@ -88,10 +104,10 @@ def unshares():
 def joins_a_namespace():
     def enter():
         announce('after_setns')
-        call('setns', first, NEWUTS)
-    first = os.open('/proc/self/ns/uts', os.O_RDONLY)
+        call('setns', original, NEWUTS)
+    original = os.open('/proc/self/ns/uts', os.O_RDONLY)
     isolate(NEWUTS)
-    join(child(enter))
+    join(spawn(enter))
 
 
 def chroots():
@@ -101,8 +117,8 @@ def chroots():
 
 def loads_bpf():
     return_zero = struct.pack('B7xB7x', 0xb7, 0x95)
-    program = struct.pack('IIPP', SOCKET_FILTER, 2, store(return_zero), store(b'GPL\0'))
-    get('a')
+    program = struct.pack('IIPP', SOCKET_FILTER, 2, alloc(return_zero), alloc(b'GPL\0'))
+    read_file('a')
     call('bpf', BPF_PROG_LOAD, program, len(program))
 
 
@@ -111,10 +127,10 @@ def listens():
 
 
 def sends_udp():
-    one, other = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
-    other.bind(('127.0.0.1', 0))
-    announce('udp_port', other.getsockname()[1])
-    one.sendto(b'.', other.getsockname())
+    sender, receiver = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
+    receiver.bind(('127.0.0.1', 0))
+    announce('udp_port', receiver.getsockname()[1])
+    sender.sendto(b'.', receiver.getsockname())
 
 
 def takes_a_descriptor():
@@ -122,41 +138,48 @@ def takes_a_descriptor():
 
 
 def is_refused():
-    def fails(error, act, *args):
+    def expect_error(error, action, *args):
         try:
-            act(*args)
+            action(*args)
         except error:
             return
         raise AssertionError(f'{args} was allowed')
     for name in 'secret', 'no-program':
         os.close(os.open(name, os.O_CREAT, 0o600))
-    deaf = socket.socket()
-    deaf.bind(('127.0.0.1', 0))
-    announce('closed_port', deaf.getsockname()[1])
-    become(NOBODY)
-    fails(PermissionError, os.open, 'secret', os.O_RDONLY)
-    fails(PermissionError, os.execv, './no-program', ['no-program'])
-    fails(ConnectionRefusedError, socket.socket().connect, deaf.getsockname())
-    fails(FileNotFoundError, os.open, 'missing', os.O_RDONLY)
-    fails(FileNotFoundError, os.execv, './missing', ['missing'])
+    not_listening = socket.socket()
+    not_listening.bind(('127.0.0.1', 0))
+    announce('closed_port', not_listening.getsockname()[1])
+    switch_user(NOBODY)
+    expect_error(PermissionError, os.open, 'secret', os.O_RDONLY)
+    expect_error(PermissionError, os.execv, './no-program', ['no-program'])
+    expect_error(ConnectionRefusedError, socket.socket().connect, not_listening.getsockname())
+    expect_error(FileNotFoundError, os.open, 'missing', os.O_RDONLY)
+    expect_error(FileNotFoundError, os.execv, './missing', ['missing'])
 
 
 def ends_badly():
-    os.waitpid(child(lambda: (announce('exits_with_3'), os._exit(3))), 0)
-    os.waitpid(child(lambda: (announce('is_killed'), signal.raise_signal(signal.SIGKILL))), 0)
+    def exit_with_3():
+        announce('exits_with_3')
+        os._exit(3)
+
+    def kill_self():
+        announce('is_killed')
+        signal.raise_signal(signal.SIGKILL)
+    os.waitpid(spawn(exit_with_3), 0)
+    os.waitpid(spawn(kill_self), 0)
 
 
 def events():
-    play(mounts, unshares, joins_a_namespace, chroots, loads_bpf, listens, sends_udp,
-         takes_a_descriptor, is_refused, ends_badly)
+    run_each(mounts, unshares, joins_a_namespace, chroots, loads_bpf, listens, sends_udp,
+             takes_a_descriptor, is_refused, ends_badly)
 
 
 def long_names():
-    """A path of 4,095 bytes, the longest that a call can take, and one beyond that."""
-    data = get('a')
+    """Writes to a path of 4,095 bytes, the longest that a call takes, and to a longer one."""
+    data = read_file('a')
     while 4095 - len(os.getcwd()) > 200:
         os.mkdir('d' * 100)
         os.chdir('d' * 100)
-    room = 4095 - len(os.getcwd()) - 1
-    put('w' * room, data)
-    put('c' * (room + 50), data)
+    max_name_length = 4095 - len(os.getcwd()) - 1
+    append_file('w' * max_name_length, data)
+    append_file('c' * (max_name_length + 50), data)

@@ -1,4 +1,4 @@
-"""Calls a function of this folder: python3 -IS run.py MODULE.FUNCTION [ARGUMENT...]"""
+"""Runs one scenario of this directory: python3 -IS run.py MODULE.FUNCTION [ARGUMENT...]"""
 
 import importlib
 import os

@@ -1,4 +1,5 @@
-/* Preloaded, it moves a process's wall clock by $SKEW seconds. */
+/* A library for LD_PRELOAD that shifts a process's wall clock by $SKEW seconds. The fleet tests use
+ * it to simulate a host whose clock is wrong. */
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
