@@ -35,13 +35,15 @@ impl<R: Read> LogReader<R> {
             if self.scanner.is_ended() {
                 return Ok(false);
             }
-            // It takes what the input has now, so that a log can be followed as it is written.
-            match self.input.read(&mut self.buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                read => self.scanner.feed(&self.buffer[..read?]),
-            }
+            self.scanner.feed_from(&mut self.input, &mut self.buffer)?;
         }
         Ok(true)
+    }
+
+    /// Returns the stream, the sequence number and the bytes of the frame that `next_frame` has
+    /// just read.
+    pub fn last_frame(&self) -> (u16, u64, &[u8]) {
+        self.scanner.last_frame()
     }
 
     /// Reads the whole log.
@@ -57,5 +59,22 @@ impl<R: Read> LogReader<R> {
         let mut events = Vec::new();
         while self.next_frame(&mut events)? {}
         Ok(self.scanner.close().clone())
+    }
+}
+
+impl Scanner {
+    /// Feeds the scanner the result of one read from `input` into `buffer`, which may be the end of
+    /// the input. It does not wait to fill the buffer, so a log can be followed while it is written.
+    pub fn feed_from(&mut self, input: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
+        loop {
+            match input.read(buffer) {
+                Ok(len) => {
+                    self.feed(&buffer[..len]);
+                    return Ok(());
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 }
