@@ -1,7 +1,7 @@
-//! Hides a value that a rule has called secret, but not the indicators in it.
+//! Hides a value that a rule has classified as secret, except for the indicators in it.
 //!
-//! Every rule ends here. So a process gains little by putting `--token` before what it wants to
-//! keep out of the store.
+//! Every rule that goes by a name or a program ends here. So a process gains little by putting
+//! `--token` before a path, a host or a command that it wants to keep out of the store.
 
 use super::indicators::{find_command, find_indicator, is_harmless};
 use super::names::Secrecy;
@@ -10,9 +10,12 @@ use super::scan::Scan;
 use super::text::{Text, is_blank};
 
 impl Scan<'_> {
+    /// Hides `value`, except for the indicators and commands in it, which are scanned in turn. A
+    /// value under a name that the user has configured is hidden whole.
     pub(super) fn conceal(&mut self, value: Text, secrecy: Secrecy) {
         if secrecy == Secrecy::Configured {
-            return self.hide(value);
+            self.hide(value);
+            return;
         }
         if is_harmless(value.bytes, secrecy) {
             return;
@@ -24,32 +27,34 @@ impl Scan<'_> {
             value = value.slice(0..start);
         }
         let mut secret_start = 0;
-        let mut at = value.run_end(0, is_blank);
-        while at < value.bytes.len() {
-            let end = value.run_end(at, |byte| !is_blank(byte));
-            if let Some(found) = find_indicator(&value.bytes[at..end], secrecy) {
-                self.hide(value.slice(secret_start..at + found.start).trim());
-                secret_start = at + found.end;
+        let mut offset = value.run_end(0, is_blank);
+        while offset < value.bytes.len() {
+            let end = value.run_end(offset, |byte| !is_blank(byte));
+            if let Some(found) = find_indicator(&value.bytes[offset..end], secrecy) {
+                self.hide(value.slice(secret_start..offset + found.start).trim());
+                secret_start = offset + found.end;
                 // A URL can have secrets of its own.
-                let indicator = value.slice(at + found.start..secret_start);
+                let indicator = value.slice(offset + found.start..secret_start);
                 self.descend(indicator, |scan, text| scan.scan_word(b"", text));
             }
-            at = value.run_end(end, is_blank);
+            offset = value.run_end(end, is_blank);
         }
         self.hide(value.skip(secret_start).trim());
     }
 
-    /// Hides what a program reads from its standard input, line by line.
+    /// Conceals each line of the text that a program reads from its standard input. A literal `\n`
+    /// counts as a line break, as `printf` and `echo -e` make it one.
     pub(super) fn conceal_lines(&mut self, mut text: Text, input: SecretInput) {
         while !text.bytes.is_empty() {
-            let line_break = (0..text.bytes.len()).find_map(|at| match text.bytes[at..] {
-                [b'\n', ..] => Some(at..at + 1),
-                [b'\\', b'n', ..] => Some(at..at + 2),
+            let line_break = (0..text.bytes.len()).find_map(|offset| match text.bytes[offset..] {
+                [b'\n', ..] => Some(offset..offset + 1),
+                [b'\\', b'n', ..] => Some(offset..offset + 2),
                 _ => None,
             });
             let line_break = line_break.unwrap_or(text.bytes.len()..text.bytes.len());
             let line = text.slice(0..line_break.start);
-            let secret = input.separator.and_then(|it| line.after(it)).unwrap_or(line);
+            let secret =
+                input.separator.and_then(|separator| line.after(separator)).unwrap_or(line);
             if !input.is_one_word || !secret.bytes.contains(&b' ') {
                 self.conceal(secret, Secrecy::Secret);
             }

@@ -1,4 +1,5 @@
-//! Finds named secrets inside one word: assignments, headers, queries and JSON.
+//! Finds the secrets that a name within the same word identifies: in assignments, HTTP headers, URL
+//! queries and JSON.
 
 use super::names::{Secrecy, is_signature};
 use super::programs::{SecretInput, is_header_flag, is_script_flag};
@@ -6,8 +7,8 @@ use super::scan::{Scan, is_scheme};
 use super::text::{Text, closing_quote, field_end, is_listed, is_name_byte};
 
 impl Scan<'_> {
-    /// Looks inside a word that followed `flag`. If it is a script, returns whether that reads a
-    /// secret from its standard input.
+    /// Scans a word that follows `flag`. If the word is a script that reads a secret from its standard
+    /// input, returns how.
     pub(super) fn scan_word(&mut self, flag: &[u8], word: Text) -> Option<SecretInput> {
         // Git's `-c` takes a setting, and `http.extraHeader` has spaces in its value.
         let is_script = is_script_flag(flag) && !word.bytes.starts_with(b"http.");
@@ -27,8 +28,8 @@ impl Scan<'_> {
             && let Some(secrecy) = self.header_secrecy(flag, name.bytes)
         {
             let value = value.trim();
-            let scheme = value.run_end(0, |byte| byte != b' ');
-            let start = if is_scheme(&value.bytes[..scheme]) { scheme } else { 0 };
+            let scheme_end = value.run_end(0, |byte| byte != b' ');
+            let start = if is_scheme(&value.bytes[..scheme_end]) { scheme_end } else { 0 };
             self.conceal(value.skip(start).trim(), secrecy);
         } else if has_spaces {
             // This may be prose, so a program's name in it says nothing about the standard input.
@@ -44,6 +45,7 @@ impl Scan<'_> {
         None
     }
 
+    /// Scans a word of the form `name=value`.
     fn scan_assignment(&mut self, name: Text, value: Text) -> Option<SecretInput> {
         let Some(secrecy) = self.assigned_secrecy(name, value) else {
             return self.descend(value, |scan, value| scan.scan_word(name.bytes, value));
@@ -52,59 +54,60 @@ impl Scan<'_> {
         let stands_alone = name.bytes[0] == b'-' || !name.bytes.iter().any(u8::is_ascii_lowercase);
         let end = if stands_alone { value.bytes.len() } else { field_end(value) };
         self.conceal(value.slice(0..end), secrecy);
-        self.descend(value.skip(end), |scan, rest| scan.scan_word(b"", rest))
+        self.descend(value.skip(end), |scan, remainder| scan.scan_word(b"", remainder))
     }
 
-    /// Finds `name=value` anywhere in a word.
+    /// Conceals the secret values of `name=value` pairs anywhere in a word.
     fn scan_embedded_assignments(&mut self, word: Text) {
-        let mut at = 0;
-        while at < word.bytes.len() {
-            let in_query = at > 0 && b"?&".contains(&word.bytes[at - 1]);
-            let name = word.slice(at..word.run_end(at, is_name_byte));
-            at += name.bytes.len() + 1;
-            if word.bytes.get(at - 1) != Some(&b'=') {
+        let mut offset = 0;
+        while offset < word.bytes.len() {
+            let in_query = offset > 0 && b"?&".contains(&word.bytes[offset - 1]);
+            let name = word.slice(offset..word.run_end(offset, is_name_byte));
+            offset += name.bytes.len() + 1;
+            if word.bytes.get(offset - 1) != Some(&b'=') {
                 continue;
             }
-            let rest = word.skip(at);
+            let remainder = word.skip(offset);
             let secrecy = if self.redactor.uses_built_in && in_query && is_signature(name.bytes) {
                 Some(Secrecy::Secret)
             } else {
-                self.assigned_secrecy(name, rest)
+                self.assigned_secrecy(name, remainder)
             };
             if let Some(secrecy) = secrecy {
-                let value = match rest.bytes.first() {
-                    Some(b'"' | b'\'') => 1..closing_quote(rest.bytes),
-                    _ => 0..field_end(rest),
+                let value = match remainder.bytes.first() {
+                    Some(b'"' | b'\'') => 1..closing_quote(remainder.bytes),
+                    _ => 0..field_end(remainder),
                 };
-                at += value.end;
-                self.conceal(rest.slice(value), secrecy);
+                offset += value.end;
+                self.conceal(remainder.slice(value), secrecy);
             }
         }
     }
 
-    /// Finds `"name": "value"` anywhere in a text, and `name: "value"` in an object's braces.
+    /// Conceals the secret values of `"name": "value"` anywhere in a text, and of `name: "value"`
+    /// inside an object's braces.
     pub(super) fn scan_json_fields(&mut self, text: Text) {
-        let mut at = 0;
-        while at < text.bytes.len() {
-            let name = text.slice(at..text.run_end(at, is_name_byte));
-            let end = at + name.bytes.len();
+        let mut offset = 0;
+        while offset < text.bytes.len() {
+            let name = text.slice(offset..text.run_end(offset, is_name_byte));
+            let end = offset + name.bytes.len();
             let is_in_object =
-                || matches!(text.bytes[..at].trim_ascii_end().last(), Some(b'{' | b','));
+                || matches!(text.bytes[..offset].trim_ascii_end().last(), Some(b'{' | b','));
             let after_colon = match text.bytes[end..] {
                 _ if name.bytes.is_empty() => None,
                 [b'"' | b'\'', b':', ..] => Some(end + 2),
                 [b':', ..] if is_in_object() => Some(end + 1),
                 _ => None,
             };
-            at = end + 1;
+            offset = end + 1;
             let Some(after_colon) = after_colon else { continue };
             let start = text.run_end(after_colon, |byte| byte == b' ');
-            let rest = text.skip(start);
-            if let [b'"' | b'\'', ..] = rest.bytes
+            let remainder = text.skip(start);
+            if let [b'"' | b'\'', ..] = remainder.bytes
                 && let Some(secrecy) = self.redactor.secrecy(name.bytes)
             {
-                let value = rest.slice(1..closing_quote(rest.bytes));
-                at = start + value.bytes.len() + 2;
+                let value = remainder.slice(1..closing_quote(remainder.bytes));
+                offset = start + value.bytes.len() + 2;
                 // A script leaves its quotes to splice a variable in: `'{"token": "'$T'"}'`.
                 if !matches!(value.bytes, [b'\''] | [b'\'', b'$', ..]) {
                     self.conceal(value, secrecy);
@@ -113,13 +116,15 @@ impl Scan<'_> {
         }
     }
 
+    /// Returns how surely `value` is a secret when it is assigned to `name`.
     fn assigned_secrecy(&self, name: Text, value: Text) -> Option<Secrecy> {
         // `PWD` is the working directory to a shell and the password to ODBC.
-        let is_directory = name.bytes.eq_ignore_ascii_case(b"pwd") && value.bytes.starts_with(b"/");
-        if is_directory { None } else { self.redactor.secrecy(name.bytes) }
+        let is_dir = name.bytes.eq_ignore_ascii_case(b"pwd") && value.bytes.starts_with(b"/");
+        if is_dir { None } else { self.redactor.secrecy(name.bytes) }
     }
 
-    /// Without a header flag, most names before a colon are images, hosts or volumes.
+    /// Returns how surely the value after `name:` is a secret. `name` must look like an HTTP header
+    /// or follow a header flag, because most other names before a colon are images, hosts or volumes.
     pub(super) fn header_secrecy(&self, flag: &[u8], name: &[u8]) -> Option<Secrecy> {
         let lower_case = name.to_ascii_lowercase();
         let is_header = is_header_flag(flag)
@@ -130,7 +135,8 @@ impl Scan<'_> {
     }
 }
 
-/// Tells `TOKEN=x app; id` from a variable whose value has spaces, where no flag says which it is.
+/// Whether a word that begins with an assignment is a script, such as `TOKEN=x app; id`, and not a
+/// variable whose value has spaces. After a flag that takes a variable, it never is.
 fn has_commands(flag: &[u8], word: &[u8]) -> bool {
     !is_listed("env -e --env", flag)
         && word.split(|&byte| byte == b'=').next().is_some_and(|name| {

@@ -1,5 +1,5 @@
-//! Recognises what a responder needs to see, whatever name stands before it: paths, hosts,
-//! addresses, URLs, labelled hashes and commands.
+//! Recognises *indicators*, the values that an incident responder needs to see whatever name stands
+//! before them: paths, hosts, addresses, URLs, labelled hashes and commands. They are not redacted.
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
@@ -8,12 +8,12 @@ use super::names::Secrecy;
 use super::rules::RULES;
 use super::text::{basename, is_blank, is_name_byte};
 
-/// A value under an ambiguous name is too short for a secret below this length.
+/// Under an ambiguous name, a shorter value than this is not taken for a secret.
 const MIN_SECRET_BYTES: usize = 6;
-/// A value of letters alone is taken for a mode or a field's name below this length.
+/// Under an ambiguous name, a shorter value of only letters is taken for a mode or a field's name.
 const MIN_SECRET_WORD_BYTES: usize = 10;
 
-/// Whether a value is harmless as a whole, although its name may hold a secret.
+/// Whether a value is harmless as a whole, although its name suggests a secret.
 pub(super) fn is_harmless(value: &[u8], secrecy: Secrecy) -> bool {
     let is_public_key = || {
         let prefixes = ["ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-", "-----BEGIN PUBLIC KEY"];
@@ -31,7 +31,7 @@ pub(super) fn is_harmless(value: &[u8], secrecy: Secrecy) -> bool {
     }
 }
 
-/// Returns the part of a word that is an indicator. The word has no whitespace.
+/// Returns the part of `word` that is an indicator, if any. `word` must contain no whitespace.
 pub(super) fn find_indicator(word: &[u8], secrecy: Secrecy) -> Option<Range<usize>> {
     let is_location = if secrecy == Secrecy::Secret {
         // A password may well end in `.io` or `.sh`, so here a dot proves nothing.
@@ -43,20 +43,21 @@ pub(super) fn find_indicator(word: &[u8], secrecy: Secrecy) -> Option<Range<usiz
         return Some(0..word.len());
     }
     let separator = word.windows(3).position(|window| window == b"://")?;
-    let scheme = word[..separator].iter().rev().take_while(|it| it.is_ascii_alphanumeric()).count();
-    let rest = word[separator..].iter().take_while(|byte| !b"\"';".contains(byte)).count();
-    let start = separator - scheme;
+    let before = word[..separator].iter().rev();
+    let scheme_len = before.take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    let tail_len = word[separator..].iter().take_while(|byte| !b"\"';".contains(byte)).count();
+    let start = separator - scheme_len;
     let is_url = RULES.indicators.url_schemes.contains(&word[start..separator])
-        || secrecy != Secrecy::Secret && scheme >= 2;
-    is_url.then_some(start..separator + rest)
+        || secrecy != Secrecy::Secret && scheme_len >= 2;
+    is_url.then_some(start..separator + tail_len)
 }
 
 fn is_path_byte(byte: u8) -> bool {
     is_name_byte(byte) || !byte.is_ascii() || b"/~+*${}".contains(&byte)
 }
 
-/// Whether a word is a path that says where it starts. A Base64 secret can begin with a slash, so
-/// a slash alone is not enough.
+/// Whether a word is a path that begins at a known place, such as `./`, `~/` or `/etc`. A Base64
+/// secret can begin with a slash, so a slash alone is not enough.
 fn is_anchored_path(word: &[u8]) -> bool {
     let word = word.strip_prefix(b"@").unwrap_or(word);
     let components: Vec<_> = word.splitn(3, |&byte| byte == b'/').collect();
@@ -69,16 +70,16 @@ fn is_anchored_path(word: &[u8]) -> bool {
     is_anchored && word.iter().all(|&byte| is_path_byte(byte))
 }
 
-/// An anchored path, or a name that is typical of a file.
+/// Whether a word is an anchored path, or has a name that is typical of a file.
 pub(super) fn is_path(word: &[u8], secrecy: Secrecy) -> bool {
     let word = word.strip_prefix(b"@").unwrap_or(word);
     if !word.iter().all(|&byte| is_path_byte(byte)) {
         return false;
     }
-    let known = &RULES.indicators;
+    let extensions = &RULES.indicators.file_extensions;
     let has_capitals = word.iter().any(u8::is_ascii_uppercase);
     let name = basename(word);
-    let has_extension = extension(name).is_some_and(|it| known.file_extensions.contains(it));
+    let has_extension = extension(name).is_some_and(|extension| extensions.contains(extension));
     let is_key_file = || {
         let is_absolute = word.starts_with(b"/") && !is_base64(word);
         is_absolute || word.contains(&b'/') && !has_capitals || name.starts_with(b"id_")
@@ -86,7 +87,8 @@ pub(super) fn is_path(word: &[u8], secrecy: Secrecy) -> bool {
     is_anchored_path(word) || has_extension || secrecy != Secrecy::Secret && is_key_file()
 }
 
-/// About two in five characters of Base64 are capitals, and few paths have half as many.
+/// Whether a word looks more like Base64 than like a path. About two in five characters of Base64
+/// are capitals, and few paths have half as many.
 fn is_base64(word: &[u8]) -> bool {
     let capitals = word.iter().filter(|byte| byte.is_ascii_uppercase()).count();
     capitals * 5 >= word.len() && !word.contains(&b'.')
@@ -96,43 +98,43 @@ fn extension(name: &[u8]) -> Option<&[u8]> {
     name.iter().rposition(|&byte| byte == b'.').map(|dot| &name[dot + 1..])
 }
 
-/// An IP address or a domain name. A password can have dots too, so under a password's name the
-/// top-level domain must be a common one.
+/// Whether a word is an IP address or a domain name. A password can have dots too, so under a
+/// password's name the top-level domain must be a common one.
 pub(super) fn is_host(word: &[u8], secrecy: Secrecy) -> bool {
-    let is_domain = |top: &[u8]| {
-        RULES.indicators.top_level_domains.contains(top)
+    let is_domain = |top_level: &[u8]| {
+        RULES.indicators.top_level_domains.contains(top_level)
             || secrecy != Secrecy::Secret
-                && top.len() >= 2
-                && top.iter().all(u8::is_ascii_lowercase)
+                && top_level.len() >= 2
+                && top_level.iter().all(u8::is_ascii_lowercase)
                 && !word.iter().any(u8::is_ascii_uppercase)
     };
     str::from_utf8(word).is_ok_and(|text| text.parse::<IpAddr>().is_ok())
         || word.iter().all(|&byte| is_name_byte(byte)) && extension(word).is_some_and(is_domain)
 }
 
-/// A host, perhaps with a port and a path.
+/// Whether a word is a host, with an optional port and path.
 fn is_endpoint(word: &[u8], secrecy: Secrecy) -> bool {
     let authority = word.split(|&byte| byte == b'/').next().unwrap_or_default();
     let Ok(authority) = str::from_utf8(authority) else { return false };
-    let has_port = |(host, port): (&str, &str)| {
-        port.parse::<u16>().is_ok() && is_host(host.as_bytes(), secrecy)
-    };
     is_host(authority.as_bytes(), secrecy)
         || authority.parse::<SocketAddr>().is_ok()
-        || authority.split_once(':').is_some_and(has_port)
+        || authority.split_once(':').is_some_and(|(host, port)| {
+            port.parse::<u16>().is_ok() && is_host(host.as_bytes(), secrecy)
+        })
 }
 
-/// An IP address, or a domain name in lower case with a port or a path after it.
+/// Whether a word is an IP address, or a lower-case domain name with a port or a path after it.
 fn is_unmistakable_endpoint(word: &[u8]) -> bool {
-    let (host, rest) = word.split_at(word.iter().take_while(|&&byte| is_name_byte(byte)).count());
+    let (host, suffix) = word.split_at(word.iter().take_while(|&&byte| is_name_byte(byte)).count());
     let is_address = || str::from_utf8(host).is_ok_and(|text| text.parse::<IpAddr>().is_ok());
     is_endpoint(word, Secrecy::Secret)
         && !host.iter().any(u8::is_ascii_uppercase)
-        && rest.iter().all(|&byte| is_name_byte(byte) || b"/:[]?=&%~".contains(&byte))
-        && (!rest.is_empty() || is_address())
+        && suffix.iter().all(|&byte| is_name_byte(byte) || b"/:[]?=&%~".contains(&byte))
+        && (!suffix.is_empty() || is_address())
 }
 
-/// Many tokens are hexadecimal, so under a secret's name a hash must say that it is one.
+/// Whether a word is a hash with a label such as `sha256:`. The label is required, because many
+/// tokens are hexadecimal too.
 fn is_digest(word: &[u8]) -> bool {
     ["md5:", "sha1:", "sha256:", "sha512:"].iter().any(|label| {
         let digits = word.strip_prefix(label.as_bytes()).unwrap_or_default();
@@ -140,7 +142,7 @@ fn is_digest(word: &[u8]) -> bool {
     })
 }
 
-/// Returns where shell commands begin in a value, with the operator before them.
+/// Returns the offset at which shell commands begin in a value, including the operator before them.
 ///
 /// A passphrase can begin with `cat` or `echo`, so the program must be followed by something that
 /// only a command has: a flag, an indicator or another command.
@@ -148,11 +150,11 @@ pub(super) fn find_command(value: &[u8]) -> Option<usize> {
     let last_syntax = last_command_syntax(value)?;
     let mut operator = 0;
     while operator < last_syntax {
-        let run = |start: usize, test: &dyn Fn(u8) -> bool| {
+        let run_end = |start: usize, test: &dyn Fn(u8) -> bool| {
             start + value[start..].iter().take_while(|&&byte| test(byte)).count()
         };
-        let start = run(operator, &|byte| is_operator(byte) || is_blank(byte) || byte == b'$');
-        let end = run(start, &|byte| is_name_byte(byte) || byte == b'/');
+        let start = run_end(operator, &|byte| is_operator(byte) || is_blank(byte) || byte == b'$');
+        let end = run_end(start, &|byte| is_name_byte(byte) || byte == b'/');
         let program = &value[start..end];
         let has_arguments = [" ", "\t", "$IFS", "${IFS"]
             .iter()
@@ -163,16 +165,17 @@ pub(super) fn find_command(value: &[u8]) -> Option<usize> {
             let is_substitution = value[..operator].ends_with(b"$");
             return Some(operator - usize::from(is_substitution));
         }
-        operator = run(end, &|byte| !is_operator(byte));
+        operator = run_end(end, &|byte| !is_operator(byte));
     }
     None
 }
 
+/// Whether a byte is a shell operator after which a command can begin.
 fn is_operator(byte: u8) -> bool {
     b";|&\n(`".contains(&byte)
 }
 
-/// Returns where the last word begins that is a flag, an indicator, or a program after an operator.
+/// Returns the offset of the last word that is a flag, an indicator, or a program after an operator.
 fn last_command_syntax(value: &[u8]) -> Option<usize> {
     let is_separator =
         |&byte: &u8| is_blank(byte) || is_operator(byte) || b"<>)'\"}".contains(&byte);

@@ -1,16 +1,18 @@
-//! Finds the password in `user:password@host`.
+//! Finds the password in a login of the form `user:password@host`, in URLs and in data source names.
 
 use super::indicators::is_host;
 use super::names::Secrecy;
 use super::scan::Scan;
 use super::text::{Text, is_listed, is_name_byte};
 
-/// A user's name of this length, with a digit in it, is taken for a token.
+/// A user name of at least this length that contains a digit is taken for a token.
 const MIN_TOKEN_BYTES: usize = 24;
 
 impl Scan<'_> {
+    /// Hides the password or the token in the login of each URL in `word`.
     pub(super) fn scan_urls(&mut self, word: Text) {
-        for start in (3..=word.bytes.len()).filter(|&at| word.bytes[..at].ends_with(b"://")) {
+        for start in (3..=word.bytes.len()).filter(|&offset| word.bytes[..offset].ends_with(b"://"))
+        {
             let url = word.skip(start);
             let Some(end) = login_end(url) else {
                 self.scan_cut_login(&word.bytes[..start], url);
@@ -32,8 +34,8 @@ impl Scan<'_> {
         }
     }
 
-    /// Hides the password of a URL that was cut before its `@`. What follows the colon is then no
-    /// port. `scheme` ends with `://`.
+    /// Hides the password of a URL that was truncated before its `@`, which shows in that the text
+    /// after the colon is not a port. `scheme` ends with `://`, and `url` is what follows.
     fn scan_cut_login(&mut self, scheme: &[u8], url: Text) {
         let colon = url.run_end(0, |byte| is_name_byte(byte) || byte == b'%');
         // These schemes have a tag after the colon: `docker://alpine:latest`.
@@ -41,8 +43,8 @@ impl Scan<'_> {
         if url.bytes.get(colon) != Some(&b':') || has_tag || !self.ends_line(url) {
             return;
         }
-        let rest = url.skip(colon + 1);
-        let port = rest.slice(0..rest.run_end(0, |byte| !b"/?#".contains(&byte)));
+        let after_colon = url.skip(colon + 1);
+        let port = after_colon.slice(0..after_colon.run_end(0, |byte| !b"/?#".contains(&byte)));
         let fits_port = port.bytes.len() <= 5 || !port.bytes.iter().all(u8::is_ascii_digit);
         let is_placeholder = matches!(port.bytes, [] | b"%" | b"%s" | b"%d" | [b'{', .., b'}'])
             || port.bytes.eq_ignore_ascii_case(b"port");
@@ -50,25 +52,28 @@ impl Scan<'_> {
             || is_placeholder
             || is_host(&url.bytes[..colon], Secrecy::Secret);
         if !is_address {
-            self.hide(rest);
+            self.hide(after_colon);
         }
     }
 
-    /// Go's MySQL driver needs no scheme: `user:password@tcp(host)/db`.
+    /// Hides the password in the form that Go's MySQL driver takes, which has no scheme:
+    /// `user:password@tcp(host)/db`.
     pub(super) fn scan_data_source_names(&mut self, word: Text) {
         let mut password = None;
-        for at in 1..word.bytes.len() {
-            match word.bytes[at..] {
+        for offset in 1..word.bytes.len() {
+            match word.bytes[offset..] {
                 // The colons so far belong to a scheme or to another JSON field.
                 [b':', b'/', b'/', ..] | [b'"', b':', ..] => password = None,
-                [b':', ..] if word.bytes[at - 1] != b'"' => password = password.or(Some(at + 1)),
+                [b':', ..] if word.bytes[offset - 1] != b'"' => {
+                    password = password.or(Some(offset + 1))
+                }
                 [b'@', ..] => {
-                    let end = word.run_end(at + 1, is_name_byte);
+                    let end = word.run_end(offset + 1, is_name_byte);
                     // Splitting prose as shell text ends the word before the parenthesis.
-                    let is_network = is_listed("tcp tcp4 tcp6 unix", &word.bytes[at + 1..end])
+                    let is_network = is_listed("tcp tcp4 tcp6 unix", &word.bytes[offset + 1..end])
                         && matches!(word.bytes.get(end), None | Some(b'('));
                     if let Some(start) = password.take_if(|_| is_network) {
-                        self.hide(word.slice(start..at));
+                        self.hide(word.slice(start..offset));
                     }
                 }
                 _ => {}
@@ -77,24 +82,25 @@ impl Scan<'_> {
     }
 }
 
-/// Where the `@` after the login stands in what follows `://`.
+/// Returns the offset of the `@` that ends the login in `url`, which is the text after `://`.
 fn login_end(url: Text) -> Option<usize> {
     let authority_end = |start| url.run_end(start, |byte| !b"/?#".contains(&byte));
-    let last_at = |end| url.bytes[..end].iter().rposition(|&byte| byte == b'@');
+    let last_at_sign = |end| url.bytes[..end].iter().rposition(|&byte| byte == b'@');
     let end = authority_end(0);
-    last_at(end).or_else(|| {
+    last_at_sign(end).or_else(|| {
         // What follows the colon is a port, or else a password with a slash in it.
         let colon = url.run_end(0, |byte| is_name_byte(byte) || byte == b'%');
         if url.bytes.get(colon) != Some(&b':') || is_port(url.slice(colon + 1..end)) {
             return None;
         }
-        let stop = (end..url.bytes.len())
-            .find(|&at| matches!(url.bytes[at..], [b'@' | b'"', ..] | [b':', b'/', b'/', ..]))?;
-        (url.bytes[stop] == b'@').then(|| last_at(authority_end(stop)))?
+        let stop = (end..url.bytes.len()).find(|&offset| {
+            matches!(url.bytes[offset..], [b'@' | b'"', ..] | [b':', b'/', b'/', ..])
+        })?;
+        (url.bytes[stop] == b'@').then(|| last_at_sign(authority_end(stop)))?
     })
 }
 
-/// A number, perhaps in a list or a string, or a variable that stands for one.
+/// Whether `text` is a port: a number, perhaps in a list or a string, or a variable.
 fn is_port(text: Text) -> bool {
     let digits = text.run_end(0, |byte| byte.is_ascii_digit());
     text.bytes.starts_with(b"$")

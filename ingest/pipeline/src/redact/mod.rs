@@ -1,9 +1,9 @@
-//! Replaces the secrets in command lines.
+//! Redacts the secrets in command lines before they reach the store.
 //!
-//! A secret is known by its shape, by the name or flag before it, or by the program that takes it.
-//! `rules.toml` holds all that knowledge. Arguments that hold commands are split as a shell would
-//! split them, so that only the value goes. Each byte remembers where it came from through every
-//! level of quoting, and the arguments are rewritten once, at the end.
+//! A secret is recognised by its shape, by the name or flag before it, or by the program that takes
+//! it. All of those rules are data, in `rules.toml`. An argument that holds commands is split as a
+//! shell would split it, so that only the secret value is removed. Each byte keeps its position in
+//! the command line through every level of quoting, and the arguments are rewritten once, at the end.
 
 mod conceal;
 mod fields;
@@ -11,6 +11,7 @@ mod indicators;
 mod logins;
 mod names;
 mod programs;
+mod redactor;
 mod rules;
 mod scan;
 mod shapes;
@@ -24,45 +25,16 @@ mod wrappers;
 
 use std::ops::Range;
 
-use names::{Secrecy, ends_with_words, to_kebab_case};
-use scan::Scan;
-use text::Text;
+pub use self::redactor::Redactor;
+use self::scan::Scan;
+use self::text::Text;
 
 const REDACTED: &[u8] = b"[redacted]";
 
-/// Which values count as secrets. The default applies the built-in rules.
-#[derive(Clone, Debug)]
-pub struct Redactor {
-    uses_built_in: bool,
-    extra_names: Vec<String>,
-}
-
-impl Default for Redactor {
-    fn default() -> Self {
-        Self { uses_built_in: true, extra_names: Vec::new() }
-    }
-}
-
 impl Redactor {
-    /// Leaves every argument as it is.
-    pub fn none() -> Self {
-        Self { uses_built_in: false, extra_names: Vec::new() }
-    }
-
-    /// Adds names of flags or variables. `pin` covers `--pin`, `--sim-pin` and `SIM_PIN`.
-    pub fn with_names(mut self, names: impl IntoIterator<Item = String>) -> Self {
-        self.extra_names.extend(
-            names
-                .into_iter()
-                .map(|name| to_kebab_case(name.as_bytes()))
-                .filter(|name| !name.is_empty()),
-        );
-        self
-    }
-
-    /// Replaces each secret value with `[redacted]`. The last argument may have been cut short.
+    /// Replaces each secret value with `[redacted]`. The last argument may have been truncated.
     pub fn apply(&self, argv: &mut [Vec<u8>]) {
-        if !self.uses_built_in && self.extra_names.is_empty() {
+        if !self.has_rules() {
             return;
         }
         // Splitting at zero bytes leaves an empty argument at the end.
@@ -91,20 +63,10 @@ impl Redactor {
         self.apply(&mut argv);
         String::from_utf8_lossy(&argv[2]).into_owned()
     }
-
-    fn secrecy(&self, name: &[u8]) -> Option<Secrecy> {
-        let words = to_kebab_case(name);
-        if self.extra_names.iter().any(|added| ends_with_words(&words, added)) {
-            Some(Secrecy::Configured)
-        } else if self.uses_built_in {
-            names::secrecy(name, &words)
-        } else {
-            None
-        }
-    }
 }
 
-/// Replaces the `hidden` parts of the command line, in which one byte separates the arguments.
+/// Replaces each run of `hidden` bytes with `[redacted]`. The ranges are offsets into the command
+/// line, in which one byte separates the arguments.
 fn rewrite(argv: &mut [Vec<u8>], line_len: usize, hidden: &[Range<usize>]) {
     let mut is_hidden = vec![false; line_len];
     for range in hidden {
@@ -115,10 +77,10 @@ fn rewrite(argv: &mut [Vec<u8>], line_len: usize, hidden: &[Range<usize>]) {
         let is_hidden = &is_hidden[start..start + arg.len()];
         start += arg.len() + 1;
         let mut redacted = Vec::with_capacity(arg.len());
-        for (at, &byte) in arg.iter().enumerate() {
-            if !is_hidden[at] {
+        for (offset, &byte) in arg.iter().enumerate() {
+            if !is_hidden[offset] {
                 redacted.push(byte);
-            } else if at == 0 || !is_hidden[at - 1] {
+            } else if offset == 0 || !is_hidden[offset - 1] {
                 redacted.extend_from_slice(REDACTED);
             }
         }

@@ -1,21 +1,21 @@
-//! Decides what the name of a flag, variable, header or field says about its value.
+//! Decides from the name of a flag, variable, header or field whether its value is a secret.
 
 use super::rules::RULES;
 
 /// How surely a value is a secret.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Secrecy {
-    /// The user has named it, so the value goes whatever it looks like.
+    /// The user has configured the name, so the value is hidden whatever it looks like.
     Configured,
-    /// A password or a token. Only an unmistakable indicator stays.
+    /// The name is that of a password or a token. Only an unmistakable indicator is kept.
     Secret,
-    /// A name that ends in `key`, which often takes a file or a public key.
+    /// The name ends in `key`, and so often takes a file or a public key, which is kept.
     Key,
-    /// A name that takes modes and field names as often as secrets, so a plain word stays too.
+    /// The name takes modes and field names as often as secrets, so a plain word is kept too.
     Ambiguous,
 }
 
-/// Classifies a name by the built-in rules. `words` is the name as `kebab` spells it.
+/// Classifies a name by the built-in rules. `words` is the name in kebab case.
 pub(super) fn secrecy(name: &[u8], words: &str) -> Option<Secrecy> {
     let names = &RULES.names;
     // A number at the end is ignored: `--password2`.
@@ -52,20 +52,22 @@ fn last_word(words: &str) -> &[u8] {
     words.rsplit('-').next().unwrap_or_default().as_bytes()
 }
 
-/// These hold a secret in a URL's query. Elsewhere they mostly name a signal or a file.
+/// Whether `name` is that of a signature, which is a secret in a URL's query. Elsewhere these names
+/// mostly stand for a signal or a file.
 pub(super) fn is_signature(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b"sig") || name.eq_ignore_ascii_case(b"signature")
 }
 
+/// Whether the kebab-case `name` ends with the whole `words`.
 pub(super) fn ends_with_words(name: &str, words: &str) -> bool {
-    name.strip_suffix(words).is_some_and(|s| s.is_empty() || s.ends_with('-'))
+    name.strip_suffix(words).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('-'))
 }
 
-/// Spells `--dbPassword`, `DB_PASSWORD` and `db.password` alike.
+/// Converts a name to kebab case, so that `--dbPassword`, `DB_PASSWORD` and `db.password` are equal.
 pub(super) fn to_kebab_case(name: &[u8]) -> String {
     let mut words = String::with_capacity(name.len());
-    for (at, &byte) in name.iter().enumerate() {
-        if byte.is_ascii_uppercase() && at > 0 && name[at - 1].is_ascii_lowercase() {
+    for (offset, &byte) in name.iter().enumerate() {
+        if byte.is_ascii_uppercase() && offset > 0 && name[offset - 1].is_ascii_lowercase() {
             words.push('-');
         }
         words.push(if byte.is_ascii_alphanumeric() {

@@ -1,16 +1,19 @@
-//! Loads the built-in rules. `rules.toml` explains each field.
+//! Loads the built-in redaction rules from `rules.toml`, which is compiled into the binary. That file
+//! documents each field of the types here.
 
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 use serde::Deserialize;
-
-use super::shapes::Shapes;
 
 pub(super) static RULES: LazyLock<Rules> = LazyLock::new(Rules::load);
 
 pub(super) struct Rules {
-    pub shapes: Shapes,
+    /// All `tokens` and `patterns` in one automaton, so that a command line without any of them is
+    /// read only once.
+    pub shapes: Regex,
     /// The entries of each program, by its basename.
     pub programs: HashMap<Vec<u8>, Vec<Program>>,
     pub wrappers: Vec<Wrapper>,
@@ -31,6 +34,7 @@ struct RulesFile {
     indicators: Indicators,
 }
 
+/// One entry in the table of programs that take secrets.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Program {
@@ -54,6 +58,7 @@ pub(super) struct Program {
     pub sources: WordList,
 }
 
+/// A program that runs the command after its own arguments.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Wrapper {
@@ -63,6 +68,7 @@ pub(super) struct Wrapper {
     pub operands: usize,
 }
 
+/// Whether a flag's value is always, or never, in the flag's own word.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Form {
@@ -70,6 +76,7 @@ pub(super) enum Form {
     Separate,
 }
 
+/// Programs, by how they treat their arguments.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Commands {
@@ -80,6 +87,7 @@ pub(super) struct Commands {
     pub common: WordList,
 }
 
+/// The words by which a name is classified.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Names {
@@ -92,6 +100,7 @@ pub(super) struct Names {
     pub harmless_keys: WordList,
 }
 
+/// The words that tell an indicator from a secret.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Indicators {
@@ -101,6 +110,7 @@ pub(super) struct Indicators {
     pub top_level_domains: WordList,
 }
 
+/// A list of words, which the file gives as one string with whitespace between them.
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "String")]
 pub(super) struct WordList {
@@ -129,6 +139,16 @@ impl WordList {
     }
 }
 
+fn compile_shapes(tokens: &[String], patterns: &[String]) -> Regex {
+    let mut expressions = vec![format!(r"\b(?:{})", tokens.join("|"))];
+    expressions.extend_from_slice(patterns);
+    Regex::builder()
+        .syntax(syntax::Config::new().unicode(false).utf8(false))
+        .configure(Regex::config().utf8_empty(false))
+        .build_many(&expressions)
+        .expect("the built-in patterns are valid")
+}
+
 impl Rules {
     fn load() -> Self {
         let file: RulesFile =
@@ -141,7 +161,7 @@ impl Rules {
             }
         }
         Self {
-            shapes: Shapes::new(&file.tokens, &file.patterns),
+            shapes: compile_shapes(&file.tokens, &file.patterns),
             programs,
             wrappers: file.wrappers,
             commands: file.commands,

@@ -1,38 +1,44 @@
-//! Follows a command word by word, and marks the bytes to hide.
+//! The core of redaction: walks through a command word by word, and marks the bytes to hide. The
+//! sibling files add methods to [`Scan`] for each kind of text that a word can contain.
 
 use std::ops::Range;
 
-use super::Redactor;
 use super::names::{Secrecy, to_kebab_case};
 use super::programs::{Argument, SecretInput, Usage, is_header_flag};
+use super::redactor::Redactor;
 use super::text::{Text, can_be_value, is_blank, is_listed, is_name_byte};
 
-/// Each level of quotes reads its text again. These bounds keep the stack small and the time linear.
+/// The deepest nesting of quotes and substitutions that is scanned. This keeps the stack small.
 const MAX_DEPTH: usize = 12;
+/// Each level of nesting reads its text again. In total, at most this many times the length of the
+/// command line is reread, which keeps the time linear.
 const MAX_REREADS: usize = 64;
 
+/// One pass over one command line.
 pub(super) struct Scan<'a> {
     pub redactor: &'a Redactor,
     /// The parts of the command line to replace. They may overlap.
     pub hidden: Vec<Range<usize>>,
     line_len: usize,
     depth: usize,
-    /// How many more bytes may be read again.
+    /// The number of bytes that may still be reread.
     reread_budget: usize,
 }
 
-/// What the earlier words of a command say about the next.
+/// What the earlier words of a command imply about the next word.
 #[derive(Clone, Copy)]
 enum Expected {
+    /// The next word is the value of a secret's name.
     Value(Secrecy),
-    /// The rest of a header that has lost its quotes: `-H Authorization: Bearer x`.
+    /// The next words are the value of a header that has lost its quotes, and may begin with a
+    /// scheme: `-H Authorization: Bearer x`.
     Credentials(Secrecy),
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(rules: &'a Redactor, line_len: usize) -> Self {
+    pub fn new(redactor: &'a Redactor, line_len: usize) -> Self {
         Self {
-            redactor: rules,
+            redactor,
             hidden: Vec::new(),
             line_len,
             depth: 0,
@@ -40,24 +46,25 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Scans the words of one command. Returns whether it reads a secret from its standard input.
+    /// Scans the words of one command. If it reads a secret from its standard input, returns how.
     pub fn scan_command(&mut self, words: &[Text]) -> Option<SecretInput> {
         let usage =
             if self.redactor.uses_built_in { Usage::from_words(words) } else { Usage::default() };
-        let mut input = usage.input;
+        let mut secret_input = usage.input;
         let mut expected = None;
         let mut previous: &[u8] = b"";
+        // Whether the word follows `set` or `config`, and so may name a setting.
         let mut follows_set = false;
-        for (at, &word) in words.iter().enumerate() {
+        for (index, &word) in words.iter().enumerate() {
             let is_flag = word.bytes.starts_with(b"-");
-            let rest = &words[at + 1..];
-            match (usage.arguments.get(&at), expected.take()) {
+            let later_words = &words[index + 1..];
+            match (usage.arguments.get(&index), expected.take()) {
                 (Some(Argument::Secret(range)), _) => {
                     self.conceal(word.slice(range.clone()), Secrecy::Secret);
                 }
                 (Some(Argument::FileOrSecret), _) => self.conceal(word, Secrecy::Key),
                 (Some(Argument::Harmless), _) => {}
-                (None, Some(it)) if word.bytes == b"=" => expected = Some(it),
+                (None, Some(pending)) if word.bytes == b"=" => expected = Some(pending),
                 (None, Some(Expected::Credentials(secrecy))) if is_scheme(word.bytes) => {
                     expected = Some(Expected::Value(secrecy));
                 }
@@ -67,7 +74,7 @@ impl<'a> Scan<'a> {
                     self.conceal(word, secrecy);
                 }
                 _ => {
-                    let is_evaluated = usage.evaluator.is_some_and(|evaluator| evaluator < at)
+                    let is_evaluated = usage.evaluator.is_some_and(|evaluator| evaluator < index)
                         && !is_flag
                         && !is_header_flag(previous)
                         && word.bytes.iter().any(|byte| b" \t\n;&|`(".contains(byte));
@@ -79,15 +86,15 @@ impl<'a> Scan<'a> {
                     } else {
                         self.scan_word(previous, word)
                     };
-                    input = input.or(nested);
-                    if is_flag && self.asks_for_input(word, rest.first()) {
-                        input.get_or_insert_default();
+                    secret_input = secret_input.or(nested);
+                    if is_flag && self.asks_for_input(word, later_words.first()) {
+                        secret_input.get_or_insert_default();
                     }
-                    let is_setting = follows_set || is_setting(word, rest, at == 0);
+                    let is_setting = follows_set || is_setting(word, later_words, index == 0);
                     expected = self.expected_after(previous, word, is_setting);
                 }
             }
-            // In capitals it is SQL, unless it is Redis's `CONFIG SET`.
+            // `SET` in capitals is SQL, unless it is Redis's `CONFIG SET`.
             follows_set = matches!(word.bytes, b"set" | b"config")
                 || word.bytes == b"SET" && previous.eq_ignore_ascii_case(b"config")
                 || follows_set && is_flag;
@@ -96,10 +103,10 @@ impl<'a> Scan<'a> {
                 previous = word.bytes;
             }
         }
-        input
+        secret_input
     }
 
-    /// Whether a word is only the name of a secret, so that the value comes next.
+    /// Returns what to expect next if `word` is the name of a secret without its value.
     fn expected_after(&self, previous: &[u8], word: Text, is_setting: bool) -> Option<Expected> {
         if let Some((name, value)) = word.split_name(b':')
             && (value.bytes.is_empty() || is_scheme(value.bytes))
@@ -123,7 +130,8 @@ impl<'a> Scan<'a> {
         self.redactor.secrecy(name).map(Expected::Value)
     }
 
-    /// Recognises flags such as `--password-stdin`, `--passphrase-fd 0` and `--key-file=-`.
+    /// Whether `flag` makes its program read a secret from the standard input, as do
+    /// `--password-stdin`, `--passphrase-fd 0` and `--key-file=-`.
     fn asks_for_input(&self, flag: Text, next: Option<&Text>) -> bool {
         let (name, value) = match flag.split_name(b'=') {
             Some((name, value)) => (name.bytes, value.bytes),
@@ -139,7 +147,7 @@ impl<'a> Scan<'a> {
         self.redactor.secrecy(subject.join("-").as_bytes()).is_some()
     }
 
-    /// Scans text that lies inside other text, unless a bound has been reached.
+    /// Runs `scan` on text that lies inside other text, unless the depth or the budget is used up.
     pub fn descend<T: Default>(
         &mut self,
         text: Text,
@@ -167,20 +175,21 @@ impl<'a> Scan<'a> {
         self.depth > 0
     }
 
-    /// Whether the text ends where the command line does, so that it may have been cut short.
+    /// Whether `text` ends where the command line does, so that it may have been truncated.
     pub fn ends_line(&self, text: Text) -> bool {
         text.bytes.last().is_some_and(|&last| {
             !is_blank(last) && text.origin(text.bytes.len() - 1).span.end == self.line_len
         })
     }
 
-    /// Hides a value whatever it looks like. A shell variable stays, since it only names a secret.
+    /// Hides a value whatever it looks like. Only a shell variable is kept, because it merely names
+    /// a secret.
     pub fn hide(&mut self, value: Text) {
         if value.is_variable() {
             return;
         }
-        for at in 0..value.bytes.len() {
-            let span = value.origin(at).span;
+        for offset in 0..value.bytes.len() {
+            let span = value.origin(offset).span;
             match self.hidden.last_mut() {
                 Some(last) if last.end == span.start => last.end = span.end,
                 _ => self.hidden.push(span),
@@ -190,8 +199,8 @@ impl<'a> Scan<'a> {
 }
 
 /// Whether a word names a setting in a line of a file: `password = x`, or YAML's `password: x`.
-fn is_setting(word: Text, rest: &[Text], is_first: bool) -> bool {
-    match rest {
+fn is_setting(word: Text, later_words: &[Text], is_first: bool) -> bool {
+    match later_words {
         [next, _, ..] => next.bytes == b"=",
         [_] => is_first && word.bytes.ends_with(b":"),
         [] => false,

@@ -1,9 +1,7 @@
-//! Finds secrets by their shape: token prefixes, webhook URLs and private keys.
+//! Finds the secrets that their own shape identifies: tokens with known prefixes, webhook URLs and
+//! private keys. The regular expressions are in `rules.toml`.
 
 use std::ops::Range;
-
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
 
 use super::indicators::{is_host, is_path};
 use super::names::Secrecy;
@@ -14,26 +12,11 @@ use super::text::{Text, is_name_byte};
 /// How far to look on each side of a token for the path or host name that it may be part of.
 const MAX_CONTEXT_BYTES: usize = 256;
 
-/// One automaton for all shapes, so that a command line without any is read once.
-pub(super) struct Shapes(Regex);
-
-impl Shapes {
-    pub fn new(tokens: &[String], patterns: &[String]) -> Self {
-        let mut all = vec![format!(r"\b(?:{})", tokens.join("|"))];
-        all.extend_from_slice(patterns);
-        let regex = Regex::builder()
-            .syntax(syntax::Config::new().unicode(false).utf8(false))
-            .configure(Regex::config().utf8_empty(false))
-            .build_many(&all)
-            .expect("the built-in patterns are valid");
-        Self(regex)
-    }
-}
-
 impl Scan<'_> {
-    /// Takes the whole command line, because a private key may span arguments.
+    /// Hides the secrets in `line`, which is the whole command line, because a private key may span
+    /// several arguments.
     pub(super) fn scan_shapes(&mut self, line: Text) {
-        let Shapes(regex) = &RULES.shapes;
+        let regex = &RULES.shapes;
         if !regex.is_match(line.bytes) {
             return;
         }
@@ -49,7 +32,7 @@ impl Scan<'_> {
     }
 }
 
-/// Tells a token from an identifier, a file or a host whose name merely looks like one.
+/// Whether a match is really a token, and not an identifier, a file or a host that looks like one.
 fn is_token(line: &[u8], token: Range<usize>) -> bool {
     if !line[token.clone()].iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase()) {
         return false;

@@ -7,6 +7,7 @@ use super::scan::Scan;
 use super::text::{Text, Word, basename};
 use super::wrappers::program_positions;
 
+/// The kind of a redirection operator.
 #[derive(Clone, Copy)]
 pub(super) enum Redirect {
     File,
@@ -14,23 +15,24 @@ pub(super) enum Redirect {
     HereDocument,
 }
 
+/// The state of scanning one script's commands, which `shell.rs` drives operator by operator.
 #[derive(Default)]
 pub(super) struct ShellPipeline {
     /// The words of the current command.
     words: Vec<Word>,
-    /// What the next word is the target of.
+    /// The redirection whose target is the next word.
     redirect: Option<Redirect>,
     /// The literal text that commands have printed so far.
     printed: Vec<Word>,
-    /// Where the current pipeline's part of `printed` begins.
+    /// The index in `printed` at which the current pipeline's output begins.
     printed_start: usize,
-    /// The `start` of each pipeline that encloses the current group.
+    /// The `printed_start` of each pipeline that encloses the current group.
     enclosing_starts: Vec<usize>,
     /// The delimiter of a here-document that begins on the next line.
     delimiter: Option<Vec<u8>>,
-    /// Set if a command reads that here-document as a secret.
+    /// How a command reads that here-document as a secret, if one does.
     document_reader: Option<SecretInput>,
-    /// Set if a command reads a secret from the standard input of the whole script.
+    /// How a command reads a secret from the standard input of the whole script, if one does.
     script_reader: Option<SecretInput>,
 }
 
@@ -41,6 +43,7 @@ impl ShellPipeline {
         length
     }
 
+    /// Adds a word to the current command, or takes it as the target of a redirection.
     pub fn push(&mut self, scan: &mut Scan, word: Word) {
         let text = word.text();
         match self.redirect.take() {
@@ -58,7 +61,8 @@ impl ShellPipeline {
         }
     }
 
-    /// Ends the current command. What it has printed may go on through a pipe.
+    /// Ends and scans the current command. If it reads a secret, the text that was piped to it is
+    /// concealed. What it prints itself may go on through a pipe.
     pub fn end_command(&mut self, scan: &mut Scan) {
         self.redirect = None;
         let mut words = std::mem::take(&mut self.words);
@@ -68,6 +72,7 @@ impl ShellPipeline {
             return;
         }
         let has_input = self.printed.len() > self.printed_start;
+        // If the command line ends with the program's name, that name may have been truncated.
         if let Some(&last) = texts.last()
             && has_input
             && scan.ends_line(last)
@@ -95,22 +100,24 @@ impl ShellPipeline {
         self.printed_start = self.printed.len();
     }
 
-    /// Ends a line, which `rest` follows. Returns how much of that was a here-document of secrets.
-    pub fn end_line(&mut self, scan: &mut Scan, rest: Text) -> usize {
-        // A pipeline goes on in the line after a `|`.
+    /// Ends a line. Returns how many bytes of the `following` text are a here-document of secrets,
+    /// which has then been concealed.
+    pub fn end_line(&mut self, scan: &mut Scan, following: Text) -> usize {
+        // After a `|` there are no words yet, and the pipeline continues on the next line.
         if !self.words.is_empty() {
             self.end(scan);
         }
         let delimiter = self.delimiter.take().unwrap_or_default();
         let Some(input) = self.document_reader.take() else { return 0 };
-        let lines = rest.bytes.split_inclusive(|&byte| byte == b'\n');
+        let lines = following.bytes.split_inclusive(|&byte| byte == b'\n');
         let length = lines.take_while(|line| line.trim_ascii() != delimiter).map(<[u8]>::len).sum();
-        scan.conceal_lines(rest.slice(0..length), input);
+        scan.conceal_lines(following.slice(0..length), input);
         length
     }
 
+    /// Begins a group of commands in parentheses or braces.
     pub fn open_group(&mut self, scan: &mut Scan) {
-        // In `password = prompt()`, the last word is a function and no value.
+        // In `password = prompt()`, the last word is a function and not a value.
         if matches!(&self.words[..], [.., equals, _] if equals.text().bytes == b"=") {
             self.words.pop();
         }
@@ -118,13 +125,13 @@ impl ShellPipeline {
         self.enclosing_starts.push(self.printed_start);
     }
 
-    /// What the commands of a group have printed becomes the output of the group.
+    /// Ends a group. What its commands have printed becomes the output of the group.
     pub fn close_group(&mut self, scan: &mut Scan) {
         self.end_command(scan);
         self.printed_start = self.enclosing_starts.pop().unwrap_or(self.printed_start);
     }
 
-    /// Returns whether the script reads a secret from its own standard input.
+    /// Ends the script. If it reads a secret from its own standard input, returns how.
     pub fn finish(mut self, scan: &mut Scan) -> Option<SecretInput> {
         self.end_command(scan);
         self.script_reader
@@ -134,7 +141,7 @@ impl ShellPipeline {
 /// If a command prints its arguments, returns the position of the first that is literal text.
 fn first_printed(words: &[Text]) -> Option<usize> {
     let program =
-        words.iter().position(|it| RULES.commands.printers.contains(basename(it.bytes)))?;
+        words.iter().position(|word| RULES.commands.printers.contains(basename(word.bytes)))?;
     let is_option = |word: &&Text| matches!(word.bytes, b"-n" | b"-e" | b"-ne" | b"-en" | b"--");
     let first = program + 1 + words[program + 1..].iter().take_while(is_option).count();
     let has_format = basename(words[program].bytes) == b"printf"

@@ -1,8 +1,13 @@
+//! Tests of redaction, written as command lines in which the secrets are marked. Longer lists of
+//! cases are in `cases/`.
+
 use super::*;
 
-/// One command a line. Spaces part the arguments, except after `§`, which starts the last one.
-/// What must go stands between `«` and `»`.
-fn check(rules: &Redactor, cases: &str) {
+/// Checks that `redactor` hides exactly the text between `«` and `»` in each line of `cases`.
+///
+/// Spaces separate the arguments, except after `§`, which begins the last argument. `¶` stands for a
+/// line break.
+fn check(redactor: &Redactor, cases: &str) {
     let split = |line: &str| -> Vec<String> {
         let (words, last) =
             line.split_once('§').map_or((line, None), |(words, last)| (words, Some(last)));
@@ -13,11 +18,12 @@ fn check(rules: &Redactor, cases: &str) {
         let mut argv: Vec<_> =
             split(&case.replace(['«', '»'], "")).into_iter().map(String::into_bytes).collect();
         let pieces = case.split(['«', '»']).enumerate();
-        let expected: String =
-            pieces.map(|(at, piece)| if at % 2 == 1 { "[redacted]" } else { piece }).collect();
+        let expected: String = pieces
+            .map(|(index, piece)| if index % 2 == 1 { "[redacted]" } else { piece })
+            .collect();
         // A second pass must change nothing.
         for pass in 1..=2 {
-            rules.apply(&mut argv);
+            redactor.apply(&mut argv);
             let actual: Vec<_> = argv.iter().map(|arg| String::from_utf8_lossy(arg)).collect();
             if actual != split(&expected) {
                 failures.push(format!("{}\n  pass {pass} gives {actual:?}", case.trim()));

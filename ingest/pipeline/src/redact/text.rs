@@ -1,12 +1,15 @@
-//! Bytes that remember their place in the command line.
+//! Text that keeps track of its position in the command line, even after shell quotes are removed,
+//! so that a secret which is found in nested text can be hidden in the original. The file also has
+//! the small predicates on words that the scanners share.
 
 use std::ops::Range;
 
-/// Where a byte stands in the command line, with the backslashes that escaped it.
+/// Where one byte of a [`Text`] came from.
 #[derive(Clone)]
 pub(super) struct Origin {
+    /// The byte's range in the command line, including the backslashes that escaped it.
     pub span: Range<usize>,
-    /// A shell would expand a `$` here.
+    /// Whether a shell would expand a `$` at this position.
     pub expands: bool,
 }
 
@@ -18,13 +21,14 @@ enum Origins<'a> {
     Unquoted(&'a [Origin]),
 }
 
+/// A borrowed piece of the command line, or of a [`Word`].
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
     pub bytes: &'a [u8],
     origins: Origins<'a>,
 }
 
-/// A word of shell text, without its quotes.
+/// A word of a shell script, with its quotes removed.
 #[derive(Clone, Default)]
 pub(super) struct Word {
     bytes: Vec<u8>,
@@ -43,14 +47,17 @@ impl Word {
 }
 
 impl<'a> Text<'a> {
+    /// Returns the text of a whole command line.
     pub fn new(line: &'a [u8]) -> Self {
         Self { bytes: line, origins: Origins::Verbatim(0) }
     }
 
-    pub fn origin(self, at: usize) -> Origin {
+    pub fn origin(self, offset: usize) -> Origin {
         match self.origins {
-            Origins::Verbatim(start) => Origin { span: start + at..start + at + 1, expands: false },
-            Origins::Unquoted(origins) => origins[at].clone(),
+            Origins::Verbatim(start) => {
+                Origin { span: start + offset..start + offset + 1, expands: false }
+            }
+            Origins::Unquoted(origins) => origins[offset].clone(),
         }
     }
 
@@ -67,21 +74,27 @@ impl<'a> Text<'a> {
     }
 
     pub fn trim(self) -> Self {
-        let rest = self.skip(self.run_end(0, is_blank));
-        rest.slice(0..rest.bytes.iter().rposition(|&byte| !is_blank(byte)).map_or(0, |at| at + 1))
+        let trimmed = self.skip(self.run_end(0, is_blank));
+        trimmed.slice(
+            0..trimmed
+                .bytes
+                .iter()
+                .rposition(|&byte| !is_blank(byte))
+                .map_or(0, |offset| offset + 1),
+        )
     }
 
-    /// What follows the first `separator`.
+    /// Returns the text after the first `separator`, if there is one.
     pub fn after(self, separator: u8) -> Option<Self> {
-        self.bytes.iter().position(|&byte| byte == separator).map(|at| self.skip(at + 1))
+        self.bytes.iter().position(|&byte| byte == separator).map(|offset| self.skip(offset + 1))
     }
 
-    /// The end of the run of bytes from `start` that pass the test.
+    /// Returns the end of the run of bytes from `start` that pass `test`.
     pub fn run_end(self, start: usize, test: impl Fn(u8) -> bool) -> usize {
         start + self.bytes[start..].iter().take_while(|&&byte| test(byte)).count()
     }
 
-    /// The name at the start and what follows it, if `separator` stands between them.
+    /// Splits the text into a leading name and what follows it, if `separator` stands between them.
     pub fn split_name(self, separator: u8) -> Option<(Self, Self)> {
         let end = self.run_end(0, is_name_byte);
         (end > 0 && self.bytes.get(end) == Some(&separator))
@@ -100,32 +113,36 @@ impl<'a> Text<'a> {
     }
 }
 
-/// A value in a query, an option list or a connection string ends where the next `name=` begins.
+/// Returns the end of a value in a query, an option list or a connection string, which is where the
+/// next `name=` begins.
 pub(super) fn field_end(value: Text) -> usize {
-    let ends = |&at: &usize| {
-        b"&;, ".contains(&value.bytes[at]) && value.skip(at + 1).split_name(b'=').is_some()
+    let ends = |&offset: &usize| {
+        b"&;, ".contains(&value.bytes[offset]) && value.skip(offset + 1).split_name(b'=').is_some()
     };
     (0..value.bytes.len()).find(ends).unwrap_or(value.bytes.len())
 }
 
-/// Where the string that opens `text` closes, or the end of a text that was cut.
+/// Returns the offset of the quote that closes the string at the start of `text`, or the end of the
+/// text if it was truncated.
 pub(super) fn closing_quote(text: &[u8]) -> usize {
-    let mut at = 1;
-    while at < text.len() && text[at] != text[0] {
-        at += 1 + usize::from(text[at] == b'\\');
+    let mut offset = 1;
+    while offset < text.len() && text[offset] != text[0] {
+        offset += 1 + usize::from(text[offset] == b'\\');
     }
-    at.min(text.len())
+    offset.min(text.len())
 }
 
+/// Whether a byte can be part of the name of a flag, a variable or a field.
 pub(super) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
+/// Whether `word` is one of the space-separated words of `list`.
 pub(super) fn is_listed(list: &str, word: &[u8]) -> bool {
     list.split(' ').any(|entry| entry.as_bytes() == word)
 }
 
-/// Whitespace, or the zero byte between two arguments.
+/// Whether a byte is whitespace, or the zero byte between two arguments.
 pub(super) fn is_blank(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == 0
 }
@@ -134,7 +151,7 @@ pub(super) fn basename(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
-/// The letters of a word that is a few short flags in one, such as `-lc`.
+/// Returns the letters of a cluster of short flags, such as `-lc`, or nothing for any other word.
 pub(super) fn short_flags(word: &[u8]) -> &[u8] {
     match word {
         [b'-', letters @ ..]
@@ -146,7 +163,8 @@ pub(super) fn short_flags(word: &[u8]) -> &[u8] {
     }
 }
 
-/// A secret may begin with a dash, but `--password --verbose` and `--password -v` have none.
+/// Whether a word can be the value of the flag before it. A secret may begin with a dash, but in
+/// `--password --verbose` and `--password -v` the second word is another flag.
 pub(super) fn can_be_value(word: &[u8]) -> bool {
     !matches!(word, [b'-'] | [b'-', _] | [b'-', b'-', b'a'..=b'z' | b'A'..=b'Z', ..])
 }
