@@ -1,4 +1,4 @@
-//! Logs that have been through other hands.
+//! Tests of audit logs that were filtered, coloured, archived or concatenated before their import.
 
 use backtrail_ingest::{Import, replay};
 
@@ -11,7 +11,8 @@ fn an_event_that_lacks_a_record_is_a_gap() {
     let text = AuditLog::from_script(&format!("5 exec cp; {COPY}")).text;
     for lost in ["exit=3 ", "name=\"a\""] {
         let store = Store::empty();
-        store.import(&Vec::from_iter(text.lines().filter(|it| !it.contains(lost))).join("\n"));
+        let lines: Vec<_> = text.lines().filter(|line| !line.contains(lost)).collect();
+        store.import(&lines.join("\n"));
         assert!(store.back("out").gaps[0].reason.contains("lacks the record"), "{lost}");
     }
 }
@@ -30,8 +31,11 @@ fn colours_and_the_headers_of_tar_are_left_out() {
 #[test]
 fn a_log_of_several_hosts_is_not_stored_as_one() {
     let text = AuditLog::from_script(COPY).text;
-    let of = |host| String::from_iter(text.lines().map(|line| format!("node={host} {line}\n")));
-    let (store, import) = (Store::empty(), Import { host: Some("x"), ..Import::default() });
-    assert!(import.run_any_format(&store.graph, (of("one") + &of("two")).as_bytes()).is_err());
+    let with_host =
+        |host| -> String { text.lines().map(|line| format!("node={host} {line}\n")).collect() };
+    let both = with_host("one") + &with_host("two");
+    let store = Store::empty();
+    let import = Import { host: Some("x"), ..Import::default() };
+    assert!(import.run_any_format(&store.graph, both.as_bytes()).is_err());
     assert!(replay(&store.graph, &Default::default()).unwrap().is_empty());
 }

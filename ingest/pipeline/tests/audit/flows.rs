@@ -1,9 +1,11 @@
-//! Logs that have every call.
+//! Tests of audit logs whose rules record every relevant system call. Such a log must give exactly
+//! the flows that happened.
 
 use backtrail_graph::Direction;
 
 use crate::{AuditLog, Store};
 
+/// Imports `script`, and checks each `(file, sources)` pair against [`Store::sources`].
 #[track_caller]
 fn check(script: &str, expected: &[(&str, &str)]) -> Store {
     let store = Store::from_script(script);
@@ -78,7 +80,7 @@ fn inode_numbers_and_pids_are_used_again() {
 }
 
 #[test]
-fn names_start_from_open_folders_and_follow_renames() {
+fn names_start_from_open_directories_and_follow_renames() {
     let script = "5 open sub/ < 8; 5 open a < 3; 5 read 3; 5 open part > 4 8; 5 write 4
         6 open b < 3; 6 read 3; 6 open out > 4; 6 write 4; 6 open copy > 5; 6 write 5
         7 open c < 3; 7 read 3; 7 open next > 4; 7 write 4; 7 rename next out; 7 rename sub/ moved/";
@@ -120,19 +122,20 @@ fn a_session_leads_to_its_login_even_if_that_is_logged_late() {
         80 session 9; 80 open orphan > 1; 5 open other > 3";
     let store = Store::from_script(script);
     let has_login =
-        |name| store.back(name).nodes.iter().any(|n| n.label == "ssh login from 192.0.2.7");
+        |name| store.back(name).nodes.iter().any(|node| node.label == "ssh login from 192.0.2.7");
     assert_eq!(["out", "orphan", "other"].map(has_login), [true, true, false]);
     let reached = store.trace(Direction::Forward, "net:192.0.2.7").nodes;
     assert!(reached.iter().any(|node| node.label == "out"));
 }
 
 #[test]
-fn a_hole_in_the_serials_is_a_gap_and_a_rollover_is_none() {
+fn missing_serials_are_a_gap_and_a_rollover_is_not() {
     let flow = "5 open a < 3; 5 read 3; 5 open out > 4";
     let store = check(&format!("serial 4294967294; {flow}; 5 write 4"), &[("out", "a")]);
     assert!(store.gaps().is_empty());
     let store = check(&format!("{flow}; lose 7; 5 write 4"), &[("out", "a")]);
-    assert_eq!(Vec::from_iter(store.back("out").gaps.iter().map(|gap| gap.lost)), [Some(7)]);
+    let lost: Vec<_> = store.back("out").gaps.iter().map(|gap| gap.lost).collect();
+    assert_eq!(lost, [Some(7)]);
 }
 
 #[test]
@@ -152,7 +155,7 @@ fn a_call_that_waited_since_before_the_log_is_no_reboot() {
 #[test]
 fn a_name_means_the_file_that_was_renamed_over_it() {
     for name in 0..16 {
-        let others = String::from_iter((0..name).map(|other| format!("6 open x{other} < 3; ")));
+        let others: String = (0..name).map(|other| format!("6 open x{other} < 3; ")).collect();
         let mut log = AuditLog::from_script(&format!("{others} 6 open n{name} < 3"));
         log.text.clear();
         log.add(&format!("5 open a < 3; 5 read 3; 5 open t > 4; 5 write 4; 5 rename t n{name}"));

@@ -1,4 +1,5 @@
-//! A journal that grows is replayed from its checkpoint, and gives the graph of one import of it all.
+//! Tests that a journal which grows is replayed from its checkpoint, and still gives the same graph
+//! as one import of the whole log.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -11,12 +12,13 @@ use backtrail_ingest::{Import, Policy, Tap, TapFactory, replay};
 
 use crate::{AuditLog, Store};
 
-/// The replay's window, the reports that a checkpoint holds back, and the least that it takes to make one.
+/// The number of events that the replay looks ahead.
 const REPLAY_WINDOW: usize = 16_384;
+/// The events that a checkpoint holds back, plus the fewest new events for which one is made.
 const MAX_REREAD_EVENTS: usize = 1024 + 8192;
 
-/// Two old processes keep a file, a pipe and a socket from the start, while jobs come and go. The socket is
-/// connected by one of them only at the end, and written by the other.
+/// Returns a log in which two long-lived processes share a file, a pipe and a socket from the start,
+/// while jobs come and go. Only at the end does one of them connect the socket, and the other write to it.
 fn busy_log(jobs: u32) -> AuditLog {
     let mut log = AuditLog::from_script(
         "5 open a < 3; 5 open b < 8; 5 pipe 5 6; 5 socket 7; 5 fork 6; 6 read 3; 7 socket 3; 7 bind 3 127.0.0.1:80",
@@ -27,10 +29,12 @@ fn busy_log(jobs: u32) -> AuditLog {
     log
 }
 
-/// Each job is ten events, and copies the last job's file.
+/// Appends jobs of ten events each. Each job copies the file of the job before it.
 fn add_jobs(log: &mut AuditLog, jobs: std::ops::Range<u32>) {
     for job in jobs {
-        let (pid, from, to) = (100 + job, job % 7, (job + 1) % 7);
+        let pid = 100 + job;
+        let from = job % 7;
+        let to = (job + 1) % 7;
         log.add(&format!(
             "wait 3; 9 fork {pid}; {pid} exec cp; {pid} open f{from} < 3; {pid} open new > 4; {pid} read 3
             {pid} write 4; {pid} close 3; {pid} close 4; {pid} rename new f{to}; {pid} exit"
@@ -38,13 +42,14 @@ fn add_jobs(log: &mut AuditLog, jobs: std::ops::Range<u32>) {
     }
 }
 
-/// Returns how many reports were replayed.
+/// Imports `text` for the host `web`, and returns how many events the replay had to read.
 fn import_and_replay(store: &Store, origin: SourceOrigin, policy: &Policy, text: &str) -> usize {
     let import = Import { origin, host: Some("web"), ..Import::default() };
     import.run_any_format(&store.graph, text.as_bytes()).unwrap();
-    replay(&store.graph, policy).unwrap().iter().map(|done| done.events_read).sum()
+    replay(&store.graph, policy).unwrap().iter().map(|summary| summary.events_read).sum()
 }
 
+/// Imports `text` as a part of a log that an agent follows.
 fn follow(store: &Store, text: &str) -> usize {
     import_and_replay(store, SourceOrigin::Agent, &Policy::default(), text)
 }
@@ -53,19 +58,23 @@ fn import(store: &Store, text: &str) -> usize {
     import_and_replay(store, SourceOrigin::Import, &Policy::default(), text)
 }
 
-/// Cuts the text after whole lines, and so also in the middle of events.
+/// Splits `text` into at most `count` pieces. It cuts between lines, and so also inside events.
 fn split_randomly<'a>(text: &'a str, random: &mut fastrand::Rng, count: usize) -> Vec<&'a str> {
-    let mut cuts = Vec::from_iter((1..count).map(|_| random.usize(..text.len())));
-    cuts.iter_mut().for_each(|cut| *cut += text[*cut..].find('\n').unwrap() + 1);
+    let mut cuts: Vec<_> = (1..count).map(|_| random.usize(..text.len())).collect();
+    for cut in &mut cuts {
+        *cut += text[*cut..].find('\n').unwrap() + 1;
+    }
     cuts.extend([0, text.len()]);
     cuts.sort_unstable();
     cuts.dedup();
     cuts.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect()
 }
 
+/// Returns what the tests compare between two stores: the number of edges, and two traces.
 fn contents(store: &Store) -> impl PartialEq + use<> {
     let answers = ["out", "f3"].map(|name| store.back(name));
-    let graphs = answers.map(|it| (it.roots, it.nodes, it.edges, it.gaps, it.blind_spots));
+    let graphs = answers
+        .map(|answer| (answer.roots, answer.nodes, answer.edges, answer.gaps, answer.blind_spots));
     (query::status(&store.graph).unwrap().edges, graphs)
 }
 
@@ -81,7 +90,7 @@ fn a_log_that_grows_gives_the_graph_of_the_whole_and_is_not_read_again() {
         for piece in split_randomly(&log.text, &mut fastrand::Rng::with_seed(seed), 8) {
             read = import_and_replay(&store, origin, &Policy::default(), piece);
         }
-        assert!(read < events / 2, "seed {seed}: the last piece cost {read} of {events} reports");
+        assert!(read < events / 2, "seed {seed}: the last piece cost {read} of {events} events");
         assert!(contents(&store) == contents(&whole), "seed {seed}");
     }
 }
@@ -158,7 +167,7 @@ fn a_hold_does_not_pile_up_the_provisional_ends_of_a_followed_log() {
     assert_eq!((query::status(&store.graph).unwrap().slices, &*store.sources("out")), (1, "a"));
 }
 
-/// Counts a source's events, and reports the count whenever it changes.
+/// Counts a source's events, and publishes the count in `latest`. It is its own factory.
 struct CountingTap {
     count: u64,
     latest: Arc<AtomicU64>,

@@ -1,7 +1,8 @@
-//! Flows whose two ends no record names together.
+//! Tests of flows that the replay must infer, because no audit record names both of their ends.
 
 use crate::{AuditLog, Store};
 
+/// Calls which show that the audit rules record `dup`, `close`, forks and exits.
 const DESCRIPTOR_CALLS: &str = "9 dup 0 9; 9 close 9; 9 fork 8; 8 exit";
 
 #[test]
@@ -43,9 +44,11 @@ fn an_accept_that_asks_for_no_address_may_be_of_a_unix_socket() {
     let log = AuditLog::from_script(
         "5 open a < 3; 5 connect 4 0.0.0.1:1; 7 accept 3 0.0.0.2:2 5; 7 open out > 6",
     );
+    // The connect's address becomes the Unix socket `/s`, and the accept's address is left out.
     let text = log.text.replace("02000001000000010000000000000000", "01002F7300");
     let store = Store::empty();
-    store.import(&Vec::from_iter(text.lines().filter(|it| !it.contains("saddr=0200"))).join("\n"));
+    let lines: Vec<_> = text.lines().filter(|line| !line.contains("saddr=0200")).collect();
+    store.import(&lines.join("\n"));
     assert_eq!(store.sources("out"), "a");
 }
 

@@ -1,46 +1,45 @@
-//! Logs that name no host are taken for one machine's only if they can be.
+//! Tests that audit logs which name no host are stored as one machine's only if their serial numbers
+//! and times allow that.
 
 use backtrail_graph::query;
 use backtrail_ingest::{Error, Import};
 
 use crate::{AuditLog, Store};
 
-/// Ten execs, ten seconds apart.
+/// Returns a log of ten execs, ten seconds apart.
 fn machine_log(first_serial: u32, first_pid: u32, delay_ms: u32) -> String {
-    let execs = (first_pid..first_pid + 10).map(|pid| format!("{pid} exec true; wait 10000;"));
-    AuditLog::from_script(&format!(
-        "serial {first_serial}; wait {delay_ms}; {}",
-        String::from_iter(execs)
-    ))
-    .text
+    let pids = first_pid..first_pid + 10;
+    let execs: String = pids.map(|pid| format!("{pid} exec true; wait 10000;")).collect();
+    AuditLog::from_script(&format!("serial {first_serial}; wait {delay_ms}; {execs}")).text
 }
 
+/// Adds `text` to the store's journal, and returns whether it was refused as another machine's log.
 fn is_refused(store: &Store, text: &str) -> bool {
-    let taken = Import::default().run_any_format(&store.graph, text.as_bytes());
-    assert!(matches!(taken, Ok(_) | Err(Error::TwoMachines)));
-    taken.is_err()
+    let outcome = Import::default().run_any_format(&store.graph, text.as_bytes());
+    assert!(matches!(outcome, Ok(_) | Err(Error::TwoMachines)));
+    outcome.is_err()
 }
 
 #[test]
 fn another_machines_log_is_refused_and_leaves_nothing() {
     let first = machine_log(5000, 300, 0);
-    for (what, second) in [
+    for (case, second) in [
         ("unrelated serials", machine_log(900_000, 700, 1000)),
         ("serials that are close", machine_log(5100, 700, 1000)),
         ("the same serials at other times", machine_log(5000, 700, 1000)),
         ("a boot of its own", machine_log(1, 700, 35_000)),
     ] {
         let store = Store::empty();
-        assert!(is_refused(&store, &(first.clone() + &second)), "{what}, in one file");
-        assert!(store.graph.sources().is_empty(), "{what}");
+        assert!(is_refused(&store, &(first.clone() + &second)), "{case}, in one file");
+        assert!(store.graph.sources().is_empty(), "{case}");
 
         store.import(&first);
         let before = query::status(&store.graph).unwrap();
-        assert!(is_refused(&store, &second), "{what}");
+        assert!(is_refused(&store, &second), "{case}");
         let after = query::status(&store.graph).unwrap();
-        assert_eq!((after.edges, after.gaps), (before.edges, before.gaps), "{what}");
+        assert_eq!((after.edges, after.gaps), (before.edges, before.gaps), "{case}");
         let named = Import { host: Some("db"), ..Import::default() };
-        assert!(named.run_any_format(&store.graph, second.as_bytes()).is_ok(), "{what}");
+        assert!(named.run_any_format(&store.graph, second.as_bytes()).is_ok(), "{case}");
     }
 }
 
@@ -59,9 +58,9 @@ fn one_machines_logs_are_taken_however_they_overlap() {
             let serial = line.split([':', ')']).nth(1).unwrap();
             serial.parse::<u32>().unwrap() % 2 == parity
         };
-        String::from_iter(whole.split_inclusive('\n').filter(is_wanted))
+        whole.split_inclusive('\n').filter(is_wanted).collect::<String>()
     };
-    for (what, parts) in [
+    for (case, parts) in [
         ("the same log", [whole.clone(), whole.clone()]),
         ("two filters of one log", [every_other(0), every_other(1)]),
         ("a reboot", [whole.clone(), machine_log(1, 300, 200_000)]),
@@ -70,10 +69,10 @@ fn one_machines_logs_are_taken_however_they_overlap() {
             [machine_log(5000, 300, 60_000), machine_log(5010, 400, 1000)],
         ),
     ] {
-        assert!(!is_refused(&Store::empty(), &parts.concat()), "{what}, in one file");
+        assert!(!is_refused(&Store::empty(), &parts.concat()), "{case}, in one file");
         for order in [[0, 1], [1, 0]] {
             let store = Store::empty();
-            assert!(order.iter().all(|&at| !is_refused(&store, &parts[at])), "{what}");
+            assert!(order.iter().all(|&index| !is_refused(&store, &parts[index])), "{case}");
         }
     }
 }

@@ -1,7 +1,9 @@
-//! Logs whose rules leave most calls out.
+//! Tests of audit logs whose rules record only a few system calls. The replay must infer the flows
+//! that were possible, and answers must say what the log lacks.
 
 use crate::Store;
 
+/// Whether the backward trace of the file `name` has a blind spot whose reason contains `words`.
 fn has_blind_spot(store: &Store, name: &str, words: &str) -> bool {
     store.back(name).blind_spots.iter().any(|spot| spot.reason.contains(words))
 }
@@ -11,7 +13,7 @@ fn execs_alone_give_the_tree_and_say_what_they_lack() {
     let store =
         Store::from_script("5 exec bash; 5 begets 6; 6 exec sudo; 6 begets 7; 7 exec id -u");
     let answer = store.trace(backtrail_graph::Direction::Back, "proc:7");
-    let mut pids = Vec::from_iter(answer.nodes.iter().filter_map(|node| node.attributes.pid));
+    let mut pids: Vec<_> = answer.nodes.iter().filter_map(|node| node.attributes.pid).collect();
     pids.sort_unstable();
     assert_eq!(pids, [1, 5, 6, 7]);
     let init = answer.nodes.iter().find(|node| node.attributes.pid == Some(1)).unwrap();
@@ -63,7 +65,7 @@ fn reads_that_are_logged_for_one_process_or_one_time_vouch_for_no_other() {
 }
 
 #[test]
-fn an_unknown_descriptor_is_shown_and_owned_up_to() {
+fn an_unknown_descriptor_is_shown_and_is_a_blind_spot() {
     let store = Store::from_script("5 read 9; 5 open out > 4; 5 write 4");
     assert!(
         store.back("out").nodes.iter().any(|node| node.label.contains("descriptor 9 of pid 5"))
