@@ -1,7 +1,10 @@
-//! Reads the container, the pod and the systemd unit out of a cgroup path.
+//! Extracts the container, the pod and the systemd unit from a cgroup path, so that the resolver can
+//! label processes with them.
 //!
-//! These are naming conventions, not proof: whoever owns a subtree may name its cgroups freely.
+//! The results rest on naming conventions and prove nothing: whoever owns a subtree may name its
+//! cgroups freely.
 
+/// Where a process runs, according to its cgroup path.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Placement {
     pub container: Option<String>,
@@ -9,38 +12,42 @@ pub(crate) struct Placement {
     pub systemd_unit: Option<String>,
 }
 
-/// What stands before a container's id. Monitors (`crio-conmon-`, `libpod-conmon-`) are outside the
-/// container, and do not match.
+/// The prefixes that container runtimes put before a container's id. The prefixes of monitors
+/// (`crio-conmon-`, `libpod-conmon-`) are not listed, because those run outside the container.
 const RUNTIME_PREFIXES: [&str; 7] =
     ["", "docker-", "cri-containerd-", "nerdctl-", "crio-", "libpod-", "libpod-payload-"];
 const UNIT_TYPES: [&str; 5] = ["service", "scope", "socket", "mount", "swap"];
 const MAX_NAME_BYTES: usize = 255;
 
-/// Where they nest, the innermost of each kind wins.
+/// Parses a cgroup path. Where containers, pods or units nest, the innermost of each kind wins.
 pub(crate) fn parse_placement(path: &[u8]) -> Placement {
-    let mut found = Placement::default();
-    let (mut grandparent, mut parent) = ("", "");
+    let mut placement = Placement::default();
+    let mut grandparent = "";
+    let mut parent = "";
     for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
         // Only printable ASCII reaches the labels, whatever the path holds.
-        let printable = name.len() <= MAX_NAME_BYTES && name.iter().all(u8::is_ascii_graphic);
-        let name = str::from_utf8(name).ok().filter(|_| printable).unwrap_or("");
+        let is_printable = name.len() <= MAX_NAME_BYTES && name.iter().all(u8::is_ascii_graphic);
+        let name = str::from_utf8(name).ok().filter(|_| is_printable).unwrap_or("");
         if let Some(pod) = pod_id(parent, name) {
-            found.pod = Some(pod);
+            placement.pod = Some(pod);
         } else if let Some(container) = container_id(grandparent, parent, name) {
-            found.container = Some(container);
+            placement.container = Some(container);
         }
         if let Some(unit) = systemd_unit(name) {
-            found.systemd_unit = Some(unit.to_owned());
+            placement.systemd_unit = Some(unit.to_owned());
         }
-        (grandparent, parent) = (parent, name);
-        // A runtime that takes a systemd path for a directory leaves pod and container in one name.
+        grandparent = parent;
+        parent = name;
+        // A runtime that treats a systemd path (`slice:prefix:id`) as a directory name leaves the
+        // pod and the container in one component.
         if let Some((slice, _)) = name.split_once(':') {
-            found.pod = pod_id("", slice).or(found.pod);
+            placement.pod = pod_id("", slice).or(placement.pod);
         }
     }
-    found
+    placement
 }
 
+/// Returns the id of the Kubernetes or Podman pod whose cgroup is the path component `name`.
 fn pod_id(parent: &str, name: &str) -> Option<String> {
     let last = match name.strip_suffix(".slice") {
         Some(slice) => slice.rsplit_once('-')?.1,
@@ -57,6 +64,7 @@ fn pod_id(parent: &str, name: &str) -> Option<String> {
     (is_uuid || is_hex(&uid, 32)).then_some(uid)
 }
 
+/// Returns the id or the name of the container whose cgroup is the path component `name`.
 fn container_id(grandparent: &str, parent: &str, name: &str) -> Option<String> {
     let stem = name.strip_suffix(".scope").unwrap_or(name);
     let stem = stem.rsplit_once(':').map_or(stem, |(_, id)| id);
@@ -67,15 +75,15 @@ fn container_id(grandparent: &str, parent: &str, name: &str) -> Option<String> {
     let lxc = name
         .strip_prefix("lxc.payload.")
         .or(matches!(parent, "lxc" | "lxc.payload").then_some(name));
-    let found = id
+    let container = id
         .or(lxc)
         .map(str::to_owned)
         .or_else(|| nspawn_machine(grandparent, parent).filter(|_| name == "payload"));
-    found.filter(|name| !name.is_empty())
+    container.filter(|name| !name.is_empty())
 }
 
-/// The name of a systemd-nspawn container. Only its `payload` is inside it, which also tells it
-/// from the scope of a virtual machine.
+/// Returns the name of the systemd-nspawn container that `unit` runs. Only the unit's `payload`
+/// cgroup is inside the container, and the scope of a virtual machine has no such cgroup.
 fn nspawn_machine(slice: &str, unit: &str) -> Option<String> {
     let name = match unit.strip_suffix(".scope") {
         Some(scope) if slice == "machine.slice" => scope.strip_prefix("machine-").unwrap_or(scope),
@@ -84,14 +92,17 @@ fn nspawn_machine(slice: &str, unit: &str) -> Option<String> {
     Some(name.replace(r"\x2d", "-"))
 }
 
+/// Returns the name of the systemd unit whose cgroup is the path component `name`.
 fn systemd_unit(name: &str) -> Option<&str> {
     // systemd puts an underscore before names that could clash with the kernel's files.
     let name = name.strip_prefix('_').unwrap_or(name);
     let (stem, kind) = name.rsplit_once('.')?;
-    let valid = stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || br":-_.\@".contains(&byte));
-    (valid && !stem.is_empty() && UNIT_TYPES.contains(&kind)).then_some(name)
+    let is_valid =
+        stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || br":-_.\@".contains(&byte));
+    (is_valid && !stem.is_empty() && UNIT_TYPES.contains(&kind)).then_some(name)
 }
 
+/// Whether `text` consists of exactly `digits` lower-case hexadecimal digits.
 fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
@@ -144,6 +155,7 @@ mod tests {
         /machine.slice/machine-a\x2db.scope/payload                         a-b  -     machine-a\x2db.scope
         /machine.slice/machine-qemu\x2d1.scope/libvirt                      -    -     machine-qemu\x2d1.scope";
 
+    /// Replaces the placeholders in `CASES` with ids of realistic shapes.
     fn expand(text: &str) -> String {
         text.replace("UID", "6eab3b7b-f0a6-4bb8-bff2-d5bc9017c04b")
             .replace("U_D", "6eab3b7b_f0a6_4bb8_bff2_d5bc9017c04b")
@@ -153,11 +165,11 @@ mod tests {
     }
 
     #[test]
-    fn layouts() {
+    fn containers_pods_and_units_are_found_in_each_runtimes_layout() {
         for case in expand(CASES).trim().lines() {
             let fields: Vec<_> = case.split_whitespace().collect();
             let [container, pod, systemd_unit] =
-                [1, 2, 3].map(|at| (fields[at] != "-").then(|| fields[at].into()));
+                [1, 2, 3].map(|column| (fields[column] != "-").then(|| fields[column].into()));
             assert_eq!(
                 parse_placement(fields[0].as_bytes()),
                 Placement { container, pod, systemd_unit },

@@ -1,58 +1,43 @@
-//! The transport for a log that is read from its start to its end: a file, a pipe or the body of a request.
+//! Imports a log that is read once from its start to its end: a file, a pipe or the body of a
+//! request. Importing the same log again is safe, and a more complete copy replaces an earlier one.
 
 use std::io::{self, BufRead, Read};
 
-use backtrail_event::{Header, Scanner, Summary};
+use backtrail_event::{Header, LogReader, Summary};
 use backtrail_graph::{
     Batch, FinishOptions, GapCode, Graph, Source, SourceId, SourceOrigin, SourceState,
     SourceWriter, Span, Time,
 };
 
 use crate::checkpoint::Checkpoint;
+use crate::external::{self, JournalOptions};
 use crate::recording::{Digester, LogHeader, Recording, RunOptions};
 use crate::run::Delivery;
-use crate::{DateOptions, ExternalLogSummary, Policy, external};
+use crate::{DateOptions, Error, ExternalLogSummary, Policy};
 
 const READ_BYTES: usize = 1 << 16;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Log(#[from] backtrail_event::Error),
-    #[error(transparent)]
-    Store(#[from] backtrail_graph::Error),
-    #[error(transparent)]
-    Sensor(#[from] backtrail_sensors::Error),
-    #[error("the log has {0}")]
-    TooManyHosts(String),
-    #[error(
-        "the log names no host, and its serial numbers show that it is from another machine than other \
-        events of the same time; import each machine's logs with a --host of its own"
-    )]
-    TwoMachines,
-    #[error(
-        "the store has a different log with the same header, so one of the two has been altered; \
-        to keep both, import this one with another --host"
-    )]
-    ConflictingLog,
-}
-
+/// The result of importing a log of any format.
 pub enum ImportOutcome {
     Recording(ImportedRecording),
-    /// The graph has it after the next `replay`.
+    /// An external sensor's log was added to the journals. Its events reach the graph with the next
+    /// [`replay`](crate::replay).
     External(ExternalLogSummary),
 }
 
+/// The result of importing a `.btl` log.
 pub struct ImportedRecording {
     pub host: String,
     pub span: Span,
+    /// The number of edges that the store now has for the log's source.
     pub edges: u64,
-    /// The store had all of this log already.
+    /// Whether the store already had everything in this log.
     pub was_already_imported: bool,
     pub summary: Summary,
 }
 
-/// Imports what is whole in `input`, as recorded on `host` if that is given.
+/// Imports the intact frames of a `.btl` log with the default policy. `host` overrides the host in
+/// the log's header.
 pub fn import(
     graph: &Graph,
     input: impl Read,
@@ -61,175 +46,189 @@ pub fn import(
     Import { host, ..Import::default() }.run(graph, input)
 }
 
+/// The settings of one import.
 #[derive(Clone, Default)]
 pub struct Import<'a> {
     pub policy: Policy,
+    /// Where the log came from, which decides what retention may do with its source.
     pub origin: SourceOrigin,
-    /// Stands in place of the host that the log names.
+    /// The host to use in place of the one that the log names.
     pub host: Option<&'a str>,
-    /// These apply to external sensors' logs.
+    /// How to interpret the dates in an external sensor's log.
     pub options: DateOptions,
 }
 
 impl Import<'_> {
-    /// Takes a log of any known format, compressed or not.
+    /// Imports a log of any supported format, compressed or not.
     pub fn run_any_format(&self, graph: &Graph, input: impl Read) -> Result<ImportOutcome, Error> {
-        let unreadable = backtrail_event::Error::Io;
-        let mut input = backtrail_sensors::decompress(input).map_err(unreadable)?;
-        match Header::matches_signature(input.fill_buf().map_err(unreadable)?) {
-            true => self.run(graph, input).map(ImportOutcome::Recording),
-            false => external::read(graph, self, input).map(ImportOutcome::External),
+        let io_error = backtrail_event::Error::Io;
+        let mut input = backtrail_sensors::decompress(input).map_err(io_error)?;
+        if Header::matches_signature(input.fill_buf().map_err(io_error)?) {
+            return self.run(graph, input).map(ImportOutcome::Recording);
         }
+        let options = JournalOptions {
+            policy: &self.policy,
+            origin: self.origin,
+            host: self.host,
+            dates: self.options.clone(),
+        };
+        external::read(graph, &options, input).map(ImportOutcome::External)
     }
 
-    /// Anyone can write a log with another's session id, so imports are told apart by their whole headers.
+    /// Returns the stored source of the log with this header, or a new source.
+    ///
+    /// Anyone can write a log with another log's session id, so the name of an imported source
+    /// includes a digest of the whole header.
     fn find_source(&self, graph: &Graph, host: &str, header: &Header) -> Result<Source, Error> {
         let id = SourceId::recording(self.origin, host, &header.session);
         if self.origin != SourceOrigin::Import {
             return Ok(graph.source_or_new(id));
         }
-        // Release 0.1.0 named an import by its session alone, and has only the start from its header.
-        if let Some(released) = graph.find_source(&id).filter(Source::has_legacy_key) {
+        // Release 0.1.0 named an imported source by its session alone, and stored no digest. Its
+        // start time is the only evidence that the headers are the same.
+        if let Some(legacy) = graph.find_source(&id).filter(Source::has_legacy_key) {
             let offset_ns = graph.clock_offset(&id, &header.boot, header.clock_offset_ns())?;
-            if released.span.start == Time::clamped(i128::from(header.boot_ns) + offset_ns) {
-                return Ok(released);
+            if legacy.span.start == Time::clamped(i128::from(header.boot_ns) + offset_ns) {
+                return Ok(legacy);
             }
         }
         let name = format!("{}.{}", header.session, hex::encode(&header.digest[..16]));
         Ok(graph.source_or_new(SourceId { name, ..id }))
     }
 
-    /// Takes a `.btl` log.
+    /// Imports a `.btl` log.
     pub fn run(&self, graph: &Graph, mut input: impl Read) -> Result<ImportedRecording, Error> {
         let header = LogHeader::read(&mut input)?;
         let host = self.host.unwrap_or(&header.fields.host).to_owned();
         let source = self.find_source(graph, &host, &header.fields)?;
         let writer = SourceWriter::open(graph, &source)?;
-        let known = writer.source();
-        if let Some(known) = known.as_ref().filter(|known| known.state == SourceState::Complete)
+        let stored = writer.source();
+        if let Some(stored) = &stored
+            && stored.state == SourceState::Complete
             && !writer.restores_dropped_data()
         {
-            let summary = check_same_log(known, &header, input)?;
-            let edges = writer.stored_edge_count();
+            let summary = check_same_log(stored, header.bytes.as_slice().chain(input))?;
             return Ok(ImportedRecording {
                 host,
-                span: known.span,
-                edges,
+                span: stored.span,
+                edges: writer.stored_edge_count(),
                 was_already_imported: true,
                 summary,
             });
         }
 
-        let checkpoint = writer.checkpoint()?.map(|bytes| Checkpoint::parse(&bytes)).transpose()?;
+        let checkpoint = Checkpoint::load(&writer).map_err(backtrail_graph::Error::from)?;
         if let Some(checkpoint) = &checkpoint {
-            let read = checkpoint.offset()?.saturating_sub(header.bytes.len() as u64);
-            io::copy(&mut input.by_ref().take(read), &mut io::sink())
+            let skipped_bytes = checkpoint.offset()?.saturating_sub(header.bytes.len() as u64);
+            io::copy(&mut input.by_ref().take(skipped_bytes), &mut io::sink())
                 .map_err(backtrail_event::Error::Io)?;
         }
-        let had_slices = writer.has_earlier_slices();
-        let delivery = Delivery::Stored(Batch::FULL_SIZE);
-        let policy = &self.policy;
-        let start = RunOptions { delivery, checkpoint: checkpoint.as_ref(), unverifiable: None };
-        let mut recording = Recording::open(graph, policy, &source, writer, header, start)?;
+        let earlier =
+            stored.filter(|stored| writer.has_earlier_slices() || stored.state.is_finished());
+        let options = RunOptions {
+            delivery: Delivery::Stored { batch_size: Batch::FULL_SIZE },
+            checkpoint: checkpoint.as_ref(),
+            unverifiable: None,
+        };
+        let mut recording = Recording::open(graph, &self.policy, &source, writer, header, options)?;
         let mut buffer = vec![0; READ_BYTES];
         while !recording.scanner.is_ended() {
-            feed(&mut recording.scanner, &mut input, &mut buffer)?;
+            let fed = recording.scanner.feed_from(&mut input, &mut buffer);
+            fed.map_err(backtrail_event::Error::Io)?;
             recording.read(None)?;
         }
-        let (mut source, summary) = recording.close()?;
+        let (source, summary) = recording.close()?;
 
-        let restores = recording.run.writer.restores_dropped_data();
-        let earlier = known.filter(|known| had_slices || known.state.is_finished());
-        let digester = recording.digester.as_ref();
-        let replaces_earlier =
-            earlier.as_ref().is_none_or(|known| covers_stored(&source, &summary, digester, known));
         let span = source.span;
-        let mut was_known = false;
-        if let Some(known) = earlier {
-            // Of two damaged copies, the one with more frames says what is missing.
-            let is_worse = known.frames >= source.frames && !summary.is_whole();
-            was_known = is_worse && !(replaces_earlier && restores);
-            if was_known {
-                source = known;
-            } else if !replaces_earlier {
-                // The earlier slices stay, and this log is not known to have what they lack.
-                let gaps =
-                    known.gaps.into_iter().filter(|gap| gap.code != GapCode::ImportUnfinished);
-                let gaps = Vec::from_iter(gaps.filter(|gap| !source.gaps.contains(gap)));
-                source.gaps.extend(gaps);
-                source.span = source.span.hull(known.span);
-                // A source that mixes two logs is not whole, so it must keep no further copy out.
-                source.state = SourceState::Ended;
-            }
-        }
-        if let Some(digester) = digester {
-            source.digests = if replaces_earlier {
-                vec![digester.digest()]
-            } else {
-                digester.digests_with_earlier()
-            };
-        }
+        let Merged { source, replaces_earlier, was_already_imported } =
+            merge_with_earlier(source, earlier, &summary, &recording);
         recording.finish(source, FinishOptions { replaces_earlier, ..FinishOptions::default() })?;
         graph.flush()?;
-        Ok(ImportedRecording {
-            host,
-            span,
-            edges: recording.run.writer.stored_edge_count(),
-            was_already_imported: was_known,
-            summary,
-        })
+        let edges = recording.run.writer.stored_edge_count();
+        Ok(ImportedRecording { host, span, edges, was_already_imported, summary })
     }
 }
 
-/// Gives the scanner what the input has now, or tells it of the end.
-fn feed(scanner: &mut Scanner, input: &mut impl Read, buffer: &mut [u8]) -> Result<(), Error> {
-    loop {
-        match input.read(buffer) {
-            Ok(len) => {
-                scanner.feed(&buffer[..len]);
-                return Ok(());
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(backtrail_event::Error::Io(error).into()),
+/// What to store for a log that may have been imported before.
+struct Merged {
+    source: Source,
+    /// Whether the slices of earlier imports can be retired.
+    replaces_earlier: bool,
+    was_already_imported: bool,
+}
+
+/// Merges the description of the log that `recording` has just read, `source`, with the description
+/// that an earlier import of the same log has left.
+fn merge_with_earlier(
+    mut source: Source,
+    earlier: Option<Source>,
+    summary: &Summary,
+    recording: &Recording,
+) -> Merged {
+    let digester = recording.digester.as_ref();
+    let replaces_earlier =
+        earlier.as_ref().is_none_or(|earlier| covers_stored(&source, summary, digester, earlier));
+    let mut was_already_imported = false;
+    if let Some(earlier) = earlier {
+        // Of two damaged copies, the one with more frames describes what is missing.
+        let is_worse_copy = earlier.frames >= source.frames && !summary.is_whole();
+        let restores_dropped = replaces_earlier && recording.run.writer.restores_dropped_data();
+        was_already_imported = is_worse_copy && !restores_dropped;
+        if was_already_imported {
+            source = earlier;
+        } else if !replaces_earlier {
+            // The earlier slices stay, and so do their gaps, which this log is not known to fill.
+            let earlier_gaps: Vec<_> = earlier
+                .gaps
+                .into_iter()
+                .filter(|gap| gap.code != GapCode::ImportUnfinished && !source.gaps.contains(gap))
+                .collect();
+            source.gaps.extend(earlier_gaps);
+            source.span = source.span.hull(earlier.span);
+            // A source that mixes two logs is not complete, so it must accept further copies.
+            source.state = SourceState::Ended;
         }
     }
+    if let Some(digester) = digester {
+        source.digests = if replaces_earlier {
+            vec![digester.digest()]
+        } else {
+            digester.digests_with_earlier()
+        };
+    }
+    Merged { source, replaces_earlier, was_already_imported }
 }
 
-/// Reads a log whose session the store has whole, and refuses it if it is a different log.
-fn check_same_log(
-    known: &Source,
-    header: &LogHeader,
-    mut input: impl Read,
-) -> Result<Summary, Error> {
-    let mut scanner = Scanner::new(&header.fields, header.bytes.len());
-    let mut digester = Digester::new(&header.fields, &known.digests);
-    let mut buffer = vec![0; READ_BYTES];
+/// Reads `log`, from its header on, and fails if it differs from the complete source `stored`. A
+/// damaged or truncated copy with no more frames than `stored` is accepted.
+fn check_same_log(stored: &Source, log: impl Read) -> Result<Summary, Error> {
+    let mut reader = LogReader::new(log)?;
+    let mut digester = Digester::new(reader.header(), &stored.digests);
     let mut events = Vec::new();
-    while !scanner.is_ended() {
-        feed(&mut scanner, &mut input, &mut buffer)?;
-        while scanner.next_frame(&mut events) {
-            let (lane, sequence, bytes) = scanner.last_frame();
-            digester.add_frame(lane, sequence, bytes);
-        }
+    while reader.next_frame(&mut events).map_err(backtrail_event::Error::Io)? {
+        let (stream, sequence, bytes) = reader.last_frame();
+        digester.add_frame(stream, sequence, bytes);
     }
-    let summary = scanner.close().clone();
-    let differs = summary.frames != known.frames || digester.covers_earlier() == Some(false);
-    if summary.frames > known.frames || (summary.is_whole() && differs) {
+    let summary = reader.finish()?;
+    let differs = summary.frames != stored.frames || digester.covers_earlier() == Some(false);
+    if summary.frames > stored.frames || (summary.is_whole() && differs) {
         return Err(Error::ConflictingLog);
     }
     Ok(summary)
 }
 
-/// Whether a run has read all that the slices of `known` were made from.
+/// Whether the log that `new` describes has everything that the slices of `stored` were made from.
 fn covers_stored(
     new: &Source,
     summary: &Summary,
     digester: Option<&Digester>,
-    known: &Source,
+    stored: &Source,
 ) -> bool {
-    // The store's own logs have no digests, and retention may have punched holes in them.
+    // Local recordings have no digests, and retention may have punched holes in their files. So
+    // they count only if their sole damage is a truncated end.
     digester.and_then(Digester::covers_earlier).unwrap_or_else(|| {
-        let is_only_cut = summary.damage.iter().all(|at| at.offset + at.len >= summary.bytes);
-        is_only_cut && known.frames <= new.frames && known.span.end <= new.span.end
+        let is_only_truncated =
+            summary.damage.iter().all(|range| range.offset + range.len >= summary.bytes);
+        is_only_truncated && stored.frames <= new.frames && stored.span.end <= new.span.end
     })
 }

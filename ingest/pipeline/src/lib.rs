@@ -1,16 +1,16 @@
-//! The one write path, from a log to the graph.
+//! The write path, which turns logs into the graph's edges and facts. Every log takes this path,
+//! under one [`Policy`], whether it is imported, uploaded by an agent or recorded locally.
 //!
-//! | layer     | modules                                                   | gives the next layer             |
-//! |-----------|-----------------------------------------------------------|----------------------------------|
-//! | transport | `import` (file, HTTP body), `own_logs`, `intake` (inbox, followed file) | bytes at an offset |
-//! | decoder   | `recording` (`.btl`), `sensed` (journal and replay)       | ordered events                   |
-//! | pipeline  | `pipeline`, with `resolve` and the taps                   | batches of edges and facts       |
-//! | writer    | `session`, which joins the pipeline to a `SourceWriter`   | slices and checkpoints           |
-//!
-//! Every entrance is given the same [`Policy`].
+//! | layer     | modules                                                   | output                     |
+//! |-----------|-----------------------------------------------------------|----------------------------|
+//! | transport | `import`, `local_logs`, `intake`                          | bytes at an offset         |
+//! | decoder   | `recording` (`.btl` logs), `external` (other sensors)     | events in time order       |
+//! | pipeline  | `pipeline`, with `resolve`, `redact` and the taps         | batches of edges and facts |
+//! | writer    | `run`, which connects the pipeline to a `SourceWriter`    | slices and checkpoints     |
 
 mod cgroup;
 mod checkpoint;
+mod error;
 mod external;
 mod import;
 pub mod intake;
@@ -25,8 +25,9 @@ mod run;
 mod tap;
 
 pub use backtrail_sensors::DateOptions;
+pub use error::Error;
 pub use external::{ExternalLogSummary, ReplaySummary, replay};
-pub use import::{Error, Import, ImportOutcome, ImportedRecording, import};
+pub use import::{Import, ImportOutcome, ImportedRecording, import};
 pub use policy::{Policy, RedactionSettings, SealPolicy};
 pub use progress::{Observer, Progress};
 pub use redact::Redactor;

@@ -1,7 +1,8 @@
-//! The logs that `record` and `serve --collect` write into a store's `logs` directory, named by their sessions.
+//! Locks and recovers the logs that `record` and `serve --collect` write to `logs/SESSION.btl` in
+//! a store's directory.
 //!
-//! A recorder holds a lock on its log until that is imported. So a log that is unlocked and not finished in
-//! the graph has been left by a recorder that was killed.
+//! A recorder holds a lock on its log until the log is imported. So if a log is unlocked and its
+//! source in the graph is not finished, its recorder was killed, and [`recover`] imports it.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -15,30 +16,43 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Import, Policy, RedactionSettings};
 
-/// A thread that waits for recovery must not skip a log because another thread has locked it.
+/// Serializes recoveries. A thread that needs the logs recovered must wait for another thread that
+/// is importing one, and not skip that log because it is locked.
 static RECOVERY_LOCK: Mutex<()> = Mutex::new(());
 
-/// What whoever recovers a log must know of its recorder's flags. Settings that are the default are not saved.
+/// The recorder's flags that are needed to recover its log. They are stored as JSON beside the log,
+/// unless all of them have their default values.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RecorderSettings {
     pub redaction: RedactionSettings,
+    /// Whether the log is meant for a cluster, and not for the data directory's own graph.
     pub is_for_cluster: bool,
 }
 
+/// A log whose source in the graph is missing or unfinished. Logs sort by their start times.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct UnfinishedLog {
+    start_wall_ns: u64,
+    path: PathBuf,
+    is_partly_imported: bool,
+}
+
+/// Returns the path of the file that holds the [`RecorderSettings`] of `log`.
 pub fn settings_path(log: &Path) -> PathBuf {
     log.with_extension("json")
 }
 
-/// Call this before anything is written to a new log. The lock lasts until `file` and its clones are closed.
+/// Locks a new log and stores its recorder's settings. Call this before anything is written to the
+/// log. The lock lasts until `file` and all its clones are closed.
 pub fn claim(file: &File, path: &Path, settings: &RecorderSettings) -> io::Result<()> {
     file.lock()?;
     if *settings == RecorderSettings::default() {
         return Ok(());
     }
-    let saved = File::create(settings_path(path))?;
-    serde_json::to_writer(&saved, settings)?;
-    saved.sync_all()
+    let settings_file = File::create(settings_path(path))?;
+    serde_json::to_writer(&settings_file, settings)?;
+    settings_file.sync_all()
 }
 
 fn read_settings(log: &Path) -> io::Result<RecorderSettings> {
@@ -48,42 +62,57 @@ fn read_settings(log: &Path) -> io::Result<RecorderSettings> {
     }
 }
 
-/// Imports the logs that killed recorders have left, oldest first. Returns a message for each that failed.
-pub fn recover(graph: &Graph, policy: &Policy, directory: &Path) -> Vec<String> {
-    let _turn = RECOVERY_LOCK.lock();
-    // For each session that the store has recorded, whether it is finished.
-    let mut sessions = HashMap::<String, bool>::new();
-    for source in graph.sources_where(|source| source.id.origin == SourceOrigin::Collector) {
-        *sessions.entry(source.id.name.clone()).or_default() |= source.state.is_finished();
+/// Imports the logs that killed recorders have left in `dir`, oldest first. Returns an error message
+/// for each log that could not be imported.
+pub fn recover(graph: &Graph, policy: &Policy, dir: &Path) -> Vec<String> {
+    let _guard = RECOVERY_LOCK.lock();
+    let mut failures = Vec::new();
+    for log in unfinished_logs(graph, dir) {
+        if let Err(error) = recover_one(graph, policy, &log) {
+            let path = &log.path;
+            failures.push(format!(
+                "cannot import {path:?}, the log of a recorder that was interrupted: {error}"
+            ));
+        }
     }
-    let mut left = Vec::new();
-    for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    failures
+}
+
+/// Lists the unfinished logs in `dir`, oldest first. The list includes those of running recorders.
+fn unfinished_logs(graph: &Graph, dir: &Path) -> Vec<UnfinishedLog> {
+    let mut is_finished_by_session = HashMap::<String, bool>::new();
+    for source in graph.sources_where(|source| source.id.origin == SourceOrigin::Collector) {
+        *is_finished_by_session.entry(source.id.name.clone()).or_default() |=
+            source.state.is_finished();
+    }
+    let mut logs = Vec::new();
+    for path in fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let name = path.file_name().and_then(|name| name.to_str());
         let Some(session) = name.and_then(|name| name.strip_suffix(".btl")) else { continue };
-        let is_finished = sessions.get(session).copied();
+        let is_finished = is_finished_by_session.get(session).copied();
         if is_finished == Some(true) {
             continue;
         }
         // A log without a whole header has nothing to import.
         let header = File::open(&path).ok().and_then(|mut file| Header::read(&mut file).ok());
-        if let Some((header, _)) = header.filter(|(header, _)| header.session == session) {
-            left.push((header.wall_ns, path, is_finished.is_some()));
+        if let Some((header, _)) = header
+            && header.session == session
+        {
+            let is_partly_imported = is_finished.is_some();
+            logs.push(UnfinishedLog { start_wall_ns: header.wall_ns, path, is_partly_imported });
         }
     }
-    left.sort();
-    let failures = left.into_iter().filter_map(|(_, path, is_begun)| {
-        let error = recover_one(graph, policy, &path, is_begun).err()?;
-        Some(format!("cannot import {path:?}, which a recorder has left: {error}"))
-    });
-    failures.collect()
+    logs.sort();
+    logs
 }
 
+/// Imports one log, unless its recorder is still running or it is meant for another graph.
 fn recover_one(
     graph: &Graph,
     policy: &Policy,
-    path: &Path,
-    is_begun: bool,
+    log: &UnfinishedLog,
 ) -> Result<(), Box<dyn std::error::Error>> {
+    let UnfinishedLog { path, is_partly_imported, .. } = log;
     let file = File::open(path)?;
     match file.try_lock() {
         Err(fs::TryLockError::WouldBlock) => return Ok(()),
@@ -91,7 +120,7 @@ fn recover_one(
     }
     let settings = read_settings(path)?;
     // One data directory can serve both its own graph and a cluster.
-    if !is_begun && settings.is_for_cluster != graph.is_shared() {
+    if !is_partly_imported && settings.is_for_cluster != graph.is_shared() {
         return Ok(());
     }
     let policy = policy.tightened(&settings.redaction);

@@ -1,6 +1,7 @@
-//! The settings that every entrance obeys. A process makes them once.
+//! The settings that apply to every log, however it arrives. A process builds them once.
 //!
-//! Whether retention may drop a source is no setting: it follows from the origin in the source's id.
+//! Whether retention may drop a source is not a setting. That follows from the origin in the
+//! source's id.
 
 use std::sync::Arc;
 
@@ -11,28 +12,32 @@ use crate::{Redactor, TapFactory};
 
 const DEFAULT_MEMORY_BYTES: usize = 144 << 20;
 
-/// What `--redact` and `--no-redact` say.
+/// The values of the `--redact` and `--no-redact` flags.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RedactionSettings {
-    /// The values of these flags and variables are redacted in any case.
+    /// The names of flags and variables whose values are always redacted.
     pub names: Vec<String>,
-    /// The built-in rules are turned off.
+    /// Whether the built-in rules are turned off.
     pub skips_built_in: bool,
 }
 
 /// How a server treats the sealed logs of its agents.
 #[derive(Clone)]
 pub struct SealPolicy {
+    /// The server's private key, with which it verifies seals.
     pub key: SecretKey,
+    /// Whether each sealed log is also stored as it arrived, as evidence.
     pub stores_originals: bool,
 }
 
+/// The settings of the write path.
 #[derive(Clone)]
 pub struct Policy {
     pub redaction: RedactionSettings,
-    /// What one log may make its reader remember: a third for the events that wait to be put in order,
-    /// and the rest for the resolver's tables.
+    /// The memory limit for reading one log. A third of it is for the events that are waiting to be
+    /// sorted, and two thirds are for the resolver's tables.
     pub memory_bytes: usize,
+    /// How to treat sealed logs. Without this, seals are not verified.
     pub sealing: Option<SealPolicy>,
     pub taps: Vec<Arc<dyn TapFactory>>,
 }
@@ -48,12 +53,13 @@ impl Policy {
         Self { redaction, memory_bytes: DEFAULT_MEMORY_BYTES, sealing: None, taps: Vec::new() }
     }
 
-    /// The policy of a store that no server has. It leaves redaction to each request.
+    /// Returns the base policy for a store that is used without a server. It redacts nothing by
+    /// itself, so each request's own settings decide.
     pub fn without_server() -> Self {
         Self::new(RedactionSettings { names: Vec::new(), skips_built_in: true })
     }
 
-    /// The policy for one request, which can add to the redaction and never take from it.
+    /// Returns the policy for one request, which can add redaction but never remove any.
     pub fn tightened(&self, request: &RedactionSettings) -> Self {
         let redaction = RedactionSettings {
             names: [&self.redaction.names[..], &request.names].concat(),
@@ -62,6 +68,7 @@ impl Policy {
         Self { redaction, ..self.clone() }
     }
 
+    /// Builds the redactor that implements the policy's redaction settings.
     pub fn redactor(&self) -> Redactor {
         let RedactionSettings { names, skips_built_in } = &self.redaction;
         let built_in = if *skips_built_in { Redactor::none() } else { Redactor::default() };

@@ -1,4 +1,5 @@
-//! One run of one source: it passes a decoder's events through the pipeline, and the batches to the writer.
+//! Connects one source's pipeline to its writer. A *run* reads a source from its checkpoint, or from
+//! its start, passes the decoder's events through the pipeline, and writes the resulting batches.
 
 use backtrail_event::{Event, GapCause, LogGap, LossCause};
 use backtrail_graph::{
@@ -11,22 +12,23 @@ use crate::checkpoint::Checkpoint;
 use crate::pipeline::Pipeline;
 use crate::resolve::{Boot, NameLookup, Resolver};
 
-/// How a run's batches reach readers.
+/// How a run's batches become visible to queries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Delivery {
-    /// Each batch is stored as a slice once it has this many edges and facts.
-    Stored(usize),
+    /// Each batch is stored as a slice once it has `batch_size` edges and facts.
+    Stored { batch_size: usize },
     /// Batches are published from memory, and each commit stores them as one slice.
     Published,
 }
 
+/// One run of one source.
 pub(crate) struct SourceRun {
     pub pipeline: Pipeline,
     pub writer: SourceWriter,
     delivery: Delivery,
-    /// When the log begins.
+    /// The time at which the log begins.
     start: Time,
-    /// Other sources' guesses before this time have been set against this source's names.
+    /// The time up to which `join_guesses` has checked other sources' guesses.
     joined_until: Time,
 }
 
@@ -35,18 +37,19 @@ impl NameLookup for StoredNames {
         Self::object_at_path(self, name, time)
     }
 
-    fn holders_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
-        Self::paths_under(self, directory, time)
+    fn holders_under(&self, dir: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>> {
+        Self::paths_under(self, dir, time)
     }
 }
 
 impl SourceRun {
-    /// Resumes from `checkpoint`, or else starts over. The log begins at the start of `source`'s span.
+    /// Resumes from `checkpoint`, or starts over if there is none. The log must begin at the start
+    /// of `source.span`.
     pub fn open(
         mut writer: SourceWriter,
         policy: &Policy,
         source: &Source,
-        origin: Boot,
+        boot: Boot,
         delivery: Delivery,
         checkpoint: Option<&Checkpoint>,
     ) -> Self {
@@ -54,17 +57,18 @@ impl SourceRun {
             writer.resume();
         }
         let batch_size = match delivery {
-            Delivery::Stored(size) => size,
+            Delivery::Stored { batch_size } => batch_size,
             Delivery::Published => Batch::FULL_SIZE / 16,
         };
         let start = source.span.start;
         let names = writer.names().starting_at(start);
-        let resolver = Resolver::new(origin, Box::new(names), start, policy.redactor());
+        let resolver = Resolver::new(boot, Box::new(names), start, policy.redactor());
         let pipeline = Pipeline::new(resolver, policy, &source.id, batch_size, checkpoint);
         Self { pipeline, writer, delivery, start, joined_until: start }
     }
 
-    /// If a batch is written first, `describe` may give the source that is stored with it.
+    /// Applies one event, and writes a batch if it is full or memory is short. `describe` may
+    /// return a new description of the source to store with that batch.
     pub fn apply(&mut self, event: Event, describe: impl Fn() -> Option<Source>) -> Result<()> {
         if self.pipeline.is_batch_full(&event) {
             let batch = self.pipeline.cut_batch()?;
@@ -79,7 +83,7 @@ impl SourceRun {
         Ok(())
     }
 
-    /// Without a `source`, the description stays as it is.
+    /// Stores or publishes a batch. If `source` is `None`, the source's description is unchanged.
     pub fn write(&mut self, batch: Batch, source: Option<Source>) -> Result<()> {
         if self.delivery != Delivery::Published {
             return self.writer.append(batch, source);
@@ -89,30 +93,34 @@ impl SourceRun {
         Ok(())
     }
 
-    /// Stores all that has been written, with a checkpoint. The pipeline must have published all that it has.
+    /// Commits all written batches together with `checkpoint` and `inbox_ops`. The last batch must
+    /// have come from `Pipeline::flush_batch`.
     pub fn commit(
         &mut self,
         source: Source,
         mut checkpoint: Checkpoint,
-        mail: Vec<InboxOp<'_>>,
+        inbox_ops: Vec<InboxOp<'_>>,
     ) -> Result<()> {
         self.pipeline.save(&mut checkpoint);
-        self.writer.commit(source, checkpoint.to_bytes(), mail)
+        self.writer.commit(source, checkpoint.to_bytes(), inbox_ops)
     }
 
-    /// The pipeline must have finished, and its last batch must have been written.
-    pub fn finish(&mut self, source: Source, ending: FinishOptions<'_>) -> Result<()> {
+    /// Ends the run. The batch from `Pipeline::finish` must have been written.
+    pub fn finish(&mut self, source: Source, options: FinishOptions<'_>) -> Result<()> {
         self.join_guesses(Time::MAX)?;
-        self.writer.finish(source, ending)
+        self.writer.finish(source, options)
     }
 
-    /// For a run that resumes after an earlier one has joined the guesses up to `time`.
+    /// Skips the guesses before `time`, which the run that made the checkpoint has already joined.
     pub fn skip_guesses(&mut self, time: Time) {
         self.joined_until = time;
     }
 
-    /// Later logs that were imported first may have taken a name for another file than this log shows
-    /// there. `same` edges then join the two.
+    /// Corrects the guesses that other sources made before `until`.
+    ///
+    /// A source *guesses* when a call names a path whose file its own log does not identify. If a
+    /// later log was imported first, its guess may differ from the file that this log shows at the
+    /// path. The two files are then joined by `same` edges.
     pub fn join_guesses(&mut self, until: Time) -> Result<()> {
         let names = self.writer.names().starting_at(self.start);
         let mut batch = Batch::default();
@@ -132,19 +140,19 @@ impl SourceRun {
         self.write(batch, None)
     }
 
-    /// The gap that answers show for a hole in the log.
-    pub fn to_gap(&self, hole: &LogGap) -> Gap {
-        let origin = self.pipeline.resolver.origin();
-        let start = origin.time(hole.from);
-        let end = hole.until.map(|until| origin.time(until));
-        let mut cause = hole.cause.description().to_owned();
-        if hole.cause == GapCause::Loss(LossCause::Shed) {
+    /// Converts a gap in the log to the gap that the source stores and answers show.
+    pub fn to_gap(&self, log_gap: &LogGap) -> Gap {
+        let boot = self.pipeline.resolver.boot();
+        let start = boot.time(log_gap.from);
+        let end = log_gap.until.map(|until| boot.time(until));
+        let mut cause = log_gap.cause.description().to_owned();
+        if log_gap.cause == GapCause::Loss(LossCause::Shed) {
             let flooders = self.pipeline.resolver.flooders(Span::new(start, end.unwrap_or(start)));
             if !flooders.is_empty() {
-                cause += &format!("; those were such as {}", flooders.join(", "));
+                cause += &format!("; the flooding programs included {}", flooders.join(", "));
             }
         }
-        Gap { code: gap_code(hole.cause), start, end, lost: hole.lost, cause }
+        Gap { code: gap_code(log_gap.cause), start, end, lost: log_gap.lost, cause }
     }
 }
 

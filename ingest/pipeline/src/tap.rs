@@ -1,31 +1,38 @@
-//! A *tap* watches a source's events and batches as they pass through the pipeline, at every entrance.
+//! The extension point of the pipeline. A *tap* observes a source's events and batches as they pass
+//! through the pipeline, however the log arrived, and can save its state in the source's checkpoint.
 
 use backtrail_event::Event;
 use backtrail_graph::{Batch, SourceId, Time};
 
-/// Makes a tap for each run of a source. It is listed in the `Policy`.
+/// Creates a tap for each run of a source. Factories are registered in [`Policy::taps`](crate::Policy::taps).
 pub trait TapFactory: Send + Sync {
-    /// Names the tap's section of the checkpoint.
+    /// Returns the name of the tap's section in the checkpoint.
     fn name(&self) -> &'static str;
 
-    /// Raise this with any change to what `Tap::save` gives.
+    /// Returns the version of that section. Raise it with any change to the format of [`Tap::save`].
     fn version(&self) -> u32 {
         1
     }
 
-    /// `saved` is the tap's state at the checkpoint from which the run resumes, if it has this version.
+    /// Creates the tap for one run of `source`. `saved` is the tap's state in the checkpoint from
+    /// which the run resumes, if that state has the current version.
     fn open(&self, source: &SourceId, saved: Option<&[u8]>) -> Box<dyn Tap>;
 }
 
-/// The events after a checkpoint come again after a crash, and those at the end of a journal whenever it
-/// grows. A tap's saved state and what it adds to batches count each once; its other effects may repeat.
+/// An observer of one source's events and batches.
+///
+/// A tap can see an event more than once: the events after a checkpoint are repeated after a crash,
+/// and the events at the end of a journal are repeated whenever the journal grows. The tap's saved
+/// state and its additions to batches still count each event once, but its other effects may repeat.
 pub trait Tap: Send {
-    /// Sees each event in order, before it is resolved. A recording's arguments are not yet redacted.
+    /// Receives each event in order, before it is resolved. The command-line arguments in a
+    /// recording's events are not yet redacted.
     fn on_event(&mut self, _event: &Event, _time: Time) {}
 
-    /// Sees each batch before it is written, and may add to it.
+    /// Receives each batch before it is written, and may add to it.
     fn on_batch(&mut self, _batch: &mut Batch) {}
 
+    /// Returns the state to store in a checkpoint.
     fn save(&self) -> Vec<u8> {
         Vec::new()
     }

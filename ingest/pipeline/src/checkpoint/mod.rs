@@ -1,24 +1,30 @@
-//! A *checkpoint* says how far a log has been read, and holds all that its reader remembers there. It
-//! commits together with the slices that were made up to that point.
+//! The stored format of a *checkpoint*, which records how far a log has been read and all the state
+//! that its reader has at that point.
 //!
-//! It is a marker and then a map of named sections, each with a version and encoded with postcard. A
-//! reader ignores the sections that it does not know. A change to a section's types must raise its
-//! version and convert the older one, or an upgrade costs each connected agent a gap.
+//! Layout: `MAGIC`, then a postcard map from each section's name to its version and its bytes. A
+//! reader ignores sections that it does not know. Postcard is positional, so any change to the types
+//! in a section must raise the section's version and convert the older one. Otherwise an upgrade
+//! costs each connected agent a gap.
+//!
+//! Crash rule: a checkpoint commits together with the slices that were made up to it.
+
+mod load;
 
 use std::collections::BTreeMap;
 
-use backtrail_event::{Scanner, Sorter};
-use backtrail_graph::{Error, Result, Time};
+use backtrail_graph::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_bytes::{ByteBuf, Bytes};
+use serde_bytes::ByteBuf;
 
-use crate::resolve::Resolver;
+pub(crate) use self::load::LoadError;
 
-/// Format 1 begins with a number, and postcard never writes one as these two bytes.
+/// The first bytes of format 2. Format 1 begins with a varint, and postcard never encodes one as
+/// `80 00`, so the two formats cannot be confused.
 const MAGIC: &[u8] = b"\x80\x00checkpoint 2\n";
 const CORRUPT: Error = Error::Corrupt("a checkpoint");
 
+/// The name and the version of one part of a checkpoint. The names are stored, so they never change.
 #[derive(Clone, Copy)]
 pub(crate) struct Section {
     pub name: &'static str,
@@ -26,12 +32,13 @@ pub(crate) struct Section {
 }
 
 impl Section {
-    /// How many bytes of the transport have been read.
+    /// The number of bytes of the log that have been read.
     pub const OFFSET: Self = Self::new("offset", 1);
-    /// A recording's header as it came.
+    /// A recording's header, byte for byte as it arrived.
     pub const HEADER: Self = Self::new("header", 1);
-    /// It has the state of the seal's verification.
+    /// A recording's frame scanner, which includes the state of the seal's verification.
     pub const SCANNER: Self = Self::new("scanner", 1);
+    /// A recording's sorter, with the events that are waiting to be put in order.
     pub const SORTER: Self = Self::new("sorter", 1);
     /// The first time at which the pipeline had to forget its tables.
     pub const STATE_LOST_AT: Self = Self::new("forgot", 1);
@@ -43,21 +50,16 @@ impl Section {
 
 #[derive(Default)]
 pub(crate) struct Checkpoint {
+    /// The version and the encoded value of each section, by its name.
     sections: BTreeMap<String, (u32, ByteBuf)>,
 }
 
 impl Checkpoint {
+    /// Creates a checkpoint that has only the `OFFSET` section.
     pub fn at_offset(offset: u64) -> Self {
         let mut checkpoint = Self::default();
         checkpoint.put(Section::OFFSET, &offset);
         checkpoint
-    }
-
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        match bytes.strip_prefix(MAGIC) {
-            Some(rest) => Ok(Self { sections: postcard::from_bytes(rest).map_err(|_| CORRUPT)? }),
-            None => Self::from_format_1(bytes),
-        }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -76,51 +78,22 @@ impl Checkpoint {
         self.sections.insert(section.name.to_owned(), (section.version, bytes.into()));
     }
 
-    /// `None` if the section is missing, has another version or cannot be decoded.
+    /// Decodes a section. Returns `None` if it is missing, has another version or is invalid.
     pub fn get<T: DeserializeOwned>(&self, section: Section) -> Option<T> {
         postcard::from_bytes(self.get_bytes(section)?).ok()
     }
 
+    /// Returns a section's bytes, or `None` if it is missing or has another version.
     pub fn get_bytes(&self, section: Section) -> Option<&[u8]> {
         let (version, bytes) = self.sections.get(section.name)?;
         (*version == section.version).then_some(bytes)
-    }
-
-    /// Format 1 has the first version of each section, one after another with nothing between them.
-    fn from_format_1(bytes: &[u8]) -> Result<Self> {
-        let (offset, header, state): (u64, &Bytes, &Bytes) =
-            postcard::from_bytes(bytes).map_err(|_| CORRUPT)?;
-        let mut checkpoint = Self::at_offset(offset);
-        checkpoint.put_bytes(Section::HEADER, header.to_vec());
-        if let Some(mut rest) = state.strip_prefix(&[1]) {
-            // If a section cannot be read, those before it are still of use.
-            let _ = checkpoint.split_format_1(&mut rest);
-        }
-        Ok(checkpoint)
-    }
-
-    fn split_format_1(&mut self, rest: &mut &[u8]) -> Option<()> {
-        self.split_off::<Scanner>(Section::SCANNER, rest)?;
-        self.split_off::<Sorter>(Section::SORTER, rest)?;
-        self.split_off::<Option<Time>>(Section::STATE_LOST_AT, rest)?;
-        Resolver::split_format_1(self, rest)
-    }
-
-    /// Moves the bytes of one `T` from the start of `rest` into the first version of a section.
-    pub fn split_off<T: DeserializeOwned>(
-        &mut self,
-        section: Section,
-        rest: &mut &[u8],
-    ) -> Option<()> {
-        let (_, after) = postcard::take_from_bytes::<T>(rest).ok()?;
-        let bytes = rest.split_off(..rest.len() - after.len())?;
-        self.put_bytes(Section::new(section.name, 1), bytes.to_vec());
-        Some(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use backtrail_graph::Time;
+
     use super::*;
 
     #[test]

@@ -1,7 +1,10 @@
-//! A chunk of a journal: reports in the order of their stamps, with postcard, and compressed.
+//! The stored format of a journal's *chunk*, which is a list of sensor events in stamp order.
 //!
-//! After each report come its actor, its title and its folder. Each is a number in the chunk's list of
-//! those, and is itself written only after the number's first use.
+//! Layout: one zstd frame of postcard values. Each event is followed by its actor, its process title
+//! and its working directory. Many events share those, so each is written as an index into a table
+//! (one for actors, one for texts), and the value itself follows only the first use of its index.
+//!
+//! Crash rule: a chunk is stored whole or not at all, and never changes.
 
 use std::sync::Arc;
 
@@ -14,6 +17,11 @@ use serde_bytes::Bytes;
 const COMPRESSION_LEVEL: i32 = 1;
 const CORRUPT: Error = Error::Corrupt("a journal");
 
+/// A list of sensor events. They are boxed because they are large, and are moved often while they
+/// are sorted and sent between threads.
+pub(super) type SensorEvents = Vec<Box<SensorEvent>>;
+
+/// A postcard output that appends to a vector, and is tuned for short writes.
 struct VecFlavor<'a>(&'a mut Vec<u8>);
 
 impl postcard::ser_flavors::Flavor for VecFlavor<'_> {
@@ -24,7 +32,7 @@ impl postcard::ser_flavors::Flavor for VecFlavor<'_> {
         Ok(())
     }
 
-    /// Most are numbers of a few bytes, for which a call to copy them costs more than a loop.
+    /// Most writes are numbers of a few bytes, for which a loop is faster than a call to `memcpy`.
     #[inline]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         match bytes.len() {
@@ -40,31 +48,35 @@ impl postcard::ser_flavors::Flavor for VecFlavor<'_> {
 }
 
 fn put(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    postcard::serialize_with_flavor(value, VecFlavor(bytes)).expect("a report is plain data");
+    postcard::serialize_with_flavor(value, VecFlavor(bytes)).expect("an event is plain data");
 }
 
-/// `listed` has the numbers of what has been written, by where it is in memory.
+/// Writes the index of a shared value, and the value too on its first use. `table` has the indexes
+/// of the values so far, by their memory addresses.
 fn put_shared(
     bytes: &mut Vec<u8>,
-    listed: &mut HashMap<usize, usize>,
-    at: usize,
+    table: &mut HashMap<usize, usize>,
+    address: usize,
     value: &impl Serialize,
 ) {
-    let next = listed.len();
-    let number = *listed.entry(at).or_insert(next);
-    put(bytes, &number);
-    if number == next {
+    let next_index = table.len();
+    let index = *table.entry(address).or_insert(next_index);
+    put(bytes, &index);
+    if index == next_index {
         put(bytes, value);
     }
 }
 
-pub(super) fn encode(reports: &[Box<SensorEvent>]) -> Vec<u8> {
-    let (mut bytes, mut actors, mut texts) = Default::default();
-    for report in reports {
-        put(&mut bytes, report);
-        let at = report.actor.as_ref().map_or(0, |actor| Arc::as_ptr(actor).addr());
-        put_shared(&mut bytes, &mut actors, at, &report.actor.as_deref());
-        for text in [&report.proctitle, &report.cwd] {
+/// Encodes and compresses events, which must be sorted by their stamps.
+pub(super) fn encode(events: &[Box<SensorEvent>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut actors = HashMap::default();
+    let mut texts = HashMap::default();
+    for event in events {
+        put(&mut bytes, event);
+        let address = event.actor.as_ref().map_or(0, |actor| Arc::as_ptr(actor).addr());
+        put_shared(&mut bytes, &mut actors, address, &event.actor.as_deref());
+        for text in [&event.proctitle, &event.cwd] {
             put_shared(&mut bytes, &mut texts, text.as_ptr().addr(), &Bytes::new(text));
         }
     }
@@ -75,7 +87,9 @@ pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
     zstd::bulk::compress(bytes, COMPRESSION_LEVEL).expect("the level is valid")
 }
 
+/// Decodes the events of one chunk, one at a time.
 pub(super) struct ChunkReader {
+    /// The decompressed chunk.
     bytes: Vec<u8>,
     position: usize,
     actors: Vec<Option<Arc<Actor>>>,
@@ -83,24 +97,26 @@ pub(super) struct ChunkReader {
 }
 
 fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T> {
-    let (value, rest) = postcard::take_from_bytes(bytes).map_err(|_| CORRUPT)?;
-    *bytes = rest;
+    let (value, remaining) = postcard::take_from_bytes(bytes).map_err(|_| CORRUPT)?;
+    *bytes = remaining;
     Ok(value)
 }
 
+/// Reads what `put_shared` wrote. On a value's first use, `share` converts it for `table`.
 fn take_shared<'a, T: Deserialize<'a>, S: Clone>(
     bytes: &mut &'a [u8],
-    listed: &mut Vec<S>,
+    table: &mut Vec<S>,
     share: impl FnOnce(T) -> S,
 ) -> Result<S> {
-    let number: usize = take(bytes)?;
-    if number == listed.len() {
-        listed.push(share(take(bytes)?));
+    let index: usize = take(bytes)?;
+    if index == table.len() {
+        table.push(share(take(bytes)?));
     }
-    listed.get(number).cloned().ok_or(CORRUPT)
+    table.get(index).cloned().ok_or(CORRUPT)
 }
 
 impl ChunkReader {
+    /// Reads a chunk from the store.
     pub fn open(graph: &Graph, chunk: &JournalChunk) -> Result<Self> {
         Self::decode(&graph.read_chunk(chunk)?)
     }
@@ -110,17 +126,19 @@ impl ChunkReader {
         Ok(Self { bytes, position: 0, actors: Vec::new(), texts: Vec::new() })
     }
 
+    /// Returns the next event, or `None` at the end of the chunk.
     pub fn next(&mut self) -> Result<Option<Box<SensorEvent>>> {
-        let rest = &mut &self.bytes[self.position..];
-        if rest.is_empty() {
+        let remaining = &mut &self.bytes[self.position..];
+        if remaining.is_empty() {
             return Ok(None);
         }
-        let mut report: Box<SensorEvent> = take(rest)?;
-        report.actor = take_shared(rest, &mut self.actors, |actor: Option<_>| actor.map(Arc::new))?;
-        for text in [&mut report.proctitle, &mut report.cwd] {
-            *text = take_shared(rest, &mut self.texts, |bytes: &[u8]| bytes.into())?;
+        let mut event: Box<SensorEvent> = take(remaining)?;
+        event.actor =
+            take_shared(remaining, &mut self.actors, |actor: Option<_>| actor.map(Arc::new))?;
+        for text in [&mut event.proctitle, &mut event.cwd] {
+            *text = take_shared(remaining, &mut self.texts, |bytes: &[u8]| bytes.into())?;
         }
-        self.position = self.bytes.len() - rest.len();
-        Ok(Some(report))
+        self.position = self.bytes.len() - remaining.len();
+        Ok(Some(event))
     }
 }

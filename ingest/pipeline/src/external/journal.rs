@@ -1,37 +1,57 @@
-//! Adds to journals what they lack. Secrets are taken out first.
+//! Appends sensor events to the journals of their hosts. Secrets are redacted first, and events
+//! that a journal already has are dropped, so importing a log twice adds nothing.
 
-use backtrail_graph::{Graph, JournalChunk, Source, SourceId, Span, Time};
+use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, Span, Time};
 use backtrail_sensors::{Notice, Sensor, SensorEvent, SharedBytes, Stamp};
 use foldhash::HashMap;
 
+use super::chunk::{self, ChunkReader, SensorEvents};
 use super::machines::MachineCheck;
-use super::{DEFAULT_HOST, SensorEvents, chunk};
-use crate::{Error, Import, Redactor};
+use crate::{Error, Redactor};
 
+/// The host of events for which neither the log nor its importer names one.
+pub(super) const DEFAULT_HOST: &str = "localhost";
 const MAX_CACHED_TITLES: usize = 4096;
-/// Of the first reports to arrive, whose middle time stands for the time of all.
+/// The median time of this many events at the start of a partition is taken as its start time.
 const TIME_SAMPLE_EVENTS: usize = 64;
+/// An event that began this long before the start time of its partition is a *straggler*: a call
+/// that blocked, and was logged only when it returned.
 const STRAGGLER_NS: u64 = 1_000_000_000;
-/// A longer audit log without a host's name is checked and stored in parts of this size.
+/// An audit log that names no host is checked and stored in parts of at most about this size.
 const MAX_UNCHECKED_EVENTS: usize = 1 << 20;
 const MAX_UNCHECKED_BYTES: usize = 32 << 20;
 
+/// Writes the events of one log to any number of journals.
 pub(super) struct JournalWriter<'a> {
     graph: &'a Graph,
-    how: &'a Import<'a>,
+    origin: SourceOrigin,
     redactor: Redactor,
-    /// Before and after redaction, by where the first is in memory.
-    titles: HashMap<usize, (SharedBytes, SharedBytes)>,
+    /// The process titles that were redacted lately, by the memory address of the original.
+    titles: HashMap<usize, CachedTitle>,
     unchecked: UncheckedEvents,
 }
 
+struct CachedTitle {
+    /// Keeps the original allocated, so that no other title can get its address.
+    _original: SharedBytes,
+    redacted: SharedBytes,
+}
+
+/// An encoded chunk that is not yet stored.
 struct NewChunk {
-    span: Span,
-    serials: (u64, u64),
+    extent: Extent,
     bytes: Vec<u8>,
 }
 
-/// Audit events without a host's name. They are stored only once they are known to be one machine's.
+/// The ranges of times and of audit serial numbers that contain some events.
+#[derive(Clone, Copy)]
+struct Extent {
+    span: Span,
+    min_serial: u64,
+    max_serial: u64,
+}
+
+/// Audit events that name no host. They are stored only after a check that they are one machine's.
 #[derive(Default)]
 struct UncheckedEvents {
     check: MachineCheck,
@@ -39,55 +59,47 @@ struct UncheckedEvents {
     event_count: usize,
 }
 
+/// Returns the external sensor whose journal `source` is, or `None` for any other source.
 pub(super) fn sensor_of(source: &Source) -> Option<Sensor> {
-    let all = [Sensor::Audit, Sensor::Tetragon, Sensor::Tracee];
-    all.into_iter().find(|sensor| sensor.to_string() == source.id.sensor)
+    let sensors = [Sensor::Audit, Sensor::Tetragon, Sensor::Tracee];
+    sensors.into_iter().find(|sensor| sensor.to_string() == source.id.sensor)
 }
 
 impl<'a> JournalWriter<'a> {
-    pub fn new(graph: &'a Graph, how: &'a Import<'a>) -> Self {
-        let redaction = how.policy.redactor();
-        Self {
-            graph,
-            how,
-            redactor: redaction,
-            titles: HashMap::default(),
-            unchecked: UncheckedEvents::default(),
-        }
+    pub fn new(graph: &'a Graph, origin: SourceOrigin, redactor: Redactor) -> Self {
+        let titles = HashMap::default();
+        Self { graph, origin, redactor, titles, unchecked: UncheckedEvents::default() }
     }
 
-    /// `host` is `None` if neither the log nor its importer names one. Returns how many events were new.
+    /// Adds events, given in the order of the log, to one journal. Returns how many were new.
+    /// `host` is `None` if neither the log nor its importer names one.
     pub fn add(
         &mut self,
         sensor: Sensor,
         host: Option<&str>,
-        mut reports: SensorEvents,
+        mut events: SensorEvents,
     ) -> Result<u64, Error> {
         let needs_check = host.is_none() && sensor == Sensor::Audit;
         if needs_check {
-            reports.iter().for_each(|report| self.unchecked.check.push(report));
-            self.unchecked.event_count += reports.len();
+            for event in &events {
+                self.unchecked.check.push(event);
+            }
+            self.unchecked.event_count += events.len();
         }
         let host = host.unwrap_or(DEFAULT_HOST);
-        reports.iter_mut().for_each(|report| self.redact(report));
-        let mut sample =
-            Vec::from_iter(reports.iter().take(TIME_SAMPLE_EVENTS).map(|report| report.time_ns));
-        sample.sort_unstable();
-        let floor_ns = sample.get(sample.len() / 2).map_or(0, |ns| ns.saturating_sub(STRAGGLER_NS));
-        reports.sort_by_cached_key(|report| report.stamp());
-        reports.dedup_by(|later, first| {
-            let is_same = later.time_ns == first.time_ns && later.stamp() == first.stamp();
-            if is_same {
-                first.merge(std::mem::take(later));
-            }
-            is_same
-        });
-        self.drop_stored_events(&self.journal_source(sensor, host).key, &mut reports)?;
-        // A replay opens a chunk at its first time, so calls that waited long go into a small one.
-        let parts = reports.split_at(reports.partition_point(|report| report.time_ns < floor_ns));
-        for part in <[_; 2]>::from(parts) {
-            let Some((span, serials)) = extent(part) else { continue };
-            let chunk = NewChunk { span, serials, bytes: chunk::encode(part) };
+        for event in &mut events {
+            self.redact(event);
+        }
+        let straggler_cutoff_ns = straggler_cutoff_ns(&events);
+        sort_and_merge(&mut events);
+        self.drop_stored_events(&self.journal_source(sensor, host).key, &mut events)?;
+        // A replay decodes a chunk as soon as it reaches the chunk's first time. Stragglers get a
+        // small chunk of their own, so that they do not make it decode the large one early.
+        let straggler_count = events.partition_point(|event| event.time_ns < straggler_cutoff_ns);
+        let (stragglers, others) = events.split_at(straggler_count);
+        for part in [stragglers, others] {
+            let Some(extent) = Extent::of(part) else { continue };
+            let chunk = NewChunk { extent, bytes: chunk::encode(part) };
             if needs_check {
                 self.unchecked.chunks.push(chunk);
             } else {
@@ -98,24 +110,28 @@ impl<'a> JournalWriter<'a> {
         if self.unchecked.event_count >= MAX_UNCHECKED_EVENTS || bytes >= MAX_UNCHECKED_BYTES {
             self.flush()?;
         }
-        Ok(reports.iter().filter(|report| report.notice != Some(Notice::AlreadyRunning)).count()
-            as u64)
+        // An entry that only describes a parent or an already running process is not counted.
+        let is_counted = |event: &SensorEvent| event.notice != Some(Notice::AlreadyRunning);
+        Ok(events.iter().filter(|event| is_counted(event)).count() as u64)
     }
 
-    /// Checks and stores the events that name no host. Call this after the last `add`.
+    /// Checks and stores the audit events that name no host. Call this after the last `add`.
     pub fn flush(&mut self) -> Result<(), Error> {
         let UncheckedEvents { check, chunks, .. } = std::mem::take(&mut self.unchecked);
-        // Events with the stamps of stored ones give no chunk, and may still be another machine's.
-        if check
-            .finds_two_machines(self.graph, &self.journal_source(Sensor::Audit, DEFAULT_HOST).key)?
-        {
+        // The check runs even without chunks. Events with the stamps of stored ones have been
+        // dropped as duplicates, but may still be another machine's.
+        let source = self.journal_source(Sensor::Audit, DEFAULT_HOST);
+        if check.finds_two_machines(self.graph, &source.key)? {
             return Err(Error::TwoMachines);
         }
         chunks.iter().try_for_each(|chunk| self.store(Sensor::Audit, DEFAULT_HOST, chunk))
     }
 
+    /// Appends a chunk to a journal. If retention ends the journal's generation meanwhile, the
+    /// append is refused, and is repeated on the next generation.
     fn store(&self, sensor: Sensor, host: &str, chunk: &NewChunk) -> Result<(), Error> {
-        let NewChunk { span, serials, .. } = *chunk;
+        let Extent { span, min_serial, max_serial } = chunk.extent;
+        let serials = (min_serial, max_serial);
         loop {
             let source = Source { span, ..self.journal_source(sensor, host) };
             if self.graph.extend_journal(&source, span, serials, chunk.bytes.clone())? {
@@ -124,70 +140,100 @@ impl<'a> JournalWriter<'a> {
         }
     }
 
-    /// Once retention has been at a source, it cannot be made again, and the next generation begins.
+    /// Returns the source of the current *generation* of a journal. Once retention has dropped part
+    /// of a source, it can no longer be rebuilt from its journal, so the next generation begins.
     fn journal_source(&self, sensor: Sensor, host: &str) -> Source {
         let mut generations = (0_u64..).map(|number| {
-            let id = SourceId::new(self.how.origin, host, &sensor.to_string(), &number.to_string());
+            let id = SourceId::new(self.origin, host, &sensor.to_string(), &number.to_string());
             self.graph.source_or_new(id).identity_only()
         });
-        generations.find(|it| self.graph.has_whole_journal(&it.key)).expect("a new one is whole")
+        generations
+            .find(|source| self.graph.has_whole_journal(&source.key))
+            .expect("a new generation has a whole journal")
     }
 
-    fn drop_stored_events(&self, source: &str, reports: &mut SensorEvents) -> Result<(), Error> {
-        let Some((span, (low, high))) = extent(reports) else { return Ok(()) };
-        let chunks = self.graph.chunks_where(
-            source,
-            |JournalChunk { span: other, lookup_range: numbers, .. }| {
-                other.intersection(span).is_some() && numbers.0 <= high && low <= numbers.1
-            },
-        );
+    /// Removes from the sorted `events` those that add nothing to the journal of `source_key`.
+    fn drop_stored_events(&self, source_key: &str, events: &mut SensorEvents) -> Result<(), Error> {
+        let Some(extent) = Extent::of(events) else { return Ok(()) };
+        let chunks = self.graph.chunks_where(source_key, |chunk| {
+            let (min_serial, max_serial) = chunk.lookup_range;
+            chunk.span.intersection(extent.span).is_some()
+                && min_serial <= extent.max_serial
+                && extent.min_serial <= max_serial
+        });
         if chunks.is_empty() {
             return Ok(());
         }
-        let stamps = Vec::from_iter(reports.iter().map(|report| report.stamp()));
-        let mut known = HashMap::<Stamp, Box<SensorEvent>>::default();
+        let stamps: Vec<_> = events.iter().map(|event| event.stamp()).collect();
+        let mut stored_events = HashMap::<Stamp, Box<SensorEvent>>::default();
         for chunk in &chunks {
-            let mut stored = chunk::ChunkReader::open(self.graph, chunk)?;
-            while let Some(report) = stored.next()? {
-                let stamp = report.stamp();
-                match known.get_mut(&stamp) {
-                    Some(part) => drop(part.merge(*report)),
-                    None => {
-                        known.extend(stamps.binary_search(&stamp).ok().map(|_| (stamp, report)))
-                    }
+            let mut reader = ChunkReader::open(self.graph, chunk)?;
+            while let Some(event) = reader.next()? {
+                let stamp = event.stamp();
+                if let Some(stored) = stored_events.get_mut(&stamp) {
+                    stored.merge(*event);
+                } else if stamps.binary_search(&stamp).is_ok() {
+                    stored_events.insert(stamp, event);
                 }
             }
         }
         let mut stamps = stamps.iter();
-        reports.retain(|new| {
-            let old = stamps.next().and_then(|stamp| known.get_mut(stamp));
-            old.is_none_or(|old| old != new && old.merge(SensorEvent::clone(new)))
+        events.retain(|event| {
+            let stored = stamps.next().and_then(|stamp| stored_events.get_mut(stamp));
+            // `merge` returns whether the new event has anything that the stored one lacks.
+            stored.is_none_or(|stored| stored != event && stored.merge(SensorEvent::clone(event)))
         });
         Ok(())
     }
 
-    fn redact(&mut self, report: &mut SensorEvent) {
-        let redacted = |bytes: &[u8]| {
-            let mut argv = Vec::from_iter(bytes.split(|&byte| byte == 0).map(<[u8]>::to_vec));
+    /// Redacts an event's arguments and its process title. In both, zero bytes separate the words.
+    fn redact(&mut self, event: &mut SensorEvent) {
+        let redact = |bytes: &[u8]| {
+            let mut argv: Vec<_> = bytes.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect();
             self.redactor.apply(&mut argv);
             argv.join(&0)
         };
-        if let Some(arguments) = &mut report.arguments {
-            arguments.bytes = redacted(&arguments.bytes);
+        if let Some(arguments) = &mut event.arguments {
+            arguments.bytes = redact(&arguments.bytes);
         }
         if self.titles.len() == MAX_CACHED_TITLES {
             self.titles.clear();
         }
-        let title = &report.proctitle;
-        let known = self.titles.entry(title.as_ptr().addr());
-        let clean = known.or_insert_with(|| (title.clone(), redacted(title)[..].into())).1.clone();
-        report.replace_proctitle(clean);
+        let title = &event.proctitle;
+        let cached = self.titles.entry(title.as_ptr().addr()).or_insert_with(|| CachedTitle {
+            _original: title.clone(),
+            redacted: redact(title)[..].into(),
+        });
+        event.replace_proctitle(cached.redacted.clone());
     }
 }
 
-/// The times and the serials that some sorted reports lie within. Those without count as 0.
-fn extent(reports: &[Box<SensorEvent>]) -> Option<(Span, (u64, u64))> {
-    let span = Span::new(Time(reports.first()?.time_ns), Time(reports.last()?.time_ns));
-    let serials = reports.iter().map(|report| u64::from(report.serial.unwrap_or(0)));
-    Some((span, (serials.clone().min()?, serials.max()?)))
+impl Extent {
+    /// Returns the extent of sorted events, or `None` if there are none. An event without a serial
+    /// number counts as number 0.
+    fn of(events: &[Box<SensorEvent>]) -> Option<Self> {
+        let span = Span::new(Time(events.first()?.time_ns), Time(events.last()?.time_ns));
+        let serials = events.iter().map(|event| u64::from(event.serial.unwrap_or(0)));
+        Some(Self { span, min_serial: serials.clone().min()?, max_serial: serials.max()? })
+    }
+}
+
+/// Returns the time before which an event is a straggler. `events` must be in the order of the log.
+fn straggler_cutoff_ns(events: &[Box<SensorEvent>]) -> u64 {
+    let mut times: Vec<_> =
+        events.iter().take(TIME_SAMPLE_EVENTS).map(|event| event.time_ns).collect();
+    times.sort_unstable();
+    times.get(times.len() / 2).map_or(0, |median_ns| median_ns.saturating_sub(STRAGGLER_NS))
+}
+
+/// Sorts events by their stamps, and merges those with equal stamps, which are parts of one event.
+fn sort_and_merge(events: &mut SensorEvents) {
+    events.sort_by_cached_key(|event| event.stamp());
+    events.dedup_by(|later, first| {
+        let is_same = later.time_ns == first.time_ns && later.stamp() == first.stamp();
+        if is_same {
+            first.merge(std::mem::take(later));
+        }
+        is_same
+    });
 }

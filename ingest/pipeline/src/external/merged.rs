@@ -1,23 +1,39 @@
-//! Reads a journal's chunks as one sequence of reports.
+//! Merges a journal's chunks, whose times may overlap, into one sequence of sensor events for the
+//! replay. A chunk is decoded only when the merge reaches its first time.
 
 use std::collections::BTreeMap;
 
 use backtrail_graph::{Graph, JournalChunk, Result};
 use backtrail_sensors::{SensorEvent, Stamp};
 
-use super::chunk::ChunkReader;
+use super::chunk::{ChunkReader, SensorEvents};
 
 const MAX_BATCH_EVENTS: usize = 512;
+/// A batch also ends once the arguments of its events have this many bytes.
 const MAX_BATCH_BYTES: usize = 1 << 20;
 
-/// All of a journal's reports in the order of their stamps, with the parts of each event put together.
+/// Yields a journal's events in stamp order. Parts of one event in several chunks are merged.
 pub(super) struct MergedChunks<'a> {
     graph: &'a Graph,
-    /// The reports that a checkpoint has held back. They are read as one more chunk, before the others.
+    /// The events that a checkpoint has held back. They count as one more chunk, before the others.
     held_back: Option<ChunkReader>,
+    /// The chunks that the merge has not reached, earliest first.
     unopened: &'a [JournalChunk],
-    /// By each one's next stamp, and its place from the end of the journal.
-    open: BTreeMap<(Stamp, usize), (Box<SensorEvent>, Box<ChunkReader>)>,
+    open: BTreeMap<MergeKey, OpenChunk>,
+}
+
+/// The order of the open chunks.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct MergeKey {
+    /// The stamp of the chunk's next event.
+    stamp: Stamp,
+    /// The chunk's position, counted from the end of the journal. It makes the key unique.
+    index_from_end: usize,
+}
+
+struct OpenChunk {
+    next_event: Box<SensorEvent>,
+    reader: Box<ChunkReader>,
 }
 
 impl<'a> MergedChunks<'a> {
@@ -29,44 +45,48 @@ impl<'a> MergedChunks<'a> {
         Self { graph, held_back, unopened: chunks, open: BTreeMap::new() }
     }
 
-    /// Empty at the end.
-    pub fn next_batch(&mut self) -> Result<super::SensorEvents> {
-        let (mut reports, mut bytes) = (Vec::with_capacity(MAX_BATCH_EVENTS), 0);
-        while reports.len() < MAX_BATCH_EVENTS
-            && bytes < MAX_BATCH_BYTES
-            && let Some(report) = self.next()?
+    /// Returns the next events. The result is empty at the end of the journal.
+    pub fn next_batch(&mut self) -> Result<SensorEvents> {
+        let mut events = Vec::with_capacity(MAX_BATCH_EVENTS);
+        let mut argument_bytes = 0;
+        while events.len() < MAX_BATCH_EVENTS
+            && argument_bytes < MAX_BATCH_BYTES
+            && let Some(event) = self.next()?
         {
-            bytes += report.arguments.as_ref().map_or(0, |all| all.bytes.len());
-            reports.push(report);
+            argument_bytes += event.arguments.as_ref().map_or(0, |arguments| arguments.bytes.len());
+            events.push(event);
         }
-        Ok(reports)
+        Ok(events)
     }
 
     fn next(&mut self) -> Result<Option<Box<SensorEvent>>> {
-        if let Some(reports) = self.held_back.take() {
-            self.advance(self.unopened.len(), reports.into())?;
+        if let Some(reader) = self.held_back.take() {
+            self.advance(self.unopened.len(), reader.into())?;
         }
-        while let Some((chunk, rest)) = self.unopened.split_first()
-            && self.open.keys().next().is_none_or(|(next, _)| chunk.span.start.0 <= next.time_ns)
+        while let Some((chunk, later)) = self.unopened.split_first()
+            && self.open.keys().next().is_none_or(|key| chunk.span.start.0 <= key.stamp.time_ns)
         {
-            self.unopened = rest;
-            self.advance(rest.len(), ChunkReader::open(self.graph, chunk)?.into())?;
+            self.unopened = later;
+            self.advance(later.len(), ChunkReader::open(self.graph, chunk)?.into())?;
         }
-        let Some(((stamp, place), (mut report, rest))) = self.open.pop_first() else {
-            return Ok(None);
-        };
-        self.advance(place, rest)?;
-        while let Some(same) = self.open.first_entry().filter(|next| next.key().0 == stamp) {
-            let ((_, place), (part, rest)) = same.remove_entry();
-            report.merge(*part);
-            self.advance(place, rest)?;
+        let Some((key, chunk)) = self.open.pop_first() else { return Ok(None) };
+        let mut event = chunk.next_event;
+        self.advance(key.index_from_end, chunk.reader)?;
+        while let Some(entry) = self.open.first_entry()
+            && entry.key().stamp == key.stamp
+        {
+            let (other_key, other) = entry.remove_entry();
+            event.merge(*other.next_event);
+            self.advance(other_key.index_from_end, other.reader)?;
         }
-        Ok(Some(report))
+        Ok(Some(event))
     }
 
-    fn advance(&mut self, place: usize, mut reports: Box<ChunkReader>) -> Result<()> {
-        if let Some(report) = reports.next()? {
-            self.open.insert((report.stamp(), place), (report, reports));
+    /// Reads a chunk's next event and puts the chunk back among the open ones, unless it has ended.
+    fn advance(&mut self, index_from_end: usize, mut reader: Box<ChunkReader>) -> Result<()> {
+        if let Some(next_event) = reader.next()? {
+            let key = MergeKey { stamp: next_event.stamp(), index_from_end };
+            self.open.insert(key, OpenChunk { next_event, reader });
         }
         Ok(())
     }

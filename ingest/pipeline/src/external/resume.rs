@@ -1,41 +1,47 @@
-//! Decides whether the replay of a journal can go on from its checkpoint, or must start over.
+//! Saves a replay's sections of a journal's checkpoint, and decides whether the next replay can
+//! resume from that checkpoint or must start over.
 
 use backtrail_graph::{Graph, JournalChunk, Result, Source, SourceOrigin, SourceWriter, Time};
 use backtrail_sensors::{Frontier, Replay, Sensor, SensorEvent};
 use serde::{Deserialize, Serialize};
 
-use super::chunk;
-use crate::checkpoint::{Checkpoint, Section};
+use super::chunk::{self, ChunkReader};
+use crate::checkpoint::{Checkpoint, LoadError, Section};
 use crate::resolve::Resolver;
 
-/// Raise the version of `REPLAY` with any change to the replay's types or to what it makes of a report. A
-/// journal is then replayed once, which costs no gap.
+/// The state of the `Replay`. Raise this version with any change to the replay's types, or to how it
+/// interprets an event. Each journal is then replayed once from its start, which causes no gap.
 const REPLAY: Section = Section::new("replay", 1);
 const POSITION: Section = Section::new("journal", 1);
+/// The last events of the journal, which the replay has not been given yet, encoded as a chunk.
 const HELD_BACK: Section = Section::new("held-back", 1);
 
-/// Where in its journal a checkpoint is.
+/// The position of a checkpoint in its journal.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Position {
-    /// The checkpoint has all reports of this many chunks.
+    /// The number of chunks whose events the checkpoint covers.
     chunk_count: u64,
+    /// How far the replay has come in the order of the events.
     frontier: Frontier,
-    /// The time of the last report that has left the replay's window.
+    /// The time of the last event that has left the replay's look-ahead window.
     time: Time,
 }
 
-/// Where a run begins.
+/// The state from which the replay of a journal begins.
 pub(super) struct ReplayStart {
     pub replay: Replay,
-    /// The chunks that have to be read, earliest first, and how many the journal has in all.
+    /// The chunks that have to be read, earliest first.
     pub chunks: Vec<JournalChunk>,
+    /// The number of chunks in the whole journal.
     pub chunk_count: u64,
-    /// The reports that the checkpoint has held back from the replay.
-    pub held_back: Option<chunk::ChunkReader>,
+    /// The events that the checkpoint has held back from the replay.
+    pub held_back: Option<ChunkReader>,
+    /// The checkpoint from which the run resumes, or `None` if it starts over.
     pub checkpoint: Option<Checkpoint>,
 }
 
 impl Position {
+    /// Creates a checkpoint with the replay's sections. The pipeline adds its own when it commits.
     pub fn save(replay: &Replay, held_back: &[Box<SensorEvent>], chunk_count: u64) -> Checkpoint {
         let mut checkpoint = Checkpoint::default();
         if let Some(frontier) = replay.frontier() {
@@ -46,25 +52,29 @@ impl Position {
         checkpoint
     }
 
+    /// Returns the time up to which the replay in `checkpoint` has emitted its events.
     pub fn time(checkpoint: &Checkpoint) -> Time {
         checkpoint.get::<Self>(POSITION).map_or(Time::MIN, |position| position.time)
     }
 }
 
 impl ReplayStart {
+    /// Resumes from the source's checkpoint if possible. Otherwise it deletes the checkpoint and
+    /// starts from the journal's first chunk.
     pub fn choose(
         graph: &Graph,
         writer: &SourceWriter,
         source: &Source,
         sensor: Sensor,
     ) -> Result<Self> {
-        if let Some(bytes) = writer.checkpoint()? {
-            if let Ok(checkpoint) = Checkpoint::parse(&bytes)
-                && let Some(start) = Self::resume(graph, source, checkpoint)?
-            {
-                return Ok(start);
-            }
-            writer.discard_checkpoint()?;
+        match Checkpoint::load(writer) {
+            Ok(None) => {}
+            Ok(Some(checkpoint)) => match Self::resume(graph, source, checkpoint)? {
+                Some(start) => return Ok(start),
+                None => writer.discard_checkpoint()?,
+            },
+            Err(LoadError::Parse(_)) => writer.discard_checkpoint()?,
+            Err(LoadError::Store(error)) => return Err(error),
         }
         let chunks = graph.journal(&source.key);
         let chunk_count = chunks.len() as u64;
@@ -77,18 +87,20 @@ impl ReplayStart {
         })
     }
 
+    /// Returns the start at `checkpoint`, or `None` if a section is unusable or an event came late.
     fn resume(graph: &Graph, source: &Source, checkpoint: Checkpoint) -> Result<Option<Self>> {
         let Some(position) = checkpoint.get::<Position>(POSITION) else { return Ok(None) };
         let chunks = graph.chunks_where(&source.key, |chunk| chunk.sequence > position.chunk_count);
         if !Resolver::can_restore(&checkpoint)
-            || has_late_report(graph, source, &chunks, position.frontier)?
+            || has_late_event(graph, source, &chunks, position.frontier)?
         {
             return Ok(None);
         }
-        let replay = checkpoint.get_bytes(REPLAY).and_then(|packed| zstd::decode_all(packed).ok());
+        let replay =
+            checkpoint.get_bytes(REPLAY).and_then(|compressed| zstd::decode_all(compressed).ok());
         let replay = replay.and_then(|saved| Replay::restore(&saved).ok());
         let held_back =
-            checkpoint.get_bytes(HELD_BACK).and_then(|it| chunk::ChunkReader::decode(it).ok());
+            checkpoint.get_bytes(HELD_BACK).and_then(|bytes| ChunkReader::decode(bytes).ok());
         let chunk_count = position.chunk_count + chunks.len() as u64;
         Ok(replay.zip(held_back).map(|(replay, held_back)| Self {
             replay,
@@ -100,11 +112,12 @@ impl ReplayStart {
     }
 }
 
-/// Whether any report of `chunks` belongs before the frontier.
+/// Whether any event in `chunks` belongs before the frontier, so that the replay must start over.
 ///
-/// A followed log is full of calls that blocked for long, and those are replayed when they return. An
-/// import starts over even for them, so that its graph does not depend on how its log was divided.
-fn has_late_report(
+/// A log that an agent follows is full of calls that blocked for a long time. Those do not count as
+/// late, and are replayed at the point where they returned. An import starts over even for them, so
+/// that its graph does not depend on how its log was divided into files.
+fn has_late_event(
     graph: &Graph,
     source: &Source,
     chunks: &[JournalChunk],
@@ -112,9 +125,9 @@ fn has_late_report(
 ) -> Result<bool> {
     let is_followed = source.id.origin == SourceOrigin::Agent;
     for chunk in chunks.iter().take_while(|chunk| chunk.span.start.0 <= frontier.stamp.time_ns) {
-        let mut reports = chunk::ChunkReader::open(graph, chunk)?;
-        while let Some(report) = reports.next()?.filter(|report| report.stamp() <= frontier.stamp) {
-            if !(is_followed && frontier.precedes_blocked_call(&report)) {
+        let mut reader = ChunkReader::open(graph, chunk)?;
+        while let Some(event) = reader.next()?.filter(|event| event.stamp() <= frontier.stamp) {
+            if !(is_followed && frontier.precedes_blocked_call(&event)) {
                 return Ok(true);
             }
         }

@@ -1,13 +1,17 @@
-//! Decides whether the server can verify a log that an agent begins, and if not, whether that is suspicious.
+//! Decides whether the server can verify a log that an agent begins to upload, and if not, whether
+//! that is suspicious enough for an alert.
 //!
-//! An agent can always claim that the server has lost a log's start, so the server goes by its own state.
-//! The inbox has a *marker* for each sender whose log the server has had under its present key. A backup does
-//! not copy the inbox, and a new enrolment is a new sender. So the marker is absent exactly when the
-//! server has a reason of its own to be missing something, and the first log that it can open ends that.
+//! An agent can always claim that the server has lost the start of a log, so the server relies on
+//! its own state. The inbox has a *marker* for each sender from which the server has had a log under
+//! its present key. A backup does not copy the inbox, and a new enrolment is a new sender. So the
+//! marker is absent exactly when the server has a reason of its own to be missing something, and the
+//! first log that its key opens ends that excuse.
 //!
-//! Logs from before enrolment come first, and one whose run was killed has lost its deferred root. So they set
-//! only a provisional marker, which excuses that loss and nothing else. It becomes final with the first other
-//! log that opens, which is the enrolling run's at the latest, or else when its time is up.
+//! Logs that were recorded before the enrolment arrive first. The root secret of their seal is sent
+//! only later, and is lost if the agent was killed. Such logs therefore set only a *provisional*
+//! marker, which excuses a missing root secret and nothing else. The marker becomes final with the
+//! first other log that the key opens, which at the latest is the log of the run that enrolled, or
+//! else when its deadline passes.
 
 use std::sync::Arc;
 
@@ -15,24 +19,29 @@ use backtrail_event::seal::SecretKey;
 use backtrail_event::{Header, Scanner};
 use backtrail_graph::{Graph, InboxOp, Result, SourceOrigin, Time};
 
-use super::Upload;
 use super::stream::Stream;
+use super::upload::Upload;
 use crate::recording::Unverifiable;
 
+/// How long a marker stays provisional.
 const PROVISIONAL_NS: u64 = 24 * 3600 * 1_000_000_000;
-/// The lane of the recorder's own records, which every checkpoint adds a frame to.
-const AGENT_LANE: u16 = u16::MAX;
+/// The frame stream of the recorder's own records. Each of its checkpoint records adds a frame there.
+const AGENT_STREAM: u16 = u16::MAX;
 
-/// A row of the inbox that holds the server's public key, and for a provisional marker also its deadline.
+/// A sender's row in the inbox. Its value is the server's public key, which in a provisional marker
+/// is followed by a space and the deadline.
 pub(super) struct SenderMarker {
     name: String,
     value: String,
 }
 
+/// What a sender's marker says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum SenderStatus {
+    /// The sender has no marker for the server's present key.
     Unknown,
     Provisional,
+    /// The sender's marker is final.
     Known,
 }
 
@@ -41,7 +50,8 @@ impl SenderMarker {
         Self { name: format!("sender/{sender}"), value: key.public().to_string() }
     }
 
-    /// A stream that came with an upgrade or a migration has no marker until it is closed.
+    /// Returns a final marker if the sender has none stored. A stream that came with an upgrade or a
+    /// migration has no marker until it is closed.
     pub fn if_missing(graph: &Graph, sender: &str, key: &SecretKey) -> Result<Option<Self>> {
         let marker = Self::new(sender, key);
         Ok(graph.read_checkpoint(&marker.name)?.is_none().then_some(marker))
@@ -51,29 +61,32 @@ impl SenderMarker {
         Self { value: format!("{} {}", self.value, now.0 + PROVISIONAL_NS), ..self }
     }
 
-    /// Compares a stored row with this marker, which is a final one.
+    /// Returns the status that a `stored` row gives, by comparing it with this final marker.
     fn status(&self, stored: &[u8], now: Time) -> SenderStatus {
-        let Some(rest) = stored.strip_prefix(self.value.as_bytes()) else {
+        let Some(suffix) = stored.strip_prefix(self.value.as_bytes()) else {
             return SenderStatus::Unknown;
         };
-        match String::from_utf8_lossy(rest).trim().parse::<u64>() {
+        match String::from_utf8_lossy(suffix).trim().parse::<u64>() {
             Ok(deadline) if now.0 < deadline => SenderStatus::Provisional,
             _ => SenderStatus::Known,
         }
     }
 
+    /// Returns the operation that stores the marker, in the inbox's table of checkpoints.
     pub fn inbox_op(&self) -> InboxOp<'_> {
         InboxOp::SetCheckpoint(&self.name, Some(self.value.clone().into_bytes()))
     }
 }
 
+/// The decision on a new recording.
 pub(super) struct Admission {
+    /// The reason why the recording cannot be verified, if there is one.
     pub unverifiable: Option<Unverifiable>,
-    /// It is to be written together with the log's first piece.
+    /// The marker to write together with the recording's first piece.
     pub marker: Option<SenderMarker>,
 }
 
-/// `upload` is the first piece of a recording, and `streams` are its host's other streams.
+/// Decides on the recording whose first piece is `upload`. `streams` are its host's other streams.
 pub(super) fn admit(
     graph: &Graph,
     key: &SecretKey,
@@ -85,19 +98,20 @@ pub(super) fn admit(
         return Ok(Admission { unverifiable: None, marker: None });
     };
     let marker = SenderMarker::new(&upload.sender, key);
-    let is_own = |it: &Arc<Stream>| it.label.sender == upload.sender && it.label.is_verifiable();
-    let standing = match graph.read_checkpoint(&marker.name)? {
+    let is_senders_verifiable =
+        |stream: &Arc<Stream>| stream.label.sender == upload.sender && stream.label.is_verifiable();
+    let status = match graph.read_checkpoint(&marker.name)? {
         Some(stored) => marker.status(&stored, Time::now()),
-        None if streams.iter().any(is_own) => SenderStatus::Known,
+        None if streams.iter().any(is_senders_verifiable) => SenderStatus::Known,
         None => SenderStatus::Unknown,
     };
-    let opens = seal.opens_with(key);
+    let is_sealed_to_key = seal.opens_with(key);
     // Agents of release 0.1.0 do not say that a log is a continuation.
     let is_continuation = upload.is_continuation
-        || (standing == SenderStatus::Unknown && lacks_start(graph, upload, header));
+        || (status == SenderStatus::Unknown && lacks_start(graph, upload, header));
     let precedes_enrolment = seal.commitment.is_some() && upload.is_from_earlier_run;
-    let unverifiable = match standing {
-        _ if opens && !is_continuation => None,
+    let unverifiable = match status {
+        _ if is_sealed_to_key && !is_continuation => None,
         SenderStatus::Unknown => Some(Unverifiable::Expected),
         SenderStatus::Provisional
             if precedes_enrolment && seal.root.is_empty() && !is_continuation =>
@@ -106,8 +120,8 @@ pub(super) fn admit(
         }
         _ => Some(Unverifiable::Unexplained),
     };
-    let marker = match standing {
-        _ if !opens => None,
+    let marker = match status {
+        _ if !is_sealed_to_key => None,
         SenderStatus::Unknown if precedes_enrolment => Some(marker.provisional(Time::now())),
         SenderStatus::Provisional if precedes_enrolment => None,
         _ => Some(marker),
@@ -115,8 +129,8 @@ pub(super) fn admit(
     Ok(Admission { unverifiable, marker })
 }
 
-/// Goes by the sequence numbers of the first frames. If they do not tell, a session that the store has part of is
-/// taken to go on.
+/// Whether the log that `upload` begins lacks its first frames, judging by their sequence numbers.
+/// If those do not settle it, the log is taken for a continuation if the store has part of its session.
 fn lacks_start(graph: &Graph, upload: &Upload, header: &Header) -> bool {
     let mut frames = &upload.bytes[..];
     if Header::read(&mut frames).is_err() {
@@ -126,9 +140,9 @@ fn lacks_start(graph: &Graph, upload: &Upload, header: &Header) -> bool {
     scanner.feed(frames);
     let mut events = Vec::new();
     while scanner.next_frame(&mut events) {
-        let (lane, sequence, _) = scanner.last_frame();
+        let (stream, sequence, _) = scanner.last_frame();
         let is_first = scanner.summary().frames == 1;
-        if lane == AGENT_LANE || (is_first && sequence > 0) {
+        if stream == AGENT_STREAM || (is_first && sequence > 0) {
             return sequence > 0;
         }
     }
@@ -149,10 +163,10 @@ mod tests {
     fn a_provisional_marker_becomes_final_when_its_time_is_up() {
         let key = SecretKey::generate();
         let stored = SenderMarker::new("agent", &key).provisional(Time(5)).value;
-        let standing =
+        let status =
             |key, now| SenderMarker::new("agent", key).status(stored.as_bytes(), Time(now));
-        assert_eq!(standing(&key, 6), SenderStatus::Provisional);
-        assert_eq!(standing(&key, 5 + PROVISIONAL_NS), SenderStatus::Known);
-        assert_eq!(standing(&SecretKey::generate(), 6), SenderStatus::Unknown);
+        assert_eq!(status(&key, 6), SenderStatus::Provisional);
+        assert_eq!(status(&key, 5 + PROVISIONAL_NS), SenderStatus::Known);
+        assert_eq!(status(&SecretKey::generate(), 6), SenderStatus::Unknown);
     }
 }

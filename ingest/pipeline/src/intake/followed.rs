@@ -1,8 +1,8 @@
-//! The log of `serve --collect`, which is read while the recorder writes it. The disk is the buffer, so a slow
-//! reader loses nothing.
+//! The log file of `serve --collect`, which the intake reads while the recorder writes it. The file
+//! is the buffer between the two, so a slow reader loses nothing.
 //!
-//! While the disk is full, some megabytes wait in memory. After that the recorder waits, and what the kernel
-//! then has no room for is counted and becomes a gap.
+//! While the disk is full, a few megabytes wait in memory. Beyond that the recorder blocks, and the
+//! records that the kernel then has no room for are counted and become a gap.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -16,22 +16,29 @@ use backtrail_event::Header;
 use backtrail_graph::{Gap, GapCode, Time};
 use parking_lot::{Condvar, Mutex};
 
+use super::host_info::HostInfo;
+use super::recording_stream::READ_QUANTUM;
+use super::state::Intake;
 use super::stream::Stream;
-use super::{HostInfo, Intake, READ_QUANTUM};
 use crate::local_logs;
 
+/// The most bytes that wait in memory while the disk is full.
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+/// The longest time for which written bytes stay unsynced.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_FULL_REASON: &str = "the disk is full, so the latest records cannot be written";
 
+/// The writer that the recorder writes its log to. A flush makes the log so far available to the
+/// intake. Create it with [`Intake::follow`].
 pub struct FollowedLog {
     shared: Arc<Shared>,
     follower: Option<JoinHandle<()>>,
-    /// Says whether the process has been asked to stop, which ends the wait for room on the disk.
+    /// Returns whether the process has been asked to stop, which ends a wait for room on the disk.
     is_stopping: fn() -> bool,
 }
 
+/// What the recorder's thread shares with the follower's thread.
 struct Shared {
     intake: Arc<Intake>,
     stream: Arc<Stream>,
@@ -42,16 +49,18 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// What the disk has refused.
+    /// The bytes that the disk has refused so far.
     unwritten: Vec<u8>,
     written_bytes: u64,
-    /// The recorder has written a checkpoint, so the reader can make more of the log visible.
+    /// Whether the recorder has flushed, which it does after each checkpoint record. The reader can
+    /// then make more of the log visible.
     has_new_data: bool,
     is_closed: bool,
 }
 
 impl Intake {
-    /// Follows the new, claimed log at `path`, once what killed recorders have left beside it is imported.
+    /// Starts to follow the new log `file` at `path`, which the caller has locked with
+    /// [`local_logs::claim`]. The logs that killed recorders have left beside it are imported first.
     pub fn follow(
         self: &Arc<Self>,
         file: File,
@@ -68,12 +77,12 @@ impl Intake {
             state: Mutex::default(),
             changed: Condvar::new(),
         });
-        let directory = path.with_file_name("");
+        let dir = path.with_file_name("");
         let follower = {
             let shared = shared.clone();
             thread::Builder::new().name("follower".to_owned()).spawn(move || {
                 let Intake { graph, policy, observer, .. } = &*shared.intake;
-                for failure in local_logs::recover(graph, policy, &directory) {
+                for failure in local_logs::recover(graph, policy, &dir) {
                     observer.report_error(&failure);
                 }
                 shared.intake.insert(shared.stream.clone());
@@ -85,7 +94,7 @@ impl Intake {
 }
 
 impl Shared {
-    /// Writes as much as the disk takes. A full disk is no error.
+    /// Writes as much of the unwritten bytes as the disk accepts. A full disk is not an error.
     fn write_out(&self, state: &mut State) -> io::Result<()> {
         while !state.unwritten.is_empty() {
             match (&self.file).write(&state.unwritten) {
@@ -103,37 +112,41 @@ impl Shared {
         Ok(())
     }
 
-    /// Tells the readers of what is new, retries what the disk has refused, and makes the log durable.
+    /// The follower's loop, which runs until the log is closed. It hands new bytes to the intake's
+    /// readers, retries what the disk has refused, and syncs the file.
     fn follow(&self) {
         let Self { intake, stream, .. } = self;
-        let mut is_full = false;
+        let mut is_disk_full = false;
         let mut sync_at = None;
         loop {
             let mut state = self.state.lock();
             if !state.has_new_data && !state.is_closed {
-                if is_full || sync_at.is_some() {
+                if is_disk_full || sync_at.is_some() {
                     self.changed.wait_for(&mut state, RETRY_INTERVAL);
                 } else {
                     self.changed.wait(&mut state);
                 }
             }
-            // The recorder meets any other error itself, with its next write.
+            // The recorder gets any other error itself, from its next write.
             let _ = self.write_out(&mut state);
-            let was_full = std::mem::replace(&mut is_full, !state.unwritten.is_empty());
+            let was_disk_full = is_disk_full;
+            is_disk_full = !state.unwritten.is_empty();
             let written_bytes = state.written_bytes;
             let is_closed = state.is_closed;
             state.has_new_data = false;
             drop(state);
 
-            // The reader must never get part of the header.
-            let is_readable = !is_full || stream.received_bytes.load(SeqCst) > 0;
+            // The reader must never get a partial header, which is all that a full disk may have taken.
+            let is_readable = !is_disk_full || stream.received_bytes.load(SeqCst) > 0;
             if is_readable && stream.received_bytes.swap(written_bytes, SeqCst) != written_bytes {
                 intake.enqueue(stream);
                 sync_at.get_or_insert(Instant::now() + SYNC_INTERVAL);
             }
-            if is_full != was_full {
+            if is_disk_full != was_disk_full {
                 let gap = Gap::open_ended(GapCode::DiskFull, Time::now(), DISK_FULL_REASON);
-                intake.graph.set_absence(&stream.label.host, is_full.then(|| (gap, Vec::new())));
+                intake
+                    .graph
+                    .set_absence(&stream.label.host, is_disk_full.then(|| (gap, Vec::new())));
             }
             if sync_at.take_if(|time| *time <= Instant::now()).is_some() {
                 let _ = self.file.sync_data();
@@ -179,7 +192,8 @@ impl FollowedLog {
         }
     }
 
-    /// Reads and stores the rest of the log. After an error, the next command that writes to the store does.
+    /// Reads and stores the remainder of the log. If this fails, the next command that writes to the
+    /// store recovers the log.
     pub fn close(mut self) -> Result<(), crate::Error> {
         self.stop_follower();
         let Shared { intake, stream, file, state, .. } = &*self.shared;

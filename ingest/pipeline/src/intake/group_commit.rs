@@ -1,4 +1,5 @@
-//! Takes uploads in, and makes many durable with one write.
+//! The thread that validates agents' uploads and writes them to the inbox. It gathers the uploads of
+//! many hosts into one durable write, a *group commit*, and acknowledges each only after that.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,219 +9,277 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use backtrail_event::Header;
-use backtrail_graph::{Graph, InboxOp};
+use backtrail_graph::{Error, Graph, InboxOp};
 
-use super::Intake;
 use super::continuity::{self, SenderMarker};
-use super::stream::{Label, Stream, StreamKind};
+use super::label::{Label, StreamKind};
+use super::state::Intake;
+use super::stream::{Arrival, Stream};
+use super::upload::{Reply, Submission, Upload, UploadOutcome};
 
-/// At most one write in so long.
+/// The least time between the starts of two commits.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(15);
+/// A commit takes no further upload once it has this many bytes.
 const MAX_COMMIT_BYTES: usize = 16 << 20;
-/// Each answer about its host repeats part of it.
+/// The limit of an uploaded log's header. Every answer about the host repeats part of the header.
 const MAX_HEADER_BYTES: usize = 16 << 10;
-/// Of what has come and not been read. A host may always have its part of the total, and a little.
+/// The limit of the bytes that have been received and not yet read, which the busy hosts share
+/// equally. Each host's share is clamped to the two limits below.
 const TOTAL_BACKLOG_BYTES: u64 = 256 << 20;
-const HOST_BACKLOG_BYTES: std::ops::RangeInclusive<u64> = (64 << 10)..=(16 << 20);
+const MIN_HOST_BACKLOG_BYTES: u64 = 64 << 10;
+const MAX_HOST_BACKLOG_BYTES: u64 = 16 << 20;
 const MAX_STREAMS_PER_HOST: usize = 4;
 
-pub struct Upload {
-    pub host: String,
-    /// The host can get another, once this one is revoked.
-    pub sender: String,
-    pub name: String,
-    pub kind: StreamKind,
-    pub offset: u64,
-    pub bytes: Vec<u8>,
-    /// The agent says that the log lacks records after its header, which a server had acknowledged.
-    pub is_continuation: bool,
-    /// The agent says that one of its earlier runs has recorded the log.
-    pub is_from_earlier_run: bool,
-    pub is_last: bool,
-}
-
-pub enum UploadOutcome {
-    /// So many bytes of the stream are durable. If the upload did not start there, it was not taken.
-    Received(u64),
-    /// The stream takes no more.
-    Closed,
-    Busy,
-    /// The host is not this server's.
-    NotOwner,
-    Invalid(String),
-    Failed(Arc<backtrail_graph::Error>),
-}
-
-pub(super) type Submission = (Upload, Box<dyn FnOnce(UploadOutcome) + Send>);
-
-/// An upload that is to be written, and the streams that it closes.
+/// The changes that a valid upload makes.
 struct Accepted {
     stream: Arc<Stream>,
+    /// The upload's position in the stream.
+    offset: u64,
+    /// The number of bytes to append. It is 0 if the upload only closes the stream.
     len: u64,
+    /// The streams that the upload closes.
     closed: Vec<Arc<Stream>>,
     marker: Option<SenderMarker>,
 }
 
-pub(super) fn run(intake: &Intake, offers: &Receiver<Option<Submission>>) {
-    while let Ok(Some(first)) = offers.recv() {
-        let (start, mut bytes, mut is_over) = (Instant::now(), 0, false);
-        let more = offers.try_iter().map_while(|offer| {
-            is_over = offer.is_none();
-            offer
-        });
-        let mut batch = vec![first];
-        for offer in more {
-            bytes += offer.0.bytes.len();
-            batch.push(offer);
+/// Commits the submitted uploads in groups, until it receives `None`.
+pub(super) fn run(intake: &Intake, submissions: &Receiver<Option<Submission>>) {
+    while let Ok(Some(first)) = submissions.recv() {
+        let start = Instant::now();
+        let mut group = vec![first];
+        let mut bytes = 0;
+        let mut is_stopping = false;
+        for submission in submissions.try_iter() {
+            let Some(submission) = submission else {
+                is_stopping = true;
+                break;
+            };
+            bytes += submission.upload.bytes.len();
+            group.push(submission);
             if bytes > MAX_COMMIT_BYTES {
                 break;
             }
         }
-        commit(intake, batch);
-        if is_over {
+        commit(intake, group);
+        if is_stopping {
             return;
         }
         thread::sleep(COMMIT_INTERVAL.saturating_sub(start.elapsed()));
     }
 }
 
-fn commit(intake: &Intake, batch: Vec<Submission>) {
-    let _counting = intake.commit_lock.lock();
-    let (mut hosts, mut accepted, mut pieces) = (HashSet::new(), Vec::new(), Vec::new());
-    for (upload, reply) in batch {
-        match if hosts.insert(upload.host.clone()) {
-            validate(intake, &upload)
-        } else {
-            Err(UploadOutcome::Busy)
-        } {
-            Ok(found) => {
-                accepted.push((found, reply));
-                pieces.push((upload.offset, upload.bytes));
-            }
-            Err(verdict) => reply(verdict),
-        }
-    }
-    let (mut mail, mut labels) = (Vec::new(), Vec::new());
-    for ((Accepted { stream, len, closed, marker }, _), (offset, bytes)) in
-        accepted.iter().zip(pieces)
-    {
-        mail.extend((*len > 0).then_some(InboxOp::PutPiece(stream.key(), offset, bytes)));
-        let begun = (offset == 0).then(|| stream.label.inbox_op(stream.key()));
-        let ended = closed
-            .iter()
-            .map(|it| Label { is_closed: true, ..it.label.clone() }.inbox_op(it.key()));
-        let own = begun.into_iter().chain(ended).chain(marker.iter().map(SenderMarker::inbox_op));
-        labels.push((&stream.graph, Vec::from_iter(own)));
-    }
-    // In a cluster they follow the pieces, each behind its own host's fence.
-    if !intake.graph.is_shared() {
-        labels.iter_mut().for_each(|(_, own)| mail.append(own));
-    }
-    let receive = |graph: &Graph, mail: Vec<_>| match mail.is_empty() {
-        true => Ok(()),
-        false => graph.commit_inbox(mail).map_err(Arc::new),
-    };
-    let all = receive(&intake.graph, mail);
-    let each = Vec::from_iter(
-        labels.into_iter().map(|(graph, own)| all.clone().and_then(|()| receive(graph, own))),
-    );
-    for ((Accepted { stream, len, closed, .. }, reply), written) in accepted.into_iter().zip(each) {
-        if let Err(error) = written {
-            reply(UploadOutcome::Failed(error));
+/// Validates a group of uploads, writes the valid ones, and replies to each.
+fn commit(intake: &Intake, group: Vec<Submission>) {
+    let _commit_guard = intake.commit_lock.lock();
+    let mut hosts = HashSet::new();
+    let mut accepted = Vec::new();
+    let mut pieces = Vec::new();
+    let mut replies = Vec::<Reply>::new();
+    for Submission { upload, reply } in group {
+        // An upload is validated against the state before the commit, so each host gets only one.
+        if !hosts.insert(upload.host.clone()) {
+            reply(UploadOutcome::Busy);
             continue;
         }
-        let received = stream.received_bytes.load(SeqCst) + len;
-        stream.arrivals.lock().extend((len > 0).then(|| (received, Instant::now())));
-        if stream.received_bytes.swap(received, SeqCst) == 0 {
+        match validate(intake, &upload) {
+            Ok(changes) => {
+                accepted.push(changes);
+                pieces.push(upload.bytes);
+                replies.push(reply);
+            }
+            Err(outcome) => reply(outcome),
+        }
+    }
+    let results = write(&intake.graph, &accepted, pieces);
+    for ((changes, result), reply) in accepted.iter().zip(results).zip(replies) {
+        match result {
+            Ok(()) => reply(UploadOutcome::Received(changes.apply(intake))),
+            Err(error) => reply(UploadOutcome::Failed(error)),
+        }
+    }
+}
+
+/// Makes the accepted uploads durable, and returns the result for each. `pieces` has their bytes.
+fn write(
+    graph: &Graph,
+    accepted: &[Accepted],
+    pieces: Vec<Vec<u8>>,
+) -> Vec<Result<(), Arc<Error>>> {
+    let mut inbox_ops = Vec::new();
+    for (changes, bytes) in accepted.iter().zip(pieces) {
+        if changes.len > 0 {
+            inbox_ops.push(InboxOp::PutPiece(changes.stream.key(), changes.offset, bytes));
+        }
+    }
+    if !graph.is_shared() {
+        inbox_ops.extend(accepted.iter().flat_map(Accepted::metadata_ops));
+        return vec![commit_inbox(graph, inbox_ops); accepted.len()];
+    }
+    // In a cluster, each host's metadata is written after the pieces, behind that host's own fence.
+    let pieces_result = commit_inbox(graph, inbox_ops);
+    let write_metadata = |changes: &Accepted| {
+        pieces_result.clone()?;
+        commit_inbox(&changes.stream.graph, changes.metadata_ops())
+    };
+    accepted.iter().map(write_metadata).collect()
+}
+
+fn commit_inbox(graph: &Graph, inbox_ops: Vec<InboxOp<'_>>) -> Result<(), Arc<Error>> {
+    if inbox_ops.is_empty() {
+        return Ok(());
+    }
+    graph.commit_inbox(inbox_ops).map_err(Arc::new)
+}
+
+impl Accepted {
+    /// Returns the operations that store the labels of the new and the closed streams, and the
+    /// sender's marker.
+    fn metadata_ops(&self) -> Vec<InboxOp<'_>> {
+        let mut inbox_ops = Vec::new();
+        if self.offset == 0 {
+            inbox_ops.push(self.stream.label.inbox_op(self.stream.key()));
+        }
+        for stream in &self.closed {
+            let label = Label { is_closed: true, ..stream.label.clone() };
+            inbox_ops.push(label.inbox_op(stream.key()));
+        }
+        if let Some(marker) = &self.marker {
+            inbox_ops.push(marker.inbox_op());
+        }
+        inbox_ops
+    }
+
+    /// Applies the changes in memory, once they are durable. Returns the stream's new length.
+    fn apply(&self, intake: &Intake) -> u64 {
+        let stream = &self.stream;
+        let received_bytes = stream.received_bytes.load(SeqCst) + self.len;
+        if self.len > 0 {
+            stream.arrivals.lock().push_back(Arrival { end: received_bytes, time: Instant::now() });
+        }
+        let is_new = stream.received_bytes.swap(received_bytes, SeqCst) == 0;
+        if is_new {
             intake.host(&stream.label.host).streams.lock().push(stream.clone());
         }
-        closed.iter().for_each(|stream| stream.is_closed.store(true, SeqCst));
-        intake.enqueue(&stream);
-        reply(UploadOutcome::Received(received));
+        for closed in &self.closed {
+            closed.is_closed.store(true, SeqCst);
+        }
+        intake.enqueue(stream);
+        received_bytes
     }
 }
 
+/// Decides what an upload changes. If it is not to be written, the error is the reply to it.
 fn validate(intake: &Intake, upload: &Upload) -> Result<Accepted, UploadOutcome> {
-    let Upload { host, sender, name, kind, offset, bytes, is_last, .. } = upload;
-    let graph = intake.graph_of(host).ok_or(UploadOutcome::NotOwner)?;
-    let streams = intake.host(host).streams.lock().clone();
-    let (known, len) = (streams.iter().find(|it| it.label.name == *name), bytes.len() as u64);
-    let key = intake.policy.sealing.as_ref().map(|sealing| &sealing.key);
-    let failed = |error| UploadOutcome::Failed(Arc::new(error));
-    let mut marker = None;
-    let mut closed = Vec::new();
-    let stream = match known {
-        Some(stream) if stream.is_closed.load(SeqCst) || stream.label.kind != *kind => {
+    let graph = intake.graph_of(&upload.host).ok_or(UploadOutcome::NotOwner)?;
+    let streams = intake.host(&upload.host).streams.lock().clone();
+    let existing = streams.iter().find(|stream| stream.label.name == upload.name);
+    let len = upload.bytes.len() as u64;
+    let mut accepted = match existing {
+        Some(stream) if stream.is_closed.load(SeqCst) || stream.label.kind != upload.kind => {
             return Err(UploadOutcome::Closed);
         }
-        Some(stream) => stream.clone(),
-        None => {
-            let mut label = Label {
-                host: host.clone(),
-                sender: sender.clone(),
-                name: name.clone(),
-                kind: *kind,
-                is_closed: false,
-                unverifiable: None,
-            };
-            match graph.find_source(&label.source_id()) {
-                // A backup has brought the source without its stream. The agent must not take the log
-                // for finished, but send the rest under another name.
-                Some(source) if *offset > 0 && !source.state.is_finished() => {
-                    return Err(UploadOutcome::Received(0));
-                }
-                Some(_) => return Err(UploadOutcome::Closed),
-                None if *offset > 0 || len == 0 => return Err(UploadOutcome::Received(0)),
-                None => {}
-            }
-            if *kind == StreamKind::Recording {
-                let header = read_header(bytes)?;
-                if let Some(key) = key {
-                    let admission = continuity::admit(&graph, key, upload, &header, &streams)
-                        .map_err(failed)?;
-                    label.unverifiable = admission.unverifiable;
-                    marker = admission.marker;
-                }
-            }
-            // An agent sends its logs in order, so the one before has all that it will get.
-            closed.extend(
-                streams
-                    .iter()
-                    .filter(|it| it.label.kind == *kind && !it.is_closed.load(SeqCst))
-                    .cloned(),
-            );
-            Arc::new(Stream::new(graph, label))
-        }
+        Some(stream) => Accepted {
+            stream: stream.clone(),
+            offset: upload.offset,
+            len,
+            closed: Vec::new(),
+            marker: None,
+        },
+        None => begin_stream(intake, graph, upload, &streams)?,
     };
-    let received = stream.received_bytes.load(SeqCst);
-    let accept = |stream: Arc<Stream>, len, closed: Vec<Arc<Stream>>| {
-        let ends_verifiable =
-            closed.iter().any(|it| it.label.sender == *sender && it.label.is_verifiable());
-        let marker = match (marker, key) {
-            (None, Some(key)) if ends_verifiable => {
-                SenderMarker::if_missing(&stream.graph, sender, key).map_err(failed)?
-            }
-            (marker, _) => marker,
-        };
-        Ok(Accepted { stream, len, closed, marker })
-    };
-    // It has all come before, but not as the last.
-    if *is_last && received > 0 && offset.checked_add(len) == Some(received) {
-        return accept(stream.clone(), 0, vec![stream]);
-    }
-    if *offset != received {
-        return Err(UploadOutcome::Received(received));
-    }
-    let share = TOTAL_BACKLOG_BYTES / intake.busy_hosts.load(SeqCst).max(1) as u64;
-    let share = share.clamp(*HOST_BACKLOG_BYTES.start(), *HOST_BACKLOG_BYTES.end());
-    let is_crowded = known.is_none() && streams.len() >= MAX_STREAMS_PER_HOST;
-    if is_crowded || streams.iter().map(|stream| stream.backlog_bytes()).sum::<u64>() > share {
+
+    let received_bytes = accepted.stream.received_bytes.load(SeqCst);
+    let is_repeat = received_bytes > 0 && upload.offset.checked_add(len) == Some(received_bytes);
+    if upload.is_last && is_repeat {
+        // These bytes have arrived before, but not as the last piece. So only the close is new.
+        accepted.len = 0;
+    } else if upload.offset != received_bytes {
+        return Err(UploadOutcome::Received(received_bytes));
+    } else if (existing.is_none() && streams.len() >= MAX_STREAMS_PER_HOST)
+        || is_over_backlog_limit(intake, &streams)
+    {
         return Err(UploadOutcome::Busy);
     }
-    closed.extend(is_last.then(|| stream.clone()));
-    accept(stream, len, closed)
+    if upload.is_last {
+        accepted.closed.push(accepted.stream.clone());
+    }
+
+    // While a verifiable stream is open, it stands in for its sender's marker.
+    let closes_verifiable_stream = accepted
+        .closed
+        .iter()
+        .any(|stream| stream.label.sender == upload.sender && stream.label.is_verifiable());
+    if closes_verifiable_stream
+        && accepted.marker.is_none()
+        && let Some(sealing) = &intake.policy.sealing
+    {
+        let graph = &accepted.stream.graph;
+        accepted.marker =
+            SenderMarker::if_missing(graph, &upload.sender, &sealing.key).map_err(failed)?;
+    }
+    Ok(accepted)
 }
 
+/// Validates an upload for a stream that the intake does not have, and creates the stream.
+/// `streams` are the host's other streams.
+fn begin_stream(
+    intake: &Intake,
+    graph: Graph,
+    upload: &Upload,
+    streams: &[Arc<Stream>],
+) -> Result<Accepted, UploadOutcome> {
+    let mut label = Label {
+        host: upload.host.clone(),
+        sender: upload.sender.clone(),
+        name: upload.name.clone(),
+        kind: upload.kind,
+        is_closed: false,
+        unverifiable: None,
+    };
+    match graph.find_source(&label.source_id()) {
+        // A restored backup has the source but not its stream. The agent must not take the log for
+        // finished, but must send the remainder under another name.
+        Some(source) if upload.offset > 0 && !source.state.is_finished() => {
+            return Err(UploadOutcome::Received(0));
+        }
+        Some(_) => return Err(UploadOutcome::Closed),
+        None if upload.offset > 0 || upload.bytes.is_empty() => {
+            return Err(UploadOutcome::Received(0));
+        }
+        None => {}
+    }
+    let mut marker = None;
+    if upload.kind == StreamKind::Recording {
+        let header = read_header(&upload.bytes)?;
+        if let Some(sealing) = &intake.policy.sealing {
+            let admission = continuity::admit(&graph, &sealing.key, upload, &header, streams)
+                .map_err(failed)?;
+            label.unverifiable = admission.unverifiable;
+            marker = admission.marker;
+        }
+    }
+    // An agent sends its logs in order, so its earlier logs of this kind will get no more pieces.
+    let closed = streams
+        .iter()
+        .filter(|stream| stream.label.kind == upload.kind && !stream.is_closed.load(SeqCst))
+        .cloned()
+        .collect();
+    let stream = Arc::new(Stream::new(graph, label));
+    Ok(Accepted { stream, offset: 0, len: upload.bytes.len() as u64, closed, marker })
+}
+
+/// Whether the `streams` of one host have more unread bytes than the host's share.
+fn is_over_backlog_limit(intake: &Intake, streams: &[Arc<Stream>]) -> bool {
+    let share = TOTAL_BACKLOG_BYTES / intake.busy_hosts.load(SeqCst).max(1) as u64;
+    let backlog_bytes: u64 = streams.iter().map(|stream| stream.backlog_bytes()).sum();
+    backlog_bytes > share.clamp(MIN_HOST_BACKLOG_BYTES, MAX_HOST_BACKLOG_BYTES)
+}
+
+fn failed(error: Error) -> UploadOutcome {
+    UploadOutcome::Failed(Arc::new(error))
+}
+
+/// Parses the header at the start of a recording's first piece.
 fn read_header(piece: &[u8]) -> Result<Header, UploadOutcome> {
     match Header::read(&mut &piece[..piece.len().min(MAX_HEADER_BYTES)]) {
         Ok((header, _)) => Ok(header),

@@ -1,62 +1,70 @@
-//! What an agent says of its machine, and how its clock compares with the server's.
+//! What an agent reports about its machine, and how the machine's clock compares with the server's.
+//! Traces use the addresses and the clock skew to join connections across hosts.
 
 use std::net::IpAddr;
 
 use backtrail_graph::{Skew, Source, Time};
 
-/// Of the measurements in so long, the one that was delayed least counts.
+/// The most IP addresses that are kept for one host.
+pub const MAX_ADDRESSES: usize = 64;
+/// The length of a round of clock measurements. The least delayed one in each round counts.
 const ROUND_NS: u64 = 60_000_000_000;
 
+/// The current boot of an agent's host.
 #[derive(Clone, Default)]
 pub struct HostInfo {
-    pub(super) boot: String,
+    pub(super) boot_id: String,
     pub(super) addresses: Vec<IpAddr>,
-    /// The server's time at which the host booted: by this round, and by the last.
-    booted: Option<(i128, Time)>,
-    booted_before: Option<i128>,
+    current_round: Option<Round>,
+    previous_round: Option<Round>,
+}
+
+/// One round of clock measurements.
+#[derive(Clone, Copy)]
+struct Round {
+    start: Time,
+    /// The time of the host's boot on the server's clock. A request's delay makes a measurement too
+    /// late, so this is the earliest one.
+    booted_at_ns: i128,
 }
 
 impl HostInfo {
-    pub fn update(&mut self, boot: &str, addresses: &[IpAddr]) {
-        if boot != self.boot {
-            *self = Self { boot: boot.to_owned(), ..Self::default() };
+    /// Records the host's boot id and addresses. A new boot discards the clock measurements.
+    pub fn update(&mut self, boot_id: &str, addresses: &[IpAddr]) {
+        if boot_id != self.boot_id {
+            *self = Self { boot_id: boot_id.to_owned(), ..Self::default() };
         }
-        self.addresses = addresses.iter().copied().take(super::MAX_ADDRESSES).collect();
+        self.addresses = addresses.iter().copied().take(MAX_ADDRESSES).collect();
     }
 
-    /// A request that was sent at `boot_ns` came at `now`.
+    /// Records that a request which was sent at `boot_ns` on the host's boot clock arrived at `now`
+    /// on the server's clock.
     pub fn measure_clock(&mut self, boot_ns: u64, now: Time) {
-        let booted = i128::from(now.0) - i128::from(boot_ns);
-        self.booted = match self.booted {
-            Some((best, since)) if now.0.abs_diff(since.0) < ROUND_NS => {
-                Some((best.min(booted), since))
+        let booted_at_ns = i128::from(now.0) - i128::from(boot_ns);
+        match &mut self.current_round {
+            Some(round) if now.0.abs_diff(round.start.0) < ROUND_NS => {
+                round.booted_at_ns = round.booted_at_ns.min(booted_at_ns);
             }
-            last => {
-                self.booted_before = last.map(|(best, _)| best);
-                Some((booted, now))
-            }
-        };
+            current => self.previous_round = current.replace(Round { start: now, booted_at_ns }),
+        }
     }
 
-    /// Adds the clock skew and the addresses to a source of this boot, whose times have the boot at `boot`.
-    pub(super) fn describe_source(&self, source: &mut Source, boot: Time) {
-        source.skew = self.skew(boot, source.skew);
+    /// Adds the clock skew and the addresses to a source of this boot. `booted_at` is the time of the
+    /// boot on the source's own clock.
+    pub(super) fn describe_source(&self, source: &mut Source, booted_at: Time) {
+        source.skew = source.skew.into_iter().chain(self.skew(booted_at)).reduce(Skew::hull);
         for address in &self.addresses {
-            if !source.addresses.contains(address) && source.addresses.len() < super::MAX_ADDRESSES
-            {
+            if !source.addresses.contains(address) && source.addresses.len() < MAX_ADDRESSES {
                 source.addresses.push(*address);
             }
         }
     }
 
-    /// For a source whose times have the boot at `boot`, and whose skew has been `known`. A round
-    /// that has just begun may have met only delays, so it widens nothing until it is over.
-    fn skew(&self, boot: Time, known: Option<Skew>) -> Option<Skew> {
-        let skew = |booted: i128| {
-            let ns = (i128::from(boot.0) - booted).try_into().ok()?;
-            Some(Skew { min_ns: ns, max_ns: ns })
-        };
-        let now = self.booted_before.or(self.booted.map(|(best, _)| best)).and_then(skew);
-        known.into_iter().chain(now).reduce(Skew::hull)
+    /// Returns how far a clock that has the boot at `booted_at` is ahead of the server's. A round
+    /// that has just begun may have seen only delayed requests, so the previous one is preferred.
+    fn skew(&self, booted_at: Time) -> Option<Skew> {
+        let round = self.previous_round.or(self.current_round)?;
+        let skew_ns = (i128::from(booted_at.0) - round.booted_at_ns).try_into().ok()?;
+        Some(Skew { min_ns: skew_ns, max_ns: skew_ns })
     }
 }

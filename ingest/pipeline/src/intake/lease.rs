@@ -1,58 +1,65 @@
-//! In a cluster, a host's streams are one server's at a time.
+//! Hands a host's streams over between the servers of a cluster. Only the server that holds a host's
+//! *lease* may write its streams. The server decides who holds it, and this file acts on that.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use backtrail_graph::{Graph, Result};
 
-use super::Intake;
-use super::stream::{Label, Stream};
+use super::label::Label;
+use super::state::Intake;
+use super::stream::Stream;
+
+/// Resumes the streams in the inbox that belong to `host`, or all of them if it is `None`.
+pub(super) fn recover_streams(graph: &Graph, host: Option<&str>) -> Result<Vec<Arc<Stream>>> {
+    let mut streams = Vec::new();
+    for (key, label) in &graph.stream_labels()? {
+        let label = Label::parse(label)?;
+        if host.is_none_or(|host| host == label.host) {
+            streams.push(Arc::new(Stream::recover(graph, key, label)?));
+        }
+    }
+    Ok(streams)
+}
 
 impl Intake {
-    /// Those that the store has, of one host or of all.
-    pub(super) fn recover_streams(
-        &self,
-        graph: &Graph,
-        host: Option<&str>,
-    ) -> Result<Vec<Arc<Stream>>> {
-        let mut streams = Vec::new();
-        for (key, label) in &graph.stream_labels()? {
-            let label = Label::parse(label)?;
-            if host.is_none_or(|host| host == label.host) {
-                streams.push(Arc::new(Stream::recover(graph, key, label)?));
-            }
-        }
-        Ok(streams)
-    }
-
-    /// `None` if the host is not this server's.
+    /// Returns the graph to write the host's streams to, or `None` if this server lacks its lease.
     pub(super) fn graph_of(&self, host: &str) -> Option<Graph> {
-        match self.graph.is_shared() {
-            true => self.host(host).leased_graph.lock().clone(),
-            false => Some(self.graph.clone()),
+        if self.graph.is_shared() {
+            self.host(host).leased_graph.lock().clone()
+        } else {
+            Some(self.graph.clone())
         }
     }
 
-    /// Goes on from the host's bookmarks. `fenced` has shut out whoever had it before.
+    /// Takes over a host, and resumes its streams from their checkpoints. `fenced` is a graph whose
+    /// fence has shut out the server that held the lease before.
     pub fn adopt(&self, host: &str, fenced: Graph) -> Result<()> {
         self.release(host);
-        let streams = self.recover_streams(&fenced, Some(host))?;
-        let _counting = self.commit_lock.lock();
-        streams.into_iter().for_each(|stream| self.insert(stream));
+        let streams = recover_streams(&fenced, Some(host))?;
+        let _commit_guard = self.commit_lock.lock();
+        for stream in streams {
+            self.insert(stream);
+        }
         *self.host(host).leased_graph.lock() = Some(fenced);
         Ok(())
     }
 
-    /// What is only in memory is forgotten, and is read again by whoever adopts the host.
+    /// Gives up a host. Its unflushed slices are discarded, and the server that adopts the host
+    /// rebuilds them from the inbox.
     pub fn release(&self, host: &str) {
-        let (host, counting) = (self.host(host), self.commit_lock.lock());
+        let host = self.host(host);
+        let commit_guard = self.commit_lock.lock();
         *host.leased_graph.lock() = None;
         let streams = std::mem::take(&mut *host.streams.lock());
-        drop(counting);
-        streams.iter().for_each(|stream| stream.discard_unflushed());
+        drop(commit_guard);
+        for stream in &streams {
+            stream.discard_unflushed();
+        }
     }
 
-    /// Has what is read of the host stored at once, until then.
+    /// Marks a host as *watched* until the given time, because another server is querying it. What
+    /// is read of a watched host is flushed promptly, so that the other server sees it.
     pub fn watch(&self, host: &str, until: Instant) {
         *self.host(host).watched_until.lock() = Some(until);
     }

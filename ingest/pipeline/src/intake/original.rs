@@ -1,27 +1,32 @@
-//! Keeps a sealed log as it came, in parts of whole frames. Each part can be verified without those before it.
+//! Stores and reads an *original*, which is an agent's sealed log byte for byte, kept as evidence.
+//!
+//! Layout: a series of parts, each a postcard `Part` with whole frames. A part can be verified
+//! without the parts before it, so retention may drop those. Crash rule: each part commits together
+//! with the slices that were made from its frames.
 
 use backtrail_event::seal::SecretKey;
-use backtrail_graph::{Error, Graph, OriginalParts, Result, Span, Time};
+use backtrail_graph::{Error, Graph, OriginalPart, OriginalParts, Result, Span, Time};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::recording::Recording;
 
-/// Stored with postcard.
+/// One stored part. Postcard is positional, so the fields must keep their order.
 #[derive(Default, Serialize, Deserialize)]
 struct Part {
     header: ByteBuf,
-    /// A frame that stands for all earlier parts.
+    /// A frame that lets a verifier start here, in place of all earlier parts. The first part has none.
     resumption: ByteBuf,
     frames: ByteBuf,
 }
 
-/// Gathers the bytes of a recording that have come since its last commit.
+/// Collects the bytes of a recording that have arrived since its last commit.
 pub(super) struct PartBuilder {
     key: SecretKey,
     part: Part,
-    /// Where in the log the part begins, and at what time.
+    /// The position in the log at which the part begins.
     offset: u64,
+    /// The time at which the part begins.
     start: Time,
 }
 
@@ -43,50 +48,56 @@ impl PartBuilder {
         self.part.frames.extend_from_slice(bytes);
     }
 
+    /// Returns the number of bytes collected so far.
     pub fn len(&self) -> usize {
         self.part.frames.len()
     }
 
     /// Takes the frames that the recording has read, if there are any, and begins the next part.
-    pub fn take(&mut self, recording: &Recording) -> Option<backtrail_graph::OriginalPart> {
+    pub fn take(&mut self, recording: &Recording) -> Option<OriginalPart> {
         let summary = recording.scanner.summary();
         if summary.bytes == self.offset {
             return None;
         }
-        let mut done = std::mem::replace(self, Self::new(recording, self.key.clone()));
-        done.part.frames.truncate((summary.bytes - done.offset) as usize);
-        Some(backtrail_graph::OriginalPart {
+        let mut finished = std::mem::replace(self, Self::new(recording, self.key.clone()));
+        finished.part.frames.truncate((summary.bytes - finished.offset) as usize);
+        Some(OriginalPart {
             source: recording.template.key.clone(),
-            offset: done.offset,
-            span: Span::new(done.start, recording.time(summary.end).max(done.start)),
+            offset: finished.offset,
+            span: Span::new(finished.start, recording.time(summary.end).max(finished.start)),
             arrived: Time::now(),
-            bytes: postcard::to_stdvec(&done.part).expect("a part is plain data"),
+            bytes: postcard::to_stdvec(&finished.part).expect("a part is plain data"),
         })
     }
 }
 
-/// What is left of a source's log, a part at a time.
+/// Reassembles what retention has left of a source's original as a `.btl` log, a part at a time.
 pub struct OriginalReader {
     parts: OriginalParts,
-    /// Where the last ended.
+    /// The position in the log at which the previous part ended.
     end: Option<u64>,
 }
 
 impl OriginalReader {
+    /// Opens the original of the source whose key is `source`.
     pub fn new(graph: &Graph, source: &str) -> Result<Self> {
         Ok(Self { parts: graph.original_parts(source)?, end: None })
     }
 
+    /// Returns the next bytes of the log, or `None` at its end.
     pub fn next_part(&mut self) -> Result<Option<Vec<u8>>> {
         let Some((offset, bytes)) = self.parts.next().transpose()? else { return Ok(None) };
         let Part { header, resumption, frames } =
             postcard::from_bytes(&bytes).map_err(|_| Error::Corrupt("an original"))?;
-        let lead: [&[u8]; 2] = match self.end {
-            None => [&header, &resumption],
-            Some(end) if end != offset => [&[], &resumption],
-            Some(_) => [&[], &[]],
-        };
-        self.end = Some(offset + frames.len() as u64);
-        Ok(Some([lead[0], lead[1], &frames].concat()))
+        let previous_end = self.end.replace(offset + frames.len() as u64);
+        let mut output = Vec::new();
+        if previous_end.is_none() {
+            output.extend_from_slice(&header);
+        }
+        if previous_end != Some(offset) {
+            output.extend_from_slice(&resumption);
+        }
+        output.extend_from_slice(&frames);
+        Ok(Some(output))
     }
 }

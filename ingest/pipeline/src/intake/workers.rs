@@ -1,4 +1,5 @@
-//! The threads that read streams, store them and import audit logs.
+//! The loops of the intake's background threads: the readers, which turn received pieces into slices
+//! in memory, the flusher, which decides when those are stored, and the importer of audit streams.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,127 +9,149 @@ use std::time::{Duration, Instant};
 
 use backtrail_graph::{Batch, Result};
 
-use super::stream::{Stream, StreamKind};
-use super::{Intake, READ_QUANTUM};
+use super::label::StreamKind;
+use super::recording_stream::READ_QUANTUM;
+use super::state::Intake;
+use super::stream::Stream;
 
+/// How often the flusher and the audit importer look for work.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// Of slices in memory: for each host, and in all. With more the oldest are stored, and with half as much
-/// again the reading waits. Each storing has a cost of its own, so less memory would take more CPU.
+/// Each stream adds this much to the memory budget for unflushed slices. Over the budget, the oldest
+/// are flushed, and at one and a half times the budget, reading pauses. Each flush has a fixed cost,
+/// so a smaller budget would take more CPU.
 const UNFLUSHED_BYTES_PER_HOST: usize = 1 << 20;
-const UNKEPT_BYTES: [usize; 2] = [320 << 20, 4 << 30];
-/// A restart reads about this much of each host again.
+const MIN_UNFLUSHED_BUDGET_BYTES: usize = 320 << 20;
+const MAX_UNFLUSHED_BUDGET_BYTES: usize = 4 << 30;
+/// A stream is flushed at least this often, so a restart reads about this much of it again.
 const MAX_UNFLUSHED_AGE: Duration = Duration::from_secs(300);
+/// A stream is flushed once it has this many unflushed edges and facts. At twice as many, reading
+/// it pauses.
 const MAX_UNFLUSHED_BATCH_SIZE: usize = Batch::FULL_SIZE / 2;
-/// A cluster's other servers see only what is stored. So there each look also stores the host that has waited
-/// longest, and those that are asked about, once they have waited so long.
+/// The other servers of a cluster see only what is stored. So in a cluster, each poll also flushes
+/// the stream that has waited longest and the streams of watched hosts, if they have waited this long.
 const CLUSTER_FLUSH_DELAY: Duration = Duration::from_millis(1500);
 const FAILURE_BACKOFF: Duration = Duration::from_secs(2);
-/// Each addition to a journal makes its provisional end again, so the next waits this many times what that took.
+/// Each addition to a journal rebuilds its provisional end. To bound that cost, the interval between
+/// two imports of an audit stream is this many times as long as the last one took.
 const AUDIT_INTERVAL_FACTOR: u32 = 5;
 const MIN_AUDIT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// `None` if it failed. After an error the stream is read again from its checkpoint.
+/// Runs one step of `stream`, and returns `None` if it fails. After an error, the stream is read
+/// again from its checkpoint. After a panic, which would only recur, the stream is abandoned.
 fn run_guarded<T>(
     intake: &Intake,
     stream: &Arc<Stream>,
     step: impl FnOnce() -> Result<T>,
 ) -> Option<T> {
     let error = match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(Ok(done)) => return Some(done),
+        Ok(Ok(value)) => return Some(value),
         Ok(Err(error)) => error.to_string(),
         Err(_) => {
             intake.remove(stream);
-            stream.abandon().err().map_or("it was given up".to_owned(), |it| it.to_string())
+            match stream.abandon() {
+                Ok(()) => "an internal error occurred, so the log was abandoned".to_owned(),
+                Err(error) => error.to_string(),
+            }
         }
     };
-    intake
-        .observer
-        .report_error(&format_args!("cannot store the log of {}: {error}", stream.label.host));
+    let host = &stream.label.host;
+    intake.observer.report_error(&format_args!("cannot store the log of {host}: {error}"));
     intake.sleep(FAILURE_BACKOFF);
     intake.enqueue(stream);
     None
 }
 
-/// Streams take turns of the same length, which is each host's fair share.
+/// Reads the queued recordings in turn, each for one `READ_QUANTUM`, until the intake stops.
 pub(super) fn run_reader(intake: &Intake) {
     while let Some(stream) = intake.dequeue() {
-        let is_full = || {
-            intake.is_over_memory_limit.load(SeqCst)
-                || stream.unflushed().batch_size > 2 * MAX_UNFLUSHED_BATCH_SIZE
-        };
-        if is_full() {
+        let must_wait_for_flush = intake.is_over_memory_limit.load(SeqCst)
+            || stream.unflushed().batch_size > 2 * MAX_UNFLUSHED_BATCH_SIZE;
+        if must_wait_for_flush {
             intake.sleep(READ_QUANTUM);
             intake.enqueue(&stream);
             continue;
         }
-        let site = intake.host(&stream.label.host).info.lock().clone();
-        if run_guarded(intake, &stream, || {
-            stream.read_until(intake, &site, Instant::now() + READ_QUANTUM)
-        }) == Some(true)
-        {
+        let host_info = intake.host(&stream.label.host).info.lock().clone();
+        let has_more = run_guarded(intake, &stream, || {
+            stream.read_until(intake, &host_info, Instant::now() + READ_QUANTUM)
+        });
+        if has_more == Some(true) {
             intake.enqueue(&stream);
         }
     }
 }
 
+/// Flushes one recording, and removes it from the intake if that has finished it.
 pub(super) fn flush_stream(intake: &Intake, stream: &Arc<Stream>) {
-    if run_guarded(intake, stream, || stream.flush(intake)) == Some(true) {
+    let is_finished = run_guarded(intake, stream, || stream.flush(intake));
+    if is_finished == Some(true) {
         intake.remove(stream);
     }
 }
 
+/// Flushes the recordings that are due, until the intake stops.
 pub(super) fn run_flusher(intake: &Intake) {
     while intake.sleep(POLL_INTERVAL) {
-        let mut streams = intake.streams(StreamKind::Recording);
-        let mut bytes: usize = streams.iter().map(|stream| stream.unflushed().bytes).sum();
-        let most =
-            (streams.len() * UNFLUSHED_BYTES_PER_HOST).clamp(UNKEPT_BYTES[0], UNKEPT_BYTES[1]);
-        let tell = |bytes| intake.is_over_memory_limit.store(bytes > most + most / 2, SeqCst);
-        tell(bytes);
-        intake
-            .busy_hosts
-            .store(streams.iter().filter(|stream| stream.backlog_bytes() > 0).count(), SeqCst);
-        let now = Instant::now();
-        streams.sort_by_cached_key(|stream| {
-            (!stream.is_drained(), stream.unflushed().since.unwrap_or(now))
-        });
-        let mut has_turn = true;
-        for stream in streams {
-            let waited = stream.unflushed().since.map(|since| since.elapsed()).unwrap_or_default();
-            let is_wanted = intake.graph.is_shared()
-                && waited > CLUSTER_FLUSH_DELAY
-                && (std::mem::take(&mut has_turn) || intake.is_watched(&stream.label.host));
-            let is_due = stream.is_drained()
-                || is_wanted
-                || waited > MAX_UNFLUSHED_AGE
-                || bytes > most
-                || stream.unflushed().batch_size > MAX_UNFLUSHED_BATCH_SIZE;
-            if is_due && !intake.is_stopping() {
-                bytes = bytes.saturating_sub(stream.unflushed().bytes);
-                flush_stream(intake, &stream);
-                tell(bytes);
-                run_guarded(intake, &stream, || stream.graph.merge_small_slices(stream.key()));
-            }
+        flush_due_streams(intake);
+    }
+}
+
+fn flush_due_streams(intake: &Intake) {
+    let mut streams = intake.streams(StreamKind::Recording);
+    let mut unflushed_bytes: usize = streams.iter().map(|stream| stream.unflushed().bytes).sum();
+    let budget = (streams.len() * UNFLUSHED_BYTES_PER_HOST)
+        .clamp(MIN_UNFLUSHED_BUDGET_BYTES, MAX_UNFLUSHED_BUDGET_BYTES);
+    let update_backpressure =
+        |bytes| intake.is_over_memory_limit.store(bytes > budget + budget / 2, SeqCst);
+    update_backpressure(unflushed_bytes);
+    let busy_count = streams.iter().filter(|stream| stream.backlog_bytes() > 0).count();
+    intake.busy_hosts.store(busy_count, SeqCst);
+
+    // Drained streams come first, and then those that have waited longest.
+    let now = Instant::now();
+    streams.sort_by_cached_key(|stream| {
+        (!stream.is_drained(), stream.unflushed().since.unwrap_or(now))
+    });
+    let mut is_first_overdue = true;
+    for stream in streams {
+        let age = stream.unflushed().since.map(|since| since.elapsed()).unwrap_or_default();
+        let mut is_needed_by_cluster = false;
+        if intake.graph.is_shared() && age > CLUSTER_FLUSH_DELAY {
+            is_needed_by_cluster = is_first_overdue || intake.is_watched(&stream.label.host);
+            is_first_overdue = false;
+        }
+        let is_due = stream.is_drained()
+            || is_needed_by_cluster
+            || age > MAX_UNFLUSHED_AGE
+            || unflushed_bytes > budget
+            || stream.unflushed().batch_size > MAX_UNFLUSHED_BATCH_SIZE;
+        if is_due && !intake.is_stopping() {
+            unflushed_bytes = unflushed_bytes.saturating_sub(stream.unflushed().bytes);
+            flush_stream(intake, &stream);
+            update_backpressure(unflushed_bytes);
+            run_guarded(intake, &stream, || stream.graph.merge_small_slices(stream.key()));
         }
     }
 }
 
+/// Imports what the audit streams have received, until the intake stops.
 pub(super) fn run_audit_importer(intake: &Intake) {
-    let mut due = HashMap::<String, Instant>::new();
+    // The time before which each recently imported stream is left alone, by the stream's key.
+    let mut not_before = HashMap::<String, Instant>::new();
     while intake.sleep(POLL_INTERVAL) {
-        due.retain(|_, time| *time > Instant::now());
+        not_before.retain(|_, time| *time > Instant::now());
         for stream in intake.streams(StreamKind::Audit) {
             let has_work = stream.backlog_bytes() > 0 || stream.is_drained();
-            if has_work && !due.contains_key(stream.key()) && !intake.is_stopping() {
-                let start = Instant::now();
-                if run_guarded(intake, &stream, || stream.import_audit(intake)) == Some(true) {
-                    intake.remove(&stream);
-                }
-                due.insert(
-                    stream.key().to_owned(),
-                    start + MIN_AUDIT_INTERVAL.max(AUDIT_INTERVAL_FACTOR * start.elapsed()),
-                );
+            if !has_work || not_before.contains_key(stream.key()) || intake.is_stopping() {
+                continue;
             }
+            let start = Instant::now();
+            let is_finished = run_guarded(intake, &stream, || stream.import_audit(intake));
+            if is_finished == Some(true) {
+                intake.remove(&stream);
+            }
+            let interval = MIN_AUDIT_INTERVAL.max(AUDIT_INTERVAL_FACTOR * start.elapsed());
+            not_before.insert(stream.key().to_owned(), start + interval);
         }
     }
 }

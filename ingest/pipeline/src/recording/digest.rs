@@ -1,7 +1,7 @@
-//! Proves that an imported log has every frame of an earlier import, unchanged.
+//! Proves that an imported log contains every frame of an earlier import, unchanged.
 //!
-//! Anyone can write a log with another's session id. So an import replaces what an earlier one stored only
-//! if it is a longer or a less damaged copy of the same log.
+//! Anyone can write a log with another log's session id. So an import replaces what an earlier one
+//! stored only if it is a longer or a less damaged copy of the same log.
 
 use std::collections::BTreeMap;
 
@@ -9,38 +9,65 @@ use backtrail_event::Header;
 use backtrail_graph::FrameDigest;
 use sha2::{Digest, Sha256};
 
-/// Nothing can replace the slices of a log with more holes than this, or of more copies that differ.
+/// The most runs of consecutive frames that a digest lists. A log with more gets a digest that
+/// matches nothing, so no later import can replace its slices.
 const MAX_RUNS: usize = 2000;
+/// The most differing copies of one log whose digests a source stores. With more, no later import
+/// can replace the source's slices.
 const MAX_COPIES: usize = 8;
 
+/// Hashes a log's frames as they are read, for its own digest and against those of earlier imports.
 pub(crate) struct Digester {
-    /// By lane, the first and the last sequence number of each run of frames.
+    /// The first and the last sequence number of each run of consecutive frames, by frame stream.
     runs: BTreeMap<u16, Vec<(u64, u64)>>,
     run_count: usize,
+    /// The hash of the header and all frames so far.
     hash: Sha256,
-    /// Each earlier import's digest, and the hash of those of its frames that this log has had.
-    earlier: Vec<(FrameDigest, Sha256)>,
+    earlier: Vec<EarlierImport>,
+}
+
+struct EarlierImport {
+    digest: FrameDigest,
+    /// The hash of the header and of this log's frames at the positions that `digest` lists.
+    hash: Sha256,
+}
+
+impl EarlierImport {
+    fn has_frame(&self, stream: u16, sequence: u64) -> bool {
+        let runs = &self.digest.runs;
+        let end = runs
+            .partition_point(|&(run_stream, first, _)| (run_stream, first) <= (stream, sequence));
+        runs[..end]
+            .last()
+            .is_some_and(|&(run_stream, _, last)| run_stream == stream && sequence <= last)
+    }
+
+    fn is_covered(&self) -> bool {
+        hex::encode(self.hash.clone().finalize()) == self.digest.sha256
+    }
 }
 
 impl Digester {
     pub fn new(header: &Header, earlier: &[FrameDigest]) -> Self {
-        let all = Sha256::new_with_prefix(header.digest);
-        let earlier = earlier.iter().map(|digest| (digest.clone(), all.clone())).collect();
-        Self { runs: BTreeMap::new(), run_count: 0, hash: all, earlier }
+        let hash = Sha256::new_with_prefix(header.digest);
+        let earlier = earlier
+            .iter()
+            .map(|digest| EarlierImport { digest: digest.clone(), hash: hash.clone() })
+            .collect();
+        Self { runs: BTreeMap::new(), run_count: 0, hash, earlier }
     }
 
-    pub fn add_frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) {
-        for (digest, hash) in &mut self.earlier {
-            let after = digest.runs.partition_point(|run| (run.0, run.1) <= (lane, sequence));
-            if digest.runs[..after].last().is_some_and(|run| run.0 == lane && sequence <= run.2) {
-                hash.update(bytes);
+    pub fn add_frame(&mut self, stream: u16, sequence: u64, bytes: &[u8]) {
+        for import in &mut self.earlier {
+            if import.has_frame(stream, sequence) {
+                import.hash.update(bytes);
             }
         }
         if self.run_count > MAX_RUNS {
             return;
         }
         self.hash.update(bytes);
-        let runs = self.runs.entry(lane).or_default();
+        let runs = self.runs.entry(stream).or_default();
         match runs.last_mut() {
             Some((_, last)) if last.checked_add(1) == Some(sequence) => *last = sequence,
             _ => {
@@ -50,35 +77,35 @@ impl Digester {
         }
     }
 
-    /// The digest of the frames so far.
+    /// Returns the digest of the frames so far.
     pub fn digest(&self) -> FrameDigest {
         if self.run_count > MAX_RUNS {
             return FrameDigest::default();
         }
-        let runs = self
-            .runs
-            .iter()
-            .flat_map(|(&lane, runs)| runs.iter().map(move |&(first, last)| (lane, first, last)));
+        let runs = self.runs.iter().flat_map(|(&stream, runs)| {
+            runs.iter().map(move |&(first, last)| (stream, first, last))
+        });
         let sha256 = hex::encode(self.hash.clone().finalize());
         FrameDigest { runs: runs.collect(), sha256 }
     }
 
-    /// The digests of a source that has this log's slices beside those of the earlier imports.
+    /// Returns the digests for a source that has this log's slices beside those of the earlier
+    /// imports.
     pub fn digests_with_earlier(&self) -> Vec<FrameDigest> {
-        let mut all = Vec::from_iter(self.earlier.iter().map(|(digest, _)| digest.clone()));
-        let own = self.digest();
-        if !all.is_empty() && !all.contains(&own) {
-            all.push(own);
+        let mut digests: Vec<_> = self.earlier.iter().map(|import| import.digest.clone()).collect();
+        let new = self.digest();
+        if !digests.is_empty() && !digests.contains(&new) {
+            digests.push(new);
         }
-        if all.len() > MAX_COPIES { vec![FrameDigest::default()] } else { all }
+        if digests.len() > MAX_COPIES { vec![FrameDigest::default()] } else { digests }
     }
 
-    /// Whether the log has had every frame of each earlier import. `None` for those of release 0.1.0,
-    /// which stored no digests.
+    /// Whether the log has had every frame of each earlier import. Returns `None` if there are no
+    /// earlier digests, as with the imports of release 0.1.0.
     pub fn covers_earlier(&self) -> Option<bool> {
-        let is_covered = |(digest, hash): &(FrameDigest, Sha256)| {
-            hex::encode(hash.clone().finalize()) == digest.sha256
-        };
-        (!self.earlier.is_empty()).then(|| self.earlier.iter().all(is_covered))
+        if self.earlier.is_empty() {
+            return None;
+        }
+        Some(self.earlier.iter().all(EarlierImport::is_covered))
     }
 }

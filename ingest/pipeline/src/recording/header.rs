@@ -1,4 +1,4 @@
-//! Reads a log's header, and keeps its bytes for checkpoints and originals.
+//! Reads the header of a `.btl` log and keeps its exact bytes, which checkpoints and originals store.
 
 use std::io::{self, Read};
 
@@ -13,12 +13,13 @@ pub(crate) struct LogHeader {
 impl LogHeader {
     /// Reads the header, and no more of `input`.
     pub fn read(input: &mut impl Read) -> Result<Self, Error> {
-        let mut copying = TeeReader { input, bytes: Vec::new() };
-        let (fields, _) = Header::read(&mut copying)?;
-        Ok(Self { fields, bytes: copying.bytes })
+        let mut tee = TeeReader { input, bytes: Vec::new() };
+        let (fields, _) = Header::read(&mut tee)?;
+        Ok(Self { fields, bytes: tee.bytes })
     }
 }
 
+/// A reader that keeps a copy of every byte that it reads from `input`.
 struct TeeReader<'a, R> {
     input: &'a mut R,
     bytes: Vec<u8>,

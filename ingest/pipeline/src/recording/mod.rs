@@ -1,4 +1,6 @@
-//! Decodes a `.btl` log as its bytes come, from whichever transport, and puts its events in order.
+//! The decoder for *recordings*, the `.btl` logs that Backtrail's own collector writes. It takes a
+//! log's bytes as they arrive from any transport, checks its seal, sorts its events by time and
+//! passes them to the source's run.
 
 mod digest;
 mod header;
@@ -26,47 +28,50 @@ const UNFINISHED_REASON: &str = "an import did not finish; run it again";
 const NOT_YET_STORED_REASON: &str =
     "later records were still to come when the server last saved this host";
 
-/// How a run begins.
+/// The options of [`Recording::open`].
 pub(crate) struct RunOptions<'a> {
     pub delivery: Delivery,
     pub checkpoint: Option<&'a Checkpoint>,
-    /// Set if the server found on the log's arrival that it cannot check its seal.
+    /// The reason why the seal cannot be verified, if the server found one when the log arrived.
     pub unverifiable: Option<Unverifiable>,
 }
 
+/// One `.btl` log that is being read. The caller feeds bytes to `scanner` and then calls `read`.
 pub(crate) struct Recording {
     pub header: LogHeader,
-    /// What is known of the source before any of its frames.
+    /// The description of the source before any frame is read. Later descriptions build on it.
     pub template: Source,
     pub scanner: Scanner,
     pub run: SourceRun,
-    /// Only an import has one.
+    /// The digester of an imported log. Other recordings have none.
     pub digester: Option<Digester>,
-    /// The stored source has no slices of an earlier import, so its digest is this run's.
+    /// Whether the source has nothing from an earlier import, so that its digest is this run's.
     owns_digest: bool,
     seal_check: SealCheck,
     sorter: Sorter,
     max_sorter_bytes: usize,
-    /// What the events that have gone to the sorter own, since it was last measured.
+    /// The heap size of the events that were added to the sorter since it was last measured.
     unmeasured_bytes: usize,
+    /// The sorter's horizon at the last commit.
     committed_until: BootNs,
 }
 
 impl Recording {
-    /// Begins or resumes a run of `source`, whose host stands in place of the one in the header.
+    /// Begins or resumes a run of `source`. The source's host overrides the one in the header.
     pub fn open(
         graph: &Graph,
         policy: &Policy,
         source: &Source,
         writer: SourceWriter,
         header: LogHeader,
-        RunOptions { delivery, checkpoint, unverifiable }: RunOptions<'_>,
+        options: RunOptions<'_>,
     ) -> Result<Self> {
+        let RunOptions { delivery, checkpoint, unverifiable } = options;
         let fields = &header.fields;
         let offset_ns = graph.clock_offset(&source.id, &fields.boot, fields.clock_offset_ns())?;
-        let origin = Boot::new(source.host(), &fields.boot, offset_ns);
+        let boot = Boot::new(source.host(), &fields.boot, offset_ns);
         let stored = writer.source();
-        let mut template = source_template(source, fields, origin.time(BootNs(fields.boot_ns)));
+        let mut template = source_template(source, fields, boot.time(BootNs(fields.boot_ns)));
         let mut scanner = Scanner::new(fields, header.bytes.len());
         let mut seal_check = SealCheck::None;
         if source.id.origin == SourceOrigin::Agent {
@@ -75,20 +80,19 @@ impl Recording {
                 template.addresses.clone_from(&stored.addresses);
             }
             if template.seal.is_none() {
-                template.notices =
-                    Arc::new(Vec::from_iter(seal::downgrade_notice(graph, &template)));
+                let notice = seal::downgrade_notice(graph, &template);
+                template.notices = Arc::new(notice.into_iter().collect());
             } else if let Some(sealing) = &policy.sealing {
                 seal::pin(&mut template, stored.as_ref());
-                seal_check = match unverifiable {
-                    Some(cause) => {
-                        SealCheck::Impossible(cause, seal::session_verified_until(graph, &template))
+                if let Some(cause) = unverifiable {
+                    let since = seal::session_verified_until(graph, &template);
+                    seal_check = SealCheck::Impossible { cause, since };
+                } else {
+                    seal_check = SealCheck::Running;
+                    // The server may have been given another key since it admitted the log.
+                    if fields.seal.as_ref().is_some_and(|seal| seal.opens_with(&sealing.key)) {
+                        scanner.enable_verification(fields, &sealing.key, false);
                     }
-                    None => SealCheck::Running,
-                };
-                // The server may have been given another key since it admitted the log.
-                let opens = || fields.seal.as_ref().is_some_and(|it| it.opens_with(&sealing.key));
-                if unverifiable.is_none() && opens() {
-                    scanner.enable_verification(fields, &sealing.key, false);
                 }
             }
         }
@@ -97,7 +101,7 @@ impl Recording {
             digester: source.is_import().then(|| Digester::new(fields, earlier_digests)),
             owns_digest: !writer.has_earlier_slices()
                 && stored.as_ref().is_none_or(|stored| !stored.state.is_finished()),
-            run: SourceRun::open(writer, policy, &template, origin, delivery, checkpoint),
+            run: SourceRun::open(writer, policy, &template, boot, delivery, checkpoint),
             committed_until: BootNs(fields.boot_ns),
             header,
             template,
@@ -110,17 +114,18 @@ impl Recording {
         if let Some(checkpoint) = checkpoint {
             recording.restore(checkpoint)?;
         }
-        // From here on, a crash leaves a gap.
+        // A new source is stored at once with an open gap, so that answers show a crash from here on.
         if stored.is_none() {
-            let first = match delivery {
-                Delivery::Stored(_) => recording.template.clone(),
+            let initial = match delivery {
+                Delivery::Stored { .. } => recording.template.clone(),
                 Delivery::Published => recording.committed_source(),
             };
-            recording.run.writer.store_source(first)?;
+            recording.run.writer.store_source(initial)?;
         }
         Ok(recording)
     }
 
+    /// Restores the scanner and the sorter. If either section is unreadable, the source gets a gap.
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         match checkpoint.get(Section::SCANNER) {
             Some(scanner) => self.scanner = scanner,
@@ -137,28 +142,30 @@ impl Recording {
         Ok(())
     }
 
+    /// Converts a time on the host's boot clock to the graph's time.
     pub fn time(&self, time: BootNs) -> Time {
-        self.run.pipeline.resolver.origin().time(time)
+        self.run.pipeline.resolver.boot().time(time)
     }
 
-    /// No event from before this time is still waiting.
+    /// Returns the time before which every event has left the sorter.
     pub fn watermark(&self) -> Time {
         self.time(self.sorter.horizon).max(self.template.span.start)
     }
 
-    /// How much of the host's time has been read since the last commit.
+    /// Returns how much of the host's time has been read since the last commit.
     pub fn uncommitted_time(&self) -> Duration {
         Duration::from_nanos(self.sorter.horizon.0.saturating_sub(self.committed_until.0))
     }
 
-    /// Reads what the scanner has been fed. Returns false if `deadline` came first.
+    /// Decodes and applies the frames that the scanner has been fed. Returns false if it stopped
+    /// early because `deadline` had passed.
     pub fn read(&mut self, deadline: Option<Instant>) -> Result<bool> {
         let mut events = Vec::new();
         let mut ready = Vec::new();
         while self.scanner.next_frame(&mut events) {
             if let Some(digester) = &mut self.digester {
-                let (lane, sequence, bytes) = self.scanner.last_frame();
-                digester.add_frame(lane, sequence, bytes);
+                let (stream, sequence, bytes) = self.scanner.last_frame();
+                digester.add_frame(stream, sequence, bytes);
             }
             for event in events.drain(..) {
                 self.unmeasured_bytes += event.heap_bytes();
@@ -176,6 +183,8 @@ impl Recording {
         Ok(true)
     }
 
+    /// Whether the sorter could exceed its limit before the next measurement. Measuring is costly,
+    /// so it happens only after each eighth of the limit has been added.
     fn is_sorter_over_limit(&mut self) -> bool {
         let step = self.max_sorter_bytes / 8;
         if self.unmeasured_bytes < step {
@@ -185,6 +194,8 @@ impl Recording {
         self.sorter.heap_bytes() + step > self.max_sorter_bytes
     }
 
+    /// Passes sorted events to the run. A batch that this stores carries the digest so far, so that
+    /// a later import can prove that it covers an interrupted one.
     fn apply(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {
         let digester = self.digester.as_ref().filter(|_| self.owns_digest);
         let with_digest =
@@ -192,31 +203,31 @@ impl Recording {
         events.try_for_each(|event| self.run.apply(event, with_digest))
     }
 
-    /// Shows readers all that has been put in order, flows that are still going on included.
+    /// Makes all sorted events visible to queries, including the flows that are still in progress.
     pub fn publish(&mut self) -> Result<()> {
         let batch = self.run.pipeline.flush_batch()?;
         let source = self.source_until(SourceState::Live, self.watermark());
         self.run.write(batch, Some(source))
     }
 
-    /// Stores all that has been read, together with `mail` and a checkpoint at `offset`.
-    pub fn commit(&mut self, offset: u64, mail: Vec<InboxOp<'_>>) -> Result<()> {
+    /// Stores all that has been read, together with `inbox_ops` and a checkpoint at `offset`.
+    pub fn commit(&mut self, offset: u64, inbox_ops: Vec<InboxOp<'_>>) -> Result<()> {
         self.publish()?;
-        // A server has these tables for each of its hosts.
+        // A server holds these tables for each of its hosts, so they must stay small.
         self.run.pipeline.resolver.evict_names();
         let mut checkpoint = Checkpoint::at_offset(offset);
         checkpoint.put_bytes(Section::HEADER, self.header.bytes.clone());
         checkpoint.put(Section::SCANNER, &self.scanner);
         checkpoint.put(Section::SORTER, &self.sorter);
         self.committed_until = self.committed_until.max(self.sorter.horizon);
-        self.run.commit(self.committed_source(), checkpoint, mail)
+        self.run.commit(self.committed_source(), checkpoint, inbox_ops)
     }
 
-    /// Call this once the scanner has been fed the end of the log and all is read. Returns the source as
-    /// the whole log has it, for `finish`.
+    /// Applies the remaining events, and returns the source's final description and the log's
+    /// summary. Call this after `read` has reached the end of the log, and then call `finish`.
     pub fn close(&mut self) -> Result<(Source, Summary)> {
-        let waiting = Vec::from_iter(self.sorter.release_all());
-        self.apply(waiting.into_iter())?;
+        let remaining: Vec<_> = self.sorter.release_all().collect();
+        self.apply(remaining.into_iter())?;
         let summary = self.scanner.close().clone();
         let end = self.time(summary.end);
         let batch = self.run.pipeline.finish(end)?;
@@ -229,10 +240,13 @@ impl Recording {
         Ok((source, summary))
     }
 
-    pub fn finish(&mut self, source: Source, ending: FinishOptions<'_>) -> Result<()> {
-        self.run.finish(source, ending)
+    /// Ends the run, and stores `source` as the final description.
+    pub fn finish(&mut self, source: Source, options: FinishOptions<'_>) -> Result<()> {
+        self.run.finish(source, options)
     }
 
+    /// Returns the description to store with a commit. It ends in an open gap, because later
+    /// records are not yet in the store.
     fn committed_source(&self) -> Source {
         let mut source = self.source_until(SourceState::Live, self.watermark());
         source.gaps.push(Gap::open_ended(
@@ -243,9 +257,9 @@ impl Recording {
         source
     }
 
-    /// What the log has shown of itself up to `end`.
+    /// Returns the description of the source according to the log up to `end`.
     fn source_until(&self, state: SourceState, end: Time) -> Source {
-        let gaps = self.scanner.summary().gaps.iter().map(|hole| self.run.to_gap(hole));
+        let gaps = self.scanner.summary().gaps.iter().map(|gap| self.run.to_gap(gap));
         let mut source = Source { state, gaps: gaps.collect(), ..self.template.clone() };
         source.span.end = end.max(source.span.start);
         self.run.pipeline.describe(&mut source);
@@ -255,7 +269,7 @@ impl Recording {
                 seal::add_verdict(&mut source, verdict, self.time(verdict.trusted_until));
             }
             (SealCheck::Running, None) => seal::add_lost_verdict(&mut source),
-            (SealCheck::Impossible(cause, since), _) => {
+            (SealCheck::Impossible { cause, since }, _) => {
                 seal::add_unverifiable(&mut source, cause, since);
             }
         }
@@ -263,7 +277,7 @@ impl Recording {
     }
 }
 
-/// The source as it stands until an import has ended.
+/// Returns the description that follows from the header alone. Its gap marks an unfinished import.
 fn source_template(source: &Source, header: &Header, start: Time) -> Source {
     let blind_spot = |reason: &String| BlindSpot::new(BlindSpotCode::RecorderLimit, reason);
     Source {

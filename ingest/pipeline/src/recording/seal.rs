@@ -1,4 +1,5 @@
-//! What an upload's seal means for its source.
+//! Records the outcome of verifying an agent's sealed log in the description of its source: the
+//! seal's state, gaps for what cannot be trusted, and notices that become alerts.
 
 use std::sync::Arc;
 
@@ -13,22 +14,31 @@ const UNVERIFIABLE_REASON: &str = "the log cannot be verified, because the serve
 const FAILED_REASON: &str = "the log fails its seal, so its records may have been changed";
 const ENDED_REASON: &str = "the host's agent ended this recording";
 
-/// The server lacks the start of a sealed log, or the key that it is sealed to.
+/// Why the server lacks the start of a sealed log, or the key that the log is sealed to.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Unverifiable {
-    /// The store, its key or the agent's enrolment is new.
+    /// The store, its key or the agent's enrolment is new, which explains the loss.
     Expected,
-    /// Only the agent says that something was lost, and an intruder would say the same.
+    /// Only the agent claims that something was lost, and an intruder would claim the same.
     Unexplained,
 }
 
+/// Whether the server verifies a recording's seal.
 #[derive(Clone, Copy)]
 pub(super) enum SealCheck {
+    /// The log is unsealed, is not an agent's, or the policy has no key.
     None,
     Running,
-    /// The time is the last that other sources have verified of the same session.
-    Impossible(Unverifiable, Time),
+    /// The log cannot be verified. Other sources have verified the same session up to `since`.
+    Impossible {
+        cause: Unverifiable,
+        since: Time,
+    },
+}
+
+fn breach_notice(time: Time, text: String) -> Notice {
+    Notice { kind: NoticeKind::SealBreach, time, text, pid: None, exe: None }
 }
 
 /// Returns how far the server has verified the source's session, or else the session's start.
@@ -42,9 +52,10 @@ pub(super) fn session_verified_until(graph: &Graph, source: &Source) -> Time {
     verified.max().unwrap_or(source.span.start)
 }
 
-/// The seal stays unchecked, and all of the session from `since` on is a gap.
+/// Describes a log that cannot be verified. Its seal stays unchecked, and the session is a gap from
+/// `since` on.
 pub(super) fn add_unverifiable(source: &mut Source, cause: Unverifiable, since: Time) {
-    // The scanner takes the missing start for damage, though the store may have most of it.
+    // The scanner reports the missing start as damage, though the store may have most of it.
     let start = source.span.start;
     source.gaps.retain(|gap| gap.code != GapCode::LogDamaged || gap.start != start);
     source.gaps.push(Gap::open_ended(GapCode::SealUnverifiable, since, UNVERIFIABLE_REASON));
@@ -53,13 +64,12 @@ pub(super) fn add_unverifiable(source: &mut Source, cause: Unverifiable, since: 
             "The log of {} cannot be verified: unless the server's disk was rolled back, its start or its header was changed on the host",
             source.host()
         );
-        let notice =
-            Notice { kind: NoticeKind::SealBreach, time: start, text, pid: None, exe: None };
-        Arc::make_mut(&mut source.notices).push(notice);
+        Arc::make_mut(&mut source.notices).push(breach_notice(start, text));
     }
 }
 
-/// Notes when a server first had this seal from an agent. What was found before a restart stands.
+/// Records when a server first received this seal from an agent. If the source is already stored,
+/// its seal is kept, so that findings from before a restart survive.
 pub(super) fn pin(template: &mut Source, stored: Option<&Source>) {
     if let Some(earlier) = stored.and_then(|stored| stored.seal.clone()) {
         template.seal = Some(earlier);
@@ -69,66 +79,61 @@ pub(super) fn pin(template: &mut Source, stored: Option<&Source>) {
     }
 }
 
-/// `time` is the last that the verdict trusts.
-pub(super) fn add_verdict(source: &mut Source, verdict: &Verdict, time: Time) {
+/// Describes the verifier's verdict on the log so far, which it trusts up to `trusted_until`.
+pub(super) fn add_verdict(source: &mut Source, verdict: &Verdict, trusted_until: Time) {
     let Some(seal) = &mut source.seal else { return };
-    (seal.state, seal.verified_until) = (SealState::Verified, Some(time));
+    seal.state = SealState::Verified;
+    seal.verified_until = Some(trusted_until);
     if let Some(breach) = &verdict.breach {
         seal.state = SealState::Failed;
         let text = format!("The log of {} fails its seal: {breach}", source.id.host);
-        source.gaps.push(Gap::open_ended(GapCode::SealFailed, time, FAILED_REASON));
-        Arc::make_mut(&mut source.notices).push(Notice {
-            kind: NoticeKind::SealBreach,
-            time,
-            text,
-            pid: None,
-            exe: None,
-        });
+        source.gaps.push(Gap::open_ended(GapCode::SealFailed, trusted_until, FAILED_REASON));
+        Arc::make_mut(&mut source.notices).push(breach_notice(trusted_until, text));
     }
 }
 
-/// For a log whose chains the server has lost. What was found before then stands.
+/// Describes a log whose verifier state the server has lost. An earlier failure remains a failure.
 pub(super) fn add_lost_verdict(source: &mut Source) {
     let Some(seal) = &mut source.seal else { return };
     let time = seal.verified_until.unwrap_or(source.span.start);
     if seal.state == SealState::Failed {
-        return source.gaps.push(Gap::open_ended(GapCode::SealFailed, time, FAILED_REASON));
+        source.gaps.push(Gap::open_ended(GapCode::SealFailed, time, FAILED_REASON));
+        return;
     }
     seal.state = SealState::Unchecked;
     let text =
         format!("The log of {} can no longer be verified; restart its agent", source.id.host);
-    let notice = Notice { kind: NoticeKind::SealBreach, time, text, pid: None, exe: None };
-    Arc::make_mut(&mut source.notices).push(notice);
+    Arc::make_mut(&mut source.notices).push(breach_notice(time, text));
 }
 
-/// Root on the host can end a session in any way, and begin another. So every end is a gap, from the last
-/// time that is proved.
+/// Ends an agent's recording with a gap that begins at the last verified time. Every end is a gap,
+/// because root on the host can end a session in any way and then begin another.
 pub(super) fn add_end_gap(source: &mut Source) {
-    let proved =
+    let verified_until =
         source.seal.as_ref().and_then(|seal| seal.verified_until).unwrap_or(source.span.end);
     match source.gaps.iter_mut().rfind(|gap| gap.end.is_none()) {
-        Some(gap) => gap.start = gap.start.min(proved),
-        None => {
-            source.gaps.push(Gap::open_ended(GapCode::AgentEndedRecording, proved, ENDED_REASON))
-        }
+        Some(gap) => gap.start = gap.start.min(verified_until),
+        None => source.gaps.push(Gap::open_ended(
+            GapCode::AgentEndedRecording,
+            verified_until,
+            ENDED_REASON,
+        )),
     }
 }
 
-/// The notice for an unsealed recording of a host whose agent's latest recording had a seal.
+/// Returns the notice for the unsealed recording `source`, if the latest other recording from its
+/// host's agent was sealed.
 pub(super) fn downgrade_notice(graph: &Graph, source: &Source) -> Option<Notice> {
     let others = graph.sources_where(|other| {
         other.host() == source.host()
             && other.id.origin == SourceOrigin::Agent
             && other.key != source.key
     });
-    others.iter().max_by_key(|other| other.span.start)?.seal.as_ref()?.pinned_at?;
+    let latest = others.iter().max_by_key(|other| other.span.start)?;
+    if latest.seal.as_ref().is_none_or(|seal| seal.pinned_at.is_none()) {
+        return None;
+    }
     let text =
         format!("{} has begun a recording without a seal, though it had one before", source.host());
-    Some(Notice {
-        kind: NoticeKind::SealBreach,
-        time: source.span.start,
-        text,
-        pid: None,
-        exe: None,
-    })
+    Some(breach_notice(source.span.start, text))
 }

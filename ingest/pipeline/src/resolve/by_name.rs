@@ -1,15 +1,18 @@
-//! Calls that name their file. The kernel's witnesses say which file it was; without them the name
-//! decides, and the edge is marked unverified.
+//! Resolves the system calls that name their file by a path, such as `rename`, `unlink` and `chmod`.
+//!
+//! The event usually lists the files that the kernel was observed to change. Where it does not, as
+//! on older kernels, the path decides which file is meant, and the edge is marked as unverified.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use backtrail_event::{ByName, Change};
 use backtrail_graph::text::basename;
-use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span};
+use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span, Time};
 
 use super::names::Names;
 use super::units::Actor;
 
+/// Returns the operation of the edge that a change to a file produces.
 pub(super) fn op_of(change: Change) -> Op {
     match change {
         Change::Create => Op::Create,
@@ -24,12 +27,20 @@ pub(super) fn op_of(change: Change) -> Op {
     }
 }
 
-/// Whether two paths may differ only by symlinks among their folders.
+/// Whether two different paths may be the same name, reached through different directory symlinks.
 fn is_respelling(one: &[u8], other: &[u8]) -> bool {
     one != other && basename(one) == basename(other)
 }
 
-/// One call. An old name is known to hold at its start, and a new one at its end.
+/// A file that a rename moves from one path to another.
+struct Move {
+    file: ObjectId,
+    from: Vec<u8>,
+    to: Vec<u8>,
+}
+
+/// One path-based call that is being applied. An old name is known to hold at the start of the
+/// call's `span`, and a new name at its end.
 pub(super) struct PathCall<'a> {
     pub names: &'a mut Names,
     pub actor: Actor,
@@ -38,6 +49,7 @@ pub(super) struct PathCall<'a> {
 }
 
 impl PathCall<'_> {
+    /// Adds the call's edges and facts, and updates the path tables.
     pub fn apply(mut self) -> Result<()> {
         let ByName { change, ref name, ref other, follows_symlink, .. } = *self.record;
         let path = self.names.resolve(name, follows_symlink);
@@ -46,7 +58,7 @@ impl PathCall<'_> {
         let known = self.known_paths([&path, &other_path]);
         match change {
             Change::Rename | Change::Exchange => self.rename(&path, &other_path, &known)?,
-            _ if self.record.is_dir => self.change_dir(&path, &path),
+            _ if self.record.is_dir => self.apply_to_dir(&path, &path),
             Change::Create | Change::Symlink => self.create(&path),
             _ => {
                 let file = self.file_at(&path, self.observed_files().first().copied());
@@ -66,15 +78,14 @@ impl PathCall<'_> {
         Ok(())
     }
 
+    /// Returns the files that the kernel was observed to change.
     fn observed_files(&self) -> Vec<ObjectId> {
-        self.record
-            .changed_files
-            .iter()
-            .map(|witness| self.names.origin.object(witness.key))
-            .collect()
+        let changed_files = self.record.changed_files.iter();
+        changed_files.map(|changed| self.names.boot.object(changed.key)).collect()
     }
 
-    /// A truncation that empties its file flows only into the new life.
+    /// Adds the edge from the caller to `file`. A truncation that empties the file gets none here,
+    /// because it flows only into the file's new version, at the end of the call.
     fn add_flow(&mut self, file: ObjectId, op: Op) {
         if !self.record.is_emptied {
             let edge = Edge::new(self.actor.process, file, op, Span::instant(self.span.start));
@@ -86,132 +97,157 @@ impl PathCall<'_> {
         self.actor.edges(edge).for_each(|edge| self.names.add_edge(edge));
     }
 
-    /// The caller's path may go through symlinks that are older than the log. A name that was given
-    /// is also kept as the kernel spells it.
+    /// Gives `file` the name `path`. The caller's path may lead through symlinks that are older than
+    /// the log, so the kernel's own spelling of the name is added too.
     fn add_name(&mut self, file: ObjectId, path: &[u8]) {
-        let witness =
-            self.record.changed_files.iter().find(|w| self.names.origin.object(w.key) == file);
-        let real = witness
-            .and_then(|witness| witness.path.as_ref())
-            .filter(|real| real.bytes.starts_with(b"/"));
-        let real = real.map(|real| self.names.stored_name(real));
+        let mut changed_files = self.record.changed_files.iter();
+        let kernel_path = changed_files
+            .find(|changed| self.names.boot.object(changed.key) == file)
+            .and_then(|changed| changed.path.as_ref())
+            .filter(|kernel_path| kernel_path.bytes.starts_with(b"/"))
+            .map(|kernel_path| self.names.stored_name(kernel_path));
         self.names.add_name(file, path, self.span.end);
-        if let Some(real) = real.filter(|real| is_respelling(real, path)) {
-            self.names.add_name(file, &real, self.span.end);
+        if let Some(kernel_path) = kernel_path
+            && is_respelling(&kernel_path, path)
+        {
+            self.names.add_name(file, &kernel_path, self.span.end);
         }
     }
 
-    /// `known` is the path by which the file was last seen, before this call.
+    /// Removes the name `path` from `file`. `known` is the path by which the file was last seen
+    /// before this call. It is removed too if it seems to be another spelling of the same name.
     fn remove_name(&mut self, file: ObjectId, path: &[u8], known: Option<&Vec<u8>>) {
         self.names.remove_name(file, path, self.span.end);
-        let is_kept = self.record.change == Change::Unlink
-            && self.record.changed_files.iter().any(|w| w.is_linked);
-        if let Some(known) = known.filter(|known| !is_kept && is_respelling(known, path)) {
+        let has_other_link = self.record.change == Change::Unlink
+            && self.record.changed_files.iter().any(|changed| changed.is_linked);
+        if let Some(known) = known
+            && !has_other_link
+            && is_respelling(known, path)
+        {
             self.names.remove_name(file, known, self.span.end);
         }
     }
 
-    /// Where the witnesses were last seen, unless that is by a name that this call uses.
+    /// Returns the last known path of each observed file that is not already at one of the paths
+    /// that this call has `used`.
     fn known_paths(&self, used: [&[u8]; 2]) -> HashMap<ObjectId, Vec<u8>> {
-        let is_unnamed =
+        let is_elsewhere =
             |file: &ObjectId| used.iter().all(|path| self.names.holder(path) != Some(*file));
-        let known = |file| Some((file, self.names.paths.get(&file)?.clone()));
-        self.observed_files().into_iter().filter(is_unnamed).filter_map(known).collect()
+        let with_path = |file| Some((file, self.names.paths.get(&file)?.clone()));
+        self.observed_files().into_iter().filter(is_elsewhere).filter_map(with_path).collect()
     }
 
-    fn file_at(&mut self, path: &[u8], witness: Option<ObjectId>) -> ObjectId {
-        let Some(file) = witness else {
+    /// Returns the file that the call found at `path`: the `observed` one if there is one, or else
+    /// the path's holder or a placeholder.
+    fn file_at(&mut self, path: &[u8], observed: Option<ObjectId>) -> ObjectId {
+        let Some(file) = observed else {
             return self.names.holder_or_placeholder(path, self.span.start);
         };
         let is_new = !self.names.paths.contains_key(&file);
-        // A name that was followed may be a symlink's, or a descriptor's in /proc.
+        // If the call follows symlinks, the path may name a symlink or a descriptor in /proc, and
+        // not the file itself. It then becomes the file's name only if no other is known.
         if self.names.holder(path) != Some(file) && (is_new || !self.record.follows_symlink) {
             self.names.observe(file, path, self.span.start);
         }
         if is_new && !self.names.link_targets.contains_key(&file) {
-            let detail = self.names.origin.described(Description::File { inode: None });
+            let detail = self.names.boot.described(Description::File { inode: None });
             self.names.add_fact(file, self.span.start, detail);
         }
         file
     }
 
+    /// Applies the creation of a file or a symlink at `path`.
     fn create(&mut self, path: &[u8]) {
         let file = self.names.add_placeholder(path, self.span.start);
         self.names.add_fact(file, self.span.start, Detail::Truncated);
         self.add_flow(file, op_of(self.record.change));
         if let Some(target) = self.record.other.as_ref().map(|target| target.text.clone()) {
             self.names.link_targets.insert(file, target.clone());
-            let detail = self.names.origin.described(Description::Symlink { target });
+            let detail = self.names.boot.described(Description::Symlink { target });
             self.names.add_fact(file, self.span.start, detail);
         }
     }
 
-    /// Nothing flows out of a folder, so its path is identity enough.
-    fn change_dir(&mut self, old: &[u8], new: &[u8]) {
-        let folder = self.names.origin.object_by_name(Kind::Directory, new, Default::default());
-        let detail = self.names.origin.described(Description::File { inode: None });
-        self.names.add_fact(folder, self.span.start, detail);
+    /// Applies a change to a directory, which moves from `old` to `new` if they differ. No data flows
+    /// out of a directory, so its path suffices as its identity.
+    fn apply_to_dir(&mut self, old: &[u8], new: &[u8]) {
+        let dir = self.names.boot.object_by_name(Kind::Directory, new, Time::default());
+        let detail = self.names.boot.described(Description::File { inode: None });
+        self.names.add_fact(dir, self.span.start, detail);
         if old != new {
-            self.names.add_fact(folder, self.span.start, Detail::PreviouslyNamed(old.to_vec()));
+            self.names.add_fact(dir, self.span.start, Detail::PreviouslyNamed(old.to_vec()));
         }
-        self.names.add_fact(folder, self.span.end, Detail::Named(new.to_vec()));
-        self.add_flow(folder, op_of(self.record.change));
+        self.names.add_fact(dir, self.span.end, Detail::Named(new.to_vec()));
+        self.add_flow(dir, op_of(self.record.change));
     }
 
+    /// Applies a rename of `old` to `new`, or an exchange of the two.
     fn rename(&mut self, old: &[u8], new: &[u8], known: &HashMap<ObjectId, Vec<u8>>) -> Result<()> {
-        let (at_old, at_new) = (self.names.holder(old), self.names.holder(new));
-        // The kernel does nothing to two names of one file.
+        let at_old = self.names.holder(old);
+        let at_new = self.names.holder(new);
+        // The kernel does nothing if both names are links to one file.
         if old == new
             || (at_old.is_some() && at_old == at_new && self.record.changed_files.is_empty())
         {
             return Ok(());
         }
-        let is_exchange = self.record.change == Change::Exchange;
-        let witnesses = self.observed_files();
-        let still_linked =
-            witnesses.iter().zip(&self.record.changed_files).filter(|(_, w)| w.is_linked);
-        let mover = at_old.filter(|file| witnesses.contains(file));
-        let mover =
-            mover.or(still_linked.map(|(&file, _)| file).find(|&file| Some(file) != at_new));
-        let displaced = witnesses.iter().copied().find(|&file| Some(file) != mover);
+        // Of the observed files, the one that moved is the one known at the old path, or else one
+        // that is still linked and was not at the new path. Any other one was displaced.
+        let observed = self.observed_files();
+        let mut still_linked = observed
+            .iter()
+            .zip(&self.record.changed_files)
+            .filter(|(_, changed)| changed.is_linked)
+            .map(|(&file, _)| file);
+        let moved = at_old
+            .filter(|file| observed.contains(file))
+            .or_else(|| still_linked.find(|&file| Some(file) != at_new));
+        let displaced = observed.iter().copied().find(|&file| Some(file) != moved);
 
-        let mut moves = Vec::new();
-        let mut gather = |call: &mut Self, from: &[u8], to: &[u8], witness: Option<ObjectId>| {
-            let may_be_folder = witness.is_none() || is_exchange;
-            let below = if may_be_folder {
-                call.names.files_under(from, call.span.start)?
-            } else {
-                Default::default()
-            };
-            if call.record.is_dir || !below.is_empty() {
-                call.change_dir(from, to);
-                call.names.note_dir_rename(call.span.start, from, to);
-                moves.extend(
-                    below
-                        .iter()
-                        .map(|(rest, &file)| (file, [from, rest].concat(), [to, rest].concat())),
-                );
-            } else {
-                let file = call.file_at(from, witness);
-                call.add_flow(file, Op::Rename);
-                moves.push((file, from.to_vec(), to.to_vec()));
-            }
-            Result::Ok(())
-        };
-        gather(self, old, new, mover)?;
-        if is_exchange {
-            gather(self, new, old, displaced)?;
+        let mut moves = self.plan_moves(old, new, moved)?;
+        if self.record.change == Change::Exchange {
+            moves.extend(self.plan_moves(new, old, displaced)?);
         } else if displaced.is_some() || at_new.is_some() {
             let file = self.file_at(new, displaced);
             self.add_flow(file, Op::Unlink);
             self.remove_name(file, new, known.get(&file));
         }
-        for (file, from, _) in &moves {
+        // All old names go first, because in an exchange each new name is another file's old one.
+        for Move { file, from, .. } in &moves {
             self.remove_name(*file, from, known.get(file));
         }
-        for (file, _, to) in &moves {
+        for Move { file, to, .. } in &moves {
             self.add_name(*file, to);
         }
         Ok(())
+    }
+
+    /// Adds the edge for renaming `from` to `to`, and returns the files whose paths that changes:
+    /// the file at `from`, or all files below it if it is a directory.
+    fn plan_moves(
+        &mut self,
+        from: &[u8],
+        to: &[u8],
+        observed: Option<ObjectId>,
+    ) -> Result<Vec<Move>> {
+        let may_be_dir = observed.is_none() || self.record.change == Change::Exchange;
+        let files_below = if may_be_dir {
+            self.names.files_under(from, self.span.start)?
+        } else {
+            BTreeMap::new()
+        };
+        if !self.record.is_dir && files_below.is_empty() {
+            let file = self.file_at(from, observed);
+            self.add_flow(file, Op::Rename);
+            return Ok(vec![Move { file, from: from.to_vec(), to: to.to_vec() }]);
+        }
+        self.apply_to_dir(from, to);
+        self.names.note_dir_rename(self.span.start, from, to);
+        let moves = files_below.iter().map(|(relative, &file)| Move {
+            file,
+            from: [from, relative].concat(),
+            to: [to, relative].concat(),
+        });
+        Ok(moves.collect())
     }
 }

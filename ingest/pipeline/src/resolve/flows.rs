@@ -1,38 +1,20 @@
-//! Data on the move: reads, writes, copies and connections.
-
-use std::collections::BTreeMap;
+//! Resolves the events that move data: reads, writes, copies, signals and connections.
+//!
+//! A write is recorded before it runs, and a copy can outlast many other events. So both stay
+//! pending until it is known whether they failed and when they ended.
 
 use backtrail_event::{BootNs, EventKind, Key};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
-use serde::{Deserialize, Serialize};
 
 use super::Resolver;
+use super::pending::{CopyId, PendingCopy};
 use super::units::{Actor, unit_edge};
 
-/// What a later record may still change.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct PendingFlows {
-    /// Those of the current instant, which an undo takes back.
-    writes: Vec<(Actor, Edge)>,
-    /// By process, start, destination and source.
-    copies: BTreeMap<(ObjectId, Time, Key, Key), PendingCopy>,
-    last_connect: Option<Edge>,
-}
-
-/// With more in flight, all are stored as ones that never end.
+/// If more copies than this are in progress, all of them are stored as copies that never end.
 const MAX_COPIES: usize = 100_000;
 
-/// An asynchronous read or write has one half.
-#[derive(Serialize, Deserialize)]
-struct PendingCopy {
-    actor: Actor,
-    halves: [Option<Edge>; 2],
-    /// The store has it, without an end.
-    is_flushed: bool,
-}
-
 impl Resolver {
-    /// Stores an edge that has the actor's process at one end.
+    /// Adds an edge that has the actor's process at one end, and its counterpart for the actor's unit.
     pub(super) fn add_flow(&mut self, actor: Actor, edge: Edge) {
         actor.edges(edge).for_each(|edge| self.names.batch.add_edge(edge));
         if edge.effect == actor.process {
@@ -40,8 +22,9 @@ impl Resolver {
         }
     }
 
-    /// What a unit has can reach any file that its process has mapped for writing, and from there
-    /// the whole process. So one edge, to the process, stands for them all.
+    /// Adds the flow from a unit that has taken in data to its process's writable mappings. The data
+    /// can reach any file that is mapped for writing, and from there the whole process, so one edge
+    /// to the process stands for all of those paths.
     pub(super) fn pass_to_mappings(&mut self, actor: Actor, span: Span) {
         if let Some(unit) = actor.unit
             && self.processes.get_or_insert(actor.process).mappings.carries_units()
@@ -50,20 +33,23 @@ impl Resolver {
         }
     }
 
-    /// Ignores events of other kinds.
-    pub(super) fn on_transfer(&mut self, actor: Actor, what: &EventKind) {
-        let (origin, time, process) = (&self.names.origin, self.instant, actor.process);
-        let object = |key| origin.object(key);
+    /// Handles an event that moves data, and ignores any other.
+    pub(super) fn on_transfer(&mut self, actor: Actor, kind: &EventKind) {
+        let boot = &self.names.boot;
+        let time = self.instant;
+        let process = actor.process;
+        let object = |key| boot.object(key);
         let edge = |cause: ObjectId, effect: ObjectId, op, until: Option<BootNs>, is_busy| {
-            let op = match (op, cause.kind() == Kind::Socket || effect.kind() == Kind::Socket) {
+            let has_socket = cause.kind() == Kind::Socket || effect.kind() == Kind::Socket;
+            let op = match (op, has_socket) {
                 (Op::Read, true) => Op::Receive,
                 (Op::Write, true) => Op::Send,
                 _ => op,
             };
-            let span = Span::new(time, until.map_or(time, |until| origin.time(until)));
+            let span = Span::new(time, until.map_or(time, |until| boot.time(until)));
             Edge { is_busy, ..Edge::new(cause, effect, op, span) }
         };
-        match *what {
+        match *kind {
             EventKind::Read { key, until, is_busy } => {
                 self.add_flow(actor, edge(object(key), process, Op::Read, Some(until), is_busy));
             }
@@ -74,27 +60,28 @@ impl Resolver {
             EventKind::Undo { key } => {
                 let undone = edge(process, object(key), Op::Write, None, false);
                 match self.pending.writes.iter().position(|&write| write == (actor, undone)) {
-                    Some(index) => drop(self.pending.writes.swap_remove(index)),
+                    Some(index) => {
+                        self.pending.writes.swap_remove(index);
+                    }
                     None => self.undo_copy(process, key),
                 }
             }
             EventKind::Copy { from, to, until, is_busy } => {
-                let ops = if from.kind().and(to.kind()).is_some() {
-                    [Op::Copy; 2]
-                } else {
-                    [Op::Read, Op::Write]
-                };
+                // In an asynchronous read or write, one of the keys is 0 and so has no kind.
+                let has_both_ends = from.kind().is_some() && to.kind().is_some();
+                let read_op = if has_both_ends { Op::Copy } else { Op::Read };
+                let write_op = if has_both_ends { Op::Copy } else { Op::Write };
                 let halves = [
-                    from.kind().map(|_| edge(object(from), process, ops[0], until, is_busy)),
-                    to.kind().map(|_| edge(process, object(to), ops[1], until, is_busy)),
+                    from.kind().map(|_| edge(object(from), process, read_op, until, is_busy)),
+                    to.kind().map(|_| edge(process, object(to), write_op, until, is_busy)),
                 ];
-                let (id, mut copy) =
-                    ((process, time, to, from), PendingCopy { actor, halves, is_flushed: false });
-                let Some(end) = until.map(|until| origin.time(until)) else {
+                let id = CopyId { process, start: time, to, from };
+                let mut copy = PendingCopy { actor, halves, is_flushed: false };
+                let Some(end) = until.map(|until| boot.time(until)) else {
                     self.pending.copies.insert(id, copy);
                     return;
                 };
-                // Another unit may see the end of what this one began.
+                // A copy can end in another unit than it began in, and then counts for both.
                 match self.pending.copies.remove(&id) {
                     Some(begun) if begun.actor != actor => self.add_copy_edges(&begun, end),
                     begun => copy.is_flushed = begun.is_some_and(|begun| begun.is_flushed),
@@ -103,10 +90,8 @@ impl Resolver {
             }
             EventKind::SignalOrPtrace { key, is_signal, busy_until } => {
                 let op = if is_signal { Op::Signal } else { Op::Ptrace };
-                self.add_flow(
-                    actor,
-                    edge(process, object(key), op, busy_until, busy_until.is_some()),
-                );
+                let flow = edge(process, object(key), op, busy_until, busy_until.is_some());
+                self.add_flow(actor, flow);
             }
             EventKind::Connect { key } => {
                 let connect = edge(process, object(key), Op::Connect, None, false);
@@ -118,25 +103,29 @@ impl Resolver {
                 let accept = edge(object(key), process, Op::Accept, None, false);
                 let connect = edge(process, object(key), Op::Connect, None, false);
                 self.names.batch.add_fact(accept.cause, time, Detail::Accepted);
-                // A socket pair is made and accepted at once, and brings its maker nothing.
+                // `socketpair` is recorded as a connect and an accept in the same instant. That
+                // accept brings no data to the process.
                 if self.pending.last_connect != Some(connect) {
                     self.add_flow(actor, accept);
                 }
             }
             EventKind::Linger { key, opened } => {
-                let (socket, opened) = (object(key), origin.time(opened));
-                self.names.batch.add_fact(socket, time, Detail::StillOpen { opened });
+                let detail = Detail::StillOpen { opened: boot.time(opened) };
+                self.names.batch.add_fact(object(key), time, detail);
             }
             _ => {}
         }
     }
 
+    /// Adds the writes of the current instant that were not undone.
     pub(super) fn commit_writes(&mut self) {
         while let Some((actor, write)) = self.pending.writes.pop() {
             self.add_flow(actor, write);
         }
     }
 
+    /// Adds the edges of a copy that lasts until `end`. If the copy was flushed without an end, they
+    /// close the earlier edges.
     fn add_copy_edges(&mut self, copy: &PendingCopy, end: Time) {
         for half in copy.halves.into_iter().flatten() {
             let span = Span::new(half.span.start, end);
@@ -144,36 +133,45 @@ impl Resolver {
         }
     }
 
+    /// Cancels the copy that `process` began in this instant. `key` is the copy's destination, or its
+    /// source if it is a read into memory.
     fn undo_copy(&mut self, process: ObjectId, key: Key) {
         let now = self.instant;
-        let begun = self.pending.copies.range((process, now, Key(0), Key(0))..);
-        let mut begun = begun.map(|(&id, _)| id).take_while(|id| (id.0, id.1) == (process, now));
-        let id = begun.find(|&(.., to, from)| to == key || (to, from) == (Key(0), key));
-        if let Some(copy) =
-            id.and_then(|id| self.pending.copies.remove(&id)).filter(|copy| copy.is_flushed)
+        let failed = self
+            .pending
+            .copies
+            .range(CopyId::lowest(process, now)..)
+            .map(|(&id, _)| id)
+            .take_while(|id| id.process == process && id.start == now)
+            .find(|id| id.to == key || (id.to == Key(0) && id.from == key));
+        if let Some(id) = failed
+            && let Some(copy) = self.pending.copies.remove(&id)
+            && copy.is_flushed
         {
+            // Stored edges cannot be removed, so they are closed instead.
             self.add_copy_edges(&copy, now);
         }
     }
 
-    /// Ends those of one process, or all.
+    /// Ends the pending copies of `process` at `end`, or all pending copies if it is `None`.
     pub(super) fn close_copies(&mut self, process: Option<ObjectId>, end: Time) {
-        let ids = match process {
-            Some(process) => Vec::from_iter(
-                self.pending
-                    .copies
-                    .range((process, Time::MIN, Key(0), Key(0))..)
-                    .map(|(&id, _)| id)
-                    .take_while(|id| id.0 == process),
-            ),
-            None => Vec::from_iter(self.pending.copies.keys().copied()),
+        let copies = &self.pending.copies;
+        let ids: Vec<_> = match process {
+            Some(process) => copies
+                .range(CopyId::lowest(process, Time::MIN)..)
+                .map(|(&id, _)| id)
+                .take_while(|id| id.process == process)
+                .collect(),
+            None => copies.keys().copied().collect(),
         };
         for id in ids {
-            self.pending.copies.remove(&id).iter().for_each(|copy| self.add_copy_edges(copy, end));
+            if let Some(copy) = self.pending.copies.remove(&id) {
+                self.add_copy_edges(&copy, end);
+            }
         }
     }
 
-    /// Stores the copies in flight as ones without an end.
+    /// Adds the pending copies to the batch, as edges without an end.
     pub(super) fn flush_copies(&mut self) {
         let mut copies = std::mem::take(&mut self.pending.copies);
         for copy in copies.values_mut().filter(|copy| !copy.is_flushed) {
@@ -183,6 +181,7 @@ impl Resolver {
         self.pending.copies = copies;
     }
 
+    /// Brings the pending copies within their limit.
     pub(super) fn trim_copies(&mut self) {
         if self.pending.copies.len() > MAX_COPIES {
             self.flush_copies();

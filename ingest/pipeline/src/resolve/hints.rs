@@ -1,78 +1,86 @@
-//! What other sensors' logs say in place of the collector's records.
+//! Resolves *hints*, the events that only the replay of an external sensor's log produces. Such logs
+//! show less than the collector's, so hints supply inferred flows and identities.
 
 use backtrail_event::{Hint, Inference};
 use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span, Time};
 
 use super::Resolver;
+use super::pending::PreexistingFile;
 
 impl Resolver {
     pub(super) fn on_hint(&mut self, process: ObjectId, hint: Hint) {
-        let (origin, time) = (&self.names.origin, self.instant);
+        let boot = &self.names.boot;
+        let time = self.instant;
         match hint {
-            Hint::Inferred { cause, effect, inference: how, until } => {
-                let ends = [cause, effect].map(|key| origin.object(key));
-                self.add_inferred_edge(ends, how, Span::new(time, origin.time(until)));
+            Hint::Inferred { cause, effect, inference, until } => {
+                let span = Span::new(time, boot.time(until));
+                self.add_inferred_edge(boot.object(cause), boot.object(effect), inference, span);
             }
             Hint::Resolved { key, inode, name, follows_symlink } => {
-                let (file, path) = (origin.object(key), self.names.resolve(&name, follows_symlink));
+                let file = boot.object(key);
+                let path = self.names.resolve(&name, follows_symlink);
                 self.describe(key, Description::File { inode });
-                let is_first = file.kind() == Kind::File && self.names.holder(&path).is_none();
+                let is_new_path = file.kind() == Kind::File && self.names.holder(&path).is_none();
                 self.names.observe(file, &path, time);
-                if let Some(older) = self.preexisting_files.as_mut().filter(|_| is_first) {
-                    older.push((file, path, time));
+                if is_new_path && let Some(files) = &mut self.preexisting_files {
+                    files.push(PreexistingFile { file, path, found_at: time });
                 }
             }
             Hint::Directory { inode, name } => {
                 let path = self.names.resolve(&name, false);
-                let folder = origin.object_by_name(Kind::Directory, &path, Time::MIN);
-                self.names.batch.add_fact(
-                    folder,
-                    time,
-                    origin.described(Description::File { inode }),
-                );
-                self.names.batch.add_fact(folder, time, Detail::Named(path));
+                let dir = boot.object_by_name(Kind::Directory, &path, Time::MIN);
+                self.names.batch.add_fact(dir, time, boot.described(Description::File { inode }));
+                self.names.batch.add_fact(dir, time, Detail::Named(path));
             }
-            Hint::Labelled { key, label } => drop(self.describe(key, Description::Labelled(label))),
+            Hint::Labelled { key, label } => {
+                self.describe(key, Description::Labelled(label));
+            }
             Hint::Exited => self.end_process(process, None),
             Hint::Login { id, service, address, user } => {
-                let (login, description) =
-                    (origin.login(id), Description::Login { service, address, user });
-                self.names.batch.add_fact(login, time, origin.described(description));
-                self.names.batch.add_edge(Edge::new(
-                    login,
-                    process,
-                    Op::Login,
-                    Span::instant(time),
-                ));
+                let login = boot.login(id);
+                let description = Description::Login { service, address, user };
+                self.names.batch.add_fact(login, time, boot.described(description));
+                let edge = Edge::new(login, process, Op::Login, Span::instant(time));
+                self.names.batch.add_edge(edge);
             }
         }
     }
 
-    /// Another source of this host has its own nodes for the files that it has seen.
+    /// Turns on the joining of this log's files to those of the host's other sources, which have
+    /// their own nodes for the same files.
     pub fn join_preexisting_files(&mut self) {
         self.preexisting_files = Some(Vec::new());
     }
 
+    /// Joins each newly found file to the file that the store had at its path just before.
     pub(super) fn flush_preexisting_files(&mut self) -> Result<()> {
-        for (file, path, time) in
-            self.preexisting_files.as_mut().map(std::mem::take).unwrap_or_default()
-        {
-            let holder = self.names.lookup.holder(&path, Time(time.0.saturating_sub(1)))?;
-            if let Some(other) = holder.filter(|&other| other != file && other.kind() == Kind::File)
+        let files = self.preexisting_files.as_mut().map(std::mem::take).unwrap_or_default();
+        for PreexistingFile { file, path, found_at } in files {
+            let just_before = Time(found_at.0.saturating_sub(1));
+            if let Some(other) = self.names.lookup.holder(&path, just_before)?
+                && other != file
+                && other.kind() == Kind::File
             {
-                self.add_inferred_edge([other, file], Inference::Same, Span::instant(time));
+                self.add_inferred_edge(other, file, Inference::Same, Span::instant(found_at));
             }
         }
         Ok(())
     }
 
-    fn add_inferred_edge(&mut self, [cause, effect]: [ObjectId; 2], how: Inference, span: Span) {
+    /// Adds an edge that is marked as inferred. A transfer's operation follows from its two ends.
+    fn add_inferred_edge(
+        &mut self,
+        cause: ObjectId,
+        effect: ObjectId,
+        inference: Inference,
+        span: Span,
+    ) {
         let mut add = |cause, effect, op, span| {
             self.names
                 .batch
                 .add_edge(Edge { is_inferred: true, ..Edge::new(cause, effect, op, span) });
         };
-        match (how, cause.kind(), effect.kind()) {
+        match (inference, cause.kind(), effect.kind()) {
             (Inference::Fork, ..) => add(cause, effect, Op::Fork, span),
             (Inference::Exec, ..) => add(cause, effect, Op::Exec, span),
             (Inference::Transfer, Kind::Socket, _) => add(cause, effect, Op::Receive, span),

@@ -1,8 +1,8 @@
-//! Which file each path leads to, as the log goes on.
+//! Tracks which file each path leads to as the log proceeds. That file is the path's *holder*.
 //!
-//! A call can name a file that the kernel has not identified. The file then gets a stand-in, whose
-//! edges and facts wait until a later record shows what is at that path. If none does, earlier
-//! recordings are asked, and failing that the stand-in becomes a node of its own.
+//! A call can name a file that the kernel has not identified. The file then gets a [`Placeholder`],
+//! whose edges and facts wait until a later event shows which file is at that path. If none does,
+//! the path is looked up in the store, and failing that the placeholder becomes a node of its own.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,34 +13,35 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Boot;
+use super::placeholder::{Placeholder, replace_placeholder};
 
-/// How many files the folder renames of one log may move in all. Without a limit, a small log could
-/// cost its files times its renames.
+/// The most files that directory renames may move between two flushes. Without a limit, a small log
+/// could cost time in proportion to its files multiplied by its renames.
 const MAX_MOVES: usize = 2_000_000;
 const MAX_REMEMBERED_RENAMES: usize = 4096;
-/// With more, all are forgotten. The store still has them, but not which are symlinks.
+/// With more names than this, all are forgotten. The store still has them, but a lookup there does
+/// not show which are symlinks.
 const MAX_NAMES: usize = 250_000;
-/// A server has these tables for each of its hosts, and sheds all names but so many.
+/// The number of recently named files that survive an eviction.
 const RECENT_NAMES: usize = 256;
+/// If more names than this survive an eviction, all are forgotten.
 const MAX_LASTING_NAMES: usize = 8192;
-/// How much a stand-in keeps for its file, once that has gone to the store.
-const MAX_RETAINED_ITEMS: usize = 256;
-/// A log names a file again in each window, which would pile up on the files that all processes use.
+/// The least time between two descriptions of an unchanged file. The recorder names a file again in
+/// each window, and those facts would pile up on the files that every process uses.
 const DESCRIBE_INTERVAL_NS: u64 = 24 * 3600 * 1_000_000_000;
-
-/// What a name takes in a table beside its own bytes.
+/// The memory that a name takes in a table, apart from its own bytes.
 const ENTRY_OVERHEAD_BYTES: usize = 72;
 
-/// Knows the names in earlier logs, and in this log's earlier batches.
+/// Looks up paths in the store, which has earlier logs and this log's earlier batches.
 pub(crate) trait NameLookup: Send {
-    /// The object that a name led to at `time`.
+    /// Returns the object that `name` led to at `time`.
     fn holder(&self, name: &[u8], time: Time) -> Result<Option<ObjectId>>;
 
-    /// Every path below `directory` at `time`, with the object that it led to.
-    fn holders_under(&self, directory: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>>;
+    /// Returns every path below `dir` at `time`, with the object that it led to.
+    fn holders_under(&self, dir: &[u8], time: Time) -> Result<Vec<(Vec<u8>, ObjectId)>>;
 }
 
-/// The fields of `Names` that a checkpoint has, in the order in which `Names::saved` gives them.
+/// The fields of [`Names`] that a checkpoint stores. The order must match [`Names::saved`].
 #[derive(Deserialize)]
 pub(super) struct SavedNames {
     holders: BTreeMap<Vec<u8>, ObjectId>,
@@ -48,53 +49,58 @@ pub(super) struct SavedNames {
     described: HashMap<ObjectId, Time>,
     link_targets: HashMap<ObjectId, Vec<u8>>,
     placeholders: HashMap<ObjectId, Placeholder>,
-    dir_renames: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
+    dir_renames: VecDeque<DirRename>,
     has_stale_names: bool,
     has_other_roots: bool,
 }
 
+/// The rename of a directory. Both paths end with a slash. Checkpoints store the fields by position.
 #[derive(Serialize, Deserialize)]
-struct Placeholder {
-    first_path: Vec<u8>,
-    first_time: Time,
-    facts: Vec<(Time, Detail)>,
-    edges: Vec<Edge>,
-    /// How many of each have gone to the store, and as which file's.
-    flushed: (usize, usize, Option<ObjectId>),
+struct DirRename {
+    time: Time,
+    from: Vec<u8>,
+    to: Vec<u8>,
 }
 
+/// The path tables of one source, with the batch that their facts go to.
 pub(super) struct Names {
-    pub origin: Boot,
+    pub boot: Boot,
     pub batch: Batch,
     pub lookup: Box<dyn NameLookup>,
+    /// The file or placeholder that each path leads to now.
     holders: BTreeMap<Vec<u8>, ObjectId>,
     /// The path by which each file was last seen.
     pub paths: HashMap<ObjectId, Vec<u8>>,
-    /// When each was last described by that path.
+    /// The time at which each file was last described with that path.
     described: HashMap<ObjectId, Time>,
+    /// The target of each symlink that this log has created.
     pub link_targets: HashMap<ObjectId, Vec<u8>>,
     placeholders: HashMap<ObjectId, Placeholder>,
-    /// The stand-ins that have something which has not gone to the store.
+    /// The placeholders with facts or edges that are not yet in a batch.
     unflushed: HashSet<ObjectId>,
-    /// The container of the process whose event is in hand, or empty.
+    /// The container of the current event's process, or empty outside containers.
     pub container: Vec<u8>,
+    /// What remains of `MAX_MOVES`.
     moves_left: usize,
+    /// Whether a directory rename was not followed, because `MAX_MOVES` was used up.
     pub has_stale_names: bool,
+    /// Whether the log has had a path from another mount namespace than the recorder's.
     pub has_other_roots: bool,
-    /// The latest folder renames, oldest first: when, from and to.
-    dir_renames: VecDeque<(Time, Vec<u8>, Vec<u8>)>,
-    /// The last files to get a name.
+    /// The latest directory renames, oldest first.
+    dir_renames: VecDeque<DirRename>,
+    /// The files that got a name most recently, newest first.
     recent: VecDeque<ObjectId>,
 }
 
+/// Returns the bytes of a path, with a prefix that shows if its beginning was cut off.
 pub(super) fn path_bytes(path: &Path) -> Vec<u8> {
     [if path.is_cut { CUT_PATH_PREFIX } else { b"" }, &path.bytes].concat()
 }
 
 impl Names {
-    pub fn new(origin: Boot, lookup: Box<dyn NameLookup>) -> Self {
+    pub fn new(boot: Boot, lookup: Box<dyn NameLookup>) -> Self {
         Self {
-            origin,
+            boot,
             batch: Batch::default(),
             lookup,
             holders: BTreeMap::new(),
@@ -112,7 +118,8 @@ impl Names {
         }
     }
 
-    /// A path as it is stored. Outside containers, all mount namespaces share one set of names.
+    /// Returns a path in its stored form, which includes its container. Outside containers, all
+    /// mount namespaces share one set of names.
     pub fn stored_name(&self, path: &Path) -> Vec<u8> {
         stored_name(self.container_of(path), &path_bytes(path))
     }
@@ -121,7 +128,8 @@ impl Names {
         if path.is_from_own_root { &self.container } else { &[] }
     }
 
-    /// The path that a caller meant, as far as the symlinks in this log tell.
+    /// Returns the stored form of the path that a caller meant, following the symlinks that this log
+    /// has shown. `follows_last` is whether a symlink in the last component is followed too.
     pub fn resolve(&self, name: &PathArg, follows_last: bool) -> Vec<u8> {
         if !name.dir.bytes.starts_with(b"/") {
             let slash: &[u8] = if name.text.is_empty() { b"" } else { b"/" };
@@ -138,11 +146,13 @@ impl Names {
         stored_name(container, &path)
     }
 
+    /// Returns the file or placeholder that `path` leads to now, according to this log.
     pub fn holder(&self, path: &[u8]) -> Option<ObjectId> {
         self.holders.get(path).copied()
     }
 
-    /// Whether the store has yet to hear that the kernel has shown `file` at `path`.
+    /// Whether the store lacks a recent description of `file` at `path`. If so, the caller must add
+    /// one, and `time` is recorded as its time.
     pub fn needs_description(&mut self, file: ObjectId, path: &[u8], time: Time) -> bool {
         let is_fresh = |last: &Time| time.0.saturating_sub(last.0) < DESCRIBE_INTERVAL_NS;
         let is_known = self.described.get(&file).is_some_and(is_fresh)
@@ -154,12 +164,10 @@ impl Names {
         !is_known
     }
 
-    /// The kernel has shown that `path` leads to `file`.
+    /// Records that the kernel has shown `file` at `path`, which resolves a placeholder there.
     pub fn observe(&mut self, file: ObjectId, path: &[u8], time: Time) {
-        let previous = self.holder(path);
-        if let Some(stand_in) = previous.filter(|previous| self.placeholders.contains_key(previous))
-        {
-            self.resolve_placeholder(stand_in, file);
+        if let Some(previous) = self.holder(path) {
+            self.resolve_placeholder(previous, file);
         }
         self.add_name(file, path, time);
     }
@@ -168,45 +176,43 @@ impl Names {
         if self.dir_renames.len() == MAX_REMEMBERED_RENAMES {
             self.dir_renames.pop_front();
         }
-        self.dir_renames.push_back((time, [from, b"/"].concat(), [to, b"/"].concat()));
+        let from = [from, b"/"].concat();
+        let to = [to, b"/"].concat();
+        self.dir_renames.push_back(DirRename { time, from, to });
     }
 
-    /// A file that the kernel held can be named too late for its turn, after its folder has moved.
+    /// Moves `file`, which was at `path` at `time`, through the directory renames since then. The
+    /// kernel holds back the records of temporary files, so they can arrive after such a rename.
     pub fn apply_later_dir_renames(&mut self, file: ObjectId, mut path: Vec<u8>, mut time: Time) {
-        let first = self.dir_renames.partition_point(|(moved, ..)| *moved <= time);
+        let first = self.dir_renames.partition_point(|rename| rename.time <= time);
         for index in first..self.dir_renames.len() {
-            // The two halves of an exchange share a time, and a file goes with only one.
-            let (moved, from, to) = &self.dir_renames[index];
-            let Some(rest) = path.strip_prefix(&from[..]).filter(|_| *moved > time) else {
+            let rename = &self.dir_renames[index];
+            // The two halves of an exchange share a time, and a file moves with only one of them.
+            if rename.time <= time {
                 continue;
-            };
-            let new = [to, rest].concat();
-            time = *moved;
+            }
+            let Some(relative) = path.strip_prefix(&rename.from[..]) else { continue };
+            let new_path = [&rename.to, relative].concat();
+            time = rename.time;
             self.remove_name(file, &path, time);
-            self.add_name(file, &new, time);
-            path = new;
+            self.add_name(file, &new_path, time);
+            path = new_path;
         }
     }
 
-    /// The file at `path`, or a stand-in for it.
     pub fn holder_or_placeholder(&mut self, path: &[u8], time: Time) -> ObjectId {
         self.holder(path).unwrap_or_else(|| self.add_placeholder(path, time))
     }
 
+    /// Creates a placeholder at `path`, and returns its id.
     pub fn add_placeholder(&mut self, path: &[u8], time: Time) -> ObjectId {
-        let id = self.origin.object_by_name(Kind::File, path, time);
-        let stand_in = Placeholder {
-            first_path: path.to_vec(),
-            first_time: time,
-            facts: Vec::new(),
-            edges: Vec::new(),
-            flushed: (0, 0, None),
-        };
-        self.placeholders.insert(id, stand_in);
+        let id = self.boot.object_by_name(Kind::File, path, time);
+        self.placeholders.insert(id, Placeholder::new(path, time));
         self.add_name(id, path, time);
         id
     }
 
+    /// Records that `path` leads to `file` from `time` on.
     pub fn add_name(&mut self, file: ObjectId, path: &[u8], time: Time) {
         self.add_fact(file, time, Detail::Named(path.to_vec()));
         self.holders.insert(path.to_vec(), file);
@@ -215,6 +221,7 @@ impl Names {
         self.paths.insert(file, path.to_vec());
     }
 
+    /// Records that `path` no longer leads to `file` from `time` on.
     pub fn remove_name(&mut self, file: ObjectId, path: &[u8], time: Time) {
         self.add_fact(file, time, Detail::NameRemoved(path.to_vec()));
         if self.holder(path) == Some(file) {
@@ -222,55 +229,56 @@ impl Names {
         }
     }
 
-    /// The files below a folder, by the rest of their paths.
-    pub fn files_under(
-        &mut self,
-        folder: &[u8],
-        time: Time,
-    ) -> Result<BTreeMap<Vec<u8>, ObjectId>> {
+    /// Returns the files below a directory that is being renamed, by their paths relative to it
+    /// (with a leading slash). The files count against `MAX_MOVES`.
+    pub fn files_under(&mut self, dir: &[u8], time: Time) -> Result<BTreeMap<Vec<u8>, ObjectId>> {
         if self.moves_left == 0 {
             self.has_stale_names = true;
             return Ok(BTreeMap::new());
         }
-        let prefix = [folder, b"/"].concat();
-        let here =
+        let prefix = [dir, b"/"].concat();
+        let in_log =
             self.holders.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
-        // This log knows better where the files that it has seen are by now.
-        let earlier = self.lookup.holders_under(folder, time)?;
-        self.moves_left = self.moves_left.saturating_sub(earlier.len().max(here.clone().count()));
-        let earlier = earlier.iter().filter(|(_, file)| !self.paths.contains_key(file));
-        let all = earlier.map(|(path, file)| (path, file)).chain(here);
-        Ok(all.map(|(path, &file)| (path[folder.len()..].to_vec(), file)).collect())
+        let in_store = self.lookup.holders_under(dir, time)?;
+        let count = in_store.len().max(in_log.clone().count());
+        self.moves_left = self.moves_left.saturating_sub(count);
+        // For the files that this log has seen, its own paths are more recent than the store's.
+        let only_in_store = in_store.iter().filter(|(_, file)| !self.paths.contains_key(file));
+        let files = only_in_store.map(|(path, file)| (path, file)).chain(in_log);
+        Ok(files.map(|(path, &file)| (path[dir.len()..].to_vec(), file)).collect())
     }
 
+    /// Adds a fact to the batch, or buffers it if `file` is a placeholder.
     pub fn add_fact(&mut self, file: ObjectId, time: Time, detail: Detail) {
         match self.placeholders.get_mut(&file) {
-            Some(stand_in) => {
-                stand_in.facts.push((time, detail));
+            Some(placeholder) => {
+                placeholder.facts.push((time, detail));
                 self.unflushed.insert(file);
             }
             None => self.batch.add_fact(file, time, detail),
         }
     }
 
+    /// Adds an edge to the batch, or buffers it if the file at one of its ends is a placeholder.
     pub fn add_edge(&mut self, edge: Edge) {
         let file = if edge.cause.kind() == Kind::File { edge.cause } else { edge.effect };
         match self.placeholders.get_mut(&file) {
-            Some(stand_in) => {
-                stand_in.edges.push(edge);
+            Some(placeholder) => {
+                placeholder.edges.push(edge);
                 self.unflushed.insert(file);
             }
             None => self.batch.add_edge(edge),
         }
     }
 
-    /// Moves all that waits on a stand-in to the file that it stood for.
+    /// If `id` is a placeholder, moves its names, facts and edges to the real `file`.
     fn resolve_placeholder(&mut self, id: ObjectId, file: ObjectId) {
-        let Some(stand_in) = self.placeholders.remove(&id) else { return };
+        let Some(placeholder) = self.placeholders.remove(&id) else { return };
         self.paths.remove(&id);
-        let target = self.link_targets.remove(&id);
-        self.link_targets.extend(target.map(|target| (file, target)));
-        for (time, detail) in stand_in.facts {
+        if let Some(target) = self.link_targets.remove(&id) {
+            self.link_targets.insert(file, target);
+        }
+        for (time, detail) in placeholder.facts {
             if let Detail::Named(path) = &detail
                 && self.holder(path) == Some(id)
             {
@@ -278,50 +286,47 @@ impl Names {
             }
             self.batch.add_fact(file, time, detail);
         }
-        stand_in
-            .edges
-            .iter()
-            .for_each(|edge| self.batch.add_edge(replace_placeholder(edge, id, file)));
+        for edge in &placeholder.edges {
+            self.batch.add_edge(replace_placeholder(edge, id, file));
+        }
     }
 
-    /// Stores what waits on stand-ins. They stay, since a later record may yet show their files.
+    /// Adds the buffered facts and edges of all placeholders to the batch, as those of the file that
+    /// the store has at the path, if any. The placeholders remain, because a later event may still
+    /// identify their files.
     pub fn flush(&mut self) -> Result<()> {
         for id in std::mem::take(&mut self.unflushed) {
-            let Some(stand_in) = self.placeholders.get_mut(&id) else { continue };
-            let Placeholder { first_path, first_time, facts, edges, flushed: published } = stand_in;
-            let is_new = facts.iter().any(|(_, detail)| *detail == Detail::Truncated);
-            let file = match published.2 {
+            let Some(placeholder) = self.placeholders.get_mut(&id) else { continue };
+            let Placeholder { first_path, first_time, facts, edges, .. } = &*placeholder;
+            let file = match placeholder.flushed_as {
                 Some(file) => file,
-                None if is_new => id,
-                None => self.lookup.holder(first_path, *first_time)?.unwrap_or(id),
+                // A file that this log has created or emptied is not one that the store has.
+                None if facts.iter().any(|(_, detail)| *detail == Detail::Truncated) => id,
+                None => {
+                    let file = self.lookup.holder(first_path, *first_time)?.unwrap_or(id);
+                    let guess =
+                        Detail::Guessed { host: self.boot.host.clone(), name: first_path.clone() };
+                    self.batch.add_fact(file, *first_time, guess);
+                    file
+                }
             };
-            if published.2.is_none() && !is_new {
-                let (host, name) = (self.origin.host.clone(), first_path.clone());
-                self.batch.add_fact(file, *first_time, Detail::Guessed { host, name });
-            }
             if file == id && !self.link_targets.contains_key(&id) {
-                self.batch.add_fact(
-                    id,
-                    *first_time,
-                    self.origin.described(Description::File { inode: None }),
-                );
+                let detail = self.boot.described(Description::File { inode: None });
+                self.batch.add_fact(id, *first_time, detail);
             }
-            for (time, detail) in &facts[published.0..] {
+            for (time, detail) in &facts[placeholder.flushed_facts..] {
                 self.batch.add_fact(file, *time, detail.clone());
             }
-            edges[published.1..]
-                .iter()
-                .for_each(|edge| self.batch.add_edge(replace_placeholder(edge, id, file)));
-            *published = (facts.len(), edges.len(), Some(file));
-            if facts.len() + edges.len() > MAX_RETAINED_ITEMS {
-                (*facts, *edges, *published) = (Vec::new(), Vec::new(), (0, 0, Some(file)));
+            for edge in &edges[placeholder.flushed_edges..] {
+                self.batch.add_edge(replace_placeholder(edge, id, file));
             }
+            placeholder.mark_flushed(file);
         }
         self.moves_left = MAX_MOVES;
         Ok(())
     }
 
-    /// Keeps the tables within their bounds. What is in `out` must go to the store next.
+    /// Brings the tables within their entry limit. The batch must be written next.
     pub fn trim(&mut self) -> Result<()> {
         if self.holders.len().max(self.paths.len()) > MAX_NAMES {
             self.flush()?;
@@ -330,14 +335,19 @@ impl Names {
         Ok(())
     }
 
+    /// Forgets all names.
     pub fn clear(&mut self) {
-        (self.holders, self.paths, self.link_targets, self.placeholders) = Default::default();
+        self.holders = BTreeMap::new();
+        self.paths = HashMap::default();
+        self.link_targets = HashMap::default();
+        self.placeholders = HashMap::default();
         self.described.clear();
     }
 
-    /// Forgets those that are unlikely to be used again. The store must have them all.
+    /// Forgets the names that are unlikely to be used again, since a server has these tables for
+    /// each of its hosts. All names must have been flushed.
     pub fn evict(&mut self) {
-        let recent = HashSet::from_iter(self.recent.iter().copied());
+        let recent: HashSet<_> = self.recent.iter().copied().collect();
         let is_kept = |file: &ObjectId| {
             recent.contains(file)
                 || self.described.contains_key(file)
@@ -352,21 +362,17 @@ impl Names {
         }
     }
 
-    /// All that outlasts an event, for `restore`.
+    /// Returns the state for a checkpoint, which deserializes as [`SavedNames`].
     pub fn saved(&self) -> impl Serialize {
-        let Self {
-            holders,
-            paths,
-            described,
-            link_targets,
-            placeholders: stand_ins,
-            dir_renames: moved_folders,
-            ..
-        } = self;
         (
-            (holders, paths, described, link_targets),
-            (stand_ins, moved_folders),
-            (self.has_stale_names, self.has_other_roots),
+            &self.holders,
+            &self.paths,
+            &self.described,
+            &self.link_targets,
+            &self.placeholders,
+            &self.dir_renames,
+            self.has_stale_names,
+            self.has_other_roots,
         )
     }
 
@@ -384,26 +390,9 @@ impl Names {
     pub fn memory_bytes(&self) -> usize {
         let names =
             self.holders.keys().chain(self.paths.values()).chain(self.link_targets.values());
-        let moves = self.dir_renames.iter().flat_map(|(_, from, to)| [from, to]);
-        let names: usize = names.chain(moves).map(|name| ENTRY_OVERHEAD_BYTES + name.len()).sum();
-        names + self.placeholders.values().map(Placeholder::memory_bytes).sum::<usize>()
+        let renamed = self.dir_renames.iter().flat_map(|rename| [&rename.from, &rename.to]);
+        let name_bytes: usize =
+            names.chain(renamed).map(|name| ENTRY_OVERHEAD_BYTES + name.len()).sum();
+        name_bytes + self.placeholders.values().map(Placeholder::memory_bytes).sum::<usize>()
     }
-}
-
-impl Placeholder {
-    fn memory_bytes(&self) -> usize {
-        let names = self.facts.iter().map(|(_, detail)| match detail {
-            Detail::Named(name) | Detail::PreviouslyNamed(name) | Detail::NameRemoved(name) => {
-                name.len()
-            }
-            _ => 0,
-        });
-        let lists = size_of_val(&self.facts[..]) + size_of_val(&self.edges[..]);
-        size_of::<Self>() + self.first_path.len() + lists + names.sum::<usize>()
-    }
-}
-
-fn replace_placeholder(edge: &Edge, stand_in: ObjectId, file: ObjectId) -> Edge {
-    let real = |end: ObjectId| if end == stand_in { file } else { end };
-    Edge { cause: real(edge.cause), effect: real(edge.effect), ..*edge }
 }

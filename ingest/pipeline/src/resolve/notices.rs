@@ -1,4 +1,6 @@
-//! What the collector has found itself. Each goes into its process's timeline, and some become alerts.
+//! Resolves the collector's own findings: processes that flood it, anomalies against behaviour
+//! profiles, and blind spots. Floods and anomalies go into the timelines of their processes. At a
+//! limited rate they also become *notices* of the source, which the server turns into alerts.
 
 use std::sync::Arc;
 
@@ -9,118 +11,116 @@ use backtrail_profile::Call;
 
 use super::Resolver;
 
-/// The latest are kept. A server looks twice a second.
+/// The number of latest notices that a source keeps. A server polls them twice a second.
 const MAX_NOTICES: usize = 200;
-/// Of one kind and one program. Of anomalies, one for each of so many processes.
+/// The least time between two notices of one kind about one program, except for anomalies.
 const NOTICE_INTERVAL_NS: u64 = 60_000_000_000;
+/// In one interval, a program gets one anomaly notice for each of up to this many processes.
 const MAX_ANOMALY_NOTICES_PER_INTERVAL: usize = 10;
+/// The most programs that the description of a gap names as flooders.
 const MAX_NAMED_FLOODERS: usize = 3;
 const MAX_BLIND_SPOTS: usize = 20;
 const MAX_BLIND_SPOT_BYTES: usize = 400;
+/// The blind spot that stands for all those beyond `MAX_BLIND_SPOTS`.
 const FURTHER_BLIND_SPOTS: &str =
-    "the recorder has told of further blind spots, which `backtrail dump` shows";
+    "the recorder has reported further blind spots, which `backtrail dump` shows";
 
-/// Its calls in order, with a star on each that the last has never followed so.
-pub fn format_call_sequence(found: &Anomaly) -> String {
-    let name = |id| Call { id, is_arm: found.is_arm };
-    let known = found.preceding_calls.iter().rposition(|&id| id != 0).map_or(0, |last| last + 1);
-    let earlier = (0..known).rev().map(|at| {
-        format!(
-            "{}{} ",
-            name(found.preceding_calls[at]),
-            if found.unknown_distances >> at & 1 == 1 { "*" } else { "" }
-        )
-    });
-    let doubt =
-        if found.is_shared { " (or in another run of the file at that moment)" } else { "" };
-    format!("{}{}{doubt}", String::from_iter(earlier), name(found.call))
+/// Formats the system calls that led to an anomaly, oldest first. A star marks each earlier call
+/// that the last call never followed at that distance while the profile was trained.
+pub fn format_call_sequence(anomaly: &Anomaly) -> String {
+    let call = |id| Call { id, is_arm: anomaly.is_arm };
+    // The preceding calls are listed newest first, and padded with 0.
+    let count = anomaly.preceding_calls.iter().rposition(|&id| id != 0).map_or(0, |last| last + 1);
+    let mut text = String::new();
+    for index in (0..count).rev() {
+        let star = if anomaly.unknown_distances >> index & 1 == 1 { "*" } else { "" };
+        text += &format!("{}{star} ", call(anomaly.preceding_calls[index]));
+    }
+    text += &call(anomaly.call).to_string();
+    if anomaly.is_shared {
+        text += " (or in another run of the file at that moment)";
+    }
+    text
 }
 
 impl Resolver {
     pub(super) fn on_flood(&mut self, process: ObjectId, is_paused: bool) {
-        let what = if is_paused {
+        let detail = if is_paused {
             "is paused until the recorder has room"
         } else {
             "its flows become intervals, or are dropped"
         };
-        self.add_to_timeline(
-            process,
-            Action { event: "flood".to_owned(), detail: what.into(), error: None, object: None },
-        );
+        let action =
+            Action { event: "flood".to_owned(), detail: detail.into(), error: None, object: None };
+        self.add_to_timeline(process, action);
         self.add_notice(NoticeKind::Flood, process, "floods the recorder");
     }
 
-    pub(super) fn on_anomaly(&mut self, process: ObjectId, found: &Anomaly) {
-        let sequence = format_call_sequence(found);
-        self.add_to_timeline(
-            process,
-            Action {
-                event: Action::ANOMALY.to_owned(),
-                detail: sequence.clone().into(),
-                error: None,
-                object: None,
-            },
-        );
-        self.add_notice(
-            NoticeKind::Anomaly,
-            process,
-            &format!("departs from its profile: {sequence}"),
-        );
-        if found.causes_relapse {
-            self.add_notice(NoticeKind::ProfileRetraining, process, "has had so many anomalies that its profile is in training again, and finds no more");
-            let program = self.processes.get(process).and_then(|it| it.program.as_ref());
-            let exe = program.map_or("a program".into(), |it| String::from_utf8_lossy(&it.exe));
+    pub(super) fn on_anomaly(&mut self, process: ObjectId, anomaly: &Anomaly) {
+        let sequence = format_call_sequence(anomaly);
+        let action = Action {
+            event: Action::ANOMALY.to_owned(),
+            detail: sequence.clone().into(),
+            error: None,
+            object: None,
+        };
+        self.add_to_timeline(process, action);
+        let predicate = format!("departs from its profile: {sequence}");
+        self.add_notice(NoticeKind::Anomaly, process, &predicate);
+        if anomaly.causes_relapse {
+            let predicate = "has had so many anomalies that its profile is in training again, and finds no more";
+            self.add_notice(NoticeKind::ProfileRetraining, process, predicate);
+            let program = self.processes.get(process).and_then(|process| process.program.as_ref());
+            let exe =
+                program.map_or("a program".into(), |program| String::from_utf8_lossy(&program.exe));
             self.add_blind_spot(backtrail_profile::relapse_blind_spot(&exe).as_bytes());
         }
     }
 
+    /// Records a blind spot that the log reports. The text is untrusted, so it is cut and escaped.
     pub(super) fn add_blind_spot(&mut self, text: &[u8]) {
         let text = escape(&text[..text.len().min(MAX_BLIND_SPOT_BYTES)]);
-        let has_room = self.reported_blind_spots.len() < MAX_BLIND_SPOTS
-            || self.reported_blind_spots.contains(&text);
-        self.reported_blind_spots.insert(if has_room {
-            text
-        } else {
-            FURTHER_BLIND_SPOTS.to_owned()
-        });
+        let spots = &mut self.reported_blind_spots;
+        let has_room = spots.len() < MAX_BLIND_SPOTS || spots.contains(&text);
+        spots.insert(if has_room { text } else { FURTHER_BLIND_SPOTS.to_owned() });
     }
 
-    fn add_notice(&mut self, kind: NoticeKind, process: ObjectId, what: &str) {
-        let (time, program) =
-            (self.instant, self.processes.get(process).and_then(|it| it.program.as_ref()));
+    /// Adds a notice whose text is the process's name followed by `predicate`, unless its program
+    /// has had its share of such notices in the last interval.
+    fn add_notice(&mut self, kind: NoticeKind, process: ObjectId, predicate: &str) {
+        let time = self.instant;
+        let program = self.processes.get(process).and_then(|process| process.program.as_ref());
+        let pid = program.map(|program| program.pid);
         let exe = program.map(|program| escape(&program.exe));
-        let is_alike = |old: &&Notice| {
-            (old.kind, &old.exe) == (kind, &exe)
-                && time.0.saturating_sub(old.time.0) < NOTICE_INTERVAL_NS
+        let is_similar = |notice: &&Notice| {
+            notice.kind == kind
+                && notice.exe == exe
+                && time.0.saturating_sub(notice.time.0) < NOTICE_INTERVAL_NS
         };
-        let alike = Vec::from_iter(self.notices.iter().filter(is_alike).map(|old| old.pid));
-        let most = if kind == NoticeKind::Anomaly { MAX_ANOMALY_NOTICES_PER_INTERVAL } else { 1 };
-        if alike.len() >= most || alike.contains(&program.map(|it| it.pid)) {
+        let similar_pids: Vec<_> =
+            self.notices.iter().filter(is_similar).map(|notice| notice.pid).collect();
+        let limit = if kind == NoticeKind::Anomaly { MAX_ANOMALY_NOTICES_PER_INTERVAL } else { 1 };
+        if similar_pids.len() >= limit || similar_pids.contains(&pid) {
             return;
         }
-        let name = program.map_or("A process".to_owned(), |it| {
-            format!("{} (pid {})", escape(basename(&it.exe)), it.pid)
-        });
+        let subject = match program {
+            Some(program) => format!("{} (pid {})", escape(basename(&program.exe)), program.pid),
+            None => "A process".to_owned(),
+        };
         let notices = Arc::make_mut(&mut self.notices);
         notices.drain(..notices.len().saturating_sub(MAX_NOTICES - 1));
-        notices.push(Notice {
-            kind,
-            time,
-            text: format!("{name} {what}"),
-            pid: program.map(|it| it.pid),
-            exe,
-        });
+        notices.push(Notice { kind, time, text: format!("{subject} {predicate}"), pid, exe });
     }
 
-    /// The programs that were flooding at about that time.
+    /// Returns some of the programs that flooded the recorder during `span` or shortly before it.
     pub fn flooders(&self, span: Span) -> Vec<&str> {
-        let is_then = |it: &&Notice| {
-            it.kind == NoticeKind::Flood
-                && it.time <= span.end
-                && span.start.0.saturating_sub(it.time.0) < NOTICE_INTERVAL_NS
+        let is_concurrent_flood = |notice: &&Notice| {
+            notice.kind == NoticeKind::Flood
+                && notice.time <= span.end
+                && span.start.0.saturating_sub(notice.time.0) < NOTICE_INTERVAL_NS
         };
-        let mut names =
-            Vec::from_iter(self.notices.iter().filter(is_then).filter_map(|it| it.exe.as_deref()));
+        let floods = self.notices.iter().filter(is_concurrent_flood);
+        let mut names: Vec<_> = floods.filter_map(|notice| notice.exe.as_deref()).collect();
         names.sort_unstable();
         names.dedup();
         names.truncate(MAX_NAMED_FLOODERS);

@@ -1,62 +1,35 @@
-//! Records that say what a key stands for.
+//! Resolves the events that say which file or IPC object a key stands for, and turns them into facts.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-
-use backtrail_event::{Endpoints, Key, KeyKind, Path};
+use backtrail_event::{Key, KeyKind, Path};
 use backtrail_graph::text::is_removal_logged;
-use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Span, Time};
+use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Span};
 
 use super::Resolver;
 
-const ANY_ADDRESS: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
-const ALL_NETWORKS: u32 = 0;
-
-/// The ports through which datagrams can pass, each with its network namespace. A datagram to a
-/// loopback address stays in its own; any other may reach any socket of this host that takes all.
-pub(super) fn delivery_ports(
-    is_sent: bool,
-    is_connected: bool,
-    Endpoints { local, remote }: &Endpoints,
-    network: u32,
-) -> Vec<(SocketAddr, u32)> {
-    let end = if is_sent { remote } else { local };
-    let at = |address: IpAddr, network| (SocketAddr::new(address, end.port()), network);
-    let exactly =
-        |address: IpAddr| at(address, if address.is_loopback() { network } else { ALL_NETWORKS });
-    match end.ip() {
-        // Connecting narrows a socket's address, and keeps what had come to any.
-        address if !address.is_unspecified() && !is_sent && !is_connected => vec![exactly(address)],
-        address if !address.is_unspecified() && is_sent => {
-            vec![exactly(address), at(ANY_ADDRESS, exactly(address).1)]
-        }
-        _ if !is_sent => vec![at(ANY_ADDRESS, network), at(ANY_ADDRESS, ALL_NETWORKS)],
-        // What is sent to no address goes to the sender's own.
-        _ if !local.ip().is_unspecified() => vec![exactly(local.ip()), at(ANY_ADDRESS, network)],
-        IpAddr::V4(_) => vec![exactly(Ipv4Addr::LOCALHOST.into()), at(ANY_ADDRESS, network)],
-        IpAddr::V6(_) => vec![exactly(Ipv6Addr::LOCALHOST.into()), at(ANY_ADDRESS, network)],
-    }
-}
-
 impl Resolver {
+    /// Adds the description of the object `key` to the batch, and returns the object's id.
     pub(super) fn describe(&mut self, key: Key, description: Description) -> ObjectId {
-        let object = self.names.origin.object(key);
-        self.names.batch.add_fact(object, self.instant, self.names.origin.described(description));
+        let object = self.names.boot.object(key);
+        self.names.batch.add_fact(object, self.instant, self.names.boot.described(description));
         object
     }
 
+    /// Records that the file `key` was seen at `path`.
     pub(super) fn on_file(&mut self, key: Key, inode: u64, path: &Path) {
-        let (file, name) = (self.names.origin.object(key), self.names.stored_name(path));
+        let file = self.names.boot.object(key);
+        let name = self.names.stored_name(path);
         self.names.has_other_roots |= path.is_from_own_root;
-        // Retention keeps the identity of these, so the store need not hear of them again.
-        let is_kept = is_removal_logged(&name)
+        // Retention preserves the identity of a file that still has its name, so such a file need
+        // not be described again in each window.
+        let is_tracked = is_removal_logged(&name)
             && file.kind() == Kind::File
             && !path.is_unlinked
             && !path.bytes.is_empty();
-        if is_kept && !self.names.needs_description(file, &name, self.instant) {
+        if is_tracked && !self.names.needs_description(file, &name, self.instant) {
             return;
         }
         self.describe(key, Description::File { inode: Some(inode) });
-        // Every terminal's master is opened by one name.
+        // The master side of every pseudo-terminal is opened by this one path, so it names none.
         if file.kind() == Kind::Terminal && name.ends_with(b"/ptmx") {
             return;
         }
@@ -68,9 +41,11 @@ impl Resolver {
         }
     }
 
-    /// The lower file had the name before its copy did.
+    /// Records that an overlay filesystem made the file `key` as a copy of the file `lower`, which
+    /// had the name before its copy did.
     pub(super) fn on_copy_up(&mut self, key: Key, lower: Key, inode: u64) {
-        let (time, copy) = (self.instant, self.names.origin.object(key));
+        let time = self.instant;
+        let copy = self.names.boot.object(key);
         let lower = self.describe(lower, Description::File { inode: Some(inode) });
         if let Some(name) = self.names.paths.get(&copy).cloned() {
             self.names.add_fact(lower, time, Detail::PreviouslyNamed(name));
@@ -78,6 +53,8 @@ impl Resolver {
         self.names.batch.add_edge(Edge::new(lower, copy, Op::CopyUp, Span::instant(time)));
     }
 
+    /// Labels an IPC object, or a socket of another family than TCP, UDP and Unix. `number` is the
+    /// object's id, or the socket's family above 16 bits of protocol.
     pub(super) fn on_channel(&mut self, key: Key, number: u32) {
         let label = match key.kind() {
             Some(KeyKind::Eventfd) => "eventfd".to_owned(),
@@ -88,29 +65,5 @@ impl Resolver {
             _ => format!("of family {}, protocol {}", number >> 16, number & 0xffff),
         };
         self.describe(key, Description::Labelled(label.into_bytes()));
-    }
-
-    /// Senders and receivers meet at ports, so that neither needs to know of the other.
-    pub(super) fn on_udp(
-        &mut self,
-        key: Key,
-        is_sent: bool,
-        ends: &Endpoints,
-        ports: Vec<(SocketAddr, u32)>,
-    ) {
-        let socket =
-            self.describe(key, Description::Udp { local: ends.local, remote: ends.remote });
-        let (origin, out, time) = (&self.names.origin, &mut self.names.batch, self.instant);
-        for (address, network) in ports {
-            let (port, label) =
-                (origin.port(address, network), format!("udp port {}", address.port()));
-            out.add_fact(port, time, origin.described(Description::Labelled(label.into_bytes())));
-            let (cause, effect) = if is_sent { (socket, port) } else { (port, socket) };
-            let is_unverified = is_sent && (address.ip(), network) == (ANY_ADDRESS, ALL_NETWORKS);
-            out.add_edge(Edge {
-                is_unverified,
-                ..Edge::new(cause, effect, Op::Deliver, Span::new(time, Time::MAX))
-            });
-        }
     }
 }

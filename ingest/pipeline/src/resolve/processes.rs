@@ -1,4 +1,6 @@
-//! The live process images.
+//! The resolver's table of live processes, and the facts and edges that describe them. An entry is
+//! one process *image*: it begins with a fork or an exec, and ends with the next exec or the exit.
+//! Checkpoints store these types by position, so their fields must keep their order.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -15,30 +17,34 @@ use super::units::UnitMemory;
 use super::{Boot, contexts};
 
 const MAX_RECENT_CHILDREN: usize = 64;
-/// Forgetting one only has it described again.
+/// The most units per process that are remembered as described. A unit that is forgotten is merely
+/// described again.
 const MAX_REMEMBERED_UNITS: usize = 4096;
-/// Only exits that were lost can make this many.
+/// The most processes in the table. Only lost exit events can make it reach this size.
 const MAX_LIVE: usize = 100_000;
-/// When memory is short, processes are taken to have exited unseen only if there are more than this.
+/// When memory is short, processes are assumed to have exited unseen only if the table has more
+/// than this many.
 const MAX_PLAUSIBLY_LIVE: usize = 20_000;
+/// The most users that are remembered as described.
 const MAX_USERS: usize = 65_536;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Process {
-    /// `None` until a record describes it.
+    /// The process's executable, arguments and ids. It is `None` until an event describes them.
     pub program: Option<Program>,
     pub exe: Option<ObjectId>,
     pub context: Option<Arc<Context>>,
-    /// That of `context`, or empty.
+    /// The container's id according to `context`, or empty outside containers.
     pub container: Vec<u8>,
-    /// When it was last described, which an active process is in each window.
+    /// The time of the process's fork or latest image event. The recorder repeats that event in
+    /// each window in which the process is active.
     pub last_seen: Time,
-    /// How many entries of each event its timeline has.
+    /// The number of entries in the process's timeline, by the name of their event.
     pub action_counts: BTreeMap<String, usize>,
     pub mappings: Mappings,
     pub unit_memory: UnitMemory,
     described_units: HashSet<Unit>,
-    /// The latest, with when each began.
+    /// The latest children with their start times, newest first.
     recent_children: VecDeque<(ObjectId, Time)>,
 }
 
@@ -63,14 +69,14 @@ impl Process {
             let script = program.script.as_ref().map_or(0, Vec::len);
             program.exe.len() + program.cwd.len() + script + argv_bytes(&program.argv)
         });
-        // The processes of a fork share their context.
+        // A parent and its children share one context, so each counts its share.
         let context = self.context.as_ref().map_or(0, |context| {
             let cgroups = context.cgroup.bytes.len() + context.legacy_cgroup.bytes.len();
             (size_of::<Context>() + cgroups) / Arc::strong_count(context)
         });
         let units =
             self.unit_memory.memory_bytes() + self.described_units.len() * size_of::<Unit>();
-        // A map's nodes are about half full.
+        // The nodes of a map are about half full, which doubles its size.
         size_of::<Self>() + program + context + 2 * (self.mappings.memory_bytes() + units)
     }
 }
@@ -79,8 +85,9 @@ impl Process {
 pub(super) struct Processes {
     live: HashMap<ObjectId, Process>,
     pub user_names: HashMap<u32, Vec<u8>>,
+    /// Each user id that has been described, and whether its name was known then.
     described_users: HashSet<(u32, bool)>,
-    /// About how much forks have copied in all, which a few bytes of a log can ask for.
+    /// An estimate of how many bytes all forks so far have copied.
     pub copied_bytes: u64,
 }
 
@@ -93,16 +100,19 @@ impl Processes {
         self.live.get(&id)
     }
 
-    /// The child is a copy of its parent, mappings and all.
+    /// Adds `child` as a copy of the process `id`, including its mappings. `call` is the time from
+    /// the entry of the fork to its return.
     pub fn fork(
         &mut self,
         id: ObjectId,
-        (child, owner): (ObjectId, ProcessIds),
+        child: ObjectId,
+        child_ids: ProcessIds,
         call: Span,
-        origin: &Boot,
-        out: &mut Batch,
+        boot: &Boot,
+        batch: &mut Batch,
     ) {
-        let (parent, ProcessIds { pid, inner_pid, uid }) = (self.get_or_insert(id), owner);
+        let ProcessIds { pid, inner_pid, uid } = child_ids;
+        let parent = self.get_or_insert(id);
         parent.recent_children.push_front((child, call.end));
         parent.recent_children.truncate(MAX_RECENT_CHILDREN);
         let copy = Process {
@@ -116,105 +126,111 @@ impl Processes {
             context: parent.context.clone(),
             container: parent.container.clone(),
             last_seen: call.end,
-            unit_memory: parent.unit_memory.fork(id, call.end, origin, out),
+            unit_memory: parent.unit_memory.fork(id, call.end, boot, batch),
             ..Process::new(parent.mappings.fork(child, call))
         };
         self.copied_bytes += copy.memory_bytes() as u64;
         self.live.insert(child, copy);
-        out.add_fact(child, call.end, Detail::Started);
-        self.describe(child, call.end, origin, out);
-        self.describe_context(child, call.end, out);
+        batch.add_fact(child, call.end, Detail::Started);
+        self.describe(child, call.end, boot, batch);
+        self.describe_context(child, call.end, batch);
     }
 
-    /// A child that another thread forked during the call may have the mapping too.
+    /// Adds a mapping to a process, and to each child that another of its threads forked during the
+    /// call, because such a child may have inherited it.
     pub fn map(
         &mut self,
         id: ObjectId,
         mapped: MappedFile,
         range: Range,
         call: Span,
-        out: &mut Batch,
+        batch: &mut Batch,
     ) {
         let process = self.get_or_insert(id);
-        process.mappings.map(mapped, range, call, out);
-        let overlapping = process.recent_children.iter().take_while(|(_, born)| *born > call.start);
-        for (child, born) in Vec::from_iter(overlapping.copied()) {
-            self.live.entry(child).and_modify(|child| child.mappings.pin(mapped, born));
+        process.mappings.map(mapped, range, call, batch);
+        let children = process.recent_children.iter().copied();
+        let overlapping: Vec<_> = children.take_while(|&(_, start)| start > call.start).collect();
+        for (child, start) in overlapping {
+            if let Some(child) = self.live.get_mut(&child) {
+                child.mappings.pin(mapped, start);
+            }
         }
     }
 
-    /// The unit's node, which is described when it is first seen.
+    /// Returns the node of a unit of the process `id`, and describes it when it is first seen.
     pub fn unit_node(
         &mut self,
         id: ObjectId,
         unit: Unit,
         time: Time,
-        origin: &Boot,
-        out: &mut Batch,
+        boot: &Boot,
+        batch: &mut Batch,
     ) -> ObjectId {
-        let (process, node) = (self.get_or_insert(id), id.child(Kind::Unit, [unit.0, 0]));
+        let process = self.get_or_insert(id);
+        let node = id.child(Kind::Unit, [unit.0, 0]);
         if process.described_units.len() >= MAX_REMEMBERED_UNITS {
             process.described_units.clear();
         }
         if process.described_units.insert(unit) {
+            let program = process.program.as_ref();
             let description = Description::Unit {
                 process: id,
-                pid: process.program.as_ref().map(|program| program.pid),
-                exe: process
-                    .program
-                    .as_ref()
-                    .map(|program| program.exe.clone())
-                    .unwrap_or_default(),
+                pid: program.map(|program| program.pid),
+                exe: program.map(|program| program.exe.clone()).unwrap_or_default(),
                 number: unit.number(),
                 is_guessed: unit.is_guessed(),
             };
-            out.add_fact(node, time, origin.described(description));
+            batch.add_fact(node, time, boot.described(description));
         }
         node
     }
 
-    /// Stores what is known of a process, and ties it to its user.
-    pub fn describe(&mut self, id: ObjectId, time: Time, origin: &Boot, out: &mut Batch) {
+    /// Adds the description of a process to the batch, with an edge from its user.
+    pub fn describe(&mut self, id: ObjectId, time: Time, boot: &Boot, batch: &mut Batch) {
         let Some(mut program) = self.live.get(&id).and_then(|process| process.program.clone())
         else {
             return;
         };
         program.user = self.user_names.get(&program.uid).cloned();
-        self.run_as(id, program.uid, time, origin, out);
-        out.add_fact(id, time, origin.described(Description::Process(Box::new(program))));
+        self.run_as(id, program.uid, time, boot, batch);
+        batch.add_fact(id, time, boot.described(Description::Process(Box::new(program))));
     }
 
-    pub fn describe_context(&self, id: ObjectId, time: Time, out: &mut Batch) {
+    /// Adds the context of a process to the batch, if it is known.
+    pub fn describe_context(&self, id: ObjectId, time: Time, batch: &mut Batch) {
         if let Some(context) = self.get(id).and_then(|process| process.context.as_deref()) {
-            out.add_fact(
-                id,
-                time,
-                Detail::Context(Box::new(contexts::stored_context(context, &self.user_names))),
-            );
+            let stored = contexts::stored_context(context, &self.user_names);
+            batch.add_fact(id, time, Detail::Context(Box::new(stored)));
         }
     }
 
-    pub fn run_as(&mut self, id: ObjectId, uid: u32, time: Time, origin: &Boot, out: &mut Batch) {
+    /// Adds an edge from the user `uid` to a process, unless the log gives neither the user's real
+    /// id nor a name.
+    pub fn run_as(&mut self, id: ObjectId, uid: u32, time: Time, boot: &Boot, batch: &mut Batch) {
         let name = self.user_names.get(&uid);
         if name.is_none() && PLACEHOLDER_IDS.contains(&uid) {
             return;
         }
         if self.described_users.insert((uid, name.is_some())) {
             let user = Description::User { uid, name: name.cloned() };
-            out.add_fact(origin.user(uid), time, origin.described(user));
+            batch.add_fact(boot.user(uid), time, boot.described(user));
         }
-        out.add_edge(Edge::new(origin.user(uid), id, Op::Run, Span::instant(time)));
+        batch.add_edge(Edge::new(boot.user(uid), id, Op::Run, Span::instant(time)));
     }
 
-    pub fn end(&mut self, id: ObjectId, time: Time, status: Option<u32>, out: &mut Batch) {
-        out.add_fact(id, time, Detail::Ended { status });
+    /// Removes a process, and ends its mappings. `status` is its wait status, if that is known.
+    pub fn end(&mut self, id: ObjectId, time: Time, status: Option<u32>, batch: &mut Batch) {
+        batch.add_fact(id, time, Detail::Ended { status });
         if let Some(process) = self.live.remove(&id) {
-            process.mappings.close(time, out);
+            process.mappings.close(time, batch);
         }
     }
 
-    pub fn flush(&mut self, out: &mut Batch) {
-        self.live.values_mut().for_each(|process| process.mappings.flush(out));
+    /// Adds the mappings that are still in place to the batch, as edges without an end.
+    pub fn flush(&mut self, batch: &mut Batch) {
+        for process in self.live.values_mut() {
+            process.mappings.flush(batch);
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -222,37 +238,42 @@ impl Processes {
         self.live.values().map(Process::memory_bytes).chain(users).sum()
     }
 
-    /// Forgets the quieter half, if there are more than can all be running. Returns whether it did.
-    pub fn forget_quiet(&mut self, out: &mut Batch) -> bool {
+    /// Forgets the less recently seen half of the processes, if there are more than can plausibly be
+    /// running. Returns whether it did.
+    pub fn forget_quiet(&mut self, batch: &mut Batch) -> bool {
         let has_too_many = self.live.len() > MAX_PLAUSIBLY_LIVE;
         if has_too_many {
-            self.retain_latest(self.live.len() / 2, out);
+            self.retain_latest(self.live.len() / 2, batch);
         }
         has_too_many
     }
 
     /// Forgets all but the `count` processes that were seen last. The others' mappings never end.
-    fn retain_latest(&mut self, count: usize, out: &mut Batch) {
-        let mut by_age =
-            Vec::from_iter(self.live.iter().map(|(&id, process)| (process.last_seen, id)));
+    fn retain_latest(&mut self, count: usize, batch: &mut Batch) {
+        let mut by_age: Vec<_> =
+            self.live.iter().map(|(&id, process)| (process.last_seen, id)).collect();
         by_age.sort_unstable();
         for (_, id) in &by_age[..by_age.len() - count] {
             if let Some(mut process) = self.live.remove(id) {
-                process.mappings.flush(out);
+                process.mappings.flush(batch);
             }
         }
     }
 
-    pub fn trim(&mut self, out: &mut Batch) {
+    /// Brings the tables within their entry limits.
+    pub fn trim(&mut self, batch: &mut Batch) {
         if self.live.len() > MAX_LIVE {
-            self.retain_latest(MAX_LIVE / 2, out);
+            self.retain_latest(MAX_LIVE / 2, batch);
         }
         if self.described_users.len() > MAX_USERS {
             self.described_users.clear();
         }
     }
 
-    pub fn finish(&mut self, time: Time, out: &mut Batch) {
-        self.live.drain().for_each(|(_, process)| process.mappings.close(time, out));
+    /// Removes all processes at the end of the log, and ends their mappings at `time`.
+    pub fn finish(&mut self, time: Time, batch: &mut Batch) {
+        for (_, process) in self.live.drain() {
+            process.mappings.close(time, batch);
+        }
     }
 }
