@@ -1,4 +1,5 @@
-//! The fields that records are made of. Each reader gives `None` where the bytes run out.
+//! Reads the field types that records are made of, which `docs/log-format.md` lists. Each method
+//! returns `None` if the bytes run out or the field is malformed.
 
 use std::net::{Ipv6Addr, SocketAddr};
 
@@ -7,7 +8,7 @@ use crate::{Key, Path, PathArg, ProcessIds, Range};
 
 pub(crate) struct Cursor<'a> {
     pub remaining: &'a [u8],
-    /// Set when a field is well-formed but has a value that only a later release knows.
+    /// Whether a field was well-formed but had a value that only a later release knows.
     pub has_unknown_value: bool,
 }
 
@@ -20,6 +21,10 @@ impl<'a> Cursor<'a> {
         self.remaining.split_off(..len)
     }
 
+    pub fn array<const LEN: usize>(&mut self) -> Option<[u8; LEN]> {
+        self.take(LEN)?.try_into().ok()
+    }
+
     pub fn byte(&mut self) -> Option<u8> {
         self.remaining.split_off_first().copied()
     }
@@ -28,26 +33,27 @@ impl<'a> Cursor<'a> {
         Some(self.byte()? != 0)
     }
 
-    /// The low three bits count the bytes that follow the first.
+    /// Reads a variable-length integer, whose low three bits count the bytes after the first.
     pub fn int(&mut self) -> Option<u64> {
         let bytes = self.take(usize::from(self.remaining.first()? & 7) + 1)?;
         Some(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)) >> 3)
     }
 
+    /// Reads a variable-length integer that must fit in 32 bits.
     pub fn int32(&mut self) -> Option<u32> {
         self.int()?.try_into().ok()
     }
 
     pub fn fixed64(&mut self) -> Option<u64> {
-        Some(u64::from_le_bytes(self.take(8)?.try_into().ok()?))
+        self.array().map(u64::from_le_bytes)
     }
 
     /// Reads a one-byte enumeration. For an unknown value it sets `has_unknown_value` and returns
-    /// `stand_in`, which determines the layout of the remaining fields.
-    pub fn variant<T>(&mut self, from_number: fn(u8) -> Option<T>, stand_in: T) -> Option<T> {
+    /// `fallback`, which determines the layout of the remaining fields.
+    pub fn variant<T>(&mut self, from_number: fn(u8) -> Option<T>, fallback: T) -> Option<T> {
         let known = from_number(self.byte()?);
         self.has_unknown_value |= known.is_none();
-        Some(known.unwrap_or(stand_in))
+        Some(known.unwrap_or(fallback))
     }
 
     /// Reads a key that may be 0.
@@ -57,14 +63,17 @@ impl<'a> Cursor<'a> {
         Some(key)
     }
 
+    /// Reads a key, and gives `Some(None)` for the key 0 or an unknown kind.
     pub fn optional_key(&mut self) -> Option<Option<Key>> {
         self.any_key().map(|key| key.kind().map(|_| key))
     }
 
+    /// Reads a key that must not be 0.
     pub fn key(&mut self) -> Option<Key> {
         self.any_key().filter(|&key| key != Key(0))
     }
 
+    /// Reads bytes up to a terminating zero.
     pub fn text(&mut self) -> Option<&'a [u8]> {
         let text = self.take(memchr::memchr(0, self.remaining)?)?;
         self.byte()?;
@@ -76,22 +85,24 @@ impl<'a> Cursor<'a> {
         self.take(len)
     }
 
-    /// The kernel walks a path from its last name to its first.
+    /// Reads a path. The kernel walks from a file up to the root, so the components come last
+    /// first, followed by an empty component and a byte of flags.
     pub fn path(&mut self) -> Option<Path> {
-        let mut names = Vec::with_capacity(8);
+        let mut components = Vec::with_capacity(8);
         loop {
             match self.text()? {
                 [] => break,
-                name => names.push(name),
+                component => components.push(component),
             }
         }
         let flags = self.byte()?;
         if flags & (PATH_CUT | PATH_DETACHED) == 0 {
-            names.resize(names.len().max(1) + 1, &[]);
+            // An empty first component gives the leading slash. The root needs two.
+            components.resize(components.len().max(1) + 1, &[]);
         }
-        names.reverse();
+        components.reverse();
         Some(Path {
-            bytes: names.join(&b'/'),
+            bytes: components.join(&b'/'),
             is_cut: flags & PATH_CUT != 0,
             is_unlinked: flags & PATH_UNLINKED != 0,
             is_from_own_root: flags & PATH_OWN_ROOT != 0,
@@ -103,7 +114,9 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn process_ids(&mut self) -> Option<ProcessIds> {
-        let (pid, inner_pid, uid) = (self.int32()?, self.int32()?, self.int32()?);
+        let pid = self.int32()?;
+        let inner_pid = self.int32()?;
+        let uid = self.int32()?;
         Some(ProcessIds { pid, inner_pid: (inner_pid != 0).then_some(inner_pid), uid })
     }
 
@@ -111,8 +124,9 @@ impl<'a> Cursor<'a> {
         Some(Range { start: self.int()?, len: self.int()? })
     }
 
+    /// Reads an address and a port. IPv4 addresses are stored as IPv4-mapped IPv6 addresses.
     pub fn endpoint(&mut self) -> Option<SocketAddr> {
-        let address: [u8; 16] = self.take(16)?.try_into().ok()?;
+        let address: [u8; 16] = self.array()?;
         let port = self.int()?.try_into().ok()?;
         Some(SocketAddr::new(Ipv6Addr::from(address).to_canonical(), port))
     }

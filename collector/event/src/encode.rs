@@ -1,12 +1,15 @@
-//! The records that the agent writes itself. The BPF programs write losses and anomalies too,
-//! and all other records.
+//! Encodes the records that the agent writes itself.
+//!
+//! The BPF programs encode all other records, and some losses and anomalies too. `decode.rs` reads
+//! both.
 
-use crate::seal::AttestationRequest;
+use crate::seal::Attestation;
 use crate::wire::{
     ANOMALY_DISCARDS, ANOMALY_FOUND, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, Tag,
 };
 use crate::{Anomaly, BootNs, Key, LossCause, TamperWindow, Totals};
 
+/// Accumulates the records of the agent's next frame.
 #[derive(Default)]
 pub(crate) struct Encoder {
     bytes: Vec<u8>,
@@ -14,6 +17,7 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
+    /// Returns the encoded records, and starts a new frame.
     pub fn take(&mut self) -> Vec<u8> {
         std::mem::take(self).bytes
     }
@@ -49,27 +53,26 @@ impl Encoder {
 
     pub fn digest(&mut self, time: BootNs, key: Key, stamp: u64, sha256: &[u8; 32]) {
         self.record_head(Tag::Digest, time);
-        self.bytes.extend([key.0.to_le_bytes(), stamp.to_le_bytes()].as_flattened());
+        self.bytes.extend(key.0.to_le_bytes());
+        self.bytes.extend(stamp.to_le_bytes());
         self.bytes.extend(sha256);
     }
 
-    pub fn anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) {
+    pub fn anomaly(&mut self, time: BootNs, process: Key, anomaly: &Anomaly) {
         self.record_head(Tag::Producer, time);
         self.bytes.extend(process.0.to_le_bytes());
         self.record_head(Tag::Anomaly, time);
-        let flags = [
-            (found.discards_training, ANOMALY_DISCARDS),
-            (found.causes_relapse, ANOMALY_RELAPSES),
-            (found.is_arm, ANOMALY_ON_ARM),
-            (found.is_shared, ANOMALY_SHARED),
-        ];
-        self.bytes.extend([
-            flags.iter().filter(|it| it.0).fold(ANOMALY_FOUND, |all, it| all | it.1),
-            found.unknown_distances,
-        ]);
-        self.int(found.count.into());
-        self.int(found.call.into());
-        self.bytes.extend(found.preceding_calls.map(u16::to_le_bytes).as_flattened());
+        let flag_if = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
+        let flags = ANOMALY_FOUND
+            | flag_if(anomaly.discards_training, ANOMALY_DISCARDS)
+            | flag_if(anomaly.causes_relapse, ANOMALY_RELAPSES)
+            | flag_if(anomaly.is_arm, ANOMALY_ON_ARM)
+            | flag_if(anomaly.is_shared, ANOMALY_SHARED);
+        self.bytes.push(flags);
+        self.bytes.push(anomaly.unknown_distances);
+        self.int(anomaly.count.into());
+        self.int(anomaly.call.into());
+        self.bytes.extend(anomaly.preceding_calls.map(u16::to_le_bytes).as_flattened());
     }
 
     pub fn checkpoint(&mut self, time: BootNs, wall_ns: u64, totals: &Totals) {
@@ -83,15 +86,18 @@ impl Encoder {
             self.int(count);
         }
         for TamperWindow { events, waiting, waited_us, longest_us } in totals.tamper_windows {
-            [events, waiting, waited_us, longest_us].into_iter().for_each(|value| self.int(value));
+            self.int(events);
+            self.int(waiting);
+            self.int(waited_us);
+            self.int(longest_us);
         }
     }
 
-    pub fn attestation(&mut self, call: AttestationRequest, (lanes, sum): (Vec<u8>, u128)) {
-        self.record_head(Tag::Attestation, call.time);
-        self.bytes.push(call.is_final.into());
-        self.length_prefixed(&lanes);
-        self.bytes.extend(sum.to_le_bytes());
+    pub fn attestation(&mut self, attestation: &Attestation) {
+        self.record_head(Tag::Attestation, attestation.request.time);
+        self.bytes.push(attestation.request.is_final.into());
+        self.length_prefixed(&attestation.responders);
+        self.bytes.extend(attestation.combined_response.to_le_bytes());
     }
 
     pub fn extension(&mut self, time: BootNs, extension: u64, fields: &[u8]) {
@@ -106,11 +112,12 @@ impl Encoder {
         self.int(live_threads);
     }
 
+    /// Writes the tag, and the zigzag-coded difference from the previous record's time.
     fn record_head(&mut self, tag: Tag, time: BootNs) {
-        let step = time.0.wrapping_sub(self.previous_time.0) as i64;
+        let delta = time.0.wrapping_sub(self.previous_time.0) as i64;
         self.previous_time = time;
         self.bytes.push(tag as u8);
-        self.int((step << 1 ^ step >> 63) as u64);
+        self.int((delta << 1 ^ delta >> 63) as u64);
     }
 
     fn length_prefixed(&mut self, bytes: &[u8]) {
@@ -118,9 +125,12 @@ impl Encoder {
         self.bytes.extend(bytes);
     }
 
+    /// Writes a variable-length integer, whose low three bits count the bytes after the first.
+    /// Values saturate at 61 bits.
     fn int(&mut self, value: u64) {
         let value = value.min(u64::MAX >> 3);
-        let more = (u64::BITS - (value >> 5).leading_zeros()).div_ceil(8);
-        self.bytes.extend(&(value << 3 | u64::from(more)).to_le_bytes()[..=more as usize]);
+        let extra_bytes = (u64::BITS - (value >> 5).leading_zeros()).div_ceil(8);
+        self.bytes
+            .extend(&(value << 3 | u64::from(extra_bytes)).to_le_bytes()[..=extra_bytes as usize]);
     }
 }

@@ -1,16 +1,20 @@
-//! The times in which a log may lack events.
+//! Gaps: the spans of time in which a log may lack events, and their causes.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 use crate::{BootNs, LossCause};
 
-/// Past this many, further holes are merged into the last that has their cause.
+/// Past this many gaps, a new one is merged into the last that has its cause.
 const MAX_GAPS: usize = 100;
 
-/// Checkpoints store a cause by its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The cause of a gap. Checkpoints store a loss as its number in the log format, and any other
+/// cause as its name, so the variants must keep their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
 #[serde(into = "String", from = "String")]
+#[strum(serialize_all = "kebab-case")]
 pub enum GapCause {
+    #[strum(disabled)]
     Loss(LossCause),
     Damaged,
     Cut,
@@ -23,7 +27,8 @@ pub enum GapCause {
     HostRebooted,
 }
 
-/// Release 0.1.0 stored a sentence. These are their beginnings, which never change.
+/// Checkpoints of release 0.1.0 stored a cause as a sentence. These are the beginnings of those
+/// sentences, which never change.
 const RELEASED_SENTENCES: [(&str, GapCause); 8] = [
     ("records were lost because the recorder", GapCause::Loss(LossCause::RingFull)),
     ("records were lost because all of", GapCause::Loss(LossCause::LanesBusy)),
@@ -35,25 +40,12 @@ const RELEASED_SENTENCES: [(&str, GapCause); 8] = [
     ("recording stopped while", GapCause::RecordingStopped),
 ];
 
-const NAMES: [(&str, GapCause); 8] = [
-    ("damaged", GapCause::Damaged),
-    ("cut", GapCause::Cut),
-    ("recording-stopped", GapCause::RecordingStopped),
-    ("events-missing", GapCause::EventsMissing),
-    ("event-incomplete", GapCause::EventIncomplete),
-    ("sensor-lost-events", GapCause::SensorLostEvents),
-    ("sensor-stopped", GapCause::SensorStopped),
-    ("host-rebooted", GapCause::HostRebooted),
-];
-
 impl From<GapCause> for String {
-    /// A loss is stored as the number that it has in the log format.
     fn from(cause: GapCause) -> Self {
-        if let GapCause::Loss(loss) = cause {
-            return (loss as u8).to_string();
+        match cause {
+            GapCause::Loss(loss) => (loss as u8).to_string(),
+            named => <&str>::from(named).to_owned(),
         }
-        let named = NAMES.iter().find(|(_, other)| *other == cause);
-        named.expect("every other cause has a name").0.to_owned()
     }
 }
 
@@ -62,12 +54,16 @@ impl From<String> for GapCause {
         if let Some(loss) = stored.parse().ok().and_then(LossCause::from_number) {
             return Self::Loss(loss);
         }
-        let mut known = NAMES.iter().chain(&RELEASED_SENTENCES);
-        known.find(|(start, _)| stored.starts_with(start)).map_or(Self::Damaged, |known| known.1)
+        if let Ok(named) = stored.parse() {
+            return named;
+        }
+        let released = RELEASED_SENTENCES.iter().find(|(start, _)| stored.starts_with(start));
+        released.map_or(Self::Damaged, |&(_, cause)| cause)
     }
 }
 
 impl GapCause {
+    /// Returns the sentence that answers show for a gap with this cause.
     pub fn description(self) -> &'static str {
         match self {
             Self::Loss(loss) => loss.description(),
@@ -87,31 +83,31 @@ impl GapCause {
     }
 }
 
-/// A time in which events may have happened that the log does not hold.
+/// A span of time in which events may have happened that the log does not hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogGap {
     pub from: BootNs,
-    /// `None` if nothing says when it ended.
+    /// The end of the gap, or `None` if nothing says when it ended.
     pub until: Option<BootNs>,
-    /// How many events, if that is known.
+    /// The number of events that were lost, if that is known.
     pub lost: Option<u64>,
     pub cause: GapCause,
 }
 
-/// Holes that touch and have the same cause are merged.
+/// A bounded list of gaps. Gaps that touch and have the same cause are merged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogGaps(Vec<LogGap>);
 
 impl LogGaps {
-    pub fn add(&mut self, hole: LogGap) {
+    pub fn add(&mut self, gap: LogGap) {
         let is_full = self.0.len() >= MAX_GAPS;
-        match self.0.iter_mut().rfind(|last| last.cause == hole.cause) {
-            Some(last) if is_full || last.until.is_none_or(|end| hole.from <= end) => {
-                last.from = last.from.min(hole.from);
-                last.until = last.until.zip(hole.until).map(|(a, b)| a.max(b));
-                last.lost = last.lost.zip(hole.lost).map(|(a, b)| a.saturating_add(b));
+        match self.0.iter_mut().rfind(|last| last.cause == gap.cause) {
+            Some(last) if is_full || last.until.is_none_or(|end| gap.from <= end) => {
+                last.from = last.from.min(gap.from);
+                last.until = last.until.zip(gap.until).map(|(a, b)| a.max(b));
+                last.lost = last.lost.zip(gap.lost).map(|(a, b)| a.saturating_add(b));
             }
-            _ => self.0.push(hole),
+            _ => self.0.push(gap),
         }
     }
 }

@@ -1,4 +1,8 @@
-//! The start of a log: signature, version (u16), length (u32), JSON, and a CRC-32C of all that.
+//! The header that starts a log: a signature (8 bytes), the format's version (u16), the length of
+//! the JSON (u32), the JSON, and a CRC-32C of all that.
+//!
+//! The header is written once, before any frame. A log whose header is cut short or corrupt cannot
+//! be read at all.
 
 use std::io::Read;
 
@@ -10,26 +14,31 @@ use crate::seal::Seal;
 
 const SIGNATURE: &[u8; 8] = b"\x89BTL\r\n\x1a\n";
 const VERSION: u16 = 3;
+/// The length of the fields before the JSON.
 const FIXED_LEN: usize = 14;
+const CHECKSUM_LEN: usize = 4;
 const MAX_JSON_LEN: usize = 1 << 20;
 
+/// Describes one recording. The fields' names are the keys of the JSON, so they never change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub host: String,
     /// The kernel's boot id.
     pub boot: String,
-    /// Random, and so unique to this recording.
+    /// A random id that is unique to this recording.
     pub session: String,
     pub kernel: String,
-    /// `host`, or `cgroup` and its path. Empty for a command and its descendants.
+    /// The scope is `host`, or `cgroup` and its path. It is empty for a command and its
+    /// descendants.
     #[serde(default)]
     pub scope: String,
-    /// The boot clock when the recording began, and the wall clock at the same moment.
+    /// The boot clock when the recording began.
     pub boot_ns: u64,
+    /// The wall clock at the same moment as `boot_ns`.
     pub wall_ns: u64,
-    /// How long a recorded flow may stand for its repeats; 0 if all were recorded.
+    /// The time for which a recorded flow may stand for its repeats, or 0 if all were recorded.
     pub window_ns: u64,
-    /// What this collector, on this kernel, does not see.
+    /// Sentences that say what this collector, on this kernel, does not see.
     pub blind_spots: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,
@@ -39,21 +48,24 @@ pub struct Header {
 }
 
 impl Header {
-    /// What to add to the boot clock to get the wall clock.
+    /// Returns the number to add to the boot clock to get the wall clock.
     pub fn clock_offset_ns(&self) -> i128 {
         i128::from(self.wall_ns) - i128::from(self.boot_ns)
     }
 
-    /// Of a sealed log that has been read. Nobody can seal another history that has the same.
+    /// Returns the fingerprint of a sealed log. Nobody can seal another history with the same
+    /// fingerprint. The header must have its `digest`, from `read` or `with_digest`.
     pub fn fingerprint(&self) -> Option<String> {
         self.seal.as_ref().map(|_| hex::encode(&self.digest[..16]))
     }
 
-    /// As a reader will have it.
+    /// Fills in the `digest` that a reader of this header will compute.
     pub fn with_digest(self) -> std::io::Result<Self> {
         Ok(Self { digest: Sha256::digest(self.to_bytes()?).into(), ..self })
     }
 
+    /// Returns whether `bytes` could be the start of a log, even if they are shorter than the
+    /// signature.
     pub fn matches_signature(bytes: &[u8]) -> bool {
         !bytes.is_empty() && SIGNATURE.starts_with(&bytes[..bytes.len().min(SIGNATURE.len())])
     }
@@ -62,14 +74,16 @@ impl Header {
         Ok(encode_json(&serde_json::to_vec(self)?))
     }
 
-    /// Changes the seal's root in an encoded header. It edits the text, so that unknown fields stay as they are.
+    /// Changes the seal's root in an encoded header. This edits the JSON as text, so that unknown
+    /// fields stay as they are.
     pub(crate) fn replace_root(bytes: &[u8], old: &str, new: &str) -> Option<Vec<u8>> {
-        let json = str::from_utf8(bytes.get(FIXED_LEN..bytes.len().checked_sub(4)?)?).ok()?;
+        let json =
+            str::from_utf8(bytes.get(FIXED_LEN..bytes.len().checked_sub(CHECKSUM_LEN)?)?).ok()?;
         let (before, after) = json.split_once(&format!(r#""root":"{old}""#))?;
         Some(encode_json(format!(r#"{before}"root":"{new}"{after}"#).as_bytes()))
     }
 
-    /// Also returns the header's length.
+    /// Reads a header, and returns it with its length in bytes.
     pub fn read(input: &mut impl Read) -> Result<(Self, usize), Error> {
         let mut bytes = Vec::new();
         input.by_ref().take(FIXED_LEN as u64).read_to_end(&mut bytes)?;
@@ -90,8 +104,8 @@ impl Header {
         if json_len > MAX_JSON_LEN {
             return Err(Error::HeaderTooLong);
         }
-        input.by_ref().take(json_len as u64 + 4).read_to_end(&mut bytes)?;
-        if bytes.len() < FIXED_LEN + json_len + 4 {
+        input.by_ref().take((json_len + CHECKSUM_LEN) as u64).read_to_end(&mut bytes)?;
+        if bytes.len() < FIXED_LEN + json_len + CHECKSUM_LEN {
             return Err(Error::HeaderCut(bytes.len()));
         }
         let (covered, checksum) = bytes.split_at(FIXED_LEN + json_len);
@@ -106,13 +120,14 @@ impl Header {
         Ok((Self { digest, ..header }, bytes.len()))
     }
 
-    /// Starts each frame's checksum, so that a frame fits no other log. Recorded text that looks
-    /// like a frame then cannot be taken for one by a reader that is looking for the end of damage.
+    /// Returns the initial value of each frame's checksum, which ties the frames to this log. A
+    /// reader that looks for the end of damage then cannot mistake recorded text for a frame.
     pub(crate) fn checksum_seed(&self) -> u32 {
         crc32c::crc32c(self.session.as_bytes())
     }
 }
 
+/// Adds the signature, the version, the length and the checksum to a header's JSON.
 fn encode_json(json: &[u8]) -> Vec<u8> {
     let len = (json.len() as u32).to_le_bytes();
     let mut bytes = [SIGNATURE, &VERSION.to_le_bytes()[..], &len, json].concat();

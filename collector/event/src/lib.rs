@@ -1,54 +1,48 @@
-//! What a recording holds, and the `.btl` format that holds it. See `docs/log-format.md`.
+//! The events that a recording holds, and the `.btl` log format that stores them.
+//!
+//! A log is a header followed by frames of records. [`LogWriter`] writes one, [`Scanner`] and
+//! [`LogReader`] decode one into [`Event`]s, and [`seal`] makes it tamper-evident.
+//! `docs/log-format.md` specifies the format.
 
 mod cursor;
+mod damage;
 mod decode;
 mod encode;
+mod error;
 mod frame;
 mod gap;
 mod header;
 mod hint;
+mod ids;
 mod model;
+mod payload;
 mod reader;
 mod scanner;
 pub mod seal;
 mod size;
 mod sorter;
 mod summary;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 mod writer;
 
+pub use damage::{DamageReason, DamagedRange};
 pub use decode::{decode, decode_path};
+pub use error::Error;
 pub use gap::{GapCause, LogGap, LogGaps};
 pub use header::Header;
 pub use hint::{Hint, Inference};
-pub use model::*;
+pub use ids::{BootNs, Key, Unit};
+pub use model::{Event, EventKind};
+pub use payload::{
+    Action, ActionTarget, Anomaly, ByName, ChangedFile, Context, Endpoints, Image, Path, PathArg,
+    ProcessIds, Range, TamperWindow, Totals, UnknownRecord,
+};
 pub use reader::LogReader;
 pub use scanner::Scanner;
 pub use size::argv_bytes;
 pub use sorter::Sorter;
-pub use summary::{DamagedRange, Summary};
+pub use summary::Summary;
+pub use wire::{ActionKind, Change, EventClass, KeyKind, LossCause, Mark, SuppressionReason};
 pub use writer::LogWriter;
-
-/// Why a file cannot be read as a log at all. Damage after the header is not an error.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("empty, so not a Backtrail log (byte 0); make one with `backtrail record -o`")]
-    Empty,
-    #[error("not a Backtrail log (no signature at byte 0); make one with `backtrail record -o`")]
-    Foreign,
-    #[error(
-        "log format {0} (byte 8) is not one that this release reads; use the Backtrail that wrote it"
-    )]
-    Version(u16),
-    #[error("the log's header is cut short at byte {0}; copy the log again")]
-    HeaderCut(usize),
-    #[error("the log's header (from byte 0) is corrupt; copy the log again")]
-    HeaderCorrupt,
-    #[error("the log's header (from byte 0) claims over 1 MiB, so is corrupt; copy the log again")]
-    HeaderTooLong,
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
-#[cfg(test)]
-mod tests;

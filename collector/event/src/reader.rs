@@ -1,4 +1,4 @@
-//! Reads a log from a file or a pipe.
+//! Reads a log from a file or a pipe, by feeding its bytes to a [`Scanner`].
 
 use std::io::{self, Read};
 
@@ -24,12 +24,13 @@ impl<R: Read> LogReader<R> {
         &self.header
     }
 
-    /// Of the frames read so far.
+    /// Returns the summary of the frames read so far.
     pub fn summary(&self) -> &Summary {
         self.scanner.summary()
     }
 
-    /// Replaces `events` with those of the next whole frame. False at the end of the input.
+    /// Replaces `events` with those of the next intact frame. Returns false at the end of the
+    /// input.
     pub fn next_frame(&mut self, events: &mut Vec<Event>) -> io::Result<bool> {
         while !self.scanner.next_frame(events) {
             if self.scanner.is_ended() {
@@ -46,7 +47,7 @@ impl<R: Read> LogReader<R> {
         self.scanner.last_frame()
     }
 
-    /// Reads the whole log.
+    /// Reads the whole log and verifies its seal. No frame may have been read before.
     pub fn verify(mut self, key: &SecretKey) -> io::Result<(Verdict, Summary)> {
         self.scanner.enable_verification(&self.header, key, true);
         let mut events = Vec::new();
@@ -54,7 +55,7 @@ impl<R: Read> LogReader<R> {
         Ok((self.scanner.verdict().cloned().unwrap_or_default(), self.scanner.close().clone()))
     }
 
-    /// Reads past whatever frames are left.
+    /// Reads the remaining frames, and returns the summary of the whole log.
     pub fn finish(mut self) -> Result<Summary, Error> {
         let mut events = Vec::new();
         while self.next_frame(&mut events)? {}

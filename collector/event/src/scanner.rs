@@ -1,4 +1,7 @@
-//! Finds whatever is whole in a log's bytes as they come, and accounts for the rest.
+//! Finds the intact frames in a log's bytes as they arrive, and accounts for all other bytes.
+//!
+//! The scanner does no I/O. It is serializable, so that an ingest checkpoint can resume in the
+//! middle of a log; its stored fields must keep their order.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,200 +13,231 @@ use crate::decode::{SealMarks, decode_with_marks};
 use crate::frame::{
     AGENT_STREAM, COMPRESSED, Frame, MARKER, MAX_PAYLOAD_LEN, ParseError, RESUMPTION,
 };
-use crate::seal::{SecretKey, Verdict, Verifier};
-use crate::{Event, Header, Summary};
-
-const UNFINISHED: &str = "an unfinished frame";
+use crate::seal::{DecodedFrame, SecretKey, Verdict, Verifier};
+use crate::{DamageReason, Event, Header, Summary};
 
 thread_local! {
-    /// A server has a scanner for each of its hosts, and this is many times the size of one.
-    static INFLATER: RefCell<(Decompressor<'static>, Vec<u8>)> =
+    /// A decompressor and its output buffer. A server has a scanner for each host, and these are
+    /// many times the size of a scanner, so the scanners of a thread share them.
+    static DECOMPRESSOR: RefCell<(Decompressor<'static>, Vec<u8>)> =
         RefCell::new((Decompressor::default(), Vec::with_capacity(MAX_PAYLOAD_LEN)));
 }
 
+/// Decodes a log incrementally: [`feed`](Self::feed) it bytes, and then call
+/// [`next_frame`](Self::next_frame) until that returns false.
 #[derive(Serialize, Deserialize)]
 pub struct Scanner {
-    seed: u32,
-    /// Input from the byte `summary.bytes` on starts at `buffer[used]`.
+    checksum_seed: u32,
     buffer: Vec<u8>,
-    used: usize,
+    /// The number of bytes of `buffer` that have been read. The next is at the log's offset
+    /// `summary.bytes`.
+    consumed: usize,
     is_ended: bool,
+    /// The sequence number that is expected next, by stream.
     next_sequences: BTreeMap<u16, u64>,
     summary: Summary,
     verifier: Option<Verifier>,
-    /// Only with this are resumptions followed.
+    /// The key that opens resumption frames. Without it, such a frame fails the seal.
     #[serde(skip)]
-    key: Option<SecretKey>,
+    resumption_key: Option<SecretKey>,
+    /// The marks of the last frame, kept so that their memory is reused.
     #[serde(skip)]
     marks: SealMarks,
-    /// The lane, the sequence number and the length of the last frame that was read.
     #[serde(skip)]
-    last_frame: (u16, u64, usize),
+    last_frame: LastFrame,
+}
+
+#[derive(Clone, Copy, Default)]
+struct LastFrame {
+    stream: u16,
+    sequence: u64,
+    len: usize,
 }
 
 impl Scanner {
-    /// For what follows a header of `len` bytes.
-    pub fn new(header: &Header, len: usize) -> Self {
+    /// Creates a scanner for the bytes that follow the header.
+    pub fn new(header: &Header, header_len: usize) -> Self {
         Self {
-            seed: header.checksum_seed(),
+            checksum_seed: header.checksum_seed(),
             buffer: Vec::new(),
-            used: 0,
+            consumed: 0,
             is_ended: false,
             next_sequences: BTreeMap::new(),
-            summary: Summary::new(header, len as u64),
+            summary: Summary::new(header, header_len as u64),
             verifier: None,
-            key: None,
+            resumption_key: None,
             marks: SealMarks::default(),
-            last_frame: (0, 0, 0),
+            last_frame: LastFrame::default(),
         }
     }
 
-    /// Has it check the seal, from the first frame on. Frames that fail are read all the same.
+    /// Makes the scanner verify the seal. This must be called before the first frame is read.
+    ///
+    /// Frames that fail the seal are still decoded. Resumption frames are accepted only if
+    /// `may_resume` is set.
     pub fn enable_verification(&mut self, header: &Header, key: &SecretKey, may_resume: bool) {
-        (self.verifier, self.key) =
-            (Some(Verifier::new(header, key)), may_resume.then(|| key.clone()));
+        self.verifier = Some(Verifier::new(header, key));
+        self.resumption_key = may_resume.then(|| key.clone());
     }
 
-    /// On the frames so far.
+    /// Returns the verdict on the frames read so far, if verification is enabled.
     pub fn verdict(&self) -> Option<&Verdict> {
         self.verifier.as_ref().map(|verifier| &verifier.verdict)
     }
 
-    /// What it has been fed, and has yet to read.
+    /// Returns the bytes that have been fed but not read yet.
     pub fn unread(&self) -> &[u8] {
-        &self.buffer[self.used..]
+        &self.buffer[self.consumed..]
     }
 
-    /// A frame that can stand for all that has been read, so that the rest can be verified without that.
+    /// Encodes a frame that can replace all frames read so far, so that the rest of the log can be
+    /// verified without them. Returns no bytes without a verifier, or if its state is too large.
     pub fn resumption_frame(&self, key: &SecretKey) -> Vec<u8> {
-        let (state, mut bytes) =
-            (self.verifier.as_ref().and_then(|it| it.resumption(key)), Vec::new());
+        let state = self.verifier.as_ref().and_then(|verifier| verifier.encrypted_state(key));
+        let mut bytes = Vec::new();
         if let Some(payload) = state.as_deref().filter(|state| state.len() <= MAX_PAYLOAD_LEN) {
             Frame { stream: AGENT_STREAM, flags: RESUMPTION, sequence: 0, payload, tag: None }
-                .append_to(&mut bytes, self.seed, None);
+                .append_to(&mut bytes, self.checksum_seed, None);
         }
         bytes
     }
 
-    fn fail(&mut self, why: &'static str) {
-        if let Some(verifier) = &mut self.verifier {
-            verifier.fail(self.summary.bytes, why);
-        }
-    }
-
-    fn skip(&mut self, len: usize, why: &'static str) {
-        if why != UNFINISHED || self.verdict().is_some_and(|verdict| verdict.has_end_marker) {
-            self.fail(why);
-        }
-        self.summary.skip(len, why);
-        self.used += len;
-    }
-
-    /// No bytes are the end of the input.
+    /// Adds the next bytes of the log. An empty slice marks the end of the input.
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.buffer.drain(..std::mem::take(&mut self.used));
+        self.buffer.drain(..self.consumed);
+        self.consumed = 0;
         self.buffer.extend_from_slice(bytes);
         self.is_ended = bytes.is_empty();
     }
 
+    /// Returns whether the end of the input has been fed.
     pub fn is_ended(&self) -> bool {
         self.is_ended
     }
 
-    /// Of the frames so far.
+    /// Returns the summary of the frames read so far.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
 
-    /// Replaces `events` with those of the next whole frame. False if it has been fed no more.
+    /// Replaces `events` with those of the next intact frame, skipping any damage before it.
+    /// Returns false if the bytes that have been fed hold no further frame.
     pub fn next_frame(&mut self, events: &mut Vec<Event>) -> bool {
         loop {
             events.clear();
-            let bytes = &self.buffer[self.used..];
-            if bytes.is_empty() {
-                (self.buffer, self.used) = (Vec::new(), 0);
+            let unread = &self.buffer[self.consumed..];
+            if unread.is_empty() {
+                // An idle scanner holds no memory.
+                self.buffer = Vec::new();
+                self.consumed = 0;
                 return false;
             }
-            let frame = match Frame::parse(bytes, self.seed) {
+            let frame = match Frame::parse(unread, self.checksum_seed) {
                 Ok(frame) => frame,
                 Err(ParseError::Incomplete) if !self.is_ended => return false,
-                Err(reason) => {
-                    let is_cut = reason == ParseError::Incomplete;
-                    let len = match is_cut {
-                        true => memchr::memmem::find(&bytes[1..], &MARKER),
-                        false => memchr::memchr(MARKER[0], &bytes[1..]),
-                    };
-                    let is_cut =
-                        is_cut && len.is_none() && !Frame::has_wrong_length(bytes, self.seed);
-                    let len = len.map_or(bytes.len(), |at| at + 1);
-                    self.skip(len, if is_cut { UNFINISHED } else { "corrupt data" });
+                Err(error) => {
+                    self.skip_to_next_marker(error);
                     continue;
                 }
             };
-            let (len, verifier) = (frame.len(), self.verifier.as_mut());
+            let len = frame.encoded_len();
+
             if frame.flags == RESUMPTION {
-                let resumed = verifier.map(|it| it.resume(frame.payload, self.key.as_ref()));
-                if let Some(Err(why)) = resumed {
-                    self.fail(why);
+                if let Some(verifier) = &mut self.verifier
+                    && let Err(reason) =
+                        verifier.resume(frame.payload, self.resumption_key.as_ref())
+                {
+                    verifier.fail(self.summary.bytes, reason);
                 }
                 self.summary.note_missing_frames();
                 self.summary.bytes += len as u64;
-                self.used += len;
+                self.consumed += len;
                 continue;
             }
+
             let expected = self.next_sequences.entry(frame.stream).or_default();
             if frame.sequence < *expected {
-                self.skip(len, "a frame that is repeated or out of order");
+                self.skip(len, DamageReason::OutOfOrder);
                 continue;
             }
             if frame.sequence > *expected {
                 self.summary.note_missing_frames();
             }
             *expected = frame.sequence.saturating_add(1);
-            self.last_frame = (frame.stream, frame.sequence, len);
-            let marks = &mut self.marks;
-            let read = with_records(&frame, |records| {
-                decode_with_marks(records, events, marks).then(|| {
-                    (
-                        records.len(),
-                        verifier
-                            .map(|it| it.check(&frame, &bytes[..len], records, (marks, events))),
-                    )
-                })
+            self.last_frame = LastFrame { stream: frame.stream, sequence: frame.sequence, len };
+
+            let records_len = with_records(&frame, |records| {
+                if !decode_with_marks(records, events, &mut self.marks) {
+                    return None;
+                }
+                if let Some(verifier) = &mut self.verifier {
+                    let decoded = DecodedFrame { records, marks: &self.marks, events };
+                    if let Err(reason) = verifier.check(&frame, &unread[..len], &decoded) {
+                        verifier.fail(self.summary.bytes, reason);
+                    }
+                }
+                Some(records.len())
             });
-            let Some((record_bytes, checked)) = read else {
-                self.skip(len, "a frame whose records this release cannot read");
+            let Some(records_len) = records_len else {
+                self.skip(len, DamageReason::UnreadableRecords);
                 continue;
             };
-            if let Some(Err(why)) = checked {
-                self.fail(why);
-            }
-            self.used += len;
-            self.summary.record_bytes += record_bytes as u64;
+            self.consumed += len;
+            self.summary.record_bytes += records_len as u64;
             self.summary.add_frame(len, events);
             return true;
         }
     }
 
-    /// The lane, the sequence number and the bytes of the frame that `next_frame` has just returned.
+    /// Returns the stream, the sequence number and the encoded bytes of the frame that
+    /// `next_frame` has just returned.
     pub fn last_frame(&self) -> (u16, u64, &[u8]) {
-        let (lane, sequence, len) = self.last_frame;
-        (lane, sequence, &self.buffer[self.used - len..self.used])
+        let LastFrame { stream, sequence, len } = self.last_frame;
+        (stream, sequence, &self.buffer[self.consumed - len..self.consumed])
     }
 
-    /// Once it has no more frames.
+    /// Completes and returns the summary. Call this after the last frame has been read.
     pub fn close(&mut self) -> &Summary {
         self.summary.close();
         &self.summary
     }
+
+    /// Skips bytes that failed to parse, up to the next place where a frame may start.
+    fn skip_to_next_marker(&mut self, error: ParseError) {
+        let unread = self.unread();
+        let next_marker = match error {
+            ParseError::Incomplete => memchr::memmem::find(&unread[1..], &MARKER),
+            // The rest of a marker may not have been fed yet.
+            ParseError::Invalid => memchr::memchr(MARKER[0], &unread[1..]),
+        };
+        let is_cut = error == ParseError::Incomplete
+            && next_marker.is_none()
+            && !Frame::has_wrong_length(unread, self.checksum_seed);
+        let len = next_marker.map_or(unread.len(), |offset| offset + 1);
+        self.skip(len, if is_cut { DamageReason::UnfinishedFrame } else { DamageReason::Corrupt });
+    }
+
+    /// Skips damaged bytes. Any damage fails the seal, except for the unfinished frame that a crash
+    /// leaves in a log without an end marker.
+    fn skip(&mut self, len: usize, reason: DamageReason) {
+        if let Some(verifier) = &mut self.verifier
+            && (reason != DamageReason::UnfinishedFrame || verifier.verdict.has_end_marker)
+        {
+            verifier.fail(self.summary.bytes, reason.message());
+        }
+        self.summary.skip(len, reason);
+        self.consumed += len;
+    }
 }
 
+/// Calls `read` with the frame's decompressed records. Returns `None` if the frame has unknown
+/// flags or cannot be decompressed.
 fn with_records<T>(frame: &Frame<'_>, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     match frame.flags {
         0 => read(frame.payload),
-        COMPRESSED => INFLATER.with_borrow_mut(|(decompressor, out)| {
-            decompressor.decompress_to_buffer(frame.payload, out).ok()?;
-            read(out)
+        COMPRESSED => DECOMPRESSOR.with_borrow_mut(|(decompressor, records)| {
+            decompressor.decompress_to_buffer(frame.payload, records).ok()?;
+            read(records)
         }),
         _ => None,
     }

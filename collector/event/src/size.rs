@@ -1,21 +1,23 @@
-//! Estimates the memory that events take. A few bytes of a log can decode to far more.
+//! Estimates the memory that events take, so that ingest can bound it. A few bytes of a log can
+//! decode to far more.
 
 use crate::{Action, ActionTarget, ByName, Event, EventKind, Hint, Image, PathArg};
 
-/// What the allocator adds to each allocation, roughly.
+/// The approximate overhead of each allocation.
 const ALLOCATION_BYTES: usize = 16;
 
-/// The heap memory of a command line. Each empty argument takes one byte of a log and many here.
+/// Returns the heap memory of a command line. An empty argument takes one byte of a log, but many
+/// in memory.
 pub fn argv_bytes(argv: &[Vec<u8>]) -> usize {
-    argv.iter().map(|word| size_of_val(word) + ALLOCATION_BYTES + word.len()).sum()
+    argv.iter().map(|argument| size_of_val(argument) + ALLOCATION_BYTES + argument.len()).sum()
 }
 
-fn name_bytes(name: &PathArg) -> usize {
+fn path_arg_bytes(name: &PathArg) -> usize {
     name.dir.bytes.len() + name.text.len()
 }
 
 impl Event {
-    /// The memory that the event owns beside its own struct.
+    /// Returns the memory that the event owns outside its own struct.
     pub fn heap_bytes(&self) -> usize {
         match &self.kind {
             EventKind::Image(image) => {
@@ -35,21 +37,21 @@ impl Event {
             | EventKind::User { name: text, .. }
             | EventKind::BlindSpot(text) => text.len(),
             EventKind::ByName(call) => {
-                let names: usize = call.other.iter().chain([&call.name]).map(name_bytes).sum();
-                let paths = call.changed_files.iter().filter_map(|witness| witness.path.as_ref());
+                let names: usize = call.other.iter().chain([&call.name]).map(path_arg_bytes).sum();
+                let paths = call.changed_files.iter().filter_map(|file| file.path.as_ref());
                 let paths: usize = paths.map(|path| path.bytes.len()).sum();
                 size_of::<ByName>() + size_of_val(&call.changed_files[..]) + names + paths
             }
-            EventKind::Action(deed) => match &deed.target {
+            EventKind::Action(action) => match &action.target {
                 ActionTarget::Named { name, text } => {
-                    size_of::<Action>() + name_bytes(name) + text.len()
+                    size_of::<Action>() + path_arg_bytes(name) + text.len()
                 }
                 ActionTarget::Unix { name } => size_of::<Action>() + name.len(),
                 ActionTarget::Address { .. } => size_of::<Action>(),
             },
             EventKind::Unknown(record) => size_of_val(&**record) + record.fields.len(),
             EventKind::Hint(hint) => match &**hint {
-                Hint::Resolved { name, .. } | Hint::Directory { name, .. } => name_bytes(name),
+                Hint::Resolved { name, .. } | Hint::Directory { name, .. } => path_arg_bytes(name),
                 _ => 0,
             },
             _ => 0,

@@ -1,42 +1,57 @@
-//! Puts the events of all CPUs into one order.
+//! Merges the events of all CPUs into one order of time.
 //!
-//! Edges carry their own times and need no order. Names and mappings do. Events wait here until a
-//! checkpoint has passed them, by event time, so that importing a log again gives the same result.
+//! Edges carry their own times and need no order, but file names and memory mappings do. Events
+//! wait here until a checkpoint record has passed them. Only the times in the log decide that, so
+//! importing a log again gives the same result.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{BootNs, Event, EventKind};
 
-/// How long before its record a call may have begun, and still be put in its place.
+/// The time by which a call may have begun before its record was written, and still be put in its
+/// place.
 const SLACK_NS: u64 = 1_000_000_000;
+/// Past this many pending events, the older half is released without waiting for a checkpoint.
 const MAX_PENDING: usize = 1 << 20;
 
-/// Takes events in the order of the log, and gives them back in that of time.
+/// Takes events in the order of the log, and releases them in the order of time.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sorter {
     pending: Vec<Event>,
-    /// No event from before this waits.
+    /// The pending events from before this time were released at the last checkpoint.
     pub horizon: BootNs,
 }
 
-/// Changes to mappings count once their calls return. The end of a call comes after its start, which
-/// has the same time and may be in another CPU's frame.
-fn sort_key(event: &Event) -> (BootNs, bool) {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SortKey {
+    time: BootNs,
+    /// The end of a call sorts after its start, which has the same time and may be in another
+    /// CPU's frame.
+    ends_call: bool,
+}
+
+fn sort_key(event: &Event) -> SortKey {
     match event.kind {
-        EventKind::Map { returned, .. } | EventKind::Unmap { returned, .. } => (returned, false),
-        EventKind::Undo { .. } | EventKind::Copy { until: Some(_), .. } => (event.time, true),
-        _ => (event.time, false),
+        // A change to the mappings takes effect when its call returns.
+        EventKind::Map { returned, .. } | EventKind::Unmap { returned, .. } => {
+            SortKey { time: returned, ends_call: false }
+        }
+        EventKind::Undo { .. } | EventKind::Copy { until: Some(_), .. } => {
+            SortKey { time: event.time, ends_call: true }
+        }
+        _ => SortKey { time: event.time, ends_call: false },
     }
 }
 
 impl Sorter {
-    /// Returns the events that need wait no longer.
+    /// Adds an event, and returns the events that need not wait any longer. A checkpoint is
+    /// consumed.
     pub fn push(&mut self, event: Event) -> impl Iterator<Item = Event> {
         let mut ready = 0;
         if let EventKind::Checkpoint { .. } = event.kind {
             self.horizon = BootNs(event.time.0.saturating_sub(SLACK_NS));
             self.sort();
-            ready = self.pending.partition_point(|event| sort_key(event).0 < self.horizon);
+            ready = self.pending.partition_point(|event| sort_key(event).time < self.horizon);
         } else {
             self.pending.push(event);
             if self.pending.len() > MAX_PENDING {
@@ -47,7 +62,7 @@ impl Sorter {
         self.pending.drain(..ready)
     }
 
-    /// Gives up waiting.
+    /// Returns all pending events without waiting for a checkpoint.
     pub fn release_all(&mut self) -> impl Iterator<Item = Event> {
         self.sort();
         self.pending.drain(..)
@@ -57,12 +72,13 @@ impl Sorter {
         self.pending.is_empty()
     }
 
-    /// The memory that the waiting events own. This looks at each of them.
+    /// Returns the memory that the pending events own. This takes time linear in their number.
     pub fn heap_bytes(&self) -> usize {
         self.pending.iter().map(Event::heap_bytes).sum()
     }
 
-    /// Stable, because the records of one event share a time. It is also quick on sorted runs.
+    /// The sort must be stable, because the records of one event share a time. A stable sort is
+    /// also quick on runs that are already sorted.
     fn sort(&mut self) {
         self.pending.sort_by_key(sort_key);
     }

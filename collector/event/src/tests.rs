@@ -1,21 +1,24 @@
+//! Tests the reader against every truncation and every changed byte of a log, and against records
+//! of later releases.
+
 use super::*;
 use crate::cursor::Cursor;
 
 const PROCESS: u64 = 0x1117;
 const FILE: u64 = 0x2221;
 
-/// A producer at time 1, then `count` reads one nanosecond apart.
-fn reads(count: usize) -> Vec<u8> {
+/// Encodes a producer at time 1, and then `count` reads one nanosecond apart.
+fn read_records(count: usize) -> Vec<u8> {
     let record = |tag: wire::Tag, key: u64| [&[tag as u8, 2 << 3][..], &key.to_le_bytes()].concat();
     [record(wire::Tag::Producer, PROCESS), record(wire::Tag::Read, FILE).repeat(count)].concat()
 }
 
-/// Three frames of 50 reads, with checkpoints at 100, 200 and 300.
-fn sample(session: &str) -> Vec<u8> {
+/// Writes a log of three frames of 50 reads, with checkpoints at the times 100, 200 and 300.
+fn sample_log(session: &str) -> Vec<u8> {
     let header = Header { session: session.into(), ..Header::default() };
     let mut writer = LogWriter::new(Vec::new(), &header).unwrap();
     for sequence in 0..3 {
-        writer.add_frame(0, sequence, &reads(50)).unwrap();
+        writer.add_frame(0, sequence, &read_records(50)).unwrap();
         let totals = Totals { syscalls: u64::MAX >> 3, ..Totals::default() };
         writer.add_checkpoint(BootNs(100 * (sequence + 1)), 7, &totals).unwrap();
     }
@@ -26,14 +29,14 @@ fn frame_offsets(log: &[u8]) -> Vec<usize> {
     memchr::memmem::find_iter(log, &frame::MARKER).collect()
 }
 
-fn read(log: &[u8]) -> Result<Summary, Error> {
+fn summarize(log: &[u8]) -> Result<Summary, Error> {
     LogReader::new(log)?.finish()
 }
 
 #[test]
-fn a_whole_log_has_no_holes() {
-    let log = sample("a");
-    let summary = read(&log).unwrap();
+fn a_whole_log_has_no_gaps() {
+    let log = sample_log("a");
+    let summary = summarize(&log).unwrap();
     assert_eq!((summary.records, summary.bytes), (150, log.len() as u64));
     assert_eq!(summary.totals.syscalls, u64::MAX >> 3);
     assert!(summary.has_end_record && summary.gaps.is_empty() && summary.damage.is_empty());
@@ -41,33 +44,33 @@ fn a_whole_log_has_no_holes() {
 
 #[test]
 fn every_cut_keeps_the_whole_frames_and_names_the_offset() {
-    let log = sample("a");
+    let log = sample_log("a");
     let offsets = frame_offsets(&log);
     for len in 0..log.len() {
-        let Some(whole) = offsets.iter().rposition(|&offset| offset <= len) else {
-            assert!(read(&log[..len]).unwrap_err().to_string().contains("byte"));
+        let Some(intact_frames) = offsets.iter().rposition(|&offset| offset <= len) else {
+            assert!(summarize(&log[..len]).unwrap_err().to_string().contains("byte"));
             continue;
         };
-        let summary = read(&log[..len]).unwrap();
-        assert_eq!(summary.frames, whole as u64);
-        assert_eq!(summary.damage[0].offset, offsets[whole] as u64);
-        assert_eq!(summary.gaps[0].from, BootNs(100 * (whole as u64 / 2)));
+        let summary = summarize(&log[..len]).unwrap();
+        assert_eq!(summary.frames, intact_frames as u64);
+        assert_eq!(summary.damage[0].offset, offsets[intact_frames] as u64);
+        assert_eq!(summary.gaps[0].from, BootNs(100 * (intact_frames as u64 / 2)));
         assert_eq!(summary.gaps[0].until, None);
     }
 }
 
 #[test]
-fn every_changed_byte_costs_one_frame_and_leaves_a_hole() {
-    let log = sample("a");
+fn every_changed_byte_costs_one_frame_and_leaves_a_gap() {
+    let log = sample_log("a");
     let offsets = frame_offsets(&log);
     for index in 0..log.len() {
         let mut changed = log.clone();
         changed[index] ^= 0x41;
         let Some(&start) = offsets.iter().rfind(|&&offset| offset <= index) else {
-            assert!(read(&changed).is_err());
+            assert!(summarize(&changed).is_err());
             continue;
         };
-        let summary = read(&changed).unwrap();
+        let summary = summarize(&changed).unwrap();
         assert_eq!(summary.frames, offsets.len() as u64 - 1, "byte {index}");
         assert_eq!(summary.damage[0].offset, start as u64);
         assert_eq!(summary.gaps.len(), 1);
@@ -75,18 +78,18 @@ fn every_changed_byte_costs_one_frame_and_leaves_a_hole() {
 }
 
 #[test]
-fn a_frame_that_was_cut_out_leaves_a_hole() {
-    let log = sample("a");
+fn a_frame_that_was_cut_out_leaves_a_gap() {
+    let log = sample_log("a");
     for pair in frame_offsets(&log).windows(2) {
-        let summary = read(&[&log[..pair[0]], &log[pair[1]..]].concat()).unwrap();
+        let summary = summarize(&[&log[..pair[0]], &log[pair[1]..]].concat()).unwrap();
         assert_eq!((summary.gaps.len(), summary.gaps[0].from), (1, BootNs(0)));
     }
 }
 
 #[test]
 fn frames_of_another_log_are_not_taken() {
-    let log = sample("a");
-    let summary = read(&[log.clone(), sample("b")].concat()).unwrap();
+    let log = sample_log("a");
+    let summary = summarize(&[log.clone(), sample_log("b")].concat()).unwrap();
     assert_eq!(summary.records, 150);
     assert_eq!(summary.damage[0].offset, log.len() as u64);
     assert!(summary.gaps.is_empty());
@@ -94,24 +97,24 @@ fn frames_of_another_log_are_not_taken() {
 
 #[test]
 fn a_frame_that_inflates_past_128_kib_is_damage() {
-    let most = frame::MAX_PAYLOAD_LEN / 10 - 1;
-    for (count, records) in [(most, most as u64), (most + 1, 0)] {
+    let max_reads = frame::MAX_PAYLOAD_LEN / 10 - 1;
+    for (count, records) in [(max_reads, max_reads as u64), (max_reads + 1, 0)] {
         let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
-        writer.add_frame(0, 0, &reads(count)).unwrap();
-        let summary = read(&writer.finish(BootNs(1 << 20), 0).unwrap()).unwrap();
+        writer.add_frame(0, 0, &read_records(count)).unwrap();
+        let summary = summarize(&writer.finish(BootNs(1 << 20), 0).unwrap()).unwrap();
         assert_eq!((summary.records, summary.damage.is_empty()), (records, records > 0));
     }
 }
 
 #[test]
-fn losses_that_touch_make_one_hole() {
+fn losses_that_touch_make_one_gap() {
     let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
     writer.add_loss(BootNs(10), BootNs(20), LossCause::RingFull, 3);
     writer.add_loss(BootNs(15), BootNs(30), LossCause::RingFull, 4);
     writer.add_loss(BootNs(50), BootNs(60), LossCause::RingFull, 1);
-    let summary = read(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
-    let holes: Vec<_> = summary.gaps.iter().map(|hole| (hole.from.0, hole.lost)).collect();
-    assert_eq!((summary.lost, holes), (8, vec![(10, Some(7)), (50, Some(1))]));
+    let summary = summarize(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
+    let gaps: Vec<_> = summary.gaps.iter().map(|gap| (gap.from.0, gap.lost)).collect();
+    assert_eq!((summary.lost, gaps), (8, vec![(10, Some(7)), (50, Some(1))]));
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn paths_are_turned_around() {
 
 #[test]
 fn a_record_without_a_producer_or_an_end_is_refused() {
-    let records = reads(1);
+    let records = read_records(1);
     assert!(decode(&records, &mut Vec::new()));
     assert!(!decode(&records[10..], &mut Vec::new()));
     assert!(!decode(&records[..19], &mut Vec::new()));
@@ -154,27 +157,41 @@ fn a_record_from_a_later_release_costs_only_itself() {
         (Tag::Copy, &[file, later_kind]),
     ];
     for (tag, fields) in cases {
-        let later = record(tag, fields);
+        let later_record = record(tag, fields);
         let mut events = Vec::new();
-        let frame = [reads(1), later.clone(), record(Tag::Write, &[file])].concat();
+        let frame = [read_records(1), later_record.clone(), record(Tag::Write, &[file])].concat();
         assert!(decode(&frame, &mut events), "{tag:?}");
         let [EventKind::Read { .. }, EventKind::Unknown(unknown), EventKind::Write { .. }] =
-            &Vec::from_iter(events.iter().map(|event| &event.kind))[..]
+            &events.iter().map(|event| &event.kind).collect::<Vec<_>>()[..]
         else {
             panic!("{tag:?}: {events:?}");
         };
-        assert!(unknown.tag == tag as u8 && later.ends_with(&unknown.fields), "{unknown:?}");
+        assert!(unknown.tag == tag as u8 && later_record.ends_with(&unknown.fields), "{unknown:?}");
         assert_eq!(events[2].producer, Key(PROCESS));
-        let cut = [&reads(1), &later[..later.len() - 1]].concat();
+        let cut = [&read_records(1), &later_record[..later_record.len() - 1]].concat();
         assert!(!decode(&cut, &mut Vec::new()), "{tag:?}");
     }
 }
 
 #[test]
-fn a_loss_with_an_unknown_cause_is_still_a_hole() {
+fn a_loss_with_an_unknown_cause_is_still_a_gap() {
     let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
     writer.add_frame(0, 0, &record(wire::Tag::Loss, &[&[9 << 3, 200, 4 << 3]])).unwrap();
-    let summary = read(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
+    let summary = summarize(&writer.finish(BootNs(70), 0).unwrap()).unwrap();
     assert!(summary.is_whole());
     assert_eq!((summary.gaps[0].until, summary.gaps[0].lost), (Some(BootNs(9)), Some(4)));
+}
+
+#[test]
+fn damage_reasons_and_gap_causes_are_stored_as_text() {
+    let stored = postcard::to_stdvec(&DamageReason::Corrupt).unwrap();
+    assert_eq!(stored, postcard::to_stdvec("corrupt data").unwrap());
+    assert_eq!(postcard::from_bytes(&stored), Ok(DamageReason::Unspecified));
+
+    for (cause, text) in
+        [(GapCause::SensorLostEvents, "sensor-lost-events"), (GapCause::Loss(LossCause::Shed), "6")]
+    {
+        assert_eq!(String::from(cause), text);
+        assert_eq!(GapCause::from(text.to_owned()), cause);
+    }
 }

@@ -1,5 +1,10 @@
-//! The numbers of the record format. The collector's `wire.h` holds the same.
+//! The numbers of the record format. `collector/bpf/wire.h` defines the same numbers for the BPF
+//! programs, and a test of the loader compares the two.
+//!
+//! Logs store these numbers, and ingest checkpoints store the variants by position, so neither may
+//! change.
 
+/// Defines a one-byte enum, with `from_number` to decode it.
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $number:literal,)* }) => {
         $(#[$doc])*
@@ -21,11 +26,13 @@ macro_rules! numbered {
 }
 
 numbered! {
-    /// The low six bits of a record's first byte. Only the agent writes those from 56 to 62.
+    /// The type of a record, in the low six bits of its first byte. `docs/log-format.md` gives the
+    /// fields of each. Only the agent writes the tags from 56 to 62.
     ///
     /// This list is closed, and so are the fields of each record, because a reader cannot tell where
     /// a record with an unknown tag ends. A new record is a new type of `Extension`.
     Tag {
+        /// Names the process that the frame's following records belong to.
         Producer = 1,
         Image = 2,
         Fork = 3,
@@ -56,12 +63,16 @@ numbered! {
         Linger = 28,
         Udp = 29,
         Channel = 30,
+        /// A key stands for a new object from now on.
         Birth = 31,
         Signal = 32,
         Ptrace = 33,
+        /// Describes a process that the producer acts on, and that may be out of scope.
         Outsider = 34,
         Context = 35,
+        /// An action on a path or a name.
         Act = 36,
+        /// An action on a socket address.
         SocketAct = 37,
         CopyUp = 38,
         Preexisting = 39,
@@ -81,7 +92,7 @@ numbered! {
 }
 
 numbered! {
-    /// What a key stands for.
+    /// The kind of object that a key stands for.
     KeyKind {
         File = 1,
         Pipe = 2,
@@ -90,23 +101,26 @@ numbered! {
         Terminal = 5,
         Device = 6,
         Process = 7,
-        /// What one socket sends to one address, or receives from one.
+        /// The datagrams that one socket sends to one address, or receives from one.
         Udp = 8,
         Eventfd = 9,
+        /// A message queue.
         Queue = 10,
+        /// A System V semaphore set.
         Semaphores = 11,
+        /// A System V shared memory segment.
         Segment = 12,
         /// Anonymous memory that processes share.
         Memory = 13,
         /// A socket of any other kind, whose peers are not known.
         Socket = 14,
-        /// What one Unix datagram socket sends.
+        /// The datagrams that one Unix socket sends.
         Datagrams = 15,
     }
 }
 
 numbered! {
-    /// What a process did to a file, other than write to it.
+    /// A change to a file other than a write.
     Change {
         Create = 1,
         Truncate = 2,
@@ -117,13 +131,14 @@ numbered! {
         Link = 7,
         Symlink = 8,
         Unlink = 9,
-        /// An extended attribute, a time or a flag.
+        /// A change of an extended attribute, a time or a flag.
         Attribute = 10,
     }
 }
 
 numbered! {
-    /// What goes into a process's timeline. The first three do only when they are refused.
+    /// An operation that goes into a process's timeline. `Open`, `Exec` and `Connect` are recorded
+    /// as actions only when they are refused.
     ActionKind {
         Open = 1,
         Exec = 2,
@@ -142,7 +157,7 @@ numbered! {
 }
 
 numbered! {
-    /// Why events were not recorded.
+    /// The reason why events were not recorded.
     LossCause {
         RingFull = 1,
         /// All of a CPU's buffers were in use by interrupted programs.
@@ -151,9 +166,10 @@ numbered! {
         Untracked = 3,
         /// The kernel skipped a probe because it was already running on that CPU.
         Skipped = 4,
-        /// A process made asynchronous requests whose files could not be told.
+        /// A process made asynchronous requests whose files could not be identified.
         Unfollowed = 5,
-        /// Only a flooder's.
+        /// The ring buffer was filling up, so the records of the processes that flooded it were
+        /// dropped.
         Shed = 6,
         /// Stands for any cause that a later release has added. No recorder writes this number.
         Unknown = 0,
@@ -161,7 +177,8 @@ numbered! {
 }
 
 numbered! {
-    /// Each has a weight, which says how soon its events must leave the kernel.
+    /// A class of events. Each class has a weight, which decides how soon its events must leave the
+    /// kernel.
     EventClass {
         Data = 0,
         File = 1,
@@ -172,32 +189,42 @@ numbered! {
         Ptrace = 6,
         Signal = 7,
         Kernel = 8,
-        /// What the collector itself has found.
+        /// The collector's own findings.
         Notice = 9,
     }
 }
 
 numbered! {
-    /// What is derived from a state of the seal. The last two are derived from its root.
+    /// Separates the secrets that a seal derives. The last two are derived from the seal's root,
+    /// and the others from the state of a chain.
     SealLabel {
+        /// Derives the chain's next state.
         State = 0,
+        /// Derives the key that signs the next message.
         Key = 1,
+        /// Derives the mask of a frame's tag.
         Mask = 2,
+        /// Derives the response to an attestation request.
         Present = 3,
+        /// Derives an end marker: the response to the final attestation request.
         Final = 4,
+        /// Derives the first state of a stream's chain.
         Lane = 5,
+        /// Derives the pre-shared key of resumption frames.
         Resumption = 6,
     }
 }
 
 numbered! {
-    /// What a program says about its units. Entering and leaving one leave no record.
+    /// A marker with which a program describes its units. `Enter` and `Leave` leave no record.
     Mark {
         Enter = 1,
         Leave = 2,
+        /// The unit has written the shared memory at an address.
         Store = 3,
+        /// The unit has read the shared memory at an address.
         Load = 4,
-        /// Gives the unit a name that others can depend on.
+        /// Gives the unit a name that other units can depend on.
         Name = 5,
         Depend = 6,
         /// The unit is about to replace the process's image.
@@ -206,7 +233,9 @@ numbered! {
 }
 
 numbered! {
-    /// Why an event left no record.
+    /// The reason why the kernel dropped an event on purpose. `docs/reduction.md` has the rules.
+    #[derive(strum::IntoStaticStr)]
+    #[strum(serialize_all = "kebab-case")]
     SuppressionReason {
         Repeat = 0,
         InUnit = 1,
@@ -217,18 +246,14 @@ numbered! {
 }
 
 impl SuppressionReason {
+    /// Returns the name under which checkpoint records count this reason.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Repeat => "repeat",
-            Self::InUnit => "in-unit",
-            Self::CrossUnit => "cross-unit",
-            Self::TemporaryFile => "temporary-file",
-            Self::Busy => "busy",
-        }
+        self.into()
     }
 }
 
 impl LossCause {
+    /// Returns the sentence that answers show for a gap with this cause.
     pub fn description(self) -> &'static str {
         match self {
             Self::RingFull => {
@@ -248,30 +273,38 @@ impl LossCause {
     }
 }
 
+/// The bits of a record's first byte that hold its [`Tag`].
 pub(crate) const TAG_MASK: u8 = 0x3f;
-/// In a sealed log, set in the first byte of each event.
+/// In a sealed log, this bit is set in the first byte of each event's first record.
 pub const STARTS_EVENT: u8 = 128;
 
-/// Set in the type of an extension record that describes an action of the frame's current producer.
+/// This bit is set in the type of an extension record that belongs to the frame's current producer.
 pub const EXTENSION_BY_PRODUCER: u64 = 1;
 
+// The flags of a path. A detached path is that of an object in no directory, such as a pipe.
 pub const PATH_CUT: u8 = 1;
 pub const PATH_UNLINKED: u8 = 2;
 pub const PATH_DETACHED: u8 = 4;
 pub const PATH_OWN_ROOT: u8 = 8;
 
+// The flags of a `ByName` record.
 pub const BY_NAME_EMPTIED: u8 = 1;
 pub const BY_NAME_DIRECTORY: u8 = 2;
 pub const BY_NAME_FOLLOWS: u8 = 4;
 pub const BY_NAME_SUBMITTED: u8 = 8;
 
+// The flags of an `Anomaly` record. The first is always set.
 pub const ANOMALY_FOUND: u8 = 1;
 pub const ANOMALY_DISCARDS: u8 = 2;
 pub const ANOMALY_RELAPSES: u8 = 4;
 pub const ANOMALY_ON_ARM: u8 = 8;
 pub const ANOMALY_SHARED: u8 = 16;
 
+/// The link state of a changed file whose path follows. Otherwise the state is 1 if the file has a
+/// name left, or 0.
 pub const CHANGED_FILE_WITH_PATH: u8 = 2;
 
+/// This bit is set in the id of a unit that the collector inferred.
 pub const UNIT_GUESSED: u64 = 1;
+/// The number of flag bits below a unit's number.
 pub const UNIT_SHIFT: u32 = 2;

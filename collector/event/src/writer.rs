@@ -1,37 +1,44 @@
-//! Writes a log. It only appends, so whatever a crash leaves is a valid log that is cut short.
+//! Writes a log from the kernel's frames and the agent's own records.
+//!
+//! The writer only appends, so whatever a crash leaves is a valid log that is cut short.
 
 use std::io::{self, Write};
 
 use crate::encode::Encoder;
-use crate::frame::{AGENT_STREAM, COMPRESSED, Frame};
-use crate::seal::{AttestationRequest, Sealer, TAG_BYTES};
+use crate::frame::{AGENT_STREAM, COMPRESSED, Frame, TAG_BYTES};
+use crate::seal::{AttestationRequest, Sealer};
 use crate::{Anomaly, BootNs, Header, Key, LossCause, Totals};
 
 const COMPRESSION_LEVEL: i32 = 1;
 /// A shorter frame, such as that of one exec, takes as long to compress as to write, and hardly shrinks.
 const MIN_COMPRESSED_LEN: usize = 512;
-const MAX_UNWRITTEN_LEN: usize = 1 << 20;
-/// Leaves room in a frame for the longest arguments, or for all the users.
+const MAX_BUFFERED_LEN: usize = 1 << 20;
+/// The agent's records become a frame once they are longer than this. That leaves room in the frame
+/// for the longest arguments, or for all the users.
 const MAX_AGENT_RECORDS_LEN: usize = 1 << 15;
 
 pub struct LogWriter<W> {
     output: W,
-    unwritten: Vec<u8>,
-    seed: u32,
+    /// The encoded frames that have not been written to the output yet.
+    buffer: Vec<u8>,
+    checksum_seed: u32,
     compressor: zstd::bulk::Compressor<'static>,
+    /// The records for the next frame of the agent's stream.
     agent_records: Encoder,
     agent_sequence: u64,
     frames: u64,
-    has_checkpoint: bool,
+    has_unflushed_checkpoint: bool,
     sealer: Option<Sealer>,
 }
 
 impl<W: Write> LogWriter<W> {
+    /// Starts a log without a seal, and writes its header.
     pub fn new(output: W, header: &Header) -> io::Result<Self> {
         Self::sealed(output, header, None)
     }
 
-    /// With a sealer, the header must have its digest.
+    /// Starts a log that is sealed if there is a `sealer`. The header must then have its digest,
+    /// from [`Header::with_digest`].
     pub fn sealed(mut output: W, header: &Header, mut sealer: Option<Sealer>) -> io::Result<Self> {
         output.write_all(&header.to_bytes()?)?;
         if let Some(sealer) = &mut sealer {
@@ -39,20 +46,21 @@ impl<W: Write> LogWriter<W> {
         }
         Ok(Self {
             output,
-            unwritten: Vec::new(),
-            seed: header.checksum_seed(),
+            buffer: Vec::new(),
+            checksum_seed: header.checksum_seed(),
             compressor: zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?,
             agent_records: Encoder::default(),
             agent_sequence: 0,
             frames: 0,
-            has_checkpoint: false,
+            has_unflushed_checkpoint: false,
             sealer,
         })
     }
 
-    /// Adds a frame of records that are already encoded. In a sealed log, their tag follows them.
-    pub fn add_frame(&mut self, lane: u16, sequence: u64, bytes: &[u8]) -> io::Result<()> {
-        if self.sealer.as_mut().is_some_and(|sealer| !sealer.admit(lane)) {
+    /// Adds a frame of records that are already encoded. In a sealed log, `bytes` end with the
+    /// frame's tag.
+    pub fn add_frame(&mut self, stream: u16, sequence: u64, bytes: &[u8]) -> io::Result<()> {
+        if self.sealer.as_mut().is_some_and(|sealer| !sealer.admit_frame(stream)) {
             return Ok(());
         }
         let (records, tag) = match bytes.split_last_chunk().filter(|_| self.sealer.is_some()) {
@@ -67,41 +75,49 @@ impl<W: Write> LogWriter<W> {
             Some(bytes) => (COMPRESSED, bytes.as_slice()),
             None => (0, records),
         };
-        let own = self.sealer.as_mut().map(|sealer| &mut *sealer.chain);
-        Frame { stream: lane, flags, sequence, payload, tag }.append_to(
-            &mut self.unwritten,
-            self.seed,
-            own,
+        let agent_chain = self.sealer.as_mut().map(|sealer| &mut *sealer.chain);
+        Frame { stream, flags, sequence, payload, tag }.append_to(
+            &mut self.buffer,
+            self.checksum_seed,
+            agent_chain,
         );
         self.frames += 1;
-        if self.unwritten.len() > MAX_UNWRITTEN_LEN { self.flush() } else { Ok(()) }
+        if self.buffer.len() > MAX_BUFFERED_LEN { self.flush() } else { Ok(()) }
     }
 
-    /// Takes what a lane says to a roll call. After a final one, that lane's frames are left out.
-    pub fn add_attestation_response(&mut self, lane: u16, call: AttestationRequest, answer: u128) {
+    /// Notes a CPU stream's response to an attestation request. After a response to the final
+    /// request, that stream's frames are left out of the log.
+    pub fn add_attestation_response(
+        &mut self,
+        stream: u16,
+        request: AttestationRequest,
+        response: u128,
+    ) {
         if let Some(sealer) = &mut self.sealer {
-            sealer.answer(lane, call, answer);
+            sealer.add_response(stream, request, response);
         }
     }
 
-    /// Must come right before the checkpoint of the same time.
-    pub fn add_attestation(&mut self, call: AttestationRequest) {
+    /// Adds a record of the responses to `request`. This must come right before the checkpoint of
+    /// the same time.
+    pub fn add_attestation(&mut self, request: AttestationRequest) {
         if let Some(sealer) = &self.sealer {
-            self.agent_records.attestation(call, sealer.roll(call));
+            self.agent_records.attestation(&sealer.attestation(request));
         }
     }
 
-    /// Goes out with the next checkpoint.
+    /// Adds a record of lost events, which is written with the next checkpoint.
     pub fn add_loss(&mut self, from: BootNs, until: BootNs, cause: LossCause, count: u64) {
         self.agent_records.loss(from, until, cause, count);
     }
 
-    /// Goes out with the next checkpoint.
+    /// Adds a user's name, which is written with the next checkpoint.
     pub fn add_user(&mut self, time: BootNs, uid: u32, name: &[u8]) {
         self.agent_records.user(time, uid, name);
     }
 
-    /// Each argument ends with a zero byte, and there are at most 32 KiB of them.
+    /// Adds the arguments of a preexisting process. Each ends with a zero byte, and `bytes` has at
+    /// most 32 KiB.
     pub fn add_arguments(
         &mut self,
         time: BootNs,
@@ -129,8 +145,8 @@ impl<W: Write> LogWriter<W> {
         self.add_agent_frame_if_full()
     }
 
-    pub fn add_anomaly(&mut self, time: BootNs, process: Key, found: &Anomaly) -> io::Result<()> {
-        self.agent_records.anomaly(time, process, found);
+    pub fn add_anomaly(&mut self, time: BootNs, process: Key, anomaly: &Anomaly) -> io::Result<()> {
+        self.agent_records.anomaly(time, process, anomaly);
         self.add_agent_frame_if_full()
     }
 
@@ -148,21 +164,23 @@ impl<W: Write> LogWriter<W> {
         totals: &Totals,
     ) -> io::Result<()> {
         self.agent_records.checkpoint(time, wall_ns, totals);
-        self.has_checkpoint = true;
+        self.has_unflushed_checkpoint = true;
         self.add_agent_frame()
     }
 
-    /// The output is itself flushed after each checkpoint, which is when a reader has most use for it.
+    /// Writes the buffered frames. The output is itself flushed only after a checkpoint, which is
+    /// when a reader has the most use for the data.
     pub fn flush(&mut self) -> io::Result<()> {
-        let written = self.output.write_all(&self.unwritten);
-        self.unwritten.clear();
-        if std::mem::take(&mut self.has_checkpoint) {
+        let written = self.output.write_all(&self.buffer);
+        self.buffer.clear();
+        if std::mem::take(&mut self.has_unflushed_checkpoint) {
             written.and(self.output.flush())
         } else {
             written
         }
     }
 
+    /// Writes the end record, and returns the output.
     pub fn finish(mut self, time: BootNs, live_threads: u64) -> io::Result<W> {
         self.agent_records.end(time, self.frames, live_threads);
         self.add_agent_frame()?;
@@ -181,9 +199,11 @@ impl<W: Write> LogWriter<W> {
     fn add_agent_frame(&mut self) -> io::Result<()> {
         let mut records = self.agent_records.take();
         if self.sealer.is_some() {
+            // This reserves the place of the tag, which is computed as the frame is encoded.
             records.extend([0; TAG_BYTES]);
         }
+        let sequence = self.agent_sequence;
         self.agent_sequence += 1;
-        self.add_frame(AGENT_STREAM, self.agent_sequence - 1, &records)
+        self.add_frame(AGENT_STREAM, sequence, &records)
     }
 }

@@ -1,46 +1,44 @@
-//! One chain of XLog (Zhao et al., "Rethinking Tamper-Evident Logging", 2025). The collector's `seal.h` has the same.
+//! A forward-secure chain of MAC keys, as in XLog (Zhao et al., "Rethinking Tamper-Evident
+//! Logging", 2025).
+//!
+//! Each key signs one message and is then overwritten, so the present state cannot forge earlier
+//! messages. `collector/bpf/seal.h` implements the same steps in the kernel.
 
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroize;
 
+use super::AttestationRequest;
 use super::chaskey::mac;
-use crate::BootNs;
 use crate::wire::SealLabel;
 
+/// Derives a secret from `state`. Secrets with different labels or values are independent.
 pub(super) fn derive(state: u128, label: SealLabel, value: u64) -> u128 {
     mac(state, &(u128::from(value) << 64 | label as u128).to_le_bytes())
 }
 
-/// What a checkpoint asks of every lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct AttestationRequest {
-    pub time: BootNs,
-    pub is_final: bool,
-}
-
-impl AttestationRequest {
-    pub fn label(self) -> SealLabel {
-        if self.is_final { SealLabel::Final } else { SealLabel::Present }
-    }
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Chain {
+    /// The secret from which the next key and the next state are derived.
     pub state: u128,
+    /// The key that signs the next message.
     pub key: u128,
-    /// Of the tags of all messages so far.
+    /// The XOR of the MACs of all messages so far.
     pub sum: u128,
 }
 
 impl Drop for Chain {
     fn drop(&mut self) {
-        [&mut self.state, &mut self.key, &mut self.sum].into_iter().for_each(Zeroize::zeroize);
+        self.state.zeroize();
+        self.key.zeroize();
+        self.sum.zeroize();
     }
 }
 
 impl Chain {
-    pub(super) fn for_stream(root: u128, lane: u16) -> Self {
-        let mut chain = Self { state: derive(root, SealLabel::Lane, lane.into()), key: 0, sum: 0 };
+    /// Returns the first state of a stream's chain.
+    pub(super) fn for_stream(root: u128, stream: u16) -> Self {
+        let mut chain =
+            Self { state: derive(root, SealLabel::Lane, stream.into()), key: 0, sum: 0 };
         chain.advance();
         chain
     }
@@ -55,14 +53,15 @@ impl Chain {
         self.advance();
     }
 
-    /// Ends a frame, and returns its masked tag.
+    /// Ends a frame and returns its tag, which is the sum under a one-time mask.
     pub fn close_frame(&mut self) -> u128 {
         let masked = self.sum ^ derive(self.state, SealLabel::Mask, 0);
         self.advance();
         masked
     }
 
-    pub fn attest(&self, call: AttestationRequest) -> u128 {
-        derive(self.state, call.label(), call.time.0)
+    /// Returns the response that proves that the chain has advanced no further than this.
+    pub fn attest(&self, request: AttestationRequest) -> u128 {
+        derive(self.state, request.label(), request.time.0)
     }
 }

@@ -1,8 +1,10 @@
-//! Chaskey-12 (Mouha, 2015). Keys, blocks and tags are little-endian.
+//! Chaskey-12 (Mouha, 2015), the seal's message authentication code. It is light enough for the BPF
+//! programs to run on every event. Keys, blocks and tags are little-endian.
 
 const ROUNDS: usize = 12;
 const BLOCK_BYTES: usize = 16;
 
+/// Applies Chaskey's permutation. Each line of a round does the same step for both halves.
 fn permute(block: u128) -> u128 {
     let [mut a, mut b, mut c, mut d] = [0, 32, 64, 96].map(|shift| (block >> shift) as u32);
     for _ in 0..ROUNDS {
@@ -15,19 +17,26 @@ fn permute(block: u128) -> u128 {
     [d, c, b, a].into_iter().fold(0, |block, word| block << 32 | u128::from(word))
 }
 
+/// Multiplies by two in GF(2^128), which is how subkeys are derived.
 fn doubled(key: u128) -> u128 {
     (key << 1) ^ ((key.cast_signed() >> 127).cast_unsigned() & 0x87)
 }
 
+/// Returns the 128-bit tag of `message`.
 pub fn mac(key: u128, message: &[u8]) -> u128 {
-    let (whole, rest) =
+    // The last block is treated differently even if it is full.
+    let (body, tail) =
         message.split_at(message.len().saturating_sub(1) / BLOCK_BYTES * BLOCK_BYTES);
-    let blocks = whole.as_chunks().0.iter().map(|&block| u128::from_le_bytes(block));
-    let state = blocks.fold(key, |state, block| permute(state ^ block));
-    let (mut last, mut subkey) = ([0; BLOCK_BYTES], doubled(key));
-    last[..rest.len()].copy_from_slice(rest);
-    if let Some(padding) = last.get_mut(rest.len()) {
-        (*padding, subkey) = (1, doubled(subkey));
+    let (blocks, _) = body.as_chunks();
+    let state =
+        blocks.iter().fold(key, |state, &block| permute(state ^ u128::from_le_bytes(block)));
+
+    let mut last_block = [0; BLOCK_BYTES];
+    last_block[..tail.len()].copy_from_slice(tail);
+    let mut subkey = doubled(key);
+    if let Some(padding) = last_block.get_mut(tail.len()) {
+        *padding = 1;
+        subkey = doubled(subkey);
     }
-    permute(state ^ u128::from_le_bytes(last) ^ subkey) ^ subkey
+    permute(state ^ u128::from_le_bytes(last_block) ^ subkey) ^ subkey
 }

@@ -1,5 +1,7 @@
-//! The verifier's pair of keys, and what is encrypted to it: HPKE (RFC 9180) with X25519, SHA-256 and
-//! ChaCha20-Poly1305. As text, a key is a word for its kind, a space, and in hexadecimal its bytes and their CRC-32C.
+//! The verifier's key pair, its files, and encryption to it.
+//!
+//! Encryption is HPKE (RFC 9180) with X25519, SHA-256 and ChaCha20-Poly1305. As text, a key is a
+//! prefix that names its kind, a space, and then its bytes and their CRC-32C in hexadecimal.
 
 use std::fmt;
 use std::fs::{File, OpenOptions};
@@ -14,15 +16,19 @@ use hpke::kem::X25519HkdfSha256 as Curve;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, PskBundle, Serializable};
 use zeroize::Zeroizing;
 
-const PUBLIC: &str = "backtrail-public-key-1";
-const SECRET: &str = "backtrail-secret-key-1";
-const CONTEXT: &[u8] = b"backtrail seal 1";
+const PUBLIC_PREFIX: &str = "backtrail-public-key-1";
+const SECRET_PREFIX: &str = "backtrail-secret-key-1";
+/// This string separates these ciphertexts from any other use of the keys. It never changes.
+const HPKE_INFO: &[u8] = b"backtrail seal 1";
+const DAMAGED: &str = "the key is damaged; copy it again";
 const KEY_BYTES: usize = 32;
 const MAX_FILE_BYTES: u64 = 1024;
 
+/// The key that logs are sealed to. Recorded hosts may have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey(<Curve as Kem>::PublicKey);
 
+/// The key that verifies logs. It can also forge them, so it must not be on a recorded host.
 #[derive(Clone)]
 pub struct SecretKey(<Curve as Kem>::PrivateKey);
 
@@ -30,26 +36,29 @@ fn checksum(key: &[u8]) -> [u8; 4] {
     crc32c::crc32c(key).to_le_bytes()
 }
 
-fn text(kind: &str, key: &[u8]) -> String {
-    format!("{kind} {}{}", hex::encode(key), hex::encode(checksum(key)))
+fn format_key(prefix: &str, key: &[u8]) -> String {
+    format!("{prefix} {}{}", hex::encode(key), hex::encode(checksum(key)))
 }
 
-fn parse<K: Deserializable>(text: &str, kind: &str) -> Result<K, &'static str> {
-    let (word, digits) =
-        text.trim_start_matches('\u{feff}').trim().split_once(' ').unwrap_or_default();
-    match word {
-        _ if word == kind => {
-            let bytes = Zeroizing::new(hex::decode(digits).unwrap_or_default());
-            let whole = bytes.split_last_chunk().filter(|(key, sum)| checksum(key) == **sum);
-            whole
-                .and_then(|(key, _)| K::from_bytes(key).ok())
-                .ok_or("the key is damaged; copy it again")
+fn parse_key<K: Deserializable>(text: &str, expected_prefix: &str) -> Result<K, &'static str> {
+    // Some editors add a byte order mark.
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let (prefix, digits) = text.split_once(' ').unwrap_or_default();
+    if prefix != expected_prefix {
+        return Err(match prefix {
+            PUBLIC_PREFIX => "that is the public key; give the secret one, which has no .pub",
+            SECRET_PREFIX => {
+                "that is the secret key, which must not be on a recorded host; give the .pub file"
+            }
+            _ => "that is no key; `backtrail keygen -o KEY` makes a pair",
+        });
+    }
+    let bytes = Zeroizing::new(hex::decode(digits).unwrap_or_default());
+    match bytes.split_last_chunk() {
+        Some((key, stored_checksum)) if checksum(key) == *stored_checksum => {
+            K::from_bytes(key).map_err(|_| DAMAGED)
         }
-        PUBLIC => Err("that is the public key; give the secret one, which has no .pub"),
-        SECRET => {
-            Err("that is the secret key, which must not be on a recorded host; give the .pub file")
-        }
-        _ => Err("that is no key; `backtrail keygen -o KEY` makes a pair"),
+        _ => Err(DAMAGED),
     }
 }
 
@@ -59,28 +68,31 @@ fn load<K: FromStr<Err = &'static str>>(path: &Path) -> io::Result<K> {
     str::from_utf8(&bytes).unwrap_or_default().parse().map_err(io::Error::other)
 }
 
+/// Writes a new key file, and removes it again if writing fails.
 fn save(path: &Path, mode: u32, text: &str) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
     let saved = file.write_all(format!("{text}\n").as_bytes()).and_then(|()| file.sync_all());
     saved.inspect_err(|_| drop(std::fs::remove_file(path)))
 }
 
-fn bundle(shared: &[u8; KEY_BYTES]) -> PskBundle<'_> {
-    PskBundle::new(shared, CONTEXT).expect("neither is empty")
+fn psk_bundle(psk: &[u8; KEY_BYTES]) -> PskBundle<'_> {
+    PskBundle::new(psk, HPKE_INFO).expect("neither the key nor its id is empty")
 }
 
 impl FromStr for PublicKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let key = Self(parse(text, PUBLIC)?);
-        key.encrypt(&[], None).map(|_| key).ok_or("the key is damaged; copy it again")
+        let key = Self(parse_key(text, PUBLIC_PREFIX)?);
+        // A point of low order parses, but nothing can be encrypted to it.
+        key.encrypt(&[], None).ok_or(DAMAGED)?;
+        Ok(key)
     }
 }
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text(PUBLIC, &self.0.to_bytes()))
+        f.write_str(&format_key(PUBLIC_PREFIX, &self.0.to_bytes()))
     }
 }
 
@@ -89,22 +101,23 @@ impl PublicKey {
         load(path)
     }
 
-    /// It never replaces a file.
+    /// Writes the key to a new file. Fails if the file exists.
     pub fn save(&self, path: &Path) -> io::Result<()> {
         save(path, 0o644, &self.to_string())
     }
 
-    /// With `shared`, it is proved to come from someone who has that. `None` only for a point of low order.
+    /// Returns the encapsulated key followed by the ciphertext, or `None` if this key is a point of
+    /// low order. A pre-shared key (`psk`) proves to the recipient that the sender knows it.
     pub(super) fn encrypt(
         &self,
-        plain: &[u8],
-        shared: Option<&[u8; KEY_BYTES]>,
+        plaintext: &[u8],
+        psk: Option<&[u8; KEY_BYTES]>,
     ) -> Option<Vec<u8>> {
-        let mode = shared.map_or(OpModeS::Base, |shared| OpModeS::Psk(bundle(shared)));
-        let (own, hidden) =
-            hpke::single_shot_seal::<Cipher, Kdf, Curve>(&mode, &self.0, CONTEXT, plain, &[])
+        let mode = psk.map_or(OpModeS::Base, |psk| OpModeS::Psk(psk_bundle(psk)));
+        let (encapsulated_key, ciphertext) =
+            hpke::single_shot_seal::<Cipher, Kdf, Curve>(&mode, &self.0, HPKE_INFO, plaintext, &[])
                 .ok()?;
-        Some([&own.to_bytes()[..], &hidden].concat())
+        Some([&encapsulated_key.to_bytes()[..], &ciphertext].concat())
     }
 }
 
@@ -112,7 +125,7 @@ impl FromStr for SecretKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse(text, SECRET).map(Self)
+        parse_key(text, SECRET_PREFIX).map(Self)
     }
 }
 
@@ -129,27 +142,28 @@ impl SecretKey {
         load(path)
     }
 
-    /// It never replaces a file.
+    /// Writes the key to a new file. Fails if the file exists.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        save(path, 0o600, &text(SECRET, &self.0.to_bytes()))
+        save(path, 0o600, &format_key(SECRET_PREFIX, &self.0.to_bytes()))
     }
 
+    /// Reverses [`PublicKey::encrypt`]. Returns `None` if a key is wrong or the bytes have changed.
     pub(super) fn decrypt(
         &self,
         bytes: &[u8],
-        shared: Option<&[u8; KEY_BYTES]>,
+        psk: Option<&[u8; KEY_BYTES]>,
     ) -> Option<Zeroizing<Vec<u8>>> {
-        let mode = shared.map_or(OpModeR::Base, |shared| OpModeR::Psk(bundle(shared)));
-        let (theirs, hidden) = bytes.split_at_checked(KEY_BYTES)?;
-        let theirs = Deserializable::from_bytes(theirs).ok()?;
-        let plain = hpke::single_shot_open::<Cipher, Kdf, Curve>(
+        let mode = psk.map_or(OpModeR::Base, |psk| OpModeR::Psk(psk_bundle(psk)));
+        let (encapsulated_key, ciphertext) = bytes.split_at_checked(KEY_BYTES)?;
+        let encapsulated_key = Deserializable::from_bytes(encapsulated_key).ok()?;
+        let plaintext = hpke::single_shot_open::<Cipher, Kdf, Curve>(
             &mode,
             &self.0,
-            &theirs,
-            CONTEXT,
-            hidden,
+            &encapsulated_key,
+            HPKE_INFO,
+            ciphertext,
             &[],
         );
-        plain.ok().map(Zeroizing::new)
+        plaintext.ok().map(Zeroizing::new)
     }
 }

@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroize;
 
-use super::{PublicKey, wipe_stack};
+use super::PublicKey;
+use super::wipe::wipe_stack;
 use crate::Header;
 
-/// A recorder that does not know its verifier's key yet keeps this until it does. Whoever has it can forge
-/// the whole log. It is boxed so that moving it leaves no copy behind.
+/// The root secret of a seal. Whoever has it can forge the whole log.
+///
+/// A recorder holds it only for as long as it does not know its verifier's key. It is boxed so that
+/// moving it leaves no copy behind.
 #[derive(Serialize, Deserialize)]
 pub struct Root(Box<[u8; 16]>);
 
@@ -31,28 +34,32 @@ impl Root {
         u128::from_le_bytes(*self.0)
     }
 
-    pub(super) fn encrypted(&self, to: &PublicKey) -> String {
-        hex::encode(to.encrypt(&*self.0, None).expect("a key is checked as it is read"))
+    /// Returns the root encrypted to the verifier, in hexadecimal.
+    pub(super) fn encrypt(&self, verifier_key: &PublicKey) -> String {
+        hex::encode(verifier_key.encrypt(&*self.0, None).expect("a key is checked as it is read"))
     }
 
     pub(super) fn commitment(&self) -> String {
         commitment(&*self.0)
     }
 
-    /// Encrypts the root into the header that it was made for, and erases it. The fingerprint stays the same.
-    pub fn encrypt_into_header(self, header: &[u8], to: &PublicKey) -> Option<Vec<u8>> {
-        let encrypted = self.encrypt_in_own_frame(to);
+    /// Completes a deferred seal: returns the encoded `header` with the encrypted root filled in,
+    /// and erases the root. The log's fingerprint stays the same. Returns `None` if the header has
+    /// no empty root.
+    pub fn encrypt_into_header(self, header: &[u8], verifier_key: &PublicKey) -> Option<Vec<u8>> {
+        let encrypted = self.encrypt_not_inlined(verifier_key);
         wipe_stack();
         Header::replace_root(header, "", &encrypted)
     }
 
     /// This is not inlined, so that `wipe_stack` reaches the copies that it leaves.
     #[inline(never)]
-    fn encrypt_in_own_frame(&self, to: &PublicKey) -> String {
-        self.encrypted(to)
+    fn encrypt_not_inlined(&self, verifier_key: &PublicKey) -> String {
+        self.encrypt(verifier_key)
     }
 }
 
+/// Returns the hash that binds a deferred seal to its root. The prefix is part of the log format.
 pub(super) fn commitment(root: &[u8]) -> String {
     hex::encode(Sha256::new().chain_update(b"backtrail root 1").chain_update(root).finalize())
 }

@@ -1,48 +1,55 @@
-//! The agent's part in a seal.
+//! The agent's part of a seal: its own chain, and the CPU streams' responses to attestation requests.
 
 use std::collections::BTreeMap;
 
-use super::{AttestationRequest, Chain};
+use super::{Attestation, AttestationRequest, Chain};
 
+/// The state that a [`LogWriter`](crate::LogWriter) needs to seal a log.
 pub struct Sealer {
-    /// Boxed, so that moving it leaves no copy behind.
+    /// The agent's chain. It is boxed so that moving the sealer leaves no copy behind.
     pub(crate) chain: Box<Chain>,
-    /// By lane. Each holds until that lane's next frame.
-    answers: BTreeMap<u16, (AttestationRequest, u128)>,
+    /// The latest response of each stream, which is valid until that stream's next frame.
+    responses: BTreeMap<u16, Response>,
+}
+
+struct Response {
+    request: AttestationRequest,
+    value: u128,
 }
 
 impl Sealer {
     pub(super) fn new(chain: Chain) -> Self {
-        Self { chain: Box::new(chain), answers: BTreeMap::new() }
+        Self { chain: Box::new(chain), responses: BTreeMap::new() }
     }
 
-    fn has_ended(&self, lane: u16) -> bool {
-        self.answers.get(&lane).is_some_and(|(call, _)| call.is_final)
+    fn has_end_marker(&self, stream: u16) -> bool {
+        self.responses.get(&stream).is_some_and(|response| response.request.is_final)
     }
 
-    pub(crate) fn answer(&mut self, lane: u16, call: AttestationRequest, answer: u128) {
-        if !self.has_ended(lane) {
-            self.answers.insert(lane, (call, answer));
+    pub(crate) fn add_response(&mut self, stream: u16, request: AttestationRequest, value: u128) {
+        if !self.has_end_marker(stream) {
+            self.responses.insert(stream, Response { request, value });
         }
     }
 
-    /// False for a frame that comes after the end of its lane.
-    pub(crate) fn admit(&mut self, lane: u16) -> bool {
-        let is_open = !self.has_ended(lane);
-        if is_open {
-            self.answers.remove(&lane);
+    /// Notes a new frame of the stream, which makes its last response stale. Returns false if the
+    /// frame comes after the stream's end marker, and so must be left out of the log.
+    pub(crate) fn admit_frame(&mut self, stream: u16) -> bool {
+        if self.has_end_marker(stream) {
+            return false;
         }
-        is_open
+        self.responses.remove(&stream);
+        true
     }
 
-    /// A bit for each lane whose answer holds, and the sum of those.
-    pub(crate) fn roll(&self, call: AttestationRequest) -> (Vec<u8>, u128) {
-        let (mut lanes, mut sum) = (Vec::new(), 0);
-        for (&lane, (_, answer)) in self.answers.iter().filter(|(_, (asked, _))| *asked == call) {
-            lanes.resize(usize::from(lane / 8) + 1, 0);
-            lanes[usize::from(lane / 8)] |= 1 << (lane % 8);
-            sum ^= answer;
+    /// Combines the responses to `request` that are still valid.
+    pub(crate) fn attestation(&self, request: AttestationRequest) -> Attestation {
+        let mut attestation = Attestation::new(request);
+        for (&stream, response) in &self.responses {
+            if response.request == request {
+                attestation.add_response(stream, response.value);
+            }
         }
-        (lanes, sum)
+        attestation
     }
 }

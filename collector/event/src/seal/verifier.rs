@@ -1,4 +1,7 @@
-//! Runs the chains again over a log's frames, as they come.
+//! Verifies a seal by recomputing its chains over a log's frames as they arrive.
+//!
+//! Ingest checkpoints and resumption frames store the verifier with postcard, so the fields of
+//! these types must keep their order.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::chain::derive;
-use super::{Chain, SecretKey};
+use super::{Attestation, Chain, SecretKey};
 use crate::decode::SealMarks;
 use crate::frame::{AGENT_STREAM, Frame};
 use crate::wire::SealLabel;
@@ -20,9 +23,10 @@ const REARRANGED: &str = "the header, the agent's records or the order of frames
 const WITHHELD: &str = "a CPU's latest records have been taken away";
 const AFTER_END: &str = "there is data after the end of the log";
 
-/// Where a seal first fails.
+/// The first place where a log fails its seal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Breach {
+    /// The offset in the log at which the failure was detected.
     pub offset: u64,
     pub reason: Cow<'static, str>,
 }
@@ -33,37 +37,47 @@ impl fmt::Display for Breach {
     }
 }
 
+/// The result of verifying the frames of a log that have been read so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub breach: Option<Breach>,
-    /// Every lane has sworn that it has no more.
+    /// Whether the log has ended, and every CPU stream ends with an authenticated end marker.
     pub has_end_marker: bool,
-    /// All that the kernel had written by then is there, unchanged.
+    /// Everything that the kernel had written by this time is in the log, unchanged.
     pub trusted_until: BootNs,
-    /// A holder of the secret key has left out part of the log, last before this time.
+    /// This is set if a holder of the secret key has left out parts of the log. It is the time
+    /// that was trusted at the end of the last such part.
     pub resumes_at: Option<BootNs>,
 }
 
+/// The contents of a frame, as the scanner has decoded them.
+pub(crate) struct DecodedFrame<'a> {
+    /// The records after decompression.
+    pub records: &'a [u8],
+    pub marks: &'a SealMarks,
+    pub events: &'a [Event],
+}
+
 #[derive(Clone, Serialize, Deserialize)]
-struct Lane {
+struct CpuStream {
     chain: Chain,
-    /// Only the kernel can move this on.
-    whole_until: BootNs,
-    /// It has had a frame since the last roll call.
-    has_spoken: bool,
+    /// The stream is proved complete up to this time. Only what the kernel signed advances it.
+    complete_until: BootNs,
+    has_frame_since_attestation: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Verifier {
     pub verdict: Verdict,
-    /// The agent's chain. `None` after a breach.
-    own: Option<Chain>,
-    lanes: Vec<Lane>,
-    /// The last roll call has been made, and every lane has answered it.
-    has_last_call: bool,
-    is_closed: bool,
-    /// Proves that a resumption is by someone who could open the header.
-    shared: [u8; 32],
+    /// The agent's chain, or `None` after a breach.
+    agent_chain: Option<Chain>,
+    cpu_streams: Vec<CpuStream>,
+    has_final_attestation: bool,
+    /// Whether every CPU stream responded to the final attestation.
+    have_all_streams_ended: bool,
+    /// A pre-shared key that is derived from the root. It proves that a resumption frame was made
+    /// by someone who could decrypt the root.
+    resumption_psk: [u8; 32],
 }
 
 impl Verifier {
@@ -71,122 +85,151 @@ impl Verifier {
         let start = BootNs(header.boot_ns);
         let mut verifier = Self::default();
         verifier.verdict.trusted_until = start;
-        let Some((seal, root)) =
-            header.seal.as_ref().and_then(|seal| Some((seal, seal.open(key)?)))
-        else {
-            verifier.fail(0, if header.seal.is_some() { OTHER_KEY } else { UNSEALED });
+        let Some(seal) = &header.seal else {
+            verifier.fail(0, UNSEALED);
             return verifier;
         };
-        let lane = |lane| Lane {
-            chain: Chain::for_stream(root, lane),
-            whole_until: start,
-            has_spoken: false,
+        let Some(root) = seal.decrypt_root(key) else {
+            verifier.fail(0, OTHER_KEY);
+            return verifier;
         };
-        verifier.lanes = (0..seal.cpu_streams).map(lane).collect();
-        verifier.own.insert(Chain::for_stream(root, AGENT_STREAM)).sign(&header.digest);
+        verifier.cpu_streams = (0..seal.cpu_streams)
+            .map(|stream| CpuStream {
+                chain: Chain::for_stream(root, stream),
+                complete_until: start,
+                has_frame_since_attestation: false,
+            })
+            .collect();
+        verifier.agent_chain.insert(Chain::for_stream(root, AGENT_STREAM)).sign(&header.digest);
         let halves = [0, 1].map(|half| derive(root, SealLabel::Resumption, half).to_le_bytes());
-        verifier.shared.copy_from_slice(halves.as_flattened());
+        verifier.resumption_psk.copy_from_slice(halves.as_flattened());
         verifier
     }
 
-    pub fn fail(&mut self, offset: u64, why: &'static str) {
-        let why = if self.verdict.has_end_marker { AFTER_END } else { why };
-        self.verdict.breach.get_or_insert(Breach { offset, reason: why.into() });
-        (self.own, self.lanes) = (None, Vec::new());
+    /// Records a breach unless there already is one, and ends verification.
+    pub fn fail(&mut self, offset: u64, reason: &'static str) {
+        let reason = if self.verdict.has_end_marker { AFTER_END } else { reason };
+        self.verdict.breach.get_or_insert(Breach { offset, reason: reason.into() });
+        self.agent_chain = None;
+        self.cpu_streams = Vec::new();
     }
 
-    /// `stored` is the frame's bytes, and the others are what it holds.
+    /// Verifies the next frame, whose bytes in the log are `encoded`. The error is the reason for
+    /// a breach, which the caller passes to `fail`.
     pub fn check(
         &mut self,
         frame: &Frame<'_>,
-        stored: &[u8],
-        records: &[u8],
-        (marks, events): (&SealMarks, &[Event]),
+        encoded: &[u8],
+        decoded: &DecodedFrame<'_>,
     ) -> Result<(), &'static str> {
-        let (Some(own), Some(tag), false) = (&mut self.own, frame.tag, self.verdict.has_end_marker)
-        else {
+        if self.verdict.has_end_marker {
             return Err(CHANGED);
-        };
-        if frame.stream == AGENT_STREAM {
-            own.sign(Frame::covered(stored, false));
-            return if own.close_frame() == tag {
-                self.take_own(marks, events)
-            } else {
-                Err(REARRANGED)
-            };
         }
-        own.sign(Frame::covered(stored, true));
-        let lane = self
-            .lanes
-            .get_mut(usize::from(frame.stream))
-            .filter(|_| !self.has_last_call)
-            .ok_or(CHANGED)?;
+        let agent_chain = self.agent_chain.as_mut().ok_or(CHANGED)?;
+        let tag = frame.tag.ok_or(CHANGED)?;
+        agent_chain.sign(frame.signed_bytes(encoded));
+        if frame.stream != AGENT_STREAM {
+            self.check_cpu_frame(frame.stream, tag, decoded)
+        } else if agent_chain.close_frame() == tag {
+            self.check_agent_records(decoded)
+        } else {
+            Err(REARRANGED)
+        }
+    }
+
+    /// Signs each event of the frame as the kernel did, and compares the tags.
+    fn check_cpu_frame(
+        &mut self,
+        stream: u16,
+        tag: u128,
+        decoded: &DecodedFrame<'_>,
+    ) -> Result<(), &'static str> {
+        if self.has_final_attestation {
+            return Err(CHANGED);
+        }
+        let stream = self.cpu_streams.get_mut(usize::from(stream)).ok_or(CHANGED)?;
+        let DecodedFrame { records, marks, events } = decoded;
         let mut start = 0;
         for end in marks.event_starts.iter().copied().skip(1).chain([records.len()]) {
-            lane.chain.sign(&records[start..end]);
+            stream.chain.sign(&records[start..end]);
             start = end;
         }
-        if lane.chain.close_frame() != tag {
+        if stream.chain.close_frame() != tag {
             return Err(CHANGED);
         }
-        lane.whole_until = events.iter().map(|event| event.time).fold(lane.whole_until, Ord::max);
-        lane.has_spoken = true;
+        stream.complete_until =
+            events.iter().map(|event| event.time).fold(stream.complete_until, Ord::max);
+        stream.has_frame_since_attestation = true;
         Ok(())
     }
 
-    fn take_own(&mut self, marks: &SealMarks, events: &[Event]) -> Result<(), &'static str> {
-        if let Some((call, present, sum)) = &marks.attestation {
-            // The last excuses absent lanes, so there is only one.
-            if std::mem::replace(&mut self.has_last_call, call.is_final) {
-                return Err(WITHHELD);
-            }
-            let (mut expected, mut is_complete) = (0, true);
-            for (index, lane) in self.lanes.iter_mut().enumerate() {
-                let has_spoken = std::mem::take(&mut lane.has_spoken);
-                if present.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 == 1) {
-                    expected ^= lane.chain.attest(*call);
-                    lane.whole_until = lane.whole_until.max(call.time);
-                } else if has_spoken || call.is_final {
-                    is_complete = false;
-                } else {
-                    return Err(WITHHELD);
-                }
-            }
-            if expected != *sum {
-                return Err(WITHHELD);
-            }
-            self.is_closed = call.is_final && is_complete;
-            let whole_until =
-                self.lanes.iter().map(|lane| lane.whole_until).fold(call.time, Ord::min);
-            self.verdict.trusted_until = self.verdict.trusted_until.max(whole_until);
+    /// Checks the attestation in a frame of the agent, and that each checkpoint comes with one.
+    fn check_agent_records(&mut self, decoded: &DecodedFrame<'_>) -> Result<(), &'static str> {
+        let mut attested_time = None;
+        if let Some(attestation) = &decoded.marks.attestation {
+            self.check_attestation(attestation)?;
+            attested_time = Some(attestation.request.time);
         }
-        for event in events {
+        for event in decoded.events {
             match event.kind {
-                EventKind::Checkpoint { .. }
-                    if marks
-                        .attestation
-                        .as_ref()
-                        .is_none_or(|(call, ..)| call.time != event.time) =>
-                {
+                EventKind::Checkpoint { .. } if attested_time != Some(event.time) => {
                     return Err(WITHHELD);
                 }
-                EventKind::End { .. } => self.verdict.has_end_marker = self.is_closed,
+                EventKind::End { .. } => self.verdict.has_end_marker = self.have_all_streams_ended,
                 _ => {}
             }
         }
         Ok(())
     }
 
-    /// What lets a log be verified from here on, without its frames so far.
-    pub fn resumption(&self, key: &SecretKey) -> Option<Vec<u8>> {
-        key.public().encrypt(&postcard::to_stdvec(self).ok()?, Some(&self.shared))
+    fn check_attestation(&mut self, attestation: &Attestation) -> Result<(), &'static str> {
+        let request = attestation.request;
+        // The final attestation excuses streams that do not respond, so no other may follow it.
+        if std::mem::replace(&mut self.has_final_attestation, request.is_final) {
+            return Err(WITHHELD);
+        }
+        let mut expected_response = 0;
+        let mut have_all_responded = true;
+        for (index, stream) in self.cpu_streams.iter_mut().enumerate() {
+            // A stream that is in use may be unable to respond, but it then has had a frame.
+            let was_active = std::mem::take(&mut stream.has_frame_since_attestation);
+            if attestation.has_response_from(index) {
+                expected_response ^= stream.chain.attest(request);
+                stream.complete_until = stream.complete_until.max(request.time);
+            } else if was_active || request.is_final {
+                have_all_responded = false;
+            } else {
+                return Err(WITHHELD);
+            }
+        }
+        if expected_response != attestation.combined_response {
+            return Err(WITHHELD);
+        }
+        self.have_all_streams_ended = request.is_final && have_all_responded;
+        let complete_until = self
+            .cpu_streams
+            .iter()
+            .map(|stream| stream.complete_until)
+            .fold(request.time, Ord::min);
+        self.verdict.trusted_until = self.verdict.trusted_until.max(complete_until);
+        Ok(())
     }
 
-    pub fn resume(&mut self, bytes: &[u8], key: Option<&SecretKey>) -> Result<(), &'static str> {
-        let plain = key
-            .filter(|_| self.own.is_some())
-            .and_then(|key| key.decrypt(bytes, Some(&self.shared)));
-        *self = plain.and_then(|plain| postcard::from_bytes(&plain).ok()).ok_or(CHANGED)?;
+    /// Returns the payload of a resumption frame, from which the rest of the log can be verified
+    /// without the frames so far.
+    pub fn encrypted_state(&self, key: &SecretKey) -> Option<Vec<u8>> {
+        key.public().encrypt(&postcard::to_stdvec(self).ok()?, Some(&self.resumption_psk))
+    }
+
+    /// Replaces this verifier by the one in a resumption frame's payload.
+    pub fn resume(&mut self, payload: &[u8], key: Option<&SecretKey>) -> Result<(), &'static str> {
+        // A resumption must not clear an earlier breach.
+        if self.agent_chain.is_none() {
+            return Err(CHANGED);
+        }
+        let key = key.ok_or(CHANGED)?;
+        let state = key.decrypt(payload, Some(&self.resumption_psk)).ok_or(CHANGED)?;
+        *self = postcard::from_bytes(&state).map_err(|_| CHANGED)?;
         self.verdict.resumes_at = Some(self.verdict.trusted_until);
         Ok(())
     }
