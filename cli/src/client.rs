@@ -117,9 +117,9 @@ impl Client {
             request = request.bearer_auth(token);
         }
         let response = request.send().map_err(|error| {
-            let cause = anyhow::Error::from(error).root_cause().to_string();
-            let remedy = backtrail_protocol::tls::certificate_remedy(&cause)
+            let remedy = backtrail_protocol::tls::certificate_remedy(&error)
                 .unwrap_or("check that `backtrail serve` runs");
+            let cause = anyhow::Error::from(error).root_cause().to_string();
             anyhow!("no answer from {server}: {cause}; {remedy}")
         })?;
         if response.status().is_success() {

@@ -1,4 +1,8 @@
-//! What can be asked of some profiles: of the recorder that has them, in JSON on its socket, or else of their files.
+//! The commands of `backtrail profile`, and how they reach the profiles.
+//!
+//! If a recorder has locked the directory, a command goes to it as JSON over the directory's
+//! control socket. Otherwise the command runs on the files. The two ends of the socket may be of
+//! different releases, so the JSON names must not change.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -8,124 +12,149 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Listing, Pair, Profile, ProfileDir, ProfileStatus, Sha256, State};
+use crate::{Listing, Pair, Profile, ProfileDir, ProfileStatus, ProfileStore, State};
 
+/// The time for which a client waits for the recorder's reply.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_ORDER_BYTES: u64 = 16 << 10;
+/// The time for which the recorder waits for each read from a client, and each write to it.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_COMMAND_BYTES: u64 = 16 << 10;
+/// A shorter selector is never taken for the start of a hash.
 const MIN_HASH_DIGITS: usize = 6;
-const MAX_CANDIDATES: usize = 10;
+/// The number of profiles that the error for an ambiguous selector lists.
+const MAX_LISTED_MATCHES: usize = 10;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum ProfileChange {
+    /// Ends training, so that calls are tested against what has been learned.
     Normalize,
+    /// Forgets all that has been learned.
     Reset,
+    /// Adds what has been learned since the profile became normal to its testing data.
     Tolerate,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ProfileCommand {
     List,
+    /// Pauses all profiles if true, or resumes them if false, and then lists them.
     Pause(bool),
-    /// The text is the start of a hash, a path or a file's name.
+    /// Shows one profile, after applying any change. The text selects the profile by the start of
+    /// its hash, or by its executable's path or basename.
+    #[serde(rename = "One")]
     Select(String, Option<ProfileChange>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ProfileReply {
     Listing(Listing),
+    #[serde(rename = "One")]
     Selected(ProfileStatus, Vec<Pair>),
 }
 
-/// Where profiles are.
-pub trait ProfileStore {
-    fn list(&mut self) -> io::Result<Listing>;
-
-    fn get(&mut self, sha256: &Sha256) -> Option<Profile>;
-
-    fn put(&mut self, profile: &Profile) -> io::Result<()>;
-
-    fn set_paused(&mut self, is_paused: bool) -> io::Result<()>;
+impl ProfileCommand {
+    fn execute(&self, store: &mut impl ProfileStore) -> io::Result<ProfileReply> {
+        match self {
+            Self::List => sorted_listing(store),
+            Self::Pause(is_paused) => {
+                store.set_paused(*is_paused)?;
+                sorted_listing(store)
+            }
+            Self::Select(selector, change) => {
+                let mut profile = find_profile(store, selector)?;
+                if let Some(change) = change {
+                    change.apply(&mut profile)?;
+                    store.put(&profile)?;
+                }
+                Ok(ProfileReply::Selected(profile.status(), profile.pairs()))
+            }
+        }
+    }
 }
 
-fn find(shelf: &mut impl ProfileStore, text: &str) -> io::Result<Profile> {
-    let mut found = shelf.list()?.profiles;
-    found.retain(|it| {
-        it.exe == text
-            || it.exe.rsplit('/').next() == Some(text)
-            || (text.len() >= MIN_HASH_DIGITS && it.sha256.starts_with(text))
+impl ProfileChange {
+    fn apply(self, profile: &mut Profile) -> io::Result<()> {
+        match self {
+            Self::Normalize if profile.state == State::Normal => {}
+            Self::Normalize if profile.calls == 0 => {
+                return Err(io::Error::other("that profile is empty; run its program first"));
+            }
+            // A relapsed profile keeps its testing data, because its training data may have just
+            // been discarded.
+            Self::Normalize => profile.normalize(profile.has_relapsed),
+            Self::Tolerate if profile.state != State::Normal && !profile.has_relapsed => {
+                return Err(io::Error::other(
+                    "that profile has never been normal, so it has had no anomaly",
+                ));
+            }
+            Self::Tolerate => profile.normalize(true),
+            Self::Reset => {
+                let executable = std::mem::take(&mut profile.executable);
+                *profile = Profile { executable, ..Profile::default() };
+            }
+        }
+        Ok(())
+    }
+}
+
+fn sorted_listing(store: &mut impl ProfileStore) -> io::Result<ProfileReply> {
+    let mut listing = store.list()?;
+    listing.sort();
+    Ok(ProfileReply::Listing(listing))
+}
+
+/// Returns the only profile that `selector` matches.
+fn find_profile(store: &mut impl ProfileStore, selector: &str) -> io::Result<Profile> {
+    let mut matches = store.list()?.profiles;
+    matches.retain(|status| {
+        status.exe == selector
+            || status.exe.rsplit('/').next() == Some(selector)
+            || (selector.len() >= MIN_HASH_DIGITS && status.sha256.starts_with(selector))
     });
-    if found.len() > 1 {
-        let names = Vec::from_iter(
-            found.iter().take(MAX_CANDIDATES).map(|it| format!("{} {}", &it.sha256[..12], it.exe)),
-        );
+    if matches.len() > 1 {
+        let names: Vec<_> = matches
+            .iter()
+            .take(MAX_LISTED_MATCHES)
+            .map(|status| format!("{} {}", &status.sha256[..12], status.exe))
+            .collect();
         return Err(io::Error::other(format!(
             "several profiles fit ({}); give the start of a hash",
             names.join(", ")
         )));
     }
-    let sha256 = found.first().and_then(|it| hex::decode(&it.sha256).ok()?.try_into().ok());
-    sha256.and_then(|sha256| shelf.get(&sha256)).ok_or_else(|| {
-        io::Error::other(format!("no profile is for {text:?}; `profile list` shows them, and a script has that of its interpreter"))
+    let sha256 =
+        matches.first().and_then(|status| hex::decode(&status.sha256).ok()?.try_into().ok());
+    sha256.and_then(|sha256| store.get(&sha256)).ok_or_else(|| {
+        io::Error::other(format!(
+            "no profile is for {selector:?}; `profile list` shows them, and a script has that of \
+             its interpreter"
+        ))
     })
 }
 
-impl ProfileCommand {
-    fn execute(&self, shelf: &mut impl ProfileStore) -> io::Result<ProfileReply> {
-        let Self::Select(text, change) = self else {
-            if let Self::Pause(is_paused) = self {
-                shelf.set_paused(*is_paused)?;
-            }
-            let mut listing = shelf.list()?;
-            listing.sort();
-            return Ok(ProfileReply::Listing(listing));
-        };
-        let mut profile = find(shelf, text)?;
-        match change {
-            Some(ProfileChange::Normalize) if profile.state == State::Normal => {}
-            Some(ProfileChange::Normalize) if profile.calls == 0 => {
-                return Err(io::Error::other("that profile is empty; run its program first"));
-            }
-            // Its training data may have just been discarded.
-            Some(ProfileChange::Normalize) => profile.normalize(profile.has_relapsed),
-            Some(ProfileChange::Tolerate)
-                if profile.state != State::Normal && !profile.has_relapsed =>
-            {
-                return Err(io::Error::other(
-                    "that profile has never been normal, so it has had no anomaly",
-                ));
-            }
-            Some(ProfileChange::Tolerate) => profile.normalize(true),
-            Some(ProfileChange::Reset) => {
-                profile = Profile { executable: profile.executable, ..Profile::default() }
-            }
-            None => {}
-        }
-        if change.is_some() {
-            shelf.put(&profile)?;
-        }
-        Ok(ProfileReply::Selected(profile.status(), profile.pairs()))
-    }
-}
-
-/// Also returns any warnings.
-pub fn execute(path: &Path, order: &ProfileCommand) -> io::Result<(ProfileReply, Vec<String>)> {
-    let Ok(mut recorder) = ProfileDir::connect(path) else {
-        let mut folder = ProfileDir::open(path)?;
-        return Ok((order.execute(&mut folder)?, folder.warnings));
+/// Runs a command on the profiles in `dir`, through the recorder that has locked it if there is one.
+/// Returns the reply, and any warnings about the files.
+pub fn execute(dir: &Path, command: &ProfileCommand) -> io::Result<(ProfileReply, Vec<String>)> {
+    let Ok(mut recorder) = ProfileDir::connect(dir) else {
+        let mut files = ProfileDir::open(dir)?;
+        let reply = command.execute(&mut files)?;
+        return Ok((reply, files.warnings));
     };
     recorder.set_read_timeout(Some(REPLY_TIMEOUT))?;
-    recorder.write_all(&serde_json::to_vec(order)?)?;
+    recorder.write_all(&serde_json::to_vec(command)?)?;
     recorder.shutdown(Shutdown::Write)?;
     let reply: Result<ProfileReply, String> =
         serde_json::from_reader(io::BufReader::new(recorder))?;
     Ok((reply.map_err(io::Error::other)?, Vec::new()))
 }
 
-/// The recorder's side of `ask`.
-pub fn serve_connection(mut caller: UnixStream, shelf: &mut impl ProfileStore) -> io::Result<()> {
-    caller.set_read_timeout(Some(REPLY_TIMEOUT / 10))?;
-    caller.set_write_timeout(Some(REPLY_TIMEOUT / 10))?;
-    let order: ProfileCommand =
-        serde_json::from_reader(io::BufReader::new((&caller).take(MAX_ORDER_BYTES)))?;
-    caller.write_all(&serde_json::to_vec(&order.execute(shelf).map_err(|error| error.to_string()))?)
+/// Reads one command from a client of the control socket, and replies. This is the recorder's side
+/// of [`execute`].
+pub fn serve_connection(mut client: UnixStream, store: &mut impl ProfileStore) -> io::Result<()> {
+    client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+    client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
+    let command: ProfileCommand =
+        serde_json::from_reader(io::BufReader::new((&client).take(MAX_COMMAND_BYTES)))?;
+    let reply = command.execute(store).map_err(|error| error.to_string());
+    client.write_all(&serde_json::to_vec(&reply)?)
 }

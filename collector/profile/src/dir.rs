@@ -1,7 +1,8 @@
-//! A folder of profiles, which one process at a time has.
+//! A directory of profile files, which one process at a time locks.
 //!
-//! Each is `SHA256.profile`: a signature, a version (u16), 1 for arm64 or 0 for x86-64, the profile as postcard
-//! in zstd, and a CRC-32C of all that. A file is replaced whole, so a crash leaves the old one or the new.
+//! Each profile is the file `SHA256.profile`: a signature (8 bytes), the format's version (u16), a
+//! byte that is 1 for arm64 or 0 for x86-64, the profile as postcard in zstd, and a CRC-32C of all
+//! that. A file is replaced whole, so a crash leaves either the old one or the new one.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -11,76 +12,107 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use crate::{Call, Listing, Profile, ProfileStore, Sha256};
+use crate::{Listing, Profile, ProfileStore, Sha256};
 
 const SIGNATURE: &[u8; 8] = b"\x89BTP\r\n\x1a\n";
 const VERSION: u16 = 1;
+const ARCHITECTURE: u8 = cfg!(target_arch = "aarch64") as u8;
+/// The length of the signature, the version and the architecture.
+const HEAD_LEN: usize = SIGNATURE.len() + 3;
 const EXTENSION: &str = "profile";
-const SET_ASIDE: &str = "set-aside";
-const UNFINISHED: &str = ".unfinished";
-const PAUSED: &str = "paused";
-const SOCKET: &str = "control.sock";
-/// Before and after decompression.
+/// The extension that an unusable file is given, so that it is neither read again nor overwritten.
+const SET_ASIDE_EXTENSION: &str = "set-aside";
+/// The prefix of a file that is still being written.
+const UNFINISHED_PREFIX: &str = ".unfinished";
+/// Profiles are paused while a file with this name exists.
+const PAUSED_FILE: &str = "paused";
+const SOCKET_FILE: &str = "control.sock";
+/// The limit on a profile, both before and after decompression.
 const MAX_BYTES: usize = 64 << 10;
 
-/// An inode and its time of change.
-type Stamp = (u64, i64, i64);
+const COMPRESSION_LEVEL: i32 = 3;
+
+/// Changes whenever a file is modified or replaced.
+#[derive(PartialEq)]
+struct FileStamp {
+    inode: u64,
+    ctime: i64,
+    ctime_nsec: i64,
+}
+
+impl FileStamp {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = fs::metadata(path).ok()?;
+        Some(Self {
+            inode: metadata.ino(),
+            ctime: metadata.ctime(),
+            ctime_nsec: metadata.ctime_nsec(),
+        })
+    }
+}
 
 pub struct ProfileDir {
     path: PathBuf,
+    /// The open directory, which holds the lock.
     lock: File,
-    /// Of each file, when it was last read or written.
-    stamps: HashMap<PathBuf, Stamp>,
-    /// For its user to hear of, and clear.
+    /// The stamp that each file had when it was last read or written.
+    stamps: HashMap<PathBuf, FileStamp>,
+    /// Warnings about unusable files, which the caller shows to the user and then clears.
     pub warnings: Vec<String>,
 }
 
 fn encode(profile: &Profile) -> io::Result<Vec<u8>> {
-    let body = zstd::bulk::compress(&postcard::to_stdvec(profile).map_err(io::Error::other)?, 3)?;
-    let mut bytes =
-        [SIGNATURE, &VERSION.to_le_bytes()[..], &[Call::native(0).is_arm.into()], &body].concat();
+    let serialized = postcard::to_stdvec(profile).map_err(io::Error::other)?;
+    let mut bytes = SIGNATURE.to_vec();
+    bytes.extend(VERSION.to_le_bytes());
+    bytes.push(ARCHITECTURE);
+    bytes.extend(zstd::bulk::compress(&serialized, COMPRESSION_LEVEL)?);
     bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
     Ok(bytes)
 }
 
+/// Decodes a profile file. The error completes a sentence about the file.
 fn decode(bytes: &[u8]) -> Result<Profile, String> {
     const CORRUPT: &str = "it is corrupt";
-    let rest = bytes.strip_prefix(SIGNATURE).ok_or("it is no profile")?;
-    let (&[low, high, is_arm], _) = rest.split_first_chunk().ok_or(CORRUPT)?;
-    let version = u16::from_le_bytes([low, high]);
+    let after_signature = bytes.strip_prefix(SIGNATURE).ok_or("it is no profile")?;
+    let &[version_low, version_high, architecture] =
+        after_signature.first_chunk().ok_or(CORRUPT)?;
+    let version = u16::from_le_bytes([version_low, version_high]);
     if version != VERSION {
         return Err(format!("its format, {version}, is not one that this release reads"));
     }
-    let (covered, _) = bytes
-        .split_last_chunk()
-        .filter(|(covered, sum)| crc32c::crc32c(covered).to_le_bytes() == **sum)
-        .ok_or(CORRUPT)?;
-    if is_arm != u8::from(Call::native(0).is_arm) {
+    let (covered, checksum) = bytes.split_last_chunk().ok_or(CORRUPT)?;
+    if crc32c::crc32c(covered).to_le_bytes() != *checksum {
+        return Err(CORRUPT.to_owned());
+    }
+    if architecture != ARCHITECTURE {
         return Err("it is for another architecture".to_owned());
     }
-    let body = covered
-        .get(SIGNATURE.len() + 3..)
-        .and_then(|body| zstd::bulk::decompress(body, MAX_BYTES).ok());
-    let profile = body.and_then(|body| postcard::from_bytes::<Profile>(&body).ok());
-    Ok(profile.filter(|profile| profile.tables.is_sound()).ok_or(CORRUPT)?)
+    let compressed = covered.get(HEAD_LEN..).ok_or(CORRUPT)?;
+    let serialized = zstd::bulk::decompress(compressed, MAX_BYTES).map_err(|_| CORRUPT)?;
+    let profile: Profile = postcard::from_bytes(&serialized).map_err(|_| CORRUPT)?;
+    if !profile.tables.is_valid() {
+        return Err(CORRUPT.to_owned());
+    }
+    Ok(profile)
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
-}
-
-/// Short, however long the folder's path is.
-fn socket_in(folder: &File) -> String {
-    format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())
+/// Returns a path to the control socket that fits in a socket address, however long the directory's
+/// own path is.
+fn socket_path(dir: &File) -> String {
+    format!("/proc/self/fd/{}/{SOCKET_FILE}", dir.as_raw_fd())
 }
 
 impl ProfileDir {
+    /// Creates the directory if it is missing, and opens it.
     pub fn create(path: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         Self::open(path)
     }
 
+    /// Opens and locks the directory. Fails with `WouldBlock` if another process has locked it.
     pub fn open(path: &Path) -> io::Result<Self> {
+        // This fails unless the path is a readable directory.
         fs::read_dir(path)?;
         let lock = File::open(path)?;
         lock.try_lock()
@@ -88,34 +120,37 @@ impl ProfileDir {
         Ok(Self { path: path.to_owned(), lock, stamps: HashMap::new(), warnings: Vec::new() })
     }
 
-    /// To whoever has the folder.
+    /// Connects to the control socket of the recorder that has locked the directory.
     pub fn connect(path: &Path) -> io::Result<UnixStream> {
+        // This fails unless the path is a readable directory.
         fs::read_dir(path)?;
-        UnixStream::connect(socket_in(&File::open(path)?))
+        UnixStream::connect(socket_path(&File::open(path)?))
     }
 
+    /// Creates the control socket, replacing any that a killed recorder has left.
     pub fn listen(&self) -> io::Result<UnixListener> {
         self.remove_socket();
-        let listener = UnixListener::bind(socket_in(&self.lock))?;
-        fs::set_permissions(self.path.join(SOCKET), Permissions::from_mode(0o600))
-            .map(|()| listener)
+        let listener = UnixListener::bind(socket_path(&self.lock))?;
+        fs::set_permissions(self.path.join(SOCKET_FILE), Permissions::from_mode(0o600))?;
+        Ok(listener)
     }
 
     pub fn remove_socket(&self) {
-        let _ = fs::remove_file(self.path.join(SOCKET));
+        let _ = fs::remove_file(self.path.join(SOCKET_FILE));
     }
 
     fn path_of(&self, sha256: &Sha256) -> PathBuf {
         self.path.join(hex::encode(sha256)).with_extension(EXTENSION)
     }
 
-    /// Whether there is a file for it that is not the one which was last read or written.
+    /// Returns whether the profile has a file other than the one that was last read or written, as
+    /// it does after a user has copied one in.
     pub fn has_changed(&self, sha256: &Sha256) -> bool {
         let path = self.path_of(sha256);
-        stamp(&path).is_some_and(|now| self.stamps.get(&path) != Some(&now))
+        FileStamp::of(&path).is_some_and(|stamp| self.stamps.get(&path) != Some(&stamp))
     }
 
-    /// One that is no profile of this release is set aside.
+    /// Reads a profile. A file that this release cannot use is set aside, with a warning.
     fn read(&mut self, path: &Path) -> Option<Profile> {
         if !path.is_file() {
             if path.symlink_metadata().is_ok() {
@@ -123,52 +158,61 @@ impl ProfileDir {
             }
             return None;
         }
-        let (mut bytes, stamp) = (Vec::new(), stamp(path));
+        let stamp = FileStamp::of(path);
+        let mut bytes = Vec::new();
         let read =
             File::open(path).and_then(|file| file.take(MAX_BYTES as u64).read_to_end(&mut bytes));
         if let Err(error) = read {
             self.warnings.push(format!("the profile {path:?} is left out: {error}"));
             return None;
         }
-        let why = match decode(&bytes) {
+        let reason = match decode(&bytes) {
             Ok(profile) if self.path_of(&profile.executable.sha256) == path => {
-                self.stamps.extend(stamp.map(|stamp| (path.to_owned(), stamp)));
+                if let Some(stamp) = stamp {
+                    self.stamps.insert(path.to_owned(), stamp);
+                }
                 return Some(profile);
             }
             Ok(profile) => {
                 format!("its name should be {}.{EXTENSION}", hex::encode(profile.executable.sha256))
             }
-            Err(why) => why,
+            Err(reason) => reason,
         };
-        self.set_aside(path, &why);
+        self.set_aside(path, &reason);
         None
     }
 
-    fn set_aside(&mut self, path: &Path, why: &str) {
-        let mut names =
-            (1..).map(|number| path.with_added_extension(format!("{number}.{SET_ASIDE}")));
-        let aside = names.find(|name| name.symlink_metadata().is_err()).expect("they are endless");
+    /// Renames a file to the first free name of the form `NAME.N.set-aside`.
+    fn set_aside(&mut self, path: &Path, reason: &str) {
+        let mut names = (1..)
+            .map(|number| path.with_added_extension(format!("{number}.{SET_ASIDE_EXTENSION}")));
+        let aside =
+            names.find(|name| name.symlink_metadata().is_err()).expect("the names never run out");
         self.warnings.push(match fs::rename(path, &aside) {
-            Ok(()) => format!("a profile is set aside as {aside:?}: {why}"),
+            Ok(()) => format!("a profile is set aside as {aside:?}: {reason}"),
             Err(error) => {
-                format!("the profile {path:?} is left out: {why}; it cannot be set aside: {error}")
+                format!(
+                    "the profile {path:?} is left out: {reason}; it cannot be set aside: {error}"
+                )
             }
         });
     }
 
-    /// One at a time, since there may be many.
+    /// Reads the profiles one at a time, since there may be many. This also removes the unfinished
+    /// files that a crash has left.
     pub fn for_each(&mut self, mut visit: impl FnMut(Profile)) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)?.collect::<io::Result<Vec<_>>>()? {
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy().into_owned();
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some(EXTENSION) => {
                     if let Some(profile) = self.read(&path) {
                         visit(profile);
                     }
                 }
-                _ if name.starts_with(UNFINISHED) => drop(fs::remove_file(path)),
-                Some(SET_ASIDE) => {}
-                _ if name.starts_with('.') || [PAUSED, SOCKET].contains(&&*name) => {}
+                _ if name.starts_with(UNFINISHED_PREFIX) => drop(fs::remove_file(path)),
+                Some(SET_ASIDE_EXTENSION) => {}
+                _ if name.starts_with('.') || [PAUSED_FILE, SOCKET_FILE].contains(&&*name) => {}
                 _ => self.warnings.push(format!("{path:?} is no profile, and is left alone")),
             }
         }
@@ -176,14 +220,15 @@ impl ProfileDir {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.path.join(PAUSED).exists()
+        self.path.join(PAUSED_FILE).exists()
     }
 }
 
 impl ProfileStore for ProfileDir {
     fn list(&mut self) -> io::Result<Listing> {
         let mut listing = Listing { paused: self.is_paused(), ..Listing::default() };
-        self.for_each(|profile| listing.profiles.push(profile.status())).map(|()| listing)
+        self.for_each(|profile| listing.profiles.push(profile.status()))?;
+        Ok(listing)
     }
 
     fn get(&mut self, sha256: &Sha256) -> Option<Profile> {
@@ -191,19 +236,22 @@ impl ProfileStore for ProfileDir {
     }
 
     fn put(&mut self, profile: &Profile) -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&self.path)?;
+        let mut file =
+            tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(&self.path)?;
         file.write_all(&encode(profile)?)?;
         file.as_file().sync_data()?;
         let path = self.path_of(&profile.executable.sha256);
         file.persist(&path)?;
-        self.stamps.extend(stamp(&path).map(|stamp| (path, stamp)));
+        if let Some(stamp) = FileStamp::of(&path) {
+            self.stamps.insert(path, stamp);
+        }
         Ok(())
     }
 
     fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
         match (is_paused, self.is_paused()) {
-            (true, false) => File::create_new(self.path.join(PAUSED)).map(drop),
-            (false, true) => fs::remove_file(self.path.join(PAUSED)),
+            (true, false) => File::create_new(self.path.join(PAUSED_FILE)).map(drop),
+            (false, true) => fs::remove_file(self.path.join(PAUSED_FILE)),
             (true, true) | (false, false) => Ok(()),
         }
     }

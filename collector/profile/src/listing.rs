@@ -1,57 +1,69 @@
-//! Profiles and processes as they are listed.
+//! Describes profiles and profiled processes for `backtrail profile` and the REST API. The field
+//! names are those of the JSON.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Call, Profile, State};
 
+/// The behaviour profiles of one host, and the processes that are using them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = ProfileListing)]
 pub struct Listing {
+    /// Whether training and testing are paused.
     pub paused: bool,
-    /// Those with the most anomalies first, and then the most used.
+    /// The profiles, those with the most anomalies first, and then those with the most calls.
     pub profiles: Vec<ProfileStatus>,
-    /// Only while a recorder runs.
+    /// The running processes that have a profile. The list is empty unless a recorder is running.
     pub processes: Vec<ProcessStatus>,
-    /// How many of both are left out.
+    /// The number of profiles and processes that were left out to limit the size of the lists.
     pub omitted: usize,
 }
 
+/// The state and the counters of one executable's behaviour profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ProfileStatus {
+    /// The SHA-256 of the executable, in hexadecimal.
     pub sha256: String,
+    /// The path that the executable was last run from.
     pub exe: String,
     pub state: State,
-    /// Its anomalies have returned it to training.
+    /// Whether too many anomalies have returned the profile to training.
     pub relapsed: bool,
+    /// The number of system calls that the profile has seen.
     pub calls: u64,
+    /// The number of system calls since the profile last learned a new pair of calls.
     pub calls_since_new_pair: u64,
     pub anomalies: u32,
 }
 
+/// A running process that has a behaviour profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ProcessStatus {
     pub pid: u32,
     pub exe: String,
-    /// That of its profile.
+    /// The state of the process's profile.
     pub state: State,
     pub threads: u32,
     pub calls: u64,
     pub anomalies: u32,
-    /// The most anomalies that any of its threads has in its locality frame.
+    /// The most anomalies that any one thread has in its locality frame, which is the window of its
+    /// latest calls.
     pub in_frame: u32,
 }
 
-/// At which distances `call` has followed `earlier`.
+/// Two system calls, and the distances at which `call` has followed `earlier`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pair {
     pub earlier: String,
     pub call: String,
+    /// The distances in the training data, from 1 to 8.
     pub training: Vec<u8>,
+    /// The distances in the testing data, from 1 to 8.
     pub testing: Vec<u8>,
 }
 
-/// For a profile that has relapsed.
+/// Returns the text of the blind spot for an executable whose profile has returned to training.
 pub fn relapse_blind_spot(exe: &str) -> String {
     format!(
         "anomalies of {exe} are no longer found: it had so many that its profile has returned to training"
@@ -61,24 +73,22 @@ pub fn relapse_blind_spot(exe: &str) -> String {
 impl Listing {
     pub fn sort(&mut self) {
         self.profiles.sort_by(|a, b| {
-            (b.anomalies, b.calls, &a.sha256).cmp(&(a.anomalies, a.calls, &b.sha256))
+            b.anomalies.cmp(&a.anomalies).then(b.calls.cmp(&a.calls)).then(a.sha256.cmp(&b.sha256))
         });
         self.processes.sort_by_key(|process| (std::cmp::Reverse(process.anomalies), process.pid));
     }
 
-    /// Leaves out the last of each list, until it is at most so large as JSON.
-    pub fn to_json_within(mut self, bytes: usize) -> Vec<u8> {
+    /// Encodes the listing as JSON, dropping the ends of both lists until it has at most `max_bytes`.
+    pub fn to_json_within(mut self, max_bytes: usize) -> Vec<u8> {
         loop {
-            let (json, count) = (
-                serde_json::to_vec(&self).expect("it is plain data"),
-                self.profiles.len() + self.processes.len(),
-            );
-            if json.len() <= bytes || count == 0 {
+            let json = serde_json::to_vec(&self).expect("a listing is plain data");
+            let entries = self.profiles.len() + self.processes.len();
+            if json.len() <= max_bytes || entries == 0 {
                 return json;
             }
             self.profiles.truncate(self.profiles.len() * 3 / 4);
             self.processes.truncate(self.processes.len() * 3 / 4);
-            self.omitted += count - self.profiles.len() - self.processes.len();
+            self.omitted += entries - self.profiles.len() - self.processes.len();
         }
     }
 }
@@ -96,17 +106,19 @@ impl Profile {
         }
     }
 
+    /// Returns the pairs of calls that the profile knows, with the calls' names.
     pub fn pairs(&self) -> Vec<Pair> {
-        let show = |(call, earlier, both): (u16, u16, [u8; 2])| {
-            let [training, testing] = both
-                .map(|bits| (1..=8).filter(|distance| bits >> (distance - 1) & 1 == 1).collect());
-            Pair {
+        let distances =
+            |bits: u8| (1..=8).filter(|distance| bits >> (distance - 1) & 1 == 1).collect();
+        self.tables
+            .pairs()
+            .into_iter()
+            .map(|(call, earlier, [training, testing])| Pair {
                 earlier: Call::native(earlier).to_string(),
                 call: Call::native(call).to_string(),
-                training,
-                testing,
-            }
-        };
-        self.tables.pairs().into_iter().map(show).collect()
+                training: distances(training),
+                testing: distances(testing),
+            })
+            .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! What `backtrail` and `backtrail-agent` share: their protocol, their trust in a server, and their settings.
+//! The code that `backtrail` and `backtrail-agent` share: the messages between them, TLS, settings,
+//! logging, and the generation of man pages.
 
 pub mod logging;
 pub mod manual;

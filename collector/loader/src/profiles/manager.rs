@@ -246,8 +246,9 @@ impl ProfileManager {
         if profile.state == State::Frozen && ripe_ns <= now_ns {
             profile.normalize(false);
         }
-        let limits = [self.settings.discard_after, self.settings.relearn_after];
-        let unknown = profile.absorb(&self.table.read(slot, Executable::default()), limits);
+        let provisional = self.table.read(slot, Executable::default());
+        let unknown =
+            profile.absorb(&provisional, self.settings.discard_after, self.settings.relearn_after);
         profile.freeze_if_stable(self.settings.freeze_after, now_ns);
         if let Some(&(call, before)) = unknown.first() {
             let (count, is_arm) = (unknown.len() as u32, Call::native(0).is_arm);
@@ -259,7 +260,7 @@ impl ProfileManager {
                 unknown_distances: missed,
                 count,
                 is_arm,
-                discards_training: count > limits[0],
+                discards_training: count > self.settings.discard_after,
                 causes_relapse: profile.has_relapsed,
                 is_shared: claim.is_shared,
             };
