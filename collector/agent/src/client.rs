@@ -1,70 +1,107 @@
-//! One request to the server, and what can go wrong with it.
+//! The agent's HTTP client, which fails over between the servers of a cluster.
 
 use std::cell::Cell;
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Error;
+use anyhow::anyhow;
+use backtrail_protocol::tls;
 use reqwest::StatusCode;
 use reqwest::blocking;
 use reqwest::header::RETRY_AFTER;
 use serde::de::DeserializeOwned;
+use tracing::debug;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A whole piece gets through in this on a link of 200 kbit/s.
+/// This is long enough to upload the largest chunk over a link of 200 kbit/s.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(50);
 const MAX_REPLY_BYTES: u64 = 64 << 10;
+
+/// The servers' addresses and the TLS settings, from which an unprivileged thread builds a client.
+pub struct ClientConfig {
+    builder: blocking::ClientBuilder,
+    urls: Vec<String>,
+}
 
 pub struct Client {
     http: blocking::Client,
     urls: Vec<String>,
-    /// It stays with one for as long as that answers.
-    current: Cell<usize>,
+    /// The index of the server in use. The client stays with a server for as long as it answers.
+    current_url: Cell<usize>,
 }
 
-pub struct Setback {
-    /// `None` if there was no answer.
+/// A failed attempt to talk to the server.
+pub struct RequestError {
+    /// The status of the reply, or `None` if no Backtrail server answered.
     pub status: Option<StatusCode>,
-    pub why: String,
+    pub message: String,
+    /// The delay that the reply's `Retry-After` header asks for.
     pub retry_after: Option<Duration>,
 }
 
-impl Setback {
-    pub fn new(why: String) -> Self {
-        Self { status: None, why, retry_after: None }
+impl RequestError {
+    pub fn without_reply(message: String) -> Self {
+        Self { status: None, message, retry_after: None }
+    }
+
+    fn from_transport(url: &str, error: anyhow::Error) -> Self {
+        let mut message = format!("no answer from {url}: {}", error.root_cause());
+        if let Some(remedy) = tls::certificate_remedy(error.as_ref()) {
+            message = format!("{message}; {remedy}");
+        }
+        Self::without_reply(message)
+    }
+
+    /// Returns whether the server refused the request, so that repeating it is of no use.
+    pub fn is_refusal(&self) -> bool {
+        self.status.is_some_and(|status| status.is_client_error()) && self.retry_after.is_none()
+    }
+
+    /// Returns whether the server is down or broken, so that another server may do better.
+    fn is_server_failure(&self) -> bool {
+        self.status.is_none_or(|status| status.is_server_error())
+    }
+}
+
+impl ClientConfig {
+    /// Reads the `ca_file`, if there is one. `urls` must not be empty.
+    pub fn new(urls: Vec<String>, ca_file: Option<&Path>) -> anyhow::Result<Self> {
+        // One client serves all addresses, so it needs certificates if any of them has TLS.
+        let url = urls.iter().find(|url| url.starts_with("https:")).unwrap_or(&urls[0]);
+        let builder = tls::client_builder(url, ca_file).map_err(|error| anyhow!(error))?;
+        Ok(Self { builder, urls })
+    }
+
+    /// Builds the client. This starts a thread, which inherits the caller's capabilities.
+    pub fn build(self, timeout: Duration) -> reqwest::Result<Client> {
+        let http =
+            self.builder.connect_timeout(CONNECT_TIMEOUT).timeout(timeout).no_gzip().build()?;
+        Ok(Client { http, urls: self.urls, current_url: Cell::new(0) })
     }
 }
 
 impl Client {
-    /// It starts a thread, which has the caller's privileges.
-    pub fn new(
-        builder: blocking::ClientBuilder,
-        urls: Vec<String>,
-        patience: Duration,
-    ) -> reqwest::Result<Self> {
-        let http = builder.connect_timeout(CONNECT_TIMEOUT).timeout(patience).no_gzip().build()?;
-        Ok(Self { http, urls, current: Cell::new(0) })
-    }
-
+    /// Posts `body` and parses the JSON reply. If a server fails, each of the others is tried once.
     pub fn post<T: DeserializeOwned>(
         &self,
         route: &str,
         token: &str,
         body: Vec<u8>,
-    ) -> Result<T, Setback> {
-        let mut tries = 1..self.urls.len();
+    ) -> Result<T, RequestError> {
+        let mut untried = self.urls.len();
         loop {
-            let done = self.post_to(&self.urls[self.current.get()], route, token, body.clone());
-            if !done
-                .as_ref()
-                .is_err_and(|it| it.status.is_none_or(|status| status.is_server_error()))
-            {
-                return done;
+            let url = &self.urls[self.current_url.get()];
+            let error = match self.post_to(url, route, token, body.clone()) {
+                Err(error) if error.is_server_failure() => error,
+                result => return result,
+            };
+            self.current_url.set((self.current_url.get() + 1) % self.urls.len());
+            untried -= 1;
+            if untried == 0 {
+                return Err(error);
             }
-            self.current.set((self.current.get() + 1) % self.urls.len());
-            if tries.next().is_none() {
-                return done;
-            }
+            debug!("{}; trying the next server", error.message);
         }
     }
 
@@ -74,38 +111,40 @@ impl Client {
         route: &str,
         token: &str,
         body: Vec<u8>,
-    ) -> Result<T, Setback> {
-        let unheard = |error: Error| {
-            let cause = error.root_cause().to_string();
-            let remedy = backtrail_protocol::tls::certificate_remedy(&cause)
-                .map(|it| format!("; {it}"))
-                .unwrap_or_default();
-            Setback::new(format!("no answer from {url}: {cause}{remedy}"))
-        };
-        let sent = self.http.post(format!("{url}{route}")).bearer_auth(token).body(body).send();
-        let (response, mut reply) = (sent.map_err(|error| unheard(error.into()))?, Vec::new());
-        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
-        let retry_after =
-            wait.and_then(|text| text.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+    ) -> Result<T, RequestError> {
+        let request = self.http.post(format!("{url}{route}")).bearer_auth(token).body(body);
+        let response =
+            request.send().map_err(|error| RequestError::from_transport(url, error.into()))?;
+        let status = response.status();
+        let retry_after = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+            .map(Duration::from_secs);
+        let mut reply = Vec::new();
         response
             .take(MAX_REPLY_BYTES)
             .read_to_end(&mut reply)
-            .map_err(|error| unheard(error.into()))?;
-        serde_json::from_slice(&reply).ok().filter(|_| status.is_success()).ok_or_else(|| {
-            let problem = serde_json::from_slice::<serde_json::Value>(&reply).unwrap_or_default();
-            match problem["detail"].as_str() {
-                Some(why) => Setback {
-                    status: Some(status),
-                    why: format!("the server says: {why}"),
-                    retry_after,
-                },
-                None => Setback {
-                    retry_after,
-                    ..Setback::new(format!(
-                        "{url} answers {status}, and not as a Backtrail server does"
-                    ))
-                },
-            }
+            .map_err(|error| RequestError::from_transport(url, error.into()))?;
+
+        if status.is_success()
+            && let Ok(parsed) = serde_json::from_slice(&reply)
+        {
+            return Ok(parsed);
+        }
+        // A Backtrail server describes each error in a problem document. A proxy does not.
+        let problem = serde_json::from_slice::<serde_json::Value>(&reply).unwrap_or_default();
+        Err(match problem["detail"].as_str() {
+            Some(detail) => RequestError {
+                status: Some(status),
+                message: format!("the server says: {detail}"),
+                retry_after,
+            },
+            None => RequestError {
+                status: None,
+                message: format!("{url} answers {status}, and not as a Backtrail server does"),
+                retry_after,
+            },
         })
     }
 }

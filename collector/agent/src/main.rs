@@ -1,17 +1,21 @@
-//! The `backtrail-agent` command: one thread records into the spool, and another sends that on.
+//! The `backtrail-agent` command, which records a host and sends the records to a server.
+//!
+//! The main thread records into the spool, a queue on disk, and a second thread uploads from the
+//! spool. Only the main thread keeps any capabilities. `docs/fleet.md` describes the agent.
 
 mod args;
 mod audit_follower;
 mod client;
 mod privileges;
+mod registration;
 mod sessions;
 mod spool;
 mod state;
 mod uploader;
 
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -20,58 +24,56 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use backtrail_collector::{OverloadPolicy, Recorder, Scope, signals};
 use backtrail_protocol::messages::LogKind;
-use backtrail_protocol::{manual, tls};
-use reqwest::blocking::ClientBuilder;
+use backtrail_protocol::{logging, manual};
+use tracing::{debug, error, info};
 
 use crate::args::Args;
-use crate::audit_follower::Follower;
-use crate::client::{Client, REQUEST_TIMEOUT};
-use crate::sessions::Sessions;
+use crate::audit_follower::AuditFollower;
+use crate::client::{ClientConfig, REQUEST_TIMEOUT};
+use crate::registration::Registration;
+use crate::sessions::SessionRecorder;
 use crate::spool::{Sealing, Spool};
-use crate::state::State;
-use crate::uploader::{Member, Uploader};
+use crate::state::StateDir;
+use crate::uploader::Uploader;
 
-/// What is not sent by then stays in the spool for the next run.
-const LAST_UPLOADS: Duration = Duration::from_secs(8);
-/// For each request that comes before the recording.
-const FIRST_MEETING: Duration = Duration::from_secs(3);
+const PROGRAM: &str = "backtrail-agent";
+/// The time for which a stopping agent keeps uploading. The rest stays in the spool for the next run.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
+/// The timeout of each request that is made before recording starts, and so delays it.
+const STARTUP_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// One line on standard error. It may hold what a server has said.
-fn tell(text: impl Display) {
-    let text = text.to_string().replace(|it: char| it.is_control() || !it.is_ascii(), "?");
-    let _ = writeln!(io::stderr(), "backtrail-agent: {text}");
+/// The source of the records that the agent sends.
+enum Input<'a> {
+    Kernel(Box<SessionRecorder<'a>>),
+    AuditLog(AuditFollower),
 }
 
 fn main() -> ExitCode {
-    match Args::gather().and_then(|args| run(&args)) {
+    match Args::load().and_then(|args| run(&args)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tell(format_args!("{error:#}"));
+            // A fatal error is printed at every log level, and may come before logging is set up.
+            let _ = writeln!(io::stderr(), "{PROGRAM}: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
-enum Input<'a> {
-    Kernel(Box<Sessions<'a>>),
-    Audit(Follower),
+/// Replaces all but printable ASCII, because a message may quote what a server has sent.
+fn printable(text: &str) -> String {
+    text.replace(|character: char| character.is_control() || !character.is_ascii(), "?")
 }
 
 fn run(args: &Args) -> Result<()> {
-    if let Some(folder) = &args.manual {
-        return Ok(manual::write(Args::flags(), folder)?);
+    if let Some(dir) = &args.manual {
+        return Ok(manual::write(Args::command_with_env_vars(), dir)?);
     }
-    let urls = args.servers()?;
-    // Any that has TLS.
-    let safest =
-        urls.iter().max_by_key(|url| url.starts_with("https:")).cloned().unwrap_or_default();
-    let trust =
-        || tls::client_builder(&safest, args.ca_file.as_deref()).map_err(|error| anyhow!(error));
-    let builder = trust()?;
-    let mut member = Member::new(
-        State::open(&args.state)?,
-        args.host()?,
-        args.token()?,
+    let _log_guard = logging::init(PROGRAM, &args.logging, printable);
+    let client_config = ClientConfig::new(args.server_urls()?, args.ca_file.as_deref())?;
+    let mut registration = Registration::new(
+        StateDir::open(&args.state)?,
+        args.host_name()?,
+        args.enrolment_token()?,
         args.token_file.as_deref(),
     )?;
     let spool = Arc::new(
@@ -79,79 +81,100 @@ fn run(args: &Args) -> Result<()> {
     );
 
     signals::block()?;
-    let mut storage = MaybeUninit::uninit();
-    let (input, needed) = match &args.audit_log {
+    let mut bpf_storage = MaybeUninit::uninit();
+    let (input, capabilities) = match &args.audit_log {
         Some(log) => {
-            let follower = Follower::open(log, args.state.join("audit.json"));
-            (
-                Input::Audit(follower.with_context(|| format!("cannot follow {log:?}"))?),
-                privileges::READING,
-            )
+            let follower = AuditFollower::open(log, args.state.join("audit.json"))
+                .with_context(|| format!("cannot follow {log:?}"))?;
+            (Input::AuditLog(follower), privileges::READING)
         }
         None => {
             let mut options = args.capture.options(Scope::Host);
             let seals_to_server = !args.no_seal && options.seal_to.is_none();
             if seals_to_server {
-                member = meet(member, &spool, trust()?, &urls)?;
-                options.seal_to = member.seal_to();
+                fetch_server_key(args, &mut registration, &spool)?;
+                options.seal_to = registration.server_key();
                 options.defers_seal = options.seal_to.is_none();
             }
-            let recorder = Recorder::load(&mut storage, &options)?;
-            let throttles = options.on_overload == OverloadPolicy::Throttle;
-            (
-                Input::Kernel(Box::new(Sessions { recorder, options, seals_to_server })),
-                if throttles { privileges::THROTTLING } else { privileges::RECORDING },
-            )
+            let recorder = Recorder::load(&mut bpf_storage, &options)?;
+            let capabilities = if options.on_overload == OverloadPolicy::Throttle {
+                privileges::THROTTLING
+            } else {
+                privileges::RECORDING
+            };
+            let sessions = SessionRecorder { recorder, options, seals_to_server };
+            (Input::Kernel(Box::new(sessions)), capabilities)
         }
     };
-    privileges::keep_only(needed)?;
-    // SAFETY: it only gives back what loading the probes has freed.
+    privileges::keep_only(capabilities)?;
+    // SAFETY: this only returns to the system the memory that loading the probes has freed.
     unsafe { nix::libc::malloc_trim(0) };
 
-    let ((done, uploaded), shared) = (mpsc::channel(), spool.clone());
-    let profiles = args.capture.profiling.profiles.clone();
-    thread::Builder::new().name("upload".to_owned()).spawn(move || {
-        let _stop = signals::StopOnDrop;
-        let upload = || {
-            privileges::keep_only(privileges::NONE)?;
-            Uploader::new(member, Client::new(builder, urls, REQUEST_TIMEOUT)?, &shared)
-                .with_profiles(profiles)
-                .run()
-        };
-        let _ = done.send(upload());
-    })?;
-    let recorded = record(input, &spool);
+    let profile_dir = args.capture.profiling.profiles.clone();
+    let upload_results = spawn_uploader(registration, client_config, spool.clone(), profile_dir)?;
+    let record_result = record(input, &spool);
     spool.close();
-    let uploaded = uploaded.recv_timeout(LAST_UPLOADS);
+    let upload_result = upload_results.recv_timeout(SHUTDOWN_TIMEOUT);
     spool.sync();
     if let Err(error) = spool.save_roots() {
-        tell(format_args!("cannot save the seal's root, so this run will be unchecked: {error}"));
+        error!("cannot save the seal's root, so this run will be unchecked: {error}");
     }
-    recorded?;
-    match uploaded {
+    record_result?;
+    match upload_result {
+        Ok(result) => result,
+        Err(mpsc::RecvTimeoutError::Timeout) => Ok(()),
         Err(mpsc::RecvTimeoutError::Disconnected) => Err(anyhow!("the uploader has failed")),
-        other => other.unwrap_or(Ok(())),
     }
 }
 
-/// Asks the server for its key, unless that is known. Its threads have no privileges, and end with it.
-fn meet(member: Member, spool: &Spool, builder: ClientBuilder, urls: &[String]) -> Result<Member> {
-    if member.seal_to().is_some() && !member.has_new_token() {
-        return Ok(member);
+/// Tries once to get the key that logs are sealed to from the server, unless the key is known.
+///
+/// The main thread still has all its capabilities, so the requests are made by a thread that has
+/// none. That thread and the HTTP client's end before this returns.
+fn fetch_server_key(args: &Args, registration: &mut Registration, spool: &Spool) -> Result<()> {
+    if registration.server_key().is_some() && !registration.has_new_token() {
+        return Ok(());
     }
-    let meeting = || {
+    let client_config = ClientConfig::new(args.server_urls()?, args.ca_file.as_deref())?;
+    let greet = || {
         privileges::keep_only(privileges::NONE)?;
-        Ok(Uploader::new(member, Client::new(builder, urls.to_vec(), FIRST_MEETING)?, spool).meet())
+        let client = client_config.build(STARTUP_REQUEST_TIMEOUT)?;
+        // The uploader will meet the same failure, and will report it.
+        if let Err(error) = registration.greet(&client, spool) {
+            debug!("cannot get the server's key yet: {}", error.message);
+        }
+        Ok(())
     };
-    thread::scope(|threads| threads.spawn(meeting).join())
+    thread::scope(|threads| threads.spawn(greet).join())
         .map_err(|_| anyhow!("enrolling has failed"))?
 }
 
-/// Until a signal comes.
+/// Starts the upload thread, which has no capabilities, and returns the channel for its result.
+/// The recording stops if that thread ends.
+fn spawn_uploader(
+    registration: Registration,
+    client_config: ClientConfig,
+    spool: Arc<Spool>,
+    profile_dir: Option<PathBuf>,
+) -> io::Result<mpsc::Receiver<Result<()>>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().name("upload".to_owned()).spawn(move || {
+        let _stop_recording = signals::StopOnDrop;
+        let upload = || {
+            privileges::keep_only(privileges::NONE)?;
+            let client = client_config.build(REQUEST_TIMEOUT)?;
+            Uploader::new(registration, client, &spool, profile_dir).run()
+        };
+        let _ = sender.send(upload());
+    })?;
+    Ok(receiver)
+}
+
+/// Records into the spool until a signal stops the agent.
 fn record(input: Input<'_>, spool: &Spool) -> Result<()> {
     match input {
-        Input::Audit(follower) => {
-            tell("recording");
+        Input::AuditLog(follower) => {
+            info!("recording");
             follower
                 .run(spool.writer(LogKind::Audit, Sealing::Independent))
                 .context("cannot follow the audit log")

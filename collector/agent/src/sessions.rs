@@ -1,32 +1,37 @@
-//! Records into the spool, and begins a new session whenever the server can no longer verify the running one.
+//! Records the kernel's events into the spool, one session after another.
+//!
+//! A session is one log with one seal. A new session begins whenever the server can no longer
+//! verify the running one.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use backtrail_collector::{Error, Options, Progress, Recorder};
 use backtrail_protocol::messages::LogKind;
+use tracing::{info, warn};
 
 use crate::spool::{Sealing, Spool};
-use crate::tell;
 
-/// A server that keeps closing logs must not keep the agent loading probes.
+/// Each session loads the probes anew, so a server that keeps closing logs must not cause many.
 const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
 
-pub struct Sessions<'a> {
+pub struct SessionRecorder<'a> {
     pub recorder: Recorder<'a>,
     /// The options that the recorder was loaded with.
     pub options: Options,
+    /// Whether logs are sealed to the server's key, rather than to a key of the user's or not at
+    /// all.
     pub seals_to_server: bool,
 }
 
-impl Sessions<'_> {
-    /// Records until a signal comes.
+impl SessionRecorder<'_> {
+    /// Records until a signal stops the agent.
     pub fn run(self, spool: &Spool) -> Result<()> {
         let Self { mut recorder, mut options, seals_to_server } = self;
         let mut last_renewal = None::<Instant>;
         loop {
             if let Some(fingerprint) = recorder.header().fingerprint() {
-                tell(format_args!("sealed, with the session fingerprint {fingerprint}"));
+                info!("sealed, with the session fingerprint {fingerprint}");
             }
             let sealing = match (recorder.take_seal_root(), &options.seal_to) {
                 (Some(root), _) => Sealing::Deferred(root),
@@ -38,7 +43,7 @@ impl Sessions<'_> {
                     return None;
                 }
                 let key = spool.key_for_new_session()?;
-                tell("the server lacks this session's start or its key, so a new session begins");
+                warn!("the server lacks this session's start or its key, so a new session begins");
                 last_renewal = Some(Instant::now());
                 if seals_to_server {
                     options.seal_to = Some(key);
@@ -46,7 +51,8 @@ impl Sessions<'_> {
                 Some(options.clone())
             };
             let log = spool.writer(LogKind::Btl, sealing);
-            let outcome = match recorder.record_session(log, |it| report(spool, it), next_session) {
+            let report = |progress: Progress<'_>| handle_progress(spool, progress);
+            let outcome = match recorder.record_session(log, report, next_session) {
                 Err(Error::Write(error)) => return Err(error.into()),
                 other => other?,
             };
@@ -56,12 +62,12 @@ impl Sessions<'_> {
     }
 }
 
-fn report(spool: &Spool, progress: Progress<'_>) {
+fn handle_progress(spool: &Spool, progress: Progress<'_>) {
     match progress {
-        Progress::Ready => tell("recording"),
-        Progress::Urgent => spool.press(),
-        Progress::Warning(text) => tell(text),
-        Progress::Ending => spool.hurry(),
+        Progress::Ready => info!("recording"),
+        Progress::Urgent => spool.mark_urgent(),
+        Progress::Warning(text) => warn!("{text}"),
+        Progress::Ending => spool.mark_stopping(),
         _ => {}
     }
 }

@@ -1,7 +1,11 @@
-//! What the server has yet to acknowledge of one log.
+//! One log of the spool: the bytes of it that the server has yet to acknowledge.
 //!
-//! Its folder has `log.json`, and *segments* that are named by the position of their first byte. What the
-//! disk refuses waits in memory behind them, so the bytes always follow one another.
+//! The log's directory has `log.json`, and *segments* that are named by the position of their first
+//! byte, in hexadecimal. Bytes that the disk refuses wait in memory behind the segments, so the
+//! bytes are always contiguous. A segment that a crash has cut short is sent as far as it goes.
+//!
+//! A *position* counts the bytes that were appended after the header. An *offset* counts the bytes
+//! of the server's copy, which has the header and may lack parts.
 
 use std::collections::VecDeque;
 use std::fs::{self, File, OpenOptions};
@@ -12,30 +16,16 @@ use std::path::PathBuf;
 
 use backtrail_event::seal::{PublicKey, Root};
 use backtrail_protocol::messages::{LogKind, MAX_UPLOAD_BYTES};
-use serde::{Deserialize, Serialize};
 
+use super::metadata::LogMetadata;
 use crate::state::{self, random_hex};
 
-const ABOUT: &str = "log.json";
-/// Of an audit log, so much without the end of a line is sent all the same.
+/// A chunk of an audit log ends with a whole line, unless the unfinished line is longer than this.
 const MAX_LINE_BYTES: usize = 32 << 10;
+/// The capacity that the memory buffer keeps once it has been written to the disk.
+const IDLE_BUFFER_BYTES: usize = 32 << 10;
 
-#[derive(Serialize, Deserialize)]
-struct About {
-    name: String,
-    kind: LogKind,
-    /// It is kept to the end, for a server that has lost it.
-    header: Vec<u8>,
-    /// The server's offset of position 0.
-    base: i64,
-    /// The server has some of it.
-    is_begun: bool,
-    /// The root of a deferred seal. It is on disk only after the agent has stopped without enrolling.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    root: Option<Root>,
-}
-
-/// How a log's seal depends on the server's key.
+/// The way in which a log's seal depends on the server's key.
 #[derive(Default)]
 pub enum Sealing {
     /// The log has no seal, is sealed to a key of the user's, or has ended.
@@ -46,59 +36,64 @@ pub enum Sealing {
     ToServer(PublicKey),
 }
 
-pub struct Log {
-    folder: PathBuf,
-    about: About,
-    is_saved: bool,
+pub struct SpooledLog {
+    dir: PathBuf,
+    metadata: LogMetadata,
+    is_metadata_saved: bool,
+    /// The positions that each segment holds, in order.
     segments: VecDeque<Range<u64>>,
     /// The last segment, while it grows.
-    file: Option<File>,
-    /// The last bytes.
-    memory: Vec<u8>,
-    /// The positions that are not acknowledged.
+    open_segment: Option<File>,
+    /// The latest bytes, which have not been written to a segment.
+    buffer: Vec<u8>,
+    /// The positions that the server has not acknowledged.
     unsent: Range<u64>,
+    /// Whether the next chunk must start with the header.
     needs_header: bool,
     sealing: Sealing,
-    /// The server has lost or closed the part of this log that it had acknowledged.
+    /// Whether the server has lost or closed the part of this log that it had acknowledged.
     is_interrupted: bool,
     is_from_earlier_run: bool,
+    /// Whether nothing more will be appended.
     pub is_ended: bool,
 }
 
-pub struct Piece {
-    pub name: String,
+/// The part of a log that one upload carries.
+pub struct Chunk {
+    pub log_name: String,
     pub kind: LogKind,
     pub offset: u64,
     pub bytes: Vec<u8>,
-    /// The piece has the header, and the records that first followed that are gone.
+    /// Whether the chunk has the header, but the records that first followed the header are gone.
     pub is_continuation: bool,
     pub is_from_earlier_run: bool,
     pub is_last: bool,
-    /// What the log has after it.
-    pub rest: u64,
+    /// The number of bytes that the log has after this chunk.
+    pub remaining_bytes: u64,
 }
 
-impl Log {
-    pub fn new(folder: PathBuf, kind: LogKind, header: Vec<u8>, sealing: Sealing) -> Self {
-        let about = About {
+impl SpooledLog {
+    pub fn new(dir: PathBuf, kind: LogKind, header: Vec<u8>, sealing: Sealing) -> Self {
+        let needs_header = !header.is_empty();
+        let metadata = LogMetadata {
             name: random_hex::<16>(),
             kind,
-            base: header.len() as i64,
+            base_offset: header.len() as i64,
             header,
-            is_begun: false,
+            is_begun_on_server: false,
             root: None,
         };
-        Self { needs_header: !about.header.is_empty(), sealing, ..Self::of(folder, about) }
+        Self { needs_header, sealing, ..Self::empty(dir, metadata) }
     }
 
-    fn of(folder: PathBuf, about: About) -> Self {
+    fn empty(dir: PathBuf, metadata: LogMetadata) -> Self {
         Self {
-            folder,
-            about,
-            is_saved: false,
+            dir,
+            metadata,
+            is_metadata_saved: false,
             segments: VecDeque::new(),
-            file: None,
-            memory: Vec::new(),
+            open_segment: None,
+            buffer: Vec::new(),
             unsent: 0..0,
             needs_header: false,
             sealing: Sealing::Independent,
@@ -108,260 +103,294 @@ impl Log {
         }
     }
 
-    /// One that an earlier run left. `None` if it ended before it had written anything.
-    pub fn load(folder: PathBuf) -> io::Result<Option<Self>> {
-        let Some(mut about) = state::load::<About>(&folder.join(ABOUT))? else { return Ok(None) };
-        let sealing = about.root.take().map_or(Sealing::Independent, Sealing::Deferred);
+    /// Loads a log that an earlier run has left. Returns `None` if the directory has no metadata.
+    ///
+    /// Acknowledgements are not stored, so sending starts again at the first segment, and the
+    /// server's reply then says where to go on.
+    pub fn load(dir: PathBuf) -> io::Result<Option<Self>> {
+        let Some(mut metadata) = LogMetadata::load(&dir)? else { return Ok(None) };
+        let sealing = metadata.root.take().map_or(Sealing::Independent, Sealing::Deferred);
         let mut segments = Vec::new();
-        for entry in fs::read_dir(&folder)? {
-            let (entry, parse) =
-                (entry?, |name: &str| i64::from_str_radix(name, 16).ok()?.try_into().ok());
-            let (start, len): (Option<u64>, _) =
-                (entry.file_name().to_str().and_then(parse), entry.metadata()?.len());
-            segments.extend(start.map(|start| start..start + len));
+        for entry in fs::read_dir(&dir)? {
+            let entry = entry?;
+            let len = entry.metadata()?.len();
+            if let Some(start) = entry.file_name().to_str().and_then(parse_segment_name) {
+                segments.push(start..start + len);
+            }
         }
         segments.sort_by_key(|segment| segment.start);
-        let unsent =
-            segments.first().map_or(0, |it| it.start)..segments.last().map_or(0, |it| it.end);
-        let segments = segments.into();
+        let start = segments.first().map_or(0, |segment| segment.start);
+        let end = segments.last().map_or(0, |segment| segment.end);
         Ok(Some(Self {
-            segments,
-            unsent,
-            is_saved: true,
+            segments: segments.into(),
+            unsent: start..end,
+            is_metadata_saved: true,
             is_from_earlier_run: true,
             is_ended: true,
             sealing,
-            ..Self::of(folder, about)
+            ..Self::empty(dir, metadata)
         }))
     }
 
-    pub fn unsent(&self) -> u64 {
+    pub fn unsent_bytes(&self) -> u64 {
         self.unsent.end - self.unsent.start
     }
 
-    pub fn has_news(&self) -> bool {
-        self.unsent() > 0 || self.needs_header || self.is_ended
+    pub fn bytes_in_memory(&self) -> usize {
+        self.buffer.len()
     }
 
-    pub fn was_begun(&self) -> bool {
-        self.about.is_begun
+    /// Returns whether there is anything to send: bytes, the header, or the fact that the log has ended.
+    pub fn has_chunk(&self) -> bool {
+        self.unsent_bytes() > 0 || self.needs_header || self.is_ended
     }
 
-    /// Completes a deferred seal. No piece of the log may have been sent yet.
-    pub fn deliver_root(&mut self, key: &PublicKey) {
+    pub fn is_begun_on_server(&self) -> bool {
+        self.metadata.is_begun_on_server
+    }
+
+    /// Encrypts the root of a deferred seal to the server. No chunk may have been sent yet.
+    pub fn complete_deferred_seal(&mut self, key: &PublicKey) {
         match std::mem::take(&mut self.sealing) {
             Sealing::Deferred(root) => {
-                if let Some(header) = root.encrypt_into_header(&self.about.header, key) {
-                    self.about.header = header;
+                if let Some(header) = root.encrypt_into_header(&self.metadata.header, key) {
+                    self.metadata.header = header;
                 }
                 self.sealing = Sealing::ToServer(key.clone());
-                self.is_saved = false;
-                self.start_again();
+                self.is_metadata_saved = false;
+                self.restart_from_header();
             }
             other => self.sealing = other,
         }
     }
 
-    /// Leaves the root of a deferred seal for the next run to deliver. The log must have ended.
+    /// Saves the root of a deferred seal, so that the next run can complete the seal. The log must
+    /// have ended.
     pub fn save_root(&mut self) -> io::Result<()> {
         let Sealing::Deferred(root) = std::mem::take(&mut self.sealing) else { return Ok(()) };
-        self.about.root = Some(root);
-        let saved = state::save(&self.folder.join(ABOUT), &self.about);
-        self.sealing = self.about.root.take().map_or(Sealing::Independent, Sealing::Deferred);
-        saved
+        self.metadata.root = Some(root);
+        let result = self.metadata.save(&self.dir);
+        self.sealing = self.metadata.root.take().map_or(Sealing::Independent, Sealing::Deferred);
+        result
     }
 
-    /// Whether this is a running recording that the server, which has this key, cannot follow from its start.
-    pub fn needs_successor(&self, key: &PublicKey) -> bool {
-        let has_other_key = matches!(&self.sealing, Sealing::ToServer(own) if own != key);
+    /// Returns whether this is a running recording that the server cannot verify from its start.
+    pub fn needs_new_session(&self, server_key: &PublicKey) -> bool {
+        let has_other_key = matches!(&self.sealing, Sealing::ToServer(key) if key != server_key);
         !self.is_ended && (self.is_interrupted || has_other_key)
     }
 
-    pub fn in_memory(&self) -> usize {
-        self.memory.len()
-    }
-
+    /// Appends to the buffer in memory. `write_to_disk` should follow.
     pub fn append(&mut self, bytes: &[u8]) {
-        self.memory.extend_from_slice(bytes);
+        self.buffer.extend_from_slice(bytes);
         self.unsent.end += bytes.len() as u64;
     }
 
-    fn path(&self, start: u64) -> PathBuf {
-        self.folder.join(format!("{start:016x}"))
-    }
-
-    /// Moves what is in memory to the disk.
-    pub fn store(&mut self, segment_bytes: u64) -> io::Result<()> {
-        if !self.is_saved {
-            state::make_folder(&self.folder)?;
-            state::save(&self.folder.join(ABOUT), &self.about)?;
-            self.is_saved = true;
+    /// Saves the metadata if it has changed, and moves the buffer into segments of at most
+    /// `segment_bytes`. After an error, the bytes that were not written stay in the buffer.
+    pub fn write_to_disk(&mut self, segment_bytes: u64) -> io::Result<()> {
+        if !self.is_metadata_saved {
+            state::create_private_dir(&self.dir)?;
+            self.metadata.save(&self.dir)?;
+            self.is_metadata_saved = true;
         }
-        while !self.memory.is_empty() {
-            let start = self.unsent.end - self.memory.len() as u64;
-            let goes_on =
-                |last: &Range<u64>| last.end == start && last.end - last.start < segment_bytes;
-            let (Some(file), Some(last)) =
-                (&self.file, self.segments.back_mut().filter(|last| goes_on(last)))
-            else {
-                let mut options = OpenOptions::new();
-                self.file = Some(
-                    options
-                        .write(true)
-                        .create(true)
-                        .truncate(true)
-                        .mode(0o600)
-                        .open(self.path(start))?,
-                );
-                self.segments.push_back(start..start);
-                continue;
-            };
-            let len = self.memory.len().min((segment_bytes - (last.end - last.start)) as usize);
-            let written = file.write_at(&self.memory[..len], last.end - last.start)?;
-            last.end += written as u64;
-            self.memory.drain(..written);
-        }
-        self.memory.shrink_to(MAX_LINE_BYTES);
-        Ok(())
-    }
-
-    /// The segments, for flushing them to the disk.
-    pub fn files(&self) -> impl DoubleEndedIterator<Item = PathBuf> {
-        self.segments.iter().map(|segment| self.path(segment.start))
-    }
-
-    /// The server is to go on at `offset` with the first byte that is left. What lies between is a gap to it.
-    fn rebase(&mut self, offset: u64) {
-        let base = (offset as i64).wrapping_sub(self.unsent.start as i64);
-        self.is_saved &= std::mem::replace(&mut self.about.base, base) == base;
-        let _ = self.store(u64::MAX);
-    }
-
-    fn offset(&self) -> u64 {
-        self.unsent.start.wrapping_add_signed(self.about.base)
-    }
-
-    pub fn next_piece(&mut self) -> Piece {
-        let mut bytes = if self.needs_header { self.about.header.clone() } else { Vec::new() };
-        let header_len = bytes.len();
-        let is_continuation = self.needs_header && self.is_interrupted;
-        // A power cut can leave a segment short, and a disk can fail.
-        while self.read(&mut bytes).is_err() {
-            let (offset, start) = (self.offset(), self.unsent.start);
-            let next = self.segments.iter().map(|segment| segment.start).find(|&next| next > start);
-            self.unsent.start = next.unwrap_or(self.unsent.end - self.memory.len() as u64);
-            bytes.truncate(header_len);
-            self.rebase(offset);
-        }
-        if self.about.kind == LogKind::Audit {
-            let is_all = self.is_ended && bytes.len() as u64 == self.unsent();
-            let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            bytes.truncate(if is_all || bytes.len() - whole > MAX_LINE_BYTES {
-                bytes.len()
+        while !self.buffer.is_empty() {
+            let start = self.buffer_start();
+            if let Some(file) = &self.open_segment
+                && let Some(segment) = self.segments.back_mut()
+                && segment.end == start
+                && segment.end - segment.start < segment_bytes
+            {
+                let segment_len = segment.end - segment.start;
+                let len = self.buffer.len().min((segment_bytes - segment_len) as usize);
+                let written = file.write_at(&self.buffer[..len], segment_len)?;
+                segment.end += written as u64;
+                self.buffer.drain(..written);
             } else {
-                whole
-            });
-        }
-        let rest = self.unsent() - (bytes.len() - header_len) as u64;
-        let (name, kind, is_last) =
-            (self.about.name.clone(), self.about.kind, self.is_ended && rest == 0);
-        Piece {
-            name,
-            kind,
-            offset: if self.needs_header { 0 } else { self.offset() },
-            bytes,
-            is_continuation,
-            is_from_earlier_run: self.is_from_earlier_run,
-            is_last,
-            rest,
-        }
-    }
-
-    /// Appends the first bytes that are not acknowledged, as far as they follow one another.
-    fn read(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let (mut at, on_disk) = (self.unsent.start, self.unsent.end - self.memory.len() as u64);
-        for segment in &self.segments {
-            if segment.contains(&at) && bytes.len() < MAX_UPLOAD_BYTES {
-                let (old, len) = (
-                    bytes.len(),
-                    ((segment.end - at) as usize).min(MAX_UPLOAD_BYTES - bytes.len()),
-                );
-                bytes.resize(old + len, 0);
-                let read = File::open(self.path(segment.start))
-                    .and_then(|file| file.read_exact_at(&mut bytes[old..], at - segment.start));
-                match read {
-                    Ok(()) => at += len as u64,
-                    Err(_) => bytes.truncate(old),
-                }
+                let mut options = OpenOptions::new();
+                options.write(true).create(true).truncate(true).mode(0o600);
+                self.open_segment = Some(options.open(self.segment_path(start))?);
+                self.segments.push_back(start..start);
             }
         }
-        if at == self.unsent.start && at < on_disk {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let memory =
-            at.checked_sub(on_disk).map_or(&[][..], |skipped| &self.memory[skipped as usize..]);
-        bytes.extend_from_slice(&memory[..memory.len().min(MAX_UPLOAD_BYTES - bytes.len())]);
+        self.buffer.shrink_to(IDLE_BUFFER_BYTES);
         Ok(())
     }
 
-    /// Takes what the server said to `piece`. Returns whether the log is done with.
-    pub fn acknowledge(&mut self, piece: &Piece, received: Option<u64>) -> bool {
-        let position = received.map(|received| i128::from(received) - i128::from(self.about.base));
-        let in_memory = self.unsent.end - self.memory.len() as u64;
-        let first = self.segments.front().map_or(in_memory, |segment| segment.start);
-        let is_all = piece.is_last && received == Some(piece.offset + piece.bytes.len() as u64);
-        match (received, position.filter(|&at| at <= self.unsent.end.into())) {
-            (Some(0), _) if self.about.kind == LogKind::Btl => self.begin_anew(),
-            _ if is_all => return true,
-            // An agent closes its logs in order, so the server has all of this one, or a gap for it.
-            (None, _) | (_, None) if self.is_ended => return true,
-            (None, _) | (_, None) => self.begin_anew(),
-            (Some(received), Some(at)) => {
-                self.needs_header = false;
-                if received > 0 && !std::mem::replace(&mut self.about.is_begun, true) {
-                    let _ = state::save(&self.folder.join(ABOUT), &self.about);
-                }
-                match u64::try_from(at).ok().filter(|&at| at >= first) {
-                    Some(at) => self.free(at),
-                    // Joining a recording over a hole would look like tampering.
-                    None if self.about.kind == LogKind::Btl => self.begin_anew(),
-                    None => self.rebase(received),
-                }
+    pub fn segment_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.segments.iter().map(|segment| self.segment_path(segment.start))
+    }
+
+    /// Returns the first unacknowledged bytes, after the header if the server needs that.
+    pub fn next_chunk(&mut self) -> Chunk {
+        let mut bytes = if self.needs_header { self.metadata.header.clone() } else { Vec::new() };
+        let header_len = bytes.len();
+        // A power cut can leave a segment short, and a disk can fail.
+        while self.read_unsent(&mut bytes).is_err() {
+            bytes.truncate(header_len);
+            self.skip_to_next_segment();
+        }
+        if self.metadata.kind == LogKind::Audit {
+            let is_end_of_log = self.is_ended && bytes.len() as u64 == self.unsent_bytes();
+            let lines_len = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+            if !is_end_of_log && bytes.len() - lines_len <= MAX_LINE_BYTES {
+                bytes.truncate(lines_len);
             }
+        }
+        let remaining_bytes = self.unsent_bytes() - (bytes.len() - header_len) as u64;
+        Chunk {
+            log_name: self.metadata.name.clone(),
+            kind: self.metadata.kind,
+            offset: if self.needs_header { 0 } else { self.unsent_offset() },
+            bytes,
+            is_continuation: self.needs_header && self.is_interrupted,
+            is_from_earlier_run: self.is_from_earlier_run,
+            is_last: self.is_ended && remaining_bytes == 0,
+            remaining_bytes,
+        }
+    }
+
+    /// Applies the server's reply to `chunk`: the number of bytes that the server has, or `None` if
+    /// it accepts no more. Returns whether the log is finished, and can be deleted.
+    pub fn acknowledge(&mut self, chunk: &Chunk, received: Option<u64>) -> bool {
+        let is_recording = self.metadata.kind == LogKind::Btl;
+        if is_recording && received == Some(0) {
+            // The server lacks even the header.
+            self.restart_under_new_name();
+            return false;
+        }
+        if chunk.is_last && received == Some(chunk.offset + chunk.bytes.len() as u64) {
+            return true;
+        }
+        let base_offset = i128::from(self.metadata.base_offset);
+        let position_of = |offset: u64| i128::from(offset) - base_offset;
+        // A server that claims more than was ever written is treated as having closed the log.
+        let Some(received) =
+            received.filter(|&offset| position_of(offset) <= self.unsent.end.into())
+        else {
+            // An agent closes its logs in order, so the server has all of an ended log, or a gap for it.
+            if !self.is_ended {
+                self.restart_under_new_name();
+            }
+            return self.is_ended;
+        };
+
+        self.needs_header = false;
+        if received > 0 && !self.metadata.is_begun_on_server {
+            self.metadata.is_begun_on_server = true;
+            let _ = self.metadata.save(&self.dir);
+        }
+        let first_kept = self.segments.front().map_or(self.buffer_start(), |segment| segment.start);
+        match u64::try_from(position_of(received)) {
+            Ok(position) if position >= first_kept => self.discard_before(position),
+            // The server has lost bytes that the spool no longer has. Continuing a recording across
+            // that gap would look like tampering.
+            _ if is_recording => self.restart_under_new_name(),
+            _ => self.rebase(received),
         }
         false
     }
 
-    /// What is left of it becomes another log to the server.
-    pub fn begin_anew(&mut self) {
-        (self.about.name, self.is_saved) = (random_hex::<16>(), false);
-        self.start_again();
-    }
-
-    fn start_again(&mut self) {
-        self.needs_header = !self.about.header.is_empty();
-        self.is_interrupted = self.needs_header && self.unsent.start > 0;
-        self.rebase(self.about.header.len() as u64);
-    }
-
-    /// The last segment stays while it grows, unless the disk has no room for that.
-    fn free(&mut self, until: u64) {
-        let on_disk = self.unsent.end - self.memory.len() as u64;
-        let kept = usize::from(self.memory.is_empty());
-        self.unsent.start = until;
-        self.memory.drain(..until.saturating_sub(on_disk) as usize);
-        while self.segments.len() > kept
-            && let Some(done) = self.segments.pop_front_if(|it| it.end <= until)
-        {
-            let _ = fs::remove_file(self.path(done.start));
-        }
-        if self.segments.is_empty() {
-            self.file = None;
-        }
+    /// Makes the unsent bytes a new log to the server.
+    pub fn restart_under_new_name(&mut self) {
+        self.metadata.name = random_hex::<16>();
+        self.is_metadata_saved = false;
+        self.restart_from_header();
     }
 
     pub fn delete(self) {
-        let _ = fs::remove_file(self.folder.join(ABOUT));
-        let _ = fs::remove_dir_all(self.folder);
+        let _ = LogMetadata::delete(&self.dir);
+        let _ = fs::remove_dir_all(self.dir);
     }
+
+    fn segment_path(&self, start: u64) -> PathBuf {
+        self.dir.join(format!("{start:016x}"))
+    }
+
+    /// Returns the position of the buffer's first byte, which is where the bytes on disk end.
+    fn buffer_start(&self) -> u64 {
+        self.unsent.end - self.buffer.len() as u64
+    }
+
+    /// Returns the server's offset of the first unsent byte.
+    fn unsent_offset(&self) -> u64 {
+        self.unsent.start.wrapping_add_signed(self.metadata.base_offset)
+    }
+
+    /// Makes the first unsent byte go to `offset` in the server's log. Any bytes that are left out
+    /// between the two are a gap to the server.
+    fn rebase(&mut self, offset: u64) {
+        let base_offset = (offset as i64).wrapping_sub(self.unsent.start as i64);
+        if self.metadata.base_offset != base_offset {
+            self.metadata.base_offset = base_offset;
+            self.is_metadata_saved = false;
+        }
+        let _ = self.write_to_disk(u64::MAX);
+    }
+
+    /// Makes the next chunk the header, directly followed by the first unsent byte.
+    fn restart_from_header(&mut self) {
+        self.needs_header = !self.metadata.header.is_empty();
+        self.is_interrupted = self.needs_header && self.unsent.start > 0;
+        self.rebase(self.metadata.header.len() as u64);
+    }
+
+    /// Gives up the unsent bytes before the next segment, or before the buffer if there is none.
+    fn skip_to_next_segment(&mut self) {
+        let offset = self.unsent_offset();
+        let next = self.segments.iter().find(|segment| segment.start > self.unsent.start);
+        self.unsent.start = next.map_or(self.buffer_start(), |segment| segment.start);
+        self.rebase(offset);
+    }
+
+    /// Appends the first unsent bytes to `bytes`, as far as they are contiguous and fit in one
+    /// upload. Fails if the very first cannot be read.
+    fn read_unsent(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let mut position = self.unsent.start;
+        for segment in &self.segments {
+            if !segment.contains(&position) || bytes.len() >= MAX_UPLOAD_BYTES {
+                continue;
+            }
+            let old_len = bytes.len();
+            let len = ((segment.end - position) as usize).min(MAX_UPLOAD_BYTES - old_len);
+            bytes.resize(old_len + len, 0);
+            let result = File::open(self.segment_path(segment.start)).and_then(|file| {
+                file.read_exact_at(&mut bytes[old_len..], position - segment.start)
+            });
+            match result {
+                Ok(()) => position += len as u64,
+                Err(_) => bytes.truncate(old_len),
+            }
+        }
+        if let Some(skipped) = position.checked_sub(self.buffer_start()) {
+            let buffered = &self.buffer[skipped as usize..];
+            bytes
+                .extend_from_slice(&buffered[..buffered.len().min(MAX_UPLOAD_BYTES - bytes.len())]);
+        } else if position == self.unsent.start {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(())
+    }
+
+    /// Frees the acknowledged bytes before `position`.
+    fn discard_before(&mut self, position: u64) {
+        // The last segment stays so that it can grow, unless the disk has no room for that.
+        let min_segments = if self.buffer.is_empty() { 1 } else { 0 };
+        let acknowledged_in_buffer = position.saturating_sub(self.buffer_start());
+        self.unsent.start = position;
+        self.buffer.drain(..acknowledged_in_buffer as usize);
+        while self.segments.len() > min_segments
+            && let Some(segment) = self.segments.pop_front_if(|segment| segment.end <= position)
+        {
+            let _ = fs::remove_file(self.segment_path(segment.start));
+        }
+        if self.segments.is_empty() {
+            self.open_segment = None;
+        }
+    }
+}
+
+/// Returns a segment's first position. That must fit in an `i64`, as the base offset does.
+fn parse_segment_name(name: &str) -> Option<u64> {
+    i64::from_str_radix(name, 16).ok()?.try_into().ok()
 }
