@@ -1,4 +1,7 @@
-//! What all formats are read into.
+//! The common form of an alert, into which every tool's format is read.
+//!
+//! The catalog stores these types as JSON and the REST API returns them, so their names must not
+//! change.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -7,35 +10,56 @@ use backtrail_graph::Time;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// An alert from another tool, reduced to the fields that Backtrail can search for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Alert {
+    /// The format that the alert came in, such as `falco`, `wazuh` or `backtrail`.
     pub format: String,
     pub title: String,
     pub severity: Severity,
-    /// What its own tool calls it.
+    /// The id that the sending tool gave the alert.
     pub reference: Option<String>,
+    /// The time of the event that the alert is about.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub time: Option<Time>,
+    /// The host's name, as the sending tool gives it.
     pub host: Option<String>,
+    /// The container's id, in its full or its short form.
     pub container: Option<String>,
     pub pid: Option<u32>,
-    /// A path or a name.
+    /// The program's path or name.
     pub exe: Option<String>,
+    /// The process's command line.
     pub command: Option<String>,
+    /// The absolute path of a file.
     pub path: Option<String>,
+    /// The SHA-256 of a file or of the program, in hexadecimal.
     pub sha256: Option<String>,
     pub source: Option<Endpoint>,
     pub destination: Option<Endpoint>,
-    /// The file is its subject, and the process only what touched that.
+    /// Whether the alert is about the file, and names the process only as what touched the file.
     pub is_about_file: bool,
 }
 
-/// The numbers are OCSF's.
+/// The severity that the sending tool gave an alert, on the scale of OCSF.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
+    // The numbers are OCSF's `severity_id`.
     #[default]
     Unknown = 0,
     Informational = 1,
@@ -45,6 +69,7 @@ pub enum Severity {
     Critical = 5,
 }
 
+/// One end of a network connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Endpoint {
     #[schema(value_type = String)]
@@ -57,7 +82,7 @@ impl Alert {
         self.pid.is_some() || self.command.is_some() || self.exe.is_some()
     }
 
-    /// Whether there is anything to look for.
+    /// Returns whether the alert names anything to search for.
     pub(crate) fn has_clues(&self) -> bool {
         let names_file = self.path.is_some() || self.sha256.is_some();
         self.names_process() || names_file || self.source.or(self.destination).is_some()
@@ -65,10 +90,7 @@ impl Alert {
 }
 
 impl Severity {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Unknown, Self::Informational, Self::Low, Self::Medium, Self::High, Self::Critical];
-
-    /// By the words of syslog, and those of most other tools.
+    /// Interprets the severity names of syslog and of most other tools.
     pub(crate) fn from_word(word: Option<String>) -> Self {
         match word.unwrap_or_default().trim().to_lowercase().as_str() {
             "emergency" | "alert" | "critical" | "fatal" | "page" => Self::Critical,
@@ -81,17 +103,11 @@ impl Severity {
     }
 }
 
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 impl Endpoint {
-    /// With or without a port. An IPv6 address with one is in brackets.
+    /// Parses an address with or without a port. An IPv6 address with a port must be in brackets.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (address, port) = match text.parse::<SocketAddr>() {
-            Ok(both) => (both.ip(), Some(both.port())),
+            Ok(socket) => (socket.ip(), Some(socket.port())),
             Err(_) => (text.trim_matches(['[', ']']).parse().ok()?, None),
         };
         Some(Self { address: address.to_canonical(), port: port.filter(|&port| port != 0) })

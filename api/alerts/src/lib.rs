@@ -1,8 +1,13 @@
-//! Other tools' alerts: reading them, finding what they are about, and telling that in other formats.
-//! See `docs/alerts.md`.
+//! Enriches the alerts of other security tools with their stories.
+//!
+//! [`read`] parses alerts from any supported format, [`Matcher`] finds the nodes of the graph that
+//! an alert is about, and [`outgoing`] renders the result for webhooks. `docs/alerts.md` describes
+//! all three steps.
 
 mod alert;
+mod batch;
 mod enriched;
+mod error;
 mod fields;
 mod formats;
 mod matching;
@@ -10,6 +15,8 @@ pub mod outgoing;
 mod read;
 
 pub use alert::{Alert, Endpoint, Severity};
+pub use batch::{AlertBatch, MAX_ALERTS, ReceivedAlert};
 pub use enriched::{EnrichedAlert, Finding, Match, Status, Verdict};
+pub use error::MalformedAlert;
 pub use matching::{MatchOutcome, Matcher};
-pub use read::{AlertBatch, MAX_ALERTS, MAX_BODY_BYTES, MalformedAlert, ReceivedAlert, read};
+pub use read::{MAX_BODY_BYTES, read};

@@ -1,9 +1,10 @@
-//! Backtrail's own format, which is also what an alert is taken for when it is of no other.
+//! Reads Backtrail's own alert format. An alert that fits no other format is read as this one, so
+//! the errors here also explain what formats there are.
 
 use crate::fields::{Fields, Parsed};
 use crate::{Alert, Severity};
 
-const FIELDS: [&str; 13] = [
+const KNOWN_FIELDS: [&str; 13] = [
     "title",
     "id",
     "severity",
@@ -21,13 +22,13 @@ const FIELDS: [&str; 13] = [
 
 pub(super) fn read(fields: &Fields<'_>) -> Parsed<Alert> {
     let mut keys = fields.value.as_object().into_iter().flat_map(|object| object.keys());
-    if let Some(key) = keys.find(|key| !FIELDS.contains(&key.as_str())) {
-        let why = format!(
+    if let Some(key) = keys.find(|key| !KNOWN_FIELDS.contains(&key.as_str())) {
+        let reason = format!(
             "is unknown. This is no alert of Falco, Wazuh, Suricata, Zeek, ECS, OCSF, Splunk or \
              Alertmanager, and Backtrail's own format has {}",
-            FIELDS.join(", ")
+            KNOWN_FIELDS.join(", ")
         );
-        return Err(fields.error(&key[..key.floor_char_boundary(100)], why));
+        return Err(fields.error(&key[..key.floor_char_boundary(100)], reason));
     }
     if fields.text(&["path"])? != fields.path(&["path"])? {
         return Err(fields.error("path", "must start with a slash"));
@@ -48,9 +49,9 @@ pub(super) fn read(fields: &Fields<'_>) -> Parsed<Alert> {
         destination: fields.endpoint(&["destination"], &[])?,
         ..Alert::default()
     };
-    match alert.has_clues() {
-        true => Ok(alert),
-        false => Err(fields
-            .error("pid", "is needed, or else exe, command, path, sha256, source or destination")),
+    if !alert.has_clues() {
+        let reason = "is needed, or else exe, command, path, sha256, source or destination";
+        return Err(fields.error("pid", reason));
     }
+    Ok(alert)
 }

@@ -1,13 +1,17 @@
-//! Suricata and Zeek. The host that they name is the sensor's, which says nothing of the connection.
+//! Reads the alerts of the network sensors Suricata and Zeek.
+//!
+//! The host that these name is the sensor's own, which says nothing about the connection, so it is
+//! ignored.
 
 use crate::fields::{Fields, Parsed};
 use crate::{Alert, Severity};
 
+/// Returns whether this is an event of Suricata that is not an alert, such as a flow.
 pub(super) fn is_other_event(event: &Fields<'_>) -> bool {
     event.value["event_type"].as_str().is_some_and(|kind| kind != "alert")
 }
 
-pub(super) fn suricata(event: &Fields<'_>) -> Parsed<Alert> {
+pub(super) fn read_suricata(event: &Fields<'_>) -> Parsed<Alert> {
     if is_other_event(event) {
         return Err(event.error("event_type", "must be \"alert\""));
     }
@@ -29,7 +33,7 @@ pub(super) fn suricata(event: &Fields<'_>) -> Parsed<Alert> {
     })
 }
 
-pub(super) fn zeek(notice: &Fields<'_>) -> Parsed<Alert> {
+pub(super) fn read_zeek(notice: &Fields<'_>) -> Parsed<Alert> {
     let message = notice.text(&["msg"])?.map(|message| format!(": {message}"));
     Ok(Alert {
         title: notice.required_text(&["note"])? + &message.unwrap_or_default(),

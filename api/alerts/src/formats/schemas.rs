@@ -1,9 +1,10 @@
-//! The Elastic Common Schema, and OCSF's findings.
+//! Reads alerts in the two vendor-neutral schemas: the Elastic Common Schema (ECS), and the Open
+//! Cybersecurity Schema Framework (OCSF).
 
 use crate::fields::{Fields, Parsed};
-use crate::{Alert, Severity};
+use crate::{Alert, Endpoint, Severity};
 
-pub(super) fn ecs(event: &Fields<'_>) -> Parsed<Alert> {
+pub(super) fn read_ecs(event: &Fields<'_>) -> Parsed<Alert> {
     let titles = [
         "kibana.alert.rule.name",
         "signal.rule.name",
@@ -17,7 +18,7 @@ pub(super) fn ecs(event: &Fields<'_>) -> Parsed<Alert> {
         title: event.text(&titles)?.unwrap_or_else(|| "An ECS event".to_owned()),
         severity: Severity::from_word(event.free_form().text(&levels)?),
         reference: event.text(&["kibana.alert.uuid", "event.id"])?,
-        // A detection's own stamp is when its rule ran.
+        // The `@timestamp` of a detection is when its rule ran, so the event's own time comes first.
         time: event.time(&["kibana.alert.original_time", "signal.original_time", "@timestamp"])?,
         host: event.text(&["host.hostname", "host.name"])?,
         container: event.text(&["container.id"])?,
@@ -33,51 +34,66 @@ pub(super) fn ecs(event: &Fields<'_>) -> Parsed<Alert> {
     })
 }
 
-pub(super) fn ocsf(finding: &Fields<'_>) -> Parsed<Alert> {
-    // A finding keeps its objects among its evidences, and an activity at the top.
-    let at = |fields: &[&str]| {
-        let places = ["evidences.", ""].iter();
-        Vec::from_iter(
-            places.flat_map(|place| fields.iter().map(move |field| format!("{place}{field}"))),
-        )
+/// Returns the paths at which OCSF may have these fields. A finding has its objects among its
+/// `evidences`, and an activity has them at the top level.
+fn object_paths(fields: &[&str]) -> Vec<String> {
+    let prefixes = ["evidences.", ""].iter();
+    prefixes.flat_map(|prefix| fields.iter().map(move |field| format!("{prefix}{field}"))).collect()
+}
+
+/// Returns the paths at which OCSF may have a field of the process.
+fn process_paths(field: &str) -> Vec<String> {
+    object_paths(&[&format!("process.{field}"), &format!("actor.process.{field}")])
+}
+
+fn as_strs(paths: &[String]) -> Vec<&str> {
+    paths.iter().map(String::as_str).collect()
+}
+
+/// Reads the endpoint of the `side` that is `src` or `dst`.
+fn ocsf_endpoint(finding: &Fields<'_>, side: &str) -> Parsed<Option<Endpoint>> {
+    let addresses = object_paths(&[&format!("{side}_endpoint.ip")]);
+    let ports = object_paths(&[&format!("{side}_endpoint.port")]);
+    finding.endpoint(&as_strs(&addresses), &as_strs(&ports))
+}
+
+/// Returns the first hash with 64 digits. Of the algorithms that OCSF lists, only SHA-256 is likely
+/// to have that length.
+fn ocsf_sha256(finding: &Fields<'_>) -> Option<String> {
+    let paths = [object_paths(&["file.hashes"]), process_paths("file.hashes")].concat();
+    let mut hashes = paths.iter().flat_map(|path| finding.array(path)).flatten();
+    hashes.find_map(|hash| hash.sha256(&["value"]).ok()?)
+}
+
+pub(super) fn read_ocsf(finding: &Fields<'_>) -> Parsed<Alert> {
+    let severity = match finding.number::<usize>(&["severity_id"])? {
+        Some(1) => Severity::Informational,
+        Some(2) => Severity::Low,
+        Some(3) => Severity::Medium,
+        Some(4) => Severity::High,
+        // OCSF's 6 is "fatal".
+        Some(5 | 6) => Severity::Critical,
+        _ => Severity::Unknown,
     };
-    let of_process =
-        |field: &str| at(&[&format!("process.{field}"), &format!("actor.process.{field}")]);
-    fn names(all: &[String]) -> Vec<&str> {
-        all.iter().map(String::as_str).collect()
-    }
-    let end = |side: &str| {
-        let [address, port] =
-            ["ip", "port"].map(|field| at(&[&format!("{side}_endpoint.{field}")]));
-        finding.endpoint(&names(&address), &names(&port))
-    };
-    // Of the digests that OCSF lists, only SHA-256 is likely to have that length.
-    let hashes = [at(&["file.hashes"]), of_process("file.hashes")].concat();
-    let mut hashes = hashes.iter().flat_map(|name| finding.array(name)).flatten();
-    let severity = finding.number::<usize>(&["severity_id"])?.filter(|&id| id <= 6);
-    let host =
-        [at(&["device.hostname", "device.name"]), vec!["resources.hostname".to_owned()]].concat();
+    let titles = ["finding_info.title", "finding.title", "message", "class_name", "class_uid"];
+    let mut hosts = object_paths(&["device.hostname", "device.name"]);
+    hosts.push("resources.hostname".to_owned());
+    let containers = [object_paths(&["container.uid"]), process_paths("container.uid")].concat();
+    let exes = [process_paths("file.path"), process_paths("name")].concat();
     Ok(Alert {
-        title: finding.required_text(&[
-            "finding_info.title",
-            "finding.title",
-            "message",
-            "class_name",
-            "class_uid",
-        ])?,
-        severity: Severity::ALL[severity.map_or(0, |id| id.min(5))],
+        title: finding.required_text(&titles)?,
+        severity,
         reference: finding.text(&["finding_info.uid", "finding.uid"])?,
         time: finding.time(&["start_time", "time", "time_dt", "finding_info.created_time"])?,
-        host: finding.text(&names(&host))?,
-        container: finding
-            .text(&names(&[at(&["container.uid"]), of_process("container.uid")].concat()))?,
-        pid: finding.pid(&names(&of_process("pid")))?,
-        exe: finding.text(&names(&[of_process("file.path"), of_process("name")].concat()))?,
-        command: finding.command(&names(&of_process("cmd_line")))?,
-        path: finding.path(&names(&at(&["file.path"])))?,
-        sha256: hashes.find_map(|hash| hash.sha256(&["value"]).ok()?),
-        source: end("src")?,
-        destination: end("dst")?,
+        host: finding.text(&as_strs(&hosts))?,
+        container: finding.text(&as_strs(&containers))?,
+        pid: finding.pid(&as_strs(&process_paths("pid")))?,
+        exe: finding.text(&as_strs(&exes))?,
+        command: finding.command(&as_strs(&process_paths("cmd_line")))?,
+        path: finding.path(&as_strs(&object_paths(&["file.path"])))?,
+        sha256: ocsf_sha256(finding),
+        source: ocsf_endpoint(finding, "src")?,
+        destination: ocsf_endpoint(finding, "dst")?,
         ..Alert::default()
     })
 }

@@ -1,12 +1,14 @@
-//! The webhooks of Splunk and Alertmanager, whose fields are whatever a search or a rule has made.
+//! Reads the webhooks of Splunk and Alertmanager, whose fields are whatever a user's search or rule
+//! has produced.
 
 use serde_json::{Value, json};
 
 use crate::fields::{Fields, Parsed};
 use crate::{Alert, Severity};
 
-/// By the names of Splunk's Common Information Model, and the plain ones.
-fn clues(fields: &Fields<'_>) -> Parsed<Alert> {
+/// Reads the fields that have the names of Splunk's Common Information Model, or plain names such
+/// as `pid`.
+fn read_common_fields(fields: &Fields<'_>) -> Parsed<Alert> {
     let fields = fields.free_form();
     Ok(Alert {
         severity: Severity::from_word(fields.text(&["severity", "urgency"])?),
@@ -22,7 +24,7 @@ fn clues(fields: &Fields<'_>) -> Parsed<Alert> {
     })
 }
 
-pub(super) fn splunk(alert: &Fields<'_>) -> Parsed<Alert> {
+pub(super) fn read_splunk(alert: &Fields<'_>) -> Parsed<Alert> {
     if !alert.has("result") {
         return Err(alert.error("result", "is missing"));
     }
@@ -32,15 +34,19 @@ pub(super) fn splunk(alert: &Fields<'_>) -> Parsed<Alert> {
         reference: alert.text(&["sid"])?,
         time: result.time(&["_time"])?,
         host: result.free_form().text(&["host", "hostname", "dest_host"])?,
-        ..clues(&result)?
+        ..read_common_fields(&result)?
     })
 }
 
-/// Also returns what it is known by. It is sent again as long as it fires, with other values.
-pub(super) fn alertmanager(alert: &Fields<'_>) -> Parsed<(Alert, Value)> {
-    let (labels, notes) = (alert.object("labels")?, alert.object("annotations")?);
-    let mut both = notes.value.as_object().cloned().unwrap_or_default();
-    both.extend(labels.value.as_object().cloned().unwrap_or_default());
+/// Reads one alert of Alertmanager, and returns it with the JSON that identifies it. The whole
+/// alert cannot serve for that, because it is sent again with other values for as long as it fires.
+pub(super) fn read_alertmanager(alert: &Fields<'_>) -> Parsed<(Alert, Value)> {
+    let labels = alert.object("labels")?;
+    let annotations = alert.object("annotations")?;
+    // A label overrides an annotation of the same name.
+    let mut merged = annotations.value.as_object().cloned().unwrap_or_default();
+    merged.extend(labels.value.as_object().cloned().unwrap_or_default());
+    // An instance is usually `host:port`.
     let instance = labels.text(&["instance"])?.map(|instance| match instance.rsplit_once(':') {
         Some((host, port)) if port.parse::<u16>().is_ok() => {
             host.trim_matches(['[', ']']).to_owned()
@@ -48,12 +54,12 @@ pub(super) fn alertmanager(alert: &Fields<'_>) -> Parsed<(Alert, Value)> {
         _ => instance,
     });
     let time = alert.time(&["startsAt"])?;
-    let read = Alert {
+    let parsed = Alert {
         title: labels.required_text(&["alertname"])?,
         reference: alert.text(&["fingerprint"])?,
         time,
         host: labels.text(&["host", "hostname", "nodename", "node"])?.or(instance),
-        ..clues(&Fields::new(&both.into(), String::new()))?
+        ..read_common_fields(&Fields::new(&merged.into(), String::new()))?
     };
-    Ok((read, json!([labels.value, time, alert.value["fingerprint"]])))
+    Ok((parsed, json!([labels.value, time, alert.value["fingerprint"]])))
 }

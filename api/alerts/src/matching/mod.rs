@@ -1,341 +1,326 @@
-//! Finds the nodes that an alert is about, and their story.
+//! Finds the nodes of the graph that an alert is about, and traces their story.
+//!
+//! Matching narrows down the `hosts`, runs `searches` for each kind of node, scores each result by
+//! its `evidence`, and chooses between the kinds of `sources`. The best match is the alert's *subject*.
 
 mod evidence;
 mod hosts;
 mod searches;
+mod sources;
+mod time;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use backtrail_graph::query::{
-    self, Budget, LatestMatchesQuery, STORY_MAX_NODES, SourceKind, Target, TraceQuery,
+    self, Answer, Budget, LatestMatchesQuery, STORY_MAX_NODES, SourceKind, Target, TraceQuery,
 };
-use backtrail_graph::text::escape;
-use backtrail_graph::{
-    Direction, Graph, Kind, NodeId, Result, Source, SourceState, Span, Time, narrative,
-};
+use backtrail_graph::{Direction, Graph, Kind, NodeId, Result, Source, SourceState, narrative};
 
 use self::evidence::Candidate;
-use self::hosts::Site;
-pub(crate) use self::searches::describe;
-use crate::{Alert, Finding, Match};
+use self::hosts::HostScope;
+pub(crate) use self::searches::describe_clues;
+use self::sources::SourceMatch;
+use self::time::{NEAR_RADII_NS, span_around};
+use crate::{Alert, Finding};
 
-const SECOND_NS: u64 = 1_000_000_000;
-/// The nearest are looked at first, since a busy host runs one command many times within the skew.
-const NEAR_NS: [u64; 2] = [2 * SECOND_NS, 30 * SECOND_NS];
-const CANDIDATES: usize = 500;
-const LIKELY: f64 = 0.4;
-const SURE: f64 = 0.6;
-/// Many processes use one file.
-const WITHOUT_PROCESS: f64 = 0.5;
-const MATCHES_OF_KIND: usize = 3;
+/// The most nodes that one search returns for scoring.
+const MAX_CANDIDATES: usize = 500;
+/// The most matches that are reported for one kind of node.
+const MAX_MATCHES_PER_KIND: usize = 3;
+/// Scales the confidence in a file if the alert's process is not found, since many processes use
+/// one file.
+const MISSING_PROCESS_FACTOR: f64 = 0.5;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 const STORY_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_MEMORY: usize = 64 << 20;
+const MAX_QUERY_MEMORY: usize = 64 << 20;
 
 pub struct Matcher<'a> {
     pub graph: &'a Graph,
-    /// How far an alert's time may be from that of its events.
+    /// The most by which an alert's time may differ from that of its events.
     pub skew: Duration,
-    /// By host.
+    /// The other names by which alerts know each host.
     pub aliases: &'a BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Default)]
 pub struct MatchOutcome {
     pub finding: Finding,
-    /// More events are unlikely to change it.
+    /// Whether further events are unlikely to change the finding.
     pub is_final: bool,
-    /// The store has yet to reach the alert's time, and its host is being recorded or its match is weak.
+    /// Whether a better finding may come soon: the store has yet to reach the alert's time, and
+    /// either the host is being recorded or the match is weak.
     pub is_early: bool,
 }
 
-/// What one kind of source has that fits an alert.
-struct Fit {
-    /// For each kind of node, the likely ones, best first. The very first is the subject.
-    likely: Vec<Vec<Candidate>>,
-    is_import: bool,
-    /// The alert names none of its hosts.
-    is_guess: bool,
-}
-
-impl Fit {
-    fn subject(&self) -> &Candidate {
-        &self.likely[0][0]
-    }
-
-    fn is_sure(&self) -> bool {
-        self.subject().confidence >= SURE
-    }
-
-    /// Whether it is a recording's, and a recording of its host covers `time`.
-    fn is_recorded_at(&self, sources: &[Source], time: Time) -> bool {
-        let covers = |source: &Source| {
-            !source.is_import()
-                && source.span.contains(time)
-                && escape(source.host().as_bytes()) == self.subject().node.host
-        };
-        !self.is_import && sources.iter().any(covers)
+impl MatchOutcome {
+    fn unmatched(reason: String, is_final: bool) -> Self {
+        let finding = Finding { reason: Some(reason), ..Finding::default() };
+        Self { finding, is_final, is_early: false }
     }
 }
 
-/// Each kind of source is searched by itself, unless none can hide another. `None` stands for all together.
-fn kinds_to_search(sources: &[Source]) -> Vec<Option<SourceKind<'_>>> {
-    let pairs = BTreeSet::from_iter(sources.iter().map(|it| (it.host(), SourceKind::of(it))));
-    let hosts = BTreeSet::from_iter(pairs.iter().map(|&(host, _)| host));
-    let kinds = BTreeSet::from_iter(pairs.iter().map(|&(_, kind)| kind));
-    let is_mixed = kinds.iter().any(|it| it.is_import) && kinds.iter().any(|it| !it.is_import);
-    if is_mixed || pairs.len() > hosts.len() {
-        kinds.into_iter().map(Some).collect()
-    } else {
-        vec![None]
-    }
+/// Where to search for one alert.
+struct SearchScope<'a> {
+    hosts: HostScope,
+    /// The kind of source to search, or `None` for all.
+    source_kind: Option<SourceKind<'a>>,
 }
 
-/// Puts the fit with the story's subject first, and keeps those that are on its host or fit better.
-fn arrange(fits: &mut Vec<Fit>) {
-    fits.sort_by(|a, b| {
-        let standing = |fit: &Fit| (!fit.is_sure(), fit.is_guess, fit.is_import);
-        standing(a)
-            .cmp(&standing(b))
-            .then(b.subject().confidence.total_cmp(&a.subject().confidence))
-    });
-    let Some(first) = fits.first() else { return };
-    let host = first.subject().node.host.clone();
-    let confidence = first.subject().confidence;
-    let is_import = first.is_import;
-    fits.retain(|fit| {
-        fit.subject().node.host == host
-            || fit.subject().confidence > confidence
-            || (is_import && !fit.is_import)
-    });
-}
-
-/// The fits that the story is about. Beside a sure fit, a weak one is left out, but an import cannot push a
-/// recording out of a time that it covers.
-fn in_story<'a>(fits: &'a [Fit], sources: &[Source], time: Option<Time>) -> Vec<&'a Fit> {
-    let has_sure = fits.iter().any(Fit::is_sure);
-    let has_sure_recording = fits.iter().any(|fit| fit.is_sure() && !fit.is_import);
-    let is_protected = |fit: &Fit| {
-        !has_sure_recording && time.is_some_and(|time| fit.is_recorded_at(sources, time))
-    };
-    fits.iter().filter(|fit| fit.is_sure() || !has_sure || is_protected(fit)).collect()
-}
-
-/// Whether the store has reached the alert's time. An import does not stand in for a recording that is behind.
-fn is_covered(sources: &[&Source], time: Time) -> bool {
-    let reaches = |source: &&Source| source.span.end >= around(time, NEAR_NS[0]).end;
-    let is_being_recorded =
-        sources.iter().any(|it| !it.is_import() && it.state == SourceState::Live);
-    sources.iter().copied().filter(reaches).any(|source| !source.is_import() || !is_being_recorded)
-}
-
-fn around(time: Time, ns: u64) -> Span {
-    Span::instant(time).widened(ns)
+enum SearchResult {
+    /// The likely candidates, best first. There is at least one.
+    Likely(Vec<Candidate>),
+    /// No candidate is likely, and this is the best of the others.
+    Missed(Option<Box<Candidate>>),
 }
 
 fn budget(timeout: Duration) -> Budget {
-    Budget { timeout, max_memory: MAX_MEMORY, ..Budget::default() }
+    Budget { timeout, max_memory: MAX_QUERY_MEMORY, ..Budget::default() }
 }
 
 impl Matcher<'_> {
+    /// Matches an alert and traces its story. Finding no match is not an error.
     pub fn enrich(&self, alert: &Alert) -> Result<MatchOutcome> {
-        let unmatched = |reason: String, is_final| {
-            let finding = Finding { reason: Some(reason), ..Finding::default() };
-            Ok(MatchOutcome { finding, is_final, is_early: false })
-        };
         if !alert.has_clues() {
-            return unmatched(
-                "the alert names no process, file, hash or address to look for".into(),
-                true,
-            );
+            let reason = "the alert names no process, file, hash or address to look for";
+            return Ok(MatchOutcome::unmatched(reason.to_owned(), true));
         }
         let sources = self.graph.sources();
-        let mut fits = Vec::new();
-        let mut misses = Vec::new();
+        let mut matches = Vec::new();
+        let mut near_misses = Vec::new();
         let mut has_searched = false;
-        let mut refusal = None;
-        for source_kind in kinds_to_search(&sources) {
-            let is_of_kind =
-                |source: &&Source| source_kind.is_none_or(|it| it == SourceKind::of(source));
-            let own = Vec::from_iter(sources.iter().filter(is_of_kind));
-            match Site::of(alert, &own, self.aliases, self.skew_ns()) {
-                Ok(site) => {
-                    let likely = self.likely(alert, &site, source_kind, &mut misses)?;
-                    if !likely.is_empty() {
-                        let is_import = source_kind.is_some_and(|kind| kind.is_import);
-                        fits.push(Fit { likely, is_import, is_guess: site.is_guess() });
-                    }
+        let mut first_host_error = None;
+        for source_kind in sources::kinds_to_search(&sources) {
+            let sources_of_kind: Vec<_> = sources
+                .iter()
+                .filter(|source| source_kind.is_none_or(|kind| kind == SourceKind::of(source)))
+                .collect();
+            match self.host_scope(alert, &sources_of_kind) {
+                Ok(hosts) => {
+                    let scope = SearchScope { hosts, source_kind };
+                    matches.extend(self.search_sources(alert, &scope, &mut near_misses)?);
                     has_searched = true;
                 }
-                Err(reason) => refusal = refusal.or(Some(reason)),
+                Err(reason) => first_host_error = first_host_error.or(Some(reason)),
             }
         }
-        arrange(&mut fits);
-        let Some(subject) = fits.first().map(Fit::subject) else {
-            let all = Vec::from_iter(&sources);
-            let reason = match (
-                Site::of(alert, &all, self.aliases, self.skew_ns()),
-                has_searched,
-                refusal,
-            ) {
-                (Err(reason), ..) | (_, false, Some(reason)) => reason,
-                (Ok(site), ..) => self.why_not(alert, &site, &misses),
-            };
-            return unmatched(reason, false);
-        };
+        sources::rank(&mut matches);
+        if !matches.is_empty() {
+            return self.matched_outcome(alert, &matches, &sources);
+        }
 
-        let id = |candidate: &Candidate| NodeId::parse(&candidate.node.id);
-        let told = in_story(&fits, &sources, alert.time);
-        let roots = Vec::from_iter(told.iter().filter_map(|fit| id(fit.subject())));
-        let groups = told.iter().flat_map(|fit| &fit.likely);
-        let also = Vec::from_iter(groups.filter_map(|found| id(&found[0])));
-        let question = TraceQuery {
-            time: alert.time.map(|time| subject.moment(time)),
+        let all_sources: Vec<_> = sources.iter().collect();
+        let reason = match (self.host_scope(alert, &all_sources), first_host_error) {
+            (Err(reason), _) => reason,
+            (Ok(_), Some(reason)) if !has_searched => reason,
+            (Ok(hosts), _) => self.explain_no_match(alert, &hosts, &near_misses),
+        };
+        Ok(MatchOutcome::unmatched(reason, false))
+    }
+
+    /// Builds the outcome from ranked `matches`, of which there must be at least one.
+    fn matched_outcome(
+        &self,
+        alert: &Alert,
+        matches: &[SourceMatch],
+        sources: &[Source],
+    ) -> Result<MatchOutcome> {
+        let subject = matches[0].subject();
+        let story_matches = sources::select_for_story(matches, sources, alert.time);
+        let story = self.trace_story(alert, subject, &story_matches)?;
+
+        let mut listed_ids = BTreeSet::new();
+        let listed = matches
+            .iter()
+            .flat_map(|found| found.groups.iter().flatten())
+            .filter(|candidate| listed_ids.insert(&candidate.node.id))
+            .map(Candidate::to_match)
+            .collect();
+
+        let host_sources: Vec<_> =
+            sources.iter().filter(|source| sources::is_on_host_of(source, subject)).collect();
+        let is_covered = alert.time.is_none_or(|time| sources::have_reached(&host_sources, time));
+        let is_host_live = host_sources.iter().any(|source| source.state == SourceState::Live);
+        Ok(MatchOutcome {
+            finding: Finding { matches: listed, story: Some(story), reason: None },
+            is_final: is_covered && subject.is_sure(),
+            is_early: !is_covered && (!subject.is_sure() || is_host_live),
+        })
+    }
+
+    /// Traces the story of the subjects of `matches`. The best candidate of each other kind of node
+    /// is shown too, if the trace meets it.
+    fn trace_story(
+        &self,
+        alert: &Alert,
+        subject: &Candidate,
+        matches: &[&SourceMatch],
+    ) -> Result<Answer> {
+        let node_id = |candidate: &Candidate| NodeId::parse(&candidate.node.id);
+        let roots: Vec<_> = matches.iter().filter_map(|found| node_id(found.subject())).collect();
+        let best_of_each_kind: Vec<_> = matches
+            .iter()
+            .flat_map(|found| &found.groups)
+            .filter_map(|group| node_id(&group[0]))
+            .collect();
+        let trace = TraceQuery {
+            time: alert.time.map(|time| subject.clamp_to_lifetime(time)),
             max_nodes: STORY_MAX_NODES,
             budget: budget(STORY_TIMEOUT),
             ..TraceQuery::new(Direction::Back, Target::Id(roots[0]))
         };
-        let story = query::story_with_extra_roots(self.graph, &question, &roots[1..], &also)?;
-        let is_own = |source: &&Source| escape(source.host().as_bytes()) == subject.node.host;
-        let own = Vec::from_iter(sources.iter().filter(is_own));
-        let is_covered = alert.time.is_none_or(|time| is_covered(&own, time));
-        let mut listed = BTreeSet::new();
-        let matches = fits
-            .iter()
-            .flat_map(|fit| &fit.likely)
-            .flatten()
-            .filter(|found| listed.insert(&found.node.id));
-        Ok(MatchOutcome {
-            is_final: is_covered && subject.confidence >= SURE,
-            is_early: !is_covered
-                && (subject.confidence < SURE
-                    || own.iter().any(|source| source.state == SourceState::Live)),
-            finding: Finding {
-                matches: matches.map(show).collect(),
-                story: Some(story),
-                reason: None,
-            },
-        })
+        query::story_with_extra_roots(self.graph, &trace, &roots[1..], &best_of_each_kind)
     }
 
-    /// For each kind of node, the likely matches. The kind that the alert is about comes first.
-    fn likely(
+    /// Searches for each kind of node, and puts the kind that the alert is about first. For a kind
+    /// with no likely candidate, the best unlikely one is added to `near_misses`.
+    fn search_sources(
         &self,
         alert: &Alert,
-        site: &Site,
-        source_kind: Option<SourceKind<'_>>,
-        misses: &mut Vec<Candidate>,
-    ) -> Result<Vec<Vec<Candidate>>> {
-        let mut likely = Vec::new();
+        scope: &SearchScope<'_>,
+        near_misses: &mut Vec<Candidate>,
+    ) -> Result<Option<SourceMatch>> {
+        let mut groups = Vec::new();
         for kind in [Kind::Process, Kind::File, Kind::Socket] {
-            let (found, missed) = self.candidates(alert, site, source_kind, kind)?;
-            likely.extend(Some(found).filter(|found| !found.is_empty()));
-            misses.extend(missed);
+            match self.search_kind(alert, scope, kind)? {
+                SearchResult::Likely(candidates) => groups.push(candidates),
+                SearchResult::Missed(Some(best)) => near_misses.push(*best),
+                SearchResult::Missed(None) => {}
+            }
         }
-        // What an alert says of a process, as a rule, is what it is about.
-        let rank = |found: &Vec<Candidate>| match found[0].node.kind {
+        if groups.is_empty() {
+            return Ok(None);
+        }
+
+        // An alert that identifies a process is usually about that process. Confidences are at most
+        // 1, so these priorities outrank any of them.
+        let identifies_process = alert.pid.is_some() || alert.command.is_some();
+        let priority = |best: &Candidate| match best.node.kind {
             Kind::File if alert.is_about_file => 3.0,
-            Kind::Process if alert.pid.is_some() || alert.command.is_some() => {
-                1.0 + found[0].confidence
-            }
-            _ => found[0].confidence,
+            Kind::Process if identifies_process => 1.0 + best.confidence,
+            _ => best.confidence,
         };
-        likely.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-        let has_process = likely.iter().any(|found| found[0].node.kind == Kind::Process);
-        if (alert.pid.is_some() || alert.command.is_some()) && !has_process && !alert.is_about_file
-        {
-            for found in likely.iter_mut().flatten() {
-                found.reason += "; no recorded process fits the alert's";
-                found.confidence *=
-                    if found.node.kind == Kind::File { WITHOUT_PROCESS } else { 1.0 };
+        groups.sort_by(|a, b| priority(&b[0]).total_cmp(&priority(&a[0])));
+
+        let has_process = groups.iter().any(|group| group[0].node.kind == Kind::Process);
+        if identifies_process && !has_process && !alert.is_about_file {
+            for candidate in groups.iter_mut().flatten() {
+                candidate.reason += "; no recorded process fits the alert's";
+                if candidate.node.kind == Kind::File {
+                    candidate.confidence *= MISSING_PROCESS_FACTOR;
+                }
             }
         }
-        Ok(likely)
+        Ok(Some(SourceMatch {
+            groups,
+            is_import: scope.source_kind.is_some_and(|kind| kind.is_import),
+            is_host_guessed: scope.hosts.is_guess(),
+        }))
     }
 
-    fn skew_ns(&self) -> u64 {
-        self.skew.as_nanos().try_into().unwrap_or(u64::MAX)
-    }
-
-    /// The likely ones, best first, and the best of the others.
-    fn candidates(
+    /// Tries the searches for one kind of node, each with a growing radius of time, until one finds
+    /// a likely candidate.
+    fn search_kind(
         &self,
         alert: &Alert,
-        site: &Site,
-        source_kind: Option<SourceKind<'_>>,
+        scope: &SearchScope<'_>,
         kind: Kind,
-    ) -> Result<(Vec<Candidate>, Option<Candidate>)> {
-        let (skew_ns, mut miss) = (self.skew_ns(), None::<Candidate>);
-        let mut reaches = Vec::from_iter(
-            NEAR_NS.into_iter().filter(|&ns| ns < skew_ns).chain([skew_ns]).map(Some),
-        );
-        // A process or a file can be there all the while and do nothing.
-        reaches.extend((kind != Kind::Socket).then_some(None));
-        if alert.time.is_none() {
-            reaches = vec![None];
-        }
-        for targets in searches::of(alert, kind) {
-            for &reach_ns in &reaches {
-                let mut found = Vec::new();
-                for host in site.hosts() {
-                    let during = alert.time.zip(reach_ns).map(|(time, ns)| around(time, ns));
-                    let sighting = LatestMatchesQuery {
-                        targets: &targets,
-                        host,
-                        during,
-                        kind: source_kind,
-                        limit: CANDIDATES,
-                    };
-                    let nodes =
-                        query::latest_matches(self.graph, &sighting, &budget(SEARCH_TIMEOUT))?;
-                    let weigh = |node| evidence::weigh(alert, site, node, reach_ns, skew_ns);
-                    let is_of_kind = |node: &query::Node| {
-                        node.kind == kind || (node.kind, kind) == (Kind::Login, Kind::Socket)
-                    };
-                    found.extend(nodes.into_iter().filter(is_of_kind).filter_map(weigh));
+    ) -> Result<SearchResult> {
+        let radii = self.search_radii(alert, kind);
+        let mut best_miss = None;
+        for targets in searches::for_kind(alert, kind) {
+            for &radius_ns in &radii {
+                let mut candidates = self.run_search(alert, scope, kind, &targets, radius_ns)?;
+                candidates.sort_by(Candidate::best_first);
+                if candidates.first().is_some_and(Candidate::is_likely) {
+                    candidates.retain(Candidate::is_likely);
+                    evidence::penalize_ties(&mut candidates);
+                    candidates.truncate(MAX_MATCHES_PER_KIND);
+                    return Ok(SearchResult::Likely(candidates));
                 }
-                found.sort_by(Candidate::best_first);
-                if found.first().is_some_and(|best| best.confidence >= LIKELY) {
-                    found.retain(|candidate| candidate.confidence >= LIKELY);
-                    evidence::share(&mut found);
-                    found.truncate(MATCHES_OF_KIND);
-                    return Ok((found, None));
-                }
-                miss = miss.into_iter().chain(found).min_by(Candidate::best_first);
+                best_miss = best_miss.into_iter().chain(candidates).min_by(Candidate::best_first);
             }
         }
-        Ok((Vec::new(), miss))
+        Ok(SearchResult::Missed(best_miss.map(Box::new)))
     }
 
-    fn why_not(&self, alert: &Alert, site: &Site, misses: &[Candidate]) -> String {
-        let when = alert.time.map(|time| format!(" within {}s of {time}", self.skew.as_secs()));
-        let mut reason = format!(
-            "nothing recorded{site}{} has {}",
-            when.unwrap_or_default(),
-            searches::describe(alert)
-        );
-        if let Some(Candidate { node, reason: how, .. }) =
-            misses.iter().min_by(|a, b| a.best_first(b))
-        {
+    /// Returns the distances from the alert's time to search within, in order. `None` is no limit.
+    fn search_radii(&self, alert: &Alert, kind: Kind) -> Vec<Option<u64>> {
+        if alert.time.is_none() {
+            return vec![None];
+        }
+        let skew_ns = self.skew_ns();
+        let mut radii: Vec<_> =
+            NEAR_RADII_NS.into_iter().filter(|&ns| ns < skew_ns).map(Some).collect();
+        radii.push(Some(skew_ns));
+        // A process or a file can exist at the alert's time without having any event near it.
+        if kind != Kind::Socket {
+            radii.push(None);
+        }
+        radii
+    }
+
+    /// Finds and scores the nodes that match all `targets` and were active within the radius.
+    fn run_search(
+        &self,
+        alert: &Alert,
+        scope: &SearchScope<'_>,
+        kind: Kind,
+        targets: &[Target],
+        radius_ns: Option<u64>,
+    ) -> Result<Vec<Candidate>> {
+        let mut candidates = Vec::new();
+        for host in scope.hosts.filters() {
+            let search = LatestMatchesQuery {
+                targets,
+                host,
+                during: alert.time.zip(radius_ns).map(|(time, ns)| span_around(time, ns)),
+                kind: scope.source_kind,
+                limit: MAX_CANDIDATES,
+            };
+            let nodes = query::latest_matches(self.graph, &search, &budget(SEARCH_TIMEOUT))?;
+            // A login has a remote address, so it can match an alert as a connection does.
+            let nodes = nodes.into_iter().filter(|node| {
+                node.kind == kind || (node.kind == Kind::Login && kind == Kind::Socket)
+            });
+            candidates.extend(nodes.filter_map(|node| {
+                evidence::score(alert, &scope.hosts, node, radius_ns, self.skew_ns())
+            }));
+        }
+        Ok(candidates)
+    }
+
+    fn explain_no_match(
+        &self,
+        alert: &Alert,
+        hosts: &HostScope,
+        near_misses: &[Candidate],
+    ) -> String {
+        let when = alert
+            .time
+            .map(|time| format!(" within {}s of {time}", self.skew.as_secs()))
+            .unwrap_or_default();
+        let mut reason = format!("nothing recorded{hosts}{when} has {}", describe_clues(alert));
+        if let Some(nearest) = near_misses.iter().min_by(|a, b| a.best_first(b)) {
+            let name = narrative::node_name(&nearest.node);
             reason +=
-                &format!(". The nearest is {} (id:{}): {how}", narrative::node_name(node), node.id);
+                &format!(". The nearest is {name} (id:{}): {}", nearest.node.id, nearest.reason);
         }
         if alert.sha256.is_some() {
             reason += ". Only files that were run have a hash";
         }
         reason
     }
-}
 
-fn show(Candidate { node, confidence, reason, .. }: &Candidate) -> Match {
-    Match {
-        id: node.id.clone(),
-        kind: node.kind,
-        host: node.host.clone(),
-        label: narrative::node_name(node),
-        sources: node.attributes.sources.clone(),
-        confidence: (confidence * 100.0).round() / 100.0,
-        reason: reason.clone(),
+    fn host_scope(
+        &self,
+        alert: &Alert,
+        sources: &[&Source],
+    ) -> std::result::Result<HostScope, String> {
+        HostScope::for_alert(alert, sources, self.aliases, self.skew_ns())
+    }
+
+    fn skew_ns(&self) -> u64 {
+        self.skew.as_nanos().try_into().unwrap_or(u64::MAX)
     }
 }

@@ -1,4 +1,4 @@
-//! The searches that can find an alert's subject.
+//! Turns an alert's clues into searches of the graph, and describes the clues if none matches.
 
 use backtrail_graph::Kind;
 use backtrail_graph::query::Target;
@@ -6,68 +6,93 @@ use backtrail_graph::text::{basename, escape};
 
 use crate::{Alert, Endpoint};
 
-/// The index of text needs this much.
+/// The text index cannot search for anything shorter.
 const MIN_TEXT_BYTES: usize = 3;
 const MAX_TEXT_BYTES: usize = 200;
 
-/// Tools quote arguments in many ways, so this is the longest stretch with no quote in it.
-fn plain_text(arguments: &str) -> &str {
-    let pieces =
-        arguments.split(['\'', '"', '\\', '\n']).flat_map(|piece| piece.split("[redacted]"));
-    let longest =
-        pieces.map(|piece| piece.trim().trim_end_matches("...")).max_by_key(|piece| piece.len());
+/// Returns the searches for one kind of node, the most specific first. A node must match all the
+/// targets of one search.
+pub(super) fn for_kind(alert: &Alert, kind: Kind) -> Vec<Vec<Target>> {
+    match kind {
+        Kind::Process => process_searches(alert),
+        Kind::File => {
+            let path = alert.path.clone().map(|path| Target::File(path.into()));
+            one_search_each([path, hash_target(alert)])
+        }
+        _ => connection_searches(alert),
+    }
+}
+
+fn one_search_each(targets: impl IntoIterator<Item = Option<Target>>) -> Vec<Vec<Target>> {
+    targets.into_iter().flatten().map(|target| vec![target]).collect()
+}
+
+fn hash_target(alert: &Alert) -> Option<Target> {
+    Target::parse(alert.sha256.as_ref()?.as_bytes()).ok()
+}
+
+fn process_searches(alert: &Alert) -> Vec<Vec<Target>> {
+    let command = alert.command.as_deref().unwrap_or_default().trim();
+    let (program, arguments) = command.split_once(' ').unwrap_or((command, ""));
+    let exe_name = basename(alert.exe.as_deref().unwrap_or(program).as_bytes());
+    let text =
+        [longest_literal(arguments), program].into_iter().find(|text| text.len() >= MIN_TEXT_BYTES);
+    one_search_each([
+        alert.pid.map(Target::Process),
+        text.map(|text| Target::Argument(text.into())),
+        (!exe_name.is_empty()).then(|| Target::Exe(exe_name.into())),
+        hash_target(alert),
+    ])
+}
+
+fn connection_searches(alert: &Alert) -> Vec<Vec<Target>> {
+    let targets: Vec<_> = [alert.source, alert.destination]
+        .into_iter()
+        .flatten()
+        .map(|endpoint| Target::Net(endpoint.address, endpoint.port))
+        .collect();
+    let mut searches = Vec::new();
+    if targets.len() > 1 {
+        searches.push(targets.clone());
+    }
+    searches.extend(targets.into_iter().map(|target| vec![target]));
+    // An alert with only a source may be about a login, whose node has no port.
+    if let Some(Endpoint { address, port: Some(_) }) = alert.source
+        && alert.destination.is_none()
+    {
+        searches.push(vec![Target::Net(address, None)]);
+    }
+    searches
+}
+
+/// Returns the longest part of `arguments` that must appear as it is in the recorded command line.
+/// Tools quote arguments in many ways, so that part has no quote, escape or redaction in it.
+fn longest_literal(arguments: &str) -> &str {
+    let longest = arguments
+        .split(['\'', '"', '\\', '\n'])
+        .flat_map(|part| part.split("[redacted]"))
+        .map(|part| part.trim().trim_end_matches("..."))
+        .max_by_key(|part| part.len());
     longest.map_or("", |text| &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
 }
 
-/// The surest first. A node must match all the targets of one.
-pub(super) fn of(alert: &Alert, kind: Kind) -> Vec<Vec<Target>> {
-    let hash = alert.sha256.as_ref().and_then(|hash| Target::parse(hash.as_bytes()).ok());
-    let net = |end: Endpoint| Target::Net(end.address, end.port);
-    let each = match kind {
-        Kind::Process => {
-            let command = alert.command.as_deref().unwrap_or_default().trim();
-            let (program, arguments) = command.split_once(' ').unwrap_or((command, ""));
-            let name = basename(alert.exe.as_deref().unwrap_or(program).as_bytes());
-            let text =
-                [plain_text(arguments), program].into_iter().find(|it| it.len() >= MIN_TEXT_BYTES);
-            vec![
-                alert.pid.map(Target::Process),
-                text.map(|text| Target::Argument(text.into())),
-                (!name.is_empty()).then(|| Target::Exe(name.into())),
-                hash,
-            ]
-        }
-        Kind::File => vec![alert.path.clone().map(|path| Target::File(path.into())), hash],
-        _ => {
-            let ends =
-                Vec::from_iter([alert.source, alert.destination].into_iter().flatten().map(net));
-            // A login has no port.
-            let login =
-                alert.source.filter(|end| end.port.is_some() && alert.destination.is_none());
-            let alone = ends.iter().cloned().chain(login.map(|end| Target::Net(end.address, None)));
-            let both = (ends.len() > 1).then(|| ends.clone());
-            return both.into_iter().chain(alone.map(|end| vec![end])).collect();
-        }
+/// Lists what was searched for, as in "pid 7, or the path /tmp/x".
+pub(crate) fn describe_clues(alert: &Alert) -> String {
+    let describe = |label: &str, value: Option<&str>| {
+        let value = value?;
+        let shortened = &value.as_bytes()[..value.floor_char_boundary(MAX_TEXT_BYTES)];
+        Some(format!("{label} {}", escape(shortened)))
     };
-    each.into_iter().flatten().map(|target| vec![target]).collect()
-}
-
-pub(crate) fn describe(alert: &Alert) -> String {
-    let text = |what: &str, text: &Option<String>| {
-        let text = text.as_ref()?;
-        Some(format!(
-            "{what} {}",
-            escape(&text.as_bytes()[..text.floor_char_boundary(MAX_TEXT_BYTES)])
-        ))
-    };
-    let ends = [alert.source, alert.destination].into_iter().flatten().map(|end| end.to_string());
-    let ends = Some(Vec::from_iter(ends).join(" -> ")).filter(|ends| !ends.is_empty());
+    let endpoints: Vec<_> =
+        [alert.source, alert.destination].iter().flatten().map(Endpoint::to_string).collect();
+    let connection = (!endpoints.is_empty()).then(|| endpoints.join(" -> "));
     let clues = [
         alert.pid.map(|pid| format!("pid {pid}")),
-        text("the command", &alert.command).or(text("the program", &alert.exe)),
-        text("the path", &alert.path),
-        text("the hash", &alert.sha256),
-        text("the connection", &ends),
+        describe("the command", alert.command.as_deref())
+            .or(describe("the program", alert.exe.as_deref())),
+        describe("the path", alert.path.as_deref()),
+        describe("the hash", alert.sha256.as_deref()),
+        describe("the connection", connection.as_deref()),
     ];
-    Vec::from_iter(clues.into_iter().flatten()).join(", or ")
+    clues.into_iter().flatten().collect::<Vec<_>>().join(", or ")
 }

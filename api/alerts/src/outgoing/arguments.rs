@@ -1,4 +1,5 @@
-//! Takes the arguments of command lines out of an enriched alert, for a chat message.
+//! Removes the arguments of command lines from an enriched alert, so that a chat message does not
+//! show them.
 
 use std::collections::HashSet;
 
@@ -6,27 +7,27 @@ use backtrail_graph::narrative::{self, Narrative};
 use backtrail_graph::query::{Attributes, Node};
 
 use crate::EnrichedAlert;
-use crate::matching::describe;
+use crate::matching::describe_clues;
 
 /// Returns a copy whose title, reason, matches and sentences name programs, but not their arguments.
 pub(super) fn without_arguments(enriched: &EnrichedAlert) -> EnrichedAlert {
-    let mut bare = enriched.clone();
-    let EnrichedAlert { alert, finding, .. } = &mut bare;
+    let mut stripped = enriched.clone();
+    let EnrichedAlert { alert, finding, .. } = &mut stripped;
     alert.title = cut_at_command(&alert.title, &command_lines(enriched));
     alert.command = alert.command.as_deref().map(|command| first_word(command).to_owned());
     if let Some(reason) = &mut finding.reason {
-        *reason = reason.replace(&describe(&enriched.alert), &describe(alert));
+        *reason = reason.replace(&describe_clues(&enriched.alert), &describe_clues(alert));
     }
     if let Some(story) = &mut finding.story {
         story.nodes.iter_mut().for_each(remove_arguments);
         story.narrative = Some(Narrative::from_answer(story, str::to_owned));
-        for found in &mut finding.matches {
-            if let Some(node) = story.nodes.iter().find(|node| node.id == found.id) {
-                found.label = narrative::node_name(node);
+        for matched in &mut finding.matches {
+            if let Some(node) = story.nodes.iter().find(|node| node.id == matched.id) {
+                matched.label = narrative::node_name(node);
             }
         }
     }
-    bare
+    stripped
 }
 
 fn first_word(command: &str) -> &str {
@@ -44,8 +45,9 @@ fn remove_arguments(node: &mut Node) {
     }
 }
 
-/// The alert's own command line, and those of its story's processes.
-fn command_lines(EnrichedAlert { alert, finding, .. }: &EnrichedAlert) -> Vec<String> {
+/// Returns the alert's own command line, and those of its story's processes.
+fn command_lines(enriched: &EnrichedAlert) -> Vec<String> {
+    let EnrichedAlert { alert, finding, .. } = enriched;
     let mut lines: Vec<_> = alert.command.iter().cloned().collect();
     for node in finding.story.iter().flat_map(|story| &story.nodes) {
         if let Some(argv) = &node.attributes.argv {
@@ -56,38 +58,47 @@ fn command_lines(EnrichedAlert { alert, finding, .. }: &EnrichedAlert) -> Vec<St
     lines
 }
 
-/// Reduces each word to its last run of letters and digits, and pairs that with the word's end.
-/// Tools quote and prefix commands in many ways, and `COMMAND=/usr/bin/curl` must equal `curl`.
-fn stems(text: &str) -> Vec<(&str, usize)> {
+/// The last run of letters and digits in a word. Tools quote and prefix commands in many ways, and
+/// by their stems `COMMAND=/usr/bin/curl` equals `curl`.
+struct Stem<'a> {
+    text: &'a str,
+    /// The offset at which the whole word ends.
+    word_end: usize,
+}
+
+fn stems(text: &str) -> Vec<Stem<'_>> {
     let mut stems = Vec::new();
     let mut start = 0;
     for word in text.split_inclusive(char::is_whitespace) {
         let mut runs = word.rsplit(|character: char| !character.is_alphanumeric());
         if let Some(stem) = runs.find(|run| !run.is_empty()) {
-            stems.push((stem, start + word.trim_end().len()));
+            stems.push(Stem { text: stem, word_end: start + word.trim_end().len() });
         }
         start += word.len();
     }
     stems
 }
 
-/// Ends a title where it begins to quote one of the command lines: at two words that follow each
-/// other in both. The first of them stays if it is the program.
-fn cut_at_command(title: &str, lines: &[String]) -> String {
-    let mut pairs = HashSet::new();
+/// Cuts a title where it begins to quote one of the command lines, which is at the first two words
+/// that are adjacent in both. The first of the two words stays if it is a program's name.
+fn cut_at_command(title: &str, command_lines: &[String]) -> String {
+    let mut adjacent_words = HashSet::new();
     let mut programs = HashSet::new();
-    for line in lines {
+    for line in command_lines {
         let stems = stems(line);
-        programs.extend(stems.first().map(|&(program, _)| program));
-        pairs.extend(stems.windows(2).map(|pair| (pair[0].0, pair[1].0)));
+        if let Some(program) = stems.first() {
+            programs.insert(program.text);
+        }
+        adjacent_words.extend(stems.windows(2).map(|pair| (pair[0].text, pair[1].text)));
     }
     let stems = stems(title);
-    let Some(quote) = stems.windows(2).position(|pair| pairs.contains(&(pair[0].0, pair[1].0)))
+    let Some(quote_start) =
+        stems.windows(2).position(|pair| adjacent_words.contains(&(pair[0].text, pair[1].text)))
     else {
         return title.to_owned();
     };
-    let kept = quote + usize::from(programs.contains(stems[quote].0));
-    let end = stems[..kept].last().map_or(0, |&(_, end)| end);
+    let kept_words = quote_start + usize::from(programs.contains(stems[quote_start].text));
+    let end = stems[..kept_words].last().map_or(0, |stem| stem.word_end);
     format!("{} ...", &title[..end])
 }
 
@@ -106,7 +117,7 @@ mod tests {
             command: Some("curl -T 'private notes'\nh.example".to_owned()),
             ..Alert::default()
         };
-        let reason = format!("nothing recorded has {}", describe(&alert));
+        let reason = format!("nothing recorded has {}", describe_clues(&alert));
         let mut enriched =
             EnrichedAlert::without_finding(ReceivedAlert { id: String::new(), alert }, Time::MIN);
         enriched.finding.reason = Some(reason);
