@@ -1,22 +1,31 @@
-//! What Backtrail keeps beside the graph, in PostgreSQL or SQLite. Both get the same statements.
+//! The catalog: all that Backtrail stores beside the graph, such as tokens, agents, alerts,
+//! incidents and investigations.
+//!
+//! The catalog is in SQLite or in PostgreSQL, and both get the same statements. The schema is in
+//! `migrations/`. Each module adds the methods for its tables to [`Catalog`].
 
 mod agents;
 mod alerts;
 mod database;
+mod error;
 mod hosts;
 mod incidents;
 mod investigations;
 mod leases;
 mod locks;
+mod open;
 mod outbox;
 mod request_log;
 mod sqlite_files;
+mod statement;
 mod to_postgres;
 mod tokens;
+mod values;
 
 pub use agents::Agent;
 pub use alerts::{AlertFilter, MatchAttempt};
-pub use database::{Catalog, Error, Page, Result, unique_now};
+pub use database::{Catalog, Page};
+pub use error::{Error, Result};
 pub use hosts::HostNotes;
 pub use incidents::Incident;
 pub use investigations::{Investigation, InvestigationDraft, NewNote, Note};
@@ -25,3 +34,4 @@ pub use locks::{LockGuard, LockName};
 pub use outbox::Delivery;
 pub use request_log::LoggedRequest;
 pub use tokens::{IssuedToken, NewToken, Role, Token};
+pub use values::unique_now;

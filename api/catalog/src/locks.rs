@@ -1,4 +1,5 @@
-//! Work that only one at a time may do, of all the processes that share a PostgreSQL catalog.
+//! Named locks, for work that only one task may do at a time among all the processes that share a
+//! PostgreSQL catalog. With SQLite, a lock covers only the tasks of one process.
 
 use sqlx::{Postgres, Transaction};
 use tokio::sync::MutexGuard;
@@ -6,36 +7,46 @@ use tokio::sync::MutexGuard;
 use crate::database::Pool;
 use crate::{Catalog, Error, Result};
 
-/// Sets Backtrail's advisory locks apart from any others in the database.
-const LOCK_SPACE: i32 = 0x4254_524c;
+/// The first key of Backtrail's advisory locks, which sets them apart from any others in the database.
+const LOCK_NAMESPACE: i32 = 0x4254_524c;
 
+/// A variant's number is the second key of its advisory lock, so the order must not change.
 #[derive(Clone, Copy)]
 pub enum LockName {
-    /// From reading which incident an alert belongs to until that is stored.
+    /// Held from reading which incident an alert belongs to until that is stored.
     IncidentGrouping,
-    /// From choosing a host's name until that is stored.
+    /// Held from choosing a host's name until that is stored.
     Enrolment,
-    /// Making a cluster's tables, and the first token.
+    /// Held while a server creates a cluster's tables, or the first token.
     Startup,
 }
 
-/// It ends when it is dropped, or its process dies.
+/// A held lock. It is released when the guard is dropped, or when its process dies.
 pub struct LockGuard<'a> {
-    _others: Option<Transaction<'static, Postgres>>,
-    _own: MutexGuard<'a, ()>,
+    /// The transaction that holds PostgreSQL's advisory lock against other processes.
+    _transaction: Option<Transaction<'static, Postgres>>,
+    _local: MutexGuard<'a, ()>,
 }
 
 impl Catalog {
-    pub async fn lock(&self, job: LockName) -> Result<LockGuard<'_>> {
-        let _own = self.turns[job as usize].lock().await;
-        let Pool::Postgres(pool) = &self.pool else { return Ok(LockGuard { _others: None, _own }) };
+    /// Waits for a lock.
+    pub async fn lock(&self, name: LockName) -> Result<LockGuard<'_>> {
+        let local = self.local_locks[name as usize].lock().await;
+        let Pool::Postgres(pool) = &self.pool else {
+            return Ok(LockGuard { _transaction: None, _local: local });
+        };
         let mut transaction = pool.begin().await.map_err(Error::Database)?;
-        // Else a server that hangs, or is cut off, would hold up all others.
-        let limit = sqlx::query("SET LOCAL idle_in_transaction_session_timeout = '60s'");
-        limit.execute(&mut *transaction).await.map_err(Error::Database)?;
-        let lock =
-            sqlx::query("SELECT pg_advisory_xact_lock($1, $2)").bind(LOCK_SPACE).bind(job as i32);
-        lock.execute(&mut *transaction).await.map_err(Error::Database)?;
-        Ok(LockGuard { _others: Some(transaction), _own })
+        // Without a timeout, a server that hangs or is cut off would hold up all the others.
+        sqlx::query("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            .execute(&mut *transaction)
+            .await
+            .map_err(Error::Database)?;
+        sqlx::query("SELECT pg_advisory_xact_lock($1, $2)")
+            .bind(LOCK_NAMESPACE)
+            .bind(name as i32)
+            .execute(&mut *transaction)
+            .await
+            .map_err(Error::Database)?;
+        Ok(LockGuard { _transaction: Some(transaction), _local: local })
     }
 }

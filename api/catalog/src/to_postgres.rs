@@ -1,11 +1,11 @@
-//! Copies a catalog from SQLite to PostgreSQL.
+//! Copies a catalog from SQLite to PostgreSQL, for a store that moves to a cluster.
 
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, PgPool, Row, SqlitePool};
 
 use crate::database::Pool;
 use crate::{Catalog, Error, Result};
 
-/// Each comes after those that it refers to.
+/// The tables to copy. Each comes after those that it refers to.
 const TABLES: [&str; 11] = [
     "hosts",
     "tokens",
@@ -19,64 +19,76 @@ const TABLES: [&str; 11] = [
     "notes",
     "requests",
 ];
-const KEEP_REVOKED: &str =
-    "(id) DO UPDATE SET revoked = COALESCE(tokens.revoked, EXCLUDED.revoked)";
-const ROWS_AT_ONCE: i64 = 1000;
+const ROWS_PER_TRANSACTION: i64 = 1000;
 
 impl Catalog {
-    /// Adds the rows that `to` lacks, and revokes the tokens that this one has, so it can be run again. Returns how many this one has.
-    pub async fn copy_to_postgres(&self, to: &Self) -> Result<u64> {
-        let (Pool::Sqlite(from), Pool::Postgres(to)) = (&self.pool, &to.pool) else {
+    /// Copies this SQLite catalog into `destination`, and returns the number of rows that it has.
+    ///
+    /// The copy only adds the rows that the destination lacks, and revokes there the tokens that are
+    /// revoked here, so it can be run again.
+    pub async fn copy_to_postgres(&self, destination: &Self) -> Result<u64> {
+        let (Pool::Sqlite(from), Pool::Postgres(to)) = (&self.pool, &destination.pool) else {
             return Err(Error::Invalid("a catalog moves only from SQLite to PostgreSQL".into()));
         };
-        let copy = async {
-            let mut count = 0;
-            for table in TABLES {
-                let columns = sqlx::query_as::<_, (String, String)>(
-                    "SELECT name, type FROM pragma_table_info($1)",
-                );
-                let columns = columns.bind(table).fetch_all(from).await?;
-                let places =
-                    Vec::from_iter((1..=columns.len()).map(|at| format!("${at}"))).join(", ");
-                // It alone has no key.
-                let filter = if table == "requests" {
-                    "NOT EXISTS (SELECT 1 FROM requests WHERE asked = $1)"
-                } else {
-                    "TRUE"
+        let mut row_count = 0;
+        for table in TABLES {
+            row_count += copy_table(table, from, to).await.map_err(Error::Database)?;
+        }
+        Ok(row_count)
+    }
+}
+
+/// Builds the statement that inserts one row into `table`, unless the row is there already.
+fn insert_statement(table: &str, column_count: usize) -> String {
+    let placeholders: Vec<_> = (1..=column_count).map(|number| format!("${number}")).collect();
+    let condition = match table {
+        // This is the only table without a primary key to conflict on.
+        "requests" => "NOT EXISTS (SELECT 1 FROM requests WHERE asked = $1)",
+        _ => "TRUE",
+    };
+    let on_conflict = match table {
+        "tokens" => "(id) DO UPDATE SET revoked = COALESCE(tokens.revoked, EXCLUDED.revoked)",
+        _ => "DO NOTHING",
+    };
+    format!(
+        "INSERT INTO {table} SELECT {} WHERE {condition} ON CONFLICT {on_conflict}",
+        placeholders.join(", ")
+    )
+}
+
+/// Returns the number of rows that were read.
+async fn copy_table(table: &str, from: &SqlitePool, to: &PgPool) -> sqlx::Result<u64> {
+    let columns =
+        sqlx::query_as::<_, (String, String)>("SELECT name, type FROM pragma_table_info($1)")
+            .bind(table)
+            .fetch_all(from)
+            .await?;
+    let insert = insert_statement(table, columns.len());
+    let select = format!("SELECT *, rowid FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT $2");
+    let mut last_rowid = 0_i64;
+    let mut row_count = 0;
+    loop {
+        let rows = sqlx::query(AssertSqlSafe(&*select))
+            .bind(last_rowid)
+            .bind(ROWS_PER_TRANSACTION)
+            .fetch_all(from)
+            .await?;
+        let Some(last_row) = rows.last() else { return Ok(row_count) };
+        last_rowid = last_row.try_get(columns.len())?;
+        row_count += rows.len() as u64;
+
+        let mut transaction = to.begin().await?;
+        for row in &rows {
+            let mut query = sqlx::query(AssertSqlSafe(&*insert));
+            for (index, (_, sql_type)) in columns.iter().enumerate() {
+                query = match sql_type.as_str() {
+                    "BIGINT" => query.bind(row.try_get::<Option<i64>, _>(index)?),
+                    _ => query.bind(row.try_get::<Option<String>, _>(index)?),
                 };
-                let remedy = if table == "tokens" { KEEP_REVOKED } else { "DO NOTHING" };
-                let insert = format!(
-                    "INSERT INTO {table} SELECT {places} WHERE {filter} ON CONFLICT {remedy}"
-                );
-                let select = format!(
-                    "SELECT *, rowid FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT $2"
-                );
-                let mut after = 0_i64;
-                loop {
-                    let rows = sqlx::query(AssertSqlSafe(&*select))
-                        .bind(after)
-                        .bind(ROWS_AT_ONCE)
-                        .fetch_all(from)
-                        .await?;
-                    let Some(last) = rows.last() else { break };
-                    (after, count) = (last.try_get(columns.len())?, count + rows.len() as u64);
-                    let mut transaction = to.begin().await?;
-                    for row in &rows {
-                        let mut query = sqlx::query(AssertSqlSafe(&*insert));
-                        for (at, (_, kind)) in columns.iter().enumerate() {
-                            query = match kind.as_str() {
-                                "BIGINT" => query.bind(row.try_get::<Option<i64>, _>(at)?),
-                                _ => query.bind(row.try_get::<Option<String>, _>(at)?),
-                            };
-                        }
-                        query.execute(&mut *transaction).await?;
-                    }
-                    transaction.commit().await?;
-                }
             }
-            Ok(count)
-        };
-        copy.await.map_err(Error::Database)
+            query.execute(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
     }
 }
 
@@ -85,10 +97,11 @@ mod tests {
     #[test]
     fn every_table_moves_but_those_of_running_servers() {
         let schema = include_str!("../../../migrations/0001_catalog.sql");
-        let mut names = Vec::from_iter(
-            schema.lines().filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next()),
-        );
-        names.retain(|name| !super::TABLES.contains(name));
-        assert_eq!(names, ["servers", "leases"]);
+        let uncopied: Vec<_> = schema
+            .lines()
+            .filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next())
+            .filter(|table| !super::TABLES.contains(table))
+            .collect();
+        assert_eq!(uncopied, ["servers", "leases"]);
     }
 }
