@@ -1,10 +1,10 @@
-//! The formats that are read.
-
-use std::fmt;
+//! The log formats that this crate reads, and the sensors whose events they carry.
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The syntax of a log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Format {
     /// Audit records as text, in any wrapper.
     Auditd,
@@ -14,8 +14,11 @@ pub enum Format {
     Tracee,
 }
 
-/// What saw the events. One event of a sensor is the same in whichever format it comes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// The software that observed an event. An event of one sensor is the same event in every format.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[strum(serialize_all = "lowercase")]
 pub enum Sensor {
     /// The kernel's audit system.
     Audit,
@@ -30,17 +33,5 @@ impl Format {
             Self::Tetragon => Sensor::Tetragon,
             Self::Tracee => Sensor::Tracee,
         }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["auditd", "laurel", "auditbeat", "tetragon", "tracee"][*self as usize])
-    }
-}
-
-impl fmt::Display for Sensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["audit", "tetragon", "tracee"][*self as usize])
     }
 }

@@ -1,99 +1,80 @@
-//! One event can come twice, or in parts: from overlapping logs, or from one that was cut or rotated in
-//! the middle of it.
+//! Merges two copies of one sensor event.
+//!
+//! An event can be imported twice, from overlapping logs. It can also be imported in parts, from a
+//! log that was truncated or rotated between its records.
 
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::{Address, Arguments, MAX_PATH_ITEMS, SensorEvent};
-
-/// Tells events apart, and sorts them by time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Stamp {
-    pub time_ns: u64,
-    tiebreaker: u64,
-}
-
-impl Stamp {
-    /// Sorts after every event of that time.
-    pub(crate) fn last_at(time_ns: u64) -> Self {
-        Self { time_ns, tiebreaker: u64::MAX }
-    }
-}
+use crate::{Address, Arguments, MAX_PATH_ITEMS, PathItem, SensorEvent};
 
 impl SensorEvent {
-    pub fn stamp(&self) -> Stamp {
-        // Arguments are left out, since imports may redact them differently.
-        let content = || {
-            let actor = self.actor.as_ref().map(|actor| (actor.pid, &actor.exe));
-            let parts = (actor, self.call, &self.paths, &self.address, &self.notice);
-            xxh3_64(&postcard::to_stdvec(&parts).expect("a report is plain data")) | 1 << 63
-        };
-        Stamp { time_ns: self.time_ns, tiebreaker: self.serial.map_or_else(content, u64::from) }
-    }
-
-    /// About how much of its memory can vary.
-    pub fn text_bytes(&self) -> usize {
-        let names: usize = self.paths.iter().map(|item| item.name.len()).sum();
-        let arguments = self.arguments.as_ref().map_or(0, |all| all.bytes.len());
-        let exe = self.actor.as_ref().map_or(0, |actor| actor.exe.len());
-        names + arguments + exe + self.proctitle.len() + self.cwd.len()
-    }
-
-    /// Takes what only `other`, a report of the same event, has. Returns whether that is anything.
+    /// Adds the details that only `other`, a copy of the same event, has. Returns whether there
+    /// were any.
     pub fn merge(&mut self, other: Self) -> bool {
-        let count = |arguments: &Option<Arguments>| {
-            arguments
-                .as_ref()
-                .map(|all| (memchr::memchr_iter(0, &all.bytes).count(), !all.is_truncated))
-        };
-        // Other records say less of the process than the call's does, and so does a child's event.
-        let rank =
-            |of: &Self| of.actor.as_ref().map(|actor| (of.call.is_some(), actor.ppid.is_some()));
-        let has_better_actor = rank(&other) > rank(self);
-        let has_longer_name = match (&self.address, &other.address) {
-            (Some(Address::Unix(own)), Some(Address::Unix(other))) => continues(other, own),
+        let has_better_actor = other.actor_quality() > self.actor_quality();
+        let has_more_arguments =
+            other.arguments.as_ref().map(completeness) > self.arguments.as_ref().map(completeness);
+        let has_longer_proctitle = extends(&other.proctitle, &self.proctitle);
+        let has_longer_cwd = extends(&other.cwd, &self.cwd);
+        let has_better_address = match (&self.address, &other.address) {
+            (Some(Address::Unix(own)), Some(Address::Unix(other))) => extends(other, own),
             (own, other) => own.is_none() && other.is_some(),
         };
-        let (has_longer_title, has_longer_cwd) =
-            (continues(&other.proctitle, &self.proctitle), continues(&other.cwd, &self.cwd));
+        // The part that has the call is the event's first part.
+        let is_other_first = self.call.is_none() && other.call.is_some();
+
         self.was_proctitle_truncated |= other.was_proctitle_truncated;
-        let has_more_arguments = count(&other.arguments) > count(&self.arguments);
-        let (known, mut items) = (self.paths.len(), other.paths);
-        // An event's first part has its call.
-        if self.call.is_none() && other.call.is_some() {
-            std::mem::swap(&mut self.paths, &mut items);
+        let mut is_changed = self.merge_paths(other.paths, is_other_first);
+        is_changed |= replace_if(has_better_actor, &mut self.actor, other.actor);
+        is_changed |= replace_if(has_more_arguments, &mut self.arguments, other.arguments);
+        is_changed |= replace_if(has_longer_proctitle, &mut self.proctitle, other.proctitle);
+        is_changed |= replace_if(has_longer_cwd, &mut self.cwd, other.cwd);
+        is_changed |= replace_if(has_better_address, &mut self.address, other.address);
+        is_changed |= fill_if_none(&mut self.call, other.call);
+        is_changed |= fill_if_none(&mut self.local_address, other.local_address);
+        is_changed |= fill_if_none(&mut self.detail, other.detail);
+        is_changed |= fill_if_none(&mut self.notice, other.notice);
+        is_changed
+    }
+
+    /// Ranks how well the event describes its process. A call's record says more than other
+    /// records do, and a process's own event says more than a child's description of it.
+    fn actor_quality(&self) -> Option<impl Ord + use<>> {
+        let actor = self.actor.as_ref()?;
+        Some((self.call.is_some(), actor.ppid.is_some()))
+    }
+
+    /// Returns whether the list of paths has grown.
+    fn merge_paths(&mut self, mut paths: Vec<PathItem>, come_first: bool) -> bool {
+        let old_len = self.paths.len();
+        if come_first {
+            std::mem::swap(&mut self.paths, &mut paths);
         }
-        items.retain(|new| !self.paths.contains(new));
-        self.paths.extend(items.into_iter().take(MAX_PATH_ITEMS.saturating_sub(self.paths.len())));
-        [
-            self.paths.len() > known,
-            take_if(&mut self.actor, other.actor, has_better_actor),
-            take_if(&mut self.arguments, other.arguments, has_more_arguments),
-            fill(&mut self.call, other.call),
-            take_if(&mut self.proctitle, other.proctitle, has_longer_title),
-            take_if(&mut self.cwd, other.cwd, has_longer_cwd),
-            take_if(&mut self.address, other.address, has_longer_name),
-            fill(&mut self.local_address, other.local_address),
-            fill(&mut self.detail, other.detail),
-            fill(&mut self.notice, other.notice),
-        ]
-        .contains(&true)
+        paths.retain(|path| !self.paths.contains(path));
+        paths.truncate(MAX_PATH_ITEMS.saturating_sub(self.paths.len()));
+        self.paths.append(&mut paths);
+        self.paths.len() > old_len
     }
 }
 
-/// A log that is still being written may end in the middle of a name.
-fn continues(text: &[u8], start: &[u8]) -> bool {
-    text.len() > start.len() && text.starts_with(start)
+/// Ranks a list of arguments by their number, and then by whether the list is whole.
+fn completeness(arguments: &Arguments) -> impl Ord + use<> {
+    (memchr::memchr_iter(0, &arguments.bytes).count(), !arguments.is_truncated)
 }
 
-fn take_if<T>(own: &mut T, other: T, is_better: bool) -> bool {
+/// Whether `text` is `prefix` and more. A log that is still being written may end in the middle of
+/// a name.
+fn extends(text: &[u8], prefix: &[u8]) -> bool {
+    text.len() > prefix.len() && text.starts_with(prefix)
+}
+
+/// Returns `is_better`.
+fn replace_if<T>(is_better: bool, own: &mut T, other: T) -> bool {
     if is_better {
         *own = other;
     }
     is_better
 }
 
-fn fill<T: Default + PartialEq>(own: &mut T, other: T) -> bool {
-    let is_better = *own == T::default() && other != T::default();
-    take_if(own, other, is_better)
+/// Returns whether `own` has changed.
+fn fill_if_none<T>(own: &mut Option<T>, other: Option<T>) -> bool {
+    replace_if(own.is_none() && other.is_some(), own, other)
 }

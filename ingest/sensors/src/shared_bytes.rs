@@ -1,16 +1,17 @@
-//! Bytes that many reports share.
+//! An immutable byte string that is cheap to clone, for text that many sensor events repeat.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// The empty string is stored as `None`, so that it needs no allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedBytes(Option<Arc<[u8]>>);
 
 impl From<&[u8]> for SharedBytes {
     fn from(bytes: &[u8]) -> Self {
-        Self((!bytes.is_empty()).then(|| bytes.into()))
+        if bytes.is_empty() { Self(None) } else { Self(Some(bytes.into())) }
     }
 }
 

@@ -1,11 +1,27 @@
-//! From a call as its architecture numbers and passes it, to one of x86-64.
+//! Translates a system call from the numbers and argument order of its architecture to those of
+//! x86-64, which is the only form that the replay knows.
 
 use super::Value;
 use crate::Syscall;
+use crate::linux::{FICLONE, FIOCLEX, FIONCLEX};
 
-/// By the number that `socketcall` is given.
-const SOCKET_CALLS: &str = " socket bind connect listen accept getsockname getpeername socketpair \
-    send recv sendto recvfrom shutdown setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg";
+/// The calls behind `socketcall`, indexed by its first argument.
+#[rustfmt::skip]
+const SOCKETCALL_NAMES: [&str; 21] = [
+    "", "socket", "bind", "connect", "listen", "accept", "getsockname", "getpeername", "socketpair",
+    "send", "recv", "sendto", "recvfrom", "shutdown", "setsockopt", "getsockopt", "sendmsg",
+    "recvmsg", "accept4", "recvmmsg", "sendmmsg",
+];
+
+// The calls behind `ipc`, by the low half of its first argument.
+const IPC_MSGSND: u64 = 11;
+const IPC_MSGRCV: u64 = 12;
+const IPC_SHMAT: u64 = 21;
+
+// PowerPC encodes ioctl requests differently.
+const PPC_FIOCLEX: u32 = 0x2000_6601;
+const PPC_FIONCLEX: u32 = 0x2000_6602;
+const PPC_FICLONE: u32 = 0x8004_9409;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Arch {
@@ -19,7 +35,8 @@ pub(super) enum Arch {
 }
 
 impl Arch {
-    pub fn of(number: Option<u64>, name: &[u8]) -> Option<Self> {
+    /// Recognises an `arch` field by its `AUDIT_ARCH_*` number, or by its interpreted name.
+    pub fn recognise(number: Option<u64>, name: &[u8]) -> Option<Self> {
         Some(match (number, name) {
             (Some(0xc000_003e), _) | (_, b"x86_64") => Self::X86_64,
             (Some(0x4000_0003), _) | (_, b"i386" | b"i486" | b"i586" | b"i686") => Self::I386,
@@ -32,8 +49,8 @@ impl Arch {
         })
     }
 
-    /// Empty if it is not known.
-    pub fn name_of(self, number: usize) -> &'static str {
+    /// Returns the name of the call with this number, which is empty if the number is not known.
+    pub fn call_name(self, number: usize) -> CallName<'static> {
         use syscalls::{aarch64, arm, powerpc, powerpc64, s390x, x86, x86_64};
         let name = match self {
             Self::X86_64 => x86_64::Sysno::new(number).map(|call| call.name()),
@@ -44,57 +61,68 @@ impl Arch {
             Self::Ppc => powerpc::Sysno::new(number).map(|call| call.name()),
             Self::S390 => s390x::Sysno::new(number).map(|call| call.name()),
         };
-        name.unwrap_or_default()
+        CallName { name: name.unwrap_or_default(), subcall: "" }
     }
 }
 
-/// A call's name, and for one of `ausearch -i` such as `socketcall(connect)`, the inner one too.
-pub(super) type Names<'a> = (&'a str, &'a str);
+#[derive(Clone, Copy)]
+pub(super) struct CallName<'a> {
+    name: &'a str,
+    /// The `connect` of `socketcall(connect)`, as `ausearch -i` prints it. Otherwise it is empty.
+    subcall: &'a str,
+}
 
-/// `None` if the call has only a number, on an architecture that is not known.
-pub(super) fn names<'a>(arch: Option<Arch>, call: Value<'a>) -> Option<Names<'a>> {
-    let text = str::from_utf8(call.bytes()).ok()?;
-    let (outer, inner) = text.trim_end_matches(')').split_once('(').unwrap_or((text, ""));
-    match outer.parse().or(inner.parse()) {
-        Ok(number) => Some((arch?.name_of(number), "")),
-        Err(_) => Some((outer, inner)),
+impl<'a> CallName<'a> {
+    /// Parses a `syscall` field. Returns `None` if it has only a number, and the architecture is
+    /// not known.
+    pub fn parse(arch: Option<Arch>, value: Value<'a>) -> Option<Self> {
+        let text = str::from_utf8(value.bytes()).ok()?;
+        let (name, subcall) = text.trim_end_matches(')').split_once('(').unwrap_or((text, ""));
+        match name.parse().or(subcall.parse()) {
+            Ok(number) => Some(arch?.call_name(number)),
+            Err(_) => Some(Self { name, subcall }),
+        }
     }
 }
 
-/// The flag says that the arguments are in a `SOCKETCALL` record.
-pub(super) fn translate(
-    arch: Option<Arch>,
-    (name, inner): Names<'_>,
-    args: [u64; 4],
-) -> (Syscall, [u64; 4], bool) {
+/// A call as x86-64 would have made it.
+pub(super) struct TranslatedCall {
+    pub syscall: Syscall,
+    pub args: [u64; 4],
+    /// Whether the real arguments are in a separate `SOCKETCALL` record.
+    pub is_socketcall: bool,
+}
+
+pub(super) fn translate(arch: Option<Arch>, call: CallName<'_>, args: [u64; 4]) -> TranslatedCall {
     use Arch::*;
-    let [a, b, c, d] = args;
+    let CallName { name, subcall } = call;
+    let [a0, a1, a2, a3] = args;
     let (name, args) = match (arch, name) {
         (Some(X86_64 | Arm64), _) => (name, args),
         (_, "socketcall") => {
-            let numbered = SOCKET_CALLS.split(' ').nth(a as usize).unwrap_or_default();
-            let name = if inner.is_empty() { numbered } else { inner };
-            return (Syscall::named(name), [0; 4], true);
+            let by_number = SOCKETCALL_NAMES.get(a0 as usize).copied().unwrap_or_default();
+            let syscall = Syscall::named(if subcall.is_empty() { by_number } else { subcall });
+            return TranslatedCall { syscall, args: [0; 4], is_socketcall: true };
         }
-        (_, "ipc") => match (a & 0xffff, inner) {
-            (11, _) | (_, "msgsnd") => ("msgsnd", [b, 0, c, d]),
-            (12, _) | (_, "msgrcv") => ("msgrcv", [b, 0, c, 0]),
-            (21, _) | (_, "shmat") => ("shmat", [b, 0, c, 0]),
+        (_, "ipc") => match (a0 & 0xffff, subcall) {
+            (IPC_MSGSND, _) | (_, "msgsnd") => ("msgsnd", [a1, 0, a2, a3]),
+            (IPC_MSGRCV, _) | (_, "msgrcv") => ("msgrcv", [a1, 0, a2, 0]),
+            (IPC_SHMAT, _) | (_, "shmat") => ("shmat", [a1, 0, a2, 0]),
             _ => (name, args),
         },
-        (Some(S390), "clone") => (name, [b, a, c, d]),
-        // These take a pointer to their arguments.
+        (Some(S390), "clone") => (name, [a1, a0, a2, a3]),
+        // These calls take a pointer to their arguments.
         (Some(S390), "mmap" | "mmap2") | (Some(I386), "mmap") => (name, [0; 4]),
         // The length is in two halves, and all that matters is whether it is 0.
-        (Some(I386 | S390), "truncate64" | "ftruncate64") => (name, [a, b | c, 0, 0]),
-        (_, "truncate64" | "ftruncate64") => (name, [a, c | d, 0, 0]),
-        (Some(Ppc | Ppc64), "ioctl") => match b as u32 {
-            0x2000_6601 => (name, [a, 0x5451, c, d]),
-            0x2000_6602 => (name, [a, 0x5450, c, d]),
-            0x8004_9409 => (name, [a, 0x4004_9409, c, d]),
+        (Some(I386 | S390), "truncate64" | "ftruncate64") => (name, [a0, a1 | a2, 0, 0]),
+        (_, "truncate64" | "ftruncate64") => (name, [a0, a2 | a3, 0, 0]),
+        (Some(Ppc | Ppc64), "ioctl") => match a1 as u32 {
+            PPC_FIOCLEX => (name, [a0, FIOCLEX.into(), a2, a3]),
+            PPC_FIONCLEX => (name, [a0, FIONCLEX.into(), a2, a3]),
+            PPC_FICLONE => (name, [a0, FICLONE.into(), a2, a3]),
             _ => (name, args),
         },
         _ => (name, args),
     };
-    (Syscall::named(name), args, false)
+    TranslatedCall { syscall: Syscall::named(name), args, is_socketcall: false }
 }

@@ -1,149 +1,158 @@
-//! The `name=value` fields of a record.
+//! Splits the body of an audit record into its `name=value` fields, and decodes their values.
 
 use memchr::memchr;
 
-use super::symbols;
+use super::numbers::{decode_hex, parse_number};
+use super::parse_symbols;
 
-/// Parts the kernel's fields from those that the daemon has added.
-const ENRICHED: u8 = 0x1d;
-/// Each byte's worth as a digit.
-const DIGITS: [u8; 256] = {
-    let (mut table, mut digit) = ([u8::MAX; 256], 0);
-    while digit < 16 {
-        table[b"0123456789abcdef"[digit] as usize] = digit as u8;
-        table[b"0123456789ABCDEF"[digit] as usize] = digit as u8;
-        digit += 1;
-    }
-    table
-};
+/// Why a line or a JSON object was skipped, as the summary of an import shows it.
+pub(crate) type SkipReason = &'static str;
 
+pub(super) const INCOMPLETE_RECORD: SkipReason = "a record that is cut short, or lacks a field";
+/// In an ENRICHED log, this byte separates the kernel's fields from those that auditd has added.
+const ENRICHED_SEPARATOR: u8 = 0x1d;
+
+/// A field's name and its value.
 pub(crate) type Field<'a> = (&'a [u8], Value<'a>);
 
+/// The bytes of a value, by how they are encoded if the value is text.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Value<'a> {
-    /// It was in quotes, or in JSON.
+    /// A value that was in quotes or in JSON, and needs no decoding.
     Literal(&'a [u8]),
-    /// As text, it is in hex.
-    Bare(&'a [u8]),
-    /// As `ausearch -i` shows it, with control characters in octal.
-    Shown(&'a [u8]),
-}
-
-#[inline]
-pub(super) fn number<const BASE: u8>(digits: &[u8]) -> Option<u64> {
-    digits.first()?;
-    digits.iter().try_fold(0u64, |sum, &byte| {
-        let digit = Some(DIGITS[usize::from(byte)]).filter(|&digit| digit < BASE)?;
-        sum.checked_mul(BASE.into())?.checked_add(digit.into())
-    })
-}
-
-/// Takes `prefix` and the number after it off the start of `text`. One pass over a layout that is known
-/// takes half the time of splitting it up first.
-#[inline(always)]
-pub(super) fn take_number<const BASE: u8>(text: &mut &[u8], prefix: &str) -> Option<u64> {
-    let (digits, mut sum, mut len) = (text.strip_prefix(prefix.as_bytes())?, 0u64, 0);
-    while let Some(digit) =
-        digits.get(len).map(|&byte| DIGITS[usize::from(byte)]).filter(|&d| d < BASE)
-    {
-        (sum, len) = (sum.wrapping_mul(BASE.into()).wrapping_add(digit.into()), len + 1);
-    }
-    *text = &digits[len..];
-    (1..=if BASE == 16 { 16 } else { 18 }).contains(&len).then_some(sum)
-}
-
-/// As far as the text is hex.
-pub(super) fn from_hex(text: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len() / 2);
-    let pairs = text.chunks_exact(2).map(|pair| [pair[0], pair[1]].map(|c| DIGITS[usize::from(c)]));
-    bytes.extend(pairs.map_while(|[high, low]| (high | low < 16).then_some(high << 4 | low)));
-    bytes
-}
-
-fn unescaped(mut text: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len());
-    while let Some((&byte, rest)) = text.split_first() {
-        let code = rest.get(..3).filter(|_| byte == b'\\').and_then(number::<8>);
-        let control = code.map(|code| code as u8).filter(|_| code < Some(0x20));
-        bytes.push(control.unwrap_or(byte));
-        text = &rest[if control.is_some() { 3 } else { 0 }..];
-    }
-    bytes
+    /// A value without quotes. The kernel writes such text in hex.
+    Unquoted(&'a [u8]),
+    /// A value as `ausearch -i` prints it, with control characters escaped in octal.
+    Interpreted(&'a [u8]),
 }
 
 impl<'a> Value<'a> {
     pub fn bytes(self) -> &'a [u8] {
-        let (Self::Literal(bytes) | Self::Bare(bytes) | Self::Shown(bytes)) = self;
+        let (Self::Literal(bytes) | Self::Unquoted(bytes) | Self::Interpreted(bytes)) = self;
         bytes
     }
 
-    /// Empty where the kernel had none.
+    /// Decodes the value as text. The result is empty where the kernel had no text to give.
     pub fn text(self) -> Vec<u8> {
         match self {
-            Self::Bare(b"(null)" | b"?") | Self::Shown(b"(null)") => Vec::new(),
+            Self::Unquoted(b"(null)" | b"?") | Self::Interpreted(b"(null)") => Vec::new(),
             Self::Literal(text) => text.to_vec(),
-            Self::Shown(text) => unescaped(text),
-            // A record may be cut between two digits.
-            Self::Bare(text) => match from_hex(text) {
-                bytes if bytes.len() == text.len() / 2 => bytes,
-                _ => text.to_vec(),
-            },
+            Self::Interpreted(text) => unescape_control_characters(text),
+            Self::Unquoted(text) => {
+                // A record may be cut between two digits, so an odd length still counts as hex.
+                let decoded = decode_hex(text);
+                if decoded.len() == text.len() / 2 { decoded } else { text.to_vec() }
+            }
         }
     }
 
     pub fn decimal<T: TryFrom<i128>>(self) -> Option<T> {
         let value = match self.bytes() {
-            [b'-', digits @ ..] => -i128::from(number::<10>(digits)?),
-            digits => number::<10>(digits)?.into(),
+            [b'-', digits @ ..] => -i128::from(parse_number::<10>(digits)?),
+            digits => parse_number::<10>(digits)?.into(),
         };
         value.try_into().ok()
     }
 
     pub fn hex(self) -> Option<u64> {
-        number::<16>(self.bytes().strip_prefix(b"0x").unwrap_or(self.bytes()))
+        parse_number::<16>(self.bytes().strip_prefix(b"0x").unwrap_or(self.bytes()))
     }
 
     pub fn octal(self) -> Option<u64> {
-        number::<8>(self.bytes().strip_prefix(b"0o").unwrap_or(self.bytes()))
+        parse_number::<8>(self.bytes().strip_prefix(b"0o").unwrap_or(self.bytes()))
     }
 
-    /// A call's argument: hex, or the names of constants.
+    /// Decodes an argument of a system call, which is in hex or made of the names of constants.
     pub fn argument(self) -> u64 {
-        self.hex().unwrap_or_else(|| symbols(self.bytes()))
+        self.hex().unwrap_or_else(|| parse_symbols(self.bytes()))
     }
 }
 
-/// Words that are no fields are passed over, and so is the quote that opens `msg='...'`.
-pub(crate) struct Fields<'a>(pub &'a [u8]);
+/// Replaces each escape such as `\012` with its control character.
+fn unescape_control_characters(mut text: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    while let Some((&byte, remainder)) = text.split_first() {
+        if byte == b'\\'
+            && let Some(code @ ..0x20) = remainder.get(..3).and_then(parse_number::<8>)
+        {
+            bytes.push(code as u8);
+            text = &remainder[3..];
+        } else {
+            bytes.push(byte);
+            text = remainder;
+        }
+    }
+    bytes
+}
+
+/// Where a field of an `EXECVE` record belongs in the command line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ArgumentPosition {
+    /// The index in `argv`.
+    pub index: u32,
+    /// This is 0 for `a1` and `a1_len`, 1 for `a1[0]`, 2 for `a1[1]`, and so on.
+    pub part: u32,
+}
+
+impl ArgumentPosition {
+    /// Parses a field's name. Returns `None` if the field is not an argument.
+    pub fn parse(name: &[u8]) -> Option<Self> {
+        let name = name.strip_prefix(b"a")?;
+        let digit_count = name.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (index, suffix) = name.split_at(digit_count);
+        let part = match suffix {
+            b"" | b"_len" => 0,
+            [b'[', part @ .., b']'] => parse_number::<10>(part)?.checked_add(1)?,
+            _ => return None,
+        };
+        let index = parse_number::<10>(index)?;
+        Some(Self { index: index.try_into().ok()?, part: part.try_into().ok()? })
+    }
+}
+
+/// Iterates over the fields of a raw record. It skips words that are not fields, and also the quote
+/// that opens `msg='...'`, so that the fields inside the message follow an empty `msg`.
+pub(crate) struct Fields<'a> {
+    unread: &'a [u8],
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(body: &'a [u8]) -> Self {
+        Self { unread: body }
+    }
+}
 
 impl<'a> Iterator for Fields<'a> {
     type Item = Field<'a>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
-        let (text, mut start, mut at) = (self.0, 0, 0);
+        let text = self.unread;
+        let mut name_start = 0;
+        let mut name_end = 0;
         loop {
-            match *text.get(at)? {
+            match *text.get(name_end)? {
                 b'=' => break,
-                b' ' | b'(' | ENRICHED => start = at + 1,
+                b' ' | b'(' | ENRICHED_SEPARATOR => name_start = name_end + 1,
                 _ => {}
             }
-            at += 1;
+            name_end += 1;
         }
-        let (name, rest) = (&text[start..at], &text[at + 1..]);
-        let (value, used) = match rest {
-            [b'"', inner @ ..] => {
-                // What is cut short says nothing.
-                let len = memchr(b'"', inner)?;
-                (Value::Literal(&inner[..len]), len + 2)
+        let name = &text[name_start..name_end];
+        let text = &text[name_end + 1..];
+        let (value, consumed) = match text {
+            [b'"', quoted @ ..] => {
+                // A value without its closing quote is cut short, and is dropped.
+                let len = memchr(b'"', quoted)?;
+                (Value::Literal(&quoted[..len]), len + 2)
             }
-            [b'\'', ..] => (Value::Bare(b""), 1),
+            [b'\'', ..] => (Value::Unquoted(b""), 1),
             _ => {
-                let len = rest.iter().position(|&byte| byte <= b' ').unwrap_or(rest.len());
-                (Value::Bare(&rest[..len]), len)
+                let len = text.iter().position(|&byte| byte <= b' ').unwrap_or(text.len());
+                (Value::Unquoted(&text[..len]), len)
             }
         };
-        self.0 = &rest[used..];
+        self.unread = &text[consumed..];
         Some((name, value))
     }
 }

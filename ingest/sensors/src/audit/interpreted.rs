@@ -1,66 +1,112 @@
-//! The fields of `ausearch -i`, whose text has spaces and no quotes. It ends where the field that the
-//! kernel writes next begins.
+//! Splits the records of `ausearch -i` into fields.
+//!
+//! That tool prints text without quotes, even if it contains spaces. So a text value is taken to
+//! end where the field that the kernel writes next begins.
 
 use memchr::memmem::{find, find_iter, rfind};
 
-use super::draft::argument_place;
-use super::{Field, Fields, Kind, Value};
+use super::fields::ArgumentPosition;
+use super::{Field, Fields, RecordType, Value};
 
-fn words(text: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    Fields(text).map(|(name, value)| (name, Value::Shown(value.bytes())))
-}
+/// The most bytes that are searched for the `=` after the name of an argument.
+const MAX_ARGUMENT_NAME_LEN: usize = 32;
 
-/// What comes before the first `mark`, and after it.
-fn around<'a>(text: &'a [u8], mark: &str) -> (&'a [u8], &'a [u8]) {
-    find(text, mark.as_bytes()).map_or((text, b""), |at| (&text[..at], &text[at + mark.len()..]))
-}
-
-/// The text may hold a mark too, so the last one counts.
-fn before_last<'a>(text: &'a [u8], marks: &[&str]) -> (&'a [u8], &'a [u8]) {
-    let at = marks.iter().find_map(|mark| rfind(text, mark.as_bytes()));
-    text.split_at(at.unwrap_or(text.len()))
-}
-
-pub(super) fn fields(kind: Kind, body: &[u8]) -> Vec<Field<'_>> {
-    let text = |name: &'static str, text| (name.as_bytes(), Value::Shown(text));
-    match kind {
-        Kind::Syscall => {
-            let (head, tail) = around(body, " comm=");
-            let (names, key) = before_last(tail, &[" key="]);
-            let (comm, exe) = around(before_last(names, &[" subj="]).0, " exe=");
-            words(head).chain([text("comm", comm), text("exe", exe), text("key", key)]).collect()
+pub(super) fn split_fields(record_type: RecordType, body: &[u8]) -> Vec<Field<'_>> {
+    match record_type {
+        RecordType::Syscall => {
+            let (head, tail) = split_around_first(body, " comm=");
+            let (tail, key) = split_before_last(tail, &[" key="]);
+            let (tail, _) = split_before_last(tail, &[" subj="]);
+            let (comm, exe) = split_around_first(tail, " exe=");
+            let texts = [text_field("comm", comm), text_field("exe", exe), text_field("key", key)];
+            single_word_fields(head).chain(texts).collect()
         }
-        Kind::Path => {
-            let (head, tail) = around(body, " name=");
-            let (name, tail) = before_last(tail, &[" inode=", " nametype=", " objtype="]);
-            words(head).chain([text("name", name)]).chain(words(tail)).collect()
+        RecordType::Path => {
+            let (head, tail) = split_around_first(body, " name=");
+            let (name, tail) = split_before_last(tail, &[" inode=", " nametype=", " objtype="]);
+            let name = text_field("name", name);
+            single_word_fields(head).chain([name]).chain(single_word_fields(tail)).collect()
         }
-        Kind::Cwd => vec![text("cwd", around(body, "cwd=").1)],
-        Kind::Proctitle => vec![text("proctitle", around(body, "proctitle=").1)],
-        Kind::Sockaddr => vec![text("saddr", around(body, "saddr=").1)],
-        Kind::Execve => arguments(body),
-        _ => words(body).collect(),
+        RecordType::Cwd => vec![text_field("cwd", text_after(body, "cwd="))],
+        RecordType::Proctitle => vec![text_field("proctitle", text_after(body, "proctitle="))],
+        RecordType::Sockaddr => vec![text_field("saddr", text_after(body, "saddr="))],
+        RecordType::Execve => split_arguments(body),
+        _ => single_word_fields(body).collect(),
     }
 }
 
-/// Only the name of the next argument, or of the next part of one, ends an argument.
-fn arguments(body: &[u8]) -> Vec<Field<'_>> {
-    let first = words(body).next().filter(|(name, _)| *name == b"argc");
-    let count = first.and_then(|(_, count)| count.decimal()).unwrap_or(u32::MAX);
-    let (mut fields, mut open) = (Vec::from_iter(first), None::<((u32, u32), &[u8], usize)>);
-    for at in [0].into_iter().chain(find_iter(body, b" a").map(|at| at + 1)) {
-        let Some(len) = body[at..].iter().take(32).position(|&byte| byte == b'=') else { continue };
-        let name = &body[at..at + len];
-        let Some((index, part)) = argument_place(name) else { continue };
-        let is_next = |(last_index, last_part): (u32, u32)| match part {
-            0 => index.checked_sub(1) == Some(last_index),
-            _ => (index, part - 1) == (last_index, last_part),
-        };
-        if index < count && open.is_none_or(|(place, ..)| is_next(place)) {
-            fields.extend(open.map(|(_, name, start)| (name, Value::Shown(&body[start..at - 1]))));
-            open = Some(((index, part), name, at + len + 1));
-        }
+fn text_field<'a>(name: &'static str, text: &'a [u8]) -> Field<'a> {
+    (name.as_bytes(), Value::Interpreted(text))
+}
+
+/// Splits a part of a record in which no value contains a space.
+fn single_word_fields(text: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    Fields::new(text).map(|(name, value)| (name, Value::Interpreted(value.bytes())))
+}
+
+/// Returns the text before the first `marker` and the text after it, which is empty if there is no
+/// marker.
+fn split_around_first<'a>(text: &'a [u8], marker: &str) -> (&'a [u8], &'a [u8]) {
+    match find(text, marker.as_bytes()) {
+        Some(start) => (&text[..start], &text[start + marker.len()..]),
+        None => (text, b""),
     }
-    fields.extend(open.map(|(_, name, start)| (name, Value::Shown(&body[start..]))));
+}
+
+fn text_after<'a>(text: &'a [u8], marker: &str) -> &'a [u8] {
+    let (_, after) = split_around_first(text, marker);
+    after
+}
+
+/// Splits `text` before the first of `markers` that it contains. A value may contain the marker
+/// too, so its last occurrence counts.
+fn split_before_last<'a>(text: &'a [u8], markers: &[&str]) -> (&'a [u8], &'a [u8]) {
+    let start = markers.iter().find_map(|marker| rfind(text, marker.as_bytes()));
+    text.split_at(start.unwrap_or(text.len()))
+}
+
+/// An argument whose end has not been found yet.
+#[derive(Clone, Copy)]
+struct OpenArgument<'a> {
+    position: ArgumentPosition,
+    name: &'a [u8],
+    value_start: usize,
+}
+
+/// Splits an `EXECVE` record. Only the name of the next argument, or of the next part of a long
+/// argument, ends a value.
+fn split_arguments(body: &[u8]) -> Vec<Field<'_>> {
+    let mut fields = Vec::new();
+    let mut argc = u32::MAX;
+    if let Some((name @ b"argc", value)) = single_word_fields(body).next() {
+        argc = value.decimal().unwrap_or(u32::MAX);
+        fields.push((name, value));
+    }
+    let mut current: Option<OpenArgument> = None;
+    let name_starts = std::iter::once(0).chain(find_iter(body, b" a").map(|space| space + 1));
+    for start in name_starts {
+        let mut name_bytes = body[start..].iter().take(MAX_ARGUMENT_NAME_LEN);
+        let Some(name_len) = name_bytes.position(|&byte| byte == b'=') else { continue };
+        let name = &body[start..start + name_len];
+        let Some(position) = ArgumentPosition::parse(name) else { continue };
+        let is_next = current.is_none_or(|open| directly_follows(position, open.position));
+        if position.index >= argc || !is_next {
+            continue;
+        }
+        if let Some(open) = current {
+            fields.push((open.name, Value::Interpreted(&body[open.value_start..start - 1])));
+        }
+        current = Some(OpenArgument { position, name, value_start: start + name_len + 1 });
+    }
+    if let Some(open) = current {
+        fields.push((open.name, Value::Interpreted(&body[open.value_start..])));
+    }
     fields
+}
+
+fn directly_follows(next: ArgumentPosition, previous: ArgumentPosition) -> bool {
+    match next.part {
+        0 => next.index.checked_sub(1) == Some(previous.index),
+        part => next.index == previous.index && part - 1 == previous.part,
+    }
 }

@@ -1,23 +1,28 @@
-//! Audit records. Text, LAUREL's JSON and Auditbeat's all come down to the fields of records, of which
-//! a [`Draft`] makes a report.
+//! Parses Linux audit records into sensor events.
+//!
+//! Text logs, LAUREL's JSON and Auditbeat's JSON all reduce to the `name=value` fields of records.
+//! An [`EventBuilder`] assembles the records of one event, and [`PendingEvents`] sorts the
+//! interleaved lines of a text log into builders.
 
+mod actor;
 mod address;
 mod arch;
-mod call;
-mod draft;
+mod builder;
 mod fields;
 mod interpreted;
-mod kind;
 mod line;
 mod notices;
+mod numbers;
+mod parse_cache;
 mod pending;
-mod recent;
+mod record_type;
 mod symbols;
+mod syscall_record;
 
-pub(crate) use self::address::address_of;
-pub(crate) use self::draft::Draft;
-pub(crate) use self::fields::{Field, Fields, Value};
-pub(crate) use self::kind::Kind;
-pub(crate) use self::line::{Line, NO_RECORD, When, read_line, seconds};
-pub(crate) use self::pending::Pending;
-pub(crate) use self::symbols::symbols;
+pub(crate) use self::address::address_from_parts;
+pub(crate) use self::builder::EventBuilder;
+pub(crate) use self::fields::{Field, Fields, SkipReason, Value};
+pub(crate) use self::line::{Line, NOT_A_RECORD, Timestamp, parse_epoch_ns, parse_line};
+pub(crate) use self::pending::PendingEvents;
+pub(crate) use self::record_type::RecordType;
+pub(crate) use self::symbols::parse_symbols;

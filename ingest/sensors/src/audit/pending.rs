@@ -1,6 +1,8 @@
-//! Events that may get more records. Those of different events are interleaved, and few logs mark an
-//! event's end, so each waits until many have begun after it. A record that comes later still makes a
-//! report of its own, which the journal joins to the first.
+//! Groups the records of a text log into events.
+//!
+//! The records of different events are interleaved, and few logs mark an event's end, so each event
+//! waits until many others have begun after it. A record that comes later still becomes an event of
+//! its own, which the journal merges with the first.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,115 +10,143 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::line::Record;
-use super::recent::Recent;
-use super::{Draft, Fields, When, interpreted};
+use super::parse_cache::ParseCache;
+use super::{EventBuilder, Fields, SkipReason, Timestamp, interpreted};
 use crate::{Format, Notice, ParsedEvent};
 
-const MAX_EVENTS: usize = 512;
-const MAX_BYTES: usize = 32 << 20;
+/// The oldest event is released once more events or bytes than this are waiting.
+const MAX_PENDING_EVENTS: usize = 512;
+const MAX_PENDING_BYTES: usize = 32 << 20;
 
-type Id = (Option<Arc<str>>, u64, Option<u32>);
-
-struct Waiting {
-    id: Id,
-    draft: Draft,
-    bytes: usize,
-    is_event: bool,
+/// What all the records of one event have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct EventId {
+    host: Option<Arc<str>>,
+    time_ns: u64,
+    /// `None` for the daemon's records and for loss notices, each of which stands alone.
+    serial: Option<u32>,
 }
 
+struct PendingEvent {
+    id: EventId,
+    builder: EventBuilder,
+    bytes: usize,
+    /// Whether any record was added without being skipped.
+    has_records: bool,
+}
+
+impl PendingEvent {
+    fn new(id: EventId) -> Self {
+        let builder = EventBuilder::new(id.time_ns, id.serial);
+        Self { id, builder, bytes: 0, has_records: false }
+    }
+}
+
+/// The events that may still get more records.
 #[derive(Default)]
-pub(crate) struct Pending {
-    waiting: VecDeque<Waiting>,
-    /// Each counts from the first that ever waited.
-    places: HashMap<Id, usize>,
-    popped: usize,
-    recent: Recent,
+pub(crate) struct PendingEvents {
+    queue: VecDeque<PendingEvent>,
+    /// The index of each event in `queue`, plus `popped_count`.
+    sequence_by_id: HashMap<EventId, usize>,
+    popped_count: usize,
+    cache: ParseCache,
     bytes: usize,
-    /// The hosts that have lost records since their last one. The notice has no time of its own.
-    losers: Vec<Option<Arc<str>>>,
+    /// The hosts that have reported a loss while none of their events was waiting. A loss message
+    /// has no time of its own, so it takes that of the host's next event. `None` matches any host.
+    hosts_with_undated_loss: Vec<Option<Arc<str>>>,
 }
 
-impl Pending {
-    pub fn add(
+impl PendingEvents {
+    /// Adds a record to its event. Unless its line `is_terminated`, it may lack its last bytes.
+    pub fn add_record(
         &mut self,
         host: Option<Arc<str>>,
         time_ns: u64,
         record: &Record<'_>,
-        is_ended: bool,
-    ) -> Result<(), &'static str> {
-        let id = (host, time_ns, (!record.kind.is_of_daemon()).then_some(record.serial));
-        let known = match self.waiting.back() {
-            Some(last) if last.id == id => Some(self.waiting.len() - 1),
-            _ => self.places.get(&id).map(|place| place - self.popped),
-        };
-        let place = known.filter(|_| id.2.is_some()).unwrap_or_else(|| self.begin(id));
-        let Waiting { draft, bytes, is_event, .. } = &mut self.waiting[place];
-        let Record { kind, body, .. } = *record;
-        (*bytes, self.bytes) = (*bytes + body.len(), self.bytes + body.len());
-        match record.when {
-            When::Exact(_) if is_ended => self.recent.take(draft, kind, body)?,
-            When::Exact(_) => draft.take(kind, Fields(body), is_ended)?,
-            When::Local(_) => {
-                draft.take(kind, interpreted::fields(kind, body).into_iter(), is_ended)?
+        is_terminated: bool,
+    ) -> Result<(), SkipReason> {
+        let Record { record_type, body, .. } = *record;
+        let serial = if record_type.is_from_daemon() { None } else { Some(record.serial) };
+        let id = EventId { host, time_ns, serial };
+        let index = self.find(&id).unwrap_or_else(|| self.begin_event(id));
+        let pending = &mut self.queue[index];
+        pending.bytes += body.len();
+        self.bytes += body.len();
+
+        let builder = &mut pending.builder;
+        match record.timestamp {
+            Timestamp::Epoch(_) if is_terminated => {
+                self.cache.add_record(builder, record_type, body)?;
+            }
+            Timestamp::Epoch(_) => builder.add_record(record_type, Fields::new(body), false)?,
+            Timestamp::Local(_) => {
+                let fields = interpreted::split_fields(record_type, body);
+                builder.add_record(record_type, fields.into_iter(), is_terminated)?;
             }
         }
-        *is_event = true;
+        pending.has_records = true;
         Ok(())
     }
 
-    fn begin(&mut self, id: Id) -> usize {
-        if let Some(at) = self.losers.iter().position(|host| host.is_none() || *host == id.0) {
-            self.losers.swap_remove(at);
-            self.push_loss(id.0.clone(), id.1);
-        }
-        self.places.insert(id.clone(), self.popped + self.waiting.len());
-        self.waiting.push_back(Waiting {
-            draft: Draft::new(id.1, id.2),
-            id,
-            bytes: 0,
-            is_event: false,
-        });
-        self.waiting.len() - 1
-    }
-
+    /// Adds a notice that `host` has lost records, at the time of a neighbouring event.
     pub fn add_loss(&mut self, host: Option<Arc<str>>) {
-        match self.waiting.iter().rfind(|event| host.is_none() || event.id.0 == host) {
-            Some(last) => self.push_loss(last.id.0.clone(), last.id.1),
-            None if self.losers.len() < MAX_EVENTS && !self.losers.contains(&host) => {
-                self.losers.push(host);
-            }
-            None => {}
+        let latest = self.queue.iter().rfind(|pending| host.is_none() || pending.id.host == host);
+        if let Some(latest) = latest {
+            self.push_loss(latest.id.host.clone(), latest.id.time_ns);
+        } else if self.hosts_with_undated_loss.len() < MAX_PENDING_EVENTS
+            && !self.hosts_with_undated_loss.contains(&host)
+        {
+            self.hosts_with_undated_loss.push(host);
         }
     }
 
-    fn push_loss(&mut self, host: Option<Arc<str>>, time_ns: u64) {
-        let mut draft = Draft::new(time_ns, None);
-        draft.report.notice = Some(Notice::Lost(None));
-        self.waiting.push_back(Waiting {
-            id: (host, time_ns, None),
-            draft,
-            bytes: 0,
-            is_event: false,
-        });
-    }
-
-    /// The oldest, if it has waited long enough.
-    pub fn pop(&mut self, is_log_over: bool) -> Option<ParsedEvent> {
-        while is_log_over || self.waiting.len() > MAX_EVENTS || self.bytes > MAX_BYTES {
-            let Waiting { id, draft, bytes, is_event } = self.waiting.pop_front()?;
-            self.places.remove(&id);
-            (self.popped, self.bytes) = (self.popped + 1, self.bytes - bytes);
-            // One whose records were all skipped leaves a hole in the serials.
-            if is_event || draft.report.notice.is_some() {
-                let report = draft.finish();
+    /// Returns the oldest event, if it has waited long enough or the log has ended.
+    pub fn pop(&mut self, has_log_ended: bool) -> Option<ParsedEvent> {
+        while has_log_ended
+            || self.queue.len() > MAX_PENDING_EVENTS
+            || self.bytes > MAX_PENDING_BYTES
+        {
+            let PendingEvent { id, builder, bytes, has_records } = self.queue.pop_front()?;
+            self.sequence_by_id.remove(&id);
+            self.popped_count += 1;
+            self.bytes -= bytes;
+            // An event whose records were all skipped is dropped, and leaves a gap in the serials.
+            if has_records || builder.event.notice.is_some() {
                 return Some(ParsedEvent {
                     format: Format::Auditd,
-                    host: id.0,
-                    event: report,
-                    is_primary: is_event,
+                    host: id.host,
+                    event: builder.finish(),
+                    is_primary: has_records,
                 });
             }
         }
         None
+    }
+
+    /// Returns the index in `queue` of the event that a record with this id continues.
+    fn find(&self, id: &EventId) -> Option<usize> {
+        match self.queue.back() {
+            _ if id.serial.is_none() => None,
+            Some(last) if last.id == *id => Some(self.queue.len() - 1),
+            _ => self.sequence_by_id.get(id).map(|sequence| sequence - self.popped_count),
+        }
+    }
+
+    /// Returns the new event's index in `queue`.
+    fn begin_event(&mut self, id: EventId) -> usize {
+        let is_match = |host: &Option<Arc<str>>| host.is_none() || *host == id.host;
+        if let Some(index) = self.hosts_with_undated_loss.iter().position(is_match) {
+            self.hosts_with_undated_loss.swap_remove(index);
+            self.push_loss(id.host.clone(), id.time_ns);
+        }
+        self.sequence_by_id.insert(id.clone(), self.popped_count + self.queue.len());
+        self.queue.push_back(PendingEvent::new(id));
+        self.queue.len() - 1
+    }
+
+    fn push_loss(&mut self, host: Option<Arc<str>>, time_ns: u64) {
+        let mut pending = PendingEvent::new(EventId { host, time_ns, serial: None });
+        pending.builder.event.notice = Some(Notice::Lost(None));
+        self.queue.push_back(pending);
     }
 }

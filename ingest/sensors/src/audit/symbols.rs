@@ -1,18 +1,32 @@
-//! The constants that sensors print by name, as far as a replay looks at them.
+//! Parses the constants that sensors and `ausearch -i` print by name, such as `O_CREAT|O_TRUNC`.
+//!
+//! Only the constants that the replay examines are listed, with their values on x86-64.
 
 use syscalls::Errno;
 
-use super::fields::number;
-use crate::AT_FDCWD;
+use super::numbers::parse_number;
+use crate::linux::{AT_FDCWD, S_IFBLK, S_IFCHR, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG, S_IFSOCK};
 
-/// Of a command or a signal that is not listed: it must not pass for one that is.
+/// The value of a command, signal or errno that is not listed. It must differ from all that are.
 const UNLISTED: u64 = 0xff;
 const MAX_ERRNO: i32 = 133;
-const SIGNALS: &str = "0 HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
-    STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
-const FLAGS: [&str; 7] = ["O_", "__O_", "MAP_", "PROT_", "CLONE_", "SOCK_", "MFD_"];
+/// The names of the signals without `SIG`, indexed by number.
+#[rustfmt::skip]
+const SIGNAL_NAMES: [&str; 32] = [
+    "0", "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+    "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU",
+    "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
+];
+/// A flag with one of these prefixes that is not listed counts as 0, so that it sets no bit.
+const FLAG_PREFIXES: [&str; 7] = ["O_", "__O_", "MAP_", "PROT_", "CLONE_", "SOCK_", "MFD_"];
 
-fn symbol(name: &str) -> u64 {
+/// Parses one name, or several with `|` between them.
+pub(crate) fn parse_symbols(names: &[u8]) -> u64 {
+    let Ok(names) = str::from_utf8(names) else { return UNLISTED };
+    names.split('|').fold(0, |bits, name| bits | parse_symbol(name))
+}
+
+fn parse_symbol(name: &str) -> u64 {
     match name {
         "F_DUPFD" | "PTRACE_TRACEME" | "EXIT_SUCCESS" | "ip" => 0,
         "O_WRONLY" | "PROT_READ" | "MAP_SHARED" | "SOCK_STREAM" | "EXIT_FAILURE"
@@ -38,45 +52,41 @@ fn symbol(name: &str) -> u64 {
         "FICLONE" => 0x4004_9409,
         "CLONE_THREAD" => 0x10000,
         "AT_FDCWD" => AT_FDCWD as u32 as u64,
-        _ if FLAGS.iter().any(|family| name.starts_with(family)) => 0,
-        _ => {
-            let signal = |name| SIGNALS.split(' ').position(|signal| signal == name);
-            let hex = || number::<16>(name.strip_prefix("0x")?.as_bytes());
-            name.strip_prefix("SIG")
-                .and_then(signal)
-                .map(|n| n as u64)
-                .or_else(hex)
-                .unwrap_or(UNLISTED)
-        }
+        _ if FLAG_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => 0,
+        _ => parse_signal(name).or_else(|| parse_hex(name)).unwrap_or(UNLISTED),
     }
 }
 
-/// One name, or several with `|` between them.
-pub(crate) fn symbols(names: &[u8]) -> u64 {
-    str::from_utf8(names)
-        .map_or(UNLISTED, |names| names.split('|').map(symbol).fold(0, |a, b| a | b))
+fn parse_signal(name: &str) -> Option<u64> {
+    let name = name.strip_prefix("SIG")?;
+    SIGNAL_NAMES.iter().position(|signal| *signal == name).map(|number| number as u64)
 }
 
-/// The negated errno of `ENOENT(No such...` or `-2(No such...`.
-pub(super) fn failure(text: &[u8]) -> i64 {
+fn parse_hex(text: &str) -> Option<u64> {
+    parse_number::<16>(text.strip_prefix("0x")?.as_bytes())
+}
+
+/// Parses `ENOENT(No such...` or `-2(No such...` into a negated errno.
+pub(super) fn parse_errno(text: &[u8]) -> i64 {
     let name = String::from_utf8_lossy(text.split(|&byte| byte == b'(').next().unwrap_or_default());
-    let named = || (1..=MAX_ERRNO).find(|&errno| Errno::new(errno).name() == Some(&name));
-    name.parse().unwrap_or_else(|_| -named().map_or(UNLISTED as i64, i64::from))
+    if let Ok(number) = name.parse() {
+        return number;
+    }
+    let errno = (1..=MAX_ERRNO).find(|&errno| Errno::new(errno).name() == Some(&name));
+    -errno.map_or(UNLISTED as i64, i64::from)
 }
 
-/// A file's type, from the `file,suid,755` of `ausearch -i`.
-pub(super) fn file_type(mode: &[u8]) -> u32 {
-    let types = [
-        ("fifo", 1),
-        ("char", 2),
-        ("dir", 4),
-        ("block", 6),
-        ("file", 8),
-        ("link", 10),
-        ("socket", 12),
+/// Returns the file type bits of a mode such as `file,suid,755`, or 0 if the type is not known.
+pub(super) fn parse_file_type(mode: &[u8]) -> u32 {
+    const FILE_TYPES: [(&str, u32); 7] = [
+        ("fifo", S_IFIFO),
+        ("char", S_IFCHR),
+        ("dir", S_IFDIR),
+        ("block", S_IFBLK),
+        ("file", S_IFREG),
+        ("link", S_IFLNK),
+        ("socket", S_IFSOCK),
     ];
-    types
-        .iter()
-        .find(|(name, _)| mode.starts_with(name.as_bytes()))
-        .map_or(0, |(_, bits)| bits << 12)
+    let file_type = FILE_TYPES.iter().find(|(name, _)| mode.starts_with(name.as_bytes()));
+    file_type.map_or(0, |&(_, bits)| bits)
 }

@@ -1,8 +1,12 @@
-//! One system call, as audit would report it.
+//! Describes one system call as audit would report it, before it is written as text.
 
-/// As x86-64 numbers them.
+use super::identity::Identity;
+use crate::linux::{S_IFDIR, S_IFREG};
+use crate::{Inode, NameType};
+
+/// The x86-64 numbers of the calls that a dump contains.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Number {
+pub(super) enum SyscallNumber {
     Read = 0,
     Write = 1,
     Close = 3,
@@ -50,89 +54,93 @@ pub(super) enum Number {
     PidfdGetfd = 438,
 }
 
-/// As a register holds it.
+/// `AT_FDCWD` as a register holds it.
 pub(super) const AT_FDCWD: u64 = crate::AT_FDCWD as u32 as u64;
 
-pub(super) const REGULAR: u32 = 0o100_644;
-pub(super) const FOLDER: u32 = 0o040_755;
+// A recording has no permissions, so these are the usual ones.
+pub(super) const FILE_MODE: u32 = S_IFREG | 0o644;
+pub(super) const DIR_MODE: u32 = S_IFDIR | 0o755;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Inode {
-    /// The major and minor number.
-    pub device: (u32, u32),
-    pub number: u64,
-}
-
-/// A `PATH` record.
+/// The content of a `PATH` record.
 #[derive(Clone)]
-pub(super) struct Item {
+pub(super) struct PathRecord {
     pub name: Vec<u8>,
-    /// `None` where the recording does not say which file it was.
+    /// `None` where the recording does not say which file the name led to.
     pub inode: Option<Inode>,
     pub mode: u32,
-    pub nametype: &'static str,
+    pub name_type: NameType,
 }
 
-impl Item {
-    pub fn named(name: &[u8], mode: u32) -> Self {
-        Self { name: name.to_vec(), inode: None, mode, nametype: "NORMAL" }
+impl PathRecord {
+    /// Returns a record without an inode.
+    pub fn new(name: &[u8], mode: u32) -> Self {
+        Self { name: name.to_vec(), inode: None, mode, name_type: NameType::Normal }
     }
 
-    pub fn with_type(self, nametype: &'static str) -> Self {
-        Self { nametype, ..self }
+    /// Returns a record for text that was not resolved to a file.
+    pub fn unresolved(name: &[u8]) -> Self {
+        Self::new(name, 0).with_type(NameType::Unknown)
     }
 
-    /// The kernel lists this first, when a name is made or removed.
+    pub fn with_type(self, name_type: NameType) -> Self {
+        Self { name_type, ..self }
+    }
+
+    /// Returns the record of the parent directory, which the kernel lists first when a name is
+    /// created or removed.
     pub fn parent(&self) -> Self {
         let end = memchr::memrchr(b'/', &self.name).map_or(0, |slash| slash + 1);
-        Self::named(&self.name[..end], FOLDER).with_type("PARENT")
+        Self::new(&self.name[..end], DIR_MODE).with_type(NameType::Parent)
     }
 }
 
-/// The record that only some calls have.
-pub(super) enum Detail<'a> {
-    Arguments(&'a [Vec<u8>]),
-    /// A `struct sockaddr`.
-    Address(&'a [u8]),
-    Pair([u64; 2]),
-    Mapped {
+/// The content of an auxiliary record, which only some calls have.
+pub(super) enum AuxRecord<'a> {
+    Execve(&'a [Vec<u8>]),
+    /// The bytes of a `struct sockaddr`.
+    Sockaddr(&'a [u8]),
+    FdPair([u64; 2]),
+    Mmap {
         descriptor: u64,
         flags: u64,
     },
-    Target(&'a super::process::Identity),
-    Module(&'a [u8]),
+    /// The process that was signalled or traced.
+    ObjPid(&'a Identity),
+    /// The name of a kernel module.
+    KernModule(&'a [u8]),
 }
 
 pub(super) struct Call<'a> {
-    pub number: Number,
+    pub number: SyscallNumber,
     pub args: [u64; 4],
-    /// `None` if it never returns.
+    /// The return value, or `None` if the call never returns.
     pub exit: Option<i64>,
-    pub detail: Option<Detail<'a>>,
-    pub items: Vec<Item>,
+    pub aux: Option<AuxRecord<'a>>,
+    pub paths: Vec<PathRecord>,
 }
 
 impl<'a> Call<'a> {
-    /// One that returns 0. The arguments that are left out are 0 too.
-    pub fn new(number: Number, given: &[u64]) -> Self {
-        let args = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
-        Self { number, args, exit: Some(0), detail: None, items: Vec::new() }
+    /// Creates a call that returns 0. The arguments after `leading_args` are 0 too.
+    pub fn new(number: SyscallNumber, leading_args: &[u64]) -> Self {
+        let args = std::array::from_fn(|index| leading_args.get(index).copied().unwrap_or(0));
+        Self { number, args, exit: Some(0), aux: None, paths: Vec::new() }
     }
 
+    /// Sets the return value, without its top bit, so that it cannot look like a failure.
     pub fn returning(self, value: u64) -> Self {
         Self { exit: Some((value & i64::MAX as u64) as i64), ..self }
     }
 
-    /// An errno of 0 is success.
-    pub fn ending_in(self, errno: u32) -> Self {
+    /// Makes the call fail with `errno`, or succeed if that is 0.
+    pub fn with_errno(self, errno: u32) -> Self {
         Self { exit: Some(-i64::from(errno)), ..self }
     }
 
-    pub fn with(self, detail: Detail<'a>) -> Self {
-        Self { detail: Some(detail), ..self }
+    pub fn with_aux(self, aux: AuxRecord<'a>) -> Self {
+        Self { aux: Some(aux), ..self }
     }
 
-    pub fn on(self, items: impl Into<Vec<Item>>) -> Self {
-        Self { items: items.into(), ..self }
+    pub fn with_paths(self, paths: impl Into<Vec<PathRecord>>) -> Self {
+        Self { paths: paths.into(), ..self }
     }
 }

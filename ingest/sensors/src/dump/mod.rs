@@ -1,43 +1,45 @@
 //! Writes a recording as the audit log of an x86-64 host. See `docs/exports.md`.
 //!
-//! A recording names objects, and audit names descriptors. So each flow is preceded by calls, made up
-//! here, that give its process a descriptor for the object.
+//! A recording names objects where audit names descriptors. So each flow is preceded by synthetic
+//! calls that give its process a descriptor for the object. The `translator` walks the events, the
+//! `caller` turns each into calls, and `records` writes those as text.
 
-mod acts;
 mod call;
-mod changes;
-mod describe;
-mod descriptors;
+mod caller;
+mod descriptor_table;
 mod files;
-mod flows;
+mod host;
+mod identity;
+mod lru;
+mod paths;
 mod process;
-mod recent;
 mod records;
-mod sockets;
+mod socket;
 #[cfg(test)]
 mod tests;
-mod translate;
+mod translator;
 
 use std::io::{Read, Write};
 
 use backtrail_event::{Error, LogReader, Sorter, Summary};
 
-use self::translate::Translator;
+use self::translator::Translator;
 
-/// Writes what is whole in `log` as RAW audit records, and says what that was.
+/// Writes the undamaged part of the `.btl` log as RAW audit records, and returns the log's summary.
 pub fn dump_as_audit(log: impl Read, mut output: impl Write) -> Result<Summary, Error> {
     let mut reader = LogReader::new(log)?;
     let mut translator = Translator::new(reader.header(), &mut output);
-    let (mut sorter, mut events) = (Sorter::default(), Vec::new());
+    let mut sorter = Sorter::default();
+    let mut events = Vec::new();
     while reader.next_frame(&mut events)? {
-        translator.expect_holes(&reader.summary().gaps);
+        translator.update_gaps(&reader.summary().gaps);
         for event in events.drain(..) {
             translator.preview(&event);
             sorter.push(event).try_for_each(|event| translator.push(event))?;
         }
     }
     let summary = reader.finish()?;
-    translator.expect_holes(&summary.gaps);
+    translator.update_gaps(&summary.gaps);
     sorter.release_all().try_for_each(|event| translator.push(event))?;
     translator.finish(summary.end)?;
     Ok(summary)

@@ -1,105 +1,143 @@
-//! Auditbeat's `auditd` module, which spreads an event's fields over one document. Version 7 moved
-//! them to the names of the Elastic Common Schema.
+//! The adapter for Auditbeat's `auditd` module.
+//!
+//! Auditbeat spreads the fields of an audit event's records over one document, and version 7 moved
+//! many of them to the names of the Elastic Common Schema. This adapter turns them back into
+//! records.
 
 use std::borrow::Cow;
 
-use serde_json::Value as Json;
+use serde_json::Value;
 
-use super::{Attempt, Parsed, arguments, either, list, literal, number, string, text, time_ns};
+use super::adapter::{AdapterResult, ParsedObject, as_audit_fields, join_arguments};
+use super::value::{first_present, list, number, string, text, timestamp_ns};
 use crate::Format;
-use crate::audit::{Draft, Kind, address_of};
+use crate::audit::{EventBuilder, RecordType, SkipReason, address_from_parts};
 
-type Fields<'a> = Vec<(&'a str, Cow<'a, [u8]>)>;
+const OTHER_MODULE: SkipReason = "an Auditbeat event that is not of its auditd module";
 
-const OTHER_MODULE: &str = "an Auditbeat event that is not of its auditd module";
+/// The records that accompany a call, each with a field of `auditd.data` that shows its presence.
+/// A call that seccomp has stopped has a name but no `a0`, and so gets no `SYSCALL` record.
+const CALL_RECORDS: [(&str, RecordType); 4] = [
+    ("a0", RecordType::Syscall),
+    ("fd1", RecordType::FdPair),
+    ("opid", RecordType::ObjPid),
+    ("oflag", RecordType::Openat2),
+];
 
-fn all(object: &Json) -> Fields<'_> {
-    object
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, value)| (name.as_str(), text(value)))
-        .collect()
-}
+type FieldList<'a> = Vec<(&'a str, Cow<'a, [u8]>)>;
 
-pub(super) fn parse(event: &Json) -> Attempt {
-    let Some(serial) = number(&event["auditd"]["sequence"]) else {
-        let beat = either([&event["@metadata"]["beat"], &event["agent"]["type"]]);
+pub(super) fn parse(document: &Value) -> AdapterResult {
+    let Some(serial) = number(&document["auditd"]["sequence"]) else {
+        let beat = first_present([&document["@metadata"]["beat"], &document["agent"]["type"]]);
         return (beat == "auditbeat").then_some(Err(OTHER_MODULE));
     };
-    let names = [&event["host"]["name"], &event["beat"]["hostname"], &event["agent"]["hostname"]];
-    let host = text(either(names)).into_owned();
-    let mut draft = Draft::new(time_ns(&event["@timestamp"]).unwrap_or(0), Some(serial));
-    Some(fill(&mut draft, event).map(|()| Parsed::Reports {
+    let host = first_present([
+        &document["host"]["name"],
+        &document["beat"]["hostname"],
+        &document["agent"]["hostname"],
+    ]);
+    let time_ns = timestamp_ns(&document["@timestamp"]).unwrap_or(0);
+    let mut builder = EventBuilder::new(time_ns, Some(serial));
+    if let Err(reason) = add_records(&mut builder, document) {
+        return Some(Err(reason));
+    }
+    add_decoded_parts(&mut builder, document);
+    Some(Ok(ParsedObject::Events {
         format: Format::Auditbeat,
-        host,
-        reports: vec![*draft.finish()],
+        host: text(host).into_owned(),
+        events: vec![*builder.finish()],
     }))
 }
 
-/// With those of `auditd.data`, which has kept the kernel's names.
-fn fields(event: &Json) -> Fields<'_> {
-    let (audit, process, user) = (&event["auditd"], &event["process"], &event["user"]);
-    let (names, effective) = (&user["name_map"], &user["effective"]);
+fn object_fields(object: &Value) -> FieldList<'_> {
+    let members = object.as_object().into_iter().flatten();
+    members.map(|(name, value)| (name.as_str(), text(value))).collect()
+}
+
+/// Collects the event's fields under the kernel's names: those of `auditd.data`, which has kept
+/// these names, and then those that Auditbeat has moved elsewhere.
+fn audit_fields(document: &Value) -> FieldList<'_> {
+    let audit = &document["auditd"];
+    let process = &document["process"];
+    let user = &document["user"];
+    let names = &user["name_map"];
+    let effective = &user["effective"];
     let moved = [
         ("pid", &process["pid"]),
-        ("ppid", either([&process["ppid"], &process["parent"]["pid"]])),
-        ("exe", either([&process["exe"], &process["executable"]])),
+        ("ppid", first_present([&process["ppid"], &process["parent"]["pid"]])),
+        ("exe", first_present([&process["exe"], &process["executable"]])),
         ("comm", &process["name"]),
-        ("uid", either([&user["uid"], &user["id"]])),
-        ("UID", either([&names["uid"], &user["name"]])),
-        ("euid", either([&user["euid"], &effective["id"]])),
-        ("EUID", either([&names["euid"], &effective["name"]])),
-        ("auid", either([&user["auid"], &user["audit"]["id"]])),
-        ("AUID", either([&names["auid"], &user["audit"]["name"]])),
-        ("egid", either([&user["egid"], &effective["group"]["id"]])),
+        ("uid", first_present([&user["uid"], &user["id"]])),
+        ("UID", first_present([&names["uid"], &user["name"]])),
+        ("euid", first_present([&user["euid"], &effective["id"]])),
+        ("EUID", first_present([&names["euid"], &effective["name"]])),
+        ("auid", first_present([&user["auid"], &user["audit"]["id"]])),
+        ("AUID", first_present([&names["auid"], &user["audit"]["name"]])),
+        ("egid", first_present([&user["egid"], &effective["group"]["id"]])),
         ("ses", &audit["session"]),
         ("success", &audit["result"]),
         ("res", &audit["result"]),
-        ("addr", &event["source"]["ip"]),
+        ("addr", &document["source"]["ip"]),
     ];
-    let moved = moved.into_iter().filter(|(_, value)| !value.is_null());
-    all(&audit["data"]).into_iter().chain(moved.map(|(name, value)| (name, text(value)))).collect()
+    let mut fields = object_fields(&audit["data"]);
+    for (name, value) in moved {
+        if !value.is_null() {
+            fields.push((name, text(value)));
+        }
+    }
+    fields
 }
 
-fn fill(draft: &mut Draft, event: &Json) -> Result<(), &'static str> {
-    let (audit, process, fields) = (&event["auditd"], &event["process"], fields(event));
-    let (data, is_call) = (&audit["data"], !audit["data"]["syscall"].is_null());
-    let kind = match string(either([&audit["message_type"], &event["event"]["type"]])) {
-        "" if is_call => Kind::Syscall,
-        "" if data["op"] == "login" => Kind::UserLogin,
-        name => Kind::named(name.to_uppercase().as_bytes()),
+/// Adds each record that the document shows its event to have had. All but the paths are given the
+/// same fields, from which each picks its own.
+fn add_records(builder: &mut EventBuilder, document: &Value) -> Result<(), SkipReason> {
+    let audit = &document["auditd"];
+    let data = &audit["data"];
+    let has_field = |name: &str| !data[name].is_null();
+    let is_call = has_field("syscall");
+    let type_name = string(first_present([&audit["message_type"], &document["event"]["type"]]));
+    let main_type = match type_name {
+        "" if is_call => RecordType::Syscall,
+        "" if data["op"] == "login" => RecordType::UserLogin,
+        name => RecordType::parse(name.to_uppercase().as_bytes()),
     };
-    draft.report.serial.take_if(|_| kind.is_of_daemon());
-    // A call that seccomp has stopped has a name and no arguments.
-    let parts = [
-        ("a0", Kind::Syscall),
-        ("fd1", Kind::FdPair),
-        ("opid", Kind::ObjPid),
-        ("oflag", Kind::Openat2),
-    ];
-    let parts = parts.into_iter().filter(|(field, _)| is_call && !data[field].is_null());
-    let mapping = (!data["fd"].is_null() && !data["flags"].is_null()).then_some(Kind::Mmap);
-    for part in
-        parts.map(|(_, part)| part).chain(mapping).chain((kind != Kind::Syscall).then_some(kind))
-    {
-        draft.take(part, literal(&fields), true)?;
+    if main_type.is_from_daemon() {
+        builder.event.serial = None;
+    }
+
+    let fields = audit_fields(document);
+    for (marker, record_type) in CALL_RECORDS {
+        if is_call && has_field(marker) {
+            builder.add_record(record_type, as_audit_fields(&fields), true)?;
+        }
+    }
+    if has_field("fd") && has_field("flags") {
+        builder.add_record(RecordType::Mmap, as_audit_fields(&fields), true)?;
+    }
+    if main_type != RecordType::Syscall {
+        builder.add_record(main_type, as_audit_fields(&fields), true)?;
     }
     for path in list(&audit["paths"]) {
-        draft.take(Kind::Path, literal(&all(path)), true)?;
-    }
-    let (report, socket) = (&mut draft.report, &data["socket"]);
-    report.cwd = text(either([&process["cwd"], &process["working_directory"]]))[..].into();
-    report.proctitle = text(&process["title"])[..].into();
-    report.arguments = process["args"].as_array().map(|all| arguments(all.iter().map(text)));
-    if socket.is_object() {
-        let place = text(either([&socket["addr"], &socket["path"]]));
-        report.address =
-            Some(address_of(&text(&socket["family"]), &place, number(&socket["port"])));
-        draft.is_address_worded = true;
-    }
-    if let Some(actor) = draft.report.actor_mut() {
-        actor.container = string(&event["container"]["id"]).to_owned();
+        builder.add_record(RecordType::Path, as_audit_fields(&object_fields(path)), true)?;
     }
     Ok(())
+}
+
+/// Adds the parts of the event that Auditbeat has decoded already.
+fn add_decoded_parts(builder: &mut EventBuilder, document: &Value) {
+    let process = &document["process"];
+    let event = &mut builder.event;
+    event.cwd = text(first_present([&process["cwd"], &process["working_directory"]]))[..].into();
+    event.proctitle = text(&process["title"])[..].into();
+    event.arguments = process["args"].as_array().map(|argv| join_arguments(argv.iter().map(text)));
+    let socket = &document["auditd"]["data"]["socket"];
+    if socket.is_object() {
+        let family = text(&socket["family"]);
+        let ip_or_path = text(first_present([&socket["addr"], &socket["path"]]));
+        event.address = Some(address_from_parts(&family, &ip_or_path, number(&socket["port"])));
+        builder.is_address_interpreted = true;
+    }
+    if let Some(actor) = event.actor_mut() {
+        actor.container = string(&document["container"]["id"]).to_owned();
+    }
 }

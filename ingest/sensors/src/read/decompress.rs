@@ -1,69 +1,84 @@
-//! Undoes gzip and zstd, up to a limit.
+//! Detects and undoes gzip and zstd compression, with limits against decompression bombs.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::rc::Rc;
 
-const GZIP: &[u8] = b"\x1f\x8b";
-const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
-/// Of a frame that holds no data, with which `pzstd` begins.
-const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2a\x4d\x18";
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// The magic of a zstd frame that holds no data, with which the output of `pzstd` begins.
+const ZSTD_SKIPPABLE_MAGIC: &[u8] = b"\x50\x2a\x4d\x18";
+/// This many bytes are enough to recognise any format.
 const PEEK_BYTES: u64 = 16;
-const MAX_BYTES: u64 = 64 << 30;
+const MAX_OUTPUT_BYTES: u64 = 64 << 30;
 const MAX_RATIO: u64 = 2000;
-const FREE_BYTES: u64 = 256 << 20;
+/// [`MAX_RATIO`] applies only once there is this much output.
+const RATIO_EXEMPT_BYTES: u64 = 256 << 20;
 
-struct Counted<R> {
+/// Counts the bytes that are read, in a cell that can be read while a decoder owns the reader.
+struct CountingReader<R> {
     input: R,
-    bytes: Rc<Cell<u64>>,
+    bytes_read: Rc<Cell<u64>>,
 }
 
-impl<R: Read> Read for Counted<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect(|&len| self.bytes.set(self.bytes.get() + len as u64))
+        let len = self.input.read(buffer)?;
+        self.bytes_read.set(self.bytes_read.get() + len as u64);
+        Ok(len)
     }
 }
 
-struct Limited<R> {
+/// Fails with [`io::ErrorKind::FileTooLarge`] once the decoder's output is over a limit.
+struct LimitedDecoder<R> {
     decoder: R,
-    compressed: Rc<Cell<u64>>,
-    bytes: u64,
+    input_bytes: Rc<Cell<u64>>,
+    output_bytes: u64,
 }
 
-impl<R: Read> Read for Limited<R> {
+impl<R: Read> Read for LimitedDecoder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let limit = match self.bytes {
-            MAX_BYTES.. => format!("{} GiB", MAX_BYTES >> 30),
-            FREE_BYTES.. if self.bytes / MAX_RATIO > self.compressed.get() => {
-                format!("{MAX_RATIO} times its size")
-            }
-            _ => return self.decoder.read(buffer).inspect(|&len| self.bytes += len as u64),
-        };
-        let message = format!("it decompresses to more than {limit}; decompress it yourself");
-        Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
+        if self.output_bytes >= MAX_OUTPUT_BYTES {
+            return Err(too_large(&format!("{} GiB", MAX_OUTPUT_BYTES >> 30)));
+        }
+        if self.output_bytes >= RATIO_EXEMPT_BYTES
+            && self.output_bytes / MAX_RATIO > self.input_bytes.get()
+        {
+            return Err(too_large(&format!("{MAX_RATIO} times its size")));
+        }
+        let len = self.decoder.read(buffer)?;
+        self.output_bytes += len as u64;
+        Ok(len)
     }
 }
 
-/// A pipe may give its first bytes one by one, and a format is told by several.
+fn too_large(limit: &str) -> io::Error {
+    let message = format!("it decompresses to more than {limit}; decompress it yourself");
+    io::Error::new(io::ErrorKind::FileTooLarge, message)
+}
+
+/// Buffers `input` so that the first `fill_buf` gives [`PEEK_BYTES`], even from a pipe that
+/// delivers them one by one.
 fn peekable<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
     let mut start = Vec::new();
     input.by_ref().take(PEEK_BYTES).read_to_end(&mut start)?;
     Ok(Box::new(Cursor::new(start).chain(BufReader::new(input))))
 }
 
-/// The first `fill_buf` of the result has enough to tell a format by.
+/// Decompresses `input` if it is gzip or zstd, and otherwise passes it through. The first
+/// `fill_buf` of the result gives enough bytes to recognise a log's format.
 pub fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
-    let compressed = Rc::<Cell<u64>>::default();
-    let mut input = peekable(Counted { input, bytes: compressed.clone() })?;
+    let input_bytes = Rc::<Cell<u64>>::default();
+    let mut input = peekable(CountingReader { input, bytes_read: input_bytes.clone() })?;
     let start = input.fill_buf()?;
-    let decoder: Box<dyn Read> = if start.starts_with(GZIP) {
+    let decoder: Box<dyn Read> = if start.starts_with(GZIP_MAGIC) {
         Box::new(flate2::bufread::MultiGzDecoder::new(input))
-    } else if start.starts_with(ZSTD) || start.starts_with(ZSTD_SKIPPABLE) {
+    } else if start.starts_with(ZSTD_MAGIC) || start.starts_with(ZSTD_SKIPPABLE_MAGIC) {
         Box::new(zstd::Decoder::with_buffer(input)?)
     } else {
         return Ok(input);
     };
-    peekable(Limited { decoder, compressed, bytes: 0 })
+    peekable(LimitedDecoder { decoder, input_bytes, output_bytes: 0 })
 }
 
 #[cfg(test)]
@@ -72,8 +87,11 @@ mod tests {
 
     #[test]
     fn decompression_stops_at_64_gib() {
-        let compressed = Rc::new(Cell::new(MAX_BYTES));
-        let mut input = Limited { decoder: io::repeat(0), compressed, bytes: MAX_BYTES - 1 };
+        let mut input = LimitedDecoder {
+            decoder: io::repeat(0),
+            input_bytes: Rc::new(Cell::new(MAX_OUTPUT_BYTES)),
+            output_bytes: MAX_OUTPUT_BYTES - 1,
+        };
         input.read_exact(&mut [0]).unwrap();
         assert!(input.read_exact(&mut [0]).unwrap_err().to_string().contains("more than 64 GiB"));
     }
