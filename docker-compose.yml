@@ -1,5 +1,5 @@
-# A server on http://127.0.0.1:7447. docs/deployment.md has the steps, and docs/scaling.md those of the
-# profile `cluster`.
+# Runs a Backtrail server on http://127.0.0.1:7447; see docs/deployment.md. The profile `agent` adds an agent
+# for this host, and the profile `cluster` adds two servers on Cassandra; see docs/scaling.md.
 
 x-node: &node
   profiles: [cluster]
@@ -8,7 +8,7 @@ x-node: &node
     CASSANDRA_CLUSTER_NAME: backtrail
     CASSANDRA_SEEDS: node1
     MAX_HEAP_SIZE: 2G
-  # They want no password, so nothing but the servers can reach them.
+  # The nodes require no password, so they are only on an internal network.
   networks: [nodes]
   healthcheck:
     test: [CMD-SHELL, nodetool statusbinary | grep -x running]
@@ -72,7 +72,7 @@ services:
     stop_grace_period: 75s
     restart: unless-stopped
 
-  # It has no network, and only the server has its socket. So it needs no password.
+  # PostgreSQL needs no password, since it has no network and only the server mounts its socket.
   postgres:
     image: postgres:17-bookworm
     network_mode: none
@@ -83,7 +83,7 @@ services:
       - catalog:/var/lib/postgresql/data
       - postgres-socket:/run/postgresql
     healthcheck:
-      # By TCP, since the server that sets the database up answers on the socket too.
+      # The check uses TCP, since the image's temporary setup server also answers on the socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, backtrail]
       interval: 5s
       start_period: 60s
@@ -98,14 +98,14 @@ services:
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
 
-  # It records the whole host, so it starts only when it is asked for.
+  # The agent records the whole host, so it starts only with `--profile agent`.
   agent:
     profiles: [agent]
     image: backtrail-agent
     build:
       context: .
       target: agent
-    # The host's pids, addresses and name.
+    # The agent must see the host's pids, network addresses and name.
     pid: host
     network_mode: host
     environment:
@@ -117,7 +117,7 @@ services:
     read_only: true
     cap_drop: [ALL]
     cap_add: [BPF, PERFMON, DAC_READ_SEARCH, SYS_PTRACE]
-    # The usual profiles keep a container from other processes' /proc/PID/exe.
+    # The default AppArmor and SELinux profiles deny access to other processes' /proc/PID/exe.
     security_opt: ["no-new-privileges:true", "apparmor:unconfined", "label:disable"]
     depends_on:
       server:
@@ -125,7 +125,7 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
-  # Nodes join one at a time.
+  # Cassandra nodes must join one at a time, so each waits for the one before it.
   node1:
     <<: *node
     volumes: ["node1:/var/lib/cassandra"]
@@ -157,6 +157,7 @@ services:
       start_period: 60s
     restart: unless-stopped
 
+  # This job creates the seal key that both servers share.
   cluster-key:
     profiles: [cluster]
     image: backtrail

@@ -1,4 +1,5 @@
-# Takes the server's OTLP and logs a line for each batch. Put your own exporter in place of `debug`.
+# The OpenTelemetry Collector configuration for docker-compose.yml. It receives the server's OTLP, and logs a
+# line for each batch. Put your own exporter in place of `debug`.
 
 receivers:
   otlp:

@@ -1,4 +1,4 @@
-# Records every Linux node. docs/deployment.md has the steps, which make the ConfigMap and the Secret.
+# Runs the agent on every Linux node. docs/deployment.md shows how to create its ConfigMap and Secret.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -20,7 +20,7 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      # Two agents cannot share a node's state.
+      # The old pod must stop first, since two agents cannot share a node's state directory.
       maxSurge: 0
       maxUnavailable: 10%
   template:
@@ -28,12 +28,12 @@ spec:
       labels:
         app.kubernetes.io/name: backtrail-agent
     spec:
-      # The node's pids and addresses.
+      # The agent must see the node's pids and network addresses.
       hostPID: true
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
-      # A Service named backtrail would add variables that look like settings.
+      # A Service named backtrail would add BACKTRAIL_* variables that look like the agent's settings.
       enableServiceLinks: false
       priorityClassName: system-node-critical
       terminationGracePeriodSeconds: 30
@@ -55,10 +55,10 @@ spec:
                 secretKeyRef:
                   name: backtrail-enrol
                   key: token
-                  # A node that has enrolled needs none.
+                  # A node that has enrolled needs no token.
                   optional: true
           securityContext:
-            # Runtimes give capabilities to no other user.
+            # Container runtimes give capabilities only to root.
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -67,12 +67,12 @@ spec:
               add: [BPF, PERFMON, DAC_READ_SEARCH, SYS_PTRACE]
             seccompProfile:
               type: RuntimeDefault
-            # The usual profiles keep a container from other processes' /proc/PID/exe.
+            # The default AppArmor and SELinux profiles deny access to other processes' /proc/PID/exe.
             appArmorProfile:
               type: Unconfined
             seLinuxOptions:
               type: spc_t
-          # No limit on CPU: an agent that is throttled loses records.
+          # There is no CPU limit, since an agent that is throttled loses records.
           resources:
             requests:
               cpu: 50m

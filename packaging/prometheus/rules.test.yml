@@ -1,8 +1,8 @@
-# promtool test rules packaging/prometheus/rules.test.yml
+# Tests of the alerting rules. Run them with: promtool test rules packaging/prometheus/rules.test.yml
 rule_files: [rules.yml]
 
 tests:
-  - name: a sound fleet with a reboot, a retired host and a restart of the server raises nothing
+  - name: a healthy fleet with a reboot, a retired host and a restart of the server raises nothing
     interval: 1m
     input_series:
       - {series: 'up{job="backtrail"}', values: 1x10 0 0 1x30}
@@ -19,7 +19,7 @@ tests:
       - {series: 'backtrail_ingest_lag_seconds_bucket{le="5"}', values: 0+600x40}
       - {series: 'backtrail_ingest_lag_seconds_bucket{le="+Inf"}', values: 0+600x40}
       - {series: backtrail_ingest_lag_seconds_count, values: 0+600x40}
-      # An import is slow by nature, and no query.
+      # An import is slow by nature, and must not count as a slow query.
       - series: 'http_server_request_duration_seconds_bucket{job="backtrail", http_route="/api/v1/imports", le="10"}'
         values: 0x40
       - series: 'http_server_request_duration_seconds_bucket{job="backtrail", http_route="/api/v1/imports", le="+Inf"}'
@@ -71,7 +71,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, outcome: refused}
             exp_annotations: {summary: "The server keeps refusing an agent's uploads"}
-      # Nothing scrapes it in this test.
+      # This test has no `up` series, which counts as the server being down.
       - alertname: BacktrailDown
         eval_time: 30m
         exp_alerts:

@@ -1,5 +1,5 @@
-# Alerts on a Backtrail server that is scraped as the job "backtrail". No metric names a host; the
-# server's list of hosts says which one is meant.
+# Alerting rules for a Backtrail server that is scraped as the job "backtrail". No metric has a label for
+# the host, so look in the server's list of hosts to see which agent an alert is about.
 groups:
   - name: backtrail-fleet
     rules:
@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: "Agents that went silent without stopping: {{ $value }}"
 
-      # A retired host stays stopped, so only a rise is news. An intruder may be who stopped it.
+      # A retired host stays stopped, so only a rise alerts. An intruder may have stopped the agent.
       - alert: BacktrailAgentsStopped
         expr: backtrail_agents{state="stopped"} - min_over_time(backtrail_agents{state="stopped"}[1h]) > 0
         for: 10m
@@ -77,7 +77,7 @@ groups:
         annotations:
           summary: Events take over 30 seconds to reach answers, at p95
 
-      # Ingest that has stopped observes no lag, so the rule above cannot see it.
+      # Ingest that has stopped reports no lag, so BacktrailIngestSlow cannot detect it.
       - alert: BacktrailIngestStalled
         expr: backtrail_ingest_backlog_bytes > 0 unless rate(backtrail_ingest_lag_seconds_count[5m]) > 0
         for: 5m
@@ -95,7 +95,7 @@ groups:
         annotations:
           summary: Queries take over 2 seconds, at p95
 
-      # Only queries count: a fleet's uploads would drown them.
+      # Only queries count, since a fleet's uploads would far outnumber them.
       - alert: BacktrailQueriesFailing
         expr: |
           sum by (job, instance) (rate(

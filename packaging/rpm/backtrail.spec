@@ -1,6 +1,7 @@
-# Serves both packages. packaging/scripts/package fills in the words between at signs, and stages the files.
+# The spec template for both the server and the agent. packaging/scripts/package replaces the words between
+# at signs, and stages the files.
 
-# The private libraries are neither offered to other packages nor asked of them.
+# The bundled libraries appear in neither Provides nor Requires.
 %global __provides_exclude_from ^/usr/lib/backtrail/
 %global __requires_exclude ^(@PRIVATE@)
 # The staged files are stripped and compressed already.

@@ -1,13 +1,15 @@
 # shellcheck shell=sh
-# What the tests in this folder share. They run as root, in a new folder outside the checkout.
+# Setup and helpers for the package tests. The tests run as root, in a temporary directory outside the
+# checkout.
 
 PATH="$PATH:/usr/sbin:/sbin"
-# shellcheck disable=SC2046 # One word for each name.
+# The caller's settings must not reach the programs under test.
+# shellcheck disable=SC2046 # Each name is a separate word.
 unset $(env | sed -En 's/^((BACKTRAIL|OTEL)_[A-Z0-9_]*)=.*/\1/p')
 export no_proxy=127.0.0.1
 
-# In seconds.
-patience=30
+# How long `eventually` keeps trying.
+timeout_seconds=30
 work=$(mktemp -d /tmp/packages.XXXXXX)
 chmod 755 "$work"
 cd "$work" || exit
@@ -35,16 +37,17 @@ fail() {
     exit 1
 } >&2
 
-# check WHAT COMMAND...
+# check DESCRIPTION COMMAND... Ends the test if the command fails.
 check() {
-    what=$1
+    description=$1
     shift
-    "$@" >"$work/check.log" 2>&1 || fail "$what"
-    echo "ok: $what"
+    "$@" >"$work/check.log" 2>&1 || fail "$description"
+    echo "ok: $description"
 }
 
-soon() {
-    deadline=$(($(date +%s) + patience))
+# eventually COMMAND... Repeats the command until it succeeds, or the timeout passes.
+eventually() {
+    deadline=$(($(date +%s) + timeout_seconds))
     until "$@"; do
         [ "$(date +%s)" -lt "$deadline" ] || return 1
         sleep 0.5
@@ -55,14 +58,14 @@ not() {
     ! "$@"
 }
 
-# prints PATTERN COMMAND...
+# prints PATTERN COMMAND... Succeeds if the command does, and its output matches the pattern.
 prints() {
     pattern=$1
     shift
     "$@" >"$work/output.log" && grep -q -- "$pattern" "$work/output.log"
 }
 
-# Writes cert.pem and key.pem into a folder.
+# make_certificate DIR. Writes a self-signed cert.pem for 127.0.0.1, and its key.pem.
 make_certificate() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 \
         -subj /CN=backtrail -addext subjectAltName=IP:127.0.0.1 \
@@ -72,18 +75,18 @@ make_certificate() {
     chmod 644 "$1/cert.pem"
 }
 
-# Runs a server's command on a free port, and sets $url.
+# start_server COMMAND... Starts the server on a free port, and sets $url.
 start_server() {
     : >server.log
     "$@" --listen 127.0.0.1:0 >server.log 2>&1 &
     server=$!
-    check "the server starts" soon grep -q '^serving on ' server.log
-    # shellcheck disable=SC2034 # For the caller.
+    check "the server starts" eventually grep -q '^serving on ' server.log
+    # shellcheck disable=SC2034 # The caller uses it.
     url=$(sed -n 's/^serving on //p' server.log)
 }
 
 stop_server() {
     kill "$server"
-    wait "$server" || fail "the server ends badly on SIGTERM"
+    wait "$server" || fail "the server does not exit cleanly on SIGTERM"
     server=
 }
