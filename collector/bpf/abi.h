@@ -1,4 +1,5 @@
-/* The kernel's numbers. They are the same on x86 and arm64 unless they say otherwise. */
+/* Constants of the Linux ABI that the programs need. Each has the same value on x86 and arm64,
+ * unless an `#ifdef` gives two. */
 #pragma once
 
 #define EPERM 1

@@ -1,55 +1,61 @@
-/* Busy flows. One that is recorded BUSY_RECORDS times in a second is then recorded as an interval
- * of a second, which stands for its events. So is every flow of a thread that floods the ring.
+/* Busy flows. A flow that is recorded BUSY_RECORDS times in a second is next recorded as an
+ * interval of one second, which stands for all its events in that time. So is every flow of a
+ * thread that floods the ring.
  *
- * Counts and deadlines are kept in the cache, each added to its flow's fingerprint. So they too are
- * single words, and forgetting one costs records. */
+ * Counts and deadlines are stored in the dependency cache, each added to its flow's fingerprint. So
+ * they too are single words, and forgetting one only costs records. */
 #pragma once
 
-#include "share.h"
+#include "ring.h"
 
 #define BUSY_RECORDS 32
 #define BUSY_NS 1000000000ULL
-/* Deadlines are kept to about a millisecond, so that few values can pass for one. */
+/* Deadlines are stored in units of about a millisecond, so that few random words can pass for
+ * one. */
 #define DEADLINE_SHIFT 20
 
-const volatile bool finds_busy_flows;
+const volatile bool busy_flows_enabled;
 
-static __always_inline struct fact busy_fact(enum topic topic, const struct flow *flow, u64 when)
+static __always_inline struct fact busy_fact(enum fact_kind fact_kind, const struct flow *flow,
+                                             u64 period)
 {
-    return fact_on(topic, flow->actor, flow->object, flow->life, when);
+    return make_fact(fact_kind, flow->actor, flow->object, flow->epoch, period);
 }
 
-/* The end of the flow's interval if that covers `time_ns`, else 0. */
-static __always_inline u64 busy_until(struct thread *thread, enum topic topic,
+/* Returns the end of the flow's busy interval if that covers `time_ns`. Otherwise 0. */
+static __always_inline u64 busy_until(struct thread *thread, enum fact_kind fact_kind,
                                       const struct flow *flow, u64 time_ns)
 {
-    if (!finds_busy_flows && !is_coarse(thread, time_ns))
+    if (!busy_flows_enabled && !is_coarse(thread, time_ns))
         return 0;
-    u64 deadline = value_with(busy_fact(topic | TOPIC_BUSY, flow, 0));
-    /* If another thread began the interval since we read the clock, we are in it by now. */
-    u64 left = deadline - (time_ns >> DEADLINE_SHIFT);
-    return left && left <= BUSY_NS >> DEADLINE_SHIFT ? deadline << DEADLINE_SHIFT : 0;
+    u64 deadline = cached_value(busy_fact(fact_kind | FACT_BUSY, flow, 0));
+    /* If another thread began the interval after this one read the clock, this one is in it by
+     * now. */
+    u64 time_left = deadline - (time_ns >> DEADLINE_SHIFT);
+    return time_left && time_left <= BUSY_NS >> DEADLINE_SHIFT ? deadline << DEADLINE_SHIFT : 0;
 }
 
-/* Counts a record. True if it is to be an interval. */
-static __always_inline bool turns_busy(struct thread *thread, enum topic topic,
-                                       const struct flow *flow, u64 time_ns)
+/* Counts one record of the flow. Returns true if that record is to be an interval. */
+static __always_inline bool becomes_busy(struct thread *thread, enum fact_kind fact_kind,
+                                         const struct flow *flow, u64 time_ns)
 {
     if (is_coarse(thread, time_ns))
         return true;
-    if (!finds_busy_flows)
+    if (!busy_flows_enabled)
         return false;
-    struct fact tally = busy_fact(topic | TOPIC_TALLY, flow, time_ns / BUSY_NS);
-    u64 records = value_with(tally);
+    struct fact count_fact = busy_fact(fact_kind | FACT_RECORD_COUNT, flow, time_ns / BUSY_NS);
+    u64 records = cached_value(count_fact);
     if (records == BUSY_RECORDS)
         return true;
-    publish_with(tally, records < BUSY_RECORDS ? records + 1 : 1);
+    cache_value(count_fact, records < BUSY_RECORDS ? records + 1 : 1);
     return false;
 }
 
-static __always_inline void publish_busy(enum topic topic, const struct flow *flow, u64 start_ns)
+/* Caches that an interval from `start_ns` has been recorded for the flow. */
+static __always_inline void cache_busy_interval(enum fact_kind fact_kind, const struct flow *flow,
+                                                u64 start_ns)
 {
-    /* Rounded down, so that `busy_until` accepts no time after the interval. */
+    /* The deadline is rounded down, so that `busy_until` accepts no time after the interval. */
     u64 deadline = (start_ns >> DEADLINE_SHIFT) + (BUSY_NS >> DEADLINE_SHIFT);
-    publish_with(busy_fact(topic | TOPIC_BUSY, flow, 0), deadline);
+    cache_value(busy_fact(fact_kind | FACT_BUSY, flow, 0), deadline);
 }

@@ -1,14 +1,15 @@
-/* A process's context: its credentials, login, namespaces and cgroup. It is recorded with the
- * process's first event in each window, and whenever it has changed. A child inherits it. */
+/* A process's context: its credentials, login, namespaces and cgroup. The context is recorded with
+ * the process's first event in each window, and whenever it has changed. A child inherits it. */
 #pragma once
 
 #include "path.h"
 
 #define MAX_CGROUP_PATH 1024
 #define MAX_CGROUP_DEPTH 64
+/* The kernel's value for a login user or a session that is not set. */
 #define NO_LOGIN 0xffffffff
 
-/* The users seen, for the agent to look up their names. */
+/* The set of uids that have been recorded. The recorder looks up their names. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1024);
@@ -16,12 +17,13 @@ struct {
     __type(value, u8);
 } users SEC(".maps");
 
-static __always_inline void put_user(struct lane *lane, u32 uid)
+/* Writes a uid, and adds it to `users`. */
+static __always_inline void put_user(struct cpu_buffer *buffer, u32 uid)
 {
-    u8 nothing = 0;
-    put_int(lane, uid);
+    u8 dummy = 0;
+    put_varint(buffer, uid);
     if (uid != NO_LOGIN && !bpf_map_lookup_elem(&users, &uid))
-        bpf_map_update_elem(&users, &uid, &nothing, BPF_NOEXIST);
+        bpf_map_update_elem(&users, &uid, &dummy, BPF_NOEXIST);
 }
 
 static __always_inline u32 login_session(kptr task)
@@ -39,6 +41,7 @@ static __always_inline u64 capabilities(kptr cred)
     return peek_u64(FIELD_AT(cred, cred, cap_effective));
 }
 
+/* Returns the task's cgroup in the v2 hierarchy. */
 static __always_inline kptr cgroup_of(kptr task)
 {
     return PEEK(css_set, PEEK(task_struct, task, cgroups), dfl_cgrp);
@@ -54,7 +57,7 @@ static __always_inline kptr parent_cgroup(kptr cgroup)
     return PEEK(cgroup_subsys_state, PEEK(cgroup, cgroup, self.parent), cgroup);
 }
 
-/* Its cgroup in the pids controller, if that is in a hierarchy of version 1; else 0. */
+/* Returns the task's cgroup for the pids controller, if that is in a v1 hierarchy. Otherwise 0. */
 static __always_inline kptr legacy_cgroup_of(kptr task)
 {
     if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, pids_cgrp_id))
@@ -65,64 +68,73 @@ static __always_inline kptr legacy_cgroup_of(kptr task)
     return PEEK(cgroup, cgroup, root) == PEEK(cgroup, cgroup_of(task), root) ? 0 : cgroup;
 }
 
-SUBPROGRAM u64 context_print(kptr task)
+/* Hashes the task's context with the current window, to tell when it must be recorded again. */
+SUBPROGRAM u64 context_fingerprint(kptr task)
 {
-    kptr cred = PEEK(task_struct, task, cred), spaces = PEEK(task_struct, task, nsproxy);
-    u64 print = mix(current_window(), PEEK(cred, cred, uid.val) << 32 | PEEK(cred, cred, euid.val));
-    print = mix(print, PEEK(cred, cred, egid.val) << 32 | login_session(task));
-    print = mix(mix(print, capabilities(cred)), PEEK(cred, cred, user_ns));
-    print = mix(mix(print, PEEK(nsproxy, spaces, mnt_ns)), PEEK(nsproxy, spaces, net_ns));
-    print = mix(mix(print, PEEK(nsproxy, spaces, ipc_ns)), PEEK(nsproxy, spaces, uts_ns));
-    print = mix(print, PEEK(nsproxy, spaces, pid_ns_for_children));
-    return mix(print, PEEK(task_struct, task, cgroups));
+    kptr cred = PEEK(task_struct, task, cred);
+    kptr namespaces = PEEK(task_struct, task, nsproxy);
+    u64 fingerprint =
+        mix(current_window(), PEEK(cred, cred, uid.val) << 32 | PEEK(cred, cred, euid.val));
+    fingerprint = mix(fingerprint, PEEK(cred, cred, egid.val) << 32 | login_session(task));
+    fingerprint = mix(mix(fingerprint, capabilities(cred)), PEEK(cred, cred, user_ns));
+    fingerprint =
+        mix(mix(fingerprint, PEEK(nsproxy, namespaces, mnt_ns)), PEEK(nsproxy, namespaces, net_ns));
+    fingerprint =
+        mix(mix(fingerprint, PEEK(nsproxy, namespaces, ipc_ns)), PEEK(nsproxy, namespaces, uts_ns));
+    fingerprint = mix(fingerprint, PEEK(nsproxy, namespaces, pid_ns_for_children));
+    return mix(fingerprint, PEEK(task_struct, task, cgroups));
 }
 
-/* Writes one name, and returns the next cgroup or 0. */
-SUBPROGRAM kptr cgroup_step(struct lane *lane, kptr cgroup)
+/* Writes the name of one cgroup, and returns its parent. Returns 0 at the root, or if the path is
+ * cut. */
+SUBPROGRAM kptr cgroup_step(struct cpu_buffer *buffer, kptr cgroup)
 {
     kptr parent = parent_cgroup(cgroup);
-    if (!lane || !parent)
+    if (!buffer || !parent)
         return 0;
     kptr name = PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), name);
-    long copied = bpf_probe_read_kernel_str(cursor(lane), MAX_NAME, (void *)name);
-    if (copied < 2 || copied > lane->walk.room) {
-        lane->walk.flags = PATH_CUT;
+    long copied = bpf_probe_read_kernel_str(cursor(buffer), MAX_NAME, (void *)name);
+    if (copied < 2 || copied > buffer->walk.bytes_left) {
+        buffer->walk.flags = PATH_CUT;
         return 0;
     }
-    lane->head.len += copied;
-    lane->walk.room -= copied;
+    buffer->head.len += copied;
+    buffer->walk.bytes_left -= copied;
     return parent;
 }
 
-static __always_inline void put_cgroup(struct lane *lane, kptr cgroup)
+/* Writes a cgroup's path, in the same encoding as a file's. */
+static __always_inline void put_cgroup(struct cpu_buffer *buffer, kptr cgroup)
 {
-    lane->walk.room = MAX_CGROUP_PATH;
-    lane->walk.flags = 0;
+    buffer->walk.bytes_left = MAX_CGROUP_PATH;
+    buffer->walk.flags = 0;
     for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++)
-        cgroup = cgroup_step(lane, cgroup);
-    put_byte(lane, 0);
-    put_byte(lane, parent_cgroup(cgroup) ? PATH_CUT : lane->walk.flags);
+        cgroup = cgroup_step(buffer, cgroup);
+    put_byte(buffer, 0);
+    put_byte(buffer, parent_cgroup(cgroup) ? PATH_CUT : buffer->walk.flags);
 }
 
-SUBPROGRAM int put_context(struct lane *lane, kptr task, u64 time_ns)
+SUBPROGRAM int put_context(struct cpu_buffer *buffer, kptr task, u64 time_ns)
 {
-    kptr cred = PEEK(task_struct, task, cred), spaces = PEEK(task_struct, task, nsproxy);
-    if (!lane || !spaces)
+    kptr cred = PEEK(task_struct, task, cred);
+    kptr namespaces = PEEK(task_struct, task, nsproxy);
+    if (!buffer || !namespaces)
         return 0;
-    put_head(lane, TAG_CONTEXT, time_ns);
-    put_user(lane, PEEK(cred, cred, euid.val));
-    put_int(lane, PEEK(cred, cred, uid.val));
-    put_int(lane, PEEK(cred, cred, egid.val));
-    put_int(lane, capabilities(cred));
-    put_user(lane, login_user(task));
-    put_int(lane, login_session(task));
-    put_int(lane, PEEK(mnt_namespace, PEEK(nsproxy, spaces, mnt_ns), ns.inum));
-    put_int(lane, PEEK(net, PEEK(nsproxy, spaces, net_ns), ns.inum));
-    put_int(lane, PEEK(pid_namespace, PEEK(nsproxy, spaces, pid_ns_for_children), ns.inum));
-    put_int(lane, PEEK(user_namespace, PEEK(cred, cred, user_ns), ns.inum));
-    put_int(lane, PEEK(ipc_namespace, PEEK(nsproxy, spaces, ipc_ns), ns.inum));
-    put_int(lane, PEEK(uts_namespace, PEEK(nsproxy, spaces, uts_ns), ns.inum));
-    put_cgroup(lane, cgroup_of(task));
-    put_cgroup(lane, legacy_cgroup_of(task));
+    put_record_head(buffer, TAG_CONTEXT, time_ns);
+    put_user(buffer, PEEK(cred, cred, euid.val));
+    put_varint(buffer, PEEK(cred, cred, uid.val));
+    put_varint(buffer, PEEK(cred, cred, egid.val));
+    put_varint(buffer, capabilities(cred));
+    put_user(buffer, login_user(task));
+    put_varint(buffer, login_session(task));
+    put_varint(buffer, PEEK(mnt_namespace, PEEK(nsproxy, namespaces, mnt_ns), ns.inum));
+    put_varint(buffer, PEEK(net, PEEK(nsproxy, namespaces, net_ns), ns.inum));
+    put_varint(buffer,
+               PEEK(pid_namespace, PEEK(nsproxy, namespaces, pid_ns_for_children), ns.inum));
+    put_varint(buffer, PEEK(user_namespace, PEEK(cred, cred, user_ns), ns.inum));
+    put_varint(buffer, PEEK(ipc_namespace, PEEK(nsproxy, namespaces, ipc_ns), ns.inum));
+    put_varint(buffer, PEEK(uts_namespace, PEEK(nsproxy, namespaces, uts_ns), ns.inum));
+    put_cgroup(buffer, cgroup_of(task));
+    put_cgroup(buffer, legacy_cgroup_of(task));
     return 0;
 }

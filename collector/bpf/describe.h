@@ -1,5 +1,5 @@
-/* Records that say what a key stands for. Each is written once in a window, so that a later part
- * of a log can be read without what came before. */
+/* Records that say what a key stands for. Each is written once in every window in which the key is
+ * used, so that a later part of a log can be read without what came before. */
 #pragma once
 
 #include "object.h"
@@ -7,28 +7,29 @@
 
 #define MAX_UNIX_NAME 108
 
-static __always_inline void put_endpoint(struct lane *lane, const struct endpoint *end)
+static __always_inline void put_endpoint(struct cpu_buffer *buffer, const struct endpoint *endpoint)
 {
-    put_word(lane, end->high);
-    put_word(lane, end->low);
-    put_int_inline(lane, end->port);
+    put_u64(buffer, endpoint->high);
+    put_u64(buffer, endpoint->low);
+    put_varint_inline(buffer, endpoint->port);
 }
 
-SUBPROGRAM int put_tcp(struct lane *lane, kptr sock)
+SUBPROGRAM int put_tcp(struct cpu_buffer *buffer, kptr sock)
 {
     struct endpoint local, remote;
-    if (!lane)
+    if (!buffer)
         return 0;
     inet_endpoints(sock, &local, &remote);
-    put_endpoint(lane, &local);
-    put_endpoint(lane, &remote);
+    put_endpoint(buffer, &local);
+    put_endpoint(buffer, &remote);
     return 0;
 }
 
-/* The name that either end is bound to. It follows `len`, after the two bytes of its family. */
-SUBPROGRAM int put_unix(struct lane *lane, kptr sock)
+/* Writes the name that either end of a Unix socket is bound to. In `struct unix_address`, the name
+ * follows `len` and the two bytes of the address family. */
+SUBPROGRAM int put_unix(struct cpu_buffer *buffer, kptr sock)
 {
-    if (!lane)
+    if (!buffer)
         return 0;
     kptr address = PEEK(unix_sock, PEEK(unix_sock, sock, peer), addr);
     if (!address)
@@ -37,59 +38,61 @@ SUBPROGRAM int put_unix(struct lane *lane, kptr sock)
     barrier_var(len);
     if (len > MAX_UNIX_NAME)
         len = 0;
-    put_int(lane, len);
-    bpf_probe_read_kernel(cursor(lane), len, (void *)FIELD_AT(unix_address, address, len) + 6);
-    lane->head.len += len;
+    put_varint(buffer, len);
+    bpf_probe_read_kernel(cursor(buffer), len, (void *)FIELD_AT(unix_address, address, len) + 6);
+    buffer->head.len += len;
     return 0;
 }
 
-/* Kept with the time at which this socket was connected or accepted. */
+/* The fact whose value is the time at which this socket was connected or accepted. */
 static __always_inline struct fact opened_fact(u64 key, kptr file)
 {
-    return fact_on(TOPIC_OPENED, PEEK(inode, PEEK(file, file, f_inode), i_ino), key, 0, 0);
+    return make_fact(FACT_OPENED, PEEK(inode, PEEK(file, file, f_inode), i_ino), key, 0, 0);
 }
 
-/* A closed TCP socket can still be read, when a new connection has taken its ports. So say how old
- * it is, or that it may be of any age. */
-static __always_inline void put_linger(struct lane *lane, u64 key, kptr file, u64 time_ns)
+/* A closed TCP socket can still be read after a new connection has taken its ports. For such a
+ * socket, this records how old it is, or that it may be of any age. */
+static __always_inline void put_linger(struct cpu_buffer *buffer, u64 key, kptr file, u64 time_ns)
 {
     if (kind_of(key) != KIND_TCP || PEEK(sock_common, sock_of(file), skc_state) != TCP_CLOSE)
         return;
-    u64 opened_ns = value_with(opened_fact(key, file));
-    put_head(lane, TAG_LINGER, time_ns);
-    put_word(lane, key);
-    put_int(lane, opened_ns <= time_ns ? time_ns - opened_ns : time_ns);
+    u64 opened_ns = cached_value(opened_fact(key, file));
+    put_record_head(buffer, TAG_LINGER, time_ns);
+    put_u64(buffer, key);
+    put_varint(buffer, opened_ns <= time_ns ? time_ns - opened_ns : time_ns);
 }
 
-/* That this window has named the object as it is called now. */
-static __always_inline struct fact named_fact(u64 key, kptr file)
+/* The fact that this window has described the object under its current name and epoch. */
+static __always_inline struct fact described_fact(u64 key, kptr file)
 {
-    struct state *state = state_of(key);
-    u64 name = state ? LOAD(state->life) : 0;
+    struct object_state *state = state_of(key);
+    u64 name = state ? READ_ONCE(state->epoch) : 0;
     if (is_file(key)) {
         kptr dentry = PEEK(file, file, f_path.dentry);
         name = mix(mix(name, PEEK(file, file, f_path.mnt)), PEEK(dentry, dentry, d_parent));
         name = mix(name, PEEK(dentry, dentry, d_name.hash_len));
     }
-    return fact_on(TOPIC_NAMED, 0, key, current_window(), name);
+    return make_fact(FACT_DESCRIBED, 0, key, current_window(), name);
 }
 
-/* Says which file an overlay's was copied from, if it was. The copy itself cannot be seen. */
-SUBPROGRAM int put_copy_up(struct lane *lane, u64 key, kptr inode, u64 time_ns)
+/* Records which lower file an overlay's file was copied up from, if it was. The copy itself cannot
+ * be observed. */
+SUBPROGRAM int put_copy_up(struct cpu_buffer *buffer, u64 key, kptr inode, u64 time_ns)
 {
-    if (!lane || filesystem_magic(inode) != OVERLAYFS_SUPER_MAGIC || type_of(inode) != S_IFREG)
+    if (!buffer || filesystem_magic(inode) != OVERLAYFS_SUPER_MAGIC || type_of(inode) != S_IFREG)
         return 0;
     kptr lower = upper_inode(inode) ? real_inode(lower_inode(inode)) : 0;
     if (!lower)
         return 0;
-    put_head(lane, TAG_COPY_UP, time_ns);
-    put_word(lane, key);
-    put_word(lane, file_key(lower));
-    put_int(lane, PEEK(inode, lower, i_ino));
+    put_record_head(buffer, TAG_COPY_UP, time_ns);
+    put_u64(buffer, key);
+    put_u64(buffer, file_key(lower));
+    put_varint(buffer, PEEK(inode, lower, i_ino));
     return 0;
 }
 
-/* An IPC object's id, or a socket's family and protocol. */
+/* Returns an IPC object's id, or a socket's family and protocol. `file` is the object's field of
+ * that name. */
 static __always_inline u64 channel_number(enum kind kind, kptr file)
 {
     if (kind == KIND_SOCKET)
@@ -98,31 +101,32 @@ static __always_inline u64 channel_number(enum kind kind, kptr file)
     return kind == KIND_EVENTFD || kind == KIND_MEMORY ? 0 : file - 1;
 }
 
-/* Does nothing without a file, or for an indirect object, which has been described by now. */
-SUBPROGRAM int describe(struct lane *lane, u64 key, kptr file, u64 time_ns)
+/* Describes an object, unless this window has already done so. It does nothing without a file, or
+ * for an indirect object, which `indirect.h` has described by now. */
+SUBPROGRAM int describe(struct cpu_buffer *buffer, u64 key, kptr file, u64 time_ns)
 {
-    if (!lane || !key || !file || is_indirect(key))
+    if (!buffer || !key || !file || is_indirect(key))
         return 0;
-    put_linger(lane, key, file, time_ns);
-    struct fact named = named_fact(key, file);
-    if (is_known(named))
+    put_linger(buffer, key, file, time_ns);
+    struct fact described = described_fact(key, file);
+    if (is_cached(described))
         return 0;
-    publish(named);
+    cache_fact(described);
     enum kind kind = kind_of(key);
     bool is_unix = kind == KIND_UNIX || kind == KIND_DATAGRAMS;
     enum tag tag = is_file(key) ? TAG_FILE : is_unix ? TAG_UNIX : TAG_CHANNEL;
-    put_head(lane, kind == KIND_TCP ? TAG_TCP : tag, time_ns);
-    put_word(lane, key);
+    put_record_head(buffer, kind == KIND_TCP ? TAG_TCP : tag, time_ns);
+    put_u64(buffer, key);
     if (kind == KIND_TCP) {
-        put_tcp(lane, sock_of(file));
+        put_tcp(buffer, sock_of(file));
     } else if (is_unix) {
-        put_unix(lane, kind == KIND_UNIX ? sock_of(file) : file);
+        put_unix(buffer, kind == KIND_UNIX ? sock_of(file) : file);
     } else if (tag == TAG_CHANNEL) {
-        put_int(lane, channel_number(kind, file));
+        put_varint(buffer, channel_number(kind, file));
     } else {
-        put_int(lane, PEEK(inode, PEEK(file, file, f_inode), i_ino));
-        put_path(lane, opened_path(file));
-        put_copy_up(lane, key, PEEK(file, file, f_inode), time_ns);
+        put_varint(buffer, PEEK(inode, PEEK(file, file, f_inode), i_ino));
+        put_path(buffer, opened_path(file));
+        put_copy_up(buffer, key, PEEK(file, file, f_inode), time_ns);
     }
     return 0;
 }

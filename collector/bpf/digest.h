@@ -1,60 +1,69 @@
-/* Asks the agent to hash a file that is run. That needs a program that can sleep, so all that is
- * done here is to say where the file is, and how to know that it is still the same. */
+/* Asks the recorder to hash an executable or a script. Hashing here would need a program that can
+ * sleep, so the request only says where the file is, and how to tell that it is still the same
+ * file. */
 #pragma once
 
-#include "record.h"
+#include "event.h"
 
+/* Sends a `struct digest_request` for a file that `task` runs. */
 SUBPROGRAM int request_digest(kptr file, kptr task)
 {
     kptr inode = real_inode(PEEK(file, file, f_inode));
-    u64 key = file_key(inode), stamp = content_stamp(inode);
-    /* Asked again in each window, in case the agent came too late. */
-    struct fact asked = fact_on(TOPIC_HASHED, 0, key, current_window(), stamp);
-    if (type_of(inode) != S_IFREG || is_known(asked))
+    u64 key = file_key(inode);
+    u64 stamp = content_stamp(inode);
+    /* The request is repeated in each window, in case the recorder came too late for the file. */
+    struct fact requested = make_fact(FACT_HASHED, 0, key, current_window(), stamp);
+    if (type_of(inode) != S_IFREG || is_cached(requested))
         return 0;
-    struct lane *lane = lane_for(thread_of(bpf_get_current_task_btf()), 0, 0);
-    if (!lane)
+    struct cpu_buffer *buffer = claim_buffer(thread_of(bpf_get_current_task_btf()), 0, 0);
+    if (!buffer)
         return 0;
-    lane->viewer = task;
-    u64 start = LOAD(lane->head.len) & (LANE_FULL - 1);
-    struct digest_request *request = (void *)&lane->data[start];
-    request->head.lane = DIGEST_LANE;
+    buffer->path_task = task;
+    /* The request is built in the buffer's free space, and does not become part of its frame. */
+    u64 start = READ_ONCE(buffer->head.len) & (BUFFER_FULL_BYTES - 1);
+    struct digest_request *request = (void *)&buffer->data[start];
+    request->head.stream = DIGEST_STREAM;
     request->head.sequence = bpf_ktime_get_boot_ns();
     request->key = key;
     request->stamp = stamp;
     request->inode = PEEK(inode, PEEK(file, file, f_inode), i_ino);
     request->size = PEEK(inode, inode, i_size);
-    request->changed_ns = changed_ns(inode);
+    request->ctime_ns = ctime_ns(inode);
     request->pid = pid_of(task);
     request->parent_pid = pid_of(PEEK(task_struct, task, real_parent));
-    lane->head.len += sizeof(*request);
-    put_path(lane, FIELD_AT(file, file, f_path));
-    u64 len = (LOAD(lane->head.len) - start) & (2 * MAX_PATH - 1);
+    buffer->head.len += sizeof(*request);
+    put_path(buffer, FIELD_AT(file, file, f_path));
+    u64 len = (READ_ONCE(buffer->head.len) - start) & (2 * MAX_PATH - 1);
     if (!bpf_ringbuf_output(&ring, request, len, BPF_RB_FORCE_WAKEUP))
-        publish(asked);
-    lane->head.len = start;
-    finish(lane);
+        cache_fact(requested);
+    buffer->head.len = start;
+    end_event(buffer);
     return 0;
 }
 
-/* The last eight bytes of a name's last part. The kernel has closed a script when its interpreter
- * starts, so the script is known by the interpreter's opening an executable file of that name. */
-SUBPROGRAM u64 script_print(u64 name, bool is_in_kernel)
+/* Returns up to the last eight bytes of a path's basename. The kernel has closed a script by the
+ * time its interpreter starts. So the script is recognised when the interpreter opens an executable
+ * file whose name ends the same way. */
+SUBPROGRAM u64 script_name_suffix(u64 name, bool is_in_kernel)
 {
-    struct lane *lane = lane_for(NULL, 0, 0);
-    if (!lane)
+    /* The buffer serves only as scratch space. */
+    struct cpu_buffer *buffer = claim_buffer(NULL, 0, 0);
+    if (!buffer)
         return 0;
-    u32 start = lane->head.len;
-    put_word(lane, 0);
+    u32 start = buffer->head.len;
+    put_u64(buffer, 0);
     if (is_in_kernel)
-        put_kernel_text(lane, name);
+        put_kernel_text(buffer, name);
     else
-        put_user_text(lane, name);
-    lane->head.len -= 9;
-    u64 end = *(u64 *)cursor(lane), print = 0;
-    lane->head.len = start;
-    finish(lane);
-    for (int at = 0; at < 8 && end >> 56 && end >> 56 != '/'; at++, end <<= 8)
-        print = print << 8 | end >> 56;
-    return print;
+        put_user_text(buffer, name);
+    /* Step back over the terminating zero and the eight bytes before it. */
+    buffer->head.len -= 9;
+    u64 last_bytes = *(u64 *)cursor(buffer);
+    u64 suffix = 0;
+    buffer->head.len = start;
+    end_event(buffer);
+    for (int index = 0; index < 8 && last_bytes >> 56 && last_bytes >> 56 != '/';
+         index++, last_bytes <<= 8)
+        suffix = suffix << 8 | last_bytes >> 56;
+    return suffix;
 }

@@ -1,4 +1,5 @@
-/* The identity of an inode, through overlays and across snapshots. */
+/* The identity of an inode, which must hold through overlay filesystems and tell Btrfs snapshots
+ * apart. */
 #pragma once
 
 #include "thread.h"
@@ -13,7 +14,8 @@ static __always_inline u32 type_of(kptr inode)
     return PEEK(inode, inode, i_mode) & S_IFMT;
 }
 
-/* The generation tells apart the files that have had one inode number. */
+/* The key includes the inode's generation, which tells apart the files that have had the same inode
+ * number. */
 static __always_inline u64 inode_key(enum kind kind, kptr inode, u64 variant)
 {
     u64 device = PEEK(super_block, PEEK(inode, inode, i_sb), s_dev);
@@ -21,7 +23,8 @@ static __always_inline u64 inode_key(enum kind kind, kptr inode, u64 variant)
                     PEEK(inode, inode, i_ino), variant);
 }
 
-/* A Btrfs snapshot keeps its files' numbers and generations. */
+/* Returns the id of a Btrfs inode's subvolume, or 0 if the kernel's BTF lacks the types. The key
+ * needs it, because a snapshot keeps its files' inode numbers and generations. */
 static __always_inline u64 subvolume_of(kptr inode)
 {
     if (!EXISTS(btrfs_inode, root))
@@ -30,43 +33,46 @@ static __always_inline u64 subvolume_of(kptr inode)
     return PEEK(btrfs_root, root, root_key.objectid);
 }
 
-/* Whether other files may have its key, which then must not start a new life. */
+/* Whether other files may have the same key as this inode. Such a key must not start a new node. */
 static __always_inline bool may_share_key(kptr inode)
 {
     return !EXISTS(btrfs_inode, root) && filesystem_magic(inode) == BTRFS_SUPER_MAGIC;
 }
 
-/* Of a regular file that is not an overlay's. */
+/* Returns the key of a regular file. The inode must not be an overlay's; see `real_inode`. */
 static __always_inline u64 file_key(kptr inode)
 {
     bool has_subvolumes = filesystem_magic(inode) == BTRFS_SUPER_MAGIC;
     return inode_key(KIND_FILE, inode, has_subvolumes ? subvolume_of(inode) : 0);
 }
 
-/* Overlayfs may be a module that loads after us, so its types cannot be asked for. In every version
- * its inode is followed by the upper dentry, and then by something that leads to the lower file. */
+/* Reads one of the pointers that follow an overlay's inode. Overlayfs may be a module that loads
+ * after these programs, so CO-RE cannot be used on its types. In every kernel version the inode is
+ * followed by the upper dentry, and then by something that leads to the lower file. */
 static __always_inline kptr overlay_field(kptr inode, u32 index)
 {
     return peek_u64(inode + bpf_core_type_size(struct inode) + index * sizeof(kptr));
 }
 
+/* Whether an address that may point to anything is that of a regular file's inode. */
 static __always_inline bool is_regular_inode(kptr inode)
 {
     return inode && type_of(inode) == S_IFREG &&
            PEEK(address_space, PEEK(inode, inode, i_mapping), host) == inode;
 }
 
-/* The file in a lower layer behind an overlay's inode, or 0. */
+/* Returns the file in a lower layer behind an overlay's inode, or 0. */
 SUBPROGRAM kptr lower_inode(kptr inode)
 {
     kptr next = overlay_field(inode, 1);
-    /* Until 5.18 that is the inode, and until 6.4 a layer and a dentry. */
+    /* Until Linux 5.18 that field is the lower inode. Until 6.4 it is a layer, followed by a
+     * dentry. */
     if (is_regular_inode(next))
         return next;
     kptr lower = PEEK(dentry, overlay_field(inode, 2), d_inode);
     if (is_regular_inode(lower))
         return lower;
-    /* Since then it points to a count and such pairs. */
+    /* Since 6.4 it points to a count, followed by such pairs of layer and dentry. */
     lower = peek_u32(next) ? PEEK(dentry, peek_u64(next + 2 * sizeof(kptr)), d_inode) : 0;
     return is_regular_inode(lower) ? lower : 0;
 }
@@ -76,7 +82,8 @@ static __always_inline kptr upper_inode(kptr inode)
     return PEEK(dentry, overlay_field(inode, 0), d_inode);
 }
 
-/* The inode that holds a regular file's data now. The kernel stacks at most two overlays. */
+/* Returns the inode that holds a regular file's data now. The kernel stacks at most two
+ * overlays. */
 static __always_inline kptr real_inode(kptr inode)
 {
     for (int depth = 0; depth < 2 && filesystem_magic(inode) == OVERLAYFS_SUPER_MAGIC; depth++)
@@ -84,8 +91,8 @@ static __always_inline kptr real_inode(kptr inode)
     return inode;
 }
 
-/* Differs for each content that a file has had. */
+/* Returns a hash of ctime and size, which differs for each content that a file has had. */
 static __always_inline u64 content_stamp(kptr inode)
 {
-    return mix(mix(0, changed_ns(inode)), PEEK(inode, inode, i_size));
+    return mix(mix(0, ctime_ns(inode)), PEEK(inode, inode, i_size));
 }

@@ -1,4 +1,5 @@
-/* System V queues, semaphores and segments. POSIX ones are files. */
+/* System V message queues, semaphores and shared memory segments. Their POSIX counterparts are
+ * files, and need no code here. */
 #pragma once
 
 #include "indirect.h"
@@ -11,32 +12,35 @@ enum semaphore_command {
     SETALL = 17,
 };
 
-static __always_inline void name_ipc(struct call *call, enum kind kind, u32 id)
+static __always_inline void set_ipc_object(struct call *call, enum kind kind, u32 id)
 {
     call->object = (struct object){ipc_key(kind, bpf_get_current_task(), id), id + 1ULL};
 }
 
-/* A segment's size is not known, so it gets one address that only shmdt can name. */
+/* Records a successful IPC call. A segment's size is not known, so it is mapped at a single address
+ * that only shmdt can name. */
 static __always_inline void exit_ipc(struct thread *thread, struct process *process,
                                      struct args *args, u64 result)
 {
-    u32 number = args->number, command = args->at[2] & 0xff;
+    u32 number = args->number;
+    u32 command = args->values[2] & 0xff;
     if (number == SYS_SHMAT) {
-        name_ipc(&thread->call, KIND_SEGMENT, args->at[0]);
-        u64 address = (result ?: user_u32(args->at[5])) | SEGMENT_ADDRESSES;
-        take_mapping(thread, process, address, address + 1, !(args->at[2] & SHM_RDONLY));
+        set_ipc_object(&thread->call, KIND_SEGMENT, args->values[0]);
+        u64 address = (result ?: user_u32(args->values[5])) | SEGMENT_ADDRESSES;
+        record_mapping(thread, process, address, address + 1, !(args->values[2] & SHM_RDONLY));
         return;
     }
     if (number == SYS_SHMDT) {
-        args->at[0] |= SEGMENT_ADDRESSES, args->at[1] = 1;
+        args->values[0] |= SEGMENT_ADDRESSES;
+        args->values[1] = 1;
         exit_unmap(thread, process, args, 0);
         return;
     }
     bool is_queue = number == SYS_MSGSND || number == SYS_MSGRCV;
     bool is_control = number == SYS_SEMCTL;
-    name_ipc(&thread->call, is_queue ? KIND_QUEUE : KIND_SEMAPHORES, args->at[0]);
+    set_ipc_object(&thread->call, is_queue ? KIND_QUEUE : KIND_SEMAPHORES, args->values[0]);
     if (is_control ? command == SETVAL || command == SETALL : number != SYS_MSGRCV)
-        take_output(thread, process, TOPIC_WRITE);
+        record_output(thread, process, FACT_WRITE);
     if (is_control ? command == GETVAL || command == GETALL : number != SYS_MSGSND)
-        take_input(thread, process);
+        record_input(thread, process);
 }

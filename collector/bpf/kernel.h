@@ -1,19 +1,16 @@
-/* The kernel's types, as far as they are read. CO-RE finds each field's offset at load time. */
+/* The kernel's types, with only the fields that the programs read. CO-RE finds each field's offset
+ * at load time. A suffix after three underscores names another layout of the same struct, which
+ * other kernel versions have. */
 #pragma once
 
 #include "abi.h"
+#include "types.h"
 
 #include <linux/bpf.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
-
-typedef __u8 u8;
-typedef __u16 u16;
-typedef __u32 u32;
-typedef __u64 u64;
-typedef __s64 s64;
 
 /* A kernel address, held as a plain number so that it can be stored, hashed and passed on. */
 typedef u64 kptr;

@@ -1,13 +1,16 @@
-/* The markers by which a program shows its own units: ours, and BEEP's. They come from untrusted
- * code, so they keep no state beyond the thread's own, and cannot hide a flow of the process. */
+/* The markers by which a program declares its own units: those of `backtrail.h`, and those of BEEP.
+ * Markers come from untrusted code, so they keep no state beyond the thread's own, and cannot hide
+ * a flow of the process. */
 #pragma once
 
 #include "syscalls.h"
 #include "unit.h"
 
+/* The prctl option that `backtrail.h` uses: "BTRL". */
 #define BACKTRAIL_PRCTL 0x4254524c
 
-/* BEEP calls kill with these as the pid. An address comes in two calls, its high half first. */
+/* BEEP calls kill with one of these as the pid. An address comes in two calls, its high half
+ * first. */
 enum beep {
     BEEP_ENTER = -100,
     BEEP_LEAVE = -101,
@@ -19,16 +22,19 @@ enum beep {
     BEEP_DEPEND = -400,
 };
 
-/* Returns 0 for a call that is no marker, or only half of one. */
+/* Returns the mark, and sets `value` to its address or name. Returns 0 for a call that is no
+ * marker, or only the first half of one. */
 static __always_inline enum mark parse_marker(struct unit *unit, const struct args *args,
                                               u64 *value)
 {
     if (args->number == SYS_PRCTL) {
-        *value = args->at[2];
-        return (u32)args->at[0] == BACKTRAIL_PRCTL && args->at[1] <= MARK_LOAD ? args->at[1] : 0;
+        *value = args->values[2];
+        return (u32)args->values[0] == BACKTRAIL_PRCTL && args->values[1] <= MARK_LOAD
+                   ? args->values[1]
+                   : 0;
     }
-    *value = (u32)args->at[1];
-    switch ((int)args->at[0]) {
+    *value = (u32)args->values[1];
+    switch ((int)args->values[0]) {
     case BEEP_ENTER:
         return MARK_ENTER;
     case BEEP_LEAVE:
@@ -44,7 +50,7 @@ static __always_inline enum mark parse_marker(struct unit *unit, const struct ar
     case BEEP_LOAD:
     case BEEP_STORE:
         *value |= (u64)unit->address_high << 32;
-        return (int)args->at[0] == BEEP_LOAD ? MARK_LOAD : MARK_STORE;
+        return (int)args->values[0] == BEEP_LOAD ? MARK_LOAD : MARK_STORE;
     default:
         return 0;
     }
@@ -54,19 +60,22 @@ SUBPROGRAM int emit_mark(struct thread *thread, struct process *process, u32 mar
 {
     if (!thread || !process)
         return 0;
-    u64 time_ns = clock(thread);
+    u64 time_ns = read_clock(thread);
     bool is_input = mark == MARK_LOAD || mark == MARK_DEPEND;
-    struct lane *lane = begin(thread, process, is_input ? EVENT_INPUT : EVENT_OUTPUT, time_ns);
-    if (!lane)
+    struct cpu_buffer *buffer =
+        begin_event(thread, process, is_input ? EVENT_INPUT : EVENT_OUTPUT, time_ns);
+    if (!buffer)
         return 0;
-    put_head(lane, TAG_MARK, time_ns);
-    put_byte(lane, mark);
-    put_word(lane, value);
-    finish(lane);
+    put_record_head(buffer, TAG_MARK, time_ns);
+    put_byte(buffer, mark);
+    put_u64(buffer, value);
+    end_event(buffer);
     return 0;
 }
 
-SUBPROGRAM int take_marker(struct thread *thread, struct process *process, const struct args *args)
+/* Handles a prctl or a kill, if it is a marker. */
+SUBPROGRAM int handle_marker(struct thread *thread, struct process *process,
+                             const struct args *args)
 {
     u64 value = 0;
     if (!thread || !process || !args)
@@ -85,10 +94,11 @@ SUBPROGRAM int take_marker(struct thread *thread, struct process *process, const
         /* Another unit may come to depend on all that this one reads. */
         unit->is_eager = true;
     } else if (mark != MARK_STORE) {
-        /* To the process this is no input. It is to all its units, unless one keeps it. */
+        /* A load or a dependency is no input to the process as a whole. It does count as one to all
+         * of the process's units, unless the current unit keeps it to itself. */
         unit->has_other_inputs = true;
         if (unit->id && !unit->is_eager && !process->writable_mappings)
-            unit->own_version++;
+            unit->local_version++;
         else
             raise_process(thread, process);
     }

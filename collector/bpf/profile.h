@@ -1,19 +1,21 @@
-/* Learns which system calls an executable makes after which, and tests calls against that, as pH
- * and ebpH do. docs/profiles.md has the rules. Threads race for a profile, which can only lose a
- * count, or a pair that is then learned again. */
+/* Behaviour profiles: learns which system calls an executable makes after which, and tests each
+ * call against that, as pH and ebpH do. docs/profiles.md has the rules. Threads update a profile
+ * without a lock, which can only lose a count, or a pair that is then learned again. */
 #pragma once
 
 #include "cache.h"
 
-/* A thread adds its calls to its profile's counts so many at a time. */
-#define COUNTED_AT_ONCE 32
+/* A thread adds its calls to its profile's counts in batches of this size. */
+#define CALL_BATCH 32
 #define INDEX_MASK 127
-#define ROW_WORDS (PROFILE_CALLS / 8)
+#define ROW_WORDS (PROFILE_CALL_INDEXES / 8)
 
-const volatile bool profiles_calls;
+/* The recorder sets these from its flags for behaviour profiles, except for `ticks_per_second`,
+ * which is the kernel's HZ. */
+const volatile bool profiling_enabled;
 const volatile u64 normal_wait_ns;
-const volatile u32 second_ticks;
-const volatile u32 freeze_percent;
+const volatile u32 ticks_per_second;
+const volatile u32 freeze_after;
 const volatile u32 locality_frame = 1;
 const volatile u32 discard_after;
 const volatile u32 relearn_after;
@@ -26,175 +28,194 @@ struct {
     __type(value, struct profile);
 } profiles SEC(".maps");
 
+/* Returns the call's row and column in the profile's tables, or 0 if it has none yet. */
 static __always_inline u64 index_of(struct profile *profile, u64 call)
 {
     return profile->index[call & (PROFILE_CALL_IDS - 1)] & INDEX_MASK;
 }
 
+/* Returns the id of the call that came `distance` calls before the latest, or 0 if there was
+ * none. */
 static __always_inline u64 earlier_call(struct sequence *sequence, int distance)
 {
     return sequence->calls[distance / 4] >> (distance % 4 * 16) & 0xffff;
 }
 
-/* When all indexes are taken, a call shares one. */
-SUBPROGRAM int give_index(struct profile *profile, u64 call)
+/* Gives a call an index if it has none. When all indexes are taken, the call shares one with
+ * another. */
+SUBPROGRAM int assign_index(struct profile *profile, u64 call)
 {
     if (!profile || !call || index_of(profile, call))
         return 0;
-    u32 taken = profile->indexes < PROFILE_CALLS - 1 ? RAISE(profile->indexes) : PROFILE_CALLS;
+    u32 taken = profile->assigned_indexes < PROFILE_CALL_INDEXES - 1
+                    ? ATOMIC_INC(profile->assigned_indexes)
+                    : PROFILE_CALL_INDEXES;
     profile->index[call & (PROFILE_CALL_IDS - 1)] =
-        1 + (taken < PROFILE_CALLS - 1 ? taken : call % (PROFILE_CALLS - 1));
+        1 + (taken < PROFILE_CALL_INDEXES - 1 ? taken : call % (PROFILE_CALL_INDEXES - 1));
     return 0;
 }
 
+/* Notes in the training data that `call` has followed `earlier` at the distance that `bit` stands
+ * for. */
 SUBPROGRAM int learn_pair(struct profile *profile, u64 call, u64 earlier, u64 bit)
 {
     if (!profile || !earlier)
         return 0;
-    give_index(profile, earlier);
-    u8 *pairs = profile->train;
-    pairs[index_of(profile, call) * PROFILE_CALLS + index_of(profile, earlier)] |= bit;
+    assign_index(profile, earlier);
+    u8 *pairs = profile->training;
+    pairs[index_of(profile, call) * PROFILE_CALL_INDEXES + index_of(profile, earlier)] |= bit;
     return 0;
 }
 
-/* Either copies a row of the training data to the testing data, or clears it. */
-SUBPROGRAM int move_row(struct profile *profile, u64 row, bool is_kept)
+/* Either copies a row of the training data to the testing data, or clears that row. */
+SUBPROGRAM int promote_or_clear_row(struct profile *profile, u64 row, bool is_promoted)
 {
-    if (!profile || row >= PROFILE_CALLS)
+    if (!profile || row >= PROFILE_CALL_INDEXES)
         return 0;
-    u64 *train = (void *)&profile->train[row * PROFILE_CALLS];
-    u64 *test = (void *)&profile->test[row * PROFILE_CALLS];
+    u64 *training = (void *)&profile->training[row * PROFILE_CALL_INDEXES];
+    u64 *testing = (void *)&profile->testing[row * PROFILE_CALL_INDEXES];
     for (int word = 0; word < ROW_WORDS; word++)
-        *(is_kept ? &test[word] : &train[word]) = is_kept ? train[word] : 0;
+        *(is_promoted ? &testing[word] : &training[word]) = is_promoted ? training[word] : 0;
     return 0;
 }
 
-SUBPROGRAM int move_training(struct profile *profile, bool is_kept)
+/* Either copies all the training data to the testing data, or clears it. */
+SUBPROGRAM int promote_or_clear_training(struct profile *profile, bool is_promoted)
 {
     if (!profile)
         return 0;
-    for (int row = 0; row < PROFILE_CALLS; row++)
-        move_row(profile, row, is_kept);
-    u64 *seen = (void *)profile->seen, kept = is_kept ? 0x0101010101010101 : 0x0202020202020202;
-    u64 spread = is_kept ? SEEN_IN_TRAINING | SEEN_IN_TESTING : 1;
+    for (int row = 0; row < PROFILE_CALL_INDEXES; row++)
+        promote_or_clear_row(profile, row, is_promoted);
+    u64 *seen = (void *)profile->seen;
+    u64 mask = is_promoted ? 0x0101010101010101 : 0x0202020202020202;
+    u64 multiplier = is_promoted ? SEEN_IN_TRAINING | SEEN_IN_TESTING : 1;
     for (int word = 0; word < PROFILE_CALL_IDS / 8; word++)
-        seen[word] = (seen[word] & kept) * spread;
-    profile->trained_calls = profile->settled_calls = 0;
+        seen[word] = (seen[word] & mask) * multiplier;
+    profile->trained_calls = profile->calls_since_new_pair = 0;
     return 0;
 }
 
-/* Adds what the thread has counted, and freezes the profile if it has learned nothing for long. */
+/* Adds the thread's batch of calls to the profile's counts, and freezes the profile if it has
+ * learned nothing for long. */
 SUBPROGRAM int count_calls(struct behaviour *behaviour, struct profile *profile)
 {
     if (!behaviour || !profile)
         return 0;
-    u64 calls = behaviour->uncounted;
-    behaviour->uncounted = 0;
+    u64 calls = behaviour->uncounted_calls;
+    behaviour->uncounted_calls = 0;
     profile->calls += calls;
     profile->trained_calls += calls;
-    profile->settled_calls += calls;
+    profile->calls_since_new_pair += calls;
     if (profile->state == STATE_TRAINING &&
-        100 * profile->settled_calls > freeze_percent * profile->trained_calls) {
+        100 * profile->calls_since_new_pair > freeze_after * profile->trained_calls) {
         profile->frozen_ns = bpf_ktime_get_boot_ns();
-        profile->look_at_tick = 0;
+        profile->next_check_tick = 0;
         profile->state = STATE_FROZEN;
     }
     return 0;
 }
 
+/* Adds a call, and its pairs with the calls before it, to the training data. */
 SUBPROGRAM int learn(struct behaviour *behaviour, struct profile *profile, u64 call)
 {
     if (!behaviour || !profile)
         return 0;
-    give_index(profile, call);
+    assign_index(profile, call);
     profile->seen[call & (PROFILE_CALL_IDS - 1)] |= SEEN_IN_TRAINING;
 #pragma unroll
     for (int distance = 0; distance < LOOKBACK; distance++)
-        learn_pair(profile, call, earlier_call(&behaviour->now, distance), 1 << distance);
-    profile->calls += behaviour->uncounted + 1;
-    profile->trained_calls += behaviour->uncounted + 1;
-    profile->settled_calls = behaviour->uncounted = 0;
+        learn_pair(profile, call, earlier_call(&behaviour->current, distance), 1 << distance);
+    profile->calls += behaviour->uncounted_calls + 1;
+    profile->trained_calls += behaviour->uncounted_calls + 1;
+    profile->calls_since_new_pair = behaviour->uncounted_calls = 0;
     if (profile->state == STATE_FROZEN)
         profile->state = STATE_TRAINING;
     return 0;
 }
 
-/* Ticks are cheap to read and stand still in a suspend, so they only say when to read the clock. */
-SUBPROGRAM int ripen(struct profile *profile)
+/* Makes a frozen profile normal if its wait is over. Ticks are cheap to read but stand still during
+ * a suspend, so they only say when to read the clock. */
+SUBPROGRAM int normalize_if_due(struct profile *profile)
 {
     if (!profile)
         return 0;
     s64 left_ns = profile->frozen_ns + normal_wait_ns - bpf_ktime_get_boot_ns();
     if (left_ns > 0) {
-        profile->look_at_tick = bpf_jiffies64() + (left_ns > 2000000000 ? second_ticks : 0);
+        profile->next_check_tick = bpf_jiffies64() + (left_ns > 2000000000 ? ticks_per_second : 0);
         return 0;
     }
-    move_training(profile, true);
+    promote_or_clear_training(profile, true);
     profile->anomalies = profile->has_relapsed = 0;
     profile->state = STATE_NORMAL;
     return 0;
 }
 
 /* Moves the thread's locality frame on by one call. */
-static __always_inline void frame_call(struct behaviour *behaviour, bool is_anomaly)
+static __always_inline void advance_frame(struct behaviour *behaviour, bool is_anomaly)
 {
-    u32 at = behaviour->frame_at =
-        behaviour->frame_at + 1 < locality_frame ? behaviour->frame_at + 1 : 0;
-    u64 *word = &behaviour->frame[at >> 6 & 1], bit = 1ULL << (at & 63);
-    behaviour->in_frame += is_anomaly - !!(*word & bit);
+    u32 position = behaviour->frame_position =
+        behaviour->frame_position + 1 < locality_frame ? behaviour->frame_position + 1 : 0;
+    u64 *word = &behaviour->frame[position >> 6 & 1];
+    u64 bit = 1ULL << (position & 63);
+    behaviour->anomalies_in_frame += is_anomaly - !!(*word & bit);
     *word = is_anomaly ? *word | bit : *word & ~bit;
 }
 
-/* Returns the ANOMALY_ flags. */
-SUBPROGRAM int take_anomaly(struct behaviour *behaviour, struct profile *profile)
+/* Counts an anomaly, and applies the limits on anomalies. Returns the ANOMALY_ flags. */
+SUBPROGRAM int count_anomaly(struct behaviour *behaviour, struct profile *profile)
 {
     if (!behaviour || !profile)
         return 0;
     int flags = ANOMALY_FOUND;
     behaviour->anomalies++;
-    if (behaviour->in_frame > discard_after) {
-        move_training(profile, false);
-        behaviour->uncounted = 0;
+    if (behaviour->anomalies_in_frame > discard_after) {
+        promote_or_clear_training(profile, false);
+        behaviour->uncounted_calls = 0;
         flags |= ANOMALY_DISCARDS;
     }
-    if (RAISE(profile->anomalies) >= relearn_after &&
+    if (ATOMIC_INC(profile->anomalies) >= relearn_after &&
         __sync_val_compare_and_swap(&profile->state, STATE_NORMAL, STATE_TRAINING) ==
             STATE_NORMAL) {
         profile->has_relapsed = true;
-        profile->settled_calls = 0;
+        profile->calls_since_new_pair = 0;
         flags |= ANOMALY_RELAPSES;
     }
     return flags;
 }
 
-/* Takes a call that follows the thread's sequence. For an anomaly, returns its flags above a bit
- * for each distance at which its pair is not known. */
-static __always_inline int judge_call(struct behaviour *behaviour, struct profile *profile,
+/* Tests and learns the call that follows the thread's sequence. Returns 0 unless it is an anomaly.
+ * For an anomaly it returns the ANOMALY_ flags, above eight bits for the distances at which its
+ * pair is unknown. */
+static __always_inline int check_call(struct behaviour *behaviour, struct profile *profile,
                                       u64 call)
 {
-    if (profile->state == STATE_FROZEN && bpf_jiffies64() >= profile->look_at_tick)
-        ripen(profile);
-    u64 row = index_of(profile, call) * PROFILE_CALLS, untrained = 0, untested = 0;
-    u8 *train = profile->train + row, *test = profile->test + row;
+    if (profile->state == STATE_FROZEN && bpf_jiffies64() >= profile->next_check_tick)
+        normalize_if_due(profile);
+    u64 row = index_of(profile, call) * PROFILE_CALL_INDEXES;
+    u64 untrained = 0;
+    u64 untested = 0;
+    u8 *training = profile->training + row;
+    u8 *testing = profile->testing + row;
 #pragma unroll
     for (int distance = 0; distance < LOOKBACK; distance++) {
-        u64 earlier = earlier_call(&behaviour->now, distance);
-        /* 1 unless there was no call. A branch would double the paths that the verifier walks. */
+        u64 earlier = earlier_call(&behaviour->current, distance);
+        /* The bit is 1 unless there was no call at this distance. A branch would double the paths
+         * that the verifier walks. */
         u64 bit = earlier + 0xffff;
         barrier_var(bit);
         bit = bit >> 16 << distance;
         u64 column = index_of(profile, earlier);
-        untrained |= bit & ~train[column];
-        untested |= bit & ~test[column];
+        untrained |= bit & ~training[column];
+        untested |= bit & ~testing[column];
     }
     u8 seen = profile->seen[call & (PROFILE_CALL_IDS - 1)];
     bool is_anomaly = profile->state == STATE_NORMAL && (untested || !(seen & SEEN_IN_TESTING));
     behaviour->calls++;
     if (untrained || !(seen & SEEN_IN_TRAINING))
         learn(behaviour, profile, call);
-    else if (++behaviour->uncounted >= COUNTED_AT_ONCE)
+    else if (++behaviour->uncounted_calls >= CALL_BATCH)
         count_calls(behaviour, profile);
-    if (is_anomaly || behaviour->in_frame)
-        frame_call(behaviour, is_anomaly);
-    return is_anomaly ? take_anomaly(behaviour, profile) << 8 | untested : 0;
+    if (is_anomaly || behaviour->anomalies_in_frame)
+        advance_frame(behaviour, is_anomaly);
+    return is_anomaly ? count_anomaly(behaviour, profile) << 8 | untested : 0;
 }

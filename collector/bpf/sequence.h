@@ -1,35 +1,38 @@
-/* Each thread's sequence of system calls, and the profile that it goes by. */
+/* Follows each thread's sequence of system calls through signal handlers and restarts, finds the
+ * behaviour profile to check it against, and records anomalies. */
 #pragma once
 
 #include "profile.h"
-#include "record.h"
+#include "event.h"
 #include "syscalls.h"
 
 #define ANOMALY_EVERY_NS 1000000000ULL
-/* The kernel's own errors, with which a call ends that is to be made again. */
+/* The range of the kernel's internal errors, with which a call ends that is to be restarted. */
 #define FIRST_RESTART 512
 #define LAST_RESTART 516
 
+/* The numbers of rt_sigreturn and restart_syscall. */
 #ifdef __TARGET_ARCH_arm64
 #define IS_ARM true
-#define NATIVE_RETURN 139
+#define NATIVE_SIGRETURN 139
 #define NATIVE_RESTART 128
 #else
 #define IS_ARM false
-#define NATIVE_RETURN 15
+#define NATIVE_SIGRETURN 15
 #define NATIVE_RESTART 219
 #endif
-#define CALL_ID(is_narrow, number) (1 + ((is_narrow) << 9 | (number)))
+/* The id by which a profile knows a call. The id 0 stands for no call. */
+#define CALL_ID(is_32_bit, number) (1 + ((is_32_bit) << 9 | (number)))
 
-/* The slot of each content's profile. */
+/* The slot in `profiles` for each executable's content. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
-    __type(key, struct content);
+    __type(key, struct content_id);
     __type(value, u32);
 } profile_slots SEC(".maps");
 
-/* The agent fills it with empty ones. */
+/* The slots of empty profiles. The recorder keeps this queue filled. */
 struct {
     __uint(type, BPF_MAP_TYPE_QUEUE);
     __uint(max_entries, 1);
@@ -37,23 +40,25 @@ struct {
 } free_profiles SEC(".maps");
 
 u32 profiles_are_paused;
-/* Of threads that found no room for their profile. */
+/* Counts the calls of threads that found no room for their profile. */
 u64 unprofiled_calls;
 
-/* A content that is not known gets a provisional profile, until the agent has hashed its file. */
+/* Finds the profile of the calling thread's executable. An unknown executable gets a provisional
+ * profile, until the recorder has hashed the file. */
 SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
 {
     if (!behaviour)
         return 0;
     if (!behaviour->content.key) {
         kptr inode = real_inode(PEEK(file, exe_of(bpf_get_current_task()), f_inode));
-        behaviour->content = (struct content){file_key(inode), content_stamp(inode)};
+        behaviour->content = (struct content_id){file_key(inode), content_stamp(inode)};
     }
     /* Older kernels take a map's key only from the stack. */
-    struct content content = behaviour->content;
-    u32 *known = bpf_map_lookup_elem(&profile_slots, &content), slot = known ? *known : 0;
+    struct content_id content = behaviour->content;
+    u32 *known = bpf_map_lookup_elem(&profile_slots, &content);
+    u32 slot = known ? *known : 0;
     if (!known && bpf_map_pop_elem(&free_profiles, &slot)) {
-        RAISE(unprofiled_calls);
+        ATOMIC_INC(unprofiled_calls);
         arm_flush();
         return 0;
     }
@@ -73,94 +78,99 @@ SUBPROGRAM int find_profile(struct behaviour *behaviour, u64 process)
         profile->is_shared = true;
     }
     behaviour->slot = slot;
-    behaviour->id = LOAD(profile->id);
+    behaviour->id = READ_ONCE(profile->id);
     return 0;
 }
 
-/* Null if the agent has moved it, or is changing it. */
+/* Returns the thread's profile, or null if the recorder has moved it or is changing it. */
 static __always_inline struct profile *profile_of(struct behaviour *behaviour)
 {
     u32 slot = behaviour->slot;
     struct profile *profile = bpf_map_lookup_elem(&profiles, &slot);
-    return profile && behaviour->id && LOAD(profile->id) == behaviour->id ? profile : NULL;
+    return profile && behaviour->id && READ_ONCE(profile->id) == behaviour->id ? profile : NULL;
 }
 
-/* At most one a second for each process, but for the one that ends detection. */
-SUBPROGRAM int tell_of_anomaly(struct thread *thread, struct process *process, u64 call, u32 found)
+/* Records an anomaly that `check_call` has returned. A process gets at most one record a second,
+ * except for an anomaly that returns the profile to training. */
+SUBPROGRAM int report_anomaly(struct thread *thread, struct process *process, u64 call, u32 anomaly)
 {
     if (!thread || !process)
         return 0;
     struct behaviour *behaviour = &thread->behaviour;
-    u64 time_ns = clock(thread);
-    if (time_ns - process->anomaly_told_ns < ANOMALY_EVERY_NS && !(found >> 8 & ANOMALY_RELAPSES))
+    u64 time_ns = read_clock(thread);
+    if (time_ns - process->anomaly_reported_ns < ANOMALY_EVERY_NS &&
+        !(anomaly >> 8 & ANOMALY_RELAPSES))
         return 0;
     thread->share.class = CLASS_NOTICE;
-    struct lane *lane = begin(thread, process, EVENT_INPUT, time_ns);
+    struct cpu_buffer *buffer = begin_event(thread, process, EVENT_INPUT, time_ns);
     thread->share.class = CLASS_DATA;
-    if (!lane)
+    if (!buffer)
         return 0;
-    process->anomaly_told_ns = time_ns;
-    put_head(lane, TAG_ANOMALY, time_ns);
-    put_byte(lane, found >> 8 | (IS_ARM ? ANOMALY_ON_ARM : 0));
-    put_byte(lane, found);
-    put_int(lane, behaviour->anomalies);
-    put_int(lane, call);
-    put_word(lane, behaviour->now.calls[0]);
-    put_word(lane, behaviour->now.calls[1]);
-    finish(lane);
+    process->anomaly_reported_ns = time_ns;
+    put_record_head(buffer, TAG_ANOMALY, time_ns);
+    put_byte(buffer, anomaly >> 8 | (IS_ARM ? ANOMALY_ON_ARM : 0));
+    put_byte(buffer, anomaly);
+    put_varint(buffer, behaviour->anomalies);
+    put_varint(buffer, call);
+    put_u64(buffer, behaviour->current.calls[0]);
+    put_u64(buffer, behaviour->current.calls[1]);
+    end_event(buffer);
     return 0;
 }
 
-/* A handler that never returns, as with siglongjmp, leaves its sequence behind, so the oldest go.
- */
+/* Puts the thread's sequence aside for a signal handler. A handler that never returns, as with
+ * siglongjmp, leaves its entry behind, so the oldest entries are dropped. */
 static __always_inline void enter_handler(struct behaviour *behaviour)
 {
 #pragma unroll
     for (int depth = MAX_HANDLERS - 1; depth > 0; depth--)
         behaviour->interrupted[depth] = behaviour->interrupted[depth - 1];
-    behaviour->interrupted[0] = behaviour->now;
-    behaviour->now = (struct sequence){};
+    behaviour->interrupted[0] = behaviour->current;
+    behaviour->current = (struct sequence){};
 }
 
 static __always_inline void leave_handler(struct behaviour *behaviour)
 {
-    behaviour->now = behaviour->interrupted[0];
+    behaviour->current = behaviour->interrupted[0];
 #pragma unroll
     for (int depth = 1; depth < MAX_HANDLERS; depth++)
         behaviour->interrupted[depth - 1] = behaviour->interrupted[depth];
     behaviour->interrupted[MAX_HANDLERS - 1] = (struct sequence){};
 }
 
-/* Returns what `judge_call` does. Without a process, nothing is recorded. */
-SUBPROGRAM int follow_call(struct thread *thread, struct process *process, u64 call)
+/* Checks a call against the thread's profile, and adds it to the thread's sequence. Returns the
+ * result of `check_call`. If `process` is null, nothing is recorded. */
+SUBPROGRAM int profile_call(struct thread *thread, struct process *process, u64 call)
 {
     if (!thread)
         return 0;
     struct behaviour *behaviour = &thread->behaviour;
-    struct sequence *now = &behaviour->now;
-    bool is_again = now->restarts && call == earlier_call(now, 0);
-    now->restarts = false;
-    if (is_again || call == CALL_ID(false, NATIVE_RESTART) || call == CALL_ID(true, 0))
+    struct sequence *current = &behaviour->current;
+    bool is_restart = current->may_restart && call == earlier_call(current, 0);
+    current->may_restart = false;
+    /* On i386, restart_syscall is 0. */
+    if (is_restart || call == CALL_ID(false, NATIVE_RESTART) || call == CALL_ID(true, 0))
         return 0;
-    int found = 0;
-    if (!LOAD(profiles_are_paused)) {
+    int anomaly = 0;
+    if (!READ_ONCE(profiles_are_paused)) {
         struct profile *profile = profile_of(behaviour);
         if (!profile && process) {
             find_profile(behaviour, process->key);
             profile = profile_of(behaviour);
         }
-        if (profile && (found = judge_call(behaviour, profile, call)))
-            tell_of_anomaly(thread, process, call, found);
+        if (profile && (anomaly = check_call(behaviour, profile, call)))
+            report_anomaly(thread, process, call, anomaly);
     }
-    now->calls[1] = now->calls[1] << 16 | now->calls[0] >> 48;
-    now->calls[0] = now->calls[0] << 16 | call;
-    if (call == CALL_ID(false, NATIVE_RETURN) || call == CALL_ID(true, 119) ||
+    current->calls[1] = current->calls[1] << 16 | current->calls[0] >> 48;
+    current->calls[0] = current->calls[0] << 16 | call;
+    /* On i386, sigreturn is 119 and rt_sigreturn is 173. */
+    if (call == CALL_ID(false, NATIVE_SIGRETURN) || call == CALL_ID(true, 119) ||
         call == CALL_ID(true, 173))
         leave_handler(behaviour);
-    return found;
+    return anomaly;
 }
 
-/* All numbers that no call has are one. */
+/* Returns the id of a call. All numbers that are too high to be a call's share one id. */
 static __always_inline u64 call_id(struct task_struct *task, u32 number)
 {
     return CALL_ID(in_32_bit_call(task), number < NO ? number : NO - 1);
@@ -171,10 +181,11 @@ static __always_inline void note_restart(struct task_struct *task, long result)
     struct thread *thread =
         result <= -FIRST_RESTART && result >= -LAST_RESTART ? thread_of(task) : NULL;
     if (thread)
-        thread->behaviour.now.restarts = true;
+        thread->behaviour.current.may_restart = true;
 }
 
-/* At an exec or an exit. */
+/* Adds the thread's last calls to its profile's counts, and resets its state, at an exec or an
+ * exit. */
 SUBPROGRAM int end_behaviour(struct behaviour *behaviour)
 {
     if (!behaviour)
@@ -187,22 +198,20 @@ SUBPROGRAM int end_behaviour(struct behaviour *behaviour)
 static __always_inline void inherit_behaviour(struct behaviour *child, struct behaviour *parent)
 {
     *child = *parent;
-    child->calls = child->uncounted = child->anomalies = 0;
+    child->calls = child->uncounted_calls = child->anomalies = 0;
 }
 
 SEC("tp_btf/signal_deliver")
 int on_signal_delivery(u64 *context)
 {
     struct thread *thread = thread_of(bpf_get_current_task_btf());
-    /* A `struct k_sigaction` starts with its handler, and 0 and 1 are none. */
+    /* A `struct k_sigaction` starts with its handler, where 0 and 1 are SIG_DFL and SIG_IGN. */
     if (thread && peek_u64(address_of((void *)context[2])) > 1)
         enter_handler(&thread->behaviour);
     return 0;
 }
 
-/* So that the agent is given its type. */
-const struct profiled_thread *profiled_thread_type;
-
+/* Writes a `struct profiled_thread` to the recorder for each thread that has a profile. */
 SEC("iter/task")
 int list_behaviours(struct bpf_iter__task *context)
 {
@@ -210,35 +219,31 @@ int list_behaviours(struct bpf_iter__task *context)
     struct thread *thread = task ? thread_of(task) : NULL;
     if (!thread || !thread->behaviour.id)
         return 0;
-    struct behaviour *own = &thread->behaviour;
-    struct profiled_thread found = {own->calls, own->id, pid_of(address_of(task)), own->anomalies,
-                                    own->in_frame};
-    bpf_seq_write(context->meta->seq, &found, sizeof(found));
+    struct behaviour *behaviour = &thread->behaviour;
+    struct profiled_thread report = {behaviour->calls, behaviour->id, pid_of(address_of(task)),
+                                     behaviour->anomalies, behaviour->anomalies_in_frame};
+    bpf_seq_write(context->meta->seq, &report, sizeof(report));
     return 0;
 }
 
-enum trial {
-    TRIAL_CALL,
-    TRIAL_HANDLER,
-    TRIAL_RESTART,
-    TRIAL_EXEC,
-};
-
-/* Loaded only to test all this against a model: takes a step of the calling thread, in slot 0. */
+/* Takes one step of the calling thread against the profile in slot 0. Its argument is a `struct
+ * test_step_args`. Only the test that compares these programs with a model loads this. */
 SEC("raw_tp")
-int try_behaviour(u64 *context)
+int test_behaviour(u64 *context)
 {
     struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
                                                  BPF_LOCAL_STORAGE_GET_F_CREATE);
-    u64 trial = context[0], call = context[1];
+    const struct test_step_args *args = (void *)context;
+    u64 step = args->step;
+    u64 call = args->call;
     if (!thread)
         return -1;
     thread->behaviour.id = 1;
-    if (trial == TRIAL_HANDLER)
+    if (step == TEST_STEP_HANDLER)
         enter_handler(&thread->behaviour);
-    else if (trial == TRIAL_RESTART)
+    else if (step == TEST_STEP_RESTART)
         note_restart(bpf_get_current_task_btf(), -FIRST_RESTART);
-    else if (trial == TRIAL_EXEC)
+    else if (step == TEST_STEP_EXEC)
         end_behaviour(&thread->behaviour);
-    return trial == TRIAL_CALL ? follow_call(thread, NULL, call) : 0;
+    return step == TEST_STEP_CALL ? profile_call(thread, NULL, call) : 0;
 }

@@ -1,240 +1,315 @@
-/* What is kept for each thread. A thread is in scope exactly if it has this state. */
+/* The state that is kept for each thread, in BPF task storage. A thread is in scope exactly if it
+ * has this state. Objects are named by their keys; see `key.h`. */
 #pragma once
 
-#include "compat.h"
-#include "wire.h"
+#include "key.h"
 
 enum role {
     ROLE_RECORDED,
-    /* The agent's thread. Its children are in scope, and it is not. */
+    /* The recorder's thread that starts the command. Its children are in scope, but it is not
+     * recorded itself. */
     ROLE_LAUNCHER,
-    /* The launcher's child, which is recorded from its exec on. */
+    /* A child of the launcher, which is recorded from its exec on. */
     ROLE_LAUNCHED,
 };
 
-/* One program image. It lives in the state of the group's leader, which outlasts its threads. */
+/* One program image: a process between two execs. It is stored in the state of the thread group's
+ * leader, which outlasts the other threads. */
 struct process {
     u64 key;
+    /* Raised by each recorded flow into the process; see `cache.h`. */
     u64 version;
+    /* The last window in which the process's image record was written. */
     u64 described_in_window;
+    /* Counts the mappings and unmappings that were recorded. */
     u64 mapping_changes;
+    /* Counts the units that the process has started, and so numbers them. */
     u64 units;
+    /* One bit for each region of the table of held files in which the process may own a file. */
     u64 held_regions;
     u32 copies_in_flight;
-    /* How many it has ever had. */
+    /* How many writable shared mappings the process has ever had. */
     u32 writable_mappings;
-    /* Asynchronous reads, which may bring in data at any moment. */
+    /* Counts the asynchronous reads, which may bring in data at any moment. */
     u32 reads_in_flight;
+    /* The snapshot round that described the process, or 0. */
     u32 snapshot_round;
-    /* Processes that may share anonymous memory have the same key here, and share its version. */
-    u64 kin;
-    /* The process whose memory it runs in, after a vfork. */
-    u64 lender;
+    /* Processes that may share anonymous memory form a memory group. They have the same key here,
+     * and share that key's version. 0 for a process that is in no group. */
+    u64 memory_group;
+    /* After a vfork, the key of the parent in whose memory the process runs. Otherwise 0. */
+    u64 vfork_parent;
+    /* Whether any data has flowed into the process. */
     bool has_input;
+    /* Whether the process may have entries in the table of asynchronous requests. */
     bool has_requests;
-    /* It needs a snapshot, although its fork was seen. */
+    /* Whether the process needs a snapshot although its fork was recorded. */
     bool is_forked;
-    u64 context_print;
-    /* Of its script's name, until it has opened that. */
-    u64 script_print;
-    /* When it came into scope, if it was running before. */
+    /* The fingerprint of the context that was last recorded. */
+    u64 context_fingerprint;
+    /* The end of the name of the process's script, until the interpreter has opened that file. */
+    u64 script_name_suffix;
+    /* When the process came into scope, if it was running before. Otherwise 0. */
     u64 adopted_ns;
-    u64 anomaly_told_ns;
+    u64 anomaly_reported_ns;
 };
 
-/* Anything that data flows through. */
+/* Anything that data flows through. A key of 0 stands for nothing that is recorded. */
 struct object {
     u64 key;
-    /* What describes it: as a rule a file, else a task, a `struct sock` or an IPC id plus one. */
+    /* What the object's description is read from. That is usually a `struct file`, and otherwise a
+     * task, a `struct sock`, or an IPC id plus one. */
     kptr file;
     kptr inode;
 };
 
-/* An IPv4 address is held as ::ffff:a.b.c.d, so that the two families meet. */
+/* An IP address and a port. An IPv4 address is stored as ::ffff:a.b.c.d, so that an IPv4 socket and
+ * an IPv6 socket agree on the connection between them. */
 struct endpoint {
-    u64 high, low;
+    u64 high;
+    u64 low;
     u64 port;
 };
 
+/* A system call and its arguments, in a form that is the same on every architecture. */
 struct args {
+    /* An `enum syscall`, and not the architecture's number. */
     u32 number;
-    /* It is a 32-bit call. */
-    bool is_narrow;
-    u64 at[6];
+    bool is_32_bit;
+    u64 values[6];
 };
 
-#define MAX_WITNESSES 2
+#define MAX_CHANGED_FILES 2
 
-/* A file that the kernel changed during a call that goes by name. */
-struct witness {
+/* A file that the kernel changed during a call that takes a path; see `changed_file.h`. */
+struct changed_file {
     u64 key;
     kptr inode;
 };
 
-/* A flow between an actor and an object, in either direction. */
+/* A flow between an actor (a process or a unit) and an object, in either direction. It is tied to
+ * one window, and to one epoch of the object. */
 struct flow {
-    u64 actor, object, window, life;
+    u64 actor;
+    u64 object;
+    u64 window;
+    u64 epoch;
 };
 
-/* The two halves of a copy, with their sources' versions at one moment. */
+/* The two halves of a copy, with the versions that their sources had at one moment. */
 struct copy {
-    struct flow in, out;
-    u64 source_version, actor_version;
+    struct flow in;
+    struct flow out;
+    u64 source_version;
+    u64 actor_version;
     bool is_cacheable;
 };
 
-/* Text in the caller's memory, and the descriptor of the folder that it starts from. */
-struct name {
+/* A path that a call takes as an argument: the address of its text in the caller's memory, and the
+ * descriptor of the directory that it is relative to. */
+struct path_arg {
     u64 text;
-    int folder;
+    int dir_fd;
 };
 
-struct named_call {
-    struct name first, second;
-    u8 change, flags;
+/* A call that changes a file by its path; see `by_name.h`. */
+struct path_call {
+    struct path_arg first;
+    struct path_arg second;
+    /* An `enum change`. */
+    u8 change;
+    /* The BY_NAME_ flags. */
+    u8 flags;
 };
 
-/* What a call's entry leaves for its exit. */
+/* What the entry of a system call leaves for its exit. */
 struct call {
+    /* An `enum family`, which selects the exit handler. FAMILY_NONE if there is nothing to do. */
     u8 family;
+    /* Whether the flow was found to be a repeat at entry, and the `enum reason` to count it
+     * under. */
     bool is_repeat;
     u8 reason;
+    /* The `enum outcome` of recording the flow at entry. */
     u8 outcome;
-    bool saw_folder;
-    /* Not 0 if it adds to a datagram that an earlier call has addressed. */
+    /* Whether a call that takes a path has changed a directory's ctime. */
+    bool saw_directory;
+    /* The address family, if the call adds to a datagram that an earlier call has addressed.
+     * Otherwise 0. */
     u8 corked_family;
+    /* What the call reads or writes. For a copy, this is the destination. */
     struct object object;
-    u64 life;
+    /* The object's epoch, the window and the source's version, as they were at entry. */
+    u64 epoch;
     u64 window;
     u64 source_version;
     u64 start_ns;
+    /* The end of the busy interval that covers a copy's start, or 0. */
     u64 busy_until_ns;
     union {
+        /* The source of a copy or of an asynchronous request. */
         struct object source;
-        struct witness witnesses[MAX_WITNESSES];
+        struct changed_file changed_files[MAX_CHANGED_FILES];
     };
-    kptr witnessed_filesystem;
-    /* The first file of an overlay that the call has touched. */
-    kptr overlaid;
+    /* The superblock of the files in `changed_files`. */
+    kptr changed_filesystem;
+    /* The first regular file of an overlay that the call has touched. */
+    kptr overlay_inode;
 
-    u64 kin;
-    /* The other end of a datagram; port 0 if the call does not say. */
+    /* The process's memory group when a copy began. */
+    u64 memory_group;
+    /* The other end of a datagram. Its port is 0 if the call does not name one. */
     struct endpoint peer;
 };
 
-/* An asynchronous read, write or copy. */
+/* An asynchronous read, write or copy; see `request.h`. */
 struct request {
-    u64 owner, kin;
-    u64 start_ns, busy_until_ns;
-    struct object source, object;
-    /* What the submitter needs at the completion. */
-    u32 operation, flags, slot;
+    /* The key of the process that submitted the request, and its memory group at that time. */
+    u64 owner;
+    u64 memory_group;
+    u64 start_ns;
+    u64 busy_until_ns;
+    struct object source;
+    struct object object;
+    /* What the io_uring or AIO handlers need at completion: the operation, and for a request that
+     * makes a descriptor, its open flags and its slot among the registered files. */
+    u32 operation;
+    u32 flags;
+    u32 slot;
+    /* Whether the start of the request is in the log. */
     bool is_recorded;
-    /* Only its completion will show what it has moved. */
-    bool is_in_doubt;
+    /* Whether only the completion will show what the request has moved. */
+    bool is_unresolved;
 };
 
-/* The last mapping that a thread recorded. */
+/* The last mapping that a thread recorded, with its process's `mapping_changes` at that time. */
 struct last_map {
-    u64 key, start, end, mapping_changes;
+    u64 key;
+    u64 start;
+    u64 end;
+    u64 mapping_changes;
 };
 
-#define MAX_UNIT_READS 16
-
+/* One entry of a unit's read set. */
 struct unit_read {
     u64 key;
-    /* Of the fact that the process has read this version. */
-    u64 print;
+    /* The fingerprint of the fact that the process has read this version of the object. */
+    u64 fingerprint;
+    /* The time of the read while its record is deferred, and 0 once it is recorded. */
     u64 waiting_since_ns;
 };
 
-/* The unit that a thread is in. */
+/* The unit of work, such as one request, that a thread is in; see `unit.h`. */
 struct unit {
-    /* Both are 0 outside any unit. */
-    u64 id, key;
-    /* Raised by inputs that are no news to the process. */
-    u32 own_version;
-    u32 reads, waiting_reads;
+    /* The id and the key are both 0 outside any unit. */
+    u64 id;
+    u64 key;
+    /* Raised by inputs that are new to the unit but not to its process. */
+    u32 local_version;
+    /* How many entries the read set has, and how many of them wait to be recorded. */
+    u32 reads;
+    u32 waiting_reads;
+    /* The high half of an address, between the two BEEP markers that carry it. */
     u32 address_high;
-    /* It has inputs that are not in its read set. */
+    /* Whether the unit has inputs that are not in its read set. */
     bool has_other_inputs;
-    /* None of its reads wait. */
+    /* Whether the unit's reads are always recorded at once, and never wait. */
     bool is_eager;
-    /* It is guessed, and has had no input since the thread waited for events. */
+    /* Whether the unit is guessed, and has had no input since the thread waited for events. */
     bool is_idle;
     struct unit_read read[MAX_UNIT_READS];
 };
 
 #define MAX_ANCESTORS 12
 
-/* How far a flooder is over its share of the ring. */
-enum level {
+/* How far a thread is over its share of the ring. */
+enum flood_level {
     LEVEL_WITHIN,
-    /* It has little in its own account, and one further up is over its share. */
-    LEVEL_KIN,
+    /* The process has little in its own account, but an account further up is over its share. */
+    LEVEL_INHERITED,
     LEVEL_OVER,
     LEVEL_HEAVY,
 };
 
-struct share {
-    /* Bytes that it has paid for and not used. */
+/* A thread's use of the ring; see `ring.h` and `flood.h`. */
+struct ring_share {
+    /* The bytes that the thread has been charged for and has not used. */
     int credit;
-    /* That of its next event. */
+    /* The `enum class` of the thread's next event. */
     u8 class;
+    /* The `enum flood_level`, which holds until `until_ns`. */
     u8 level;
+    /* Whether pausing the process has failed, so that its records are shed instead. */
     bool cannot_pause;
-    u64 until_ns, coarse_until_ns;
-    /* The accounts of its process and of that one's ancestors, nearest first. */
-    u32 line[MAX_ANCESTORS];
+    u64 until_ns;
+    /* Until when the thread's flows are recorded as intervals. */
+    u64 coarse_until_ns;
+    /* The accounts of the thread's process and of its ancestors, nearest first. */
+    u32 account_chain[MAX_ANCESTORS];
 };
 
-/* A window of nine calls: the one in hand, and these. */
+/* A behaviour profile pairs each call with this many calls before it. */
 #define LOOKBACK 8
+/* How many nested signal handlers are followed. */
 #define MAX_HANDLERS 4
 
+/* A thread's latest system calls. */
 struct sequence {
-    /* Sixteen bits each, the latest lowest. */
+    /* Sixteen bits for each call id, with the latest in the lowest bits. */
     u64 calls[LOOKBACK / 4];
-    /* The latest was interrupted, and may be made again. */
-    bool restarts;
+    /* Whether the latest call was interrupted, and may be restarted. */
+    bool may_restart;
 };
 
+/* A thread's state for behaviour profiles; see `profile.h` and `sequence.h`. */
 struct behaviour {
-    /* Of its profile, as they were when it was found. */
-    u32 slot, id;
-    struct sequence now;
+    /* The slot and the id that the thread's profile had when it was looked up. */
+    u32 slot;
+    u32 id;
+    struct sequence current;
     u64 calls;
-    u32 uncounted, in_frame, frame_at, anomalies;
-    /* A bit for each of its last calls that was an anomaly. */
+    /* The calls that have yet to be added to the profile's counts. */
+    u32 uncounted_calls;
+    /* The number of bits that are set in `frame`, and the index of the latest call's bit. */
+    u32 anomalies_in_frame;
+    u32 frame_position;
+    u32 anomalies;
+    /* The locality frame: one bit for each of the thread's last calls, set if it was an anomaly. */
     u64 frame[2];
-    struct content content;
-    /* By signal handlers, the latest first. */
+    /* The executable, whose key is 0 until the profile is first looked up. */
+    struct content_id content;
+    /* The sequences that signal handlers have interrupted, the latest first. */
     struct sequence interrupted[MAX_HANDLERS];
 };
 
 struct thread {
+    /* An `enum role`. */
     u32 role;
     bool guesses_units;
-    /* It descends from the command, so the agent waits for it. */
+    /* Whether the thread descends from the command, so that the recorder waits for it. */
     bool is_awaited;
-    /* It was running before it came into scope, and none of its calls has been seen yet. */
-    bool is_new;
-    /* The chain of io_uring requests that it is submitting has one that makes a descriptor. */
-    bool chain_opens;
-    /* The last clock reading: a bound on the entry time of calls that took none. */
+    /* Whether the thread was running before it came into scope, and none of its calls has been seen
+     * yet. */
+    bool is_newly_adopted;
+    /* Whether the chain of io_uring requests that the thread is submitting has one that makes a
+     * descriptor. */
+    bool chain_creates_fd;
+    /* The thread's last clock reading. A call that read no clock at entry began after this. */
     u64 last_ns;
-    struct share share;
+    struct ring_share share;
+    /* Valid in the leader of a thread group; use `process_of`. */
     struct process process;
     struct args args;
     struct call call;
-    /* For one that the table of requests does not take. */
+    /* Stands in for a request that the table of requests does not take. */
     struct request spare_request;
-    /* Working space. A chain of calls has 512 bytes of stack in all. */
+    /* This field and the union are scratch space, since a chain of BPF calls has only 512 bytes of
+     * stack. */
     struct flow flow;
     union {
         struct copy copy;
-        struct named_call named;
-        struct endpoint ends[2];
+        struct path_call path_call;
+        struct endpoint endpoints[2];
     };
     struct last_map last_map;
     struct unit unit;
@@ -255,21 +330,23 @@ struct {
     __type(value, struct counters);
 } counters SEC(".maps");
 
-static __always_inline struct counters *own_counters(void)
+static __always_inline struct counters *this_cpu_counters(void)
 {
     u32 zero = 0;
     return bpf_map_lookup_elem(&counters, &zero);
 }
 
-/* Atomic, because one program can preempt another. */
+/* Counts events that left no record. The addition is atomic, because one program can preempt
+ * another. */
 static __always_inline void count_suppressed(u64 reason, u64 events)
 {
-    struct counters *mine = own_counters();
+    struct counters *cpu_counters = this_cpu_counters();
     barrier_var(reason);
-    if (mine && reason < REASONS)
-        __sync_fetch_and_add(&mine->suppressed[reason], events);
+    if (cpu_counters && reason < REASON_COUNT)
+        __sync_fetch_and_add(&cpu_counters->suppressed[reason], events);
 }
 
+/* Returns the task's state, or null if the task is not in scope. */
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
     return bpf_task_storage_get(&threads, task, 0, 0);
@@ -282,39 +359,14 @@ static __always_inline struct process *process_of(struct task_struct *task, stru
         thread = thread_of(leader);
     if (!thread)
         return NULL;
-    /* Or the compiler adds the offset before the check, which the verifier refuses. */
+    /* Without this, the compiler adds the offset before the null check, which the verifier
+     * refuses. */
     barrier_var(thread);
     return &thread->process;
 }
 
-static __always_inline u64 clock(struct thread *thread)
+/* Returns the boot clock's time, and remembers it in `last_ns`. */
+static __always_inline u64 read_clock(struct thread *thread)
 {
     return thread->last_ns = bpf_ktime_get_boot_ns();
-}
-
-static __always_inline u64 mix(u64 state, u64 value)
-{
-    state = (state ^ value) * 0x9e3779b97f4a7c15;
-    return state ^ (state >> 32);
-}
-
-/* Keys are hashes of kernel identities, and the graph is keyed by them too. So two objects that
- * collide are one object everywhere, which adds flows. */
-static __always_inline u64 make_key(enum kind kind, u64 a, u64 b, u64 c)
-{
-    return (mix(mix(mix(mix(kind, a), b), c), kind) & ~15ULL) | kind;
-}
-
-static __always_inline enum kind kind_of(u64 key)
-{
-    return key & 15;
-}
-
-/* A thread that execs takes over its leader's pid and start time, and raises the exec count. */
-static __always_inline u64 image_key(kptr task, u64 execs_ago)
-{
-    kptr leader = PEEK(task_struct, task, group_leader);
-    return make_key(KIND_PROCESS, PEEK(task_struct, leader, tgid),
-                    PEEK(task_struct, leader, start_boottime),
-                    PEEK(task_struct, leader, self_exec_id) - execs_ago);
 }

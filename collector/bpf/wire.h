@@ -1,7 +1,16 @@
-/* Everything that crosses the kernel boundary. docs/log-format.md gives each record's fields.
- * The collector's tests hold these numbers against the `backtrail-event` crate. */
+/* Everything that crosses the boundary between the BPF programs and the recorder: the numbers in
+ * records, the entries of the ring buffer, and the values of shared maps.
+ *
+ * The loader's build.rs generates the Rust side from this header with bindgen. Structs must have no
+ * padding. The loader's tests compare the numbers with those of the `backtrail-event` crate, and
+ * docs/log-format.md gives each record's fields. */
 #pragma once
 
+#include "types.h"
+
+/* ---- The numbers in records ---- */
+
+/* The type of a record. */
 enum tag {
     TAG_PRODUCER = 1,
     TAG_IMAGE = 2,
@@ -41,7 +50,7 @@ enum tag {
     TAG_ACT = 36,
     TAG_SOCKET_ACT = 37,
     TAG_COPY_UP = 38,
-    TAG_OLDER = 39,
+    TAG_PREEXISTING = 39,
     TAG_HAD_OPEN = 40,
     TAG_FLOOD = 41,
     TAG_ANOMALY = 42,
@@ -49,7 +58,7 @@ enum tag {
     TAG_EXTENSION = 63,
 };
 
-/* The low four bits of a key. */
+/* What a key stands for. This is the key's low four bits. */
 enum kind {
     KIND_FILE = 1,
     KIND_PIPE = 2,
@@ -68,6 +77,7 @@ enum kind {
     KIND_DATAGRAMS = 15,
 };
 
+/* What a process did to a file, other than write to it. */
 enum change {
     CHANGE_CREATE = 1,
     CHANGE_TRUNCATE = 2,
@@ -81,24 +91,25 @@ enum change {
     CHANGE_ATTRIBUTE = 10,
 };
 
-/* What goes into a process's timeline. */
-enum act {
-    ACT_OPEN = 1,
-    ACT_EXEC = 2,
-    ACT_CONNECT = 3,
-    ACT_BIND = 4,
-    ACT_LISTEN = 5,
-    ACT_MOUNT = 6,
-    ACT_UNMOUNT = 7,
-    ACT_PIVOT_ROOT = 8,
-    ACT_CHROOT = 9,
-    ACT_LOAD_MODULE = 10,
-    ACT_UNLOAD_MODULE = 11,
-    ACT_LOAD_BPF = 12,
-    ACT_TAKE_DESCRIPTOR = 13,
+/* A call that moves no data, but goes into its process's timeline. */
+enum action {
+    ACTION_OPEN = 1,
+    ACTION_EXEC = 2,
+    ACTION_CONNECT = 3,
+    ACTION_BIND = 4,
+    ACTION_LISTEN = 5,
+    ACTION_MOUNT = 6,
+    ACTION_UNMOUNT = 7,
+    ACTION_PIVOT_ROOT = 8,
+    ACTION_CHROOT = 9,
+    ACTION_LOAD_MODULE = 10,
+    ACTION_UNLOAD_MODULE = 11,
+    ACTION_LOAD_BPF = 12,
+    ACTION_TAKE_DESCRIPTOR = 13,
 };
 
-/* The first four are also the operations of our prctl marker. */
+/* What a program declares about its units. The first four are also the operations of the prctl
+ * marker in backtrail.h. */
 enum mark {
     MARK_ENTER = 1,
     MARK_LEAVE = 2,
@@ -117,21 +128,25 @@ enum reason {
     REASON_TEMPORARY_FILE = 3,
     REASON_BUSY = 4,
 };
-#define REASONS 5
+#define REASON_COUNT 5
 
-/* A unit's id is a number above two bits. Without UNIT_COUNTED, it is the inode number of the
- * unit's connection. */
-#define UNIT_GUESSED 1
-#define UNIT_COUNTED 2
+/* A unit's id is a number above two flag bits. Without UNIT_COUNTED, the number is the inode number
+ * of the unit's connection. */
+enum unit_flag {
+    UNIT_GUESSED = 1,
+    UNIT_COUNTED = 2,
+};
 #define UNIT_SHIFT 2
 
+/* The causes of loss that the programs record themselves. The recorder records the others. */
 enum loss {
     LOSS_RING_FULL = 1,
     LOSS_UNFOLLOWED = 5,
     LOSS_SHED = 6,
 };
 
-/* Each has a weight, which says how soon its events must leave the kernel. */
+/* The class of an event. Each class has a weight, which says how soon its events must leave the
+ * kernel. */
 enum class {
     CLASS_DATA = 0,
     CLASS_FILE = 1,
@@ -144,9 +159,9 @@ enum class {
     CLASS_KERNEL = 8,
     CLASS_NOTICE = 9,
 };
-#define CLASSES 10
+#define CLASS_COUNT 10
 
-/* What is derived from a chain's state. */
+/* The values that are derived from the state of a seal's chain. */
 enum label {
     LABEL_STATE = 0,
     LABEL_KEY = 1,
@@ -155,74 +170,188 @@ enum label {
     LABEL_FINAL = 4,
 };
 
-/* In a sealed log, set in the first byte of each event. */
+/* In a sealed log, this is set in the first byte of each event. */
 #define STARTS_EVENT 128
 
-#define PATH_CUT 1
-#define PATH_UNLINKED 2
-#define PATH_DETACHED 4
-#define PATH_OWN_ROOT 8
+enum path_flag {
+    /* The path was too long, and lacks its first components. */
+    PATH_CUT = 1,
+    PATH_UNLINKED = 2,
+    /* The file is in no directory. */
+    PATH_DETACHED = 4,
+    /* The path starts at the process's root, and not at the recorder's. */
+    PATH_OWN_ROOT = 8,
+};
 
-#define BY_NAME_EMPTIED 1
-#define BY_NAME_FOLDER 2
-#define BY_NAME_FOLLOWS 4
-#define BY_NAME_SUBMITTED 8
+/* The flags of a call that changes a file by its path. */
+enum by_name_flag {
+    /* The call has emptied the file, which starts a new node. */
+    BY_NAME_EMPTIED = 1,
+    BY_NAME_DIRECTORY = 2,
+    /* The call follows a symlink at the end of its path. */
+    BY_NAME_FOLLOWS = 4,
+    /* The call was only submitted to io_uring, and may yet fail. */
+    BY_NAME_SUBMITTED = 8,
+};
 
-#define WITNESS_WITH_PATH 2
+/* Follows a changed file's key if its path comes next. 1 there means that the file still has a
+ * name, and 0 that it has none. */
+#define CHANGED_FILE_WITH_PATH 2
 
-#define ANOMALY_FOUND 1
-#define ANOMALY_DISCARDS 2
-#define ANOMALY_RELAPSES 4
-#define ANOMALY_ON_ARM 8
+enum anomaly_flag {
+    ANOMALY_FOUND = 1,
+    /* The anomaly has made the profile discard its training data. */
+    ANOMALY_DISCARDS = 2,
+    /* The anomaly has returned the profile to training. */
+    ANOMALY_RELAPSES = 4,
+    /* The record's call numbers are arm64's. */
+    ANOMALY_ON_ARM = 8,
+};
 
+/* The most bytes that a record has of a path, and of a process's arguments. */
 #define MAX_PATH 4096
 #define MAX_ARGS 32768
-#define MAX_PROGRAM_NAME 64
 
-/* The agent is to pass the frame on at once. */
-#define ENTRY_URGENT 1
-/* It is no frame, and has only the lane's answer to a roll call. */
-#define ENTRY_ANSWER 2
+/* ---- The entries of the ring buffer ---- */
 
-/* Starts each ring entry. A frame then has its tally, `len` bytes of records, and with a seal its
- * masked tag. An entry that is shorter than this only wakes the agent. */
+enum entry_flag {
+    /* The recorder must pass the frame on at once. */
+    ENTRY_URGENT = 1,
+    /* The entry has no records, only the buffer's response to a request for an attestation. */
+    ENTRY_ATTESTATION = 2,
+};
+
+/* Starts each ring entry. In a frame it is followed by a `struct frame_stats`, by `len` bytes of
+ * records and, in a sealed log, by the frame's masked tag. An entry that is shorter than this
+ * struct only wakes the recorder. */
 struct frame_head {
+    /* The frame's number within its stream. */
     u64 sequence;
-    u16 lane, flags;
+    /* The index of the per-CPU buffer that the frame comes from, or DIGEST_STREAM. */
+    u16 stream;
+    u16 flags;
     u32 len;
 };
-_Static_assert(sizeof(struct frame_head) == 16, "the agent reads 16 bytes");
 
-/* For measuring how long records stay in the kernel. The times are when they were written. */
-struct tally {
-    u32 events, critical_events;
-    u64 first_ns, first_critical_ns;
+/* Lets the recorder measure how long records stay in the kernel. */
+struct frame_stats {
+    u32 events;
+    u32 critical_events;
+    /* When the frame's first event, and its first critical event, were written. */
+    u64 first_ns;
+    u64 first_critical_ns;
 };
-_Static_assert(sizeof(struct tally) == 24, "the agent reads 24 bytes");
 
-/* Of the table of paused processes. A slot with PAUSING is about to get its pid. */
-#define MAX_PAUSED 4096
-#define PAUSING 0xffffffff
+/* An entry with this stream is not a frame, but a `struct digest_request`. */
+#define DIGEST_STREAM 65534
 
-/* An entry with this lane is no frame. It asks the agent for a file's hash, and a path follows.
- * The head's sequence number is the time. */
-#define DIGEST_LANE 65534
-
+/* Asks the recorder to hash a file that is run. The file's path follows. */
 struct digest_request {
+    /* Here `sequence` holds the time of the request. */
     struct frame_head head;
-    u64 key, stamp;
-    u64 inode, size, changed_ns;
-    u32 pid, parent_pid;
+    u64 key;
+    u64 stamp;
+    /* These let the recorder check that it has opened the same file, unchanged. */
+    u64 inode;
+    u64 size;
+    u64 ctime_ns;
+    /* The processes through whose /proc directories the file may be found. */
+    u32 pid;
+    u32 parent_pid;
 };
-_Static_assert(sizeof(struct digest_request) == 64, "the agent reads 64 bytes");
 
-/* What a snapshot tells the agent of each process, so that it can read the arguments. */
-struct older_process {
-    u64 key, pid;
+/* ---- Settings, and the arguments of the programs that the recorder runs ---- */
+
+/* What is recorded besides the command and its descendants. */
+enum scope {
+    SCOPE_COMMAND,
+    SCOPE_CGROUP,
+    SCOPE_HOST,
 };
 
+/* The rules of docs/reduction.md that a test can disable; see `rules.h`. */
+enum rule {
+    RULE_WINDOW = 0,
+    RULE_LASTING_VERSIONS = 1,
+    RULE_RAISE_AT_ENTRY = 2,
+    RULE_CACHE_ON_SUCCESS = 3,
+    RULE_VERSION_AT_ENTRY = 4,
+    RULE_CACHE_IF_RECORDED = 5,
+    RULE_CLOCK_BEFORE_RAISE = 6,
+    RULE_MAPPED_FILES = 7,
+    RULE_WRITABLE_MAPPINGS = 8,
+    RULE_COPIES_IN_FLIGHT = 9,
+    RULE_UNOBSERVED_PEERS = 10,
+    RULE_UNITS_RAISE_PROCESS = 11,
+    RULE_PROCESS_RAISES_UNITS = 12,
+    RULE_HELD_FLOWS_RAISE = 13,
+    RULE_LAST_REFERENCE = 14,
+    RULE_BUSY_FLOWS_RAISE = 15,
+    RULE_CARRIED_INPUTS = 16,
+    RULE_MEMORY_GROUPS = 17,
+    /* This is not a rule of reduction. Disabling it makes a write pause between its clock and its
+     * raise, to widen that race. */
+    RULE_NO_STALL = 18,
+};
+
+/* How many record buffers each CPU has. */
+#define BUFFERS_PER_CPU 4
+/* A per-CPU buffer goes to the ring, and wakes the recorder, once its events weigh this much. */
+#define CRITICAL_WEIGHT 100
+/* Whoever fills more than one of this many parts of the ring between two drains is a flooder. */
+#define RING_SHARES 16
+/* The table of held files has this many regions, so that a process can note in one word in which of
+ * them it may own a file. */
+#define HELD_REGIONS 64
+/* The largest read set of a unit. */
+#define MAX_UNIT_READS 16
+
+/* The size of the table of paused processes, and the value of a slot that is about to get a pid. */
+#define MAX_PAUSED 4096
+#define PAUSE_PENDING 0xffffffff
+
+#define MAX_PROGRAM_NAME 64
+
+/* The basename of an executable, cut to fit and padded with at least one zero. */
+struct program_name {
+    u8 text[MAX_PROGRAM_NAME];
+};
+
+/* The argument of `flush_buffers`. It is all zeros unless an attestation is requested. */
+struct flush_args {
+    /* LABEL_PRESENT or LABEL_FINAL. */
+    u64 label;
+    u64 time_ns;
+};
+
+/* The result of `flush_buffers`. */
+enum flush_flag {
+    FLUSH_FOUND_RECORDS = 1,
+    /* The ring was full, or a buffer was being written. */
+    FLUSH_LEFT_RECORDS = 2,
+};
+
+/* What a snapshot tells the recorder of each process, so that the recorder can read its arguments
+ * from /proc. */
+struct preexisting_process {
+    u64 key;
+    u64 pid;
+};
+
+/* One CPU's running totals. */
+struct counters {
+    u64 syscalls;
+    /* The events that left no record, by `enum reason`. */
+    u64 suppressed[REASON_COUNT];
+};
+
+/* ---- Behaviour profiles ---- */
+
+/* How many call ids there are, and how many rows and columns a profile's tables have. */
 #define PROFILE_CALL_IDS 1024
-#define PROFILE_CALLS 120
+#define PROFILE_CALL_INDEXES 120
+
+/* The flags in a profile's `seen`. */
 #define SEEN_IN_TRAINING 1
 #define SEEN_IN_TESTING 2
 
@@ -232,41 +361,65 @@ enum profile_state {
     STATE_NORMAL,
 };
 
-struct content {
-    u64 key, stamp;
+/* One content of one file: the file's key, and the stamp from `content_stamp`. */
+struct content_id {
+    u64 key;
+    u64 stamp;
 };
 
-/* `backtrail-profile` describes the fields. Those that each call reads have a cache line to
- * themselves. */
+/* The behaviour profile of one executable. The `backtrail-profile` crate describes the counts and
+ * the tables. The fields that every call reads share a cache line that is seldom written. */
 struct profile {
-    /* Set by the agent, and never the same for two. 0 while it is changing the profile. */
+    /* The recorder gives each profile a different id, and sets it to 0 while it changes one. */
     u32 id;
+    /* An `enum profile_state`. */
     u32 state;
+    /* When the profile was frozen, on the boot clock. That may be before the boot. */
     s64 frozen_ns;
-    u64 look_at_tick;
-    /* Of a provisional one. The time is written last. */
-    struct content content;
-    u64 first_process, first_ns;
-    u32 indexes, has_relapsed;
-    u64 calls, trained_calls, settled_calls;
+    /* When to check next whether a frozen profile's wait is over. */
+    u64 next_check_tick;
+    /* For a provisional profile: its executable, the first process that used it, and when that was.
+     * The time is written last. */
+    struct content_id content;
+    u64 first_process;
+    u64 first_ns;
+    u32 assigned_indexes;
+    u32 has_relapsed;
+    u64 calls;
+    u64 trained_calls;
+    u64 calls_since_new_pair;
     u32 anomalies;
-    /* Another process than the first has been in it. */
-    u32 is_shared, unused[8];
-    u8 index[PROFILE_CALL_IDS], seen[PROFILE_CALL_IDS];
-    u8 train[PROFILE_CALLS * PROFILE_CALLS];
+    /* Whether a process other than the first has used the profile. */
+    u32 is_shared;
+    u32 unused[8];
+    u8 index[PROFILE_CALL_IDS];
+    u8 seen[PROFILE_CALL_IDS];
+    u8 training[PROFILE_CALL_INDEXES * PROFILE_CALL_INDEXES];
     /* The slack lets the verifier see that two masked indexes always fit. */
-    u8 test[PROFILE_CALLS * PROFILE_CALLS + 1024];
+    u8 testing[PROFILE_CALL_INDEXES * PROFILE_CALL_INDEXES + 1024];
 };
-_Static_assert(sizeof(struct profile) == 32000, "a profile takes 32 KB");
+_Static_assert(sizeof(struct profile) == 32000, "the manual says that a profile takes 32 KB");
 
+/* What `list_behaviours` reports for one thread. */
 struct profiled_thread {
     u64 calls;
-    u32 id, pid, anomalies, in_frame;
+    u32 profile_id;
+    u32 pid;
+    u32 anomalies;
+    u32 anomalies_in_frame;
 };
 
-/* One for each CPU. */
-struct counters {
-    u64 syscalls;
-    u64 suppressed[REASONS];
+/* What a thread does in one run of `test_behaviour`. */
+enum test_step {
+    TEST_STEP_CALL,
+    TEST_STEP_HANDLER,
+    TEST_STEP_RESTART,
+    TEST_STEP_EXEC,
 };
-_Static_assert(sizeof(struct counters) == 48, "the agent reads 48 bytes");
+
+struct test_step_args {
+    /* An `enum test_step`. */
+    u64 step;
+    /* The call's id, for TEST_STEP_CALL. */
+    u64 call;
+};

@@ -1,8 +1,9 @@
-/* Copies files through a queue: `queue FROM TO [FROM TO]...`.
+/* An example of unit markers. `queue FROM TO [FROM TO]...` reads every FROM into a queue, and then
+ * writes every TO. Without markers, each output would seem to depend on all the inputs.
  *
  *   cc queue.c -o queue
  *   backtrail record -- ./queue a out-a b out-b
- *   backtrail back out-b --granularity unit      # b, and not a
+ *   backtrail back out-b --granularity unit      # finds b, and not a
  */
 #include <stdio.h>
 
@@ -15,7 +16,8 @@ static struct job {
     size_t len;
 } queue[MAX_JOBS];
 
-static int take_in(struct job *job, const char *path)
+/* Reads a file into a job. Returns 0 on success. */
+static int read_job(struct job *job, const char *path)
 {
     FILE *file = fopen(path, "r");
     if (!file)
@@ -25,7 +27,8 @@ static int take_in(struct job *job, const char *path)
     return fclose(file);
 }
 
-static int give_out(const struct job *job, const char *path)
+/* Writes a job's data to a file. Returns 0 on success. */
+static int write_job(const struct job *job, const char *path)
 {
     FILE *file = fopen(path, "w");
     if (!file)
@@ -37,14 +40,15 @@ static int give_out(const struct job *job, const char *path)
 
 int main(int argc, char **argv)
 {
-    int jobs = (argc - 1) / 2, failed = jobs > MAX_JOBS;
+    int jobs = (argc - 1) / 2;
+    int failed = jobs > MAX_JOBS;
     for (int i = 0; i < jobs && !failed; i++) {
         backtrail_enter();
-        failed = take_in(&queue[i], argv[1 + 2 * i]);
+        failed = read_job(&queue[i], argv[1 + 2 * i]);
     }
     for (int i = 0; i < jobs && !failed; i++) {
         backtrail_enter();
-        failed = give_out(&queue[i], argv[2 + 2 * i]);
+        failed = write_job(&queue[i], argv[2 + 2 * i]);
     }
     backtrail_leave();
     return failed != 0;
