@@ -267,7 +267,7 @@ fn root_finds_no_past_key_in_the_kernel_the_agent_or_the_log() {
         .filter_map(|info| info.split_once("map_id:")?.1.split_whitespace().next()?.parse().ok());
     let lanes = ids
         .map(|id| MapHandle::from_map_id(id).unwrap())
-        .find(|map| map.name() == "lanes")
+        .find(|map| map.name() == "cpu_buffers")
         .unwrap();
     let values =
         Vec::from_iter(lanes.keys().map(|key| lanes.lookup(&key, MapFlags::ANY).unwrap().unwrap()));

@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 use super::serve;
 use crate::args::{Format, Serve};
 use crate::logs;
-use crate::output::warn;
 use crate::store::Location;
 
 pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
@@ -30,10 +29,10 @@ pub fn run(at: &Location, format: Format, args: Serve) -> Result<()> {
     let (stop, stopped) = oneshot::channel::<()>();
     let server = runtime.spawn(server.answer(async { drop(stopped.await) }));
 
-    let recorded = recorder.record_scope(&mut log, |progress| match progress {
-        Progress::Ready => drop(greeting.print(format)),
-        Progress::Warning(text) => warn(text),
-        _ => {}
+    let recorded = recorder.record_scope(&mut log, |progress| {
+        if matches!(progress, Progress::Ready) {
+            let _ = greeting.print(format);
+        }
     });
     let recorded = recorded.map(drop);
     let imported = log.close();

@@ -39,7 +39,6 @@ pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
         Progress::Ready if args.command.is_empty() => warn("recording until Ctrl-C"),
         Progress::Started => committed = log.commit(),
         Progress::Ready | Progress::Urgent | Progress::Ending => {}
-        Progress::Warning(text) => warn(text),
         Progress::WaitingForThreads(threads) => warn(format_args!(
             "the command has ended; recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
         )),

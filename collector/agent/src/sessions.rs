@@ -66,7 +66,6 @@ fn handle_progress(spool: &Spool, progress: Progress<'_>) {
     match progress {
         Progress::Ready => info!("recording"),
         Progress::Urgent => spool.mark_urgent(),
-        Progress::Warning(text) => warn!("{text}"),
         Progress::Ending => spool.mark_stopping(),
         _ => {}
     }

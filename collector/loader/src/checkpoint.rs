@@ -1,4 +1,5 @@
-//! What the agent adds to the kernel's records: losses, user names and checkpoints.
+//! Writes the log's checkpoints. A checkpoint states that every event before its time is in the log,
+//! and comes with the losses and the user names that only user space can record.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
@@ -11,13 +12,17 @@ use nix::unistd::{Uid, User};
 use crate::probes::Probes;
 use crate::{Error, host};
 
+/// Remembers what the last checkpoint covered, so that the next one adds only what is new.
 pub struct Checkpointer {
-    /// The time that the last checkpoint vouches for, and when it was written.
+    /// The time up to which the last checkpoint states that the log is complete.
     pub complete_until: BootNs,
+    /// When the last checkpoint was written.
     pub written_at: BootNs,
-    losses: HashMap<LossCause, u64>,
-    /// Those that the kernel's table held at the last checkpoint.
-    uids: HashSet<u32>,
+    /// The number of lost events that the log already has records for.
+    logged_losses: HashMap<LossCause, u64>,
+    /// The uids that the kernel's table held at the last checkpoint.
+    known_uids: HashSet<u32>,
+    /// The CPU time that this process had used when the recording started.
     cpu_at_start_ns: u64,
 }
 
@@ -26,38 +31,43 @@ impl Checkpointer {
         Self {
             complete_until: start,
             written_at: start,
-            losses: HashMap::new(),
-            uids: HashSet::new(),
+            logged_losses: HashMap::new(),
+            known_uids: HashSet::new(),
             cpu_at_start_ns: host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID),
         }
     }
 
-    /// The log must already hold every record that the kernel wrote or held before `time`.
+    /// Writes a checkpoint for the attestation's time. The log must already have every record that
+    /// the kernel wrote or held before that time.
     pub fn checkpoint(
         &mut self,
-        call @ AttestationRequest { time, .. }: AttestationRequest,
-        windows: [TamperWindow; 2],
+        attestation: AttestationRequest,
+        tamper_windows: [TamperWindow; 2],
         probes: &Probes<'_>,
         log: &mut LogWriter<impl Write>,
     ) -> Result<(), Error> {
+        let time = attestation.time;
         for (cause, total) in probes.losses()? {
-            let known = self.losses.insert(cause, total).unwrap_or(0);
-            if total > known {
-                log.add_loss(self.complete_until, host::now(), cause, total - known);
+            let logged = self.logged_losses.insert(cause, total).unwrap_or(0);
+            if total > logged {
+                log.add_loss(self.complete_until, host::now(), cause, total - logged);
             }
         }
-        let uids = HashSet::from_iter(probes.uids());
-        for &uid in uids.difference(&self.uids) {
+        let uids: HashSet<u32> = probes.uids().collect();
+        for &uid in uids.difference(&self.known_uids) {
             if let Ok(Some(user)) = User::from_uid(Uid::from_raw(uid)) {
                 log.add_user(time, uid, user.name.as_bytes());
             }
         }
-        (self.complete_until, self.written_at, self.uids) = (time, host::now(), uids);
+        self.known_uids = uids;
+        self.complete_until = time;
+        self.written_at = host::now();
+
         let agent_cpu_ns = host::clock_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID) - self.cpu_at_start_ns;
-        let totals = Totals { agent_cpu_ns, tamper_windows: windows, ..probes.totals()? };
+        let totals = Totals { agent_cpu_ns, tamper_windows, ..probes.totals()? };
         let wall_ns =
             host::clock_ns(ClockId::CLOCK_REALTIME).saturating_sub(host::now().0 - time.0);
-        log.add_attestation(call);
+        log.add_attestation(attestation);
         log.add_checkpoint(time, wall_ns, &totals).map_err(Error::Write)
     }
 }

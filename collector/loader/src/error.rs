@@ -1,6 +1,10 @@
-use std::io;
+//! The ways in which a recording can fail to start or to continue.
 
-/// Each message is one line that gives the cause and the remedy.
+use std::io;
+use std::path::PathBuf;
+
+/// An error of the recorder. Each message is one line that gives the cause and, after the last
+/// semicolon, the remedy. `backtrail doctor` splits it there.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot load probes: {0} missing; run with sudo")]
@@ -21,15 +25,18 @@ pub enum Error {
     )]
     Load(libbpf_rs::Error),
     #[error(
-        "cannot throttle: CAP_KILL is missing, so what is paused could not be woken; grant it, or shed"
+        "cannot throttle: CAP_KILL is missing, so paused processes could not be resumed; \
+         grant it, or use --on-overload shed"
     )]
     CannotResume,
     #[error("cannot run {program:?}: {cause}; check its name and permissions")]
     Spawn { program: String, cause: io::Error },
-    #[error("cannot record the cgroup {dir:?}: {cause}; `findmnt -t cgroup2` shows where they are")]
-    Cgroup { dir: std::path::PathBuf, cause: String },
-    #[error("cannot keep profiles in {dir:?}: {cause}; give --profiles another folder")]
-    Profiles { dir: std::path::PathBuf, cause: io::Error },
+    #[error(
+        "cannot record the cgroup {dir:?}: {cause}; `findmnt -t cgroup2` shows where cgroups are mounted"
+    )]
+    Cgroup { dir: PathBuf, cause: String },
+    #[error("cannot keep profiles in {dir:?}: {cause}; give --profiles another directory")]
+    Profiles { dir: PathBuf, cause: io::Error },
     #[error("cannot write the log: {0}; {remedy}", remedy = write_remedy(.0))]
     Write(io::Error),
     #[error("the recorder failed: {0}")]

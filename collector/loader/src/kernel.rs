@@ -1,4 +1,5 @@
-//! What the running kernel offers, and what it cannot show.
+//! Finds out from the running kernel's BTF which optional features it has, and lists the blind spots
+//! that every recording on that kernel has.
 
 use std::path::Path;
 
@@ -9,19 +10,21 @@ use crate::{Error, Feature, Options};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
-/// docs/coverage.md has the particulars.
+/// The channels that no kernel lets the programs see. docs/coverage.md has the details.
 const UNSEEN_CHANNELS: &str = "not recorded: data in names, command lines, attributes, locks, exit \
     statuses and settings; keyrings, BPF maps, perf events, the kernel's log, netlink, userfaultfd, \
     device controls and rings that processes share; copies that the kernel makes, such as core dumps; \
     later changes to spliced pages; and the far end of raw sockets and of translated addresses";
 
+/// What the running kernel supports.
 pub struct Kernel {
-    /// Those that it has and the options allow.
+    /// The features that the kernel has and that the options do not disable.
     pub features: Vec<Feature>,
-    /// Whether io_uring's submissions are traced under their newer name.
+    /// Whether io_uring's submission tracepoint has its newer name, `io_uring_submit_req`.
     pub has_submit_req: bool,
+    /// Whether io_uring's completion tracepoint passes the whole completion entry.
     pub completion_has_cqe: bool,
-    /// Whether it keeps each process's login user and session.
+    /// Whether the kernel keeps each process's login user and session.
     pub has_logins: bool,
 }
 
@@ -31,12 +34,12 @@ impl Kernel {
         let has_function = |name: &str| btf.type_by_name::<Func<'_>>(name).is_some();
         let tracepoint = |name: &str| btf.type_by_name::<Typedef<'_>>(&format!("btf_trace_{name}"));
         let has_tracepoint = |name: &str| tracepoint(name).is_some();
-        // The first is not the tracepoint's own.
-        let parameters = |name: &str| {
+        // The first parameter of the function type is a context pointer, which is not counted.
+        let parameter_count = |name: &str| {
             let function = tracepoint(name)?.referenced_type().next_type()?;
             Some(FuncProto::try_from(function).ok()?.len() - 1)
         };
-        let has = |feature: &Feature| match feature {
+        let is_supported = |feature: &Feature| match feature {
             Feature::Casts => has_function("bpf_rdonly_cast"),
             Feature::FindVma => has_function("bpf_find_vma"),
             Feature::CtimeTracepoints => {
@@ -46,12 +49,13 @@ impl Kernel {
             }
             Feature::IoUring => btf.type_by_name::<Struct<'_>>("io_cmd_data").is_some(),
         };
-        let is_usable =
-            |feature: &Feature| has(feature) && !options.disabled_features.contains(feature);
+        let is_usable = |feature: &Feature| {
+            is_supported(feature) && !options.disabled_features.contains(feature)
+        };
         Ok(Self {
             features: Feature::ALL.into_iter().filter(is_usable).collect(),
             has_submit_req: has_tracepoint("io_uring_submit_req"),
-            completion_has_cqe: parameters("io_uring_complete") == Some(3),
+            completion_has_cqe: parameter_count("io_uring_complete") == Some(3),
             has_logins: Path::new("/proc/self/loginuid").exists(),
         })
     }
@@ -60,12 +64,14 @@ impl Kernel {
         self.features.contains(&feature)
     }
 
-    /// What no recording on it sees, whatever its scope.
+    /// Returns what no recording on this kernel can see, whatever its scope.
     pub fn blind_spots(&self) -> Vec<String> {
-        let lacking = Feature::ALL.into_iter().filter(|&feature| !self.has(feature));
+        let missing = Feature::ALL.into_iter().filter(|&feature| !self.has(feature));
         let mut spots = vec![UNSEEN_CHANNELS];
-        spots.extend(lacking.filter_map(Feature::blind_spot));
-        spots.extend((!self.has_logins).then_some("this kernel keeps no login users or sessions"));
+        spots.extend(missing.filter_map(Feature::blind_spot));
+        if !self.has_logins {
+            spots.push("this kernel keeps no login users or sessions");
+        }
         spots.push(if cfg!(target_arch = "x86_64") {
             "system calls of the x32 ABI are not recorded"
         } else {

@@ -1,11 +1,17 @@
 //! Records a command, a cgroup or the whole host into a log.
+//!
+//! A [`Recorder`] loads the BPF programs of `collector/bpf` with a set of [`Options`]. Its event loop
+//! then moves the frames that those programs produce from the ring buffer into the log, and adds
+//! what only user space can know: checkpoints, user names and the hashes of executables.
 
 mod affinity;
 mod args;
 mod checkpoint;
+mod configure;
 mod error;
 mod event_loop;
 mod hasher;
+mod header;
 mod host;
 mod kernel;
 mod mapped_array;
@@ -13,6 +19,7 @@ mod options;
 mod priority;
 mod probes;
 mod profiles;
+mod progress;
 mod recorder;
 mod seal;
 pub mod signals;
@@ -22,9 +29,17 @@ mod supervisor;
 mod sweeper;
 mod throttle;
 
+/// The compiled BPF programs, with the accessors that libbpf-cargo generates for them.
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 mod skeleton {
     include!(concat!(env!("OUT_DIR"), "/collector.skel.rs"));
+}
+
+/// The types and constants that cross the kernel boundary. bindgen generates them from
+/// `bpf/wire.h`, which documents them.
+#[allow(clippy::all, non_camel_case_types)]
+pub mod wire {
+    include!(concat!(env!("OUT_DIR"), "/wire.rs"));
 }
 
 pub use args::{CaptureArgs, parse_size};
@@ -34,4 +49,5 @@ pub use kernel::Kernel;
 pub use options::{Feature, Options, OverloadPolicy, Rule, Scope};
 pub use priority::ClassWeight;
 pub use profiles::ProfileSettings;
-pub use recorder::{Outcome, Progress, Recorder};
+pub use progress::Progress;
+pub use recorder::{Outcome, Recorder};

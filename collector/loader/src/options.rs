@@ -1,37 +1,40 @@
+//! The options of a recording, and the optional kernel features that they can disable.
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use backtrail_event::seal::PublicKey;
+use strum::{EnumCount, IntoStaticStr, VariantArray};
 
-use crate::{ClassWeight, ProfileSettings};
+use crate::{ClassWeight, ProfileSettings, wire};
 
-/// Something that newer kernels offer, and that the collector can do without.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A feature of newer kernels that the collector uses where it can, and otherwise does without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Feature {
-    /// `bpf_rdonly_cast` (Linux 6.2), which makes reading kernel memory cheap.
-    Casts,
-    /// `bpf_find_vma` (5.17), which finds the dynamic loader and skips anonymous unmappings.
+    /// `bpf_find_vma` (Linux 5.17), which finds the dynamic loader and skips anonymous unmappings.
     FindVma,
-    /// The ctime tracepoints (6.13), which show the file behind a rename, link, unlink or chmod.
-    CtimeTracepoints,
     /// io_uring's tracepoints as they are from 6.0 on, which show each request's file.
     IoUring,
+    /// `bpf_rdonly_cast` (6.2), which makes reading kernel memory cheap.
+    Casts,
+    /// The ctime tracepoints (6.13), which show the file behind a rename, link, unlink or chmod.
+    #[strum(serialize = "witnesses")]
+    CtimeTracepoints,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [Self::FindVma, Self::IoUring, Self::Casts, Self::CtimeTracepoints];
+    /// All features, in the order in which Linux gained them.
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
+    /// Returns the name by which `--without` and `doctor` know the feature.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Casts => "casts",
-            Self::FindVma => "find-vma",
-            Self::CtimeTracepoints => "witnesses",
-            Self::IoUring => "io-uring",
-        }
+        self.into()
     }
 
+    /// Returns what the feature makes possible.
     pub fn purpose(self) -> &'static str {
         match self {
             Self::Casts => "kernel memory is read without helper calls",
@@ -43,7 +46,7 @@ impl Feature {
         }
     }
 
-    /// The first release of Linux that has it. Distributions add some to older ones.
+    /// Returns the first release of Linux that has the feature. Distributions backport some features.
     pub fn min_kernel_version(self) -> &'static str {
         match self {
             Self::Casts => "6.2",
@@ -53,7 +56,7 @@ impl Feature {
         }
     }
 
-    /// What a recording lacks without it. `None` if it is only slower.
+    /// Returns what a recording misses without the feature, or `None` if recording is only slower.
     pub fn blind_spot(self) -> Option<&'static str> {
         match self {
             Self::Casts => None,
@@ -72,46 +75,37 @@ impl FromStr for Feature {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let found = Self::ALL.into_iter().find(|feature| feature.name() == name);
-        found.ok_or("the features are casts, find-vma, io-uring and witnesses")
+        let feature = Self::ALL.into_iter().find(|feature| feature.name() == name);
+        feature.ok_or("the features are casts, find-vma, io-uring and witnesses")
     }
 }
 
-/// What is recorded beside the command and its descendants.
+/// What is recorded besides the command and its descendants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
     #[default]
+    /// Nothing else.
     Command,
-    /// A folder of the cgroup v2 filesystem, and all below it.
+    /// The processes in this directory of the cgroup v2 filesystem, and in all cgroups below it.
     Cgroup(PathBuf),
+    /// Every process but the recorder.
     Host,
 }
 
-/// A rule of reduction, as `bpf/rules.h` numbers it. Tests take one out to show that it matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rule(pub(crate) u32);
+/// A rule of reduction; see docs/reduction.md. Tests disable one to show that it is needed.
+pub type Rule = wire::rule;
 
-impl FromStr for Rule {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let start = format!("RULE_{} = ", name.to_uppercase().replace('-', "_"));
-        let number =
-            |line: &str| line.trim().strip_prefix(&start)?.trim_end_matches(',').parse().ok();
-        include_str!("../../bpf/rules.h").lines().find_map(number).map(Self).ok_or("no such rule")
-    }
-}
-
-/// What happens to those who flood the ring.
+/// What happens to processes that flood the ring buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum OverloadPolicy {
-    /// Record their flows as intervals, and then drop their records, with a gap
+    /// Record their flows as intervals, and if that is not enough, drop their records and report a gap
     #[default]
     Shed,
-    /// Pause them until the ring has room
+    /// Pause them until the ring buffer has room
     Throttle,
 }
 
+/// What to record, and how. docs/recording.md and docs/reduction.md explain the effects.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub scope: Scope,
@@ -119,42 +113,49 @@ pub struct Options {
     pub reduce: bool,
     /// The longest that a recorded flow stands for its repeats.
     pub window: Duration,
-    /// Rounded up to a power of two. Each entry takes 12 bytes.
+    /// The size of the dependency cache, rounded up to a power of two. Each entry takes 12 bytes.
     pub cache_entries: u32,
-    /// How many reads a unit keeps track of. With more, it drops nothing across units.
+    /// How many reads a unit keeps track of. A unit with more has all its writes recorded.
     pub unit_reads: u32,
     /// Whether a flow that is recorded very often becomes an interval.
     pub busy_flows: bool,
     /// The longest that a new file's events wait to see whether it is temporary. Zero holds none.
     pub hold_limit: Duration,
-    /// How many files can be held at once. Rounded up to a power of two, and to 64.
+    /// How many files can be held at once. It is rounded up to a power of two, and to at least 64.
     pub held_files: u32,
-    /// The file names of the executables whose units are guessed.
+    /// The basenames of the executables whose units are guessed.
     pub auto_units: Vec<OsString>,
-    /// Rounded up to a power of two.
+    /// The size of the ring buffer, rounded up to a power of two.
     pub ring_bytes: u32,
     pub on_overload: OverloadPolicy,
-    /// Those that differ from the usual.
+    /// The weights that differ from the defaults.
     pub weights: Vec<ClassWeight>,
+    /// The key of the verifier for whom the log is sealed.
     pub seal_to: Option<PublicKey>,
     /// Whether to seal even without `seal_to`. The caller must then deliver the seal's root.
     pub defers_seal: bool,
+    /// The settings of behaviour profiles, if those are turned on.
     pub profiling: Option<ProfileSettings>,
     /// Whether to go on, once the command has ended, until its descendants have too.
     pub wait_for_descendants: bool,
-    /// Features to do without even if the kernel has them.
+    /// The features to do without, even if the kernel has them.
     pub disabled_features: Vec<Feature>,
-    /// A log that is recorded with any may miss flows, and says so.
+    /// The rules of reduction to leave out. Only tests set this, and no flag leads to it. A log that
+    /// is recorded without a rule may miss flows, and its header says so.
     pub disabled_rules: Vec<Rule>,
 }
 
 impl Options {
     pub const MAX_CACHE_ENTRIES: u32 = 1 << 26;
-    pub const MAX_UNIT_READS: u32 = 16;
+    pub const MAX_UNIT_READS: u32 = wire::MAX_UNIT_READS;
     pub const MAX_HELD_FILES: u32 = 1 << 16;
-    /// The largest frame must fit.
+    /// The ring buffer must have room for the largest frame.
     pub const MIN_RING_BYTES: u32 = 1 << 17;
     pub const MAX_RING_BYTES: u32 = 1 << 30;
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.seal_to.is_some() || self.defers_seal
+    }
 }
 
 impl Default for Options {

@@ -1,195 +1,113 @@
-//! Loads the BPF programs, and is the only way to their maps and variables.
+//! Loads and attaches the BPF programs. The rest of the crate reaches their maps and global variables
+//! only through [`Probes`].
 
-use std::mem::{MaybeUninit, offset_of};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, ptr};
 
-use backtrail_event::seal::{AttestationRequest, PublicKey, Root, Seal, Sealer};
+use backtrail_event::seal::{AttestationRequest, PublicKey};
 use backtrail_event::{BootNs, LossCause, SuppressionReason, Totals};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{
-    ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, OpenObject, PrintLevel, Program,
-    ProgramInput, libbpf_sys,
+    ErrorKind, Iter, MapCore, MapFlags, MapHandle, OpenObject, PrintLevel, Program, ProgramInput,
+    ProgramMut, libbpf_sys,
 };
+use nix::errno::Errno;
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
-use crate::host;
-use crate::kernel::Kernel;
+use crate::configure::configure;
 use crate::mapped_array::MappedArray;
-use crate::profiles::{MAX_CONTENTS, ProfileTable};
+use crate::profiles::{KernelProfiles, ProfileTable};
+use crate::seal::{NewSeal, begin_seal};
 use crate::skeleton::{CollectorSkel, CollectorSkelBuilder, types};
 use crate::throttle::PauseTable;
-use crate::{ClassWeight, Error, Feature, Options, Scope};
+use crate::wire::flush_flag::{FLUSH_FOUND_RECORDS, FLUSH_LEFT_RECORDS};
+use crate::wire::{counters, flush_args, program_name};
+use crate::{Error, Kernel, Options, host};
 
-const LANES_PER_CPU: u32 = 4;
-const FACTS_PER_STATE: u32 = 8;
-const HELD_REGIONS: u32 = 64;
-/// Held files can all be released at once, and then take less than a third of so much each.
-const RING_BYTES_PER_HELD_FILE: u32 = 2048;
-const MAX_PROGRAM_NAME: usize = 64;
-const FLUSH_FOUND_RECORDS: u32 = 1;
-const FLUSH_LEFT_RECORDS: u32 = 2;
-
-/// Holds the loaded object, which `Probes` borrows.
+/// Room for libbpf's object, which the caller provides and [`Probes`] borrows.
 pub type Storage = MaybeUninit<OpenObject>;
 
+/// The loaded BPF programs. They are detached when this is dropped.
 pub struct Probes<'a> {
     skeleton: CollectorSkel<'a>,
+    /// The programs' global variables, which stay mapped while the skeleton lives. The programs change
+    /// them at any time, so no reference to them is ever held.
     variables: *mut types::bss,
     pub paused: PauseTable,
 }
 
 pub struct FlushResult {
+    /// Whether any per-CPU buffer had records.
     pub found_records: bool,
-    /// The ring was full, or a lane was being written.
+    /// Whether records may remain in a buffer, because the ring was full or the buffer was in use.
     pub left_records: bool,
 }
 
+/// The iterators of one round of snapshots, which must be read to their ends in this order.
+pub struct SnapshotIterators {
+    /// This yields a `preexisting_process` for each process. The others yield nothing of use.
+    pub tasks: Iter,
+    pub mappings: Iter,
+    pub descriptors: Iter,
+}
+
 impl<'a> Probes<'a> {
+    /// Loads and attaches the programs. They record nothing until [`Self::become_launcher`].
     pub fn load(
         storage: &'a mut Storage,
         options: &Options,
         kernel: &Kernel,
     ) -> Result<Self, Error> {
+        // The verifier's log is a listing of many lines that the user has asked for, so it is printed
+        // as it is.
         let wants_log = std::env::var_os("BACKTRAIL_BPF_LOG").is_some();
         libbpf_rs::set_print(wants_log.then_some((PrintLevel::Debug, |_, text| eprint!("{text}"))));
-        let explain = |error: libbpf_rs::Error| match (error.kind(), host::explain_denial()) {
-            // The verifier rejects a program with EACCES, which is a denial by kind only.
-            (ErrorKind::PermissionDenied, Error::Refused) if !is_eperm(&error) => {
-                Error::Load(error)
-            }
-            (ErrorKind::PermissionDenied, denial) => denial,
-            _ => Error::Load(error),
-        };
-        let mut open = CollectorSkelBuilder::default().open(storage).map_err(explain)?;
 
-        let cpus = libbpf_rs::num_possible_cpus()? as u32;
-        let facts = options.cache_entries.min(Options::MAX_CACHE_ENTRIES).next_power_of_two();
-        let states = facts.div_ceil(FACTS_PER_STATE);
-        let ring_bytes = options.ring_bytes.clamp(Options::MIN_RING_BYTES, Options::MAX_RING_BYTES);
-        let ring_bytes = ring_bytes.next_power_of_two();
-        open.maps.lanes.set_max_entries(cpus * LANES_PER_CPU)?;
-        open.maps.facts.set_max_entries(facts)?;
-        open.maps.states.set_max_entries(states)?;
-        open.maps.ring.set_max_entries(ring_bytes)?;
-
-        let has_witnesses = kernel.has(Feature::CtimeTracepoints);
-        // Without witnesses, no file would be seen to be deleted.
-        let holds = options.reduce && has_witnesses && !options.hold_limit.is_zero();
-        let held_files = options.held_files.min(ring_bytes / RING_BYTES_PER_HELD_FILE);
-        let held_files = held_files.clamp(HELD_REGIONS, Options::MAX_HELD_FILES);
-        let held_files = if holds { held_files.next_power_of_two() } else { 1 };
-        open.maps.held_keys.set_max_entries(held_files)?;
-        open.maps.held_files.set_max_entries(held_files)?;
-        open.maps.guessed_programs.set_max_entries(options.auto_units.len().max(1) as u32)?;
-        open.progs.try_mac.set_autoload(false);
-        open.progs.try_behaviour.set_autoload(false);
-        let profiling = options.profiling.as_ref();
-        open.progs.on_signal_delivery.set_autoload(profiling.is_some());
-        open.progs.list_behaviours.set_autoload(profiling.is_some());
-        open.progs.list_behaviours.set_autoattach(false);
-        let profiles = profiling.map_or(1, |it| it.max_profiles);
-        open.maps.profiles.set_max_entries(profiles)?;
-        open.maps.free_profiles.set_max_entries(profiles)?;
-        open.maps.profile_slots.set_max_entries(profiles * MAX_CONTENTS as u32)?;
-        open.progs.on_ctime_set.set_autoload(has_witnesses);
-        open.progs.on_ctime_swapped.set_autoload(has_witnesses);
-        open.progs.on_ctime_kept.set_autoload(has_witnesses);
-        let has_io_uring = kernel.has(Feature::IoUring);
-        open.progs.on_submit.set_autoload(has_io_uring && kernel.has_submit_req);
-        open.progs.on_submit_sqe.set_autoload(has_io_uring && !kernel.has_submit_req);
-        open.progs.on_complete.set_autoload(has_io_uring);
-        open.progs.on_refusal.set_autoload(has_io_uring);
-        let (scope, cgroup_id) = match &options.scope {
-            Scope::Command => (0, 0),
-            Scope::Cgroup(folder) => (1, host::cgroup_id(folder)?),
-            Scope::Host => (2, 0),
-        };
-        open.maps.bss_data.as_deref_mut().expect("the programs have variables").scope_cgroup_id =
-            cgroup_id;
-        open.progs.on_cgroup_made.set_autoload(cgroup_id != 0);
-        open.progs.on_cgroup_removed.set_autoload(cgroup_id != 0);
-        let progs = &mut open.progs;
-        for walker in [
-            &mut progs.snapshot_tasks,
-            &mut progs.snapshot_mappings,
-            &mut progs.snapshot_descriptors,
-        ] {
-            walker.set_autoload(options.scope != Scope::Command);
-            walker.set_autoattach(false);
+        let mut open = CollectorSkelBuilder::default().open(storage).map_err(explain_load_error)?;
+        configure(&mut open, options, kernel)?;
+        let mut skeleton = open.load().map_err(explain_load_error)?;
+        for basename in &options.auto_units {
+            let mut key = program_name::new_zeroed();
+            // The programs cut a long name at the same length, before its terminating zero.
+            let len = basename.len().min(key.text.len() - 1);
+            key.text[..len].copy_from_slice(&basename.as_bytes()[..len]);
+            skeleton.maps.guessed_programs.update(key.as_bytes(), &[0], MapFlags::ANY)?;
         }
-
-        let settings = open.maps.rodata_data.as_deref_mut().expect("the programs have settings");
-        settings.has_casts = kernel.has(Feature::Casts);
-        settings.has_find_vma = kernel.has(Feature::FindVma);
-        settings.has_witnesses = has_witnesses;
-        settings.has_io_uring = has_io_uring;
-        settings.completions_have_entry = kernel.completion_has_cqe;
-        settings.scope = scope;
-        settings.reduce = options.reduce;
-        settings.window_ns = options.window.as_nanos() as u64;
-        // The tick count can lag, which must not stretch the window.
-        let ticks = options.window.as_nanos() / host::jiffy()?.as_nanos().max(1);
-        settings.window_ticks = (ticks - ticks.div_ceil(10)).max(1) as u64;
-        settings.salt = host::random()? as u64;
-        settings.fact_mask = facts - 1;
-        settings.state_mask = states - 1;
-        settings.region_slots = held_files / HELD_REGIONS;
-        settings.unit_reads = options.unit_reads.min(Options::MAX_UNIT_READS);
-        settings.finds_busy_flows = options.reduce && options.busy_flows;
-        settings.broken_rules =
-            options.disabled_rules.iter().fold(0, |bits, rule| bits | 1 << rule.0);
-        settings.cpus = cpus;
-        if let Some(profiling) = profiling {
-            settings.profiles_calls = true;
-            settings.normal_wait_ns = profiling.normal_wait.as_nanos() as u64;
-            settings.second_ticks = (1_000_000_000 / host::jiffy()?.as_nanos().max(1)) as u32;
-            settings.freeze_percent = profiling.freeze_after;
-            settings.locality_frame = profiling.locality_frame;
-            settings.discard_after = profiling.discard_after;
-            settings.relearn_after = profiling.relearn_after;
-        }
-        settings.seals = options.seal_to.is_some() || options.defers_seal;
-        settings.weights = ClassWeight::table(&options.weights);
-        settings.ring_bytes = ring_bytes.into();
-
-        let mut skeleton = open.load().map_err(explain)?;
-        for name in &options.auto_units {
-            // The kernel cuts a long name in the same place.
-            let mut key =
-                Vec::from_iter(name.as_bytes().iter().copied().take(MAX_PROGRAM_NAME - 1));
-            key.resize(MAX_PROGRAM_NAME, 0);
-            skeleton.maps.guessed_programs.update(&key, &[0], MapFlags::ANY)?;
-        }
-        skeleton.attach().map_err(explain)?;
+        skeleton.attach().map_err(explain_load_error)?;
         let variables = skeleton.maps.bss_data.take().expect("the programs have variables");
-        let paused = PauseTable(
-            skeleton.maps.data_paused_data.take().expect("the programs have that table").into(),
-        );
-        Ok(Self { variables: ptr::from_mut(variables), paused, skeleton })
+        let paused =
+            skeleton.maps.data_paused_data.take().expect("the programs have a pause table");
+        Ok(Self {
+            variables: ptr::from_mut(variables),
+            paused: PauseTable(paused.into()),
+            skeleton,
+        })
     }
 
-    /// Gives the lanes their first keys. Nothing must be in scope yet.
-    pub fn seal(&self, to: Option<&PublicKey>) -> Result<(Seal, Sealer, Option<Root>), Error> {
-        crate::seal::seal(&self.skeleton.maps.lanes, to)
+    /// Gives the per-CPU buffers their first keys. Nothing may be in scope yet.
+    pub fn begin_seal(&self, verifier_key: Option<&PublicKey>) -> Result<NewSeal, Error> {
+        begin_seal(&self.skeleton.maps.cpu_buffers, verifier_key)
     }
 
-    /// Their table, what lists the threads, and the switch that pauses them. None may outlive the probes.
-    pub fn profiles(&self) -> Result<(ProfileTable, Link, &'static AtomicU32), Error> {
+    /// Returns the handles to the kernel's side of behaviour profiles. They must not outlive `self`.
+    pub fn profiles(&self) -> Result<KernelProfiles, Error> {
         let maps = &self.skeleton.maps;
-        let (slots, free) =
-            (MapHandle::try_from(&maps.profile_slots)?, MapHandle::try_from(&maps.free_profiles)?);
+        let table = ProfileTable {
+            slots_by_content: MapHandle::try_from(&maps.profile_slots)?,
+            free_slots: MapHandle::try_from(&maps.free_profiles)?,
+            profiles: MappedArray::new(&maps.profiles)?,
+        };
         // SAFETY: the variables stay mapped while the skeleton lives, and the kernel only reads this one.
         let is_paused =
             unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).profiles_are_paused) };
-        Ok((
-            ProfileTable { profiles: MappedArray::new(&maps.profiles)?, slots, free },
-            self.skeleton.progs.list_behaviours.attach()?,
-            is_paused,
-        ))
+        let thread_iterator = self.skeleton.progs.list_behaviours.attach()?;
+        Ok(KernelProfiles { table, thread_iterator, is_paused })
     }
 
+    /// Whether any call has gone unprofiled because the table of profiles was full.
     pub fn has_unprofiled_calls(&self) -> bool {
         self.variables().unprofiled_calls > 0
     }
@@ -206,92 +124,102 @@ impl<'a> Probes<'a> {
         }
     }
 
-    /// Processes that are adopted from now on count as adopted at `time`; with `None`, when they are.
+    /// Makes the processes that are adopted from now on count as adopted at `time`. With `None`, each
+    /// gets the real time of its adoption again.
     pub fn backdate_adoptions(&self, time: Option<BootNs>) {
-        // SAFETY: the variables stay mapped while the skeleton lives, and we hold no reference.
-        unsafe {
-            (&raw mut (*self.variables).first_snapshot_ns)
-                .write_volatile(time.unwrap_or_default().0)
-        }
+        let time_ns = time.unwrap_or_default().0;
+        // SAFETY: the variables stay mapped while the skeleton lives, and no reference to them is held.
+        unsafe { (&raw mut (*self.variables).first_snapshot_ns).write_volatile(time_ns) }
     }
 
-    /// How many processes have come into scope other than by a fork.
+    /// Returns how many processes have needed a snapshot, having come into scope with an unknown past.
     pub fn adopted_processes(&self) -> u64 {
         self.variables().adopted_processes
     }
 
-    /// Starts a round of the snapshot, which goes on as these are read in turn: the first gives a
-    /// `struct older_process` for each process, and the others nothing of use.
-    pub fn snapshot(&self) -> Result<[Iter; 3], Error> {
+    /// Starts a round of snapshots, which proceeds as the iterators are read.
+    pub fn start_snapshot(&self) -> Result<SnapshotIterators, Error> {
+        // The programs take round 0 to mean that a process has had no snapshot.
         let round = self.variables().snapshot_round.checked_add(1).unwrap_or(1);
-        // SAFETY: as above.
+        // SAFETY: the variables stay mapped while the skeleton lives, and no reference to them is held.
         unsafe { (&raw mut (*self.variables).snapshot_round).write_volatile(round) };
-        let progs = &self.skeleton.progs;
-        let start = |walker: &libbpf_rs::ProgramMut<'_>| Iter::new(&walker.attach()?);
-        Ok([
-            start(&progs.snapshot_tasks)?,
-            start(&progs.snapshot_mappings)?,
-            start(&progs.snapshot_descriptors)?,
-        ])
-    }
-
-    /// Sends what the lanes hold to the ring.
-    pub fn flush(&self, call: Option<AttestationRequest>) -> Result<FlushResult, Error> {
-        let mut arguments =
-            call.map_or([0; 2], |call| [call.label() as u64, call.time.0]).map(u64::to_ne_bytes);
-        let input = ProgramInput {
-            context_in: Some(arguments.as_flattened_mut()),
-            ..ProgramInput::default()
-        };
-        let bits = self.skeleton.progs.flush.test_run(input)?.return_value;
-        Ok(FlushResult {
-            found_records: bits & FLUSH_FOUND_RECORDS != 0,
-            left_records: bits & FLUSH_LEFT_RECORDS != 0,
+        let programs = &self.skeleton.progs;
+        let start = |program: &ProgramMut<'_>| Iter::new(&program.attach()?);
+        Ok(SnapshotIterators {
+            tasks: start(&programs.snapshot_tasks)?,
+            mappings: start(&programs.snapshot_mappings)?,
+            descriptors: start(&programs.snapshot_descriptors)?,
         })
     }
 
-    /// Drops the held files that are gone, and releases those that were created before `time`.
-    pub fn sweep(&self, time: BootNs) -> Result<(), Error> {
-        let mut argument = time.0.to_ne_bytes();
-        let input = ProgramInput { context_in: Some(&mut argument), ..ProgramInput::default() };
-        Ok(self.skeleton.progs.sweep.test_run(input).map(drop)?)
+    /// Sends what the per-CPU buffers hold to the ring buffer. In a sealed log, each buffer then
+    /// responds to `attestation`.
+    pub fn flush_buffers(
+        &self,
+        attestation: Option<AttestationRequest>,
+    ) -> Result<FlushResult, Error> {
+        let mut args = match attestation {
+            Some(request) => flush_args { label: request.label() as u64, time_ns: request.time.0 },
+            None => flush_args::new_zeroed(),
+        };
+        let input = ProgramInput { context_in: Some(args.as_mut_bytes()), ..Default::default() };
+        let flags = self.skeleton.progs.flush_buffers.test_run(input)?.return_value;
+        Ok(FlushResult {
+            found_records: flags & FLUSH_FOUND_RECORDS as u32 != 0,
+            left_records: flags & FLUSH_LEFT_RECORDS as u32 != 0,
+        })
+    }
+
+    /// Drops the held files that are deleted and closed, and releases those created before `cutoff`.
+    pub fn sweep_held_files(&self, mut cutoff: BootNs) -> Result<(), Error> {
+        let input =
+            ProgramInput { context_in: Some(cutoff.0.as_mut_bytes()), ..Default::default() };
+        self.skeleton.progs.sweep_held_files.test_run(input)?;
+        Ok(())
     }
 
     pub fn holds_files(&self) -> bool {
         self.variables().held_count > 0
     }
 
-    /// Set by the kernel, which then wakes us, on the first record after it was cleared.
-    pub fn flush_is_armed(&self) -> &AtomicU32 {
-        // SAFETY: the variables stay mapped while the skeleton lives, and we hold no reference.
+    /// Whether the flush timer should run. While it is not armed, the first record arms it and wakes
+    /// the recorder.
+    pub fn is_flush_armed(&self) -> bool {
+        self.flush_armed_flag().load(Ordering::SeqCst) != 0
+    }
+
+    pub fn set_flush_armed(&self, is_armed: bool) {
+        self.flush_armed_flag().store(is_armed.into(), Ordering::SeqCst);
+    }
+
+    fn flush_armed_flag(&self) -> &AtomicU32 {
+        // SAFETY: the variables stay mapped while the skeleton lives, and no reference to them is held.
         unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).flush_is_armed) }
     }
 
-    pub fn disarm_flush(&self) {
-        self.flush_is_armed().store(0, Ordering::SeqCst);
-    }
-
-    /// Clears the flooders' accounts. Returns whether any have been paused since the last time.
+    /// Tells the programs that the ring buffer has been drained, which resets the accounts by which they
+    /// find flooders. Returns whether any process has been paused since the last call.
     pub fn note_drain(&self) -> bool {
-        // SAFETY: as above.
-        let [drains, has_paused] = unsafe {
-            [&raw mut (*self.variables).drains, &raw mut (*self.variables).has_paused]
-                .map(|it| AtomicU32::from_ptr(it))
-        };
-        drains.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the variables stay mapped while the skeleton lives, and no reference to them is held.
+        let drain_count = unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).drain_count) };
+        // SAFETY: the same holds for this variable.
+        let has_paused = unsafe { AtomicU32::from_ptr(&raw mut (*self.variables).has_paused) };
+        drain_count.fetch_add(1, Ordering::Relaxed);
         has_paused.swap(0, Ordering::SeqCst) != 0
     }
 
+    /// Returns how many critical events the programs have recorded so far.
     pub fn critical_events(&self) -> u64 {
-        // SAFETY: as above.
+        // SAFETY: the variables stay mapped while the skeleton lives, and no reference to them is held.
         unsafe { (&raw const (*self.variables).critical_events).read_volatile() }
     }
 
+    /// Returns how many threads of the command and its descendants are running.
     pub fn live_threads(&self) -> u64 {
         self.variables().live_threads.max(0) as u64
     }
 
-    /// Running counts of the losses that the kernel cannot write a record for.
+    /// Returns the running totals of the losses that the programs cannot write a record for.
     pub fn losses(&self) -> Result<[(LossCause, u64); 3], Error> {
         let mut skipped = 0;
         for program in self.skeleton.object().progs().filter(|program| program.autoload()) {
@@ -299,51 +227,64 @@ impl<'a> Probes<'a> {
         }
         let variables = self.variables();
         Ok([
-            (LossCause::LanesBusy, variables.lost_to_busy_lanes),
+            (LossCause::LanesBusy, variables.lost_to_locked_buffers),
             (LossCause::Untracked, variables.untracked_threads),
             (LossCause::Skipped, skipped),
         ])
     }
 
-    /// All losses so far, those that the kernel writes records for included.
+    /// Returns the total of all losses so far, including those that the programs record themselves.
     pub fn lost_events(&self) -> Result<u64, Error> {
-        let others: u64 = self.losses()?.iter().map(|(_, count)| count).sum();
-        Ok(self.variables().lost_to_full_ring + others)
+        let other_losses: u64 = self.losses()?.iter().map(|(_, count)| count).sum();
+        Ok(self.variables().lost_to_full_ring + other_losses)
     }
 
+    /// Returns the uids that have recently appeared in records.
     pub fn uids(&self) -> impl Iterator<Item = u32> {
-        self.skeleton
-            .maps
-            .users
-            .keys()
-            .filter_map(|key| Some(u32::from_ne_bytes(key.try_into().ok()?)))
+        self.skeleton.maps.users.keys().filter_map(|key| u32::read_from_bytes(&key).ok())
     }
 
+    /// Returns the counts of system calls and of suppressed events, summed over all CPUs.
     pub fn totals(&self) -> Result<Totals, Error> {
-        let cpus = self.skeleton.maps.counters.lookup_percpu(&[0; 4], MapFlags::ANY)?;
-        let sum = |offset: usize| -> u64 {
-            let field = |bytes: &Vec<u8>| Some(u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
-            cpus.iter().flatten().filter_map(field).sum()
-        };
-        let suppressed = (0..).map_while(SuppressionReason::from_number).map(|reason| {
-            let offset =
-                offset_of!(types::counters, suppressed) + reason as usize * size_of::<u64>();
-            (reason.name().to_owned(), sum(offset))
-        });
-        let syscalls = sum(offset_of!(types::counters, syscalls));
-        Ok(Totals { syscalls, suppressed: suppressed.collect(), ..Totals::default() })
+        let values = self.skeleton.maps.counters.lookup_percpu(0u32.as_bytes(), MapFlags::ANY)?;
+        let per_cpu: Vec<counters> = values
+            .iter()
+            .flatten()
+            .filter_map(|bytes| counters::read_from_bytes(bytes).ok())
+            .collect();
+        let syscalls = per_cpu.iter().map(|cpu| cpu.syscalls).sum();
+        let mut totals = Totals { syscalls, ..Totals::default() };
+        for reason in (0..).map_while(SuppressionReason::from_number) {
+            let count = per_cpu.iter().map(|cpu| cpu.suppressed[reason as usize]).sum();
+            totals.suppressed.insert(reason.name().to_owned(), count);
+        }
+        Ok(totals)
     }
 
+    /// Returns a copy of all the global variables.
     fn variables(&self) -> types::bss {
-        // SAFETY: mapped while the skeleton lives; plain integers, which the kernel may be changing.
+        // SAFETY: the variables stay mapped while the skeleton lives. They are plain integers, so any
+        // value that the kernel is writing meanwhile is valid.
         unsafe { self.variables.read_volatile() }
     }
 }
 
-fn is_eperm(error: &libbpf_rs::Error) -> bool {
-    format!("{error:#}").contains("os error 1)")
+/// Tells a lack of privileges from a program that the kernel has rejected. This must be called right
+/// after the call that failed: libbpf-rs reports EPERM and EACCES as one kind of error, so only the
+/// `errno` that libbpf has set tells them apart.
+fn explain_load_error(error: libbpf_rs::Error) -> Error {
+    let errno = Errno::last();
+    if error.kind() != ErrorKind::PermissionDenied {
+        return Error::Load(error);
+    }
+    match host::explain_denial() {
+        // The verifier rejects a program with EACCES, which has nothing to do with privileges.
+        Error::Refused if errno != Errno::EPERM => Error::Load(error),
+        denial => denial,
+    }
 }
 
+/// Returns how often the kernel has skipped the program because it was already running on that CPU.
 fn recursion_misses(program: &Program<'_>) -> io::Result<u64> {
     let mut info = libbpf_sys::bpf_prog_info::default();
     let mut len = size_of_val(&info) as u32;

@@ -1,4 +1,5 @@
-//! One recording, from loading the probes to the log's last record.
+//! One recording, from loading the BPF programs to writing the log's last record. This module sets the
+//! parts up, and `event_loop` runs them.
 
 use std::cell::RefCell;
 use std::io::Write;
@@ -13,61 +14,51 @@ use libbpf_rs::RingBufferBuilder;
 
 use crate::affinity::FloodAffinity;
 use crate::checkpoint::Checkpointer;
-use crate::event_loop::EventLoop;
+use crate::event_loop::{EventLoop, LoopExit};
 use crate::hasher::FileHasher;
+use crate::header::new_header;
 use crate::probes::{Probes, Storage};
-use crate::profiles::LoadedProfiles;
+use crate::profiles::{LoadedProfiles, hash_listener};
+use crate::seal::NewSeal;
 use crate::sink::LogSink;
 use crate::snapshot::Snapshots;
 use crate::supervisor::{BlockedSignals, Supervisor};
 use crate::sweeper::Sweeper;
 use crate::throttle::Throttle;
-use crate::{Error, Kernel, Options, OverloadPolicy, Scope, host, priority};
+use crate::{Error, Kernel, Options, OverloadPolicy, Progress, Scope, host, priority};
 
-/// News for the user while the recording runs.
-pub enum Progress<'a> {
-    /// All that is in scope is being recorded, and what was running has its snapshot.
-    Ready,
-    /// The command, if there is one, has been started.
-    Started,
-    /// The command has ended, and this many threads of its descendants have not.
-    WaitingForThreads(u64),
-    /// What has just been written must be passed on at once.
-    Urgent,
-    Warning(&'a str),
-    /// Only the last records are still to be written.
-    Ending,
-    /// The recording has failed. The command is left to finish.
-    Failed(&'a Error),
-}
-
+/// The result of a recording that has ended normally.
 pub struct Outcome<W> {
+    /// The command's exit status, or success if there was no command.
     pub status: ExitStatus,
     pub lost_events: u64,
-    /// What the log was written to.
+    /// The writer that the log was written to.
     pub output: W,
-    /// The recorder of the next session, if one was asked for. Its events wait in its ring until it is run.
+    /// The recorder of the next session, if one was asked for. It is already recording, and its events
+    /// wait in its ring buffer until it is run.
     pub successor: Option<Recorder<'static>>,
 }
 
-/// Probes that are loaded, and have nothing in scope yet.
+/// A recording that is ready to start: its BPF programs are loaded, and nothing is in scope yet.
 pub struct Recorder<'a> {
-    /// These two must go before the probes do.
+    // These two fields point into the probes' maps, so they must be dropped before `probes`.
     profiles: Option<LoadedProfiles>,
     throttle: Option<Throttle>,
     probes: Probes<'a>,
     sealer: Option<Sealer>,
-    root: Option<Root>,
+    seal_root: Option<Root>,
     header: Header,
-    /// A successor shares these, so that no signal is lost between two sessions.
+    /// A successor shares the blocked signals, so that none is lost between two sessions.
     signals: Rc<BlockedSignals>,
-    hold: Duration,
+    hold_limit: Duration,
     waits_for_descendants: bool,
-    adopts: bool,
+    /// Whether processes that are already running can be in scope.
+    needs_snapshot: bool,
 }
 
 impl<'a> Recorder<'a> {
-    /// Call this before any other thread starts, so that signals come to the recorder.
+    /// Loads the BPF programs. Call this before any other thread starts, so that signals come to the
+    /// recorder.
     pub fn load(storage: &'a mut Storage, options: &Options) -> Result<Self, Error> {
         let kernel = Kernel::probe(options)?;
         let probes = Probes::load(storage, options, &kernel)?;
@@ -87,42 +78,49 @@ impl<'a> Recorder<'a> {
             OverloadPolicy::Throttle => Some(Throttle::start(probes.paused)?),
             OverloadPolicy::Shed => None,
         };
-        let (seal, sealer, root) = if options.seal_to.is_some() || options.defers_seal {
-            let (seal, sealer, root) = probes.seal(options.seal_to.as_ref())?;
+        let (seal, sealer, seal_root) = if options.is_sealed() {
+            let NewSeal { seal, sealer, root } = probes.begin_seal(options.seal_to.as_ref())?;
             (Some(seal), Some(sealer), root)
         } else {
             (None, None, None)
         };
-        let (profiles, mut header) = (
-            LoadedProfiles::new(&probes, options.profiling.as_ref())?,
-            host::header(options, kernel)?,
-        );
-        header.blind_spots.extend(profiles.iter().flat_map(LoadedProfiles::blind_spots));
+        let profiles = if let Some(settings) = &options.profiling
+            && let Some(dir) = &settings.profiles
+        {
+            Some(LoadedProfiles::load(dir, probes.profiles()?, settings)?)
+        } else {
+            None
+        };
+        let mut header = new_header(options, kernel)?;
+        if let Some(profiles) = &profiles {
+            header.blind_spots.extend(profiles.blind_spots());
+        }
         priority::raise_thread_priority();
         Ok(Self {
             profiles,
             throttle,
             probes,
             sealer,
-            root,
+            seal_root,
             header: Header { seal, ..header }.with_digest()?,
             signals,
-            hold: options.hold_limit,
+            hold_limit: options.hold_limit,
             waits_for_descendants: options.wait_for_descendants,
-            adopts: options.scope != Scope::Command,
+            needs_snapshot: options.scope != Scope::Command,
         })
     }
 
+    /// Returns the header that the log will start with.
     pub fn header(&self) -> &Header {
         &self.header
     }
 
-    /// Takes the root of a deferred seal.
+    /// Takes the root of a deferred seal, which the caller must deliver to the verifier.
     pub fn take_seal_root(&mut self) -> Option<Root> {
-        self.root.take()
+        self.seal_root.take()
     }
 
-    /// Runs and records `command`.
+    /// Runs `command`, and records it and the rest of the scope into `output`.
     pub fn record<W: Write>(
         self,
         command: &mut Command,
@@ -141,8 +139,9 @@ impl<'a> Recorder<'a> {
         self.run(None, output, report, || None)
     }
 
-    /// Works like `watch`, but calls `next_session` after each [`wake_recorder`](crate::signals::wake_recorder).
-    /// If that returns options, a successor starts recording with them before this recorder ends its log.
+    /// Works like [`Self::record_scope`], but calls `next_session` after each
+    /// [`wake_recorder`](crate::signals::wake_recorder). If that returns options, a successor starts
+    /// recording with them before this recorder ends its log.
     pub fn record_session<W: Write>(
         self,
         output: W,
@@ -162,55 +161,55 @@ impl<'a> Recorder<'a> {
         let log =
             LogWriter::sealed(output, &self.header, self.sealer.take()).map_err(Error::Write)?;
         let profiles = self.profiles.take().map(LoadedProfiles::start).transpose()?;
-        let digests = FileHasher::start(crate::profiles::hash_listener(profiles.as_ref()))?;
-        let escort = FloodAffinity::new(
-            self.probes.ring().max_entries() as usize,
-            libbpf_rs::num_possible_cpus()?,
-        );
-        let sink = RefCell::new(LogSink::new(log, digests, escort));
-        let mut builder = RingBufferBuilder::new();
-        builder.add(self.probes.ring(), |entry| {
-            sink.borrow_mut().take(entry);
+        let hasher = FileHasher::start(hash_listener(profiles.as_ref()))?;
+        let ring_bytes = self.probes.ring().max_entries() as usize;
+        let affinity = FloodAffinity::new(ring_bytes, libbpf_rs::num_possible_cpus()?);
+        let sink = RefCell::new(LogSink::new(log, hasher, affinity));
+        let mut ring_builder = RingBufferBuilder::new();
+        ring_builder.add(self.probes.ring(), |entry| {
+            sink.borrow_mut().handle_entry(entry);
             0
         })?;
         let start = BootNs(self.header.boot_ns);
-        let (ledger, sweeper) = (Checkpointer::new(start), Sweeper::new(start, self.hold));
-        let (ring, snapshots) = (builder.build()?, Snapshots::default());
-        let (probes, throttle) = (&self.probes, self.throttle.take());
-        let mut pump = EventLoop {
-            profiles,
-            probes,
+        let checkpointer = Checkpointer::new(start);
+        let ring = ring_builder.build()?;
+        let mut event_loop = EventLoop {
+            probes: &self.probes,
             ring,
             sink: &sink,
-            ledger,
-            sweeper,
-            snapshots,
-            throttle,
+            checkpointer,
+            sweeper: Sweeper::new(start, self.hold_limit),
+            snapshots: Snapshots::default(),
+            profiles,
+            throttle: self.throttle.take(),
             report: &mut report,
         };
 
         self.probes.backdate_adoptions(Some(start));
         self.probes.become_launcher()?;
-        if self.adopts {
-            pump.snapshot()?;
+        if self.needs_snapshot {
+            event_loop.snapshot()?;
         }
         self.probes.backdate_adoptions(None);
-        (pump.report)(Progress::Ready);
-        // What is watched without a command goes on after the recording.
-        let outlasts = u64::from(command.is_none());
+        (event_loop.report)(Progress::Ready);
+        // A scope that is recorded without a command goes on after the recording. The log's end record
+        // says so by counting at least one thread.
+        let scope_threads = u64::from(command.is_none());
         let mut supervisor = Supervisor::spawn(command, &self.signals, self.waits_for_descendants)?;
-        (pump.report)(Progress::Started);
+        (event_loop.report)(Progress::Started);
+
         let mut successor = None;
-        let ending = pump.run(&mut supervisor, |pump| {
+        let result = event_loop.run(&mut supervisor, |event_loop| {
             if let Some(options) = next_session() {
-                successor = start_successor(pump, &options, &self.signals)?;
+                successor = start_successor(event_loop, &options, &self.signals)?;
             }
             Ok(successor.is_some())
         });
-        let (status, live_threads) = match ending {
-            Ok(ending) => ending,
+        let end = event_loop.checkpointer.complete_until;
+        drop(event_loop);
+        let LoopExit { status, live_threads } = match result {
+            Ok(exit) => exit,
             Err(error) => {
-                drop(pump);
                 if supervisor.status().is_none() {
                     report(Progress::Failed(&error));
                 }
@@ -218,32 +217,34 @@ impl<'a> Recorder<'a> {
                 return Err(error);
             }
         };
-        let end = pump.ledger.complete_until;
-        drop(pump);
-        let output =
-            sink.into_inner().log.finish(end, live_threads + outlasts).map_err(Error::Write)?;
+        let output = sink
+            .into_inner()
+            .log
+            .finish(end, live_threads + scope_threads)
+            .map_err(Error::Write)?;
         Ok(Outcome { status, lost_events: self.probes.lost_events()?, output, successor })
     }
 }
 
-/// Loads a second set of probes and starts them. If they cannot be loaded, the present session goes on.
+/// Loads a second set of programs and starts them recording. If they cannot be loaded, this returns
+/// `None` and the current session goes on.
 fn start_successor<W: Write>(
-    pump: &mut EventLoop<'_, W>,
+    event_loop: &mut EventLoop<'_, W>,
     options: &Options,
     signals: &Rc<BlockedSignals>,
 ) -> Result<Option<Recorder<'static>>, Error> {
-    // The storage holds one pointer, and the probes free what that points to.
+    // This leaks only one pointer for each session, since the probes free the object that it points to.
     let storage = Box::leak(Box::new(MaybeUninit::uninit()));
     let loaded = Kernel::probe(options)
         .and_then(|kernel| Ok((Probes::load(storage, options, &kernel)?, kernel)));
     let (probes, kernel) = match loaded {
         Ok(loaded) => loaded,
         Err(error) => {
-            (pump.report)(Progress::Warning(&format!("cannot begin a new session: {error}")));
+            tracing::warn!("cannot begin a new session: {error}");
             return Ok(None);
         }
     };
-    pump.release_profiles()?;
+    event_loop.release_profiles()?;
     let successor = Recorder::new(probes, options, &kernel, signals.clone())?;
     successor.probes.backdate_adoptions(Some(BootNs(successor.header.boot_ns)));
     successor.probes.become_launcher()?;

@@ -1,33 +1,48 @@
-//! Gives the lanes their first keys, through memory that is mapped for a moment.
+//! Starts a log's seal by giving each per-CPU buffer the first state and key of its chain. The keys are
+//! written through a short-lived mapping, so that they pass through no other memory.
 
 use backtrail_event::seal::{Chain, PublicKey, Root, Seal, Sealer};
 use libbpf_rs::MapCore;
 
 use crate::Error;
 use crate::mapped_array::MappedArray;
-use crate::skeleton::types::{block, lane};
+use crate::skeleton::types::{block, cpu_buffer};
 
-fn block(value: u128) -> block {
-    block { low: value as u64, high: (value >> 64) as u64 }
+/// The parts of a new seal that stay in user space.
+pub struct NewSeal {
+    /// The seal's description, for the log's header.
+    pub seal: Seal,
+    /// The recorder's own chain, for the log's writer.
+    pub sealer: Sealer,
+    /// The root of a deferred seal, which has yet to be encrypted to a verifier.
+    pub root: Option<Root>,
 }
 
-/// No program may be using the lanes. Without a key the seal is deferred, and its root is returned.
-pub fn seal(
-    map: &impl MapCore,
-    to: Option<&PublicKey>,
-) -> Result<(Seal, Sealer, Option<Root>), Error> {
-    let lanes = MappedArray::<lane>::new(map)?;
-    let install = |index: u16, first: &Chain| {
-        // SAFETY: it is mapped, and nothing else uses it yet.
-        let chain = unsafe { &mut (*lanes.at(index.into())).chain };
-        (chain.state, chain.key) = (block(first.state), block(first.key));
+/// Starts a seal for the verifier with this key, or a deferred one if there is no key. No program may
+/// be using the buffers yet.
+pub fn begin_seal(
+    cpu_buffers: &impl MapCore,
+    verifier_key: Option<&PublicKey>,
+) -> Result<NewSeal, Error> {
+    let buffers = MappedArray::<cpu_buffer>::new(cpu_buffers)?;
+    let install_chain = |index: u16, first: &Chain| {
+        // SAFETY: the buffer is mapped, and nothing else uses it yet.
+        let chain = unsafe { &mut (*buffers.at(index.into())).chain };
+        chain.state = to_block(first.state);
+        chain.key = to_block(first.key);
     };
-    let count = lanes.len as u16;
-    Ok(match to {
-        Some(key) => Seal::begin(key, count, install).map(|(seal, sealer)| (seal, sealer, None))?,
-        None => Seal::begin_deferred(count, install)
-            .map(|(seal, sealer, root)| (seal, sealer, Some(root)))?,
-    })
+    let buffer_count = buffers.len as u16;
+    if let Some(key) = verifier_key {
+        let (seal, sealer) = Seal::begin(key, buffer_count, install_chain)?;
+        Ok(NewSeal { seal, sealer, root: None })
+    } else {
+        let (seal, sealer, root) = Seal::begin_deferred(buffer_count, install_chain)?;
+        Ok(NewSeal { seal, sealer, root: Some(root) })
+    }
+}
+
+fn to_block(value: u128) -> block {
+    block { low: value as u64, high: (value >> 64) as u64 }
 }
 
 #[cfg(test)]
@@ -41,25 +56,30 @@ mod tests {
     use super::*;
     use crate::skeleton::CollectorSkelBuilder;
 
-    /// The Rust code is held to the published tags of the first 64 of these.
+    /// The event crate's tests compare its `mac` with the published tags for the first 64 of these
+    /// messages.
     #[test]
     fn the_kernels_chaskey_gives_the_same_tags() {
         let mut storage = MaybeUninit::uninit();
         let mut open = CollectorSkelBuilder::default().open(&mut storage).unwrap();
-        open.open_object_mut()
-            .progs_mut()
-            .for_each(|mut program| program.set_autoload(program.name() == "try_mac"));
+        for mut program in open.open_object_mut().progs_mut() {
+            program.set_autoload(program.name() == "test_mac");
+        }
         let skeleton = open.load().unwrap();
-        let lanes = MappedArray::<lane>::new(&skeleton.maps.lanes).unwrap();
-        // SAFETY: it is used only between the runs of the program.
-        let first = || unsafe { &mut *lanes.at(0) };
+        let buffers = MappedArray::<cpu_buffer>::new(&skeleton.maps.cpu_buffers).unwrap();
+        // SAFETY: the reference is used only between the runs of the program.
+        let first_buffer = || unsafe { &mut *buffers.at(0) };
         for key in [0xffeeddccbbaa99887766554433221100, 0x417acf392398e64f009f389f833d3433] {
             for len in (0..64).chain([1023, 1024, 1025, 1040, 1041, 50_000, 65_535]) {
-                let (message, lane) = (Vec::from_iter((0..len).map(|at| at as u8)), first());
-                lane.data[..len].copy_from_slice(&message);
-                (lane.chain.key, lane.event_at, lane.head.len) = (block(key), 0, len as u32);
-                skeleton.progs.try_mac.test_run(ProgramInput::default()).unwrap();
-                let (tag, expected) = (first().chain.work, block(mac(key, &message)));
+                let message: Vec<u8> = (0..len).map(|index| index as u8).collect();
+                let buffer = first_buffer();
+                buffer.data[..len].copy_from_slice(&message);
+                buffer.chain.key = to_block(key);
+                buffer.event_start = 0;
+                buffer.head.len = len as u32;
+                skeleton.progs.test_mac.test_run(ProgramInput::default()).unwrap();
+                let tag = first_buffer().chain.scratch;
+                let expected = to_block(mac(key, &message));
                 assert_eq!((tag.low, tag.high), (expected.low, expected.high), "{len} bytes");
             }
         }

@@ -1,4 +1,5 @@
-//! The signals that end a recording, for a program that blocks them on all its threads.
+//! The signals that end a recording. A program that records blocks them on all its threads, so that
+//! the recorder can read them from a signalfd. These functions let its other threads take part.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,12 +14,13 @@ pub(crate) const STOP_SIGNALS: [Signal; 4] =
 /// Set once a recorder has taken a signal from the queue and is ending because of it.
 pub(crate) static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
-/// Before any other thread starts. The recorder blocks SIGHUP itself, unless that is ignored or handled.
+/// Blocks SIGINT and SIGTERM. Call this before any other thread starts, so that all inherit the mask.
+/// The recorder blocks SIGHUP itself, unless that signal is ignored or handled.
 pub fn block() -> nix::Result<()> {
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_block()
 }
 
-/// Whether SIGHUP is neither ignored nor handled.
+/// Whether SIGHUP would kill this process, because it is neither ignored nor handled.
 pub(crate) fn hangup_kills() -> bool {
     // SAFETY: the action is valid when zeroed, and with no new one `sigaction` only fills it in.
     unsafe {
@@ -28,6 +30,7 @@ pub(crate) fn hangup_kills() -> bool {
     }
 }
 
+/// Whether a signal to stop is waiting for the recorder to read it.
 pub fn is_stop_pending() -> bool {
     let mut pending = MaybeUninit::zeroed();
     // SAFETY: the set is valid when zeroed, and `sigpending` only fills it in.
@@ -38,7 +41,8 @@ pub fn is_stop_pending() -> bool {
     STOP_SIGNALS.into_iter().any(|signal| pending.contains(signal))
 }
 
-/// Whether a signal to stop is waiting or is being obeyed. A writer that is held up should then give up.
+/// Whether a signal to stop is pending, or the recorder is already stopping because of one. A writer
+/// that is blocked should then give up.
 pub fn is_stopping() -> bool {
     IS_STOPPING.load(Ordering::Relaxed) || is_stop_pending()
 }
@@ -49,7 +53,8 @@ pub fn wake_recorder() {
     let _ = kill(Pid::this(), Signal::SIGCHLD);
 }
 
-/// Ends the recording when a thread does, so that a failure there is not silent.
+/// A guard that ends the recording when it is dropped. A helper thread holds one, so that its failure
+/// does not go unnoticed.
 pub struct StopOnDrop;
 
 impl Drop for StopOnDrop {

@@ -1,90 +1,106 @@
-//! Takes the ring's entries into the log, and measures how long their events have waited.
+//! Takes the entries of the ring buffer into the log. It also measures the tamper window, which is how
+//! long events wait between being recorded in the kernel and being written out.
 
 use std::io::{self, Write};
 
 use backtrail_event::seal::AttestationRequest;
 use backtrail_event::{BootNs, LogWriter, TamperWindow};
+use zerocopy::FromBytes;
 
 use crate::affinity::FloodAffinity;
-use crate::hasher::{DIGEST_LANE, FileHasher};
-use crate::skeleton::types::{frame_head, tally};
+use crate::hasher::FileHasher;
+use crate::host;
+use crate::probes::Probes;
+use crate::wire::entry_flag::{ENTRY_ATTESTATION, ENTRY_URGENT};
+use crate::wire::{DIGEST_STREAM, frame_head, frame_stats};
 
-const ENTRY_URGENT: u16 = 1;
-const ENTRY_ANSWER: u16 = 2;
-
+/// The state that the ring buffer's callback shares with the event loop.
 pub struct LogSink<W> {
     pub log: LogWriter<W>,
-    pub digests: FileHasher,
-    pub escort: FloodAffinity,
+    pub hasher: FileHasher,
+    pub affinity: FloodAffinity,
+    /// An error from adding a frame to the log, kept for the event loop. Further frames are dropped
+    /// while this is set.
     pub error: Option<io::Error>,
-    /// The one that the lanes were last asked.
-    pub roll_call: Option<AttestationRequest>,
-    /// Something that is not written yet must not wait.
+    /// The attestation that the per-CPU buffers were last asked for. Responses are ignored while this
+    /// is `None`.
+    pub attestation: Option<AttestationRequest>,
+    /// Whether an urgent frame is waiting for `flush`.
     pub is_urgent: bool,
-    /// Of the frames that are not written yet.
-    tallies: Vec<tally>,
-    pub windows: [TamperWindow; 2],
-}
-
-/// For structs that are only integers.
-pub fn take<T: Copy>(bytes: &mut &[u8]) -> Option<T> {
-    // SAFETY: there are enough bytes, and any are a `T`.
-    bytes
-        .split_off(..size_of::<T>())
-        .map(|own| unsafe { own.as_ptr().cast::<T>().read_unaligned() })
+    /// The statistics of the frames that are waiting for `flush`.
+    unflushed: Vec<frame_stats>,
+    /// The tamper window of all events, and that of the critical ones.
+    pub tamper_windows: [TamperWindow; 2],
 }
 
 impl<W: Write> LogSink<W> {
-    pub fn new(log: LogWriter<W>, digests: FileHasher, escort: FloodAffinity) -> Self {
-        let (error, roll_call, is_urgent, tallies, windows) = Default::default();
-        Self { log, digests, escort, error, roll_call, is_urgent, tallies, windows }
+    pub fn new(log: LogWriter<W>, hasher: FileHasher, affinity: FloodAffinity) -> Self {
+        Self {
+            log,
+            hasher,
+            affinity,
+            error: None,
+            attestation: None,
+            is_urgent: false,
+            unflushed: Vec::new(),
+            tamper_windows: Default::default(),
+        }
     }
 
-    pub fn take(&mut self, entry: &[u8]) -> Option<()> {
-        let mut rest = entry;
-        let head: frame_head = take(&mut rest)?;
-        if head.lane == DIGEST_LANE {
-            self.digests.request(entry);
-            return None;
+    /// Handles one ring entry: a frame, a response to an attestation, or a request for a hash. An
+    /// entry that is too short for any of those was only meant to wake the recorder.
+    pub fn handle_entry(&mut self, entry: &[u8]) {
+        let Ok((head, body)) = frame_head::read_from_prefix(entry) else { return };
+        if head.stream == DIGEST_STREAM as u16 {
+            self.hasher.request(entry);
+            return;
         }
-        let tally = take(&mut rest)?;
-        if head.flags == ENTRY_ANSWER {
-            self.log.add_attestation_response(
-                head.lane,
-                self.roll_call?,
-                u128::from_le_bytes(take(&mut rest)?),
-            );
-        } else if self.error.is_none() {
-            self.error = self.log.add_frame(head.lane, head.sequence, rest).err();
-            self.is_urgent |= head.flags == ENTRY_URGENT;
-            self.tallies.push(tally);
-            self.escort.count(head.lane, rest.len());
-        }
-        Some(())
-    }
-
-    /// `look` gives the time, and how many critical events the kernel has had by then. A frame's events are
-    /// all taken to be as old as its first.
-    pub fn write(&mut self, look: impl FnOnce() -> (BootNs, u64)) -> io::Result<()> {
-        self.log.flush()?;
-        let ((now, critical), [all, urgent]) = (look(), &mut self.windows);
-        let written: u64 = self.tallies.iter().map(|tally| u64::from(tally.events)).sum();
-        let waiting = critical.saturating_sub(urgent.events);
-        for tally in self.tallies.drain(..) {
-            let kinds = [
-                (&mut *all, tally.events, tally.first_ns, written),
-                (&mut *urgent, tally.critical_events, tally.first_critical_ns, waiting),
-            ];
-            for (window, events, since_ns, waiting) in kinds.into_iter().filter(|kind| kind.1 > 0) {
-                let (events, waited_us) =
-                    (u64::from(events), now.0.saturating_sub(since_ns) / 1000);
-                window.events += events;
-                window.waiting = window.waiting.saturating_add(events * waiting);
-                window.waited_us = window.waited_us.saturating_add(events * waited_us);
-                window.longest_us = window.longest_us.max(waited_us);
+        let Ok((stats, payload)) = frame_stats::read_from_prefix(body) else { return };
+        if head.flags == ENTRY_ATTESTATION as u16 {
+            if let Some(request) = self.attestation
+                && let Some(&response) = payload.first_chunk()
+            {
+                self.log.add_attestation_response(
+                    head.stream,
+                    request,
+                    u128::from_le_bytes(response),
+                );
             }
+        } else if self.error.is_none() {
+            self.error = self.log.add_frame(head.stream, head.sequence, payload).err();
+            self.is_urgent |= head.flags == ENTRY_URGENT as u16;
+            self.unflushed.push(stats);
+            self.affinity.count_frame(head.stream, payload.len());
+        }
+    }
+
+    /// Writes the log's buffered frames to its output, and adds their events to the tamper windows.
+    /// All events of a frame are taken to be as old as its first.
+    pub fn flush(&mut self, probes: &Probes<'_>) -> io::Result<()> {
+        self.log.flush()?;
+        let now = host::now();
+        let [overall, critical] = &mut self.tamper_windows;
+        let critical_waiting = probes.critical_events().saturating_sub(critical.events);
+        let waiting: u64 = self.unflushed.iter().map(|stats| u64::from(stats.events)).sum();
+        let waited_us = |since: BootNs| now.0.saturating_sub(since.0) / 1000;
+        for stats in self.unflushed.drain(..) {
+            add_to_window(overall, stats.events, waited_us(BootNs(stats.first_ns)), waiting);
+            let critical_waited_us = waited_us(BootNs(stats.first_critical_ns));
+            add_to_window(critical, stats.critical_events, critical_waited_us, critical_waiting);
         }
         self.is_urgent = false;
         Ok(())
     }
+}
+
+/// Counts `events` that each waited for `waited_us`, while `waiting` events were unwritten in all.
+fn add_to_window(window: &mut TamperWindow, events: u32, waited_us: u64, waiting: u64) {
+    if events == 0 {
+        return;
+    }
+    let events = u64::from(events);
+    window.events += events;
+    window.waiting = window.waiting.saturating_add(events * waiting);
+    window.waited_us = window.waited_us.saturating_add(events * waited_us);
+    window.longest_us = window.longest_us.max(waited_us);
 }

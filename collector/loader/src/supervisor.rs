@@ -1,4 +1,4 @@
-//! Runs the recorded command, and decides when the recording is over.
+//! Runs the recorded command, forwards signals to it, and decides when the recording is over.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
@@ -14,11 +14,12 @@ use nix::unistd::Pid;
 use crate::Error;
 use crate::signals::{IS_STOPPING, STOP_SIGNALS, hangup_kills};
 
-/// How long descendants get to end, after an interrupt that they may have had too.
-const GRACE: Duration = Duration::from_millis(300);
+/// How long descendants are given to end once the recorder no longer waits for them. They may have
+/// received the same interrupt.
+const GRACE_PERIOD: Duration = Duration::from_millis(300);
 
-/// The signals that end a recording, blocked on this thread and on all that it starts from now on.
-/// A thread that did not block them would be given them, and they would never reach `fd`.
+/// Keeps SIGCHLD and the signals that end a recording blocked on this thread, and on the threads that
+/// it starts from now on. If any thread left them unblocked, they would never reach `fd`.
 pub struct BlockedSignals {
     fd: SignalFd,
     old_mask: SigSet,
@@ -27,12 +28,12 @@ pub struct BlockedSignals {
 impl BlockedSignals {
     pub fn block() -> Result<Self, Error> {
         let mut mask: SigSet = STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]).collect();
-        // A blocked signal is queued even if it is ignored, as `nohup` has this one.
+        // A blocked signal is queued even if it is ignored, as SIGHUP is under `nohup`.
         if !hangup_kills() {
             mask.remove(Signal::SIGHUP);
         }
         let fd = SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        // SAFETY: this installs no handler. If SIGCHLD were ignored, the status would be lost.
+        // SAFETY: this installs no handler. If SIGCHLD were ignored, the command's status would be lost.
         unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         Ok(Self { fd, old_mask: mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)? })
     }
@@ -40,14 +41,15 @@ impl BlockedSignals {
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // A second Ctrl-C that is still pending must not kill us as the mask lifts.
+        // A second Ctrl-C that is still pending must not kill this process when it is unblocked.
         while let Ok(Some(_)) = self.fd.read_signal() {}
         let _ = self.old_mask.thread_set_mask();
     }
 }
 
+/// Tracks the command's process and the signals that the recorder receives.
 pub struct Supervisor<'a> {
-    /// Without a command, the first signal ends the recording.
+    /// The command's process. Without a command, the first signal ends the recording.
     child: Option<Child>,
     signals: &'a SignalFd,
     status: Option<ExitStatus>,
@@ -57,6 +59,7 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
+    /// Starts the command, if there is one, with the signal mask that this process had originally.
     pub fn spawn(
         command: Option<&mut Command>,
         signals: &'a BlockedSignals,
@@ -82,12 +85,13 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    /// Readable when `handle_signals` has work.
+    /// Returns a descriptor that is readable when `handle_signals` has work to do.
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()
     }
 
-    /// The command decides whether an interrupt ends it, and is recorded for as long as it runs.
+    /// Reads the pending signals, and checks whether the command has ended. The command decides
+    /// whether an interrupt ends it, and is recorded for as long as it runs.
     pub fn handle_signals(&mut self) -> Result<(), Error> {
         while let Some(info) = self.signals.read_signal()? {
             let signal = Signal::try_from(info.ssi_signo as i32)?;
@@ -96,7 +100,8 @@ impl<'a> Supervisor<'a> {
                 self.waits_for_descendants = false;
                 match &self.child {
                     None => self.status = Some(ExitStatus::default()),
-                    // A terminal's signal has reached the command too. One sent to us alone has not.
+                    // A terminal's signal has reached the command too. One that was sent to
+                    // this process alone has not, and is forwarded.
                     Some(child)
                         if self.status.is_none() && info.ssi_code != nix::libc::SI_KERNEL =>
                     {
@@ -113,16 +118,18 @@ impl<'a> Supervisor<'a> {
             IS_STOPPING.store(true, Ordering::Relaxed);
         }
         if self.status.is_some() && !self.waits_for_descendants {
-            self.deadline.get_or_insert_with(|| Instant::now() + GRACE);
+            self.deadline.get_or_insert_with(|| Instant::now() + GRACE_PERIOD);
         }
         Ok(())
     }
 
+    /// Returns the command's exit status once it has ended. Without a command, a signal to stop
+    /// counts as success.
     pub fn status(&self) -> Option<ExitStatus> {
         self.status
     }
 
-    /// When to stop even if descendants still run.
+    /// Returns when to stop even if descendants still run.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }

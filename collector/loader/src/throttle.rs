@@ -1,4 +1,7 @@
-//! Wakes the flooders that the kernel has paused. So does a *warden*, a process that waits for the agent's end.
+//! Resumes the flooders that the BPF programs pause under `--on-overload throttle`.
+//!
+//! The recorder resumes them whenever it has drained the ring buffer. In case it is killed, a watchdog
+//! process waits for its end and then resumes them too, so that none stays stopped.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
@@ -14,27 +17,29 @@ use nix::unistd::{ForkResult, Pid, fork, pipe2, read, setsid};
 
 use crate::skeleton::types::data_paused;
 
-/// For a program that was about to pause its process when throttling ended.
-const LAST_PAUSES: Duration = Duration::from_millis(20);
+/// How long to wait for a BPF program that was about to pause its process when throttling ended.
+const LATE_PAUSE_DELAY: Duration = Duration::from_millis(20);
 
-/// The kernel's table, which stays mapped while the probes are loaded.
+/// The programs' table of paused processes, which stays mapped while the probes are loaded.
 #[derive(Clone, Copy)]
 pub struct PauseTable(pub NonNull<data_paused>);
 
 impl PauseTable {
     fn set_throttling(self, is_on: bool) {
-        // SAFETY: it is mapped, and everyone uses it atomically.
-        unsafe { AtomicU32::from_ptr(&raw mut (*self.0.as_ptr()).throttles) }
+        // SAFETY: the table is mapped, and all users access it atomically.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.0.as_ptr()).is_throttling) }
             .store(is_on.into(), SeqCst);
     }
 
-    /// A slot is freed only after its signal, in case this process is killed in between.
-    fn wake_all(self) {
-        // SAFETY: as above.
+    /// Sends SIGCONT to every paused process. A slot is freed only after its signal has been sent, in
+    /// case this process is killed in between.
+    fn resume_all(self) {
+        // SAFETY: the table is mapped, and all users access it atomically.
         let slots = unsafe {
             &*(&raw const (*self.0.as_ptr()).paused as *const [u32] as *const [AtomicU32])
         };
         for slot in slots {
+            // This skips free slots, and `PAUSE_PENDING`, which is -1 as a pid.
             if let pid @ 2.. = slot.load(SeqCst).cast_signed() {
                 let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
                 slot.store(0, SeqCst);
@@ -42,70 +47,78 @@ impl PauseTable {
         }
     }
 
-    fn end(self) {
+    /// Turns throttling off, so that floods are shed, and leaves no process paused.
+    fn end_throttling(self) {
         self.set_throttling(false);
-        self.wake_all();
-        std::thread::sleep(LAST_PAUSES);
-        self.wake_all();
+        self.resume_all();
+        std::thread::sleep(LATE_PAUSE_DELAY);
+        self.resume_all();
     }
 }
 
+/// Keeps throttling turned on, with its watchdog process, until it is dropped.
 pub struct Throttle {
     paused: PauseTable,
     watchdog: Option<Pid>,
-    /// The warden acts when this is closed.
-    lifeline: Option<OwnedFd>,
+    /// The write end of a pipe. The watchdog acts when this is closed.
+    watchdog_pipe: Option<OwnedFd>,
 }
 
 impl Throttle {
-    /// Before there are any keys for the warden to inherit.
+    /// Forks the watchdog and turns throttling on. Call this before the seal's keys exist, so that
+    /// the watchdog does not inherit them.
     pub fn start(paused: PauseTable) -> nix::Result<Self> {
-        let (watched, lifeline) = pipe2(OFlag::O_CLOEXEC)?;
+        let (read_end, watchdog_pipe) = pipe2(OFlag::O_CLOEXEC)?;
         // SAFETY: the child only makes system calls, and ends without returning.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
-            run_watchdog(paused, &watched)
+            run_watchdog(paused, &read_end)
         };
         paused.set_throttling(true);
-        Ok(Self { paused, watchdog: Some(child), lifeline: Some(lifeline) })
+        Ok(Self { paused, watchdog: Some(child), watchdog_pipe: Some(watchdog_pipe) })
     }
 
-    pub fn wake_all(&self) {
-        self.paused.wake_all();
+    pub fn resume_all(&self) {
+        self.paused.resume_all();
     }
 
-    /// Without a warden, floods are shed. Returns whether that begins now.
-    pub fn check_watchdog(&mut self) -> bool {
+    /// Ends throttling if the watchdog has died, after which floods are shed.
+    pub fn check_watchdog(&mut self) {
         let is_gone =
             |pid: &mut Pid| waitpid(*pid, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive);
-        let is_lost = self.watchdog.take_if(is_gone).is_some();
-        if is_lost {
-            self.paused.end();
+        if self.watchdog.take_if(is_gone).is_some() {
+            self.paused.end_throttling();
+            tracing::warn!(
+                "the flood-warden process has been killed, so floods are shed from now on"
+            );
         }
-        is_lost
     }
 }
 
 impl Drop for Throttle {
     fn drop(&mut self) {
-        self.paused.end();
-        self.lifeline = None;
-        if let Some(warden) = self.watchdog {
-            let _ = waitpid(warden, None);
+        self.paused.end_throttling();
+        self.watchdog_pipe = None;
+        if let Some(watchdog) = self.watchdog {
+            let _ = waitpid(watchdog, None);
         }
     }
 }
 
-/// It has its own name and session, so that what is aimed at the agent misses it.
-fn run_watchdog(paused: PauseTable, watched: &OwnedFd) -> ! {
-    let _ = (SigSet::all().thread_block(), setsid(), nix::sys::prctl::set_name(c"flood-warden"));
-    let kept = watched.as_raw_fd();
-    // SAFETY: this process uses no other descriptor again. Those of the probes would keep them attached.
+/// The body of the watchdog process. The process has its own name and session, so that a signal that
+/// is aimed at the recorder misses it.
+fn run_watchdog(paused: PauseTable, read_end: &OwnedFd) -> ! {
+    let _ = SigSet::all().thread_block();
+    let _ = setsid();
+    let _ = nix::sys::prctl::set_name(c"flood-warden");
+    let pipe_fd = read_end.as_raw_fd();
+    // SAFETY: this process uses no other descriptor again. The probes' descriptors must be
+    // closed, or they would keep the probes attached.
     unsafe {
-        libc::syscall(libc::SYS_close_range, 0, kept - 1, 0);
-        libc::syscall(libc::SYS_close_range, kept + 1, u32::MAX, 0);
+        libc::syscall(libc::SYS_close_range, 0, pipe_fd - 1, 0);
+        libc::syscall(libc::SYS_close_range, pipe_fd + 1, u32::MAX, 0);
     }
-    while read(watched, &mut [0]) == Err(Errno::EINTR) {}
-    paused.end();
-    // SAFETY: nothing of the agent's may be flushed or dropped here.
+    while read(read_end, &mut [0]) == Err(Errno::EINTR) {}
+    paused.end_throttling();
+    // SAFETY: `_exit` is always safe to call. Nothing of the recorder's may be flushed or dropped here.
     unsafe { libc::_exit(0) }
 }

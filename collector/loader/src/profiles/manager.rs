@@ -1,400 +1,416 @@
-//! Gives the kernel's profiles their names, finds room for them, and saves them.
+//! Ties the profiles in the kernel's table to the hashes of their executables, keeps room in that
+//! table, and saves the profiles to disk.
 //!
-//! The kernel knows a file only by its inode and stamp. For one that is new to it, it trains a *provisional*
-//! profile. Once the file has been hashed, that becomes the profile of its content, or is absorbed into it.
+//! The kernel knows a file only by its content id, a key and a stamp. For a file that is new to it, it
+//! trains a *provisional* profile in a free slot. Once the file has been hashed, that profile becomes the
+//! one for the hash, or is absorbed into the one that the hash already has.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::Sender;
 
-use backtrail_event::Anomaly;
+use backtrail_event::{Anomaly, BootNs, Key};
 use backtrail_profile::{
-    Call, ContentId, Executable, Listing, ProcessStatus, Profile, ProfileDir, ProfileStatus,
-    ProfileStore, Sha256, State,
+    Call, ContentId, Executable, Profile, ProfileDir, ProfileStatus, ProfileStore, Sha256, State,
+    relapse_blind_spot,
 };
 use libbpf_rs::Link;
 use nix::time::ClockId;
+use tracing::warn;
 
+use super::settings::ProfileSettings;
 use super::table::{Claim, ProfileTable};
-use super::{Finding, MAX_CONTENTS, ProfileSettings, processes};
 use crate::host;
 
-/// More than `FileHasher` remembers.
+/// The most files with the same hash that one profile remembers.
+pub const MAX_CONTENT_IDS: usize = 8;
+/// The most hashes that are remembered. This must be more than the file hasher remembers, because that
+/// reports a file only once.
 const MAX_HASHES: usize = 32768;
-/// One that has no name by then will get none.
-const PROVISIONAL_FOR_NS: u64 = 30_000_000_000;
+/// A provisional profile whose file has not been hashed after this long never will be.
+const HASH_TIMEOUT_NS: u64 = 30_000_000_000;
 
-const UNHASHED: &str =
+const UNHASHED_BLIND_SPOT: &str =
     "a program has no behaviour profile, since its file was too large to hash, or gone too soon";
-const PAUSED: &str = "behaviour profiles were paused during the recording";
-const RESET: &str = "a normal behaviour profile was returned to training by hand";
 
+/// The handles to the kernel's side of behaviour profiles. They must not outlive the probes.
+pub struct KernelProfiles {
+    pub table: ProfileTable,
+    /// The BPF iterator that lists the profiled threads.
+    pub thread_iterator: Link,
+    /// The programs' switch that pauses all profiles. It really lives only as long as the probes.
+    pub is_paused: &'static AtomicU32,
+}
+
+/// Something that the manager has found, and that the event loop must add to the log.
+pub enum Finding {
+    /// An anomaly among calls that were made before their executable was hashed.
+    Anomaly {
+        time: BootNs,
+        process: Key,
+        anomaly: Anomaly,
+    },
+    BlindSpot(&'static str),
+}
+
+/// What one slot of the kernel's table is being used for.
 enum Slot {
-    /// A thread may still be in it. It is offered at the next look.
+    /// The slot is out of use, but a thread may still be writing to it. The next scan frees it.
     Retired,
-    /// The kernel has it, empty or provisional.
+    /// The kernel has been given the slot, which is empty or holds a provisional profile.
     Offered,
-    /// With its calls when it was last saved.
-    Named(Executable, u64),
+    /// The slot holds the profile of an executable whose hash is known.
+    Identified {
+        executable: Executable,
+        /// The profile's count of calls when it was last saved.
+        saved_calls: u64,
+    },
 }
 
 pub struct ProfileManager {
-    pub folder: ProfileDir,
-    table: ProfileTable,
+    pub(super) dir: ProfileDir,
+    pub(super) kernel: KernelProfiles,
     settings: ProfileSettings,
-    walker: Link,
-    /// It lives as long as the probes, which outlast this.
-    is_paused: &'static AtomicU32,
     findings: Sender<Finding>,
     slots: Vec<Slot>,
-    loaded: HashMap<Sha256, u32>,
-    /// Those that are only on disk.
-    shelved: HashMap<Sha256, ProfileStatus>,
+    /// The slot of each identified profile in the kernel.
+    pub(super) loaded: HashMap<Sha256, u32>,
+    /// The profiles that are only on disk.
+    pub(super) unloaded: HashMap<Sha256, ProfileStatus>,
+    /// The hash and the path of each file that has been hashed.
     hashes: HashMap<ContentId, (Sha256, String)>,
-    told_relapses: HashSet<Sha256>,
+    /// The loaded profiles whose relapse the user has been warned of.
+    reported_relapses: HashSet<Sha256>,
+    /// The profile id that was assigned last.
     last_id: u32,
     evictions: u64,
 }
 
 impl ProfileManager {
     pub fn new(
-        folder: ProfileDir,
-        (table, walker, is_paused): (ProfileTable, Link, &'static AtomicU32),
+        dir: ProfileDir,
+        kernel: KernelProfiles,
         settings: ProfileSettings,
         findings: Sender<Finding>,
     ) -> Self {
-        let (slots, loaded, shelved, hashes, told_relapses, last_id, evictions) =
-            Default::default();
         Self {
-            folder,
-            table,
+            dir,
+            kernel,
             settings,
-            walker,
-            is_paused,
             findings,
-            slots,
-            loaded,
-            shelved,
-            hashes,
-            told_relapses,
-            last_id,
-            evictions,
+            slots: Vec::new(),
+            loaded: HashMap::new(),
+            unloaded: HashMap::new(),
+            hashes: HashMap::new(),
+            reported_relapses: HashSet::new(),
+            last_id: 0,
+            evictions: 0,
         }
     }
 
-    /// Loads the most used profiles.
+    /// Loads the most used profiles into the kernel, and offers it the remaining slots.
     pub fn load(&mut self) -> io::Result<()> {
-        self.is_paused.store(self.folder.is_paused().into(), Ordering::SeqCst);
-        self.folder.for_each(|profile| {
-            drop(self.shelved.insert(profile.executable.sha256, profile.status()))
+        self.kernel.is_paused.store(self.dir.is_paused().into(), Ordering::SeqCst);
+        self.dir.for_each(|profile| {
+            self.unloaded.insert(profile.executable.sha256, profile.status());
         })?;
-        let mut order =
-            Vec::from_iter(self.shelved.iter().map(|(&sha256, status)| (status.calls, sha256)));
-        order.sort_unstable();
-        for slot in self.table.numbers() {
+        let mut by_calls: Vec<_> =
+            self.unloaded.iter().map(|(&sha256, status)| (status.calls, sha256)).collect();
+        by_calls.sort_unstable();
+        let max_loaded = self.table().slots().len() - self.reserved_slots();
+        for slot in self.table().slots() {
             self.slots.push(Slot::Offered);
-            let wanted = order
-                .pop()
-                .filter(|_| (slot as usize) < self.table.profiles.len as usize - self.reserve());
-            if let Some(profile) = wanted.and_then(|(_, sha256)| self.folder.get(&sha256)) {
+            if (slot as usize) < max_loaded
+                && let Some((_, sha256)) = by_calls.pop()
+                && let Some(profile) = self.dir.get(&sha256)
+            {
                 self.install(slot, &profile, profile.calls);
             } else {
                 let id = self.next_id();
-                self.table.set_id(slot, id);
-                self.table.offer(slot).map_err(io::Error::other)?;
+                self.table().set_id(slot, id);
+                self.table().offer(slot).map_err(io::Error::other)?;
             }
         }
-        self.pass_warnings_on();
+        self.log_dir_warnings();
         Ok(())
     }
 
-    /// So many slots are kept empty, for the programs that start between two looks.
-    fn reserve(&self) -> usize {
-        (self.table.profiles.len as usize / 8).max(2)
+    fn table(&self) -> &ProfileTable {
+        &self.kernel.table
     }
 
+    /// Returns how many slots are kept vacant, for the programs that start between two scans.
+    fn reserved_slots(&self) -> usize {
+        (self.table().slots().len() / 8).max(2)
+    }
+
+    /// Returns a new profile id, which is never 0.
     fn next_id(&mut self) -> u32 {
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         self.last_id
     }
 
-    fn tell(&self, finding: Finding) {
+    pub(super) fn report(&self, finding: Finding) {
         let _ = self.findings.send(finding);
     }
 
-    fn warn(&self, text: String) {
-        self.tell(Finding::Warning(text));
+    fn log_dir_warnings(&mut self) {
+        for warning in self.dir.warnings.drain(..) {
+            warn!("{warning}");
+        }
     }
 
-    fn pass_warnings_on(&mut self) {
-        std::mem::take(&mut self.folder.warnings).into_iter().for_each(|text| self.warn(text));
-    }
-
-    fn install(&mut self, slot: u32, profile: &Profile, saved_calls: u64) {
-        let id = Some(self.table.id(slot)).filter(|&id| id != 0).unwrap_or_else(|| self.next_id());
-        self.table.write(slot, id, profile);
-        profile
-            .executable
-            .content_ids
-            .iter()
-            .for_each(|&content| self.table.point(content, Some(slot)));
-        self.loaded.insert(profile.executable.sha256, slot);
-        self.shelved.remove(&profile.executable.sha256);
-        self.slots[slot as usize] = Slot::Named(profile.executable.clone(), saved_calls);
+    /// Writes a profile to a slot, and points its files at that slot. A slot that is in use keeps its
+    /// id, so that its threads go on with the new profile.
+    pub(super) fn install(&mut self, slot: u32, profile: &Profile, saved_calls: u64) {
+        let id = match self.table().id(slot) {
+            0 => self.next_id(),
+            id => id,
+        };
+        self.table().write(slot, id, profile);
+        let executable = profile.executable.clone();
+        for &content in &executable.content_ids {
+            self.table().assign(content, slot);
+        }
+        self.loaded.insert(executable.sha256, slot);
+        self.unloaded.remove(&executable.sha256);
+        self.slots[slot as usize] = Slot::Identified { executable, saved_calls };
     }
 
     fn retire(&mut self, slot: u32) {
-        self.table.set_id(slot, 0);
+        self.table().set_id(slot, 0);
         self.slots[slot as usize] = Slot::Retired;
     }
 
-    pub fn note_hash(&mut self, content: ContentId, sha256: Sha256, exe: String) {
+    /// Remembers a file's hash, and identifies any provisional profile that was waiting for it.
+    pub fn add_hash(&mut self, content: ContentId, sha256: Sha256, path: String) {
         if self.hashes.len() >= MAX_HASHES {
             self.hashes.clear();
         }
-        self.hashes.insert(content, (sha256, exe));
-        for slot in self.table.numbers() {
-            if let Some(claim) = self.provisional(slot).filter(|claim| claim.content == content) {
-                self.name(slot, &claim);
+        self.hashes.insert(content, (sha256, path));
+        for slot in self.table().slots() {
+            if let Some(claim) = self.provisional_claim(slot)
+                && claim.content == content
+            {
+                self.identify(slot, &claim);
             }
         }
     }
 
-    fn provisional(&self, slot: u32) -> Option<Claim> {
-        matches!(self.slots[slot as usize], Slot::Offered).then(|| self.table.claim(slot))?
-    }
-
-    /// If any has waited so long for its hash.
-    pub fn tell_of_unnamed(&self, patience_ns: u64) {
-        let (now, all) = (host::now(), self.table.numbers());
-        if all.filter_map(|slot| self.provisional(slot)).any(|it| it.time.0 + patience_ns < now.0) {
-            self.tell(Finding::BlindSpot(UNHASHED));
+    /// Returns the claim on a slot, if the slot holds a provisional profile.
+    fn provisional_claim(&self, slot: u32) -> Option<Claim> {
+        match self.slots[slot as usize] {
+            Slot::Offered => self.table().claim(slot),
+            _ => None,
         }
     }
 
-    pub fn look(&mut self) {
-        let mut empty = 0;
-        self.told_relapses.retain(|sha256| self.loaded.contains_key(sha256));
-        for slot in self.table.numbers() {
+    /// Reports a blind spot if any provisional profile has waited longer than `timeout_ns` for its hash.
+    pub fn report_unhashed(&self, timeout_ns: u64) {
+        let now = host::now();
+        let mut claims = self.table().slots().filter_map(|slot| self.provisional_claim(slot));
+        if claims.any(|claim| claim.time.0 + timeout_ns < now.0) {
+            self.report(Finding::BlindSpot(UNHASHED_BLIND_SPOT));
+        }
+    }
+
+    /// Goes through the table: frees retired slots, identifies provisional profiles, warns of relapses,
+    /// and evicts profiles if too few slots are vacant.
+    pub fn scan(&mut self) {
+        let mut vacant_slots = 0;
+        self.reported_relapses.retain(|sha256| self.loaded.contains_key(sha256));
+        for slot in self.table().slots() {
             if matches!(self.slots[slot as usize], Slot::Retired) {
                 self.offer_again(slot);
-            } else if let Some(claim) = self.provisional(slot) {
-                self.name(slot, &claim);
+            } else if let Some(claim) = self.provisional_claim(slot) {
+                self.identify(slot, &claim);
             }
-            self.tell_of_relapse(slot);
-            empty += usize::from(self.is_vacant(slot));
+            self.warn_of_relapse(slot);
+            vacant_slots += usize::from(self.is_vacant(slot));
         }
-        self.tell_of_unnamed(PROVISIONAL_FOR_NS);
-        for _ in empty..self.reserve() {
-            self.evict();
+        self.report_unhashed(HASH_TIMEOUT_NS);
+        for _ in vacant_slots..self.reserved_slots() {
+            self.evict_least_used();
         }
-        self.pass_warnings_on();
+        self.log_dir_warnings();
     }
 
     fn offer_again(&mut self, slot: u32) {
         let id = self.next_id();
-        self.table.write(slot, id, &Profile::default());
-        if self.table.offer(slot).is_ok() {
+        self.table().write(slot, id, &Profile::default());
+        if self.table().offer(slot).is_ok() {
             self.slots[slot as usize] = Slot::Offered;
         }
     }
 
-    fn tell_of_relapse(&mut self, slot: u32) {
-        if let Slot::Named(about, _) = &self.slots[slot as usize]
-            && self.table.has_relapsed(slot)
-            && self.told_relapses.insert(about.sha256)
+    fn warn_of_relapse(&mut self, slot: u32) {
+        if let Slot::Identified { executable, .. } = &self.slots[slot as usize]
+            && self.table().has_relapsed(slot)
+            && self.reported_relapses.insert(executable.sha256)
         {
-            self.warn(backtrail_profile::relapse_blind_spot(&format!("{:?}", about.path)));
+            warn!("{}", relapse_blind_spot(&format!("{:?}", executable.path)));
         }
     }
 
     fn is_vacant(&self, slot: u32) -> bool {
         match self.slots[slot as usize] {
-            Slot::Offered => self.table.claim(slot).is_none(),
+            Slot::Offered => self.table().claim(slot).is_none(),
             Slot::Retired => true,
-            Slot::Named(..) => false,
+            Slot::Identified { .. } => false,
         }
     }
 
-    fn name(&mut self, slot: u32, claim: &Claim) {
-        let Some((sha256, exe)) = self.hashes.get(&claim.content).cloned() else { return };
-        let mut about = Executable { sha256, path: exe, content_ids: vec![claim.content] };
-        let Some(mut profile) = self.get(&sha256) else {
+    /// Ties the provisional profile in `slot` to its file's hash, if that is known by now.
+    fn identify(&mut self, slot: u32, claim: &Claim) {
+        let Some((sha256, path)) = self.hashes.get(&claim.content).cloned() else { return };
+        let mut executable = Executable { sha256, path, content_ids: vec![claim.content] };
+        let Some(mut profile) = self.find(&sha256) else {
             self.loaded.insert(sha256, slot);
-            self.slots[slot as usize] = Slot::Named(about, 0);
+            self.slots[slot as usize] = Slot::Identified { executable, saved_calls: 0 };
             return;
         };
-        about.content_ids.extend(
-            profile.executable.content_ids.iter().filter(|&&content| content != claim.content),
-        );
-        about
-            .content_ids
-            .drain(MAX_CONTENTS.min(about.content_ids.len())..)
-            .for_each(|old| self.table.point(old, None));
-        let own = self.loaded.get(&sha256).copied().unwrap_or(slot);
-        self.table.point(claim.content, Some(own));
+        // The profile remembers this file first, and forgets its oldest files if it has too many.
+        for &content in &profile.executable.content_ids {
+            if content == claim.content {
+                continue;
+            }
+            if executable.content_ids.len() < MAX_CONTENT_IDS {
+                executable.content_ids.push(content);
+            } else {
+                self.table().unassign(content);
+            }
+        }
+        let final_slot = self.loaded.get(&sha256).copied().unwrap_or(slot);
+        self.table().assign(claim.content, final_slot);
         self.retire(slot);
         self.absorb(&mut profile, slot, claim);
-        self.install(own, &Profile { executable: about, ..profile }, 0);
+        self.install(final_slot, &Profile { executable, ..profile }, 0);
     }
 
-    /// Tests and learns the calls of the provisional profile in `slot`.
+    /// Tests the calls of the provisional profile in `slot` against `profile`, and adds them to it. All
+    /// anomalies among them are reported as one.
     fn absorb(&self, profile: &mut Profile, slot: u32, claim: &Claim) {
+        let ProfileSettings { normal_wait, freeze_after, discard_after, relearn_after, .. } =
+            self.settings;
         let now_ns = host::clock_ns(ClockId::CLOCK_REALTIME);
-        let ripe_ns = profile.frozen_ns.saturating_add(self.settings.normal_wait.as_nanos() as u64);
-        if profile.state == State::Frozen && ripe_ns <= now_ns {
+        let normal_from_ns = profile.frozen_ns.saturating_add(normal_wait.as_nanos() as u64);
+        if profile.state == State::Frozen && normal_from_ns <= now_ns {
             profile.normalize(false);
         }
-        let provisional = self.table.read(slot, Executable::default());
-        let unknown =
-            profile.absorb(&provisional, self.settings.discard_after, self.settings.relearn_after);
-        profile.freeze_if_stable(self.settings.freeze_after, now_ns);
-        if let Some(&(call, before)) = unknown.first() {
-            let (count, is_arm) = (unknown.len() as u32, Call::native(0).is_arm);
-            let missed =
-                (0..8).fold(0, |bits, distance| bits | u8::from(before[distance] != 0) << distance);
-            let anomaly = Anomaly {
-                call,
-                preceding_calls: before,
-                unknown_distances: missed,
-                count,
-                is_arm,
-                discards_training: count > self.settings.discard_after,
-                causes_relapse: profile.has_relapsed,
-                is_shared: claim.is_shared,
-            };
-            self.tell(Finding::Anomaly(claim.time, claim.process, anomaly));
+        let provisional = self.table().read(slot, Executable::default());
+        let unknown_calls = profile.absorb(&provisional, discard_after, relearn_after);
+        profile.freeze_if_stable(freeze_after, now_ns);
+
+        let Some(&(call, preceding_calls)) = unknown_calls.first() else { return };
+        let mut unknown_distances = 0;
+        for (distance, &earlier_call) in preceding_calls.iter().enumerate() {
+            unknown_distances |= u8::from(earlier_call != 0) << distance;
         }
+        let count = unknown_calls.len() as u32;
+        let anomaly = Anomaly {
+            call,
+            preceding_calls,
+            unknown_distances,
+            count,
+            is_arm: Call::native(0).is_arm,
+            discards_training: count > discard_after,
+            causes_relapse: profile.has_relapsed,
+            is_shared: claim.is_shared,
+        };
+        self.report(Finding::Anomaly { time: claim.time, process: claim.process, anomaly });
     }
 
-    fn evict(&mut self) {
-        let may_go = |&slot: &u32| match self.slots[slot as usize] {
+    /// Retires the slot with the fewest calls, after saving its profile. A provisional profile is
+    /// spared for as long as its hash may still come.
+    fn evict_least_used(&mut self) {
+        let is_evictable = |&slot: &u32| match self.slots[slot as usize] {
             Slot::Offered => self
-                .table
+                .table()
                 .claim(slot)
-                .is_some_and(|it| it.time.0 + PROVISIONAL_FOR_NS < host::now().0),
-            Slot::Named(..) => true,
+                .is_some_and(|claim| claim.time.0 + HASH_TIMEOUT_NS < host::now().0),
+            Slot::Identified { .. } => true,
             Slot::Retired => false,
         };
-        let Some(slot) =
-            self.table.numbers().filter(may_go).min_by_key(|&slot| self.table.calls(slot))
-        else {
-            return;
-        };
-        if let Some(claim) = self.table.claim(slot) {
-            self.table.point(claim.content, None);
+        let candidates = self.table().slots().filter(is_evictable);
+        let Some(slot) = candidates.min_by_key(|&slot| self.table().calls(slot)) else { return };
+        if let Some(claim) = self.table().claim(slot) {
+            self.table().unassign(claim.content);
         }
-        if let Some(about) = self.about(slot).cloned() {
-            about.content_ids.iter().for_each(|&content| self.table.point(content, None));
+        if let Some(executable) = self.executable(slot).cloned() {
+            for &content in &executable.content_ids {
+                self.table().unassign(content);
+            }
             self.save(slot);
             self.evictions += 1;
             if self.evictions.is_power_of_two() {
-                let (count, exe) = (self.evictions, &about.path);
-                self.warn(format!("the table of profiles is full, and {count} of the least used have been evicted, last that of {exe:?}; each is loaded again when it is run, or raise --max-profiles"));
+                warn!(
+                    "the table of profiles is full, so {} of the least used have been evicted, most \
+                     recently that of {:?}; each is loaded again when its program runs, or raise \
+                     --max-profiles",
+                    self.evictions, executable.path
+                );
             }
-            self.loaded.remove(&about.sha256);
-            self.shelved.insert(about.sha256, self.table.read(slot, about).status());
+            self.loaded.remove(&executable.sha256);
+            self.unloaded.insert(executable.sha256, self.table().read(slot, executable).status());
         }
         self.retire(slot);
     }
 
-    /// A file that somebody else has put there is loaded instead, and is never written over.
+    /// Saves a slot's profile if it has had calls since it was last saved. If somebody else has replaced
+    /// the profile's file, that file is loaded instead, and is never overwritten.
     fn save(&mut self, slot: u32) {
-        let Slot::Named(about, saved_calls) = &self.slots[slot as usize] else { return };
-        if self.folder.has_changed(&about.sha256) {
-            let about = about.clone();
-            self.reload(slot, about);
-        } else if *saved_calls != self.table.calls(slot) {
-            let profile = self.table.read(slot, about.clone());
-            match self.folder.put(&profile) {
+        let Slot::Identified { executable, saved_calls } = &self.slots[slot as usize] else {
+            return;
+        };
+        if self.dir.has_changed(&executable.sha256) {
+            self.reload(slot, executable.clone());
+        } else if *saved_calls != self.table().calls(slot) {
+            let profile = self.table().read(slot, executable.clone());
+            match self.dir.put(&profile) {
                 Ok(()) => {
-                    self.slots[slot as usize] = Slot::Named(profile.executable, profile.calls)
+                    let Profile { executable, calls: saved_calls, .. } = profile;
+                    self.slots[slot as usize] = Slot::Identified { executable, saved_calls };
                 }
-                Err(error) => {
-                    self.warn(format!("cannot save the profile of {:?}: {error}", about.path))
-                }
+                Err(error) => warn!("cannot save the profile of {:?}: {error}", executable.path),
             }
         }
     }
 
-    fn reload(&mut self, slot: u32, about: Executable) {
-        if let Some(theirs) = self.folder.get(&about.sha256) {
-            self.warn(format!("the profile of {:?} has been replaced, and is loaded", about.path));
-            let calls = theirs.calls;
-            self.install(slot, &Profile { executable: about, ..theirs }, calls);
+    fn reload(&mut self, slot: u32, executable: Executable) {
+        if let Some(replacement) = self.dir.get(&executable.sha256) {
+            warn!("the profile of {:?} has been replaced on disk, and is loaded", executable.path);
+            let saved_calls = replacement.calls;
+            self.install(slot, &Profile { executable, ..replacement }, saved_calls);
         }
-        self.pass_warnings_on();
+        self.log_dir_warnings();
     }
 
     pub fn save_all(&mut self) {
-        for slot in self.table.numbers() {
+        for slot in self.table().slots() {
             self.save(slot);
         }
     }
 
-    fn processes(&self) -> io::Result<Vec<ProcessStatus>> {
-        let slots = HashMap::<u32, u32>::from_iter(
-            self.table.numbers().map(|slot| (self.table.id(slot), slot)),
-        );
-        processes::list(&self.walker, |id| {
-            let slot = *slots.get(&id)?;
-            let exe = self.about(slot).map(|about| about.path.clone());
-            Some((exe.unwrap_or_default(), self.table.state(slot)))
-        })
-    }
-
+    /// Returns the status of every identified profile, whether it is in the kernel or only on disk.
     pub fn statuses(&self) -> Vec<ProfileStatus> {
         let loaded = self.loaded.values().filter_map(|&slot| Some(self.read(slot)?.status()));
-        loaded.chain(self.shelved.values().cloned()).collect()
+        loaded.chain(self.unloaded.values().cloned()).collect()
     }
 
-    fn about(&self, slot: u32) -> Option<&Executable> {
-        let Slot::Named(about, _) = &self.slots[slot as usize] else { return None };
-        Some(about)
+    /// Returns the profile for a hash, from the kernel if it is loaded and otherwise from disk.
+    pub(super) fn find(&mut self, sha256: &Sha256) -> Option<Profile> {
+        let loaded = self.loaded.get(sha256).and_then(|&slot| self.read(slot));
+        loaded.or_else(|| self.dir.get(sha256))
+    }
+
+    /// Returns the executable of the profile in a slot, if that profile is identified.
+    pub(super) fn executable(&self, slot: u32) -> Option<&Executable> {
+        let Slot::Identified { executable, .. } = &self.slots[slot as usize] else { return None };
+        Some(executable)
     }
 
     fn read(&self, slot: u32) -> Option<Profile> {
-        Some(self.table.read(slot, self.about(slot)?.clone()))
-    }
-}
-
-impl ProfileStore for ProfileManager {
-    fn list(&mut self) -> io::Result<Listing> {
-        Ok(Listing {
-            paused: self.folder.is_paused(),
-            profiles: self.statuses(),
-            processes: self.processes()?,
-            omitted: 0,
-        })
-    }
-
-    fn get(&mut self, sha256: &Sha256) -> Option<Profile> {
-        self.loaded
-            .get(sha256)
-            .and_then(|&slot| self.read(slot))
-            .or_else(|| self.folder.get(sha256))
-    }
-
-    fn put(&mut self, profile: &Profile) -> io::Result<()> {
-        let was = self.get(&profile.executable.sha256).map(|old| old.state);
-        self.folder.put(profile)?;
-        if was == Some(State::Normal) && profile.state != State::Normal {
-            self.tell(Finding::BlindSpot(RESET));
-        }
-        match self.loaded.get(&profile.executable.sha256) {
-            Some(&slot) => self.install(slot, profile, profile.calls),
-            None => drop(self.shelved.insert(profile.executable.sha256, profile.status())),
-        }
-        Ok(())
-    }
-
-    fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
-        self.folder.set_paused(is_paused)?;
-        self.is_paused.store(is_paused.into(), Ordering::SeqCst);
-        if is_paused {
-            self.tell(Finding::BlindSpot(PAUSED));
-        }
-        Ok(())
+        Some(self.table().read(slot, self.executable(slot)?.clone()))
     }
 }
