@@ -7,6 +7,10 @@ use backtrail_tests::released::{FOLDER, assert_answer_kept, assert_kept, facts, 
 use backtrail_tests::{Agent, Cgroup, Scene, Server, binary, wait_until};
 use serde_json::Value;
 
+/// The flags that a release had and that have since been removed on purpose.
+const REMOVED_FLAGS: [&str; 1] = ["--break-rules"];
+const CHANGELOG: &str = include_str!("../../CHANGELOG.md");
+
 #[test]
 fn a_log_verifies_and_imports_with_the_same_ids() {
     for scene in scenes() {
@@ -113,13 +117,20 @@ fn every_flag_is_still_taken_and_no_more_are_required() {
         scene.shell(&format!("$B manual 1; {agent} --manual 2; cat 1/flags.txt 2/flags.txt"));
     let lines = |text: &str| BTreeSet::from_iter(text.lines().map(str::to_owned));
     let new = lines(str::from_utf8(&listed.stdout).unwrap());
+    let names_removed_flag = |line: &str| line.split(' ').any(|word| REMOVED_FLAGS.contains(&word));
+    for line in &new {
+        assert!(!names_removed_flag(line), "a removed flag is still there: {line}");
+    }
+    for flag in REMOVED_FLAGS {
+        assert!(CHANGELOG.contains(&format!("`{flag}`")), "CHANGELOG.md does not name {flag}");
+    }
     for release in releases() {
         let mut old = lines(&fs::read_to_string(release.join("flags.txt")).unwrap());
         for demand in new.iter().filter(|line| line.ends_with(" is required")) {
             let command = demand.split(" --").next().and_then(|it| it.split(" #").next()).unwrap();
             assert!(old.contains(demand) || !old.contains(command), "{demand}");
         }
-        old.retain(|line| !line.ends_with(" is required"));
+        old.retain(|line| !line.ends_with(" is required") && !names_removed_flag(line));
         assert_kept(&old, &new);
     }
 }

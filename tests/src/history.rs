@@ -28,6 +28,11 @@ pub struct Replay {
 impl History {
     /// `flags` go to the reducing recorder. `actor` describes the script.
     pub fn play(script: &str, flags: &[&str]) -> Self {
+        Self::play_under(&[&binary("backtrail"), "record"], script, flags)
+    }
+
+    /// Works like [`Self::play`], with `recorder` as the command that makes the reduced recording.
+    pub fn play_under(recorder: &[&str], script: &str, flags: &[&str]) -> Self {
         let (scene, backtrail, actor) = (Scene::default(), binary("backtrail"), binary("actor"));
         fs::write(scene.path("script"), script).unwrap();
         assert!(scene.command(&actor).arg("prepare").status().unwrap().success());
@@ -42,7 +47,7 @@ impl History {
             &actor,
             "play",
         ];
-        let report = scene.run(&[&["record", "-o", "reduced.btl"], flags, &inner].concat());
+        let report = scene.run_program(&[recorder, &["-o", "reduced.btl"], flags, &inner].concat());
         let (times, processes): (Vec<u64>, BTreeMap<u32, String>) =
             serde_json::from_str(&report).unwrap();
         let replay = |name: &str| {

@@ -96,8 +96,17 @@ impl Scene {
 
     /// Returns standard output.
     pub fn run(&self, args: &[&str]) -> String {
-        let output = self.output(&[&[binary("backtrail").as_str()], args].concat());
-        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        self.run_program(&[&[binary("backtrail").as_str()], args].concat())
+    }
+
+    /// Runs any program with its arguments, asserts that it succeeds, and returns its standard output.
+    pub fn run_program(&self, command: &[&str]) -> String {
+        let output = self.output(command);
+        assert!(
+            output.status.success(),
+            "{command:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
