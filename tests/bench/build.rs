@@ -1,3 +1,5 @@
+//! Compiles the empty BPF programs that `src/floor.rs` embeds.
+
 use std::env;
 use std::path::PathBuf;
 
@@ -6,10 +8,10 @@ use libbpf_cargo::SkeletonBuilder;
 const SOURCE: &str = "bpf/floor.bpf.c";
 
 fn main() {
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     SkeletonBuilder::new()
         .source(SOURCE)
-        .obj(out.join("floor.bpf.o"))
+        .obj(out_dir.join("floor.bpf.o"))
         .build()
         .expect("cannot compile the floor's BPF programs; is clang installed?");
     println!("cargo::rerun-if-changed={SOURCE}");

@@ -1,98 +1,80 @@
-//! What the seal, the priorities and the fair share cost, each beside the same run without.
+//! The `guards` benchmark: what the seal costs, how long events wait in the kernel before they are
+//! in the log, and how much a flood of events slows another process.
 
 use std::fs::File;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::comparison::{Options, RelativeCost};
 use crate::host::Host;
-use crate::rounds::Bench;
-use crate::sample::{Mode, Sample, Waiting, ratios};
+use crate::rounds::{Bench, Setup};
+use crate::sample::{Mode, Sample, TamperWindow};
 use crate::workload::{self, PROBE, Workload};
 
+/// The size of the file that the flood's neighbour hashes.
 const NEIGHBOUR_BYTES: u64 = 200 << 20;
-/// The flood is on one core, and the neighbour, whose time counts, on the other.
-const BESIDE_FLOOD: &str =
+/// A script that floods on one core, while the neighbour, whose time counts, runs on the other.
+const FLOOD_SCRIPT: &str =
     "taskset -c 0 dd if=in of=out bs=1 status=none & taskset -c 1 md5sum in; kill $!";
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// The binary to measure
-    #[arg(long, value_name = "PATH", default_value = "backtrail")]
-    pub backtrail: PathBuf,
-
-    /// Runs of each kind
-    #[arg(long, value_name = "N", default_value = "31")]
-    pub rounds: NonZeroUsize,
-}
-
-/// Its runs over those of its peer.
-#[derive(Serialize)]
-pub struct Cost {
-    pub name: String,
-    /// The fastest over the fastest, and the quartiles of the rounds' own ratios.
-    pub fastest: f64,
-    pub quartiles: [f64; 3],
-}
 
 #[derive(Serialize)]
 pub struct Report {
     pub host: Host,
-    pub costs: Vec<Cost>,
-    /// By workload, of the median run: all events, and the critical ones.
-    pub windows: Vec<(&'static str, [Waiting; 2])>,
+    pub costs: Vec<RelativeCost>,
+    /// Each workload's name, with the tamper windows of its median run: for all events, and for the
+    /// critical ones.
+    pub windows: Vec<(&'static str, [TamperWindow; 2])>,
 }
 
-impl Cost {
-    pub fn new(name: String, runs: &[Sample], peers: &[Sample]) -> Self {
-        let fastest = |all: &[Sample]| all.iter().map(Sample::seconds).fold(f64::MAX, f64::min);
-        Self { name, fastest: fastest(runs) / fastest(peers), quartiles: ratios(runs, peers) }
-    }
-}
-
-pub fn named(name: &str) -> &'static Workload {
-    workload::select(&[name.to_owned()])[0]
+/// Returns a run's tamper window for all events, and that for the critical ones.
+fn tamper_windows(run: &Sample) -> Option<[TamperWindow; 2]> {
+    let stats = run.recording.as_ref()?;
+    Some([stats.window?, stats.critical_window?])
 }
 
 pub fn run(options: &Options) -> Result<Report> {
     let bench = Bench::prepare(&[Mode::Backtrail], &options.backtrail)?;
     let seal = bench.seal_flag();
-    let (rounds, mut costs, mut windows) = (options.rounds.get(), Vec::new(), Vec::new());
+    let rounds = options.rounds.get();
+    let mut costs = Vec::new();
+    let mut windows = Vec::new();
     for (name, flags) in
         [("postmark", &[][..]), ("postmark", &["--no-reduce"]), ("shbm", &[]), ("build", &[])]
     {
-        let sealed = [flags, &[&*seal]].concat();
-        let [plain, mut runs] = bench.interleave(
-            named(name),
-            [(Mode::Backtrail, flags), (Mode::Backtrail, &sealed)],
-            rounds,
-        )?;
-        costs.push(Cost::new(
-            format!("the seal, on {}", [&[name], flags].concat().join(" ")),
-            &runs,
-            &plain,
-        ));
-        let of = |run: &Sample| {
-            run.recording.as_ref().and_then(|it| Some([it.window?, it.critical_window?]))
-        };
-        runs.sort_by_key(|run| of(run).map(|[_, critical]| critical.mean_us));
-        windows
-            .extend(of(&runs[rounds / 2]).filter(|_| name != "postmark").map(|both| (name, both)));
+        let sealed_flags = [flags, &[&*seal]].concat();
+        let setups = [Setup::recorded(flags), Setup::recorded(&sealed_flags)];
+        let [unsealed, mut sealed] = bench.interleave(workload::by_name(name), setups, rounds)?;
+        let label = format!("the seal, on {}", [&[name], flags].concat().join(" "));
+        costs.push(RelativeCost::new(label, &sealed, &unsealed));
+
+        sealed.sort_by_key(|run| tamper_windows(run).map(|[_, critical]| critical.mean_us));
+        if name != "postmark"
+            && let Some(median) = tamper_windows(&sealed[rounds / 2])
+        {
+            windows.push((name, median));
+        }
     }
     let neighbour = Workload {
         name: "neighbour",
         prepare: |dir| File::create(dir.join("in"))?.set_len(NEIGHBOUR_BYTES),
-        argv: &["sh", "-ec", BESIDE_FLOOD],
+        argv: &["sh", "-ec", FLOOD_SCRIPT],
         in_memory: true,
         ..PROBE
     };
-    let flags = ["shed", "throttle"]
+    let [shed_flags, throttle_flags] = ["shed", "throttle"]
         .map(|policy| [&*seal, "--no-reduce", "--ring-size=256KiB", "--on-overload", policy]);
-    let kinds = [(Mode::Bare, &[][..]), (Mode::Backtrail, &flags[0]), (Mode::Backtrail, &flags[1])];
-    let [bare, shed, throttled] = bench.interleave(&neighbour, kinds, rounds)?;
-    costs.push(Cost::new("a neighbour of a flood that is shed".to_owned(), &shed, &bare));
-    costs.push(Cost::new("a neighbour of a flood that is throttled".to_owned(), &throttled, &bare));
+    let setups = [
+        Setup::unrecorded(Mode::Bare),
+        Setup::recorded(&shed_flags),
+        Setup::recorded(&throttle_flags),
+    ];
+    let [bare, shed, throttled] = bench.interleave(&neighbour, setups, rounds)?;
+    costs.push(RelativeCost::new("a neighbour of a flood that is shed".to_owned(), &shed, &bare));
+    costs.push(RelativeCost::new(
+        "a neighbour of a flood that is throttled".to_owned(),
+        &throttled,
+        &bare,
+    ));
     Ok(Report { host: Host::detect()?, costs, windows })
 }

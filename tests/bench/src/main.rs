@@ -1,8 +1,16 @@
-//! Measures what recording costs, and how fast the store imports and answers.
+//! Backtrail's benchmarks, and the generator of the logs that they use.
+//!
+//! Without a subcommand, this program measures what recording costs. Each subcommand has a module
+//! that returns a report, which is printed as JSON or rendered by a module of `table`. The
+//! benchmarks run the `backtrail` binary as a user would; `docs/performance.md` has their methods
+//! and figures.
 
-mod audit;
+mod audit_import;
+mod auditd;
 mod backtrail;
 mod child;
+mod comparison;
+mod deployment;
 mod fleet;
 mod floor;
 mod generate;
@@ -15,8 +23,6 @@ mod reduction;
 mod rounds;
 mod sample;
 mod schedule;
-mod sensed;
-mod site;
 mod soak;
 mod store;
 mod summary;
@@ -52,7 +58,7 @@ struct Cli {
     #[arg(long, value_name = "PATH", default_value = "backtrail")]
     backtrail: PathBuf,
 
-    /// Runs of each workload in each mode
+    /// Number of runs of each workload in each mode
     #[arg(long, value_name = "N", default_value = "21")]
     rounds: NonZeroUsize,
 
@@ -102,22 +108,23 @@ enum Command {
     /// Measures the import of audit logs, beside ausearch. Needs no root
     Audit {
         #[command(flatten)]
-        options: sensed::Options,
+        options: audit_import::Options,
     },
-    /// Measures a server under many simulated agents, beside an import. A real agent's part needs root
+    /// Measures a server under many simulated agents, and the memory of a real agent. Needs root
     Fleet {
         #[command(flatten)]
         options: fleet::Options,
     },
-    /// Measures the seal, the tamper window and a flood's neighbour. Needs root
+    /// Measures the seal's cost, the tamper window, and how a flood of events slows other
+    /// processes. Needs root
     Guards {
         #[command(flatten)]
-        options: guards::Options,
+        options: comparison::Options,
     },
     /// Measures what behaviour profiles cost, and their false alarms. Needs root
     Profiles {
         #[command(flatten)]
-        options: guards::Options,
+        options: comparison::Options,
     },
     /// Watches the memory and descriptors of an agent and a server under mixed load. Needs root
     Soak {
@@ -134,38 +141,63 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let format = cli.format;
-    let result =
-        match &cli.command {
-            Some(Command::Generate { recipe, output }) => write_log(recipe, output),
-            Some(Command::Store { options }) => interrupt::install()
-                .and_then(|()| print(format, &store::run(options)?, table::store::render)),
-            Some(Command::Cluster { options }) => as_root().and_then(|()| {
-                print(format, &store::cluster::run(options)?, table::cluster::render)
-            }),
-            Some(Command::Audit { options }) => interrupt::install()
-                .and_then(|()| print(format, &sensed::run(options)?, table::sensed::render)),
-            Some(Command::Fleet { options }) => as_root()
-                .and_then(|()| print(format, &fleet::run(options, "")?, table::fleet::render)),
-            Some(Command::Guards { options }) => as_root()
-                .and_then(|()| print(format, &guards::run(options)?, table::guards::render)),
-            Some(Command::Profiles { options }) => as_root()
-                .and_then(|()| print(format, &profiles::run(options)?, table::profiles::render)),
-            Some(Command::Soak { options }) => {
-                as_root().and_then(|()| print(format, &soak::run(options)?, table::soak::render))
-            }
-            Some(Command::Growth { options }) => as_root()
-                .and_then(|()| print(format, &growth::run(options)?, table::growth::render)),
-            Some(Command::Time(job)) => timer::run(job),
-            None => benchmark(&cli),
-        };
-    match result {
+    match run(&Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             interrupt::exit_code().unwrap_or(ExitCode::FAILURE)
         }
+    }
+}
+
+fn run(cli: &Cli) -> Result<()> {
+    let format = cli.format;
+    let Some(command) = &cli.command else {
+        require_root()?;
+        interrupt::install()?;
+        return print(format, &measure_recording(cli)?, table::recording::render);
+    };
+    match command {
+        Command::Generate { recipe, output } => write_log(recipe, output),
+        Command::Store { options } => {
+            interrupt::install()?;
+            print(format, &store::run(options)?, table::store::render)
+        }
+        Command::Cluster { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &store::cluster::run(options)?, table::cluster::render)
+        }
+        Command::Audit { options } => {
+            interrupt::install()?;
+            print(format, &audit_import::run(options)?, table::audit_import::render)
+        }
+        Command::Fleet { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &fleet::run(options, "")?, table::fleet::render)
+        }
+        Command::Guards { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &guards::run(options)?, table::guards::render)
+        }
+        Command::Profiles { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &profiles::run(options)?, table::profiles::render)
+        }
+        Command::Soak { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &soak::run(options)?, table::soak::render)
+        }
+        Command::Growth { options } => {
+            require_root()?;
+            interrupt::install()?;
+            print(format, &growth::run(options)?, table::growth::render)
+        }
+        Command::Time(job) => timer::run(job),
     }
 }
 
@@ -182,27 +214,25 @@ fn print<R: Serialize>(format: Format, report: &R, render: fn(&R) -> String) -> 
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-fn as_root() -> Result<()> {
+fn require_root() -> Result<()> {
     ensure!(
         Uid::effective().is_root(),
         "loading BPF programs and audit rules needs root; run with sudo"
     );
-    interrupt::install()
+    Ok(())
 }
 
-fn benchmark(cli: &Cli) -> Result<()> {
-    as_root()?;
+fn measure_recording(cli: &Cli) -> Result<Report> {
     let host = Host::detect()?;
     let schedule = Schedule::new(cli.rounds.get(), cli.auditd_rounds.get());
     let mut bench = Bench::prepare(&cli.modes, &cli.backtrail)?;
-    let workloads = bench.recordable(workload::select(&cli.workloads))?;
+    let workloads = bench.retain_recordable(workload::select(&cli.workloads))?;
     let samples = bench.run(&workloads, schedule)?;
-    let report = Report {
+    Ok(Report {
         host,
         rounds: schedule.rounds,
         auditd_rounds: schedule.auditd_rounds,
         workloads: samples.iter().map(summary::summarize).collect(),
         notes: bench.finish(),
-    };
-    print(cli.format, &report, table::render)
+    })
 }

@@ -1,4 +1,5 @@
-//! Sets Backtrail's log beside auditd's, after table 1 of KCAL (Ma et al., USENIX ATC 2018).
+//! Compares the size of Backtrail's log with that of auditd's, after table 1 of KCAL (Ma et al.,
+//! USENIX ATC 2018).
 
 use std::collections::BTreeMap;
 
@@ -10,22 +11,23 @@ use crate::sample::Sample;
 pub struct Reduction {
     pub auditd: Option<LogSize>,
     pub backtrail: LogSize,
-    /// auditd's events over Backtrail's records, each per request if there are requests.
+    /// The ratio of auditd's events to Backtrail's records, each per request if there are requests.
     pub events_per_record: Option<f64>,
-    /// auditd's bytes over Backtrail's, likewise.
+    /// The ratio of auditd's bytes to Backtrail's, each per request if there are requests.
     pub bytes_ratio: Option<f64>,
-    /// As the log is stored, and of the records alone before compression.
+    /// The bytes per record of the log as it is stored, and of the records alone before
+    /// compression.
     pub bytes_per_record: [f64; 2],
-    /// By reason, of all suppressed events plus records.
+    /// The share of each reason for suppression, in percent of all suppressed events plus records.
     pub suppressed_percent: BTreeMap<String, f64>,
-    /// The records' share of the same whole.
+    /// The share of the records, in percent of all suppressed events plus records.
     pub kept_percent: f64,
 }
 
-/// Totals of one run.
+/// The size of one run's log.
 #[derive(Serialize)]
 pub struct LogSize {
-    /// For auditd, events.
+    /// The number of records or, for auditd, of events.
     pub records: u64,
     pub bytes: u64,
     /// How many requests the log covers, if the workload runs for a fixed time.
@@ -39,25 +41,27 @@ impl LogSize {
     }
 }
 
+/// Compares one run under each recorder. Returns `None` if the Backtrail sample has no log.
 pub fn compare(auditd: Option<&Sample>, backtrail: &Sample) -> Option<Reduction> {
-    let ours = backtrail.recording.as_ref()?;
-    let theirs = auditd.and_then(|sample| Some((sample, sample.recording.as_ref()?)));
-    let events = ours.records + ours.suppressed.values().sum::<u64>();
+    let backtrail_log = backtrail.recording.as_ref()?;
+    let auditd_run = auditd.and_then(|sample| Some((sample, sample.recording.as_ref()?)));
+    let events = backtrail_log.records + backtrail_log.suppressed.values().sum::<u64>();
     let percent = |count: u64| 100.0 * count as f64 / events.max(1) as f64;
     Some(Reduction {
         auditd: auditd.and_then(LogSize::of),
         backtrail: LogSize::of(backtrail)?,
-        events_per_record: theirs
-            .and_then(|(auditd, log)| auditd.ratio(log.records, backtrail, ours.records)),
-        bytes_ratio: theirs
-            .and_then(|(auditd, log)| auditd.ratio(log.bytes, backtrail, ours.bytes)),
-        bytes_per_record: [ours.bytes, ours.record_bytes].map(|it| it as f64 / ours.records as f64),
-        suppressed_percent: ours
+        events_per_record: auditd_run
+            .and_then(|(auditd, log)| auditd.ratio(log.records, backtrail, backtrail_log.records)),
+        bytes_ratio: auditd_run
+            .and_then(|(auditd, log)| auditd.ratio(log.bytes, backtrail, backtrail_log.bytes)),
+        bytes_per_record: [backtrail_log.bytes, backtrail_log.record_bytes]
+            .map(|bytes| bytes as f64 / backtrail_log.records as f64),
+        suppressed_percent: backtrail_log
             .suppressed
             .iter()
             .map(|(reason, &count)| (reason.clone(), percent(count)))
             .collect(),
-        kept_percent: percent(ours.records),
+        kept_percent: percent(backtrail_log.records),
     })
 }
 

@@ -14,26 +14,46 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::syncfs;
 use tempfile::TempDir;
 
-use crate::audit::{self, Access};
-use crate::sample::{Mode, Sample, Samples};
+use crate::auditd::{self, Access};
+use crate::sample::{Mode, Sample, WorkloadSamples};
 use crate::schedule::Schedule;
 use crate::timer::Job;
 use crate::workload::{PROBE, Workload};
 use crate::{backtrail, child, floor, host, interrupt};
 
+/// One way to run a workload: a mode, and the flags for `backtrail record` if the mode uses that.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    mode: Mode,
+    record_flags: &'a [&'a str],
+}
+
+impl<'a> Setup<'a> {
+    pub fn recorded(record_flags: &'a [&'a str]) -> Self {
+        Self { mode: Mode::Backtrail, record_flags }
+    }
+
+    pub fn unrecorded(mode: Mode) -> Self {
+        Self { mode, record_flags: &[] }
+    }
+}
+
+/// Runs workloads as a test user, in the modes that work on this machine.
 pub struct Bench {
     modes: Vec<Mode>,
     backtrail: PathBuf,
+    /// The test user.
     uid: u32,
-    /// Has the key that recordings are sealed to.
-    keys: TempDir,
+    /// The directory of the key that recordings are sealed to.
+    key_dir: TempDir,
+    /// Caveats that are printed with the figures.
     notes: Vec<String>,
-    /// Keeps auditing off between auditd's runs.
+    /// The claim on the audit system, which keeps auditing off between auditd's runs.
     audit: Access,
 }
 
 impl Bench {
-    /// Tries each mode. Only auditd may fail, and is then left out with a note.
+    /// Tries each mode once. Only auditd may fail, and is then left out with a note.
     pub fn prepare(modes: &[Mode], backtrail: &Path) -> Result<Self> {
         let mut modes = [&[Mode::Bare], modes].concat();
         modes.sort();
@@ -42,23 +62,23 @@ impl Bench {
             modes,
             backtrail: backtrail.to_owned(),
             uid: host::unused_uid()?,
-            keys: tempfile::tempdir()?,
+            key_dir: tempfile::tempdir()?,
             notes: Vec::new(),
-            audit: audit::claim()?,
+            audit: auditd::claim()?,
         };
 
         if bench.modes.contains(&Mode::Backtrail) {
-            let key = bench.keys.path().join("key");
+            let key = bench.key_dir.path().join("key");
             child::output(Command::new(backtrail).args(["keygen", "-o"]).arg(key))?;
         }
-        if let Access::InUse(why) = &bench.audit {
+        if let Access::InUse(reason) = &bench.audit {
             if bench.modes.contains(&Mode::Auditd) {
                 bail!(
-                    "{why}, and the benchmark will not disturb another audit setup; \
+                    "{reason}, and the benchmark will not disturb another audit setup; \
                      stop it, or pass --modes floor,backtrail"
                 );
             }
-            bench.note(format!("{why}: every figure includes its cost"));
+            bench.note(format!("{reason}: every figure includes its cost"));
         }
         for mode in bench.modes.clone() {
             let probe = bench.run_once(&PROBE, mode);
@@ -76,57 +96,67 @@ impl Bench {
     }
 
     /// Leaves out, with a note, each workload whose flags the binary refuses.
-    pub fn recordable<'a>(&mut self, workloads: Vec<&'a Workload>) -> Result<Vec<&'a Workload>> {
-        let mut kept = Vec::new();
+    pub fn retain_recordable<'a>(
+        &mut self,
+        workloads: Vec<&'a Workload>,
+    ) -> Result<Vec<&'a Workload>> {
+        let mut recordable = Vec::new();
         for workload in workloads {
             if !workload.record_flags.is_empty() && self.modes.contains(&Mode::Backtrail) {
                 let probe = Workload { record_flags: workload.record_flags, ..PROBE };
                 if let Err(error) = self.run_once(&probe, Mode::Backtrail) {
                     interrupt::check()?;
-                    let why = format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ");
-                    self.note(format!("{} was not measured: {why}", workload.name));
+                    let reason =
+                        format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ");
+                    self.note(format!("{} was not measured: {reason}", workload.name));
                     continue;
                 }
             }
-            kept.push(workload);
+            recordable.push(workload);
         }
-        ensure!(!kept.is_empty(), "no workload is left to measure");
-        Ok(kept)
+        ensure!(!recordable.is_empty(), "no workload is left to measure");
+        Ok(recordable)
     }
 
-    pub fn run(&mut self, workloads: &[&Workload], schedule: Schedule) -> Result<Vec<Samples>> {
+    pub fn run(
+        &mut self,
+        workloads: &[&Workload],
+        schedule: Schedule,
+    ) -> Result<Vec<WorkloadSamples>> {
         eprintln!("warming the page cache");
-        let mut all = Vec::new();
+        let mut results = Vec::new();
         for workload in workloads {
             self.run_once(workload, Mode::Bare).context(workload.name)?;
-            all.push(Samples { workload: workload.name, by_mode: BTreeMap::new() });
+            results.push(WorkloadSamples { workload: workload.name, by_mode: BTreeMap::new() });
         }
-        let original = |variant: &Workload| {
+        // A variant differs from its base workload only under Backtrail, and runs in no other mode.
+        let base_index = |variant: &Workload| {
             workloads.iter().position(|other| Some(other.name) == variant.variant_of)
         };
 
         for round in 0..schedule.rounds {
-            for (workload, samples) in workloads.iter().zip(&mut all) {
+            for (workload, samples) in workloads.iter().zip(&mut results) {
                 let mut modes = schedule.order(&self.modes, round);
-                modes.retain(|&mode| mode == Mode::Backtrail || original(workload).is_none());
+                modes.retain(|&mode| mode == Mode::Backtrail || base_index(workload).is_none());
                 let times = self.run_modes(workload, &modes, samples)?;
                 eprintln!("round {}/{} {:<11}{times}", round + 1, schedule.rounds, workload.name);
             }
         }
 
         for (index, variant) in workloads.iter().enumerate() {
-            if let Some(original) = original(variant) {
-                let mut shared = all[original].by_mode.clone();
+            if let Some(base) = base_index(variant) {
+                let mut shared = results[base].by_mode.clone();
                 shared.remove(&Mode::Backtrail);
-                all[index].by_mode.append(&mut shared);
-                let (name, original) = (variant.name, workloads[original].name);
-                self.notes.push(format!("{name} shares all runs but Backtrail's with {original}"));
+                results[index].by_mode.append(&mut shared);
+                let name = variant.name;
+                let base = workloads[base].name;
+                self.notes.push(format!("{name} shares all runs but Backtrail's with {base}"));
             }
         }
-        Ok(all)
+        Ok(results)
     }
 
-    /// Gives the audit system back, and returns what a reader of the figures should know.
+    /// Releases the audit system, and returns the notes for the reader of the figures.
     pub fn finish(self) -> Vec<String> {
         self.notes
     }
@@ -137,59 +167,70 @@ impl Bench {
     }
 
     /// Adds a sample of each mode, and returns their times as text.
-    fn run_modes(&self, workload: &Workload, modes: &[Mode], into: &mut Samples) -> Result<String> {
+    fn run_modes(
+        &self,
+        workload: &Workload,
+        modes: &[Mode],
+        samples: &mut WorkloadSamples,
+    ) -> Result<String> {
         let mut times = String::new();
         for &mode in modes {
             let sample = self
                 .run_once(workload, mode)
                 .with_context(|| format!("{} ({mode})", workload.name))?;
-            times += &match sample.served {
+            times += &match sample.throughput {
                 Some(_) => format!("  {mode} {:.1} us/req", sample.seconds() * 1e6),
                 None => format!("  {mode} {:.3} s", sample.seconds()),
             };
-            into.by_mode.entry(mode).or_default().push(sample);
+            samples.by_mode.entry(mode).or_default().push(sample);
         }
         Ok(times)
     }
 
-    /// Runs one workload in each of some modes with its flags, round after round.
+    /// Runs one workload in each setup, round after round and in rotating order. Returns the
+    /// samples of each setup.
     pub fn interleave<const N: usize>(
         &self,
         workload: &Workload,
-        kinds: [(Mode, &[&str]); N],
+        setups: [Setup<'_>; N],
         rounds: usize,
     ) -> Result<[Vec<Sample>; N]> {
         eprintln!("{rounds} rounds of {}", workload.name);
         let mut samples = [const { Vec::new() }; N];
-        for index in (0..rounds).flat_map(|round| (0..N).map(move |turn| (round + turn) % N)) {
-            samples[index].push(
-                self.run_with(workload, kinds[index].0, kinds[index].1).context(workload.name)?,
-            );
+        for round in 0..rounds {
+            for turn in 0..N {
+                let index = (round + turn) % N;
+                let Setup { mode, record_flags } = setups[index];
+                let sample = self.run_with(workload, mode, record_flags).context(workload.name)?;
+                samples[index].push(sample);
+            }
         }
         Ok(samples)
     }
 
     pub fn seal_flag(&self) -> String {
-        format!("--seal-to={}", self.keys.path().join("key.pub").display())
+        format!("--seal-to={}", self.key_dir.path().join("key.pub").display())
     }
 
     fn run_once(&self, workload: &Workload, mode: Mode) -> Result<Sample> {
         self.run_with(workload, mode, &[workload.record_flags, &[&self.seal_flag()]].concat())
     }
 
+    /// Prepares a fresh work directory, and times one run of the workload in it.
     fn run_with(&self, workload: &Workload, mode: Mode, flags: &[&str]) -> Result<Sample> {
         interrupt::check()?;
         let scratch = scratch_dir(&env::temp_dir())?;
-        let memory = workload.in_memory.then(|| scratch_dir(Path::new("/dev/shm"))).transpose()?;
+        let tmpfs_dir =
+            if workload.in_memory { Some(scratch_dir(Path::new("/dev/shm"))?) } else { None };
         let job = Job {
             uid: self.uid,
-            dir: memory.as_ref().unwrap_or(&scratch).path().join("work"),
+            dir: tmpfs_dir.as_ref().unwrap_or(&scratch).path().join("work"),
             max_exit_code: workload.max_exit_code,
             argv: workload.argv.iter().map(|&arg| arg.to_owned()).collect(),
         };
         DirBuilder::new().mode(0o700).create(&job.dir)?;
         (workload.prepare)(&job.dir)?;
-        give_to(&job.dir, self.uid)?;
+        chown_tree(&job.dir, self.uid)?;
         // Otherwise this run would pay for writing back what the last one left.
         syncfs(File::open(scratch.path())?)?;
 
@@ -198,31 +239,32 @@ impl Bench {
             _ => self.audit.exempt(self.uid)?,
         };
         let sample = match mode {
-            Mode::Bare => Sample { timing: job.time()?, recording: None, served: None },
+            Mode::Bare => Sample { timing: job.time()?, recording: None, throughput: None },
             Mode::Floor => floor::run(&job)?,
-            Mode::Auditd => audit::run(&job, scratch.path())?,
-            Mode::Backtrail => backtrail::run(&self.backtrail, flags, &job, scratch.path())?,
+            Mode::Auditd => auditd::run(&job, scratch.path())?,
+            Mode::Backtrail => backtrail::record(&self.backtrail, flags, &job, scratch.path())?,
         };
-        let served = workload.served.map(|read| read(&job.dir)).transpose()?;
-        Ok(Sample { served, ..sample })
+        let throughput = workload.read_throughput.map(|read| read(&job.dir)).transpose()?;
+        Ok(Sample { throughput, ..sample })
     }
 }
 
-/// Others may pass through it, because nginx, sqlite3 and vim open their files by absolute paths.
+/// Creates a temporary directory. Other users may pass through it, because nginx, sqlite3 and vim
+/// open their files by absolute paths.
 fn scratch_dir(parent: &Path) -> Result<TempDir> {
     let dir = tempfile::Builder::new()
         .prefix("backtrail-bench-")
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(parent)?;
-    // Set afterwards, so that the umask has no say.
+    // Set afterwards, so that the umask does not apply.
     fs::set_permissions(&dir, Permissions::from_mode(0o711))?;
     Ok(dir)
 }
 
-fn give_to(path: &Path, uid: u32) -> Result<()> {
+fn chown_tree(path: &Path, uid: u32) -> Result<()> {
     if path.symlink_metadata()?.is_dir() {
         for entry in fs::read_dir(path)? {
-            give_to(&entry?.path(), uid)?;
+            chown_tree(&entry?.path(), uid)?;
         }
     }
     Ok(lchown(path, Some(uid), Some(uid))?)

@@ -1,11 +1,12 @@
-//! Which modes run in a round, and in what order.
+//! Decides which modes run in each round of the recording benchmark, and in what order.
 
 use crate::sample::Mode;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
     pub rounds: usize,
-    /// At most `rounds`. auditd's runs take by far the longest.
+    /// The number of rounds that include auditd, whose runs take by far the longest. It is at most
+    /// `rounds`.
     pub auditd_rounds: usize,
 }
 
@@ -14,7 +15,8 @@ impl Schedule {
         Self { rounds, auditd_rounds: auditd_rounds.min(rounds) }
     }
 
-    /// The order rotates, and auditd's rounds are spread evenly among the others.
+    /// Returns the modes of a round. Their order rotates, and auditd's rounds are spread evenly
+    /// among the others.
     pub fn order(self, modes: &[Mode], round: usize) -> Vec<Mode> {
         let with_auditd = round * self.auditd_rounds % self.rounds < self.auditd_rounds;
         let mut order = modes.to_vec();
@@ -32,9 +34,9 @@ mod tests {
     fn every_mode_takes_every_place_in_turn() {
         let modes = [Mode::Bare, Mode::Floor, Mode::Backtrail];
         let schedule = Schedule::new(11, 3);
-        for place in 0..modes.len() {
+        for position in 0..modes.len() {
             let mut seen: Vec<_> =
-                (7..10).map(|round| schedule.order(&modes, round)[place]).collect();
+                (7..10).map(|round| schedule.order(&modes, round)[position]).collect();
             seen.sort();
             assert_eq!(seen, modes);
         }

@@ -1,7 +1,7 @@
 //! Times a workload from inside the recording, so that a recorder's start and stop do not count.
 //!
 //! The benchmark runs its own binary again as the timer. The timer starts as root and enters the
-//! work folder before it becomes the test user, who therefore needs no access to this binary.
+//! work directory before it becomes the test user, who therefore needs no access to this binary.
 
 use std::env;
 use std::ffi::OsString;
@@ -20,10 +20,11 @@ use crate::{child, host};
 
 pub const SUBCOMMAND: &str = "internal-time";
 
-const QUIET_FOR: Duration = Duration::from_millis(30);
-/// In that time.
+const QUIET_PERIOD: Duration = Duration::from_millis(30);
+/// The timer's parent counts as idle once it uses less CPU time than this in one `QUIET_PERIOD`.
 const QUIET_CPU_SECONDS: f64 = 0.001;
 
+/// A command to time, with the user and the directory that it runs as and in.
 #[derive(clap::Args)]
 pub struct Job {
     pub uid: u32,
@@ -34,7 +35,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// The command line of a timer for this job.
+    /// Returns the command line of a timer for this job.
     pub fn timer_argv(&self) -> Result<Vec<OsString>> {
         let mut argv = vec![
             env::current_exe()?.into(),
@@ -61,7 +62,7 @@ pub fn measure(command: &mut Command) -> Result<Timing> {
     serde_json::from_str(&output).with_context(|| format!("expected a timing, got {output:?}"))
 }
 
-/// The timer itself: runs the job and prints its [`Timing`].
+/// Acts as the timer: runs the job and prints its [`Timing`].
 pub fn run(job: &Job) -> Result<()> {
     env::set_current_dir(&job.dir)?;
     // Here and not in the child: the kernel applies audit's task rules at the fork.
@@ -77,7 +78,8 @@ pub fn run(job: &Job) -> Result<()> {
         .stdin(Stdio::null())
         .stdout(Stdio::null());
 
-    let (before, start) = (parent_cpu_once_quiet()?, Instant::now());
+    let parent_cpu_before = parent_cpu_once_quiet()?;
+    let start = Instant::now();
     let status = command.status().with_context(|| format!("cannot run {program}"))?;
     let wall = start.elapsed();
     ensure!(
@@ -90,21 +92,24 @@ pub fn run(job: &Job) -> Result<()> {
     let timing = Timing {
         wall_ns: wall.as_nanos().try_into()?,
         cpu_ns: cpu.num_nanoseconds().try_into()?,
-        parent_cpu_ns: ((parent_cpu_once_quiet()? - before) * 1e9) as u64,
+        parent_cpu_ns: ((parent_cpu_once_quiet()? - parent_cpu_before) * 1e9) as u64,
     };
     println!("{}", serde_json::to_string(&timing)?);
     Ok(())
 }
 
-/// A recorder hashes each program that is run. The timer is no part of the workload, and the workload's programs are.
+/// Waits until the parent is idle, and returns its CPU seconds so far. A recorder hashes each
+/// program that is run. Waiting before the workload leaves out the hashing of the timer, and
+/// waiting after it includes that of the workload's programs.
 fn parent_cpu_once_quiet() -> Result<f64> {
-    let mut last = host::cpu_seconds(getppid())?;
+    let mut previous = host::cpu_seconds(getppid())?;
     loop {
-        thread::sleep(QUIET_FOR);
-        let before = std::mem::replace(&mut last, host::cpu_seconds(getppid())?);
-        if last - before < QUIET_CPU_SECONDS {
-            return Ok(last);
+        thread::sleep(QUIET_PERIOD);
+        let current = host::cpu_seconds(getppid())?;
+        if current - previous < QUIET_CPU_SECONDS {
+            return Ok(current);
         }
+        previous = current;
     }
 }
 

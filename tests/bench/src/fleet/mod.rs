@@ -1,11 +1,13 @@
-//! A server under many simulated agents, which send generated logs as fast as those happened.
+//! The `fleet` benchmark: one server under many simulated agents, which send generated logs in real
+//! time. It measures how soon a new process can be found, and the server's CPU time and memory.
 
+mod agent_memory;
 mod agents;
-mod real;
-mod tape;
+mod options;
+mod paced_log;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -13,36 +15,16 @@ use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
 use serde::Serialize;
 
-use self::tape::Tape;
+use self::agents::SearchDelay;
+pub use self::options::Options;
+use self::paced_log::PacedLog;
+use crate::generate::graph::Discard;
+use crate::generate::{self, Recipe};
 use crate::host::{self, Host, cpu_seconds};
-use crate::store::import::{backtrail, settings_of};
-use crate::{child, site};
+use crate::{backtrail, child, deployment};
 
-/// Of different logs. Agents that share one start at different times.
-const TAPES: usize = 100;
-const USUAL_LOAD: u64 = 200;
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
-    agents: u16,
-
-    /// How long they send
-    #[arg(long, value_name = "N", default_value_t = 240, value_parser = clap::value_parser!(u64).range(20..))]
-    seconds: u64,
-
-    /// Of each host, in percent of the generator's usual
-    #[arg(long, value_name = "N", default_value_t = USUAL_LOAD)]
-    load: u64,
-
-    /// Have all hosts run their builds at once, which nearly trebles the load for 15 seconds
-    #[arg(long)]
-    in_step: bool,
-
-    /// The binary to measure; the agent's is beside it
-    #[arg(long, value_name = "PATH", default_value = "backtrail")]
-    backtrail: PathBuf,
-}
+/// The number of different logs. Agents that share one start at different times.
+const DISTINCT_LOGS: usize = 100;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -51,51 +33,46 @@ pub struct Report {
     pub seconds: u64,
     pub records: u64,
     pub uploads: u64,
-    /// Uploads that were told to come again.
+    /// The number of uploads that the server asked to have sent again later.
     pub deferred: u64,
-    /// From a fork until a search finds the child, in order.
+    /// The times from a fork until a search finds the child, in ascending order.
     pub delays_seconds: Vec<f64>,
-    /// Of those, in the order of their forks.
+    /// The longest delay in each tenth of the searches, taken in the order of their forks.
     pub slowest_by_tenth: Vec<f64>,
     pub server_cpu_seconds: f64,
     pub server_peak_rss: u64,
-    /// The peer: `backtrail import` of one such log.
+    /// The CPU seconds per record of `backtrail import` on a generated log, for comparison.
     pub import_cpu_per_record: f64,
-    /// Without its ring.
-    pub agent_rss: real::Memory,
+    /// The memory of a real agent, without its ring buffer.
+    pub agent_rss: agent_memory::Memory,
 }
 
-fn import_cpu_per_record(options: &Options, folder: &Path) -> Result<f64> {
-    let used = || {
+fn import_cpu_per_record(options: &Options, dir: &Path) -> Result<f64> {
+    let children_cpu_us = || {
         getrusage(UsageWho::RUSAGE_CHILDREN)
-            .map(|it| (it.user_time() + it.system_time()).num_microseconds())
+            .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds())
     };
-    let (log, recipe) = (folder.join("peer.btl"), crate::generate::Recipe::new(3_000_000));
-    let contents = crate::generate::to_file(&recipe, &log, &mut crate::generate::graph::Discard)?;
-    let before = used()?;
-    child::output(backtrail(&options.backtrail, &folder.join("peer"), "import").arg(log))?;
-    Ok((used()? - before) as f64 / 1e6 / contents.records as f64)
+    let log = dir.join("import.btl");
+    let contents = generate::to_file(&Recipe::new(3_000_000), &log, &mut Discard)?;
+    let before = children_cpu_us()?;
+    child::output(backtrail::command(&options.backtrail, &dir.join("import"), "import").arg(log))?;
+    Ok((children_cpu_us()? - before) as f64 / 1e6 / contents.records as f64)
 }
 
-impl Options {
-    pub fn new(backtrail: &Path, agents: u16, seconds: u64) -> Self {
-        Self { agents, seconds, load: USUAL_LOAD, in_step: false, backtrail: backtrail.to_owned() }
-    }
-}
+/// Runs the benchmark against a server whose configuration file has the text `server_config`.
+pub fn run(options: &Options, server_config: &str) -> Result<Report> {
+    // Each agent has a connection of its own.
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
+    let dir = tempfile::tempdir()?;
+    let import_cpu_per_record = import_cpu_per_record(options, dir.path())?;
+    let logs = (0..DISTINCT_LOGS.min(options.agents.into()))
+        .map(|seed| PacedLog::generate(seed as u64, options, dir.path()).map(Arc::new));
+    let logs = logs.collect::<Result<Vec<_>>>()?;
 
-/// `settings` are the server's.
-pub fn run(options: &Options, settings: &str) -> Result<Report> {
-    let most = getrlimit(Resource::RLIMIT_NOFILE)?.1;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    let folder = tempfile::tempdir()?;
-    let import_cpu_per_record = import_cpu_per_record(options, folder.path())?;
-    let tapes = (0..TAPES.min(options.agents.into()))
-        .map(|seed| Tape::make(seed as u64, options, folder.path()).map(Arc::new));
-    let tapes = tapes.collect::<Result<Vec<_>>>()?;
-
-    fs::write(settings_of(&folder.path().join("store")), settings)?;
-    let (server, link) = site::start_server(&options.backtrail, folder.path())?;
-    let agent_rss = real::measure(&options.backtrail, &link, folder.path())?;
+    fs::write(backtrail::config_path(&dir.path().join("store")), server_config)?;
+    let (server, access) = deployment::start_server(&options.backtrail, dir.path())?;
+    let agent_rss = agent_memory::measure(&options.backtrail, &access, dir.path())?;
     eprintln!(
         "{} agents send for {} s to the server with pid {}",
         options.agents,
@@ -105,12 +82,12 @@ pub fn run(options: &Options, settings: &str) -> Result<Report> {
     let before = cpu_seconds(server.pid())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let agents::Outcome { records, uploads, deferred, mut delays } =
-        runtime.block_on(agents::run(link, &tapes, options))?;
+        runtime.block_on(agents::run(access, &logs, options))?;
     ensure!(!delays.is_empty(), "no process was looked for; give more --seconds");
-    delays.sort_by_key(|delay| delay.0);
-    let slowest = |part: &[(_, f64)]| part.iter().map(|delay| delay.1).fold(0.0, f64::max);
+    delays.sort_by_key(|delay| delay.forked_at);
+    let slowest = |part: &[SearchDelay]| part.iter().map(|delay| delay.seconds).fold(0.0, f64::max);
     let slowest_by_tenth = delays.chunks(delays.len().div_ceil(10)).map(slowest).collect();
-    let mut delays_seconds = Vec::from_iter(delays.iter().map(|delay| delay.1));
+    let mut delays_seconds: Vec<_> = delays.iter().map(|delay| delay.seconds).collect();
     delays_seconds.sort_by(f64::total_cmp);
     Ok(Report {
         host: Host::detect()?,

@@ -1,18 +1,19 @@
-//! The graph that a generated log stands for, worked out without the product.
+//! Works out the graph that a generated log stands for, independently of Backtrail's ingest. The
+//! benchmarks check Backtrail's counts against this graph, and load it into PostgreSQL.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::RangeInclusive;
 
 use backtrail_event::Header;
+use strum::{EnumCount, IntoEnumIterator};
 
-use super::Activity;
-use super::activity::USERS;
-use super::object::{Handle, Program, Shape};
+use super::activity::Activity;
+pub use super::object::NodeId;
+use super::object::{ObjectKind, ObjectRef, Program};
+use super::system::USERS;
 
-/// Counts from 0, in the order in which nodes are first seen.
-pub type NodeId = u32;
-
-/// One life of an object. Times are Unix nanoseconds.
+/// One version of an object, such as a file between two truncations. Times are Unix nanoseconds.
 #[derive(Default)]
 pub struct Node<'a> {
     pub kind: &'static str,
@@ -24,6 +25,7 @@ pub struct Node<'a> {
     pub start: Option<u64>,
 }
 
+/// A flow from `cause` to `effect`. Times are Unix nanoseconds.
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub cause: NodeId,
@@ -33,6 +35,7 @@ pub struct Edge {
     pub end: u64,
 }
 
+/// Receives the graph while the log is generated. By default, each method ignores its input.
 pub trait Sink {
     fn node(&mut self, _id: NodeId, _node: &Node<'_>) -> io::Result<()> {
         Ok(())
@@ -47,68 +50,76 @@ pub trait Sink {
     }
 }
 
-/// For when only the log is wanted.
+/// The sink for callers that want only the log.
 pub struct Discard;
 
 impl Sink for Discard {}
 
-/// Takes times on the boot clock.
+/// Numbers the nodes, counts the edges, and passes both to a sink. The methods take times on the
+/// boot clock, and the sink gets Unix times.
 pub(super) struct Model<'a, S> {
     sink: &'a mut S,
-    offset_ns: u64,
-    /// Of the step in hand.
+    /// The Unix time minus the boot clock's time.
+    wall_offset_ns: u64,
+    /// The activity of the step that is being played, to which new edges are counted.
     pub activity: Activity,
-    pub nodes: NodeId,
-    pub edges: u64,
-    by_activity: [u64; Activity::ALL.len()],
-    users: BTreeMap<u32, NodeId>,
-    hub: Option<Handle>,
+    pub node_count: NodeId,
+    pub edge_count: u64,
+    /// The number of edges of each activity, indexed by its discriminant.
+    by_activity: [u64; Activity::COUNT],
+    /// The node of each uid that has run a process.
+    user_nodes: BTreeMap<u32, NodeId>,
+    /// The file with the most outgoing edges so far.
+    hub: Option<ObjectRef>,
 }
 
 impl<'a, S: Sink> Model<'a, S> {
     pub fn new(sink: &'a mut S, header: &Header) -> Self {
         Self {
             sink,
-            offset_ns: header.wall_ns.wrapping_sub(header.boot_ns),
+            wall_offset_ns: header.wall_ns.wrapping_sub(header.boot_ns),
             activity: Activity::Boot,
-            nodes: 0,
-            edges: 0,
+            node_count: 0,
+            edge_count: 0,
             by_activity: Default::default(),
-            users: BTreeMap::new(),
+            user_nodes: BTreeMap::new(),
             hub: None,
         }
     }
 
-    fn wall(&self, time: u64) -> u64 {
-        time.wrapping_add(self.offset_ns)
+    fn wall_ns(&self, time: u64) -> u64 {
+        time.wrapping_add(self.wall_offset_ns)
     }
 
-    fn add(&mut self, node: Node<'_>) -> io::Result<NodeId> {
-        let start = node.start.map(|time| self.wall(time));
-        self.sink.node(self.nodes, &Node { start, ..node })?;
-        self.nodes += 1;
-        Ok(self.nodes - 1)
+    fn add_node(&mut self, node: Node<'_>) -> io::Result<NodeId> {
+        let start = node.start.map(|time| self.wall_ns(time));
+        self.sink.node(self.node_count, &Node { start, ..node })?;
+        self.node_count += 1;
+        Ok(self.node_count - 1)
     }
 
-    pub fn end(&mut self, node: NodeId, time: u64) -> io::Result<()> {
-        self.sink.node_ended(node, self.wall(time))
+    pub fn end_node(&mut self, node: NodeId, time: u64) -> io::Result<()> {
+        self.sink.node_ended(node, self.wall_ns(time))
     }
 
-    pub fn edge(
+    pub fn add_edge(
         &mut self,
-        (cause, effect): (NodeId, NodeId),
+        cause: NodeId,
+        effect: NodeId,
         op: &'static str,
-        (start, end): (u64, u64),
+        span: RangeInclusive<u64>,
     ) -> io::Result<()> {
-        self.edges += 1;
+        self.edge_count += 1;
         self.by_activity[self.activity as usize] += 1;
-        self.sink.edge(Edge { cause, effect, op, start: self.wall(start), end: self.wall(end) })
+        let start = self.wall_ns(*span.start());
+        let end = self.wall_ns(*span.end());
+        self.sink.edge(Edge { cause, effect, op, start, end })
     }
 
-    pub fn process(&mut self, program: &Program, pid: u32, time: u64) -> io::Result<NodeId> {
-        self.add(Node {
+    pub fn add_process(&mut self, program: &Program, pid: u32, time: u64) -> io::Result<NodeId> {
+        self.add_node(Node {
             kind: "process",
-            label: program.exe.name(),
+            label: program.exe.basename(),
             path: None,
             pid: Some(pid),
             exe: Some(program.exe.path()),
@@ -117,69 +128,78 @@ impl<'a, S: Sink> Model<'a, S> {
         })
     }
 
+    /// Adds the edge from a user to a process that runs as that user.
     pub fn run_as(&mut self, process: NodeId, uid: u32, time: u64) -> io::Result<()> {
-        if !self.users.contains_key(&uid) {
-            let (_, label) = USERS.into_iter().find(|user| user.0 == uid).expect("a listed user");
-            let user = self.add(Node { kind: "user", label, ..Node::default() })?;
-            self.users.insert(uid, user);
+        if !self.user_nodes.contains_key(&uid) {
+            let label = USERS.iter().find(|user| user.uid == uid).expect("a listed user").name;
+            let user = self.add_node(Node { kind: "user", label, ..Node::default() })?;
+            self.user_nodes.insert(uid, user);
         }
-        self.edge((self.users[&uid], process), "run", (time, time))
+        self.add_edge(self.user_nodes[&uid], process, "run", time..=time)
     }
 
-    /// Ends the object's present life, if it has one, and starts another.
-    pub fn give_birth(&mut self, object: &Handle, start: Option<u64>) -> io::Result<NodeId> {
-        if let Some((node, start)) = object.node.get().zip(start) {
-            self.end(node, start - 1)?;
+    /// Ends the object's current version, if it has one, and starts another. `start` is `None` for
+    /// an object whose creation is not in the log.
+    pub fn start_version(&mut self, object: &ObjectRef, start: Option<u64>) -> io::Result<NodeId> {
+        if let Some(node) = object.node.get()
+            && let Some(start) = start
+        {
+            self.end_node(node, start - 1)?;
         }
-        let (kind, label, path) = match &object.shape {
-            Shape::File(path) => ("file", object.name().to_owned(), Some(path.as_str())),
-            Shape::Pipe => ("pipe", format!("pipe:[{}]", object.inode()), None),
-            Shape::Tcp { local, remote } => ("socket", format!("{local} <-> {remote}"), None),
-            Shape::Unix(name) => ("socket", format!("unix:{name}"), None),
+        let (kind, label, path) = match &object.kind {
+            ObjectKind::File(path) => ("file", object.basename().to_owned(), Some(path.as_str())),
+            ObjectKind::Pipe => ("pipe", format!("pipe:[{}]", object.inode()), None),
+            ObjectKind::Tcp { local, remote } => ("socket", format!("{local} <-> {remote}"), None),
+            ObjectKind::Unix(name) => ("socket", format!("unix:{name}"), None),
         };
-        let node = self.add(Node { kind, label: &label, path, start, ..Node::default() })?;
+        let node = self.add_node(Node { kind, label: &label, path, start, ..Node::default() })?;
         object.node.set(Some(node));
         Ok(node)
     }
 
-    fn life(&mut self, object: &Handle) -> io::Result<NodeId> {
-        object.node.get().map_or_else(|| self.give_birth(object, None), Ok)
+    /// Returns the node of the object's current version, which is added on first use.
+    fn current_version(&mut self, object: &ObjectRef) -> io::Result<NodeId> {
+        object.node.get().map_or_else(|| self.start_version(object, None), Ok)
     }
 
-    pub fn input(
+    /// Adds an edge from `object` to `process`.
+    pub fn add_input(
         &mut self,
         process: NodeId,
-        object: &Handle,
+        object: &ObjectRef,
         op: &'static str,
-        span: (u64, u64),
+        span: RangeInclusive<u64>,
     ) -> io::Result<()> {
         let count = object.edges_out.get() + 1;
         object.edges_out.set(count);
-        if !object.path().is_empty() && self.hub.as_ref().is_none_or(|h| count > h.edges_out.get())
+        if !object.path().is_empty()
+            && self.hub.as_ref().is_none_or(|hub| count > hub.edges_out.get())
         {
             self.hub = Some(object.clone());
         }
-        let cause = self.life(object)?;
-        self.edge((cause, process), op, span)
+        let cause = self.current_version(object)?;
+        self.add_edge(cause, process, op, span)
     }
 
-    pub fn output(
+    /// Adds an edge from `process` to `object`.
+    pub fn add_output(
         &mut self,
         process: NodeId,
-        object: &Handle,
+        object: &ObjectRef,
         op: &'static str,
         time: u64,
     ) -> io::Result<()> {
-        let effect = self.life(object)?;
-        self.edge((process, effect), op, (time, time))
+        let effect = self.current_version(object)?;
+        self.add_edge(process, effect, op, time..=time)
     }
 
+    /// Returns the path of the file with the most outgoing edges, and their number.
     pub fn hub(&self) -> (String, u64) {
         let hub = self.hub.as_ref();
         hub.map(|hub| (hub.path().to_owned(), hub.edges_out.get())).unwrap_or_default()
     }
 
     pub fn edges_by_activity(&self) -> BTreeMap<Activity, u64> {
-        Activity::ALL.into_iter().zip(self.by_activity).collect()
+        Activity::iter().zip(self.by_activity).collect()
     }
 }

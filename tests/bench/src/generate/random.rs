@@ -2,19 +2,23 @@
 
 use fastrand::Rng;
 
+/// Extends the random number generator with the simulation's distributions.
 pub trait Draw {
+    /// Returns true with the given probability.
     fn chance(&mut self, percent: u32) -> bool;
-    /// A rank below `count`, about as likely as one over the rank.
+    /// Returns a rank below `count` by Zipf's law: the nth rank is about 1/n as likely as the
+    /// first.
     fn zipf(&mut self, count: usize) -> usize;
-    /// A duration with a floor of a third of the mean, and a long tail.
+    /// Returns a duration with a minimum of a third of the mean, and a long tail.
     fn around(&mut self, mean_ns: u64) -> u64;
-    /// The wait for the next of events that come independently.
+    /// Returns the wait for the next event of a Poisson process.
     fn arrival(&mut self, mean_ns: u64) -> u64;
-    /// Like the end of a name from `mktemp`.
+    /// Returns letters and digits, like the end of a name from `mktemp`.
     fn letters(&mut self, count: usize) -> String;
-    /// Something that a person might have called a file.
-    fn name(&mut self) -> String;
+    /// Returns two words that a person might have named a file with.
+    fn file_stem(&mut self) -> String;
 
+    /// Picks one of `items` by Zipf's law, so that the first is the most likely.
     fn popular<'a, T>(&mut self, items: &'a [T]) -> &'a T {
         &items[self.zipf(items.len())]
     }
@@ -46,7 +50,7 @@ impl Draw for Rng {
         (0..count).map(|_| self.alphanumeric()).collect()
     }
 
-    fn name(&mut self) -> String {
+    fn file_stem(&mut self) -> String {
         static LIST: std::sync::LazyLock<Vec<&str>> =
             std::sync::LazyLock::new(|| WORDS.split(' ').collect());
         [LIST[self.usize(..LIST.len())], LIST[self.usize(..LIST.len())]].join("_")

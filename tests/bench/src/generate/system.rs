@@ -1,17 +1,37 @@
-//! The files that the host has from the start, and how a program starts.
+//! The users, programs and files that the simulated host has from the start, and the calls that a
+//! program makes when it starts.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::object::{Handle, Object, Program};
+use super::object::{Object, ObjectRef, Program};
 use super::random::Draw;
-use super::script::{MICROSECOND, Process, Script};
+use super::script::{Process, Script};
+use super::time::MICROSECOND;
 
-const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
+pub struct User {
+    pub uid: u32,
+    pub name: &'static str,
+}
 
-/// Each program's path, and the libraries that it needs beside the C library.
+/// The host's accounts: four of the system, and then the people who log in.
+pub const USERS: [User; 9] = [
+    User { uid: 0, name: "root" },
+    User { uid: 33, name: "www-data" },
+    User { uid: 105, name: "postgres" },
+    User { uid: 998, name: "ci" },
+    User { uid: 1000, name: "ada" },
+    User { uid: 1001, name: "deploy" },
+    User { uid: 1002, name: "grace" },
+    User { uid: 1003, name: "ken" },
+    User { uid: 1004, name: "radia" },
+];
+
+const LIBRARY_DIR: &str = "/usr/lib/x86_64-linux-gnu";
+
+/// The path of each named program, and the libraries that it needs besides the C library.
 const TOOLS: &[(&str, &str)] = &[
     ("/usr/lib/systemd/systemd", "selinux pcre2-8 mount blkid crypto cap zstd lzma m"),
     ("/usr/sbin/cron", "pam selinux audit cap-ng pcre2-8"),
@@ -48,29 +68,32 @@ const TOOLS: &[(&str, &str)] = &[
     ("/usr/bin/vim", "m tinfo selinux sodium acl gpm pcre2-8"),
 ];
 
+/// An installed program.
 pub struct Tool {
-    pub exe: Handle,
-    pub libraries: Vec<Handle>,
+    pub exe: ObjectRef,
+    pub libraries: Vec<ObjectRef>,
 }
 
-/// The lists are in order of popularity.
+/// The installed files. The public lists are in order of popularity.
 pub struct System {
-    files: HashMap<String, Handle>,
+    /// The files that were asked for by path.
+    files: HashMap<String, ObjectRef>,
+    /// The programs of `TOOLS`, by basename.
     tools: HashMap<&'static str, Tool>,
-    loader: Handle,
-    loader_cache: Handle,
-    libc: Handle,
-    locale: [Handle; 3],
+    loader: ObjectRef,
+    loader_cache: ObjectRef,
+    libc: ObjectRef,
+    locale: [ObjectRef; 3],
     /// Programs that only cron and users run.
     pub other_tools: Vec<Tool>,
-    pub settings: Vec<Handle>,
-    pub headers: Vec<Handle>,
-    pub documents: Vec<Handle>,
+    pub config_files: Vec<ObjectRef>,
+    pub headers: Vec<ObjectRef>,
+    pub documents: Vec<ObjectRef>,
 }
 
-/// Files that are numbered, so that no two have one path.
-pub fn files(random: &mut Rng, count: usize, folder: &str, ending: &str) -> Vec<Handle> {
-    let file = |number| Object::installed(format!("{folder}/{}{number}{ending}", random.name()));
+/// Makes `count` installed files in `dir`. Their names are numbered, so that no two have one path.
+pub fn numbered_files(random: &mut Rng, count: usize, dir: &str, suffix: &str) -> Vec<ObjectRef> {
+    let file = |number| Object::installed(format!("{dir}/{}{number}{suffix}", random.file_stem()));
     (0..count).map(file).collect()
 }
 
@@ -81,43 +104,44 @@ impl System {
         let mut system = Self {
             files: HashMap::new(),
             tools: HashMap::new(),
-            loader: Object::installed(format!("{LIBRARIES}/ld-linux-x86-64.so.2")),
+            loader: Object::installed(format!("{LIBRARY_DIR}/ld-linux-x86-64.so.2")),
             loader_cache: Object::installed("/etc/ld.so.cache"),
-            libc: Object::installed(format!("{LIBRARIES}/libc.so.6")),
+            libc: Object::installed(format!("{LIBRARY_DIR}/libc.so.6")),
             locale: [
                 Object::installed("/etc/locale.alias"),
                 Object::installed("/usr/lib/locale/locale-archive"),
-                Object::installed(format!("{LIBRARIES}/gconv/gconv-modules.cache")),
+                Object::installed(format!("{LIBRARY_DIR}/gconv/gconv-modules.cache")),
             ],
             other_tools: Vec::new(),
-            settings: Vec::new(),
-            headers: files(random, 2500, "/usr/include", ".h"),
-            documents: files(random, 20_000, "/srv/data", ".csv"),
+            config_files: Vec::new(),
+            headers: numbered_files(random, 2500, "/usr/include", ".h"),
+            documents: numbered_files(random, 20_000, "/srv/data", ".csv"),
         };
         let mut libraries = Vec::new();
         for (path, needs) in TOOLS {
-            let needs = needs.split_whitespace().map(|name| format!("{LIBRARIES}/lib{name}.so.1"));
-            let needs = Vec::from_iter(needs.map(|path| system.file(&path)));
+            let needs =
+                needs.split_whitespace().map(|name| format!("{LIBRARY_DIR}/lib{name}.so.1"));
+            let needs: Vec<_> = needs.map(|path| system.file(&path)).collect();
             libraries.extend(needs.clone());
             let tool = Tool { exe: Object::installed(*path), libraries: needs };
             system.tools.insert(path.rsplit('/').next().unwrap_or(path), tool);
         }
-        libraries.extend(files(random, 600, LIBRARIES, ".so.0"));
-        for exe in files(random, 400, "/usr/bin", "") {
+        libraries.extend(numbered_files(random, 600, LIBRARY_DIR, ".so.0"));
+        for exe in numbered_files(random, 400, "/usr/bin", "") {
             let count = random.usize(..9);
-            let libraries = distinct(random, &libraries, count);
+            let libraries = draw_distinct(random, &libraries, count);
             system.other_tools.push(Tool { exe, libraries });
         }
         for name in ["passwd", "nsswitch.conf", "localtime", "group", "hosts", "resolv.conf"] {
             let file = system.file(&format!("/etc/{name}"));
-            system.settings.push(file);
+            system.config_files.push(file);
         }
-        system.settings.extend(files(random, 500, "/etc", ".conf"));
+        system.config_files.extend(numbered_files(random, 500, "/etc", ".conf"));
         system
     }
 
-    /// The same object for the same path, which must not be in one of the numbered lists.
-    pub fn file(&mut self, path: &str) -> Handle {
+    /// Returns the same object for the same path. The path must not be that of a numbered file.
+    pub fn file(&mut self, path: &str) -> ObjectRef {
         self.files.entry(path.to_owned()).or_insert_with(|| Object::installed(path)).clone()
     }
 
@@ -125,52 +149,65 @@ impl System {
         &self.tools[name]
     }
 
-    /// Forks, and runs the listed program that `command` begins with. Spaces part its arguments.
-    pub fn run(&self, s: &mut Script, parent: Process, cwd: &Rc<str>, command: &str) -> Process {
-        let (child, name) = (s.fork(parent), command.split(' ').next().unwrap_or(command));
-        self.exec(s, Some(child), self.tool(name), cwd, command)
+    /// Forks, and runs the program of `TOOLS` that `command` begins with. Spaces separate the
+    /// arguments.
+    pub fn run(
+        &self,
+        script: &mut Script,
+        parent: Process,
+        cwd: &Rc<str>,
+        command: &str,
+    ) -> Process {
+        let child = script.fork(parent);
+        let name = command.split(' ').next().unwrap_or(command);
+        self.exec(script, Some(child), self.tool(name), cwd, command)
     }
 
+    /// Executes `tool`, and loads its libraries and the locale as the dynamic loader and the C
+    /// library do.
     pub fn exec(
         &self,
-        s: &mut Script,
+        script: &mut Script,
         previous: Option<Process>,
         tool: &Tool,
         cwd: &Rc<str>,
         command: &str,
     ) -> Process {
         let argv = command.split(' ').map(str::to_owned).collect();
-        let process = s.exec(previous, Program { exe: tool.exe.clone(), cwd: cwd.clone(), argv });
-        s.map(process, &self.loader, false);
-        s.pause(700 * MICROSECOND);
-        s.map(process, &self.loader_cache, false);
+        let process =
+            script.exec(previous, Program { exe: tool.exe.clone(), cwd: cwd.clone(), argv });
+        script.map(process, &self.loader, false);
+        script.pause(700 * MICROSECOND);
+        script.map(process, &self.loader_cache, false);
         for library in &tool.libraries {
-            s.read(process, library);
-            s.map(process, library, true);
+            script.read(process, library);
+            script.map(process, library, true);
         }
-        s.read(process, &self.libc);
-        s.map(process, &self.libc, false);
-        s.pause(200 * MICROSECOND);
-        s.unmap(process, &self.loader_cache);
-        if tool.exe.name() != "dash" {
-            s.read(process, &self.locale[0]);
-            self.locale[1..].iter().for_each(|file| s.map(process, file, false));
+        script.read(process, &self.libc);
+        script.map(process, &self.libc, false);
+        script.pause(200 * MICROSECOND);
+        script.unmap(process, &self.loader_cache);
+        if tool.exe.basename() != "dash" {
+            script.read(process, &self.locale[0]);
+            for file in &self.locale[1..] {
+                script.map(process, file, false);
+            }
         }
         process
     }
 
-    /// Reads up to `most` popular settings.
-    pub fn configure(&self, s: &mut Script, process: Process, most: usize) {
-        let count = s.random.usize(..=most);
-        distinct(&mut s.random, &self.settings, count)
-            .iter()
-            .for_each(|file| s.read(process, file));
+    /// Has the process read up to `max_files` popular configuration files.
+    pub fn read_config(&self, script: &mut Script, process: Process, max_files: usize) {
+        let count = script.random.usize(..=max_files);
+        for file in draw_distinct(&mut script.random, &self.config_files, count) {
+            script.read(process, &file);
+        }
     }
 }
 
 /// Draws `count` times by popularity, and leaves out repeats, as the collector does.
-pub fn distinct(random: &mut Rng, files: &[Handle], count: usize) -> Vec<Handle> {
-    let mut drawn: Vec<Handle> = Vec::with_capacity(count);
+pub fn draw_distinct(random: &mut Rng, files: &[ObjectRef], count: usize) -> Vec<ObjectRef> {
+    let mut drawn: Vec<ObjectRef> = Vec::with_capacity(count);
     for _ in 0..count {
         let file = random.popular(files);
         if drawn.iter().all(|other| other.key != file.key) {

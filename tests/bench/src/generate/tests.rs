@@ -1,3 +1,6 @@
+//! Checks that generated logs are valid and reproducible, and that their build jobs have traces of
+//! the promised size.
+
 use std::collections::HashMap;
 use std::fs;
 use std::io;
@@ -9,15 +12,19 @@ use super::*;
 
 const EDGES: u64 = 200_000;
 
+/// A sink that keeps enough of the graph to trace backwards.
 #[derive(Default)]
 struct Graph {
+    /// The latest version of each path.
     files: HashMap<String, NodeId>,
     edges_into: HashMap<NodeId, Vec<Edge>>,
 }
 
 impl Sink for Graph {
     fn node(&mut self, id: NodeId, node: &Node<'_>) -> io::Result<()> {
-        self.files.extend(node.path.map(|path| (path.to_owned(), id)));
+        if let Some(path) = node.path {
+            self.files.insert(path.to_owned(), id);
+        }
         Ok(())
     }
 
@@ -28,13 +35,16 @@ impl Sink for Graph {
 }
 
 impl Graph {
+    /// Returns each node from which a path leads to the file, with the last instant at which one
+    /// does.
     fn past(&self, path: &str, respects_time: bool) -> HashMap<NodeId, u64> {
-        let (mut reaches, mut waiting) = (HashMap::new(), vec![(self.files[path], u64::MAX)]);
-        while let Some((node, reach)) = waiting.pop() {
+        let mut reaches = HashMap::new();
+        let mut pending = vec![(self.files[path], u64::MAX)];
+        while let Some((node, reach)) = pending.pop() {
             if reaches.get(&node).is_none_or(|&known| known < reach) {
                 reaches.insert(node, reach);
                 let edges = self.edges_into.get(&node).into_iter().flatten();
-                waiting.extend(edges.filter(|edge| edge.start <= reach).map(|edge| {
+                pending.extend(edges.filter(|edge| edge.start <= reach).map(|edge| {
                     (edge.cause, if respects_time { edge.end.min(reach) } else { reach })
                 }));
             }
@@ -43,7 +53,7 @@ impl Graph {
     }
 }
 
-fn log_of(recipe: &Recipe) -> (Vec<u8>, Contents) {
+fn generate_log(recipe: &Recipe) -> (Vec<u8>, Contents) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let contents = to_file(recipe, file.path(), &mut Discard).unwrap();
     (fs::read(file.path()).unwrap(), contents)
@@ -51,7 +61,7 @@ fn log_of(recipe: &Recipe) -> (Vec<u8>, Contents) {
 
 #[test]
 fn a_log_is_whole_and_has_what_was_asked_for() {
-    let (log, contents) = log_of(&Recipe::new(EDGES));
+    let (log, contents) = generate_log(&Recipe::new(EDGES));
     let mut reader = LogReader::new(&log[..]).unwrap();
     while reader.next_frame(&mut Vec::new()).unwrap() {}
     let summary = reader.finish().unwrap();
@@ -64,10 +74,11 @@ fn a_log_is_whole_and_has_what_was_asked_for() {
 
 #[test]
 fn the_arguments_alone_decide_the_log() {
-    let log = |seed| log_of(&Recipe { seed, ..Recipe::new(20_000) }).0;
+    let log = |seed| generate_log(&Recipe { seed, ..Recipe::new(20_000) }).0;
     assert!(log(1) == log(1));
     assert!(log(1) != log(2));
-    let (header, other) = (Recipe::new(1).header(), Recipe::new(2).header());
+    let header = Recipe::new(1).header();
+    let other = Recipe::new(2).header();
     assert!(header.session != other.session && header.boot != other.boot);
 }
 
@@ -86,6 +97,6 @@ fn each_product_has_a_past_of_the_promised_size_which_time_order_cuts() {
 
 #[test]
 fn a_full_disk_is_an_error() {
-    let room = io::Cursor::new([0; 4096]);
-    assert!(generate(&Recipe::new(EDGES), room, &mut Discard).is_err());
+    let small_disk = io::Cursor::new([0; 4096]);
+    assert!(generate(&Recipe::new(EDGES), small_disk, &mut Discard).is_err());
 }

@@ -1,4 +1,5 @@
-# The soak's work, in rounds. Each ends by passing a token on, and says so in `done`.
+# The mixed load of the soak benchmark. Each round passes a token from its file `source` to its
+# file `result`, and then appends its number to `done`. The file `stop` ends the loop.
 nginx -p "$PWD/web" -c nginx.conf -e error.log &
 until [ -s web/nginx.pid ]; do sleep 0.1; done
 url=$(sed -n 's/^set -- //p' web/run.sh)

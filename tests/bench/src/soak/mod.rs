@@ -1,4 +1,5 @@
-//! A real agent and server under mixed load, while questions, alerts and retention run.
+//! The `soak` benchmark: a real agent and server run under mixed load, with queries, alerts and
+//! retention, while their memory and descriptors are watched for leaks.
 
 mod gauges;
 
@@ -13,23 +14,24 @@ use reqwest::blocking::{Client, RequestBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::child::Group;
-use crate::guards::named;
+use crate::child::ProcessGroup;
+use crate::deployment::{self, Agent, ServerAccess};
 use crate::host::{Host, cpu_seconds};
-use crate::interrupt;
-use crate::sample::quartiles;
-use crate::site::{self, Agent, Link};
-use crate::store::import::settings_of;
+use crate::sample::median;
+use crate::{backtrail, interrupt, workload};
 
+/// The number of equal parts into which the run is divided for the report.
 pub const PARTS: usize = 6;
-pub const IDLE: Duration = Duration::from_secs(20);
-/// After the work, until the kernel holds no file and the last checkpoint is written.
-const SETTLE: Duration = Duration::from_secs(8);
-const FOUND_WITHIN: Duration = Duration::from_secs(60);
-const SETTINGS: &str = "max_age = '2m'\nkeep_originals = '2m'\n";
-/// A new connection for each request, some 200 times a second.
-const SLOW_CLIENTS: &str = "wrk.headers.Connection = 'close'\nfunction delay() return 10 end\n";
+/// How long the agent's wake-ups are counted once there is no work.
+pub const IDLE_TIME: Duration = Duration::from_secs(20);
+/// The wait after the work, until the kernel holds no file and the last checkpoint is written.
+const DRAIN_TIME: Duration = Duration::from_secs(8);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
+const SERVER_CONFIG: &str = "max_age = '2m'\nkeep_originals = '2m'\n";
+/// A script that has wrk open a new connection for each request, some 200 times a second.
+const SLOW_CLIENTS_LUA: &str = "wrk.headers.Connection = 'close'\nfunction delay() return 10 end\n";
 
+/// The labels of the gauges, in the order in which `read_gauges` returns their values.
 const GAUGES: [&str; 8] = [
     "agent: memory, MiB",
     "  descriptors",
@@ -43,6 +45,7 @@ const GAUGES: [&str; 8] = [
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Duration of the load
     #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..))]
     minutes: u64,
 
@@ -55,60 +58,84 @@ pub struct Options {
 pub struct Report {
     pub host: Host,
     pub minutes: u64,
-    /// Each with its median in each part of the run.
+    /// Each gauge's label, with its median in each part of the run.
     pub gauges: Vec<(&'static str, Vec<f64>)>,
-    /// Each was traced to its source, searched for, and had an alert matched.
+    /// The number of tokens that were followed. Each was traced to its source, searched for, and
+    /// had an alert matched.
     pub tokens: usize,
     pub lost: u64,
-    /// Of one core.
+    /// The agent's CPU time, in percent of one core.
     pub agent_cpu_percent: f64,
     pub server_cpu_percent: f64,
-    /// While nothing is in scope: of the thread that records, and of those that call the server.
+    /// The agent's wake-ups while nothing is in scope: first those of the thread that records, then
+    /// those of the threads that call the server.
     pub idle_wake_ups: [u64; 2],
 }
 
-struct Analyst(Client, Link);
+/// The values of `GAUGES` after one round of work.
+struct Reading {
+    /// The number of the part of the run in which the values were read.
+    part: usize,
+    values: [f64; GAUGES.len()],
+}
+
+/// A client that queries the server as an analyst would.
+struct Analyst {
+    client: Client,
+    access: ServerAccess,
+}
 
 impl Analyst {
-    /// `Null` if nothing matches.
+    /// Sends a request and parses the response. Returns `Null` if nothing matches.
     fn send(&self, request: RequestBuilder) -> Result<Value> {
-        let response = request.bearer_auth(&self.1.token).send()?;
-        let (status, body) = (response.status(), response.text()?);
+        let response = request.bearer_auth(&self.access.token).send()?;
+        let status = response.status();
+        let body = response.text()?;
         ensure!(status.is_success() || status == 404, "{status}: {body}");
         Ok(if status == 404 { Value::Null } else { body.parse()? })
     }
 
     fn get(&self, route: &str) -> Result<Value> {
-        self.send(self.0.get(format!("{}/api/v1/{route}", self.1.url)))
+        self.send(self.client.get(format!("{}/api/v1/{route}", self.access.url)))
     }
 
-    /// `folder` is that of one round.
-    fn follow_token(&self, folder: &Path) -> Result<()> {
-        let [source, result] = ["source", "result"].map(|it| folder.join(it).display().to_string());
-        let has = |route: String, path: &str| {
+    /// Checks that traces, a search and an alert all find the token of the round whose directory is
+    /// `dir`.
+    fn follow_token(&self, dir: &Path) -> Result<()> {
+        let [source, result] =
+            ["source", "result"].map(|name| dir.join(name).display().to_string());
+        let answer_has_path = |route: String, path: &str| {
             thread::sleep(Duration::from_millis(200));
             let answer = self.get(&route)?;
-            Ok(answer["nodes"].as_array().into_iter().flatten().any(|it| it["path"] == path))
+            Ok(answer["nodes"].as_array().into_iter().flatten().any(|node| node["path"] == path))
         };
-        interrupt::wait_for(&format!("{result} to be traced"), FOUND_WITHIN, || {
-            has(format!("trace/back?target={result}"), &source)
+        interrupt::wait_for(&format!("{result} to be traced"), WAIT_TIMEOUT, || {
+            answer_has_path(format!("trace/back?target={result}"), &source)
         })?;
-        ensure!(has(format!("trace/forward?target={source}"), &result)?, "{result} is missed");
-        ensure!(has(format!("search?query=file:{}/*", folder.display()), &result)?, "not found");
+        ensure!(
+            answer_has_path(format!("trace/forward?target={source}"), &result)?,
+            "{result} is missed"
+        );
+        ensure!(
+            answer_has_path(format!("search?query=file:{}/*", dir.display()), &result)?,
+            "not found"
+        );
         let alert = json!({"title": "A result", "host": "real", "path": result}).to_string();
-        let reply = self.send(self.0.post(format!("{}/api/v1/alerts", self.1.url)).body(alert))?;
+        let reply =
+            self.send(self.client.post(format!("{}/api/v1/alerts", self.access.url)).body(alert))?;
         ensure!(reply["story"].is_object(), "an alert has no story: {reply}");
         Ok(())
     }
 
     fn read_gauges(&self, agent: Pid, server: Pid) -> Result<[f64; GAUGES.len()]> {
-        let ([map_mib, entries], status) = (gauges::maps(agent)?, self.get("status")?);
+        let maps = gauges::bpf_maps(agent)?;
+        let status = self.get("status")?;
         let count = |name: &str| status[name].as_f64().context("the status lacks a field");
         Ok([
             gauges::memory_mib(agent)?,
             gauges::descriptors(agent)?,
-            map_mib,
-            entries,
+            maps.mib,
+            maps.hash_entries as f64,
             gauges::memory_mib(server)?,
             gauges::descriptors(server)?,
             count("edges")? / 1000.0,
@@ -117,56 +144,63 @@ impl Analyst {
     }
 }
 
-fn prepare(work: &Path) -> Result<()> {
-    for (folder, workload) in [("web", "nginx"), ("project", "build")] {
-        fs::create_dir_all(work.join(folder))?;
-        (named(workload).prepare)(&work.join(folder))?;
+/// Creates the files that `load.sh` needs.
+fn prepare(work_dir: &Path) -> Result<()> {
+    for (subdir, workload_name) in [("web", "nginx"), ("project", "build")] {
+        fs::create_dir_all(work_dir.join(subdir))?;
+        (workload::by_name(workload_name).prepare)(&work_dir.join(subdir))?;
     }
-    let config = work.join("web/nginx.conf");
+    let config = work_dir.join("web/nginx.conf");
     fs::write(&config, format!("user root;\n{}", fs::read_to_string(&config)?))?;
-    fs::write(work.join("slow.lua"), SLOW_CLIENTS)?;
-    Ok(fs::write(work.join("done"), "")?)
+    fs::write(work_dir.join("slow.lua"), SLOW_CLIENTS_LUA)?;
+    Ok(fs::write(work_dir.join("done"), "")?)
 }
 
 pub fn run(options: &Options) -> Result<Report> {
-    let folder = tempfile::tempdir()?;
-    let work = folder.path().join("work");
-    prepare(&work)?;
-    fs::write(settings_of(&folder.path().join("store")), SETTINGS)?;
-    let (server, link) = site::start_server(&options.backtrail, folder.path())?;
-    let agent = Agent::start(&options.backtrail, &link, folder.path())?;
-    let client = backtrail_protocol::tls::client_builder(&link.url, Some(&link.certificate));
-    let analyst = Analyst(client.map_err(anyhow::Error::msg)?.build()?, link);
-    let pids = [agent.process.pid(), server.pid()];
-    let mut load = Group::spawn(agent.shell(include_str!("load.sh")).current_dir(&work))?;
-    eprintln!("soaking the agent and the server, with pids {} and {}", pids[0], pids[1]);
+    let dir = tempfile::tempdir()?;
+    let work_dir = dir.path().join("work");
+    prepare(&work_dir)?;
+    fs::write(backtrail::config_path(&dir.path().join("store")), SERVER_CONFIG)?;
+    let (server, access) = deployment::start_server(&options.backtrail, dir.path())?;
+    let agent = Agent::start(&options.backtrail, &access, dir.path())?;
+    let client = backtrail_protocol::tls::client_builder(&access.url, Some(&access.certificate));
+    let analyst = Analyst { client: client.map_err(anyhow::Error::msg)?.build()?, access };
+    let agent_pid = agent.process.pid();
+    let server_pid = server.pid();
+    let mut load =
+        ProcessGroup::spawn(agent.shell(include_str!("load.sh")).current_dir(&work_dir))?;
+    eprintln!("soaking the agent and the server, with pids {agent_pid} and {server_pid}");
 
-    let (start, length) = (Instant::now(), Duration::from_secs(60 * options.minutes));
-    let (mut readings, mut last) = (Vec::new(), String::new());
+    let start = Instant::now();
+    let length = Duration::from_secs(60 * options.minutes);
+    let mut readings = Vec::new();
+    let mut last_round = String::new();
     while start.elapsed() < length {
-        interrupt::wait_for("a round of work", FOUND_WITHIN, || {
+        interrupt::wait_for("a round of work", WAIT_TIMEOUT, || {
             ensure!(load.exit_status()?.is_none(), "the work has failed");
-            let done = fs::read_to_string(work.join("done"))?;
+            let done = fs::read_to_string(work_dir.join("done"))?;
             let round = done.lines().last().unwrap_or_default();
-            Ok(std::mem::replace(&mut last, round.to_owned()) != round)
+            Ok(std::mem::replace(&mut last_round, round.to_owned()) != round)
         })?;
-        analyst.follow_token(&work.join(&last))?;
+        analyst.follow_token(&work_dir.join(&last_round))?;
         let part = (start.elapsed().div_duration_f64(length) * PARTS as f64) as usize;
-        readings.push((part.min(PARTS - 1), analyst.read_gauges(pids[0], pids[1])?));
+        let values = analyst.read_gauges(agent_pid, server_pid)?;
+        readings.push(Reading { part: part.min(PARTS - 1), values });
     }
-    let percent = |pid| anyhow::Ok(100.0 * cpu_seconds(pid)? / start.elapsed().as_secs_f64());
-    let (agent_cpu_percent, server_cpu_percent) = (percent(pids[0])?, percent(pids[1])?);
+    let cpu_percent = |pid| anyhow::Ok(100.0 * cpu_seconds(pid)? / start.elapsed().as_secs_f64());
+    let agent_cpu_percent = cpu_percent(agent_pid)?;
+    let server_cpu_percent = cpu_percent(server_pid)?;
 
-    fs::write(work.join("stop"), "")?;
-    interrupt::wait_for("the work to end", FOUND_WITHIN, || Ok(load.exit_status()?.is_some()))?;
-    thread::sleep(SETTLE);
-    let before = gauges::sleeps(pids[0])?;
-    thread::sleep(IDLE);
-    let after = gauges::sleeps(pids[0])?;
+    fs::write(work_dir.join("stop"), "")?;
+    interrupt::wait_for("the work to end", WAIT_TIMEOUT, || Ok(load.exit_status()?.is_some()))?;
+    thread::sleep(DRAIN_TIME);
+    let before = gauges::sleeps(agent_pid)?;
+    thread::sleep(IDLE_TIME);
+    let after = gauges::sleeps(agent_pid)?;
 
     let medians = |gauge: usize| {
-        let parts = readings.chunk_by(|a, b| a.0 == b.0);
-        parts.map(|part| quartiles(part.iter().map(|it| it.1[gauge]))[1]).collect()
+        let parts = readings.chunk_by(|a, b| a.part == b.part);
+        parts.map(|part| median(part.iter().map(|reading| reading.values[gauge]))).collect()
     };
     Ok(Report {
         host: Host::detect()?,
@@ -176,6 +210,9 @@ pub fn run(options: &Options) -> Result<Report> {
         lost: analyst.get("agents")?["agents"][0]["lost"].as_u64().context("no agent is listed")?,
         agent_cpu_percent,
         server_cpu_percent,
-        idle_wake_ups: [0, 1].map(|kind| after[kind].saturating_sub(before[kind])),
+        idle_wake_ups: [
+            after.main_thread.saturating_sub(before.main_thread),
+            after.other_threads.saturating_sub(before.other_threads),
+        ],
     })
 }

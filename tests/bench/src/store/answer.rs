@@ -1,4 +1,5 @@
-//! A trace in a form in which the two sides can be compared, since their ids differ.
+//! Puts a trace into a form without node ids, so that the answers of two stores, whose ids differ,
+//! can be compared.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Debug;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 const DIFFERENCES_SHOWN: usize = 3;
 
-/// Times are Unix nanoseconds.
+/// The attributes that identify a node. Times are Unix nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Description {
     pub kind: String,
@@ -28,8 +29,10 @@ pub struct Description {
 
 pub struct Answer {
     pub nodes: BTreeSet<Rc<Description>>,
-    /// Cause, effect and op. How many edges stand for each is left to the side.
+    /// The distinct triples of cause, effect and op. The stores may differ in how many edges stand
+    /// for each triple.
     flows: BTreeSet<(Rc<Description>, Rc<Description>, String)>,
+    /// The number of edges, repeats included.
     pub edges: usize,
 }
 
@@ -60,19 +63,22 @@ fn nanoseconds<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i64>, D::Er
 }
 
 impl Answer {
+    /// Builds an answer from nodes with their ids, and from edges as cause, effect and op.
     pub fn new<Id: Eq + Hash>(
         nodes: Vec<(Id, Description)>,
         edges: Vec<(Id, Id, String)>,
     ) -> Result<Self> {
         let count = nodes.len();
-        let by_id: HashMap<_, _> = nodes.into_iter().map(|(id, it)| (id, Rc::new(it))).collect();
-        let nodes = BTreeSet::from_iter(by_id.values().cloned());
+        let by_id: HashMap<_, _> =
+            nodes.into_iter().map(|(id, description)| (id, Rc::new(description))).collect();
+        let nodes: BTreeSet<_> = by_id.values().cloned().collect();
         ensure!(nodes.len() == count, "two nodes have the same id or description");
         let node = |id| by_id.get(id).cloned().context("an edge's end is not among the nodes");
         let flows = edges.iter().map(|(from, to, op)| Ok((node(from)?, node(to)?, op.clone())));
         Ok(Self { nodes, flows: flows.collect::<Result<_>>()?, edges: edges.len() })
     }
 
+    /// Parses a response of Backtrail's trace route.
     pub fn from_json(body: &[u8]) -> Result<Self> {
         let JsonAnswer { nodes, edges, truncated } = serde_json::from_slice(body)?;
         ensure!(truncated.is_none(), "the answer is truncated");
@@ -82,23 +88,28 @@ impl Answer {
         )
     }
 
+    /// Fails, and shows some of the differences, unless both answers have the same nodes and flows.
     pub fn check_against(&self, baseline: &Self) -> Result<()> {
         check_same("nodes", &self.nodes, &baseline.nodes)?;
         check_same("flows", &self.flows, &baseline.flows)
     }
 }
 
-fn check_same<T: Debug + Ord>(what: &str, own: &BTreeSet<T>, baseline: &BTreeSet<T>) -> Result<()> {
-    let only = |side: &str, these: &BTreeSet<T>, those| {
-        let extra = Vec::from_iter(these.difference(those));
+fn check_same<T: Debug + Ord>(
+    noun: &str,
+    backtrail: &BTreeSet<T>,
+    baseline: &BTreeSet<T>,
+) -> Result<()> {
+    let describe_extra = |side: &str, items: &BTreeSet<T>, others| {
+        let extra: Vec<_> = items.difference(others).collect();
         let shown = extra.iter().take(DIFFERENCES_SHOWN).map(|item| format!("\n  {item:?}"));
-        format!("{} {what} only in {side}{}", extra.len(), String::from_iter(shown))
+        format!("{} {noun} only in {side}{}", extra.len(), shown.collect::<String>())
     };
     ensure!(
-        own == baseline,
+        backtrail == baseline,
         "the answers differ:\n{}\n{}",
-        only("Backtrail", own, baseline),
-        only("PostgreSQL", baseline, own)
+        describe_extra("Backtrail", backtrail, baseline),
+        describe_extra("PostgreSQL", baseline, backtrail)
     );
     Ok(())
 }
@@ -131,7 +142,7 @@ mod tests {
     }
 
     #[test]
-    fn another_life_op_or_direction_does() {
+    fn another_version_op_or_direction_does() {
         let error = |start, edges| check(start, edges).unwrap_err().to_string();
         assert!(error(1_500_000_001, &[(1, 2, "read")]).contains("1 nodes only in PostgreSQL"));
         for edges in [&[(1, 2, "map")][..], &[(2, 1, "read")], &[]] {

@@ -1,20 +1,22 @@
-//! Times `backtrail import`, and checks what it leaves.
+//! Times `backtrail import` on a generated log, and checks that the store then has all of the log's
+//! records and edges.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::generate::Contents;
-use crate::{child, host};
+use crate::{backtrail, child, host};
 
-const LIMIT: Duration = Duration::from_secs(3600);
-/// How far `status` may be from the folder's size: this share of it, and the engine's own files.
-const TOLERANCE: (f64, u64) = (0.02, 4 << 20);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The share of the directory's size by which the size in `backtrail status` may differ from it.
+const TOLERANCE_SHARE: f64 = 0.02;
+/// A further allowance for the storage engine's own files.
+const TOLERANCE_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize)]
 pub struct Import {
@@ -22,59 +24,52 @@ pub struct Import {
     pub records_per_second: f64,
     pub peak_rss: u64,
     pub log_bytes: u64,
+    /// The size of the store according to `backtrail status`.
     pub status_bytes: u64,
-    /// The blocks that the store's folder takes.
+    /// The size of the blocks that the store's directory takes.
     pub disk_bytes: u64,
     pub bytes_per_edge: f64,
 }
 
 #[derive(Deserialize)]
-struct Imports {
-    imports: [Imported; 1],
+struct ImportOutput {
+    imports: [ImportedLog; 1],
 }
 
 #[derive(Deserialize)]
-struct Imported {
+struct ImportedLog {
     records: u64,
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct StatusOutput {
     edges: u64,
     bytes: u64,
 }
 
 impl Import {
-    pub fn is_status_true(&self) -> bool {
-        let allowed = (self.disk_bytes as f64 * TOLERANCE.0) as u64 + TOLERANCE.1;
+    /// Returns whether `backtrail status` reports about the size that the store takes on disk.
+    pub fn is_status_accurate(&self) -> bool {
+        let allowed = (self.disk_bytes as f64 * TOLERANCE_SHARE) as u64 + TOLERANCE_BYTES;
         self.status_bytes.abs_diff(self.disk_bytes) <= allowed
     }
 }
 
-/// A store's settings, if it has any, lie beside it.
-pub fn settings_of(data: &Path) -> PathBuf {
-    data.with_extension("toml")
-}
-
-pub fn backtrail(binary: &Path, data: &Path, subcommand: &str) -> Command {
-    let mut command = Command::new(binary);
-    if settings_of(data).exists() {
-        command.arg("--config").arg(settings_of(data));
-    }
-    command.arg("--data").arg(data).args(["--format", "json", subcommand]);
-    command
-}
-
-pub fn measure(binary: &Path, data: &Path, log: &Path, contents: &Contents) -> Result<Import> {
-    let (start, mut peak_rss) = (Instant::now(), 0);
-    let report = child::watch(backtrail(binary, data, "import").arg(log), LIMIT, |pid| {
-        peak_rss = host::peak_rss(pid).unwrap_or(peak_rss);
-    })?;
+pub fn measure(binary: &Path, data_dir: &Path, log: &Path, contents: &Contents) -> Result<Import> {
+    let start = Instant::now();
+    let mut peak_rss = 0;
+    let report = child::watch(
+        backtrail::command(binary, data_dir, "import").arg(log),
+        IMPORT_TIMEOUT,
+        |pid| {
+            peak_rss = host::peak_rss(pid).unwrap_or(peak_rss);
+        },
+    )?;
     let seconds = start.elapsed().as_secs_f64();
-    let Imports { imports: [Imported { records }] } =
+    let ImportOutput { imports: [ImportedLog { records }] } =
         serde_json::from_str(&report).context("cannot parse `backtrail import`")?;
-    let Status { edges, bytes } =
-        serde_json::from_str(&child::output(&mut backtrail(binary, data, "status"))?)
+    let StatusOutput { edges, bytes } =
+        serde_json::from_str(&child::output(&mut backtrail::command(binary, data_dir, "status"))?)
             .context("cannot parse `backtrail status`")?;
     ensure!(
         (records, edges) == (contents.records, contents.edges),
@@ -82,8 +77,8 @@ pub fn measure(binary: &Path, data: &Path, log: &Path, contents: &Contents) -> R
         contents.records,
         contents.edges
     );
-    // One on a cluster has no folder.
-    let disk_bytes = if data.exists() { disk_bytes(data)? } else { bytes };
+    // A store on a cluster has no directory.
+    let disk_bytes = if data_dir.exists() { disk_bytes(data_dir)? } else { bytes };
     Ok(Import {
         seconds,
         records_per_second: records as f64 / seconds,

@@ -1,14 +1,15 @@
-//! Measures the store on generated logs of several sizes, beside PostgreSQL with the same edges.
+//! The `store` benchmark: imports generated logs of several sizes, and times traces, searches and
+//! alerts on each. PostgreSQL, with the same edges as the smallest store, is the baseline.
 
 mod alerts;
 mod answer;
 mod baseline;
 pub mod cluster;
-pub mod import;
-mod probes;
-mod race;
+mod import;
+mod queries;
 pub mod report;
 mod server;
+mod traces;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,38 +17,35 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use self::baseline::{Baseline, Cluster, Tables};
-use self::report::{Report, Size};
+use self::baseline::{Baseline, PostgresServer, Tables};
+use self::report::{Report, StoreFigures};
 use self::server::Server;
 use crate::generate::graph::Discard;
-use crate::generate::{self, Contents, Recipe};
+use crate::generate::{self, Contents, MIN_EDGES_FOR_JOBS, Recipe};
 use crate::host::Host;
-
-/// A smaller log has too few jobs.
-const MIN_EDGES: u64 = 100_000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The edges in each store; PostgreSQL gets the smallest
+    /// Number of edges in each store; PostgreSQL gets the smallest
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "10000000,100000000")]
-    #[arg(value_parser = clap::value_parser!(u64).range(MIN_EDGES..))]
+    #[arg(value_parser = clap::value_parser!(u64).range(MIN_EDGES_FOR_JOBS..))]
     sizes: Vec<u64>,
 
     /// The binary to measure
     #[arg(long, value_name = "PATH", default_value = "backtrail")]
     backtrail: PathBuf,
 
-    /// Work in this new or empty folder, and leave the logs and stores there
-    #[arg(long, value_name = "DIR")]
-    keep: Option<PathBuf>,
+    /// Work in this new or empty directory, and leave the logs and stores there
+    #[arg(long = "keep", value_name = "DIR")]
+    keep_dir: Option<PathBuf>,
 }
 
-/// One size's log, once it is in a store.
-struct Prepared {
+/// The store of one size, once its log is imported.
+struct PreparedStore {
     contents: Contents,
     generate_seconds: f64,
     import: import::Import,
-    data: PathBuf,
+    data_dir: PathBuf,
 }
 
 pub fn run(options: &Options) -> Result<Report> {
@@ -55,35 +53,37 @@ pub fn run(options: &Options) -> Result<Report> {
     sizes.sort_unstable();
     sizes.dedup();
     let scratch = tempfile::Builder::new().prefix("backtrail-bench-").tempdir()?;
-    let folder = options.keep.as_deref().map_or(Ok(scratch.path()), empty_folder)?;
+    let dir = options.keep_dir.as_deref().map_or(Ok(scratch.path()), create_empty_dir)?;
     // First, so that a missing PostgreSQL shows at once.
-    let cluster = Cluster::start(sizes[0])?;
+    let postgres = PostgresServer::start(sizes[0])?;
 
     let mut tables = Tables::create(scratch.path())?;
     let mut stores = Vec::new();
     for (index, &edges) in sizes.iter().enumerate() {
-        stores.push(prepare(options, folder, edges, (index == 0).then_some(&mut tables))?);
+        stores.push(prepare(options, dir, edges, (index == 0).then_some(&mut tables))?);
     }
     eprintln!("loading {} edges into PostgreSQL", sizes[0]);
-    let (mut baseline, load) = Baseline::load(&cluster, tables, &stores[0].contents)?;
-    settle(folder)?;
+    let (mut baseline, load) = Baseline::load(&postgres, tables, &stores[0].contents)?;
+    sync_filesystem(dir)?;
 
-    stores.iter().try_for_each(|store| warm(&store.data.join("graph")))?;
+    for store in &stores {
+        warm_page_cache(&store.data_dir.join("graph"))?;
+    }
     eprintln!("tracing");
-    let start = |store: &Prepared| Server::start(&options.backtrail, &store.data);
+    let start = |store: &PreparedStore| Server::start(&options.backtrail, &store.data_dir);
     let servers = stores.iter().map(start).collect::<Result<Vec<_>>>()?;
-    let jobs = Vec::from_iter(stores.iter().map(|store| &store.contents.jobs[..]));
-    let (traces, baseline_traces) = race::run(&servers, &jobs, &mut baseline)?;
+    let jobs: Vec<_> = stores.iter().map(|store| &store.contents.jobs[..]).collect();
+    let (traces, baseline_traces) = traces::run(&servers, &jobs, &mut baseline)?;
     let mut sizes = Vec::new();
     for ((store, server), traces) in stores.into_iter().zip(servers).zip(traces) {
-        let Prepared { contents, generate_seconds, import, data } = store;
+        let PreparedStore { contents, generate_seconds, import, data_dir } = store;
         let rss_after_traces = server.peak_rss();
-        sizes.push(Size {
-            forward: probes::forward(&server, &contents)?,
-            searches: probes::searches(&server, &contents)?,
+        sizes.push(StoreFigures {
+            forward: queries::forward(&server, &contents)?,
+            searches: queries::searches(&server, &contents)?,
             rss_after_traces,
             rss_at_end: server.peak_rss(),
-            alerts: alerts::run(server, &options.backtrail, &data, &contents.jobs)?,
+            alerts: alerts::run(server, &options.backtrail, &data_dir, &contents.jobs)?,
             contents: Contents { jobs: Vec::new(), ..contents },
             generate_seconds,
             import,
@@ -93,45 +93,52 @@ pub fn run(options: &Options) -> Result<Report> {
     Ok(Report::new(Host::detect()?, sizes, load, baseline_traces))
 }
 
+/// Generates a log and imports it. If `tables` is given, the log's graph is also written there.
 fn prepare(
     options: &Options,
-    folder: &Path,
+    dir: &Path,
     edges: u64,
     tables: Option<&mut Tables>,
-) -> Result<Prepared> {
+) -> Result<PreparedStore> {
     eprintln!("generating {edges} edges");
-    let (log, data) = (folder.join(format!("{edges}.btl")), folder.join(edges.to_string()));
-    let (recipe, start) = (Recipe::new(edges), Instant::now());
+    let log = dir.join(format!("{edges}.btl"));
+    let data_dir = dir.join(edges.to_string());
+    let recipe = Recipe::new(edges);
+    let start = Instant::now();
     let contents = match tables {
         Some(tables) => generate::to_file(&recipe, &log, tables)?,
         None => generate::to_file(&recipe, &log, &mut Discard)?,
     };
     let generate_seconds = start.elapsed().as_secs_f64();
-    settle(folder)?;
+    sync_filesystem(dir)?;
 
     eprintln!("importing {} records", contents.records);
-    let import = import::measure(&options.backtrail, &data, &log, &contents)?;
-    if options.keep.is_none() {
+    let import = import::measure(&options.backtrail, &data_dir, &log, &contents)?;
+    if options.keep_dir.is_none() {
         fs::remove_file(&log)?;
     }
-    Ok(Prepared { contents, generate_seconds, import, data })
+    Ok(PreparedStore { contents, generate_seconds, import, data_dir })
 }
 
-/// A store that was there already would make its import a no-op.
-fn empty_folder(path: &Path) -> Result<&Path> {
+/// Creates the directory, or checks that it is empty. A store that was there already would make its
+/// import a no-op.
+fn create_empty_dir(path: &Path) -> Result<&Path> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {path:?}"))?;
-    ensure!(fs::read_dir(path)?.next().is_none(), "{path:?} is not empty; keep in another folder");
+    ensure!(
+        fs::read_dir(path)?.next().is_none(),
+        "{path:?} is not empty; give --keep a new or empty directory"
+    );
     Ok(path)
 }
 
-/// Keeps one stage's writes from slowing the next.
-fn settle(folder: &Path) -> Result<()> {
-    Ok(nix::unistd::syncfs(File::open(folder)?)?)
+/// Writes back dirty pages, so that one stage's writes do not slow the next.
+fn sync_filesystem(dir: &Path) -> Result<()> {
+    Ok(nix::unistd::syncfs(File::open(dir)?)?)
 }
 
 /// Reads a store into the page cache, as the baseline's tables are in its buffers.
-fn warm(folder: &Path) -> Result<()> {
-    for entry in std::fs::read_dir(folder)? {
+fn warm_page_cache(dir: &Path) -> Result<()> {
+    for entry in fs::read_dir(dir)? {
         std::io::copy(&mut File::open(entry?.path())?, &mut std::io::sink())?;
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! A running `backtrail serve`, and one connection to it that is kept alive.
+//! Runs `backtrail serve` on a store, and times requests to it over one connection that is kept
+//! alive.
 
 use std::fs;
 use std::path::Path;
@@ -11,36 +12,38 @@ use tempfile::NamedTempFile;
 use ureq::http::Response;
 use ureq::{Agent, Body};
 
-use super::import::backtrail;
-use crate::child::{self, Group};
-use crate::{host, interrupt};
+use crate::child::{self, ProcessGroup};
+use crate::{backtrail, host, interrupt};
 
-const START_LIMIT: Duration = Duration::from_secs(120);
-const REQUEST_LIMIT: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     // Dropped first, since the server waits for its connections when it stops.
     agent: Agent,
     url: String,
     authorization: String,
-    group: Group,
+    group: ProcessGroup,
 }
 
+/// What the server prints once it listens.
 #[derive(Deserialize)]
 struct Announcement {
     url: String,
 }
 
 impl Server {
-    pub fn start(binary: &Path, data: &Path) -> Result<Self> {
-        let mut create = backtrail(binary, data, "token");
+    pub fn start(binary: &Path, data_dir: &Path) -> Result<Self> {
+        let mut create = backtrail::command(binary, data_dir, "token");
         let issued: Value =
             child::output(create.args(["create", "bench", "--role", "analyst"]))?.parse()?;
         let authorization = format!("Bearer {}", issued["token"].as_str().context("no token")?);
-        let (stdout, mut command) = (NamedTempFile::new()?, backtrail(binary, data, "serve"));
+        let stdout = NamedTempFile::new()?;
+        let mut command = backtrail::command(binary, data_dir, "serve");
         command.args(["--listen", "127.0.0.1:0"]).stdout(stdout.reopen()?);
-        let (mut group, mut url) = (Group::spawn(&mut command)?, String::new());
-        interrupt::wait_for("the server to start", START_LIMIT, || {
+        let mut group = ProcessGroup::spawn(&mut command)?;
+        let mut url = String::new();
+        interrupt::wait_for("the server to start", START_TIMEOUT, || {
             if let Some(status) = group.exit_status()? {
                 bail!("`backtrail serve` ended ({status})");
             }
@@ -52,23 +55,25 @@ impl Server {
         let config = Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false)
-            .timeout_recv_response(Some(REQUEST_LIMIT))
-            .timeout_recv_body(Some(REQUEST_LIMIT));
+            .timeout_recv_response(Some(REQUEST_TIMEOUT))
+            .timeout_recv_body(Some(REQUEST_TIMEOUT));
         Ok(Self { agent: config.build().into(), url, authorization, group })
     }
 
-    /// The body, and the time until its last byte.
-    pub fn get(&self, route: &str, (name, value): (&str, &str)) -> Result<(Vec<u8>, Duration)> {
+    /// Sends a request with one query parameter. Returns the body, and the time until its last
+    /// byte.
+    pub fn get(&self, route: &str, name: &str, value: &str) -> Result<(Vec<u8>, Duration)> {
         let request = self.agent.get(format!("{}/api/v1/{route}", self.url)).query(name, value);
         timed(|| request.header("authorization", &self.authorization).call())
     }
 
+    /// Posts `body`. Returns the response's body, and the time until its last byte.
     pub fn post(&self, route: &str, body: &str) -> Result<(Vec<u8>, Duration)> {
         let request = self.agent.post(format!("{}/api/v1/{route}", self.url));
         timed(|| request.header("authorization", &self.authorization).send(body))
     }
 
-    /// `None` if it has died.
+    /// Returns the server's peak memory in bytes, or `None` if the server has died.
     pub fn peak_rss(&self) -> Option<u64> {
         host::peak_rss(self.group.pid())
     }

@@ -1,11 +1,12 @@
-//! Lines up rows of text.
+//! Lines up rows of text in columns, and formats counts for the tables.
 
-/// The first `names` columns align left, and the rest right. Rows must be equally long.
-pub fn align(rows: &[Vec<String>], names: usize) -> impl Iterator<Item = String> {
+/// Returns one line for each row. The first `name_columns` columns align left, and the others
+/// right. All rows must be equally long.
+pub fn align(rows: &[Vec<String>], name_columns: usize) -> impl Iterator<Item = String> {
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     rows.iter().map(move |row| {
         let cells = row.iter().enumerate().map(|(column, cell)| {
-            if column < names {
+            if column < name_columns {
                 format!("{cell:<0$}", width(column))
             } else {
                 format!("{cell:>0$}", width(column))
@@ -15,7 +16,13 @@ pub fn align(rows: &[Vec<String>], names: usize) -> impl Iterator<Item = String>
     })
 }
 
-/// A count, or its share for each request. A share keeps at least three digits, however small.
+/// Returns the rows as one text, with the first column aligned left and the others right.
+pub fn format_table(rows: &[Vec<String>]) -> String {
+    align(rows, 1).collect::<Vec<_>>().join("\n")
+}
+
+/// Formats a count, or its share for each request. A share keeps at least three digits, however
+/// small it is.
 pub fn count(total: u64, requests: Option<u64>) -> String {
     let Some(requests) = requests else {
         return total.to_string();

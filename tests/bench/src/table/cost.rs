@@ -1,4 +1,5 @@
-//! The table of what each mode costs.
+//! Renders the recording benchmark's first table, which shows what each mode costs on each
+//! workload.
 
 use super::columns::{align, count};
 use crate::sample::Mode;
@@ -17,7 +18,7 @@ const HEADER: [&str; 11] = [
     "agent CPU",
     "lost",
 ];
-/// The leading columns hold names, which align left.
+/// The number of leading columns that hold names, which align left.
 const NAME_COLUMNS: usize = 2;
 
 pub fn render(report: &Report) -> Vec<String> {
@@ -59,7 +60,7 @@ fn row(workload: &str, mode: Mode, summary: &ModeSummary) -> Vec<String> {
 }
 
 fn legend(report: &Report) -> Vec<String> {
-    let ran = |mode| report.workloads.iter().any(|w| w.modes.contains_key(&mode));
+    let ran = |mode| report.workloads.iter().any(|workload| workload.modes.contains_key(&mode));
     let mut lines = vec![format!(
         "Each row is the median round of {}. Ratios are medians of the rounds' own.",
         report.rounds
@@ -67,7 +68,7 @@ fn legend(report: &Report) -> Vec<String> {
     if ran(Mode::Auditd) && report.auditd_rounds < report.rounds {
         lines.push(format!("auditd ran in only {} of those rounds.", report.auditd_rounds));
     }
-    if report.workloads.iter().any(|w| w.modes[&Mode::Bare].requests.is_some()) {
+    if report.workloads.iter().any(|workload| workload.modes[&Mode::Bare].requests.is_some()) {
         lines.push("A workload that runs for a fixed time is compared per request (/req).".into());
     }
     let syscalls = if ran(Mode::Backtrail) {

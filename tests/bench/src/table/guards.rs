@@ -1,10 +1,12 @@
-//! The report on the seal, the priorities and the fair share as text.
+//! Renders the `guards` benchmark's report as text.
 
-use super::columns::align;
-use crate::guards::{Cost, Report};
+use super::columns::format_table;
+use crate::comparison::RelativeCost;
+use crate::guards::Report;
 
-pub(super) fn costs(all: &[Cost]) -> String {
-    let row = |Cost { name, fastest, quartiles: [low, median, high] }: &Cost| {
+/// Renders a table of relative costs, which the `profiles` report has too.
+pub(super) fn cost_table(costs: &[RelativeCost]) -> String {
+    let row = |RelativeCost { name, fastest, quartiles: [low, median, high] }: &RelativeCost| {
         vec![
             name.clone(),
             format!("{fastest:.3}x"),
@@ -12,17 +14,17 @@ pub(super) fn costs(all: &[Cost]) -> String {
             format!("{low:.2} to {high:.2}"),
         ]
     };
-    let head =
-        ["time, over the same without", "fastest", "median", "quartiles"].map(str::to_owned).into();
-    Vec::from_iter(align(&Vec::from_iter([head].into_iter().chain(all.iter().map(row))), 1))
-        .join("\n")
+    let header = ["time, over the same without", "fastest", "median", "quartiles"];
+    let mut rows = vec![header.map(str::to_owned).into()];
+    rows.extend(costs.iter().map(row));
+    format_table(&rows)
 }
 
 pub fn render(report: &Report) -> String {
     let mut rows =
         vec![["tamper window", "mean records", "mean time", "longest"].map(str::to_owned).into()];
-    for (name, both) in &report.windows {
-        rows.extend(["all", "critical"].iter().zip(both).map(|(kind, window)| {
+    for (name, windows) in &report.windows {
+        rows.extend(["all", "critical"].iter().zip(windows).map(|(kind, window)| {
             vec![
                 format!("{name}, {kind}"),
                 format!("{:.2}", window.mean_records),
@@ -31,6 +33,5 @@ pub fn render(report: &Report) -> String {
             ]
         }));
     }
-    [super::machine(&report.host), costs(&report.costs), Vec::from_iter(align(&rows, 1)).join("\n")]
-        .join("\n\n")
+    [report.host.to_string(), cost_table(&report.costs), format_table(&rows)].join("\n\n")
 }

@@ -1,6 +1,6 @@
-//! The report on behaviour profiles as text.
+//! Renders the `profiles` benchmark's report as text.
 
-use super::columns::align;
+use super::columns::format_table;
 use crate::profiles::{Alarms, Report};
 
 pub fn render(report: &Report) -> String {
@@ -18,12 +18,12 @@ pub fn render(report: &Report) -> String {
             vec![name, calls.to_string(), anomalies.to_string(), records.to_string()]
         },
     ));
-    let (facts, alarms) = (Vec::from_iter(added.chain([size])), Vec::from_iter(align(&rows, 1)));
+    let sentences: Vec<_> = added.chain([size]).collect();
     [
-        super::machine(&report.host),
-        super::guards::costs(&report.costs),
-        facts.join("\n"),
-        alarms.join("\n"),
+        report.host.to_string(),
+        super::guards::cost_table(&report.costs),
+        sentences.join("\n"),
+        format_table(&rows),
     ]
     .join("\n\n")
 }

@@ -1,4 +1,5 @@
-//! The table of log sizes, and of why events left no record.
+//! Renders the recording benchmark's second table, which shows the sizes of the logs and why events
+//! left no record.
 
 use std::collections::BTreeSet;
 
@@ -23,10 +24,13 @@ const LEGEND: [&str; 2] = [
     "Percentages are of all suppressed events plus records: first by reason, then those kept.",
 ];
 
-/// Empty if Backtrail did not run.
+/// Returns the table's lines, or none if Backtrail did not run.
 pub fn render(report: &Report) -> Vec<String> {
-    let workloads: Vec<_> =
-        report.workloads.iter().filter_map(|w| Some((w.name, w.reduction.as_ref()?))).collect();
+    let workloads: Vec<_> = report
+        .workloads
+        .iter()
+        .filter_map(|workload| Some((workload.name, workload.reduction.as_ref()?)))
+        .collect();
     if workloads.is_empty() {
         return Vec::new();
     }

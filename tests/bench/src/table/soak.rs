@@ -1,13 +1,14 @@
-//! The report on a soak as text.
+//! Renders the `soak` benchmark's report as text.
 
-use super::columns::align;
-use crate::soak::{IDLE, Report};
+use super::columns::format_table;
+use crate::soak::{IDLE_TIME, Report};
 
 pub fn render(report: &Report) -> String {
-    let parts = report.gauges[0].1.len();
+    let (_, first_medians) = &report.gauges[0];
+    let parts = first_medians.len();
     let ends = (1..=parts).map(|part| (report.minutes as usize * part / parts).to_string());
     let mut rows =
-        vec![Vec::from_iter(["median, until minute".to_owned()].into_iter().chain(ends))];
+        vec![["median, until minute".to_owned()].into_iter().chain(ends).collect::<Vec<_>>()];
     for (name, medians) in &report.gauges {
         let cells = medians.iter().map(|median| format!("{median:.1}"));
         rows.push([(*name).to_owned()].into_iter().chain(cells).collect());
@@ -17,7 +18,7 @@ pub fn render(report: &Report) -> String {
     let totals = format!(
         "{tokens} tokens were followed, and {lost} records lost.
 The agent took {agent_cpu_percent:.1}% of a core, and the server {server_cpu_percent:.1}%.
-In {IDLE:?} without work, the recording thread woke {recorder} times, and the agent's others {others} times."
+In {IDLE_TIME:?} without work, the recording thread woke {recorder} times, and the agent's others {others} times."
     );
-    [super::machine(&report.host), Vec::from_iter(align(&rows, 1)).join("\n"), totals].join("\n\n")
+    [report.host.to_string(), format_table(&rows), totals].join("\n\n")
 }

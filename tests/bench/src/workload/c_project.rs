@@ -1,4 +1,4 @@
-//! A small C project for make and gcc to build.
+//! The `build` workload: a small generated C project for make and gcc to build.
 
 use std::fs;
 use std::io;
@@ -20,7 +20,8 @@ program: $(OBJECTS)
 ";
 
 pub fn prepare(dir: &Path) -> io::Result<()> {
-    let (mut header, mut calls) = (String::new(), String::new());
+    let mut header = String::new();
+    let mut calls = String::new();
     for part in 0..PARTS {
         fs::write(dir.join(format!("part{part}.c")), source(part, FUNCTIONS))?;
         for function in 0..FUNCTIONS {
@@ -44,7 +45,7 @@ int main(int argc, char **argv)
     fs::write(dir.join("Makefile"), MAKEFILE)
 }
 
-/// The text of one source file.
+/// Returns the text of the source file with the number `part`.
 pub fn source(part: usize, functions: usize) -> String {
     let mut text = String::from(
         "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n\n#include \"parts.h\"\n",

@@ -1,5 +1,5 @@
-//! The workloads, after those of eAudit (Sekar et al., IEEE S&P 2024) and KCAL (Ma et al., USENIX
-//! ATC 2018).
+//! The programs that the recording benchmarks time. They follow the workloads of eAudit (Sekar et
+//! al., IEEE S&P 2024) and KCAL (Ma et al., USENIX ATC 2018).
 //!
 //! To add one, add an entry to [`ALL`]. Aim for a bare run of 0.2 to 1 s: a shorter one drowns in
 //! noise, and auditd stretches a longer one to minutes.
@@ -18,34 +18,36 @@ use std::path::Path;
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
-use crate::sample::Served;
+use crate::sample::Throughput;
 
 pub struct Workload {
     pub name: &'static str,
-    /// Fills the empty folder that the command will run in. It runs as root, and is neither timed
-    /// nor recorded.
+    /// Fills the empty directory that the command will run in. This function runs as root, and is
+    /// neither timed nor recorded.
     pub prepare: fn(&Path) -> io::Result<()>,
     pub argv: &'static [&'static str],
     /// The highest exit code that still means that the work was done.
     pub max_exit_code: i32,
-    /// Whether its folder is on tmpfs. Logs go to the temporary folder either way.
+    /// Whether the work directory is on tmpfs. Logs go to the temporary directory either way.
     pub in_memory: bool,
-    /// For a workload that runs for a fixed time: reads from its folder how much it got done.
-    pub served: Option<fn(&Path) -> Result<Served>>,
+    /// Reads from the work directory how much a workload that runs for a fixed time got done.
+    pub read_throughput: Option<fn(&Path) -> Result<Throughput>>,
     /// Extra flags for `backtrail record`.
     pub record_flags: &'static [&'static str],
-    /// A workload that differs only in `record_flags`. If both run, they share the other modes.
+    /// The name of a workload that differs only in `record_flags`. If both run, they share the
+    /// samples of the other modes.
     pub variant_of: Option<&'static str>,
 }
 
-/// Does nothing, so it finds out in a moment whether a mode works at all.
+/// A workload that does nothing, and so shows in a moment whether a mode works at all. It also
+/// supplies the other workloads' defaults.
 pub const PROBE: Workload = Workload {
     name: "probe",
     prepare: |_| Ok(()),
     argv: &["true"],
     max_exit_code: 0,
     in_memory: false,
-    served: None,
+    read_throughput: None,
     record_flags: &[],
     variant_of: None,
 };
@@ -54,7 +56,7 @@ const NGINX: Workload = Workload {
     name: "nginx",
     prepare: nginx::prepare,
     argv: &["sh", "-e", "run.sh"],
-    served: Some(nginx::served),
+    read_throughput: Some(nginx::read_throughput),
     ..PROBE
 };
 
@@ -69,6 +71,7 @@ const BUILD: Workload =
     Workload { name: "build", prepare: c_project::prepare, argv: &["make"], ..PROBE };
 
 const RDWR_BYTES: usize = 200_000;
+/// The shell benchmark of eAudit, which is all forks and execs.
 const SHBM_SCRIPT: &str = "i=0; while [ $i -lt 500 ]; do /bin/echo $i; i=$((i + 1)); done";
 const POSTMARK_CONFIG: &str = "set number 500\nset transactions 20000\nrun\nquit\n";
 
@@ -93,7 +96,7 @@ pub const ALL: &[Workload] = &[
     Workload {
         name: "find",
         argv: &["find", "/usr"],
-        // Some folders are closed to the test user.
+        // Some directories are closed to the test user.
         max_exit_code: 1,
         ..PROBE
     },
@@ -109,7 +112,12 @@ pub const ALL: &[Workload] = &[
         variant_of: Some(NGINX.name),
         ..NGINX
     },
-    Workload { name: "redis", prepare: redis::prepare, served: Some(redis::served), ..NGINX },
+    Workload {
+        name: "redis",
+        prepare: redis::prepare,
+        read_throughput: Some(redis::read_throughput),
+        ..NGINX
+    },
     SQLITE,
     Workload {
         name: "vim",
@@ -124,7 +132,12 @@ pub fn names() -> PossibleValuesParser {
     PossibleValuesParser::new(ALL.iter().map(|workload| workload.name))
 }
 
-/// The named workloads, or all if none is named.
+/// Returns the workload with this name, which must be in [`ALL`].
+pub fn by_name(name: &str) -> &'static Workload {
+    ALL.iter().find(|workload| workload.name == name).expect("a listed workload")
+}
+
+/// Returns the named workloads, or all if none is named.
 pub fn select(names: &[String]) -> Vec<&'static Workload> {
     ALL.iter()
         .filter(|workload| names.is_empty() || names.iter().any(|name| name == workload.name))

@@ -1,4 +1,4 @@
-//! nginx serves one static page to wrk.
+//! The `nginx` workload: nginx serves one static page to wrk for a fixed time.
 
 use std::fs;
 use std::io;
@@ -8,11 +8,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::sample::Served;
+use crate::sample::Throughput;
 
 const PAGE_BYTES: usize = 1024;
 
-/// nginx writes its pid file once it listens. One second is the shortest run that wrk allows.
+/// The shell script that runs both programs. nginx writes its pid file once it listens, and one
+/// second is the shortest run that wrk allows.
 const SCRIPT: &str = r#"
 nginx -p "$PWD" -c nginx.conf -e error.log &
 server=$!
@@ -24,8 +25,9 @@ done
 wrk --threads 1 --connections 10 --duration 1s --script report.lua "$1"
 "#;
 
-/// With no hook but `done`, wrk runs no Lua for a request.
-const REPORT: &str = r#"
+/// The script with which wrk writes its report. With no hook but `done`, wrk runs no Lua for a
+/// request.
+const REPORT_LUA: &str = r#"
 function done(summary)
     local e = summary.errors
     local file = assert(io.open("report.json", "w"))
@@ -36,7 +38,7 @@ end
 "#;
 
 #[derive(Deserialize)]
-struct Report {
+struct WrkReport {
     requests: u64,
     microseconds: u64,
     errors: u64,
@@ -47,11 +49,12 @@ pub fn prepare(dir: &Path) -> io::Result<()> {
     fs::create_dir(dir.join("html"))?;
     fs::write(dir.join("html/index.html"), [b'x'; PAGE_BYTES])?;
     fs::write(dir.join("nginx.conf"), config(port))?;
-    fs::write(dir.join("report.lua"), REPORT)?;
+    fs::write(dir.join("report.lua"), REPORT_LUA)?;
     fs::write(dir.join("run.sh"), format!("set -- http://127.0.0.1:{port}/index.html{SCRIPT}"))
 }
 
-/// Debian's settings where they bear on a static page: sendfile, and an unbuffered access log.
+/// Returns a configuration with Debian's settings where they bear on a static page: sendfile, and
+/// an unbuffered access log.
 fn config(port: u16) -> String {
     format!(
         "daemon off;
@@ -78,15 +81,15 @@ http {{
     )
 }
 
-pub fn served(dir: &Path) -> Result<Served> {
+pub fn read_throughput(dir: &Path) -> Result<Throughput> {
     parse(&fs::read_to_string(dir.join("report.json")).context("wrk left no report")?)
 }
 
-fn parse(text: &str) -> Result<Served> {
-    let report: Report = serde_json::from_str(text).context("cannot parse wrk's report")?;
+fn parse(text: &str) -> Result<Throughput> {
+    let report: WrkReport = serde_json::from_str(text).context("cannot parse wrk's report")?;
     ensure!(report.errors == 0, "wrk counted {} errors", report.errors);
     ensure!(report.requests > 0, "nginx answered no request");
-    Ok(Served { requests: report.requests, wall_ns: report.microseconds * 1000 })
+    Ok(Throughput { requests: report.requests, wall_ns: report.microseconds * 1000 })
 }
 
 #[cfg(test)]
@@ -95,8 +98,8 @@ mod tests {
 
     #[test]
     fn reads_the_report() {
-        let served = parse(r#"{"requests": 40, "microseconds": 1100, "errors": 0}"#).unwrap();
-        assert_eq!((served.requests, served.wall_ns), (40, 1_100_000));
+        let throughput = parse(r#"{"requests": 40, "microseconds": 1100, "errors": 0}"#).unwrap();
+        assert_eq!((throughput.requests, throughput.wall_ns), (40, 1_100_000));
     }
 
     #[test]

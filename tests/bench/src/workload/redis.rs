@@ -1,4 +1,4 @@
-//! Redis, with its append-only file, answers redis-benchmark.
+//! The `redis` workload: Redis, with its append-only file on, answers redis-benchmark.
 
 use std::fs;
 use std::io;
@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::sample::Served;
+use crate::sample::Throughput;
 
-const REQUESTS_OF_KIND: u64 = 30_000;
+const REQUESTS_PER_COMMAND: u64 = 30_000;
 
 const SCRIPT: &str = r#"
 redis-server --bind 127.0.0.1 --port "$1" --pidfile redis.pid --save '' --appendonly yes --appendfsync no &
@@ -24,17 +24,18 @@ redis-benchmark -p "$1" -n "$2" -c 10 -r 10000 -t set,get --csv >report.csv
 
 pub fn prepare(dir: &Path) -> io::Result<()> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-    fs::write(dir.join("run.sh"), format!("set -- {port} {REQUESTS_OF_KIND}{SCRIPT}"))
+    fs::write(dir.join("run.sh"), format!("set -- {port} {REQUESTS_PER_COMMAND}{SCRIPT}"))
 }
 
-pub fn served(dir: &Path) -> Result<Served> {
+pub fn read_throughput(dir: &Path) -> Result<Throughput> {
     parse(&fs::read_to_string(dir.join("report.csv")).context("redis-benchmark left no report")?)
 }
 
-fn parse(text: &str) -> Result<Served> {
+/// Parses the CSV report, which gives the requests per second of `SET` and of `GET`.
+fn parse(text: &str) -> Result<Throughput> {
     let rate = |line: &str| line.split(',').nth(1)?.trim_matches('"').parse::<f64>().ok();
-    let rates = Vec::from_iter(text.lines().filter_map(rate));
+    let rates: Vec<_> = text.lines().filter_map(rate).collect();
     ensure!(rates.len() == 2, "cannot parse redis-benchmark's report");
-    let seconds: f64 = rates.iter().map(|rate| REQUESTS_OF_KIND as f64 / rate).sum();
-    Ok(Served { requests: 2 * REQUESTS_OF_KIND, wall_ns: (seconds * 1e9) as u64 })
+    let seconds: f64 = rates.iter().map(|rate| REQUESTS_PER_COMMAND as f64 / rate).sum();
+    Ok(Throughput { requests: 2 * REQUESTS_PER_COMMAND, wall_ns: (seconds * 1e9) as u64 })
 }

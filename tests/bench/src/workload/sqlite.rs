@@ -1,4 +1,5 @@
-//! The sqlite3 shell runs small transactions, with the default rollback journal.
+//! The `sqlite3` workload: the SQLite shell runs small transactions, with the default rollback
+//! journal.
 
 use std::fs;
 use std::io;
@@ -18,7 +19,8 @@ pub fn prepare(dir: &Path) -> io::Result<()> {
 }
 
 fn write_then_read(id: usize) -> String {
-    let (customer, earlier) = (id * 37 % 200, id.div_ceil(2));
+    let customer = id * 37 % 200;
+    let earlier = id.div_ceil(2);
     format!(
         "BEGIN;
 INSERT INTO orders VALUES ({id}, {customer}, 'new', '{id:0>100}');

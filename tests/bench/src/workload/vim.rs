@@ -1,4 +1,4 @@
-//! vim opens, edits and writes source files, one after another.
+//! The `vim` workload: vim opens, edits and writes source files, one after another.
 
 use std::fs;
 use std::io;
@@ -9,7 +9,8 @@ use super::c_project;
 const FILES: usize = 60;
 const FUNCTIONS: usize = 20;
 
-/// By default vim makes no backup of a file in the temporary folder, which is where these are.
+/// The editing script. It clears `backupskip`, because by default vim makes no backup of a file in
+/// the temporary directory, which is where these files are.
 const SCRIPT: &str = r"
 set backupskip=
 for name in glob('*.c', 0, 1)

@@ -1,111 +1,122 @@
-//! Cron and sshd, and the shells that they start.
+//! The simulated cron and sshd, and the shells that they start.
 
 use std::rc::Rc;
 
 use fastrand::Rng;
 
+use super::init::{Init, root_dir};
+use super::network::inbound;
 use super::shell::Shell;
 use super::syslog::Syslog;
-use super::web::inbound;
-use super::{Init, USERS, root};
-use crate::generate::object::{Credentials, Handle, Shape};
+use crate::generate::object::{Credentials, Login, ObjectKind, ObjectRef};
 use crate::generate::random::Draw;
-use crate::generate::script::{Call, MILLISECOND, Process, SECOND, Script};
-use crate::generate::system::{System, files};
+use crate::generate::script::{Call, Process, Script};
+use crate::generate::system::{System, USERS, numbered_files};
+use crate::generate::time::{MILLISECOND, SECOND};
 
 pub struct Logins {
     cron: Process,
     sshd: Process,
-    scripts: Vec<Handle>,
-    /// One for each script, which every run rewrites.
-    stamps: Vec<Handle>,
-    sessions: u32,
+    cron_scripts: Vec<ObjectRef>,
+    /// One file for each cron script, which every run of that script reads and rewrites.
+    stamp_files: Vec<ObjectRef>,
+    session_count: u32,
 }
 
 impl Logins {
-    pub fn start(s: &mut Script, init: &mut Init<'_>) -> Self {
+    pub fn start(script: &mut Script, init: &mut Init<'_>) -> Self {
         let random = &mut Rng::with_seed(2);
         Self {
-            cron: init.start(s, 0, "cron -f"),
-            sshd: init.start(s, 0, "sshd -D"),
-            scripts: files(random, 80, "/usr/local/lib/jobs", ".sh"),
-            stamps: files(random, 80, "/var/lib/jobs", ".last"),
-            sessions: 0,
+            cron: init.start(script, 0, "cron -f"),
+            sshd: init.start(script, 0, "sshd -D"),
+            cron_scripts: numbered_files(random, 80, "/usr/local/lib/jobs", ".sh"),
+            stamp_files: numbered_files(random, 80, "/var/lib/jobs", ".last"),
+            session_count: 0,
         }
     }
 
-    fn log_in(&mut self, s: &mut Script, process: Process, uid: u32, is_cron: bool) {
-        self.sessions += 1;
-        let cgroup = match is_cron {
-            true => "/system.slice/cron.service".to_owned(),
-            false => format!("/user.slice/user-{uid}.slice/session-{}.scope", self.sessions),
+    /// Gives the process the credentials of a new login session.
+    fn log_in(&mut self, script: &mut Script, process: Process, uid: u32, is_cron: bool) {
+        self.session_count += 1;
+        let cgroup = if is_cron {
+            "/system.slice/cron.service".to_owned()
+        } else {
+            format!("/user.slice/user-{uid}.slice/session-{}.scope", self.session_count)
         };
-        let credentials = Credentials { uid, login: Some((uid, self.sessions)), cgroup };
-        s.call(process, Call::Become(Rc::new(credentials)));
+        let credentials =
+            Credentials { uid, login: Some(Login { uid, session: self.session_count }), cgroup };
+        script.call(process, Call::SetCredentials(Rc::new(credentials)));
     }
 
-    pub fn cron_job(&mut self, s: &mut Script, system: &System, syslog: &Syslog) {
-        let (number, monitor) = (s.random.zipf(self.scripts.len()), s.fork(self.cron));
-        system.configure(s, monitor, 10);
-        syslog.note(s, monitor);
-        let child = s.fork(monitor);
-        self.log_in(s, child, [0, 0, 33, 105, 1001][number % 5], true);
-        let (script, cwd) = (&self.scripts[number], Rc::from("/var/spool/reports"));
-        let command = format!("/bin/sh {}", script.path());
-        let process = system.exec(s, Some(child), system.tool("dash"), &cwd, &command);
-        s.read(process, script);
-        s.read(process, &self.stamps[number]);
-        let output = s.object(Shape::Pipe);
+    /// Runs one cron script of a few commands.
+    pub fn cron_job(&mut self, script: &mut Script, system: &System, syslog: &Syslog) {
+        let number = script.random.zipf(self.cron_scripts.len());
+        let monitor = script.fork(self.cron);
+        system.read_config(script, monitor, 10);
+        syslog.log_once(script, monitor);
+        let child = script.fork(monitor);
+        self.log_in(script, child, [0, 0, 33, 105, 1001][number % 5], true);
+        let cron_script = &self.cron_scripts[number];
+        let cwd = Rc::from("/var/spool/reports");
+        let command = format!("/bin/sh {}", cron_script.path());
+        let process = system.exec(script, Some(child), system.tool("dash"), &cwd, &command);
+        script.read(process, cron_script);
+        script.read(process, &self.stamp_files[number]);
+        let output = script.object(ObjectKind::Pipe);
         let mut shell = Shell { system, process, cwd, output, files: Vec::new() };
-        for _ in 0..s.random.u32(1..=8) {
-            shell.command(s);
-            s.pause(10 * MILLISECOND);
+        for _ in 0..script.random.u32(1..=8) {
+            shell.run_command(script);
+            script.pause(10 * MILLISECOND);
         }
-        shell.remove(s, 2);
-        s.rewrite(process, &self.stamps[number]);
-        s.exit(process);
-        s.read(monitor, &shell.output);
-        s.exit(monitor);
+        shell.remove_newest_files(script, 2);
+        script.rewrite(process, &self.stamp_files[number]);
+        script.exit(process);
+        script.read(monitor, &shell.output);
+        script.exit(monitor);
     }
 
-    pub fn session(&mut self, s: &mut Script, system: &System, syslog: &Syslog) {
-        let (&(uid, name), connection) = (s.random.popular(&USERS[4..]), inbound(s, 22, 50));
-        s.accept(self.sshd, &connection);
-        let server = system.run(s, self.sshd, &root(), "sshd -D -R");
-        system.configure(s, server, 16);
-        s.receive(server, &connection);
-        syslog.note(s, server);
-        let (child, cwd) = (s.fork(server), Rc::from(format!("/home/{name}")));
-        self.log_in(s, child, uid, false);
-        let process = system.exec(s, Some(child), system.tool("bash"), &cwd, "-bash");
-        system.configure(s, process, 10);
-        let (input, output) = (s.object(Shape::Pipe), s.object(Shape::Pipe));
+    /// Runs one SSH session, in which a person types commands.
+    pub fn session(&mut self, script: &mut Script, system: &System, syslog: &Syslog) {
+        let user = script.random.popular(&USERS[4..]);
+        let connection = inbound(script, 22, 50);
+        script.accept(self.sshd, &connection);
+        let server = system.run(script, self.sshd, &root_dir(), "sshd -D -R");
+        system.read_config(script, server, 16);
+        script.receive(server, &connection);
+        syslog.log_once(script, server);
+        let child = script.fork(server);
+        let cwd = Rc::from(format!("/home/{}", user.name));
+        self.log_in(script, child, user.uid, false);
+        let process = system.exec(script, Some(child), system.tool("bash"), &cwd, "-bash");
+        system.read_config(script, process, 10);
+        let input = script.object(ObjectKind::Pipe);
+        let output = script.object(ObjectKind::Pipe);
         let mut shell = Shell { system, process, cwd, output, files: Vec::new() };
-        for _ in 0..1 + s.random.zipf(80) {
-            s.pause(12 * SECOND);
-            s.receive(server, &connection);
-            s.write(server, &input);
-            s.read(process, &input);
-            shell.command(s);
-            s.read(server, &shell.output);
-            s.write(server, &connection);
+        for _ in 0..1 + script.random.zipf(80) {
+            script.pause(12 * SECOND);
+            script.receive(server, &connection);
+            script.write(server, &input);
+            script.read(process, &input);
+            shell.run_command(script);
+            script.read(server, &shell.output);
+            script.write(server, &connection);
         }
-        s.exit(process);
-        syslog.note(s, server);
-        s.exit(server);
+        script.exit(process);
+        syslog.log_once(script, server);
+        script.exit(server);
     }
 
-    /// Compresses each log into a new file, and empties it.
-    pub fn rotate(&self, s: &mut Script, system: &System, logs: &[&Handle]) {
-        let rotator = system.run(s, self.cron, &root(), "logrotate /etc/logrotate.conf");
+    /// Compresses each log into a new file, and empties the log.
+    pub fn rotate_logs(&self, script: &mut Script, system: &System, logs: &[&ObjectRef]) {
+        let rotator = system.run(script, self.cron, &root_dir(), "logrotate /etc/logrotate.conf");
         for log in logs {
-            let gzip = system.run(s, rotator, &root(), &format!("gzip -c {}", log.path()));
-            s.read(gzip, log);
-            s.pause(SECOND);
-            s.save(gzip, format!("{}-{}.gz", log.path(), s.now / SECOND));
-            s.exit(gzip);
-            s.rewrite(rotator, log);
+            let gzip = system.run(script, rotator, &root_dir(), &format!("gzip -c {}", log.path()));
+            script.read(gzip, log);
+            script.pause(SECOND);
+            script.save(gzip, format!("{}-{}.gz", log.path(), script.now / SECOND));
+            script.exit(gzip);
+            script.rewrite(rotator, log);
         }
-        s.exit(rotator);
+        script.exit(rotator);
     }
 }

@@ -1,12 +1,13 @@
-//! The commands of scripts and of people.
+//! A simulated shell, which runs random commands for a cron script or an SSH session.
 
 use std::rc::Rc;
 
-use super::web::fetch;
-use crate::generate::object::{Handle, Shape};
+use super::network::fetch;
+use crate::generate::object::{ObjectKind, ObjectRef};
 use crate::generate::random::Draw;
-use crate::generate::script::{MILLISECOND, Process, Script};
+use crate::generate::script::{Process, Script};
 use crate::generate::system::System;
+use crate::generate::time::MILLISECOND;
 
 const FILTERS: [&str; 9] = ["grep", "cat", "sed", "gawk", "sort", "head", "cut", "wc", "jq"];
 
@@ -14,119 +15,134 @@ pub struct Shell<'a> {
     pub system: &'a System,
     pub process: Process,
     pub cwd: Rc<str>,
-    /// Where output goes that is not saved.
-    pub output: Handle,
-    /// The files that it has made and not yet deleted.
-    pub files: Vec<Handle>,
+    /// The pipe that takes any output that is not saved in a file.
+    pub output: ObjectRef,
+    /// The files that the shell's commands have made and not yet deleted, oldest first.
+    pub files: Vec<ObjectRef>,
 }
 
 impl Shell<'_> {
-    pub fn command(&mut self, s: &mut Script) {
-        match s.random.u32(..100) {
-            0..35 => self.pipeline(s),
-            35..65 => self.other_tool(s),
-            65..80 => self.glance(s),
-            80..88 => self.download(s),
-            88..94 => self.edit(s),
-            _ => self.remove(s, 1),
+    pub fn run_command(&mut self, script: &mut Script) {
+        match script.random.u32(..100) {
+            0..35 => self.pipeline(script),
+            35..65 => self.other_tool(script),
+            65..80 => self.command_substitution(script),
+            80..88 => self.download(script),
+            88..94 => self.edit(script),
+            _ => self.remove_newest_files(script, 1),
         }
     }
 
-    /// Deletes its newest files.
-    pub fn remove(&mut self, s: &mut Script, most: usize) {
-        let doomed = self.files.split_off(self.files.len().saturating_sub(most));
-        if !doomed.is_empty() {
-            let paths = Vec::from_iter(doomed.iter().map(|file| file.path()));
-            let rm = self.run(s, &format!("rm -f {}", paths.join(" ")));
-            doomed.iter().for_each(|file| s.delete(rm, file));
-            s.exit(rm);
+    pub fn remove_newest_files(&mut self, script: &mut Script, max_files: usize) {
+        let newest = self.files.split_off(self.files.len().saturating_sub(max_files));
+        if !newest.is_empty() {
+            let paths: Vec<_> = newest.iter().map(|file| file.path()).collect();
+            let rm = self.run(script, &format!("rm -f {}", paths.join(" ")));
+            for file in &newest {
+                script.delete(rm, file);
+            }
+            script.exit(rm);
         }
     }
 
-    fn run(&self, s: &mut Script, command: &str) -> Process {
-        self.system.run(s, self.process, &self.cwd, command)
+    fn run(&self, script: &mut Script, command: &str) -> Process {
+        self.system.run(script, self.process, &self.cwd, command)
     }
 
-    fn input(&self, s: &mut Script) -> Handle {
-        let is_own = !self.files.is_empty() && s.random.chance(50);
-        s.random.popular(if is_own { &self.files } else { &self.system.documents }).clone()
+    /// Picks one of the shell's own files, or one of the host's documents.
+    fn pick_input(&self, script: &mut Script) -> ObjectRef {
+        let is_own = !self.files.is_empty() && script.random.chance(50);
+        script.random.popular(if is_own { &self.files } else { &self.system.documents }).clone()
     }
 
-    fn new_path(&self, s: &mut Script) -> String {
-        if s.random.chance(60) {
-            format!("/tmp/tmp.{}", s.random.letters(10))
+    fn new_path(&self, script: &mut Script) -> String {
+        if script.random.chance(60) {
+            format!("/tmp/tmp.{}", script.random.letters(10))
         } else {
-            format!("{}/{}-{}.txt", self.cwd, s.random.name(), s.now / MILLISECOND)
+            format!("{}/{}-{}.txt", self.cwd, script.random.file_stem(), script.now / MILLISECOND)
         }
     }
 
-    fn finish(&mut self, s: &mut Script, process: Process) {
-        s.pause(4 * MILLISECOND);
-        match s.random.u32(..100) {
+    /// Has the process write its result to an existing file, a new file or the shell's output, and
+    /// exit.
+    fn write_and_exit(&mut self, script: &mut Script, process: Process) {
+        script.pause(4 * MILLISECOND);
+        match script.random.u32(..100) {
             0..12 if !self.files.is_empty() => {
-                let file = s.random.popular(&self.files);
-                s.rewrite(process, file);
+                let file = script.random.popular(&self.files);
+                script.rewrite(process, file);
             }
             0..55 => {
-                let path = self.new_path(s);
-                self.files.push(s.save(process, path));
+                let path = self.new_path(script);
+                self.files.push(script.save(process, path));
             }
-            _ => s.write(process, &self.output),
+            _ => script.write(process, &self.output),
         }
-        s.exit(process);
+        script.exit(process);
     }
 
-    fn pipeline(&mut self, s: &mut Script) {
-        let mut input = self.input(s);
-        for stages_left in (0..s.random.u32(1..=3)).rev() {
-            let (filter, word) = (s.random.popular(&FILTERS), s.random.name());
-            let process = self.run(s, format!("{filter} -e {word} {}", input.path()).trim_end());
-            s.read(process, &input);
+    fn pipeline(&mut self, script: &mut Script) {
+        let mut input = self.pick_input(script);
+        for stages_left in (0..script.random.u32(1..=3)).rev() {
+            let filter = script.random.popular(&FILTERS);
+            let word = script.random.file_stem();
+            let process =
+                self.run(script, format!("{filter} -e {word} {}", input.path()).trim_end());
+            script.read(process, &input);
             if stages_left == 0 {
-                return self.finish(s, process);
+                self.write_and_exit(script, process);
+                return;
             }
-            input = s.object(Shape::Pipe);
-            s.write(process, &input);
-            s.exit(process);
+            input = script.object(ObjectKind::Pipe);
+            script.write(process, &input);
+            script.exit(process);
         }
     }
 
-    fn other_tool(&mut self, s: &mut Script) {
-        let (tool, input) = (s.random.popular(&self.system.other_tools), self.input(s));
-        let (option, number) = (s.random.name(), s.random.zipf(100_000));
-        let command = format!("{} --{option}={number} {}", tool.exe.name(), input.path());
-        let child = s.fork(self.process);
-        let process = self.system.exec(s, Some(child), tool, &self.cwd, &command);
-        self.system.configure(s, process, 6);
-        s.read(process, &input);
-        self.finish(s, process);
+    fn other_tool(&mut self, script: &mut Script) {
+        let tool = script.random.popular(&self.system.other_tools);
+        let input = self.pick_input(script);
+        let option = script.random.file_stem();
+        let number = script.random.zipf(100_000);
+        let command = format!("{} --{option}={number} {}", tool.exe.basename(), input.path());
+        let child = script.fork(self.process);
+        let process = self.system.exec(script, Some(child), tool, &self.cwd, &command);
+        self.system.read_config(script, process, 6);
+        script.read(process, &input);
+        self.write_and_exit(script, process);
     }
 
-    /// A command whose output the shell takes in.
-    fn glance(&mut self, s: &mut Script) {
-        let command = *s.random.popular(&["date +%s", "ls -l", "date -Is", "ls -1t /var/spool"]);
-        let (process, pipe) = (self.run(s, command), s.object(Shape::Pipe));
-        self.system.configure(s, process, 3);
-        s.write(process, &pipe);
-        s.exit(process);
-        s.read(self.process, &pipe);
+    /// Runs a command whose output the shell itself reads.
+    fn command_substitution(&mut self, script: &mut Script) {
+        let command =
+            *script.random.popular(&["date +%s", "ls -l", "date -Is", "ls -1t /var/spool"]);
+        let process = self.run(script, command);
+        let pipe = script.object(ObjectKind::Pipe);
+        self.system.read_config(script, process, 3);
+        script.write(process, &pipe);
+        script.exit(process);
+        script.read(self.process, &pipe);
     }
 
-    fn download(&mut self, s: &mut Script) {
-        let (page, id) = (s.random.name(), s.random.u32(..));
-        let curl = self.run(s, &format!("curl -fsS https://api.example.com/v2/{page}/{id}"));
-        self.system.configure(s, curl, 6);
-        fetch(s, curl);
-        self.finish(s, curl);
+    fn download(&mut self, script: &mut Script) {
+        let page = script.random.file_stem();
+        let id = script.random.u32(..);
+        let curl = self.run(script, &format!("curl -fsS https://api.example.com/v2/{page}/{id}"));
+        self.system.read_config(script, curl, 6);
+        fetch(script, curl);
+        self.write_and_exit(script, curl);
     }
 
-    fn edit(&mut self, s: &mut Script) {
-        let Some(file) = self.files.last() else { return self.pipeline(s) };
-        let editor = self.run(s, &format!("vim {}", file.path()));
-        self.system.configure(s, editor, 10);
-        s.read(editor, file);
-        s.pause(500 * MILLISECOND);
-        s.rewrite(editor, file);
-        s.exit(editor);
+    fn edit(&mut self, script: &mut Script) {
+        let Some(file) = self.files.last() else {
+            self.pipeline(script);
+            return;
+        };
+        let editor = self.run(script, &format!("vim {}", file.path()));
+        self.system.read_config(script, editor, 10);
+        script.read(editor, file);
+        script.pause(500 * MILLISECOND);
+        script.rewrite(editor, file);
+        script.exit(editor);
     }
 }

@@ -1,7 +1,7 @@
-//! A log daemon, into which all other daemons and every login flow.
+//! A simulated log daemon, into which the other daemons and every login flow.
 
-use super::Init;
-use crate::generate::object::{Handle, Shape};
+use super::init::Init;
+use crate::generate::object::{ObjectKind, ObjectRef};
 use crate::generate::random::Draw;
 use crate::generate::script::{Process, Script};
 
@@ -9,42 +9,44 @@ const SOCKET: &str = "/run/systemd/journal/stdout";
 
 pub struct Syslog {
     daemon: Process,
-    pub file: Handle,
-    clients: Vec<(Process, Handle)>,
+    pub file: ObjectRef,
+    /// The daemons that stay connected, each with its connection.
+    clients: Vec<(Process, ObjectRef)>,
 }
 
 impl Syslog {
-    pub fn start(s: &mut Script, init: &mut Init<'_>) -> Self {
-        let daemon = init.start(s, 0, "rsyslogd -n -iNONE");
+    pub fn start(script: &mut Script, init: &mut Init<'_>) -> Self {
+        let daemon = init.start(script, 0, "rsyslogd -n -iNONE");
         Self { daemon, file: init.system.file("/var/log/syslog"), clients: Vec::new() }
     }
 
-    /// These keep their connections.
-    pub fn attach<'a>(&mut self, s: &mut Script, clients: impl Iterator<Item = &'a Process>) {
-        self.clients = clients.map(|&client| (client, self.open(s, client))).collect();
+    /// Connects the daemons that keep their connections open.
+    pub fn attach<'a>(&mut self, script: &mut Script, clients: impl Iterator<Item = &'a Process>) {
+        self.clients = clients.map(|&client| (client, self.open(script, client))).collect();
     }
 
-    pub fn chatter(&self, s: &mut Script) {
-        let (client, connection) = s.random.popular(&self.clients);
-        self.send(s, *client, connection);
+    /// Logs one message from one of the connected daemons.
+    pub fn log_from_daemon(&self, script: &mut Script) {
+        let (client, connection) = script.random.popular(&self.clients);
+        self.send(script, *client, connection);
     }
 
-    /// One message, on a connection of its own.
-    pub fn note(&self, s: &mut Script, client: Process) {
-        let connection = self.open(s, client);
-        self.send(s, client, &connection);
+    /// Logs one message from `client`, on a connection of its own.
+    pub fn log_once(&self, script: &mut Script, client: Process) {
+        let connection = self.open(script, client);
+        self.send(script, client, &connection);
     }
 
-    fn open(&self, s: &mut Script, client: Process) -> Handle {
-        let connection = s.object(Shape::Unix(SOCKET));
-        s.connect(client, &connection);
-        s.accept(self.daemon, &connection);
+    fn open(&self, script: &mut Script, client: Process) -> ObjectRef {
+        let connection = script.object(ObjectKind::Unix(SOCKET));
+        script.connect(client, &connection);
+        script.accept(self.daemon, &connection);
         connection
     }
 
-    fn send(&self, s: &mut Script, client: Process, connection: &Handle) {
-        s.write(client, connection);
-        s.read(self.daemon, connection);
-        s.write(self.daemon, &self.file);
+    fn send(&self, script: &mut Script, client: Process, connection: &ObjectRef) {
+        script.write(client, connection);
+        script.read(self.daemon, connection);
+        script.write(self.daemon, &self.file);
     }
 }

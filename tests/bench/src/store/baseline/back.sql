@@ -1,4 +1,5 @@
--- The past of the last file with the path $1: a row for each node, with the edges into it.
+-- Traces the latest file with the path $1 backwards. There is a row for each node, with the
+-- edges into that node.
 -- A node's reach is the last instant at which it has a causal path to that file.
 WITH RECURSIVE walk (id, reach) AS (
     (SELECT id, 9223372036854775807 FROM nodes WHERE path = $1 ORDER BY id DESC LIMIT 1)

@@ -1,3 +1,4 @@
+-- Runs after the rows are copied in: joins the starts and ends of nodes, and builds the indexes.
 CREATE TABLE nodes AS
     SELECT start_ns, end_ns, id, pid, kind, label, path, exe, argv
     FROM births LEFT JOIN ends USING (id) ORDER BY id;

@@ -1,3 +1,4 @@
+-- The tables into which the generator's graph is copied.
 -- Times are Unix nanoseconds, since timestamptz is too coarse to keep the order of events.
 CREATE TYPE op AS ENUM ('read', 'write', 'receive', 'send', 'map', 'fork', 'exec', 'connect',
     'accept', 'create', 'truncate', 'unlink', 'run');

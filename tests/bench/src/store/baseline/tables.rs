@@ -1,4 +1,4 @@
-//! The generator's graph as files in the text format of `COPY`.
+//! Writes the generator's graph to temporary files, in the text format of PostgreSQL's `COPY`.
 
 use std::fmt::{self, Display};
 use std::fs::File;
@@ -7,12 +7,14 @@ use std::path::Path;
 
 use crate::generate::graph::{Edge, Node, NodeId, Sink};
 
+/// The rows of the three tables that `schema.sql` creates.
 pub struct Tables {
     births: BufWriter<File>,
     ends: BufWriter<File>,
     edges: BufWriter<File>,
 }
 
+/// Displays `None` as the null of `COPY`.
 struct Nullable<T>(Option<T>);
 
 impl<T: Display> Display for Nullable<T> {
@@ -25,12 +27,13 @@ impl<T: Display> Display for Nullable<T> {
 }
 
 impl Tables {
-    pub fn create(folder: &Path) -> io::Result<Self> {
-        let file = || tempfile::tempfile_in(folder).map(|it| BufWriter::with_capacity(1 << 16, it));
+    pub fn create(dir: &Path) -> io::Result<Self> {
+        let file =
+            || tempfile::tempfile_in(dir).map(|file| BufWriter::with_capacity(1 << 16, file));
         Ok(Self { births: file()?, ends: file()?, edges: file()? })
     }
 
-    /// Each table's name and rows.
+    /// Returns each table's name, and its file of rows, rewound.
     pub fn into_files(self) -> io::Result<[(&'static str, File); 3]> {
         let rewound = |rows: BufWriter<File>| {
             let mut file = rows.into_inner()?;
@@ -46,8 +49,10 @@ impl Sink for Tables {
     fn node(&mut self, id: NodeId, node: &Node<'_>) -> io::Result<()> {
         let Node { kind, label, path, pid, exe, argv, start } = *node;
         let argv = Nullable(argv.map(|argv| format!("{{\"{}\"}}", argv.join("\",\""))));
-        let (path, pid, exe, start) =
-            (Nullable(path), Nullable(pid), Nullable(exe), Nullable(start));
+        let path = Nullable(path);
+        let pid = Nullable(pid);
+        let exe = Nullable(exe);
+        let start = Nullable(start);
         writeln!(self.births, "{start}\t{id}\t{pid}\t{kind}\t{label}\t{path}\t{exe}\t{argv}")
     }
 

@@ -1,6 +1,8 @@
-//! Audit rules, as the arguments that follow `auditctl -a` or `-d`. Each is limited to one uid.
+//! Builds audit rules, as the arguments that follow `auditctl -a` or `-d`. Each rule is limited to
+//! one uid.
 
-/// Short, because auditd writes it with every event, and those bytes count against it.
+/// The key that marks the benchmark's events. It is short, because auditd writes it with every
+/// event, and those bytes count against auditd.
 pub const KEY: &str = "bench";
 
 const SYSCALLS: &[&str] = &[
@@ -23,13 +25,13 @@ const SYSCALLS: &[&str] = &[
     "open,creat,dup2,pipe,mknod,mkdir,rmdir,link,symlink,unlink,rename,chmod,chown,fork,vfork",
 ];
 
-/// Logs the syscalls that a provenance graph is built from.
+/// Returns the rule that logs the syscalls that a provenance graph is built from.
 pub fn provenance(uid: u32) -> String {
     let syscalls = SYSCALLS.join(",");
     format!("always,exit -F arch=b64 -S {syscalls} -F uid={uid} -k {KEY}")
 }
 
-/// Starts new processes without an audit context.
+/// Returns the rule that starts the user's new processes without an audit context.
 pub fn exempt(uid: u32) -> String {
     format!("never,task -F uid={uid}")
 }

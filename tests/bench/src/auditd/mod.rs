@@ -14,20 +14,21 @@ use anyhow::{Result, bail, ensure};
 
 use self::control::{Change, Status};
 use self::daemon::Daemon;
-use crate::sample::{Recording, Sample};
+use crate::sample::{RecordingStats, Sample};
 use crate::timer::Job;
 
 /// The limit in auditd's stock rules. A far larger one would hide its cost, by letting a workload
 /// end with its events still queued.
 const BACKLOG_LIMIT: u64 = 8192;
-/// In jiffies, and the most that a kernel with HZ=100 accepts. A process waits this long for room
-/// in the backlog before its event is lost.
+/// How long a process waits for room in the backlog before its event is lost, in jiffies. This is
+/// the most that a kernel with HZ=100 accepts.
 const BACKLOG_WAIT_TIME: u64 = 60_000;
 
+/// Whether the benchmark may use the host's audit system.
 pub enum Access {
-    /// Auditing is off until this is dropped.
+    /// The benchmark has the audit system to itself. Auditing is off until this is dropped.
     Held { _disabled: Option<Change> },
-    /// Someone else audits this host, as the text says.
+    /// Someone else audits this host. The text says how that shows.
     InUse(String),
     /// There is no auditctl, or the kernel does not answer it.
     Absent,
@@ -40,24 +41,28 @@ impl Access {
     /// every new process through the slow syscall path. That would slow the bare run, and so
     /// flatter every ratio.
     pub fn exempt(&self, uid: u32) -> Result<Option<Change>> {
-        matches!(self, Self::Held { .. }).then(|| Change::rule(&rule::exempt(uid))).transpose()
+        match self {
+            Self::Held { .. } => Ok(Some(Change::rule(&rule::exempt(uid))?)),
+            Self::InUse(_) | Self::Absent => Ok(None),
+        }
     }
 }
 
-/// Turns auditing off, if it is on and nobody uses it. journald often leaves it so.
+/// Turns auditing off, if it is on and nobody uses it. journald often leaves it in that state.
 pub fn claim() -> Result<Access> {
     let Ok(status) = Status::read() else {
         return Ok(Access::Absent);
     };
-    if let Some(why) = other_user(&status)? {
-        return Ok(Access::InUse(why));
+    if let Some(reason) = in_use_reason(&status)? {
+        return Ok(Access::InUse(reason));
     }
     let _disabled =
-        (status.enabled != 0).then(|| Change::setting("-e", status.enabled, 0)).transpose()?;
+        if status.enabled == 0 { None } else { Some(Change::setting("-e", status.enabled, 0)?) };
     Ok(Access::Held { _disabled })
 }
 
-fn other_user(status: &Status) -> Result<Option<String>> {
+/// Returns the sign that someone else uses the audit system, if there is one.
+fn in_use_reason(status: &Status) -> Result<Option<String>> {
     Ok(if status.pid != 0 {
         Some(format!("an audit daemon is running (pid {})", status.pid))
     } else if status.is_locked() {
@@ -69,10 +74,11 @@ fn other_user(status: &Status) -> Result<Option<String>> {
     })
 }
 
+/// Times a job under a new auditd, and measures that daemon's log and CPU time.
 pub fn run(job: &Job, scratch: &Path) -> Result<Sample> {
     let before = Status::read()?;
-    if let Some(why) = other_user(&before)? {
-        bail!(why);
+    if let Some(reason) = in_use_reason(&before)? {
+        bail!(reason);
     }
 
     // Dropped in reverse: the daemon outlasts the rule, or events would spill into the kernel log.
@@ -90,13 +96,13 @@ pub fn run(job: &Job, scratch: &Path) -> Result<Sample> {
 
     let events = log::count_events(daemon.log())?;
     ensure!(events > 0, "the kernel audited none of the syscalls");
-    let recording = Recording {
+    let recording = RecordingStats {
         syscalls: events,
         records: events,
         lost: Status::read()?.lost.saturating_sub(before.lost),
         bytes: daemon.log().metadata()?.len(),
         agent_cpu_ns: agent_cpu.as_nanos().try_into()?,
-        ..Recording::default()
+        ..RecordingStats::default()
     };
-    Ok(Sample { timing, recording: Some(recording), served: None })
+    Ok(Sample { timing, recording: Some(recording), throughput: None })
 }

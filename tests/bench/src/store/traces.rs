@@ -1,4 +1,5 @@
-//! Traces planted jobs on all sides in turn, so that the machine's noise falls on each alike.
+//! Times backward traces of the generated build jobs. All servers and the PostgreSQL baseline take
+//! turns, so that the machine's noise falls on each alike.
 
 use std::time::Duration;
 
@@ -15,8 +16,9 @@ use crate::interrupt;
 const TIMED_JOBS: usize = 200;
 const WARM_UP_JOBS: usize = 20;
 
+/// The statistics of a series of traces.
 #[derive(Serialize)]
-pub struct Traces {
+pub struct TraceStats {
     pub jobs: usize,
     pub p50_ms: f64,
     pub p95_ms: f64,
@@ -24,29 +26,34 @@ pub struct Traces {
     pub mean_edges: usize,
 }
 
-pub struct Lap {
+/// The time and the size of one trace.
+pub struct TimedTrace {
     pub time: Duration,
     pub nodes: usize,
     pub edges: usize,
 }
 
-/// `jobs` has each server's. The baseline holds the same graph as the first.
+/// Returns the statistics of each server, and those of the baseline. `jobs` has the jobs of each
+/// server's log. The baseline holds the same graph as the first server, and must give the same
+/// answers.
 pub fn run(
     servers: &[Server],
     jobs: &[&[Job]],
     baseline: &mut Baseline,
-) -> Result<(Vec<Traces>, Traces)> {
+) -> Result<(Vec<TraceStats>, TraceStats)> {
     let fewest = jobs.iter().map(|jobs| jobs.len()).min().unwrap_or(0);
     ensure!(fewest >= 2, "the smallest log has too few jobs; use a larger size");
     let rounds = fewest.min(TIMED_JOBS + WARM_UP_JOBS);
     let warm_up = (rounds * WARM_UP_JOBS).div_ceil(TIMED_JOBS + WARM_UP_JOBS);
-    let orders = Vec::from_iter(jobs.iter().map(|jobs| spread(jobs.len(), rounds)));
+    let orders: Vec<_> = jobs.iter().map(|jobs| spread(jobs.len(), rounds)).collect();
 
-    let mut laps = Vec::from_iter((0..=servers.len()).map(|_| Vec::new()));
-    let (mut turns, mut random) = (Vec::from_iter(0..=servers.len()), Rng::with_seed(0));
+    // The sides are numbered as the servers are, and the baseline comes last.
+    let mut timings: Vec<_> = (0..=servers.len()).map(|_| Vec::new()).collect();
+    let mut turns: Vec<_> = (0..=servers.len()).collect();
+    let mut random = Rng::with_seed(0);
     for round in 0..rounds {
         let product = |size: usize| &jobs[size][orders[size][round]].product;
-        let mut answers = Vec::from_iter(turns.iter().map(|_| None));
+        let mut answers: Vec<_> = turns.iter().map(|_| None).collect();
         random.shuffle(&mut turns);
         for &side in &turns {
             interrupt::check()?;
@@ -54,47 +61,52 @@ pub fn run(
                 Some(server) => back(server, product(side)),
                 None => baseline.back(product(0)).context("PostgreSQL"),
             }?;
-            laps[side].push(Lap { time, nodes: answer.nodes.len(), edges: answer.edges });
+            timings[side].push(TimedTrace { time, nodes: answer.nodes.len(), edges: answer.edges });
             answers[side] = Some(answer);
         }
-        let answers = Vec::from_iter(answers.into_iter().flatten());
+        let answers: Vec<_> = answers.into_iter().flatten().collect();
         answers[0].check_against(&answers[servers.len()]).with_context(|| product(0).clone())?;
         for (size, answer) in answers[..servers.len()].iter().enumerate() {
-            let (nodes, product) = (answer.nodes.len(), product(size));
+            let nodes = answer.nodes.len();
+            let product = product(size);
             ensure!(JOB_NODES.contains(&nodes), "{product} has {nodes} nodes, not {JOB_NODES:?}");
         }
     }
-    let mut traces = Vec::from_iter(laps.iter().map(|laps| summarize(&laps[warm_up..])));
+    let mut traces: Vec<_> = timings.iter().map(|timings| summarize(&timings[warm_up..])).collect();
     let baseline = traces.remove(servers.len());
     Ok((traces, baseline))
 }
 
+/// Traces a file backwards, and returns the answer and the time that it took.
 pub fn back(server: &Server, path: &str) -> Result<(Answer, Duration)> {
-    let ask = || -> Result<_> {
-        let (body, time) = server.get("trace/back", ("target", &format!("file:{path}")))?;
+    let request = || -> Result<_> {
+        let (body, time) = server.get("trace/back", "target", &format!("file:{path}"))?;
         Ok((Answer::from_json(&body)?, time))
     };
-    ask().with_context(|| format!("Backtrail's trace of {path}"))
+    request().with_context(|| format!("Backtrail's trace of {path}"))
 }
 
-/// Picks `count` of `total` evenly, in an order in which no job's neighbour warms a cache for it.
+/// Picks `count` evenly spaced indexes below `total`. They are shuffled, so that no job's neighbour
+/// warms a cache for it.
 pub fn spread(total: usize, count: usize) -> Vec<usize> {
-    let mut picked = Vec::from_iter((0..count).map(|n| (2 * n + 1) * total / (2 * count)));
+    let mut picked: Vec<_> =
+        (0..count).map(|index| (2 * index + 1) * total / (2 * count)).collect();
     Rng::with_seed(0).shuffle(&mut picked);
     picked
 }
 
-pub fn summarize(laps: &[Lap]) -> Traces {
-    let mut times = Vec::from_iter(laps.iter().map(|lap| lap.time));
+pub fn summarize(timings: &[TimedTrace]) -> TraceStats {
+    let mut times: Vec<_> = timings.iter().map(|timing| timing.time).collect();
     times.sort_unstable();
     let ms = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3;
-    let mean = |count: fn(&Lap) -> usize| laps.iter().map(count).sum::<usize>() / laps.len();
-    Traces {
-        jobs: laps.len(),
+    let mean =
+        |count: fn(&TimedTrace) -> usize| timings.iter().map(count).sum::<usize>() / timings.len();
+    TraceStats {
+        jobs: timings.len(),
         p50_ms: ms(50),
         p95_ms: ms(95),
-        mean_nodes: mean(|lap| lap.nodes),
-        mean_edges: mean(|lap| lap.edges),
+        mean_nodes: mean(|timing| timing.nodes),
+        mean_edges: mean(|timing| timing.edges),
     }
 }
 
@@ -115,9 +127,10 @@ mod tests {
 
     #[test]
     fn percentiles_are_by_nearest_rank() {
-        let lap = |seconds| Lap { time: Duration::from_secs(seconds), nodes: 0, edges: 0 };
-        let traces = summarize(&Vec::from_iter((1..=200).rev().map(lap)));
+        let timing =
+            |seconds| TimedTrace { time: Duration::from_secs(seconds), nodes: 0, edges: 0 };
+        let traces = summarize(&(1..=200).rev().map(timing).collect::<Vec<_>>());
         assert_eq!((traces.p50_ms, traces.p95_ms), (100e3, 190e3));
-        assert_eq!(summarize(&[lap(1)]).p95_ms, 1e3);
+        assert_eq!(summarize(&[timing(1)]).p95_ms, 1e3);
     }
 }

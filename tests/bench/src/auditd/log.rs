@@ -1,4 +1,4 @@
-//! Reads an audit log, which may hold hundreds of megabytes.
+//! Reads the private auditd's log, which may hold hundreds of megabytes, without loading all of it.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -22,6 +22,7 @@ pub fn count_events(log: &Path) -> Result<u64> {
     Ok(events)
 }
 
+/// Returns whether `text` is in the last `TAIL_BYTES` of the log.
 pub fn tail_contains(log: &Path, text: &str) -> Result<bool> {
     let mut file = File::open(log)?;
     let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);

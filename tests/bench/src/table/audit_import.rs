@@ -1,14 +1,14 @@
-//! The report on audit logs as text: a column for each size.
+//! Renders the `audit` benchmark's report as text, with a column for each log.
 
-use super::columns::align;
-use crate::sensed::{Report, Size};
+use super::columns::format_table;
+use crate::audit_import::{ImportFigures, Report};
 
 pub fn render(report: &Report) -> String {
-    let row = |name: &str, cell: fn(&Size) -> String| {
-        Vec::from_iter([name.to_owned()].into_iter().chain(report.sizes.iter().map(cell)))
+    let row = |name: &str, cell: fn(&ImportFigures) -> String| {
+        [name.to_owned()].into_iter().chain(report.sizes.iter().map(cell)).collect::<Vec<_>>()
     };
     let rows = [
-        row("", |size| size.kind.to_owned()),
+        row("", |size| size.kind.to_string()),
         row("audit log", |size| format!("{} MB", size.log_bytes / 1_000_000)),
         row("events", |size| size.events.to_string()),
         row("edges", |size| size.edges.to_string()),
@@ -20,11 +20,12 @@ pub fn render(report: &Report) -> String {
         row("store", |size| format!("{} MB", size.store_bytes / 1_000_000)),
         row("back", |size| format!("{} nodes in {:.2} s", size.back_nodes, size.back_seconds)),
     ];
-    let (peer, first) = (report.ausearch_seconds, &report.sizes[0]);
+    let ausearch_seconds = report.ausearch_seconds;
+    let first = &report.sizes[0];
     let ratio = format!(
-        "One `ausearch -f` on the first log took {}{peer:.1} s, {:.1} times its import and trace.",
+        "One `ausearch -f` on the first log took {}{ausearch_seconds:.1} s, {:.1} times its import and trace.",
         if report.has_ausearch_ended { "" } else { "more than " },
-        peer / (first.import_seconds + first.back_seconds),
+        ausearch_seconds / (first.import_seconds + first.back_seconds),
     );
     let additions = report.additions.iter().map(|addition| {
         format!(
@@ -35,6 +36,6 @@ pub fn render(report: &Report) -> String {
             addition.cpu_seconds / report.additions[0].cpu_seconds,
         )
     });
-    let table = Vec::from_iter(align(&rows, 1)).join("\n");
-    [super::machine(&report.host), table, ratio, Vec::from_iter(additions).join("\n")].join("\n\n")
+    let table = format_table(&rows);
+    [report.host.to_string(), table, ratio, additions.collect::<Vec<_>>().join("\n")].join("\n\n")
 }

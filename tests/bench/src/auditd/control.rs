@@ -6,14 +6,16 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+/// The fields of `auditctl -s` that the benchmark uses.
 #[derive(Debug, PartialEq)]
 pub struct Status {
+    /// Whether auditing is off (0), on (1), or on and locked until reboot (2).
     pub enabled: u64,
-    /// The daemon's, or 0.
+    /// The pid of the audit daemon, or 0 if none runs.
     pub pid: u64,
     pub backlog_limit: u64,
     pub backlog_wait_time: u64,
-    /// Since boot.
+    /// The number of events lost since boot.
     pub lost: u64,
 }
 
@@ -55,6 +57,7 @@ pub fn send_message(text: &str) -> Result<()> {
 
 /// A change to the audit state that is undone on drop.
 pub struct Change {
+    /// The arguments of `auditctl` that undo the change.
     undo: Vec<String>,
 }
 
@@ -66,9 +69,9 @@ impl Change {
 
     /// Adds a rule. Deleting it by its text, not with `-D`, spares any that others add meanwhile.
     pub fn rule(rule: &str) -> Result<Self> {
-        let with = |flag| [flag].into_iter().chain(rule.split(' ')).map(String::from);
-        auditctl(&with("-a").collect::<Vec<_>>())?;
-        Ok(Self { undo: with("-d").collect() })
+        let args_with = |flag| [flag].into_iter().chain(rule.split(' ')).map(String::from);
+        auditctl(&args_with("-a").collect::<Vec<_>>())?;
+        Ok(Self { undo: args_with("-d").collect() })
     }
 }
 
@@ -85,7 +88,8 @@ impl Drop for Change {
     }
 }
 
-/// Always runs to its end, out of reach of Ctrl-C, because it also does the cleanup after one.
+/// Runs `auditctl` and returns its output. The command is out of reach of Ctrl-C and always runs to
+/// its end, because it also does the cleanup after an interruption.
 fn auditctl(args: &[impl AsRef<str>]) -> Result<String> {
     let output = Command::new("auditctl")
         .args(args.iter().map(AsRef::as_ref))

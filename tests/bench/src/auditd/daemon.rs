@@ -1,4 +1,4 @@
-//! An auditd whose configuration and log live in a folder of ours.
+//! Runs a private auditd, whose configuration and log are in a scratch directory.
 
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::Write;
@@ -12,15 +12,15 @@ use nix::time::clock_getcpuclockid;
 
 use super::control::{self, Status};
 use super::log;
-use crate::child::Group;
+use crate::child::ProcessGroup;
 use crate::interrupt::wait_for;
 
-const START_LIMIT: Duration = Duration::from_secs(10);
-const DRAIN_LIMIT: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(60);
 const END_MARKER: &str = "backtrail-bench-end";
 
-/// Stock flushing and priority. The raw format is auditd's smallest and fastest, and the log must
-/// not rotate, since it is measured.
+/// The daemon's configuration, with stock flushing and priority. The raw format is auditd's
+/// smallest and fastest, and the log must not rotate, since it is measured.
 const SETTINGS: &str = "\
 log_format = RAW
 flush = INCREMENTAL_ASYNC
@@ -35,16 +35,17 @@ disk_full_action = SUSPEND
 disk_error_action = SUSPEND
 ";
 
-/// Stops on drop.
+/// A running auditd, which is stopped on drop.
 pub struct Daemon {
-    process: Group,
+    process: ProcessGroup,
     log: PathBuf,
 }
 
 impl Daemon {
     /// Creates `dir`, and returns once the kernel sends its events to the new daemon.
     pub fn start(dir: &Path) -> Result<Self> {
-        let (log, plugins) = (dir.join("audit.log"), dir.join("plugins"));
+        let log = dir.join("audit.log");
+        let plugins = dir.join("plugins");
         DirBuilder::new().mode(0o700).create(dir)?;
         fs::create_dir(&plugins)?;
         // Whatever the umask, auditd refuses a configuration that others may write.
@@ -57,14 +58,14 @@ impl Daemon {
         writeln!(config, "plugin_dir = {}", plugins.display())?;
         config.write_all(SETTINGS.as_bytes())?;
 
-        let mut process = Group::spawn(
+        let mut process = ProcessGroup::spawn(
             Command::new("auditd")
                 .args(["-n", "-s", "nochange", "-c"])
                 .arg(dir)
                 .stdout(Stdio::null()),
         )?;
         let pid = u64::try_from(process.pid().as_raw())?;
-        wait_for("auditd to start", START_LIMIT, || {
+        wait_for("auditd to start", START_TIMEOUT, || {
             if let Some(status) = process.exit_status()? {
                 bail!("auditd stopped at once ({status}); it gives its reason to syslog");
             }
@@ -77,7 +78,8 @@ impl Daemon {
         &self.log
     }
 
-    /// Of all its threads. The kernel's kauditd thread is not part of it.
+    /// Returns the CPU time of all the daemon's threads. The kernel's kauditd thread is not
+    /// included.
     pub fn cpu_time(&self) -> Result<Duration> {
         Ok(clock_getcpuclockid(self.process.pid())?.now()?.into())
     }
@@ -86,7 +88,7 @@ impl Daemon {
     /// also queue in the daemon's socket.
     pub fn drain(&self) -> Result<()> {
         control::send_message(END_MARKER)?;
-        wait_for("auditd to write its backlog", DRAIN_LIMIT, || {
+        wait_for("auditd to write its backlog", DRAIN_TIMEOUT, || {
             log::tail_contains(&self.log, END_MARKER)
         })
     }
