@@ -6,23 +6,24 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use reqwest::Url;
+use reqwest::blocking::{Client, RequestBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
-use ureq::http::Response;
-use ureq::{Agent, Body};
 
 use crate::child::{self, ProcessGroup};
 use crate::{backtrail, host, interrupt};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// The longest wait for a response's headers, and again for its body.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     // Dropped first, since the server waits for its connections when it stops.
-    agent: Agent,
+    client: Client,
     url: String,
-    authorization: String,
+    token: String,
     group: ProcessGroup,
 }
 
@@ -37,7 +38,7 @@ impl Server {
         let mut create = backtrail::command(binary, data_dir, "token");
         let issued: Value =
             child::output(create.args(["create", "bench", "--role", "analyst"]))?.parse()?;
-        let authorization = format!("Bearer {}", issued["token"].as_str().context("no token")?);
+        let token = issued["token"].as_str().context("no token")?.to_owned();
         let stdout = NamedTempFile::new()?;
         let mut command = backtrail::command(binary, data_dir, "serve");
         command.args(["--listen", "127.0.0.1:0"]).stdout(stdout.reopen()?);
@@ -52,40 +53,39 @@ impl Server {
             }
             Ok(!url.is_empty())
         })?;
-        let config = Agent::config_builder()
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_recv_response(Some(REQUEST_TIMEOUT))
-            .timeout_recv_body(Some(REQUEST_TIMEOUT));
-        Ok(Self { agent: config.build().into(), url, authorization, group })
+        // The builder ignores proxies. Responses are timed uncompressed.
+        let builder =
+            backtrail_protocol::tls::client_builder(&url, None).map_err(anyhow::Error::msg)?;
+        let client = builder.no_gzip().timeout(REQUEST_TIMEOUT).build()?;
+        Ok(Self { client, url, token, group })
     }
 
     /// Sends a request with one query parameter. Returns the body, and the time until its last
     /// byte.
     pub fn get(&self, route: &str, name: &str, value: &str) -> Result<(Vec<u8>, Duration)> {
-        let request = self.agent.get(format!("{}/api/v1/{route}", self.url)).query(name, value);
-        timed(|| request.header("authorization", &self.authorization).call())
+        let url = Url::parse_with_params(&format!("{}/api/v1/{route}", self.url), [(name, value)])?;
+        self.send_timed(self.client.get(url))
     }
 
     /// Posts `body`. Returns the response's body, and the time until its last byte.
     pub fn post(&self, route: &str, body: &str) -> Result<(Vec<u8>, Duration)> {
-        let request = self.agent.post(format!("{}/api/v1/{route}", self.url));
-        timed(|| request.header("authorization", &self.authorization).send(body))
+        let url = format!("{}/api/v1/{route}", self.url);
+        self.send_timed(self.client.post(url).body(body.to_owned()))
     }
 
     /// Returns the server's peak memory in bytes, or `None` if the server has died.
     pub fn peak_rss(&self) -> Option<u64> {
         host::peak_rss(self.group.pid())
     }
-}
 
-fn timed(
-    send: impl FnOnce() -> Result<Response<Body>, ureq::Error>,
-) -> Result<(Vec<u8>, Duration)> {
-    let start = Instant::now();
-    let mut response = send().context("no answer")?;
-    let body = response.body_mut().with_config().read_to_vec().context("no whole answer")?;
-    let elapsed = start.elapsed();
-    ensure!(response.status() == 200, "HTTP {}", response.status());
-    Ok((body, elapsed))
+    fn send_timed(&self, request: RequestBuilder) -> Result<(Vec<u8>, Duration)> {
+        let request = request.bearer_auth(&self.token);
+        let start = Instant::now();
+        let response = request.send().context("no answer")?;
+        let status = response.status();
+        let body = response.bytes().context("no whole answer")?;
+        let elapsed = start.elapsed();
+        ensure!(status == 200, "HTTP {status}");
+        Ok((body.into(), elapsed))
+    }
 }
