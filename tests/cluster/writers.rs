@@ -1,4 +1,5 @@
-//! Several processes' handles on one store.
+//! Tests several handles on one cluster's store, as separate processes would have them: concurrent
+//! commits, fences, the inbox, and the delayed deletion of what is retired.
 
 use std::thread;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use backtrail_graph::retention::{self, RetentionPolicy};
 use backtrail_graph::*;
 
 use self::log::{Log, named};
-use super::*;
+use crate::support::{connect, new_store_url};
 
 #[path = "../../graph/tests/place/log.rs"]
 mod log;
@@ -17,7 +18,7 @@ fn file(number: u64) -> ObjectId {
     ObjectId::new(Kind::File, 0, &number.to_be_bytes())
 }
 
-/// A flow into a new file, from file 0.
+/// Returns a batch with one flow, from file 0 into the file with this number.
 fn batch(number: u64) -> Batch {
     let mut batch = Batch::default();
     for id in [file(0), file(number)] {
@@ -28,7 +29,8 @@ fn batch(number: u64) -> Batch {
     batch
 }
 
-fn reached(graph: &Graph) -> usize {
+/// Returns the number of edges that a forward trace from file 0 finds.
+fn edges_from_first_file(graph: &Graph) -> usize {
     let root = Target::Id(NodeId { object: file(0), version_start: Time::MIN });
     query::trace(graph, &TraceQuery::new(Direction::Forward, root)).unwrap().edges.len()
 }
@@ -37,46 +39,57 @@ fn source(id: &str) -> Source {
     named(SourceOrigin::Collector, "h", id)
 }
 
+/// Three handles commit 2,100 batches concurrently, and sweep. A fourth has been idle since before
+/// that, and must see all of them when it next writes.
 #[test]
 fn writers_take_turns_and_one_that_slept_through_checkpoints_catches_up() {
-    let url = new_url();
-    let (sleeper, others) = (connect(&url), [(); 3].map(|()| connect(&url)));
+    let url = new_store_url();
+    let idle = connect(&url);
+    let others = [(); 3].map(|()| connect(&url));
     let mut log = Log::open(&others[0], source("log"));
     log.add_tail(batch(9000)).unwrap();
-    assert_eq!(reached(&sleeper), 1);
+    assert_eq!(edges_from_first_file(&idle), 1);
     log.finish().unwrap();
     for round in 0..2 {
         thread::scope(|threads| {
-            for (at, graph) in (0..).zip(&others) {
-                let first = 1 + (3 * round + at) * 350;
+            for (index, graph) in (0..).zip(&others) {
+                let first = 1 + (3 * round + index) * 350;
                 threads.spawn(move || {
-                    (first..first + 350)
-                        .for_each(|number| _ = graph.write_batch(batch(number)).unwrap())
+                    for number in first..first + 350 {
+                        graph.write_batch(batch(number)).unwrap();
+                    }
                 });
             }
         });
         others[1].sweep(Time::MAX).unwrap();
-        // To that sweep, their drawers were hours old.
-        others.iter().for_each(|graph| graph.refresh().unwrap());
+        // That sweep ran as if in the far future, so it took the handles' lists of pending blobs
+        // for abandoned. A refresh tells the handles so.
+        for graph in &others {
+            graph.refresh().unwrap();
+        }
     }
     others[2].sweep(Time::MAX).unwrap();
-    sleeper.write_batch(batch(9001)).unwrap();
-    for graph in [&sleeper, &others[0], &connect(&url)] {
-        assert_eq!((reached(graph), query::status(graph).unwrap().slices), (2102, 2102));
+    idle.write_batch(batch(9001)).unwrap();
+    for graph in [&idle, &others[0], &connect(&url)] {
+        assert_eq!(
+            (edges_from_first_file(graph), query::status(graph).unwrap().slices),
+            (2102, 2102)
+        );
     }
 }
 
 #[test]
 fn a_writer_behind_a_raised_fence_changes_nothing() {
-    let url = new_url();
-    let (one, two) = (connect(&url), connect(&url));
+    let url = new_store_url();
+    let one = connect(&url);
+    let two = connect(&url);
     let old = one.raise_fence("host", 1).unwrap();
     let mut log = Log::open(&old, source("log"));
     log.publish(&batch(1));
     two.raise_fence("host", 2).unwrap();
-    let kept = log.commit();
+    let committed = log.commit();
     assert!(matches!(
-        (kept, one.raise_fence("host", 2)),
+        (committed, one.raise_fence("host", 2)),
         (Err(Error::TakenOver), Err(Error::TakenOver))
     ));
     assert_eq!(
@@ -84,6 +97,7 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
         (None, 0)
     );
 
+    // Even without a fence, a source's newer writer takes over from the older one.
     let mut first = Log::open(&one, source("file"));
     let _second = Log::open(&two, source("file"));
     assert!(matches!(first.add_tail(batch(2)), Err(Error::TakenOver)));
@@ -91,7 +105,8 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
 
 #[test]
 fn pieces_that_overlap_read_as_one_stream_and_go_once_they_are_read() {
-    let (graph, bytes) = (connect(&new_url()), Vec::from_iter(0..100_u8));
+    let graph = connect(&new_store_url());
+    let bytes = (0..100_u8).collect::<Vec<_>>();
     let piece =
         |start: usize, end| InboxOp::PutPiece("s", start as u64, bytes[start..end].to_vec());
     graph.commit_inbox(vec![piece(0, 30), piece(0, 10), piece(30, 100), piece(10, 50)]).unwrap();
@@ -101,32 +116,42 @@ fn pieces_that_overlap_read_as_one_stream_and_go_once_they_are_read() {
     }
     assert_eq!(read, bytes);
     graph.commit_inbox(vec![InboxOp::DeletePieces("s", vec![0, 10], 30)]).unwrap();
+    // A deleted piece stays readable until a sweep after the grace period.
     graph.sweep(Time::now()).unwrap();
     assert!(graph.read_piece("s", 0).unwrap().is_some());
     graph.sweep(Time::MAX).unwrap();
-    assert_eq!([0, 30].map(|at| graph.read_piece("s", at).unwrap().is_some()), [false, true]);
+    assert_eq!(
+        [0, 30].map(|offset| graph.read_piece("s", offset).unwrap().is_some()),
+        [false, true]
+    );
 }
 
 #[test]
 fn what_retention_drops_is_deleted_after_a_grace_and_a_hold_from_elsewhere_counts() {
-    let url = new_url();
-    let (one, two) = (connect(&url), connect(&url));
+    let url = new_store_url();
+    let one = connect(&url);
+    let two = connect(&url);
     one.put_source(&source("log")).unwrap();
     one.add_chunk(&Source { frames: 1, ..source("log") }, Span::ALWAYS, (0, 0), vec![7]).unwrap();
     one.put_source(&Source { frames: 1, ..source("log") }).unwrap();
     let mut log = Log::open(&one, Source { frames: 1, ..source("log") });
-    (1..=3).try_for_each(|number| log.add(batch(number))).and_then(|()| log.finish()).unwrap();
+    for number in 1..=3 {
+        log.add(batch(number)).unwrap();
+    }
+    log.finish().unwrap();
     retention::add_hold(&two, &Hold::new("h".into(), Some(Time(2)), Some(Time(2)), String::new()))
         .unwrap();
-    // It stays as it is now, as a query does.
-    let (late, chunk) = (connect(&url), one.journal("log")[0]);
-    let all =
+    // This handle is never refreshed, so it holds on to the present manifest as a running query
+    // does.
+    let stale = connect(&url);
+    let chunk = one.journal("log")[0];
+    let drop_all =
         RetentionPolicy { max_age: Some(Duration::from_secs(1)), ..RetentionPolicy::default() };
-    assert_eq!(retention::prune(&one, &all, Time::now()).unwrap().slices, 2);
-    assert_eq!(late.read_chunk(&chunk).unwrap(), [7]);
-    // It has yet to hear that the journal is gone.
+    assert_eq!(retention::prune(&one, &drop_all, Time::now()).unwrap().slices, 2);
+    assert_eq!(stale.read_chunk(&chunk).unwrap(), [7]);
+    // The second handle has not yet learned that the journal is gone.
     assert!(!two.extend_journal(&source("log"), Span::ALWAYS, (1, 1), vec![8]).unwrap());
     one.sweep(Time::MAX).unwrap();
-    assert!(matches!(late.read_chunk(&chunk), Err(Error::Corrupt(_))));
-    assert_eq!(reached(&connect(&url)), 1);
+    assert!(matches!(stale.read_chunk(&chunk), Err(Error::Corrupt(_))));
+    assert_eq!(edges_from_first_file(&connect(&url)), 1);
 }

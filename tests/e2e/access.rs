@@ -1,8 +1,7 @@
-//! Tokens, roles, limits and the rest of the catalog.
+//! Tests access to the REST API (roles, the life cycle of tokens, the request log and rate limits),
+//! and the catalog's investigations, errors and backups.
 
-use std::fs;
-
-use backtrail_tests::{Scene, Server, on_both_catalogs, wait_until};
+use backtrail_tests::{Fixture, Response, Server, on_both_catalogs, wait_until};
 use serde_json::{Value, json};
 
 on_both_catalogs!(
@@ -11,6 +10,8 @@ on_both_catalogs!(
     investigations_keep_their_notes_across_restarts,
 );
 
+/// Returns the roles that may use an operation, separated by spaces. The agents' own routes are
+/// open to no role, since they take an agent's credential.
 fn roles_for(method: &str, path: &str) -> &'static str {
     match (method, path.strip_prefix("/api/v1/").unwrap()) {
         ("post", "alerts") => "sensor analyst admin",
@@ -26,26 +27,28 @@ fn roles_for(method: &str, path: &str) -> &'static str {
     }
 }
 
-fn every_route_is_closed_to_all_but_its_roles(scene: &Scene) {
-    let tokens =
-        ["sensor", "analyst", "admin", "enrol"].map(|role| (role, scene.token(role, role)));
-    let server = Server::start(scene);
-    let (status, document) = server.call("", "GET", "/openapi.json", None);
+fn every_route_is_closed_to_all_but_its_roles(fixture: &Fixture) {
+    let tokens = ["sensor", "analyst", "admin", "enrol"]
+        .map(|role| (role, fixture.create_token(role, role)));
+    let server = Server::start(fixture);
+    let Response { status, body: document, .. } = server.request("", "GET", "/openapi.json", None);
     assert_eq!(status, 200);
-    let mut guarded = 0;
+    let mut guarded_count = 0;
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
             let url = path.replace("{id}", "none").replace("{name}", "none");
-            let status =
-                |token: &str| server.call(token, &method.to_uppercase(), &url, Some(&json!({}))).0;
+            let status = |token: &str| {
+                server.request(token, &method.to_uppercase(), &url, Some(&json!({}))).status
+            };
             if matches!(&**path, "/healthz" | "/readyz" | "/metrics") {
                 assert_eq!(status(""), 200);
                 continue;
             }
-            guarded += 1;
+            guarded_count += 1;
             assert_eq!([status(""), status("bt_wrong")], [401; 2], "{method} {path}");
             for (role, token) in &tokens {
-                let (status, is_allowed) = (status(token), roles_for(method, path).contains(role));
+                let status = status(token);
+                let is_allowed = roles_for(method, path).contains(role);
                 assert!(
                     status < 500 && status != 401 && status != 405,
                     "{method} {path} as {role}: {status}"
@@ -55,75 +58,89 @@ fn every_route_is_closed_to_all_but_its_roles(scene: &Scene) {
             }
         }
     }
-    assert!(guarded >= 30, "{guarded}");
-    assert_eq!(server.call("", "GET", "/api/v1/unheard-of", None).0, 401);
+    assert!(guarded_count >= 30, "{guarded_count}");
+    assert_eq!(server.request("", "GET", "/api/v1/unheard-of", None).status, 401);
 
-    let in_address = |route: &str, token: &str| {
+    // Only a sensor's token, and only for alerts, is accepted in the URL. No token reaches the log.
+    let status_with_token_in_url = |route: &str, token: &str| {
         server
-            .call("", "POST", &format!("/api/v1/{route}?token={token}"), Some(&json!({"pid": 1})))
-            .0
+            .request(
+                "",
+                "POST",
+                &format!("/api/v1/{route}?token={token}"),
+                Some(&json!({"pid": 1})),
+            )
+            .status
     };
     assert_eq!(
-        tokens.each_ref().map(|(_, token)| in_address("alerts", token)),
+        tokens.each_ref().map(|(_, token)| status_with_token_in_url("alerts", token)),
         [200, 403, 403, 403]
     );
-    assert_eq!(in_address("imports", &tokens[0].1), 401);
-    assert!(!server.get("log?limit=1000", &[]).1.to_string().contains(&tokens[1].1));
+    let [(_, sensor_token), (_, analyst_token), ..] = &tokens;
+    assert_eq!(status_with_token_in_url("imports", sensor_token), 401);
+    assert!(!server.get("log?limit=1000", &[]).body.to_string().contains(analyst_token));
 }
 
-fn tokens_expire_and_are_revoked_and_their_requests_are_logged(scene: &Scene) {
-    let server = Server::start(scene);
+fn tokens_expire_and_are_revoked_and_their_requests_are_logged(fixture: &Fixture) {
+    let server = Server::start(fixture);
     let link = server.sign_in.clone().unwrap();
-    let first = link.strip_prefix(&format!("{}/#token=", server.url)).unwrap();
-    assert_eq!(server.call(first, "GET", "/api/v1/session", None).1["role"], "admin");
+    let admin_token = link.strip_prefix(&format!("{}/#token=", server.url)).unwrap();
+    assert_eq!(server.request(admin_token, "GET", "/api/v1/session", None).body["role"], "admin");
 
-    let session = |token: &str| server.call(token.trim(), "GET", "/api/v1/session", None);
-    let brief = scene.run(&["token", "create", "brief", "--role", "analyst", "--expires", "10ms"]);
-    wait_until("it expires", || session(&brief).0 == 401);
-    assert!(session(&brief).1["detail"].as_str().unwrap().contains("expired"));
+    let session = |token: &str| server.request(token.trim(), "GET", "/api/v1/session", None);
+    let short_lived =
+        fixture.run(&["token", "create", "brief", "--role", "analyst", "--expires", "10ms"]);
+    wait_until("the token expires", || session(&short_lived).status == 401);
+    assert!(session(&short_lived).body["detail"].as_str().unwrap().contains("expired"));
 
-    let alice = scene.token("al/ice", "analyst");
-    server.call(&alice, "GET", "/api/v1/search?query=bt_agent", None);
-    server.call(&alice, "GET", "/api/v1/tokens", None);
-    let remote = format!("BACKTRAIL_TOKEN={first} $B --server {} token revoke al/ice", server.url);
-    assert!(scene.shell(&remote).status.success());
-    assert!(session(&alice).1["detail"].as_str().unwrap().contains("revoked"));
-    let log = server.get("log?name=al/ice", &[]).1;
-    let asked = log["requests"]
+    let alice = fixture.create_token("al/ice", "analyst");
+    server.request(&alice, "GET", "/api/v1/search?query=bt_agent", None);
+    server.request(&alice, "GET", "/api/v1/tokens", None);
+    let remote_revoke =
+        format!("BACKTRAIL_TOKEN={admin_token} $B --server {} token revoke al/ice", server.url);
+    fixture.shell_ok(&remote_revoke);
+    assert!(session(&alice).body["detail"].as_str().unwrap().contains("revoked"));
+    let log = server.get("log?name=al/ice", &[]).body;
+    let logged = log["requests"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| json!([it["path"], it["allowed"], it["address"]]));
+        .map(|request| json!([request["path"], request["allowed"], request["address"]]));
     let expected = json!([
         ["/api/v1/tokens", false, "127.0.0.1"],
         ["/api/v1/search?query=bt_agent", true, "127.0.0.1"]
     ]);
-    assert_eq!(Value::from_iter(asked), expected);
+    assert_eq!(logged.collect::<Value>(), expected);
 
     drop(server);
-    let list = scene.run(&["token", "list"]);
+    let list = fixture.run(&["token", "list"]);
     assert!(
         list.contains("revoked") && list.contains("expired") && !list.contains(&alice),
         "{list}"
     );
-    assert_eq!(scene.shell(&format!("grep -r {} store", &alice[3..])).status.code(), Some(1));
-    assert_eq!(Server::start(scene).sign_in, None);
+    // No file of the store has the token's secret, which follows its prefix `bt_`.
+    assert_eq!(fixture.shell(&format!("grep -r {} store", &alice[3..])).status.code(), Some(1));
+    assert_eq!(Server::start(fixture).sign_in, None);
 }
 
-fn investigations_keep_their_notes_across_restarts(scene: &Scene) {
-    let (server, hostile) = (Server::start(scene), "'); DROP TABLE notes; --\u{0}\u{202e}<b>");
-    let saved =
-        server.send("POST", "investigations", &json!({"title": hostile, "query": "target=/x"}));
+fn investigations_keep_their_notes_across_restarts(fixture: &Fixture) {
+    let server = Server::start(fixture);
+    let hostile = "'); DROP TABLE notes; --\u{0}\u{202e}<b>";
+    let saved = server.request_ok(
+        "POST",
+        "investigations",
+        &json!({"title": hostile, "query": "target=/x"}),
+    );
     let route = format!("investigations/{}", saved["id"].as_str().unwrap());
     for text in [hostile, "second"] {
-        server.send("POST", &format!("{route}/notes"), &json!({"text": text, "node": "12"}));
+        server.request_ok("POST", &format!("{route}/notes"), &json!({"text": text, "node": "12"}));
     }
-    let other = server.send("POST", "investigations", &json!({"title": "other"}));
-    server.send("PUT", &route, &json!({"title": hostile, "query": "target=/y"}));
+    let other = server.request_ok("POST", "investigations", &json!({"title": "other"}));
+    server.request_ok("PUT", &route, &json!({"title": hostile, "query": "target=/y"}));
     drop(server);
 
-    let server = Server::start(scene);
-    let found = server.get(&route, &[]).1;
+    let server = Server::start(fixture);
+    let found = server.get(&route, &[]).body;
     let notes = &found["notes"];
     assert_eq!(
         json!([
@@ -135,11 +152,12 @@ fn investigations_keep_their_notes_across_restarts(scene: &Scene) {
         ]),
         json!([hostile, "target=/y", hostile, "second", "tester"])
     );
-    let page =
-        server.get(&format!("investigations?before={}", found["updated"].as_str().unwrap()), &[]).1;
+    let page = server
+        .get(&format!("investigations?before={}", found["updated"].as_str().unwrap()), &[])
+        .body;
     assert_eq!(page["investigations"], json!([other]));
     let status = |method, route: &str, body| {
-        server.call(&server.token, method, &format!("/api/v1/{route}"), Some(&body)).0
+        server.request(&server.token, method, &format!("/api/v1/{route}"), Some(&body)).status
     };
     assert_eq!(status("POST", "investigations", json!({"title": "x", "incident": "none"})), 404);
     assert_eq!(status("POST", "investigations", json!({"title": " "})), 400);
@@ -150,42 +168,42 @@ fn investigations_keep_their_notes_across_restarts(scene: &Scene) {
 
 #[test]
 fn bodies_and_rates_are_limited() {
-    let scene = Scene::default();
-    fs::write(scene.path("slow.toml"), "requests_per_second = 1").unwrap();
-    fs::write(scene.path("large"), vec![b' '; 9 << 20]).unwrap();
-    let server = Server::from_command(&scene, scene.backtrail(&["serve", "--config", "slow.toml"]));
+    let fixture = Fixture::default();
+    fixture.write("slow.toml", "requests_per_second = 1");
+    fixture.write("large", vec![b' '; 9 << 20]);
+    let server =
+        Server::from_command(&fixture, fixture.backtrail(&["serve", "--config", "slow.toml"]));
     for route in ["alerts", "investigations"] {
-        assert_eq!(server.get(route, &["--data-binary", "@large"]).1["status"], 413);
+        assert_eq!(server.post(route, "@large").body["status"], 413);
     }
-    let other = scene.token("other", "analyst");
-    let status = |token: &str| server.call(token, "GET", "/api/v1/session", None).0;
+    let other = fixture.create_token("other", "analyst");
+    let status = |token: &str| server.request(token, "GET", "/api/v1/session", None).status;
     wait_until("a token is slowed", || status(&server.token) == 429);
+    // Requests without a token have a rate limit of their own. curl repeats this one 1,000 times.
     let guesses =
-        scene.shell(&format!("curl -s --noproxy '*' '{}/api/v1/status?[1-1000]'", server.url));
+        fixture.shell(&format!("curl -s --noproxy '*' '{}/api/v1/status?[1-1000]'", server.url));
     assert!(String::from_utf8(guesses.stdout).unwrap().contains("\"status\":429"));
     assert_eq!(status(&other), 200);
 }
 
 #[test]
 fn a_bad_configuration_or_database_is_named_without_its_secrets() {
-    let scene = Scene::default();
-    let hook = "[[webhook]]\nname = 'a'\nurl = 'http://127.0.0.1:1/hidden'\n";
+    let fixture = Fixture::default();
+    let webhook = "[[webhook]]\nname = 'a'\nurl = 'http://127.0.0.1:1/hidden'\n";
     for (text, expected) in [
         (
             "publik_url = 'x'".to_owned(),
             "line 1: unknown key `publik_url`; did you mean `public_url`?",
         ),
-        (hook.to_owned(), "needs a `secret`"),
-        (format!("{hook}secret = 'hidden'"), "line 4: a secret has at least"),
+        (webhook.to_owned(), "needs a `secret`"),
+        (format!("{webhook}secret = 'hidden'"), "line 4: a secret has at least"),
     ] {
-        fs::write(scene.path("c.toml"), text).unwrap();
-        let error = String::from_utf8(scene.shell("$B serve --config c.toml").stderr).unwrap();
+        fixture.write("c.toml", text);
+        let error = fixture.shell_stderr("$B serve --config c.toml");
         assert!(error.contains(expected) && !error.contains("hidden"), "{error}");
     }
-    let url = format!("postgres://me:hidden@localhost/x?host={}", scene.path(""));
-    let error =
-        String::from_utf8(scene.shell(&format!("$B token list --database-url '{url}'")).stderr)
-            .unwrap();
+    let url = format!("postgres://me:hidden@localhost/x?host={}", fixture.path(""));
+    let error = fixture.shell_stderr(&format!("$B token list --database-url '{url}'"));
     assert!(
         error.contains("cannot open the catalog in PostgreSQL") && !error.contains("hidden"),
         "{error}"
@@ -194,9 +212,9 @@ fn a_bad_configuration_or_database_is_named_without_its_secrets() {
 
 #[test]
 fn a_backup_has_the_catalog() {
-    let scene = Scene::default();
-    let server = Server::start(&scene);
-    scene.run(&["backup", "copy"]);
-    scene.run(&["restore", "copy", "--data", "new"]);
-    assert_eq!(scene.json(&["token", "list", "--data", "new"]), server.get("tokens", &[]).1);
+    let fixture = Fixture::default();
+    let server = Server::start(&fixture);
+    fixture.run(&["backup", "copy"]);
+    fixture.run(&["restore", "copy", "--data", "new"]);
+    assert_eq!(fixture.json(&["token", "list", "--data", "new"]), server.get("tokens", &[]).body);
 }

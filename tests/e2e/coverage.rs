@@ -1,78 +1,101 @@
-//! Keeps `docs/coverage.md` true.
+//! Checks `docs/coverage.md`, which sorts every system call into traced ones and blind spots,
+//! against the running kernel, the collector's table of calls and real answers.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-use backtrail_tests::Scene;
+use backtrail_tests::Fixture;
 
-const PAGE: &str = include_str!("../../docs/coverage.md");
-const TABLE: &str = include_str!("../../collector/bpf/calls.h");
+const COVERAGE_PAGE: &str = include_str!("../../docs/coverage.md");
+const CALLS_HEADER: &str = include_str!("../../collector/bpf/calls.h");
 
+/// Returns the text under a `##` heading of the page.
 fn section(title: &str) -> &'static str {
-    PAGE.split("\n## ").find_map(|section| section.strip_prefix(title)?.strip_prefix('\n')).unwrap()
+    COVERAGE_PAGE
+        .split("\n## ")
+        .find_map(|section| section.strip_prefix(title)?.strip_prefix('\n'))
+        .unwrap()
 }
 
+/// Returns the cells of each row in a section's table, without its header.
 fn rows(title: &str) -> impl Iterator<Item = Vec<&'static str>> {
     let rows = section(title).lines().filter(|line| line.starts_with('|')).skip(2);
     rows.map(|row| row.split('|').skip(1).map(str::trim).collect())
 }
 
-fn quoted(text: &'static str) -> impl Iterator<Item = &'static str> {
+/// Returns the parts of `text` that are in backquotes.
+fn code_spans(text: &'static str) -> impl Iterator<Item = &'static str> {
     text.split('`').skip(1).step_by(2)
 }
 
-fn column(title: &str, index: usize) -> Vec<&'static str> {
-    rows(title).flat_map(|row| quoted(row[index])).collect()
+/// Returns the calls that are named in one column of a section's table.
+fn calls_in_column(title: &str, index: usize) -> Vec<&'static str> {
+    rows(title).flat_map(|row| code_spans(row[index])).collect()
 }
 
-/// Each call's name, and its numbers on x86-64, i386 and arm64.
-fn collected() -> Vec<(String, Vec<&'static str>)> {
-    let rows = TABLE.lines().filter_map(|line| line.strip_prefix("CALL(")?.strip_suffix(')'));
-    let fields = rows.map(|row| Vec::from_iter(row.split(", ")));
-    fields.map(|fields| (fields[0].to_lowercase(), fields[2..].to_vec())).collect()
+/// A row of the collector's table of calls.
+struct TracedCall {
+    name: String,
+    /// The call's numbers on x86-64, i386 and arm64.
+    numbers: Vec<&'static str>,
+}
+
+fn traced_calls() -> Vec<TracedCall> {
+    let rows =
+        CALLS_HEADER.lines().filter_map(|line| line.strip_prefix("CALL(")?.strip_suffix(')'));
+    rows.map(|row| {
+        let fields: Vec<_> = row.split(", ").collect();
+        TracedCall { name: fields[0].to_lowercase(), numbers: fields[2..].to_vec() }
+    })
+    .collect()
 }
 
 #[test]
 fn each_call_of_this_kernel_is_listed_once() {
     let lists = [
-        column("Traced", 0),
-        column("Traced by their effects", 0),
-        column("Blind spots", 1),
-        quoted(section("No data")).collect(),
+        calls_in_column("Traced", 0),
+        calls_in_column("Traced by their effects", 0),
+        calls_in_column("Blind spots", 1),
+        code_spans(section("No data")).collect(),
     ];
     let mut listed = BTreeSet::new();
-    let twice = Vec::from_iter(lists.iter().flatten().filter(|&&name| !listed.insert(name)));
+    let twice: Vec<_> = lists.iter().flatten().filter(|&&name| !listed.insert(name)).collect();
     assert!(twice.is_empty(), "listed twice: {twice:?}");
 
-    // A call that the kernel was built without is a weak symbol.
+    // Only global symbols (`T`) count, since a call that the kernel was built without is a weak
+    // one.
     let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
-    let entry = |line| {
-        ["__x64_sys_", "__arm64_sys_"]
-            .iter()
-            .find_map(|start| Some(str::split_once(line, &format!(" T {start}"))?.1))
+    let call_name = |line: &str| {
+        ["__x64_sys_", "__arm64_sys_"].iter().find_map(|prefix| {
+            let (_, name) = line.split_once(&format!(" T {prefix}"))?;
+            Some(name.to_owned())
+        })
     };
-    let calls = Vec::from_iter(symbols.lines().filter_map(entry));
+    let calls: Vec<_> = symbols.lines().filter_map(call_name).collect();
     assert!(calls.len() > 250, "/proc/kallsyms shows only {} calls", calls.len());
+    // The page lists a call once for all of its 16-bit, 32-bit and 64-bit variants.
     let is_listed = |name: &str| {
         let name = name.trim_start_matches("ia32_");
         let mut spellings = ["", "_time32", "16", "32", "64", "_64"]
             .iter()
-            .filter_map(|end| name.strip_suffix(end));
+            .filter_map(|suffix| name.strip_suffix(suffix));
         spellings.any(|name| listed.contains(name))
     };
-    let missing = Vec::from_iter(calls.into_iter().filter(|name| !is_listed(name)));
+    let missing: Vec<_> = calls.into_iter().filter(|name| !is_listed(name)).collect();
     assert!(missing.is_empty(), "docs/coverage.md lacks {missing:?}");
 }
 
 #[test]
 fn the_traced_calls_are_those_of_the_collector() {
-    let listed = BTreeSet::from_iter(column("Traced", 0).into_iter().map(str::to_owned));
-    assert_eq!(listed, collected().into_iter().map(|(name, _)| name).collect());
+    let listed: BTreeSet<_> = calls_in_column("Traced", 0).into_iter().map(str::to_owned).collect();
+    assert_eq!(listed, traced_calls().into_iter().map(|call| call.name).collect());
 }
 
+/// Writes a line `is NAME NUMBER __NR_NAME` for each call, and has the C preprocessor replace the
+/// macro by the number in each architecture's header.
 #[test]
 fn the_collector_has_the_numbers_of_the_kernel_s_headers() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     for (column, header) in
         ["asm/unistd_64.h", "asm/unistd_32.h", "asm-generic/unistd.h"].iter().enumerate()
     {
@@ -82,34 +105,33 @@ fn the_collector_has_the_numbers_of_the_kernel_s_headers() {
             (1, "old_mmap") => "mmap".to_owned(),
             _ => name.to_owned(),
         };
-        let lines = collected().into_iter().map(|(name, numbers)| {
+        let lines = traced_calls().into_iter().map(|TracedCall { name, numbers }| {
             format!("is {name} {} __NR_{}\n", numbers[column], spelling(&name))
         });
-        fs::write(scene.path("calls.c"), String::from_iter(lines)).unwrap();
-        let output = scene.shell(&format!(
+        fixture.write("calls.c", lines.collect::<String>());
+        let output = fixture.shell(&format!(
             "cc -E -P -D__ARCH_WANT_RENAMEAT -D__ARCH_WANT_SYS_CLONE3 -include {header} calls.c"
         ));
         let text = String::from_utf8(output.stdout).unwrap();
         let lines = text.lines().filter_map(|line| line.strip_prefix("is "));
         // The headers may be older than some calls.
-        let known = Vec::from_iter(
-            lines
-                .filter(|line| !line.contains("__NR_"))
-                .map(|line| Vec::from_iter(line.split(' '))),
-        );
+        let known: Vec<_> = lines
+            .filter(|line| !line.contains("__NR_"))
+            .map(|line| line.split(' ').collect::<Vec<_>>())
+            .collect();
         assert!(known.len() > 100, "{header}: {text}");
-        known
-            .iter()
-            .for_each(|fields| assert_eq!(fields[1], fields[2], "{} in {header}", fields[0]));
+        for fields in known {
+            assert_eq!(fields[1], fields[2], "{} in {header}", fields[0]);
+        }
     }
 }
 
 #[test]
 fn answers_state_each_blind_spot() {
-    let scene = Scene::default();
-    scene.record_shell(&[], "cat a");
-    let stated = scene.json(&["forward", "a"])["blind_spots"].to_string();
-    let unstated =
-        Vec::from_iter(rows("Blind spots").map(|row| row[0]).filter(|spot| !stated.contains(spot)));
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], "cat a");
+    let stated = fixture.json(&["forward", "a"])["blind_spots"].to_string();
+    let unstated: Vec<_> =
+        rows("Blind spots").map(|row| row[0]).filter(|spot| !stated.contains(spot)).collect();
     assert!(unstated.is_empty() && stated.contains("keyrings"), "{unstated:?} are not in {stated}");
 }

@@ -1,60 +1,69 @@
-//! An import that is cut short, and then run again, gives the graph of one that was not.
+//! Tests that an import that is killed or runs out of space, and is then run again, gives the same
+//! graph as an undisturbed one. Also covers logs that are imported out of order, and a store of a
+//! newer format.
 
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 
-use backtrail_tests::{Scene, wait_until};
+use backtrail_tests::{Fixture, wait_until};
 use serde_json::{Value, json};
 
-/// All that tells one graph from another: counts, gaps, and traces from all over the log.
-fn graph(scene: &Scene, generated: &Value, data: &str) -> Value {
-    let ask = |args: &[&str]| scene.json(&[args, &["--data", data]].concat());
-    let (status, jobs) = (ask(&["status"]), generated["jobs"].as_array().unwrap());
-    let traces = jobs.iter().step_by(5).map(|job| ask(&["back", job["product"].as_str().unwrap()]));
+/// Returns what tells one graph from another: the numbers of nodes, edges and slices, the gaps, and
+/// traces from all over the generated log.
+fn graph_summary(fixture: &Fixture, generated: &Value, data_dir: &str) -> Value {
+    let query = |args: &[&str]| fixture.json(&[args, &["--data", data_dir]].concat());
+    let status = query(&["status"]);
+    let jobs = generated["jobs"].as_array().unwrap();
+    let traces =
+        jobs.iter().step_by(5).map(|job| query(&["back", job["product"].as_str().unwrap()]));
     json!([
         status["nodes"],
         status["edges"],
         status["slices"],
         status["gaps"],
-        Vec::from_iter(traces)
+        traces.collect::<Vec<_>>()
     ])
 }
 
-fn undisturbed(scene: &Scene) -> (Value, Value) {
-    let generated = scene.generate("log", 1_200_000);
-    scene.run(&["import", "log", "--data", "undisturbed"]);
-    let expected = graph(scene, &generated, "undisturbed");
+/// Generates `log` and imports it into a store of its own. Returns the generator's summary, and
+/// that store's `graph_summary`.
+fn import_undisturbed(fixture: &Fixture) -> (Value, Value) {
+    let generated = fixture.generate_log("log", 1_200_000);
+    fixture.run(&["import", "log", "--data", "undisturbed"]);
+    let expected = graph_summary(fixture, &generated, "undisturbed");
     assert_eq!((&expected[1], &expected[3]), (&generated["edges"], &json!([])));
     (generated, expected)
 }
 
 #[test]
 fn a_kill_at_any_point_loses_nothing() {
-    let scene = Scene::default();
-    let ((generated, expected), log) = (undisturbed(&scene), fs::read(scene.path("log")).unwrap());
-    let mut stored = Vec::new();
-    // The pipe takes little, so the import has come about that far. Each goes on from the last wreck.
+    let fixture = Fixture::default();
+    let (generated, expected) = import_undisturbed(&fixture);
+    let log = fs::read(fixture.path("log")).unwrap();
+    let mut stored_edges = Vec::new();
+    // A pipe holds little, so the import has read about this much of the log when it is killed.
+    // Each import starts on the store that the last one left behind.
     for percent in [0, 35, 33, 64, 97, 100] {
-        let mut import = scene.backtrail(&["import", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+        let mut import = fixture.backtrail(&["import", "-"]).stdin(Stdio::piped()).spawn().unwrap();
         let mut input = import.stdin.take().unwrap();
         input.write_all(&log[..log.len() * percent / 100]).unwrap();
-        wait_until("the store is being made", || scene.root.join("store/graph").exists());
+        wait_until("the store is being made", || fixture.exists("store/graph"));
         import.kill().unwrap();
         import.wait().unwrap();
-        let status = scene.json(&["status"]);
+        let status = fixture.json(&["status"]);
         assert!(percent == 0 || status["gaps"].to_string().contains("did not finish"), "{status}");
-        stored.push(status["edges"].as_u64().unwrap());
+        stored_edges.push(status["edges"].as_u64().unwrap());
     }
-    assert!(stored.is_sorted() && stored[4] > 0, "{stored:?}");
-    scene.run(&["import", "log"]);
-    assert!(graph(&scene, &generated, "store") == expected);
+    assert!(stored_edges.is_sorted() && stored_edges[4] > 0, "{stored_edges:?}");
+    fixture.run(&["import", "log"]);
+    assert!(graph_summary(&fixture, &generated, "store") == expected);
 }
 
 #[test]
 fn a_full_disk_at_any_point_loses_nothing() {
-    let scene = Scene::default();
-    let (generated, expected) = undisturbed(&scene);
+    let fixture = Fixture::default();
+    let (generated, expected) = import_undisturbed(&fixture);
     let script = r#"mount -t tmpfs none small
         for size in 5m 30m 50m 70m; do
             mount -o remount,size=$size small
@@ -64,36 +73,40 @@ fn a_full_disk_at_any_point_loses_nothing() {
         mount -o remount,size=500m small
         $B import --data small log
         cp -r small copied"#;
-    fs::write(scene.path("script"), script).unwrap();
-    let output = scene.shell("mkdir small; unshare -m sh -e script");
+    fixture.write("script", script);
+    let output = fixture.shell("mkdir small; unshare -m sh -e script");
     assert!(output.status.success(), "{output:?}");
-    let errors = scene.read("errors");
+    let errors = fixture.read("errors");
     assert_eq!(errors.lines().filter(|line| line.contains("is full")).count(), 4, "{errors}");
-    assert!(graph(&scene, &generated, "copied") == expected);
+    assert!(graph_summary(&fixture, &generated, "copied") == expected);
 }
 
+/// With `--without witnesses`, the third log knows the renamed file only by its name `x`. Which
+/// file that was depends on the second log, which is imported after it.
 #[test]
 fn a_log_that_comes_late_is_joined_to_what_was_known_only_by_name() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     for (log, script) in [("1", "cat b > x"), ("2", "cat a > t; mv t x"), ("3", "mv x y")] {
-        scene.record_shell(&["-o", log, "--without", "witnesses"], script);
+        fixture.record_shell(&["-o", log, "--without", "witnesses"], script);
     }
     for order in ["32", "132", "321"] {
-        scene.shell("rm -rf store");
-        order.chars().for_each(|log| drop(scene.run(&["import", &log.to_string()])));
-        assert!(scene.sources("y").contains('a'), "{order}");
-        assert!(scene.names(&scene.json(&["forward", "a"])).contains("y"), "{order}");
+        fixture.shell("rm -rf store");
+        for log in order.chars() {
+            fixture.run(&["import", &log.to_string()]);
+        }
+        assert!(fixture.traced_sources("y").contains('a'), "{order}");
+        assert!(fixture.file_names_in(&fixture.json(&["forward", "a"])).contains("y"), "{order}");
     }
 }
 
 #[test]
 fn a_newer_store_is_refused_and_left_alone() {
-    let scene = Scene::default();
-    scene.record_shell(&["-o", "log"], "true");
-    scene.shell("$B import log; echo 99 > store/graph/FORMAT; ls -l store/graph > before");
+    let fixture = Fixture::default();
+    fixture.record_shell(&["-o", "log"], "true");
+    fixture.shell("$B import log; echo 99 > store/graph/FORMAT; ls -l store/graph > before");
     for command in ["status", "import log", "serve --listen 127.0.0.1:0", "backup copy"] {
-        let error = String::from_utf8(scene.shell(&format!("$B {command}")).stderr).unwrap();
+        let error = fixture.shell_stderr(&format!("$B {command}"));
         assert!(error.contains("has format 99") && error.contains("use a newer"), "{error}");
     }
-    assert!(scene.shell("ls -l store/graph | cmp - before").status.success());
+    fixture.shell_ok("ls -l store/graph | cmp - before");
 }

@@ -1,25 +1,21 @@
-//! The commands on a damaged store: they refuse it, and `repair` saves it.
+//! Tests the commands on a store with missing, truncated or changed files. They must refuse it
+//! without changing it, and `repair` and `restore` must recover what is left.
 
 use std::fs;
 
-use backtrail_tests::released::{FOLDER, assert_answer_kept, scenes};
-use backtrail_tests::{Scene, Server};
+use backtrail_tests::released::{RECORDED_DIR, assert_answer_preserved, fixtures};
+use backtrail_tests::{Fixture, Server};
 use serde_json::{Value, json};
 
-#[track_caller]
-fn shell(scene: &Scene, script: &str) -> String {
-    let output = scene.shell(script);
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+/// Lists the store's files with their hashes, to show that a command has changed nothing.
+fn store_checksums(fixture: &Fixture) -> String {
+    fixture.shell_ok("find store | sort; find store -type f -exec sha256sum {} + | sort")
 }
 
-fn fingerprint(scene: &Scene) -> String {
-    shell(scene, "find store | sort; find store -type f -exec sha256sum {} + | sort")
-}
-
+/// Asserts that a `backtrail` command refuses the store as damaged, and names the remedy.
 #[track_caller]
-fn assert_refused(scene: &Scene, command: &str) {
-    let output = scene.shell(&format!("$B {command}"));
+fn assert_refused(fixture: &Fixture, command: &str) {
+    let output = fixture.shell(&format!("$B {command}"));
     let error = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(1), "{command}: {error}");
     assert!(
@@ -28,23 +24,32 @@ fn assert_refused(scene: &Scene, command: &str) {
     );
 }
 
-/// Returns how many processes a search finds, and its gaps.
-fn processes(scene: &Scene, data: &str) -> (usize, Value) {
-    let mut found = scene.json(&["search", "exe:*", "--limit", "99999", "--data", data]);
-    (found["nodes"].as_array().unwrap().len(), found["gaps"].take())
+/// What a search for all processes finds.
+#[derive(Debug, PartialEq)]
+struct Processes {
+    count: usize,
+    gaps: Value,
 }
 
-fn scene_with_backup() -> Scene {
-    let scene = Scene::default();
-    scene.generate("log", 20_000);
-    scene.run(&["import", "log"]);
-    scene.run(&["backup", "backup"]);
-    scene
+fn search_processes(fixture: &Fixture, data_dir: &str) -> Processes {
+    let mut found = fixture.json(&["search", "exe:*", "--limit", "99999", "--data", data_dir]);
+    Processes { count: found["nodes"].as_array().unwrap().len(), gaps: found["gaps"].take() }
 }
 
-fn table_of(scene: &Scene, family: &str) -> String {
-    let found = shell(scene, &format!("grep -l name{family} store/graph/*.sst | head -1"));
-    scene.path(found.trim())
+/// Returns a fixture whose store has the generated `log`, with a backup of it in `backup`.
+fn fixture_with_backup() -> Fixture {
+    let fixture = Fixture::default();
+    fixture.generate_log("log", 20_000);
+    fixture.run(&["import", "log"]);
+    fixture.run(&["backup", "backup"]);
+    fixture
+}
+
+/// Returns the path of an SST file of a RocksDB column family. A table's properties have the
+/// family's name right after a key that ends in `name`.
+fn table_file(fixture: &Fixture, family: &str) -> String {
+    let found = fixture.shell_ok(&format!("grep -l name{family} store/graph/*.sst | head -1"));
+    fixture.path(found.trim())
 }
 
 fn flip_middle_byte(path: &str) {
@@ -56,18 +61,18 @@ fn flip_middle_byte(path: &str) {
 
 #[test]
 fn every_command_refuses_a_damaged_store_and_changes_nothing() {
-    let scene = scene_with_backup();
-    scene.token("kept", "admin");
-    let all = processes(&scene, "store").0;
-    shell(&scene, "mv store whole");
-    for (damage, saved) in [
-        ("rm CURRENT", all),
-        ("m=$(ls MANIFEST*); truncate -s $(( $(stat -c %s $m) * 3 / 4 )) $m", all),
-        ("rm *.log", all),
+    let fixture = fixture_with_backup();
+    fixture.create_token("kept", "admin");
+    let total = search_processes(&fixture, "store").count;
+    fixture.shell_ok("mv store whole");
+    for (damage, recoverable) in [
+        ("rm CURRENT", total),
+        ("m=$(ls MANIFEST*); truncate -s $(( $(stat -c %s $m) * 3 / 4 )) $m", total),
+        ("rm *.log", total),
         ("rm -r ../graph", 0),
     ] {
-        shell(&scene, &format!("rm -rf store new; cp -a whole store; cd store/graph; {damage}"));
-        let before = fingerprint(&scene);
+        fixture.shell_ok(&format!("rm -rf store new; cp -a whole store; cd store/graph; {damage}"));
+        let before = store_checksums(&fixture);
         for command in [
             "status",
             "search exe:sh",
@@ -78,95 +83,95 @@ fn every_command_refuses_a_damaged_store_and_changes_nothing() {
             "backup copy",
             "restore backup",
         ] {
-            assert_refused(&scene, command);
+            assert_refused(&fixture, command);
         }
-        scene.run(&["repair", "new"]);
-        assert_eq!(fingerprint(&scene), before, "{damage}");
-        let (found, gaps) = processes(&scene, "new");
-        assert_eq!((found, gaps == json!([])), (saved, damage == "rm CURRENT"), "{damage}");
-        assert!(scene.run(&["token", "list", "--data", "new"]).contains("kept"));
+        fixture.run(&["repair", "new"]);
+        assert_eq!(store_checksums(&fixture), before, "{damage}");
+        let Processes { count, gaps } = search_processes(&fixture, "new");
+        assert_eq!((count, gaps == json!([])), (recoverable, damage == "rm CURRENT"), "{damage}");
+        assert!(fixture.run(&["token", "list", "--data", "new"]).contains("kept"));
     }
 }
 
 #[test]
 fn damage_inside_a_table_fails_backup_and_restore_until_it_is_repaired() {
-    let scene = scene_with_backup();
-    let whole = processes(&scene, "store");
-    flip_middle_byte(&table_of(&scene, "pages"));
-    assert_refused(&scene, "backup copy");
-    assert!(!scene.root.join("copy").exists());
-    assert_refused(&scene, "restore backup");
-    assert_refused(&scene, "restore store --data other");
-    let server = Server::start(&scene);
-    assert_refused(&scene, "restore backup");
+    let fixture = fixture_with_backup();
+    let whole = search_processes(&fixture, "store");
+    flip_middle_byte(&table_file(&fixture, "pages"));
+    assert_refused(&fixture, "backup copy");
+    assert!(!fixture.exists("copy"));
+    assert_refused(&fixture, "restore backup");
+    assert_refused(&fixture, "restore store --data other");
+    let server = Server::start(&fixture);
+    assert_refused(&fixture, "restore backup");
     assert!(server.stop());
 
     for (new, remedy) in [("restored", ["restore", "backup"]), ("imported", ["import", "log"])] {
-        assert_eq!(scene.json(&["repair", new])["lost_slices"], 1);
-        assert_eq!(processes(&scene, new).1[0]["code"], "damaged");
-        scene.run(&[&remedy[..], &["--data", new]].concat());
-        assert_eq!(processes(&scene, new), whole, "{new}");
+        assert_eq!(fixture.json(&["repair", new])["lost_slices"], 1);
+        assert_eq!(search_processes(&fixture, new).gaps[0]["code"], "damaged");
+        fixture.run(&[&remedy[..], &["--data", new]].concat());
+        assert_eq!(search_processes(&fixture, new), whole, "{new}");
     }
 }
 
 #[test]
 fn repair_writes_only_to_a_new_directory_and_not_beside_a_writer() {
-    let scene = scene_with_backup();
-    let error = |command: &str| String::from_utf8(scene.shell(command).stderr).unwrap();
+    let fixture = fixture_with_backup();
+    let error = |command: &str| fixture.shell_stderr(command);
     assert!(error("$B repair backup").contains("there already"));
     assert!(error("$B repair store/new").contains("inside the store"));
     assert!(error("$B repair new --data nowhere").contains("no store"));
-    let _server = Server::start(&scene);
+    let _server = Server::start(&fixture);
     assert!(error("$B repair new").contains("locked"));
-    assert!(!scene.root.join("new").exists());
+    assert!(!fixture.exists("new"));
 }
 
 #[test]
 fn repair_imports_the_logs_and_goes_on_without_a_damaged_catalog() {
-    let scene = Scene::default();
-    scene.record_shell(&[], "cat a > out");
-    scene.token("lost", "admin");
-    // Release 0.1.0 had no marker, so only the log shows that there was a graph.
-    shell(
-        &scene,
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], "cat a > out");
+    fixture.create_token("lost", "admin");
+    // A store of release 0.1.0 has no `graph.created`, so only its log shows that it had a graph.
+    fixture.shell_ok(
         "rm -r store/graph store/graph.created; yes | head -c 9000 > store/catalog/catalog.sqlite",
     );
-    assert_refused(&scene, "status");
-    shell(&scene, "$B repair new 2> warnings");
-    assert!(scene.read("warnings").contains("catalog"));
-    assert_eq!(scene.sources_in(&scene.json(&["back", "out", "--data", "new"])), "a");
+    assert_refused(&fixture, "status");
+    fixture.shell_ok("$B repair new 2> warnings");
+    assert!(fixture.read("warnings").contains("catalog"));
+    assert_eq!(fixture.sources_in(&fixture.json(&["back", "out", "--data", "new"])), "a");
 }
 
 #[test]
 fn a_released_store_is_checked_and_repaired_too() {
-    for scene in scenes() {
-        shell(&scene, "cp -a store whole");
-        flip_middle_byte(&scene.path(shell(&scene, "ls store/graph/*.log").trim()));
-        assert_refused(&scene, "status");
-        shell(&scene, "rm store/graph/*.log");
-        assert_refused(&scene, "status");
+    for fixture in fixtures() {
+        fixture.shell_ok("cp -a store whole");
+        flip_middle_byte(&fixture.path(fixture.shell_ok("ls store/graph/*.log").trim()));
+        assert_refused(&fixture, "status");
+        fixture.shell_ok("rm store/graph/*.log");
+        assert_refused(&fixture, "status");
 
-        shell(&scene, "rm -r store; mv whole store; rm store/graph/CURRENT");
-        let before = fingerprint(&scene);
-        scene.run(&["repair", "new"]);
-        assert_eq!(fingerprint(&scene), before);
-        shell(&scene, "cmp store/seal.key new/seal.key; rm -r store; mv new store");
-        assert_answer_kept(&scene, "logged", &[]);
-        assert_answer_kept(&scene, "audited", &[]);
-        assert!(scene.run(&["hold", "list"]).contains("case 1"));
-        let mut server = Server::start(&scene);
-        server.token = scene.read("token").trim().to_owned();
-        let (status, _) = server.get(&format!("trace/back?target={FOLDER}/out&host=logged"), &[]);
-        assert!(status.starts_with("200"), "{status}");
+        fixture.shell_ok("rm -r store; mv whole store; rm store/graph/CURRENT");
+        let before = store_checksums(&fixture);
+        fixture.run(&["repair", "new"]);
+        assert_eq!(store_checksums(&fixture), before);
+        fixture.shell_ok("cmp store/seal.key new/seal.key; rm -r store; mv new store");
+        assert_answer_preserved(&fixture, "logged", &[]);
+        assert_answer_preserved(&fixture, "audited", &[]);
+        assert!(fixture.run(&["hold", "list"]).contains("case 1"));
+        let mut server = Server::start(&fixture);
+        server.token = fixture.read("token").trim().to_owned();
+        let response =
+            server.get(&format!("trace/back?target={RECORDED_DIR}/out&host=logged"), &[]);
+        assert_eq!(response.status, 200);
     }
 }
 
 #[test]
 fn restore_refuses_a_damaged_catalog_or_key_and_its_remedy_works() {
-    let scene = Scene::default();
-    scene.token("kept", "admin");
-    assert!(Server::start(&scene).stop());
-    shell(&scene, "$B backup backup; mv store whole");
+    let fixture = Fixture::default();
+    fixture.create_token("kept", "admin");
+    assert!(Server::start(&fixture).stop());
+    fixture.shell_ok("$B backup backup; mv store whole");
     for (damage, part) in [
         ("yes | head -c 9000 > catalog/catalog.sqlite", "catalog"),
         ("truncate -s 0 catalog/catalog.sqlite", "catalog"),
@@ -175,41 +180,41 @@ fn restore_refuses_a_damaged_catalog_or_key_and_its_remedy_works() {
         ("truncate -s 0 seal.key", "seal.key"),
         ("truncate -s 40 seal.key", "seal.key"),
     ] {
-        shell(&scene, &format!("rm -rf store; cp -a whole store; cd store; {damage}"));
+        fixture.shell_ok(&format!("rm -rf store; cp -a whole store; cd store; {damage}"));
         for command in ["restore backup", "backup copy"] {
-            let output = scene.shell(&format!("$B {command}"));
+            let output = fixture.shell(&format!("$B {command}"));
             let error = String::from_utf8_lossy(&output.stderr);
             assert_eq!(output.status.code(), Some(1), "{damage}: {command}");
             assert!(error.contains(part) && error.contains("away"), "{damage}: {error}");
         }
-        shell(&scene, &format!("rm -r store/{part}; $B restore backup"));
-        shell(&scene, "cmp store/seal.key whole/seal.key");
-        assert!(scene.run(&["token", "list"]).contains("kept"), "{damage}");
+        fixture.shell_ok(&format!("rm -r store/{part}; $B restore backup"));
+        fixture.shell_ok("cmp store/seal.key whole/seal.key");
+        assert!(fixture.run(&["token", "list"]).contains("kept"), "{damage}");
     }
 }
 
 #[test]
 fn an_emptied_catalog_is_not_taken_for_a_new_one() {
-    let scene = Scene::default();
-    scene.token("lost", "admin");
-    shell(&scene, "truncate -s 0 store/catalog/catalog.sqlite");
+    let fixture = Fixture::default();
+    fixture.create_token("lost", "admin");
+    fixture.shell_ok("truncate -s 0 store/catalog/catalog.sqlite");
     for command in ["token list", "serve --listen 127.0.0.1:0"] {
-        let error = String::from_utf8(scene.shell(&format!("$B {command}")).stderr).unwrap();
+        let error = fixture.shell_stderr(&format!("$B {command}"));
         assert!(error.contains("is damaged") && error.contains("backtrail restore"), "{error}");
     }
-    assert_eq!(scene.read("store/catalog/catalog.sqlite"), "");
+    assert_eq!(fixture.read("store/catalog/catalog.sqlite"), "");
 }
 
 #[test]
-fn restore_mends_a_log_and_never_spoils_a_whole_one() {
-    let scene = Scene::default();
-    scene.record_shell(&[], "cat a > out");
-    scene.run(&["backup", "backup"]);
-    let name = shell(&scene, "cd store; ls logs/*.btl");
-    let log = scene.path(&format!("store/{}", name.trim()));
+fn restore_repairs_a_log_and_never_spoils_a_whole_one() {
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], "cat a > out");
+    fixture.run(&["backup", "backup"]);
+    let name = fixture.shell_ok("cd store; ls logs/*.btl");
+    let log = fixture.path(&format!("store/{}", name.trim()));
     let whole = fs::read(&log).unwrap();
     let assert_restored = || {
-        scene.run(&["restore", "backup"]);
+        fixture.run(&["restore", "backup"]);
         assert!(fs::read(&log).unwrap() == whole);
     };
     for len in [0, whole.len() / 2, whole.len() - 1] {
@@ -218,6 +223,6 @@ fn restore_mends_a_log_and_never_spoils_a_whole_one() {
     }
     flip_middle_byte(&log);
     assert_restored();
-    flip_middle_byte(&scene.path(&format!("backup/{}", name.trim())));
+    flip_middle_byte(&fixture.path(&format!("backup/{}", name.trim())));
     assert_restored();
 }

@@ -1,8 +1,9 @@
-//! `backtrail doctor`.
+//! Tests `backtrail doctor`, which reports what the kernel and the user's privileges allow.
 
-use backtrail_tests::Scene;
+use backtrail_tests::Fixture;
 use serde_json::Value;
 
+/// Returns the report's checks that have this status.
 fn checks<'a>(report: &'a Value, status: &str) -> Vec<&'a Value> {
     report["checks"].as_array().unwrap().iter().filter(|check| check["status"] == status).collect()
 }
@@ -14,15 +15,15 @@ fn assert_healthy(report: &Value) {
 
 #[test]
 fn root_passes_the_self_test() {
-    let scene = Scene::default();
-    assert_healthy(&scene.json(&["doctor"]));
-    assert!(scene.run(&["doctor"]).contains("self-test"));
+    let fixture = Fixture::default();
+    assert_healthy(&fixture.json(&["doctor"]));
+    assert!(fixture.run(&["doctor"]).contains("self-test"));
 }
 
 #[test]
 fn missing_features_are_limits_and_blind_spots() {
     let without = "casts,find-vma,witnesses,io-uring";
-    let report = Scene::default().json(&["doctor", "--without", without]);
+    let report = Fixture::default().json(&["doctor", "--without", without]);
     assert_healthy(&report);
     assert!(!checks(&report, "limited").is_empty(), "{report:#}");
     assert!(report["blind_spots"].to_string().contains("io_uring"), "{report:#}");
@@ -30,15 +31,16 @@ fn missing_features_are_limits_and_blind_spots() {
 
 #[test]
 fn another_user_is_told_the_remedy() {
-    // By descriptor, because the user may not be able to reach the build folder.
-    let output = Scene::default().shell(
+    // The binary is run through a descriptor, because the user may not be able to reach the build
+    // directory.
+    let output = Fixture::default().shell(
         "cd /; setpriv --reuid=65534 --regid=65534 --clear-groups \
         /proc/self/fd/3 doctor --format json 3<$B",
     );
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let remedies = checks(&report, "failed").into_iter().map(|check| check["remedy"].to_string());
-    let remedies = String::from_iter(remedies);
+    let remedies: String = remedies.collect();
     assert_eq!(report["ok"], false);
     assert!(remedies.contains("sudo") || remedies.contains("CAP_BPF"), "{report:#}");
 }

@@ -1,75 +1,83 @@
-//! When recording goes wrong, the log says so.
+//! Tests that a log says what it lacks when its recorder is interrupted, killed or too slow.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
-use backtrail_tests::{Scene, wait_until};
-use nix::sys::signal::{Signal, kill};
+use backtrail_tests::{Fixture, send_signal, wait_until};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::json;
 
-/// Starts recording to `log`, in a process group of its own, and waits until `out` is in the log.
-fn start(scene: &Scene, flags: &[&str], script: &str) -> (Child, Pid) {
+/// Starts recording a script to `log`, in a process group of its own. Waits until the log has the
+/// file `out` and the exit of a process.
+fn start_recorder(fixture: &Fixture, flags: &[&str], script: &str) -> Child {
     let args = [&["record", "-o", "log"], flags, &["--", "sh", "-ec", script]].concat();
-    let recorder = scene.backtrail(&args).process_group(0).stdin(Stdio::piped()).spawn().unwrap();
+    let recorder = fixture.backtrail(&args).process_group(0).stdin(Stdio::piped()).spawn().unwrap();
     wait_until("the records reach the log", || {
-        let dump = String::from_utf8(scene.shell("$B dump log").stdout).unwrap();
-        dump.split_once(&format!("path=\"{}\"", scene.path("out"))).is_some()
-            && dump.contains(" exit ")
+        let dump = String::from_utf8(fixture.shell("$B dump log").stdout).unwrap();
+        dump.contains(&format!("path=\"{}\"", fixture.path("out"))) && dump.contains(" exit ")
     });
-    let pid = Pid::from_raw(recorder.id() as i32);
-    (recorder, pid)
+    recorder
 }
 
 #[test]
 fn ctrl_c_leaves_a_whole_log() {
     for (to_group, signal, code) in [(true, Signal::SIGINT, 130), (false, Signal::SIGTERM, 143)] {
-        let scene = Scene::default();
-        let (mut recorder, pid) = start(&scene, &[], "cat a > out; exec sleep 100");
-        kill(if to_group { Pid::from_raw(-pid.as_raw()) } else { pid }, signal).unwrap();
+        let fixture = Fixture::default();
+        let mut recorder = start_recorder(&fixture, &[], "cat a > out; exec sleep 100");
+        let pid = Pid::from_raw(recorder.id().cast_signed());
+        if to_group {
+            killpg(pid, signal).unwrap();
+        } else {
+            kill(pid, signal).unwrap();
+        }
         assert_eq!(recorder.wait().unwrap().code(), Some(code));
-        assert_eq!(scene.json(&["stats", "log"])["whole"], true);
-        scene.run(&["import", "log"]);
-        assert_eq!(scene.sources("out"), "a");
+        assert_eq!(fixture.json(&["stats", "log"])["whole"], true);
+        fixture.run(&["import", "log"]);
+        assert_eq!(fixture.traced_sources("out"), "a");
     }
 }
 
 #[test]
 fn an_idle_cpu_is_flushed_and_a_killed_recorder_leaves_a_gap() {
-    let scene = Scene::default();
-    let (mut recorder, _) = start(&scene, &[], "cat a > out; read line");
+    let fixture = Fixture::default();
+    let mut recorder = start_recorder(&fixture, &[], "cat a > out; read line");
     recorder.kill().unwrap();
     recorder.wait().unwrap();
-    scene.run(&["import", "log"]);
-    let answer = scene.json(&["back", "out"]);
-    assert!(scene.names(&answer).contains("a"));
+    fixture.run(&["import", "log"]);
+    let answer = fixture.json(&["back", "out"]);
+    assert!(fixture.file_names_in(&answer).contains("a"));
     assert!(answer["gaps"][0]["reason"].as_str().unwrap().contains("killed"));
 }
 
+/// The recorder is stopped while its command makes 100,000 `chmod` calls, which overflow the small
+/// ring buffer. `out` is written before that, and `late` after it.
 #[test]
 fn every_lost_record_is_counted_and_is_a_gap_only_where_it_matters() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     let script = "cat a > out; read line; yes d | head -n 100000 > names; xargs chmod 600 < names; mkdir flooded; read line || :; cat b > late";
-    let (mut recorder, pid) = start(&scene, &["--no-reduce", "--ring-size", "128KiB"], script);
-    let before = backtrail_graph::Time::now().to_string();
-    kill(pid, Signal::SIGSTOP).unwrap();
-    std::io::Write::write_all(recorder.stdin.as_mut().unwrap(), b"\n").unwrap();
-    wait_until("the flood is over", || scene.root.join("flooded").exists());
-    kill(pid, Signal::SIGCONT).unwrap();
+    let mut recorder = start_recorder(&fixture, &["--no-reduce", "--ring-size", "128KiB"], script);
+    let before_flood = backtrail_graph::Time::now().to_string();
+    send_signal(recorder.id(), Signal::SIGSTOP);
+    recorder.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    wait_until("the flood is over", || fixture.exists("flooded"));
+    send_signal(recorder.id(), Signal::SIGCONT);
     wait_until("the loss is in the log", || {
-        String::from_utf8_lossy(&scene.shell("$B dump log").stdout).contains(" loss ")
+        String::from_utf8_lossy(&fixture.shell("$B dump log").stdout).contains(" loss ")
     });
     assert!(recorder.wait().unwrap().success());
 
-    let stats = scene.json(&["stats", "log"]);
-    let (kept, lost) = (stats["records"].as_u64().unwrap(), stats["lost"].as_u64().unwrap());
-    assert!(lost > 50_000 && (100_000..102_000).contains(&(kept + lost)), "{stats}");
-    scene.run(&["import", "log"]);
-    assert_eq!(scene.json(&["back", "out", "--at", &before])["gaps"], json!([]));
-    let gaps = scene.json(&["back", "late"])["gaps"].clone();
+    let stats = fixture.json(&["stats", "log"]);
+    let recorded = stats["records"].as_u64().unwrap();
+    let lost = stats["lost"].as_u64().unwrap();
+    assert!(lost > 50_000 && (100_000..102_000).contains(&(recorded + lost)), "{stats}");
+    fixture.run(&["import", "log"]);
+    assert_eq!(fixture.json(&["back", "out", "--at", &before_flood])["gaps"], json!([]));
+    let gaps = fixture.json(&["back", "late"])["gaps"].clone();
     assert_eq!(
         gaps.as_array().unwrap().iter().map(|gap| gap["lost"].as_u64().unwrap()).sum::<u64>(),
         lost
     );
-    assert!(scene.run(&["forward", "a"]).contains("GAP on"));
+    assert!(fixture.run(&["forward", "a"]).contains("GAP on"));
 }

@@ -1,4 +1,6 @@
-//! One binary for all end-to-end tests, so that it is linked once.
+//! The end-to-end tests, which run the built binaries on the live kernel. They are modules of one
+//! test binary, so that it is linked only once. Their support library is in `../src`: `Fixture`
+//! there explains the source files `a` to `d` and the `$B` that most tests use.
 
 mod access;
 mod alerts;
@@ -11,17 +13,18 @@ mod coverage;
 mod crashes;
 mod damage;
 mod doctor;
-mod entrances;
 mod evidence;
+mod file_names;
 mod fleet;
+mod flow_cases;
 mod full_disk;
 mod imports;
 mod incidents;
-mod keeping;
+mod ingest_paths;
 mod later_releases;
 mod limits;
 mod loss;
-mod names;
+mod mixed_sources;
 mod output_files;
 mod overload;
 mod processes;
@@ -29,6 +32,7 @@ mod profiles;
 mod reduction;
 mod released;
 mod responders;
+mod retention;
 mod routes;
 mod rules;
 mod scopes;
@@ -37,11 +41,8 @@ mod seal_recovery;
 mod secrets;
 mod serve;
 mod settings;
-mod tables;
 mod telemetry;
-mod temporary;
-mod tokens;
-mod two_sources;
+mod temporary_files;
 mod units;
 mod uploads;
 mod webhooks;

@@ -1,4 +1,6 @@
-//! Random histories, recorded with and without reduction.
+//! Tests on random histories that reduction, the dropping of redundant events in the kernel, loses
+//! no flow. `src/bin/history-runner` describes the scripts. `SEEDS=N` runs N histories in each
+//! test.
 
 use std::collections::BTreeSet;
 
@@ -8,27 +10,34 @@ use backtrail_tests::History;
 use fastrand::Rng;
 
 const THREADS: [&str; 6] = ["P", "P.2", "Q", "R", "S", "U"];
-/// The last two are mapped, and so never truncated.
+/// The files that steps read and write. The last two may be mapped, and so are never truncated.
 const FILES: [&str; 6] = ["f0", "f1", "f2", "f3", "m0", "m1"];
 const GRANULARITIES: [Granularity; 2] = [Granularity::Process, Granularity::Unit];
 
-/// Each thread keeps to a few steps of its own, so that most steps look like repeats, and new
-/// sources come in seldom enough that it matters which flows are kept.
-fn history(rng: &mut Rng, steps: usize) -> String {
-    let habit = |rng: &mut Rng| match (rng.u8(..10), rng.usize(..FILES.len())) {
+/// Returns a script of about so many steps. Each thread mostly repeats three *habits* of its own,
+/// so that most steps look like repeats. New sources come in seldom enough that it matters which
+/// flows are recorded.
+fn random_script(rng: &mut Rng, step_count: usize) -> String {
+    let random_habit = |rng: &mut Rng| match (rng.u8(..10), rng.usize(..FILES.len())) {
         (0..4, file) => format!("read {}", FILES[file]),
         (4..9, file) => format!("write {}", FILES[file]),
         (_, file) => format!("copy f{} f{}", file % 4, (file + rng.usize(1..4)) % 4),
     };
-    let habits = THREADS.map(|_| [habit(rng), habit(rng), habit(rng)]);
-    let (maps, units, scratch) = (rng.u8(..3) == 0, rng.bool(), rng.bool());
-    let (mut source, mut temporary) = (0, [0; THREADS.len()]);
+    let habits = THREADS.map(|_| [random_habit(rng), random_habit(rng), random_habit(rng)]);
+    let has_mappings = rng.u8(..3) == 0;
+    let has_units = rng.bool();
+    let has_temp_files = rng.bool();
+    let mut source = 0;
+    let mut temp_file_numbers = [0; THREADS.len()];
     let step = |_| {
         let thread = rng.usize(..THREADS.len());
-        let (who, file, mapped) = (THREADS[thread], rng.choice(FILES).unwrap(), rng.u8(..2));
+        let thread_name = THREADS[thread];
+        let file = rng.choice(FILES).unwrap();
+        let mapped = rng.u8(..2);
+        // A thread sometimes uses another's temporary file, which is then no longer private.
         let owner = if rng.u8(..8) == 0 { rng.usize(..THREADS.len()) } else { thread };
-        let temp = format!("t{owner}-{}", temporary[owner]);
-        let deed = match rng.u8(..130) {
+        let temp_file = format!("t{owner}-{}", temp_file_numbers[owner]);
+        let action = match rng.u8(..130) {
             0..7 => {
                 source = (source + 1) % 64;
                 format!("read s{source}")
@@ -36,40 +45,46 @@ fn history(rng: &mut Rng, steps: usize) -> String {
             7..10 => format!("truncate f{}", rng.u8(..4)),
             10..12 => format!("chmod {file}"),
             12..14 => format!("fail {file}"),
-            14..16 if maps => format!("map m{mapped}"),
+            14..16 if has_mappings => format!("map m{mapped}"),
             // A unit is not followed into a mapping that another thread makes.
-            16..18 if maps && !(units && who.starts_with('P')) => format!("share m{mapped}"),
-            18..26 if maps => format!("unmap m{mapped}"),
-            26..46 if units => "enter".to_owned(),
-            46..49 if units => "leave".to_owned(),
-            49..53 if units => {
+            16..18 if has_mappings && !(has_units && thread_name.starts_with('P')) => {
+                format!("share m{mapped}")
+            }
+            18..26 if has_mappings => format!("unmap m{mapped}"),
+            26..46 if has_units => "enter".to_owned(),
+            46..49 if has_units => "leave".to_owned(),
+            49..53 if has_units => {
                 format!("{} {}", rng.choice(["store", "load"]).unwrap(), rng.u8(..2))
             }
-            53..59 if scratch => format!("create {temp}; {who} write {temp}"),
-            59..70 if scratch => {
+            53..59 if has_temp_files => {
+                format!("create {temp_file}; {thread_name} write {temp_file}")
+            }
+            59..70 if has_temp_files => {
                 let verbs = [
                     "read", "read", "read", "write", "write", "open", "close", "truncate", "chmod",
                     "fail",
                 ];
-                format!("{} {temp}", rng.choice(verbs).unwrap())
+                format!("{} {temp_file}", rng.choice(verbs).unwrap())
             }
-            70..75 if scratch => {
-                temporary[owner] += usize::from(rng.u8(..4) > 0);
+            70..75 if has_temp_files => {
+                temp_file_numbers[owner] += usize::from(rng.u8(..4) > 0);
                 format!(
-                    "unlink {temp}; {who} {} {temp}",
+                    "unlink {temp_file}; {thread_name} {} {temp_file}",
                     rng.choice(["close", "close", "read"]).unwrap()
                 )
             }
             _ => rng.choice(&habits[thread]).unwrap().clone(),
         };
-        format!("{who} {deed};")
+        format!("{thread_name} {action};")
     };
-    let script: String = (0..steps).map(step).collect();
+    let script: String = (0..step_count).map(step).collect();
     // Units are not followed through anonymous memory.
-    if !units && rng.bool() { script + "Q keep; R keep;" } else { script }
+    if !has_units && rng.bool() { script + "Q share-memory; R share-memory;" } else { script }
 }
 
-fn flags(seed: u64) -> &'static [&'static str] {
+/// Returns the recorder's flags for a seed. Half of the seeds get small caches, short windows or
+/// fewer kernel features.
+fn recorder_flags(seed: u64) -> &'static [&'static str] {
     match seed % 8 {
         3 => &["--cache-entries", "16", "--unit-reads", "1", "--held-files", "1"],
         4 => &["--without", "casts,find-vma"],
@@ -79,55 +94,64 @@ fn flags(seed: u64) -> &'static [&'static str] {
     }
 }
 
-fn seeds(count: u64) -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(count, |count| count.parse().unwrap())
+/// Returns the seeds to run: `default_count` of them, unless `$SEEDS` gives another number.
+fn seeds(default_count: u64) -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(default_count, |count| count.parse().unwrap())
 }
 
 #[test]
 fn reduced_and_unreduced_histories_give_the_same_nodes() {
     let mut reasons = BTreeSet::new();
     for seed in seeds(32) {
-        let script = history(&mut Rng::with_seed(seed), 300);
+        let script = random_script(&mut Rng::with_seed(seed), 300);
         let History { reduced, unreduced, .. } =
-            &History::play(&script, &[flags(seed), &["--no-busy"]].concat());
+            &History::play(&script, &[recorder_flags(seed), &["--no-busy"]].concat());
         let check = |direction, subject: &str, step| {
             for granularity in GRANULARITIES {
-                let [kept, mut all] =
-                    [reduced, unreduced].map(|r| r.trace(direction, subject, step, granularity));
-                all.iter_mut()
-                    .for_each(|all| all.retain(|name| !name.starts_with('t') || reduced.has(name)));
+                let [actual, mut expected] = [reduced, unreduced]
+                    .map(|recording| recording.trace(direction, subject, step, granularity));
+                // Reduction may drop a private temporary file altogether.
+                if let Some(names) = &mut expected {
+                    names.retain(|name| !name.starts_with('t') || reduced.has_file(name));
+                }
                 assert_eq!(
-                    kept, all,
+                    actual, expected,
                     "seed {seed}: {direction:?} {subject} by {granularity:?} at step {step:?} of {script}"
                 );
             }
         };
-        for step in (0..reduced.steps()).step_by(17) {
+        for step in (0..reduced.step_count()).step_by(17) {
             for subject in ["P", "Q", "R", "S", "U"].into_iter().chain(FILES) {
                 check(Direction::Back, subject, Some(step));
             }
         }
-        (0..24).for_each(|source| check(Direction::Forward, &format!("s{source}"), None));
-        assert_eq!(unreduced.reasons(), BTreeSet::new());
-        reasons.extend(reduced.reasons());
+        for source in 0..24 {
+            check(Direction::Forward, &format!("s{source}"), None);
+        }
+        assert_eq!(unreduced.suppression_reasons(), BTreeSet::new());
+        reasons.extend(reduced.suppression_reasons());
     }
-    assert_eq!(Vec::from_iter(reasons), ["cross-unit", "in-unit", "repeat", "temporary-file"]);
+    assert_eq!(
+        reasons.into_iter().collect::<Vec<_>>(),
+        ["cross-unit", "in-unit", "repeat", "temporary-file"]
+    );
 }
 
 #[test]
 fn concurrent_histories_lose_no_flow_that_really_happened() {
-    let (mut flows, mut reasons) = (0, BTreeSet::new());
+    let mut flows = 0;
+    let mut reasons = BTreeSet::new();
     for seed in seeds(24) {
-        // Short ones too, because in a long one all comes to reach all.
+        // Most histories are short, because in a long one every source comes to reach every file.
         let steps = if seed % 3 == 0 { 6000 } else { 400 };
-        let played = History::play(
-            &format!("free;{}", history(&mut Rng::with_seed(seed), steps)),
-            flags(seed),
+        let history = History::play(
+            &format!("concurrent;{}", random_script(&mut Rng::with_seed(seed), steps)),
+            recorder_flags(seed),
         );
-        for file in FILES.into_iter().filter(|file| played.scene.root.join(file).exists()) {
-            let real = played.really_in(file);
+        for file in FILES.into_iter().filter(|file| history.fixture.exists(file)) {
+            let real = history.actual_sources(file);
             for granularity in GRANULARITIES {
-                let traced = played
+                let traced = history
                     .reduced
                     .trace(Direction::Back, file, None, granularity)
                     .unwrap_or_default();
@@ -138,7 +162,7 @@ fn concurrent_histories_lose_no_flow_that_really_happened() {
             }
             flows += real.len();
         }
-        reasons.extend(played.reduced.reasons());
+        reasons.extend(history.reduced.suppression_reasons());
     }
     assert!(
         flows > 100 && reasons.len() == 5,

@@ -1,17 +1,21 @@
-//! What responders look for beside flows, and the names that go with it.
+//! Tests what incident responders look for beside flows: users and logins, each process's timeline
+//! of notable calls, hashes of executables, long paths and arguments, and redaction. The scenarios
+//! are in `cases/responders.py`.
 
 use std::fs;
 
-use backtrail_tests::{Scene, scenario};
+use backtrail_tests::{Fixture, scenario_command};
 use serde_json::{Value, json};
 
-fn recorded(function: &str) -> Scene {
-    let scene = Scene::default();
-    scene.record(&[], &scenario(function, &[]));
-    scene
+/// Returns a fixture in which a scenario has been recorded.
+fn record_scenario(function: &str) -> Fixture {
+    let fixture = Fixture::default();
+    fixture.record(&[], &scenario_command(function, &[]));
+    fixture
 }
 
-/// Whether the timeline has this event, with `detail` in its detail, and this error or none.
+/// Returns whether the process's timeline has an entry for `event` whose detail contains `detail`,
+/// and whose error is `error`.
 fn has_event(process: &Value, event: &str, detail: &str, error: Option<&str>) -> bool {
     process["timeline"].as_array().into_iter().flatten().any(|entry| {
         entry["event"] == event
@@ -27,46 +31,51 @@ fn has_op(answer: &Value, op: &str) -> bool {
 
 #[test]
 fn users_capabilities_and_logins_are_followed() {
-    let scene = recorded("responders.identities");
-    let dropped = scene.process("drops_root");
+    let fixture = record_scenario("responders.identities");
+    let dropped = fixture.announced_process("drops_root");
     assert_eq!(
         json!([dropped["uid"], dropped["gid"], dropped["user"]]),
         json!([65534, 65534, "nobody"])
     );
     assert!(has_event(&dropped, "user", "", None), "{dropped}");
 
-    let limited = scene.process("drops_capabilities");
+    let limited = fixture.announced_process("drops_capabilities");
     let hex = limited["capabilities"].as_str().unwrap().trim_start_matches("0x");
     assert_eq!(u64::from_str_radix(hex, 16), Ok(0x21));
     assert!(has_event(&limited, "capabilities", "", None), "{limited}");
 
-    assert!(has_event(&scene.process("logs_in"), "login", "", None));
-    let (shell, session) = (scene.process("after_sudo"), scene.announced("session"));
+    assert!(has_event(&fixture.announced_process("logs_in"), "login", "", None));
+    let shell = fixture.announced_process("after_sudo");
+    let session = fixture.announced_number("session");
     assert_eq!(
         json!([shell["user"], shell["login_uid"], shell["login_user"], shell["session"]]),
         json!(["nobody", 1, "daemon", session])
     );
-    let reached = scene.names(&scene.json(&["forward", &format!("session:{session}")]));
+    let reached = fixture.file_names_in(&fixture.json(&["forward", &format!("session:{session}")]));
     assert!(reached.contains("in-session") && !reached.contains("out-of-session"), "{reached:?}");
 }
 
 #[test]
 fn changes_of_owner_and_attributes_flow_to_the_file() {
-    let scene = recorded("responders.attributes");
+    let fixture = record_scenario("responders.attributes");
     let files = ["chown", "setxattr", "fsetxattr", "removexattr", "utimes", "futimens", "chattr"];
-    let wrong = Vec::from_iter(files.into_iter().filter(|&file| {
-        let answer = scene.json(&["back", file]);
-        let op = if file == "chown" { "chown" } else { "attribute" };
-        scene.sources_in(&answer) != "a" || !has_op(&answer, op)
-    }));
+    let wrong: Vec<_> = files
+        .into_iter()
+        .filter(|&file| {
+            let answer = fixture.json(&["back", file]);
+            let op = if file == "chown" { "chown" } else { "attribute" };
+            fixture.sources_in(&answer) != "a" || !has_op(&answer, op)
+        })
+        .collect();
     assert!(wrong.is_empty(), "{wrong:?}");
 }
 
 #[test]
 fn timelines_hold_what_a_process_did_and_was_refused() {
-    let scene = recorded("responders.events");
+    let fixture = record_scenario("responders.events");
     let [port, closed_port, udp_port] = ["port", "closed_port", "udp_port"]
-        .map(|name| format!("127.0.0.1:{}", scene.announced(name)));
+        .map(|name| format!("127.0.0.1:{}", fixture.announced_number(name)));
+    // Each row has the process's announced name, and then the arguments of `has_event`.
     let expected = [
         ("mounts", "mount", "mount-point", None),
         ("mounts", "unmount", "mount-point", None),
@@ -81,39 +90,43 @@ fn timelines_hold_what_a_process_did_and_was_refused() {
         ("is_refused", "exec", "no-program", Some("EACCES")),
         ("is_refused", "connect", &closed_port, Some("ECONNREFUSED")),
     ];
-    let missing = Vec::from_iter(expected.iter().filter(|(name, event, detail, error)| {
-        !has_event(&scene.process(name), event, detail, *error)
-    }));
+    let missing: Vec<_> = expected
+        .iter()
+        .filter(|(name, event, detail, error)| {
+            !has_event(&fixture.announced_process(name), event, detail, *error)
+        })
+        .collect();
     assert!(missing.is_empty(), "{missing:?}");
-    assert!(!scene.process("is_refused")["timeline"].to_string().contains("ENOENT"));
+    assert!(!fixture.announced_process("is_refused")["timeline"].to_string().contains("ENOENT"));
 
-    assert_eq!(scene.process("exits_with_3")["exit_code"], 3);
-    assert_eq!(scene.process("is_killed")["signal"], 9);
+    assert_eq!(fixture.announced_process("exits_with_3")["exit_code"], 3);
+    assert_eq!(fixture.announced_process("is_killed")["signal"], 9);
 
-    let loaded = scene.json(&["forward", "a"]);
+    let loaded = fixture.json(&["forward", "a"]);
     assert!(loaded["nodes"].as_array().unwrap().iter().any(|node| node["kind"] == "kernel"));
     assert!(has_op(&loaded, "install"));
 
-    let sockets = scene.search(&format!("net:{udp_port}"));
+    let sockets = fixture.search(&format!("net:{udp_port}"));
     assert!(sockets.iter().any(|node| node["protocol"] == "udp" && node["remote"] == udp_port));
 }
 
 #[test]
 fn each_run_has_the_hash_of_what_it_ran() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     let prepare = "cp /bin/sleep binary; cp binary changing
         printf '#!/usr/bin/env sh\\nsleep 3\\n' > script; chmod +x script";
-    assert!(scene.shell(prepare).status.success());
+    fixture.shell_ok(prepare);
     // A hash is taken shortly after the exec, so each program lasts a while.
-    scene.record_shell(&[], "./binary 3 & ./script & ./changing 3; echo >> changing; ./changing 2");
+    fixture
+        .record_shell(&[], "./binary 3 & ./script & ./changing 3; echo >> changing; ./changing 2");
     let hash = |file: &str| {
-        json!(str::from_utf8(&scene.shell(&format!("sha256sum {file}")).stdout[..64]).unwrap())
+        json!(str::from_utf8(&fixture.shell(&format!("sha256sum {file}")).stdout[..64]).unwrap())
     };
     for file in ["binary", "script"] {
-        assert_eq!(scene.search(&format!("file:{file}"))[0]["sha256"], hash(file), "{file}");
+        assert_eq!(fixture.search(&format!("file:{file}"))[0]["sha256"], hash(file), "{file}");
     }
-    assert_eq!(scene.search("exe:./binary")[0]["sha256"], hash("binary"));
-    let runs = scene.search("exe:./changing");
+    assert_eq!(fixture.search("exe:./binary")[0]["sha256"], hash("binary"));
+    let runs = fixture.search("exe:./changing");
     for (argument, content) in [("3", "binary"), ("2", "changing")] {
         let run = runs.iter().find(|run| run["argv"][1] == argument).unwrap();
         assert_eq!(run["sha256"], hash(content), "changing {argument}");
@@ -122,27 +135,28 @@ fn each_run_has_the_hash_of_what_it_ran() {
 
 #[test]
 fn only_a_path_past_the_limit_is_flagged_as_cut() {
-    let scene = recorded("responders.long_names");
-    let answer = scene.json(&["forward", "a"]);
-    let ending = |end: &str| {
+    let fixture = record_scenario("responders.long_names");
+    let answer = fixture.json(&["forward", "a"]);
+    let node_ending_in = |end: &str| {
         let mut nodes = answer["nodes"].as_array().unwrap().iter();
         nodes.find(|node| node["path"].as_str().is_some_and(|path| path.ends_with(end))).unwrap()
     };
-    let (whole, cut) = (ending("wwwww"), ending("ccccc"));
+    let whole = node_ending_in("wwwww");
+    let cut = node_ending_in("ccccc");
     assert_eq!(whole["path"].as_str().unwrap().len(), 4095);
     assert_eq!(json!([whole["path_cut"], cut["path_cut"]]), json!([null, true]));
 }
 
 #[test]
 fn arguments_are_whole_to_32_kib_and_may_hold_any_bytes() {
-    let scene = Scene::default();
-    fs::copy("/bin/true", scene.path("tool")).unwrap();
+    let fixture = Fixture::default();
+    fs::copy("/bin/true", fixture.path("tool")).unwrap();
     let script = r"
 for argv in [b'fits', b'\xff\n\\', b'y' * 32750], [b'over', b'y' * 32768]:
-    join(child(lambda: os.execv('tool', argv)))
+    join(spawn(lambda: os.execv('tool', argv)))
 ";
-    scene.record_python(&[], script);
-    let runs = scene.search("exe:./tool");
+    fixture.record_python(&[], script);
+    let runs = fixture.search("exe:./tool");
     let [fits, over] =
         ["fits", "over"].map(|name| runs.iter().find(|run| run["argv"][0] == name).unwrap());
     assert!(fits["argv"] == json!(["fits", "\\xff\n\\\\", "y".repeat(32750)]));
@@ -152,21 +166,21 @@ for argv in [b'fits', b'\xff\n\\', b'y' * 32750], [b'over', b'y' * 32768]:
 #[test]
 fn secrets_are_redacted_in_the_store_and_raw_in_the_log() {
     const VALUES: [&str; 4] = ["hunter2", "sesame", "four-digits", "plain"];
-    let scene = Scene::default();
-    fs::copy("/bin/true", scene.path("tool")).unwrap();
+    let fixture = Fixture::default();
+    fs::copy("/bin/true", fixture.path("tool")).unwrap();
     let command = "./tool --password hunter2 --token=sesame --door four-digits --name plain";
-    scene.record(&["-o", "log"], &Vec::from_iter(command.split(' ')));
-    let shown =
-        |text: &str| Vec::from_iter(VALUES.into_iter().filter(|value| text.contains(value)));
-    for (store, flags, kept) in [
+    fixture.record(&["-o", "log"], &command.split(' ').collect::<Vec<_>>());
+    let values_in =
+        |text: &str| VALUES.into_iter().filter(|value| text.contains(value)).collect::<Vec<_>>();
+    for (store, flags, unredacted) in [
         ("default", &[][..], &VALUES[2..]),
         ("more", &["--redact", "door"], &VALUES[3..]),
         ("none", &["--no-redact"], &VALUES[..]),
     ] {
-        scene.run(&[&["import", "--data", store], flags, &["log"]].concat());
-        let argv = &scene.json(&["search", "--data", store, "exe:./tool"])["nodes"][0]["argv"];
-        assert_eq!(shown(&argv.to_string()), kept, "{store}");
+        fixture.run(&[&["import", "--data", store], flags, &["log"]].concat());
+        let argv = &fixture.json(&["search", "--data", store, "exe:./tool"])["nodes"][0]["argv"];
+        assert_eq!(values_in(&argv.to_string()), unredacted, "{store}");
         assert_eq!(argv[1], "--password");
     }
-    assert_eq!(shown(&scene.run(&["dump", "log"])), VALUES);
+    assert_eq!(values_in(&fixture.run(&["dump", "log"])), VALUES);
 }

@@ -1,18 +1,19 @@
 //! Shows that each rule of reduction is needed. Each test records a history with `test-recorder`,
 //! imports the log, and checks that a flow is found with the rule and lost without it.
-//! `docs/reduction.md` has the table of rules, and `src/bin/actor` explains the scripts.
+//! `docs/reduction.md` has the table of rules, and `src/bin/history-runner` explains the scripts.
 
 use backtrail_graph::Direction;
 use backtrail_graph::query::Granularity;
-use backtrail_tests::{History, Scene, binary, wait_until};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use backtrail_tests::{Fixture, History, binary_path, send_signal, wait_until};
+use nix::sys::signal::Signal;
 
-/// How often a history is recorded without its rule. One that has a race, or that the end of a window
+/// How often a history is recorded without its rule. One that has a race, or that the end of a
+/// window
 /// cuts in two, can keep its flow by luck.
 const MAX_ATTEMPTS: usize = 8;
 
-/// Asserts that a flow is found with the rule and lost without it. `is_found` must pass the flags that
+/// Asserts that a flow is found with the rule and lost without it. `is_found` must pass the flags
+/// that
 /// it is given to `test-recorder`, and return whether a trace has the flow.
 fn assert_flow_requires(rule: &str, is_found: impl Fn(&[&str]) -> bool) {
     assert!(is_found(&[]), "the flow is lost although the rule {rule} is enabled");
@@ -26,7 +27,7 @@ fn assert_secret_flow_requires(rule: &str, script: &str) {
 }
 
 fn play(script: &str, flags: &[&str]) -> History {
-    History::play_under(&[&binary("test-recorder")], script, flags)
+    History::play_under(&[&binary_path("test-recorder")], script, flags)
 }
 
 #[test]
@@ -45,7 +46,8 @@ fn repeats_do_not_extend_the_window() {
 #[test]
 fn versions_never_repeat() {
     assert_flow_requires("lasting-versions", |flags| {
-        // With the rule, a tiny cache makes all objects share one version slot, as they do without it.
+        // With the rule, a tiny cache makes all objects share one version slot, as they do without
+        // it.
         let flags = if flags.is_empty() { &["--cache-entries", "8"] } else { flags };
         let script = "Q read g; P read s1; P write g; P read other; Q read g; Q write out";
         play(script, flags).reduced.back("out").contains("s1")
@@ -56,7 +58,7 @@ fn versions_never_repeat() {
 fn processes_that_share_memory_share_a_version() {
     assert_secret_flow_requires(
         "memory-groups",
-        "P keep; Q keep; Q write out; P read s1; Q write out",
+        "P share-memory; Q share-memory; Q write out; P read s1; Q write out",
     );
 }
 
@@ -84,40 +86,42 @@ fn a_write_is_cached_under_the_version_at_its_entry() {
 #[test]
 fn nothing_is_cached_whose_record_was_lost() {
     assert_flow_requires("cache-if-recorded", |flags| {
-        let scene = Scene::default();
-        // The script keeps to one CPU, so that its flood of markers fills the per-CPU buffer that its
+        let fixture = Fixture::default();
+        // The script keeps to one CPU, so that its flood of markers fills the per-CPU buffer that
+        // its
         // first flow would go to. The recorder is stopped meanwhile, so that flow is lost.
         let script = "import ctypes, os, time
-def await_(step):
+def await_step(step):
     while not os.path.exists(step): time.sleep(0.001)
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 source, out = os.open('a', os.O_RDONLY), os.open('b', os.O_WRONLY)
-os.mkdir('started'); await_('stopped')
+os.mkdir('started'); await_step('stopped')
 for address in range(30000): ctypes.CDLL(None).prctl(0x4254524c, 3, address, 0, 0)
 os.write(out, os.pread(source, 1, 0))
-os.mkdir('flooded'); await_('drained')
+os.mkdir('flooded'); await_step('drained')
 os.write(out, os.pread(source, 1, 0))";
-        let mut recorder = scene
-            .command(&binary("test-recorder"))
+        let mut recorder = fixture
+            .command(&binary_path("test-recorder"))
             .args(["-o", "log", "--ring-size", "128KiB"])
             .args(flags)
             .args(["--", "python3", "-ISc", script])
             .spawn()
             .unwrap();
-        let pid = Pid::from_raw(recorder.id() as i32);
-        wait_until("the command runs", || scene.root.join("started").exists());
-        kill(pid, Signal::SIGSTOP).unwrap();
-        scene.shell("mkdir stopped");
-        wait_until("the flood is over", || scene.root.join("flooded").exists());
-        kill(pid, Signal::SIGCONT).unwrap();
+        let pid = recorder.id();
+        wait_until("the command runs", || fixture.exists("started"));
+        send_signal(pid, Signal::SIGSTOP);
+        fixture.shell("mkdir stopped");
+        wait_until("the flood is over", || fixture.exists("flooded"));
+        send_signal(pid, Signal::SIGCONT);
         wait_until("the ring is drained", || {
-            scene.shell("$B dump log | grep -q ' loss '").status.success()
+            fixture.shell("$B dump log | grep -q ' loss '").status.success()
         });
-        scene.shell("mkdir drained");
+        fixture.shell("mkdir drained");
         assert!(recorder.wait().unwrap().success());
-        scene.run(&["import", "log"]);
-        let answer = scene.shell("$B forward a --format json").stdout;
-        serde_json::from_slice(&answer).is_ok_and(|answer| scene.names(&answer).contains("b"))
+        fixture.run(&["import", "log"]);
+        let answer = fixture.shell("$B forward a --format json").stdout;
+        serde_json::from_slice(&answer)
+            .is_ok_and(|answer| fixture.file_names_in(&answer).contains("b"))
     });
 }
 
@@ -125,11 +129,10 @@ os.write(out, os.pread(source, 1, 0))";
 fn the_clock_is_read_before_the_raise() {
     // With or without the rule, a write stalls between reading the clock and raising the version,
     // while Q reads on another CPU.
-    let script =
-        "free; Q pin 0; Q for 400 read f; Q write out; P pin 1; P read s1; P sleep 50; P write f";
+    let script = "concurrent; Q pin 0; Q for 400 read f; Q write out; P pin 1; P read s1; P sleep 50; P write f";
     assert_flow_requires("clock-before-raise", |flags| {
         let history = play(script, &[flags, &["--disable-rule", "no-stall"]].concat());
-        !history.really_in("out").contains("s1") || history.reduced.back("out").contains("s1")
+        !history.actual_sources("out").contains("s1") || history.reduced.back("out").contains("s1")
     });
 }
 
@@ -159,28 +162,28 @@ fn a_copy_in_flight_counts_as_a_writable_mapping() {
 #[test]
 fn what_an_unobserved_peer_sends_is_always_news() {
     assert_flow_requires("unobserved-peers", |flags| {
-        let scene = Scene::default();
+        let fixture = Fixture::default();
         // The two ends are in two recordings, so neither sees the other.
         let receiver = "import os, socket
 listener = socket.socket(socket.AF_UNIX); listener.bind('sock'); listener.listen(); os.mkdir('step-0')
 connection, out = listener.accept()[0], os.open('out', os.O_WRONLY | os.O_CREAT)
 for step in '12': os.write(out, connection.recv(9)); os.mkdir('step-' + step)";
         let sender = "import os, socket, time
-def await_(step):
+def await_step(step):
     while not os.path.exists('step-' + step): time.sleep(0.001)
-await_('0'); client = socket.socket(socket.AF_UNIX); client.connect('sock')
-client.send(b'x'); await_('1'); client.send(open('a', 'rb').read()); await_('2')";
+await_step('0'); client = socket.socket(socket.AF_UNIX); client.connect('sock')
+client.send(b'x'); await_step('1'); client.send(open('a', 'rb').read()); await_step('2')";
         let record = |log: &str, flags: &[&str], script: &str| {
-            let recorder = binary("test-recorder");
+            let recorder = binary_path("test-recorder");
             let command = ["--", "/usr/bin/python3", "-ISc", script];
-            scene.run_program(&[&[recorder.as_str(), "-o", log], flags, &command].concat());
+            fixture.run_program(&[&[recorder.as_str(), "-o", log], flags, &command].concat());
         };
         std::thread::scope(|scope| {
             scope.spawn(|| record("sender", &[], sender));
             record("receiver", flags, receiver);
         });
-        scene.run(&["import", "sender", "receiver"]);
-        scene.sources("out") == "a"
+        fixture.run(&["import", "sender", "receiver"]);
+        fixture.traced_sources("out") == "a"
     });
 }
 

@@ -1,6 +1,8 @@
-//! Sealed logs of the live kernel, and what can be done to them.
+//! Tests sealed logs of the live kernel against an intruder with root. Every edit of a log must be
+//! detected, no past key may be left in memory, and a server must verify what agents send.
+//! `docs/log-format.md` has the layout that these tests edit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;
@@ -8,59 +10,66 @@ use std::process::Stdio;
 use backtrail_event::seal::{SecretKey, mac};
 use backtrail_event::wire::SealLabel;
 use backtrail_event::{Header, LogReader};
-use backtrail_tests::{Cgroup, Network, Scene, Server, wait_until};
+use backtrail_tests::{Cgroup, Fixture, Network, wait_until};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use serde_json::Value;
 
-const HEAD: usize = 24;
-const AGENT: u16 = u16::MAX;
-const BUSY: &str = "for cpu in 0 1; do taskset -c $cpu sh -c 'for n in $(seq 40); do cp a copy$0$n; sleep 0.01; done; dd if=/bin/sh of=out$0 bs=1 count=9000 status=none; /bin/echo $(seq 5000) >/dev/null' $cpu & done; wait";
+const FRAME_HEADER_LEN: usize = 24;
+/// The stream number of the frames that the recorder itself writes. The others come from CPUs.
+const AGENT_STREAM: u16 = u16::MAX;
+/// Keeps two CPUs busy, so that each has several frames in the log.
+const BUSY_SCRIPT: &str = "for cpu in 0 1; do taskset -c $cpu sh -c 'for n in $(seq 40); do cp a copy$0$n; sleep 0.01; done; dd if=/bin/sh of=out$0 bs=1 count=9000 status=none; /bin/echo $(seq 5000) >/dev/null' $cpu & done; wait";
 
-/// A header, and frames.
+/// A log that has been split up for editing.
 #[derive(Clone)]
-struct Log(Vec<Vec<u8>>);
+struct Log {
+    /// The header, and then each frame.
+    parts: Vec<Vec<u8>>,
+}
 
-fn lane(frame: &[u8]) -> u16 {
+/// Returns the number of the stream that a frame belongs to.
+fn stream_of(frame: &[u8]) -> u16 {
     u16::from_le_bytes([frame[12], frame[13]])
 }
 
 impl Log {
     fn parse(mut bytes: &[u8]) -> Self {
-        let mut len = Header::read(&mut &*bytes).unwrap().1;
+        let (_, mut len) = Header::read(&mut &*bytes).unwrap();
         let mut parts = Vec::new();
         while let Some(part) = bytes.split_off(..len) {
             parts.push(part.to_vec());
-            len = HEAD
-                + bytes
-                    .get(8..12)
-                    .map_or(0, |len| u32::from_le_bytes(len.try_into().unwrap()) as usize);
+            let payload_len =
+                bytes.get(8..12).map_or(0, |field| u32::from_le_bytes(field.try_into().unwrap()));
+            len = FRAME_HEADER_LEN + payload_len as usize;
         }
-        Self(parts)
+        Self { parts }
     }
 
-    /// With every length, sequence number and checksum as a reader expects it.
-    fn mended(mut self) -> Vec<u8> {
-        let (header, checksum) = self.0[0].split_last_chunk_mut().unwrap();
+    /// Serializes the log with every length, sequence number and checksum as a reader expects it,
+    /// so that only the seal can reveal an edit.
+    fn into_repaired_bytes(mut self) -> Vec<u8> {
+        let (header, checksum) = self.parts[0].split_last_chunk_mut().unwrap();
         *checksum = crc32c::crc32c(header).to_le_bytes();
-        let seed = Header::read(&mut &*self.0[0])
+        let seed = Header::read(&mut &*self.parts[0])
             .map_or(0, |(header, _)| crc32c::crc32c(header.session.as_bytes()));
-        let mut counts = std::collections::HashMap::<u16, u64>::new();
-        for frame in self.0[1..].iter_mut().filter(|frame| frame.len() >= HEAD) {
-            let (len, count) =
-                ((frame.len() - HEAD) as u32, counts.entry(lane(frame)).or_default());
+        let mut counts = HashMap::<u16, u64>::new();
+        for frame in self.parts[1..].iter_mut().filter(|frame| frame.len() >= FRAME_HEADER_LEN) {
+            let len = (frame.len() - FRAME_HEADER_LEN) as u32;
+            let count = counts.entry(stream_of(frame)).or_default();
             frame[8..12].copy_from_slice(&len.to_le_bytes());
             frame[16..24].copy_from_slice(&count.to_le_bytes());
             let checksum = crc32c::crc32c_append(seed, &frame[8..]);
             frame[4..8].copy_from_slice(&checksum.to_le_bytes());
             *count += 1;
         }
-        self.0.concat()
+        self.parts.concat()
     }
 
-    /// Changes a frame's records, and leaves its tag.
+    /// Changes the records in a frame, and leaves its 16-byte authentication tag as it is.
     fn rewrite(&mut self, index: usize, change: impl FnOnce(&mut Vec<u8>)) {
-        let frame = &mut self.0[index];
-        let (tag, stored) = (frame.split_off(frame.len() - 16), frame.split_off(HEAD));
+        let frame = &mut self.parts[index];
+        let tag = frame.split_off(frame.len() - 16);
+        let stored = frame.split_off(FRAME_HEADER_LEN);
         let is_compressed = frame[14] & 1 == 1;
         let mut records =
             if is_compressed { zstd::decode_all(&stored[..]).unwrap() } else { stored };
@@ -74,16 +83,17 @@ impl Log {
     }
 }
 
-fn sealed_scene() -> (Scene, SecretKey) {
-    let scene = Scene::default();
-    scene.run(&["keygen", "-o", "key"]);
-    let key = SecretKey::load(&scene.root.join("key")).unwrap();
-    (scene, key)
+/// Returns a fixture with the key pair `key` and `key.pub`, and the secret key.
+fn fixture_with_key() -> (Fixture, SecretKey) {
+    let fixture = Fixture::default();
+    fixture.run(&["keygen", "-o", "key"]);
+    let key = SecretKey::load(&fixture.root.join("key")).unwrap();
+    (fixture, key)
 }
 
-/// Returns the fingerprint.
-fn record(scene: &Scene, log: &str, script: &str) -> String {
-    let output = scene
+/// Records a script to a sealed log, and returns the session's fingerprint.
+fn record_sealed(fixture: &Fixture, log: &str, script: &str) -> String {
+    let output = fixture
         .backtrail(&[
             "record",
             "--no-reduce",
@@ -98,120 +108,168 @@ fn record(scene: &Scene, log: &str, script: &str) -> String {
         ])
         .output()
         .unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    said.split_once("fingerprint ").unwrap_or_else(|| panic!("{said}")).1[..32].to_owned()
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    let (_, fingerprint) = stderr.split_once("fingerprint ").unwrap_or_else(|| panic!("{stderr}"));
+    fingerprint[..32].to_owned()
 }
 
-fn verify(scene: &Scene, args: &str) -> (i32, Value) {
-    let output = scene.shell(&format!("$B verify --format json {args}"));
-    (output.status.code().unwrap(), serde_json::from_slice(&output.stdout).unwrap_or_default())
+// These are the exit codes of `backtrail verify`.
+const INTACT: i32 = 0;
+const TAMPERED: i32 = 1;
+const UNREADABLE: i32 = 2;
+const UNFINISHED: i32 = 3;
+
+/// The outcome of `backtrail verify`.
+struct Verification {
+    code: i32,
+    /// The JSON report, or null if there is none.
+    report: Value,
+}
+
+fn verify(fixture: &Fixture, args: &str) -> Verification {
+    let output = fixture.shell(&format!("$B verify --format json {args}"));
+    Verification {
+        code: output.status.code().unwrap(),
+        report: serde_json::from_slice(&output.stdout).unwrap_or_default(),
+    }
+}
+
+/// Asserts that none of a thousand random edits of `log`, whose serialized form is `bytes`,
+/// verifies as intact.
+fn assert_random_edits_are_detected(log: &Log, bytes: &[u8], key: &SecretKey) {
+    let part_count = log.parts.len();
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut tried = 0;
+    while tried < 1000 {
+        let mut edited = log.clone();
+        let frame = random.usize(1..part_count);
+        let other_frame = random.usize(1..part_count);
+        let position = random.usize(..);
+        let bit = 1 << random.u8(..8);
+        let flip_bit = |bytes: &mut Vec<u8>| {
+            let index = position % bytes.len();
+            bytes[index] ^= bit
+        };
+        match random.u8(..8) {
+            0 => flip_bit(&mut edited.parts[random.usize(..part_count)]),
+            1 => flip_bit(&mut edited.parts[0]),
+            2 => edited.rewrite(frame, flip_bit),
+            3 => edited.rewrite(frame, |records| records.truncate(position % records.len())),
+            4 => edited.parts.swap(frame, other_frame),
+            5 => edited.parts.insert(frame, log.parts[other_frame].clone()),
+            6 => drop(edited.parts.drain(frame.min(other_frame)..=frame.max(other_frame))),
+            _ => edited.parts[frame].insert(position % log.parts[frame].len(), bit),
+        }
+        let edited = edited.into_repaired_bytes();
+        if edited != bytes {
+            let verification =
+                LogReader::new(&edited[..]).map(|reader| reader.verify(key).unwrap());
+            assert!(
+                !verification
+                    .is_ok_and(|(verdict, _)| verdict.breach.is_none() && verdict.has_end_marker),
+                "edit {tried}"
+            );
+            tried += 1;
+        }
+    }
 }
 
 #[test]
 fn every_kind_of_edit_fails_and_an_untouched_log_passes() {
-    let (scene, key) = sealed_scene();
-    let (fingerprint, other) = (record(&scene, "log", BUSY), record(&scene, "invented", "true"));
-    let bytes = fs::read(scene.path("log")).unwrap();
-    let (log, invented) =
-        (Log::parse(&bytes), Log::parse(&fs::read(scene.path("invented")).unwrap()));
-    assert!(log.clone().mended() == bytes);
+    let (fixture, key) = fixture_with_key();
+    let fingerprint = record_sealed(&fixture, "log", BUSY_SCRIPT);
+    let invented_fingerprint = record_sealed(&fixture, "invented", "true");
+    let bytes = fs::read(fixture.path("log")).unwrap();
+    let log = Log::parse(&bytes);
+    let invented = Log::parse(&fs::read(fixture.path("invented")).unwrap());
+    assert!(log.clone().into_repaired_bytes() == bytes);
 
-    let (code, whole) = verify(&scene, &format!("log --key key --session {fingerprint}"));
-    assert_eq!((code, &whole["origin_proven"]), (0, &Value::Bool(true)), "{whole}");
+    let Verification { code, report: whole } =
+        verify(&fixture, &format!("log --key key --session {fingerprint}"));
+    assert_eq!((code, &whole["origin_proven"]), (INTACT, &Value::Bool(true)), "{whole}");
     assert!(
-        scene
+        fixture
             .run(&["verify", "invented", "--key", "key"])
-            .contains(&format!("{other}, of unproven origin"))
+            .contains(&format!("{invented_fingerprint}, of unproven origin"))
     );
-    assert_eq!(verify(&scene, &format!("invented --key key --session {fingerprint}")).0, 1);
-    scene.run(&["keygen", "-o", "wrong"]);
-    scene.record(&["-o", "plain"], &["true"]);
-    let codes = [
+    assert_eq!(
+        verify(&fixture, &format!("invented --key key --session {fingerprint}")).code,
+        TAMPERED
+    );
+    fixture.run(&["keygen", "-o", "wrong"]);
+    fixture.record(&["-o", "plain"], &["true"]);
+    let refused_args = [
         "log --key wrong",
         "plain --key key",
         "a --key key",
         "log --key key.pub",
         "none --key key",
     ];
-    assert_eq!(codes.map(|args| verify(&scene, args).0), [1, 1, 2, 2, 2]);
+    assert_eq!(
+        refused_args.map(|args| verify(&fixture, args).code),
+        [TAMPERED, TAMPERED, UNREADABLE, UNREADABLE, UNREADABLE]
+    );
     assert!(
-        !scene.shell("$B keygen -o key").status.success()
-            && !scene.shell("$B record --seal-to key -- true").status.success()
+        !fixture.shell("$B keygen -o key").status.success()
+            && !fixture.shell("$B record --seal-to key -- true").status.success()
     );
 
-    let count = log.0.len();
-    let find = |wanted: u16| {
-        (count * 2 / 3..count)
-            .chain((1..count).rev())
-            .find(|&at| lane(&log.0[at]) == wanted)
+    let part_count = log.parts.len();
+    // This finds a frame of a stream, preferably in the last third of the log.
+    let find_frame = |wanted: u16| {
+        (part_count * 2 / 3..part_count)
+            .chain((1..part_count).rev())
+            .find(|&index| stream_of(&log.parts[index]) == wanted)
             .unwrap()
     };
-    let (first, second, own) = (find(0), find(1), find(AGENT));
+    let cpu0_frame = find_frame(0);
+    let cpu1_frame = find_frame(1);
+    let agent_frame = find_frame(AGENT_STREAM);
     type Edit<'a> = &'a dyn Fn(&mut Log);
     let edits: [(&str, i32, Edit<'_>); 11] = [
-        ("a record changed", 1, &|log| {
-            log.rewrite(first, |records| *records.last_mut().unwrap() ^= 16)
+        ("a record changed", TAMPERED, &|log| {
+            log.rewrite(cpu0_frame, |records| *records.last_mut().unwrap() ^= 16)
         }),
-        ("the agent's record changed", 1, &|log| {
-            log.rewrite(own, |records| *records.last_mut().unwrap() ^= 8)
+        ("the agent's record changed", TAMPERED, &|log| {
+            log.rewrite(agent_frame, |records| *records.last_mut().unwrap() ^= 8)
         }),
-        ("the header changed", 1, &|log| log.0[0][24] ^= 1),
-        ("removed", 1, &|log| drop(log.0.remove(first))),
-        ("inserted", 1, &|log| log.0.insert(first, invented.0[1].clone())),
-        ("reordered", 1, &|log| log.0.swap(first, second)),
-        ("replayed", 1, &|log| log.0.insert(first, log.0[first].clone())),
-        ("a CPU gone", 1, &|log| log.0.retain(|part| part[0] == 0x89 || lane(part) != 1)),
-        ("cut, with its end kept", 1, &|log| drop(log.0.drain(own..count - 2))),
-        ("added to", 1, &|log| log.0.push(log.0[first].clone())),
-        ("cut", 3, &|log| log.0.truncate(count - 2)),
+        ("the header changed", TAMPERED, &|log| log.parts[0][24] ^= 1),
+        ("removed", TAMPERED, &|log| drop(log.parts.remove(cpu0_frame))),
+        ("inserted", TAMPERED, &|log| log.parts.insert(cpu0_frame, invented.parts[1].clone())),
+        ("reordered", TAMPERED, &|log| log.parts.swap(cpu0_frame, cpu1_frame)),
+        ("replayed", TAMPERED, &|log| log.parts.insert(cpu0_frame, log.parts[cpu0_frame].clone())),
+        // The header starts with the byte 0x89, and stays.
+        ("a CPU gone", TAMPERED, &|log| {
+            log.parts.retain(|part| part[0] == 0x89 || stream_of(part) != 1)
+        }),
+        ("cut, with its end kept", TAMPERED, &|log| {
+            drop(log.parts.drain(agent_frame..part_count - 2))
+        }),
+        ("added to", TAMPERED, &|log| log.parts.push(log.parts[cpu0_frame].clone())),
+        ("cut", UNFINISHED, &|log| log.parts.truncate(part_count - 2)),
     ];
     for (name, expected, edit) in edits {
         let mut edited = log.clone();
         edit(&mut edited);
-        fs::write(scene.path("edited"), edited.mended()).unwrap();
-        let (code, report) = verify(&scene, "edited --key key");
+        fixture.write("edited", edited.into_repaired_bytes());
+        let Verification { code, report } = verify(&fixture, "edited --key key");
         assert_eq!(code, expected, "{name}: {report}");
         let is_earlier = report["trusted_until"].as_str() < whole["trusted_until"].as_str();
         assert!(is_earlier || name == "added to", "{name}: {report}");
         assert!(name != "cut" || report["trusted_until"].is_string());
     }
 
-    let (mut random, mut tried) = (fastrand::Rng::with_seed(0), 0);
-    while tried < 1000 {
-        let (mut edited, [a, b]) = (log.clone(), [(); 2].map(|()| random.usize(1..count)));
-        let (at, bit) = (random.usize(..), 1 << random.u8(..8));
-        let flip = |bytes: &mut Vec<u8>| {
-            let at = at % bytes.len();
-            bytes[at] ^= bit
-        };
-        match random.u8(..8) {
-            0 => flip(&mut edited.0[random.usize(..count)]),
-            1 => flip(&mut edited.0[0]),
-            2 => edited.rewrite(a, flip),
-            3 => edited.rewrite(a, |records| records.truncate(at % records.len())),
-            4 => edited.0.swap(a, b),
-            5 => edited.0.insert(a, log.0[b].clone()),
-            6 => drop(edited.0.drain(a.min(b)..=a.max(b))),
-            _ => edited.0[a].insert(at % log.0[a].len(), bit),
-        }
-        let edited = edited.mended();
-        if edited != bytes {
-            let verdict = LogReader::new(&edited[..]).map(|reader| reader.verify(&key).unwrap().0);
-            assert!(
-                !verdict.is_ok_and(|it| it.breach.is_none() && it.has_end_marker),
-                "edit {tried}"
-            );
-            tried += 1;
-        }
-    }
-    scene.run(&["import", "log"]);
+    assert_random_edits_are_detected(&log, &bytes, &key);
+    fixture.run(&["import", "log"]);
     assert_eq!(
-        (scene.sources("copy01"), &scene.json(&["back", "copy01"])["seals"][0]["state"]),
+        (fixture.traced_sources("copy01"), &fixture.json(&["back", "copy01"])["seals"][0]["state"]),
         ("a".to_owned(), &"unchecked".into())
     );
 }
 
-fn words(bytes: &[u8]) -> impl Iterator<Item = u128> {
+/// Returns each nonzero 128-bit value that starts at a multiple of four bytes, since any could be a
+/// key.
+fn key_candidates(bytes: &[u8]) -> impl Iterator<Item = u128> {
     bytes
         .windows(16)
         .step_by(4)
@@ -219,9 +277,57 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u128> {
         .filter(|&word| word != 0)
 }
 
+/// Returns the key candidates in a process's private writable memory.
+fn key_candidates_in_memory(pid: u32) -> HashSet<u128> {
+    const READ_LEN: usize = 1 << 20;
+    const BLOCK_LEN: usize = 4096 * 16;
+    let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
+    let mappings = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let mut candidates = HashSet::new();
+    for line in mappings.lines().filter(|line| line.contains(" rw-p ")) {
+        let (range, _) = line.split_once(' ').unwrap();
+        let (start, end) = range.split_once('-').unwrap();
+        let [start, end] = [start, end].map(|digits| u64::from_str_radix(digits, 16).unwrap());
+        let mut bytes = vec![0; READ_LEN];
+        // The reads overlap by the length of a key.
+        for address in (start..end).step_by(READ_LEN - 16) {
+            let wanted = READ_LEN.min((end - address) as usize);
+            let len = memory.read_at(&mut bytes[..wanted], address).unwrap_or(0);
+            let blocks = bytes[..len].chunks(BLOCK_LEN).filter(|block| **block != [0; BLOCK_LEN]);
+            candidates.extend(blocks.flat_map(key_candidates));
+        }
+    }
+    candidates
+}
+
+/// Returns the key candidates in a recorder's BPF map of per-CPU buffers, which has the kernel's
+/// key chains.
+fn key_candidates_in_bpf_map(pid: u32) -> HashSet<u128> {
+    let map_id = |fd_info: String| {
+        let (_, fields) = fd_info.split_once("map_id:")?;
+        fields.split_whitespace().next()?.parse().ok()
+    };
+    let cpu_buffers = fs::read_dir(format!("/proc/{pid}/fdinfo"))
+        .unwrap()
+        .filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok())
+        .filter_map(map_id)
+        .map(|id| MapHandle::from_map_id(id).unwrap())
+        .find(|map| map.name() == "cpu_buffers")
+        .unwrap();
+    let mut candidates = HashSet::new();
+    for key in cpu_buffers.keys() {
+        let value = cpu_buffers.lookup(&key, MapFlags::ANY).unwrap().unwrap();
+        candidates.extend(key_candidates(&value));
+    }
+    candidates
+}
+
+/// Searches a running recorder's memory, its BPF map and its log for the first keys of the seal's
+/// chains, and for the seed that they all derive from, the seal's `root`. With any of those, an
+/// intruder could seal a forged past.
 #[test]
 fn root_finds_no_past_key_in_the_kernel_the_agent_or_the_log() {
-    let (scene, key) = sealed_scene();
+    let (fixture, key) = fixture_with_key();
     let args = [
         "record",
         "--seal-to",
@@ -233,136 +339,116 @@ fn root_finds_no_past_key_in_the_kernel_the_agent_or_the_log() {
         "-c",
         "taskset -c 0 cp a out; read line",
     ];
-    let mut recorder = scene.backtrail(&args).stdin(Stdio::piped()).spawn().unwrap();
+    let mut recorder = fixture.backtrail(&args).stdin(Stdio::piped()).spawn().unwrap();
     wait_until("the copy is sealed", || {
-        verify(&scene, "log --key key").1["trusted_until"].is_string()
-            && scene.root.join("out").exists()
+        verify(&fixture, "log --key key").report["trusted_until"].is_string()
+            && fixture.exists("out")
     });
-    let (folder, log) = (format!("/proc/{}", recorder.id()), fs::read(scene.path("log")).unwrap());
+    let log = fs::read(fixture.path("log")).unwrap();
 
-    let (memory, mut in_agent) = (File::open(format!("{folder}/mem")).unwrap(), HashSet::new());
-    for line in fs::read_to_string(format!("{folder}/maps"))
-        .unwrap()
-        .lines()
-        .filter(|line| line.contains(" rw-p "))
-    {
-        let (start, end) = line.split_once(' ').unwrap().0.split_once('-').unwrap();
-        let [start, end] = [start, end].map(|digits| u64::from_str_radix(digits, 16).unwrap());
-        let mut bytes = vec![0; 1 << 20];
-        for at in (start..end).step_by(bytes.len() - 16) {
-            let len =
-                memory.read_at(&mut bytes[..(end - at).min(1 << 20) as usize], at).unwrap_or(0);
-            in_agent.extend(
-                bytes[..len]
-                    .chunks(4096 * 16)
-                    .filter(|part| **part != [0; 4096 * 16])
-                    .flat_map(words),
-            );
-        }
-    }
-    let infos = fs::read_dir(format!("{folder}/fdinfo"))
-        .unwrap()
-        .filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok());
-    let ids = infos
-        .filter_map(|info| info.split_once("map_id:")?.1.split_whitespace().next()?.parse().ok());
-    let lanes = ids
-        .map(|id| MapHandle::from_map_id(id).unwrap())
-        .find(|map| map.name() == "cpu_buffers")
-        .unwrap();
-    let values =
-        Vec::from_iter(lanes.keys().map(|key| lanes.lookup(&key, MapFlags::ANY).unwrap().unwrap()));
-    let in_kernel = HashSet::<u128>::from_iter(values.iter().flat_map(|value| words(value)));
+    let in_agent = key_candidates_in_memory(recorder.id());
+    let in_kernel = key_candidates_in_bpf_map(recorder.id());
     drop(recorder.stdin.take());
     recorder.wait().unwrap();
 
-    let chains = Header::read(&mut &log[..]).unwrap().0.seal.unwrap().chains(&key).unwrap();
-    let [used, .., unused, own] = &chains[..] else { panic!("there are lanes") };
+    let (header, _) = Header::read(&mut &log[..]).unwrap();
+    let chains = header.seal.unwrap().chains(&key).unwrap();
+    let [used, .., unused, agent_chain] = &chains[..] else {
+        panic!("the seal has too few chains")
+    };
+    // A chain that has never been used still has its first state, which shows that the search
+    // works.
     assert!(in_kernel.contains(&unused.state) && in_agent.len() > 10_000);
     assert!([used.state, used.key].iter().all(|secret| !in_kernel.contains(secret)));
-    let secrets =
-        HashSet::<u128>::from_iter(chains.iter().flat_map(|chain| [chain.state, chain.key]));
+    let secrets: HashSet<u128> = chains.iter().flat_map(|chain| [chain.state, chain.key]).collect();
     assert!(
         secrets.is_disjoint(&in_agent)
-            && log.windows(16).all(|word| words(word).all(|word| !secrets.contains(&word)))
+            && log
+                .windows(16)
+                .all(|word| key_candidates(word).all(|word| !secrets.contains(&word)))
     );
     let derive = |state, label: SealLabel, value: u128| {
         mac(state, &(value << 64 | label as u128).to_le_bytes())
     };
     let is_root = |&word: &u128| {
-        derive(derive(word, SealLabel::Lane, AGENT.into()), SealLabel::State, 0) == own.state
+        derive(derive(word, SealLabel::Lane, AGENT_STREAM.into()), SealLabel::State, 0)
+            == agent_chain.state
     };
     assert!(!in_agent.iter().any(is_root));
 }
 
-fn titles(server: &Server<'_>) -> String {
-    server.get("alerts", &[]).1["alerts"].to_string()
-}
-
 #[test]
 fn a_server_verifies_what_agents_send_and_keeps_it_for_admins() {
-    let (scene, cgroup) = (Scene::default(), Cgroup::default());
-    let network = Network::new(&scene);
-    let (mut server, flags) =
-        (network.server(&[]), format!("--host one --cgroup {}", cgroup.path()));
-    let copy = |name: &str| {
-        assert!(network.start_in(&cgroup, "", &format!("cp a {name}")).wait().unwrap().success())
-    };
+    let fixture = Fixture::default();
+    let cgroup = Cgroup::default();
+    let network = Network::new(&fixture);
+    let mut server = network.start_server(&[]);
+    let flags = format!("--host one --cgroup {}", cgroup.path());
+    let copy = |name: &str| network.run_in(&cgroup, &format!("cp a {name}"));
     let seal_of = |name: &str| {
-        wait_until("it has arrived", || !scene.search(&scene.path(name)).is_empty());
-        scene.json(&["back", name])["seals"][0].take()
+        wait_until("the copy has arrived", || !fixture.search(&fixture.path(name)).is_empty());
+        fixture.json(&["back", name])["seals"][0].take()
     };
-    let fetch = |index: usize| {
+    let verify_original = |index: usize| {
         let session =
-            scene.json(&["sessions", "--host", "one"])["sessions"][index]["fingerprint"].take();
-        scene.run(&["original", session.as_str().unwrap(), "--force", "-o", "fetched"]);
+            fixture.json(&["sessions", "--host", "one"])["sessions"][index]["fingerprint"].take();
+        fixture.run(&["original", session.as_str().unwrap(), "--force", "-o", "fetched"]);
         verify(
-            &scene,
+            &fixture,
             &format!("fetched --key store/seal.key --session {}", session.as_str().unwrap()),
         )
     };
-    let agent = network.agent("", "state", &flags);
+    let agent = network.start_agent("", "state", &flags);
     copy("first");
     assert_eq!(seal_of("first")["state"], "verified");
-    assert_eq!(fetch(0).0, 3);
+    assert_eq!(verify_original(0).code, UNFINISHED);
     drop(server);
-    server = network.server(&[]);
+    server = network.start_server(&[]);
     copy("second");
     assert_eq!(seal_of("second")["state"], "verified");
-    scene.run(&["prune", "--max-age", "1ms"]);
+    fixture.run(&["prune", "--max-age", "1ms"]);
     copy("third");
     assert!(agent.stop());
-    network.wait_for("one", "stopped");
-    let (code, report) = fetch(0);
-    assert!(code == 3 && report["reason"].as_str().unwrap().contains("expire"), "{report}");
+    network.wait_for_state("one", "stopped");
+    let Verification { code, report } = verify_original(0);
+    assert!(
+        code == UNFINISHED && report["reason"].as_str().unwrap().contains("expire"),
+        "{report}"
+    );
 
-    assert!(network.agent("", "state", &flags).stop());
-    network.wait_for("one", "stopped");
-    assert_eq!((fetch(0).0, &seal_of("third")["verified_sessions"]), (0, &2.into()));
-    assert!(!titles(&server).contains("seal"));
+    assert!(network.start_agent("", "state", &flags).stop());
+    network.wait_for_state("one", "stopped");
+    assert_eq!(
+        (verify_original(0).code, &seal_of("third")["verified_sessions"]),
+        (INTACT, &2.into())
+    );
+    assert!(!server.alerts_text().contains("seal"));
 
-    // Root edits what waits in the spool.
+    // Root removes a frame from what waits in the spool, and then restarts the agent without a
+    // seal.
     drop(server);
-    let agent = network.agent("", "state", &flags);
+    let agent = network.start_agent("", "state", &flags);
     copy("fourth");
     assert!(agent.stop());
-    let folder = fs::read_dir(scene.path("state/spool")).unwrap().next().unwrap().unwrap().path();
-    let about: Value = serde_json::from_slice(&fs::read(folder.join("log.json")).unwrap()).unwrap();
-    let (header, segment): (Vec<u8>, _) =
-        (serde_json::from_value(about["header"].clone()).unwrap(), folder.join("0000000000000000"));
+    let dir = fs::read_dir(fixture.path("state/spool")).unwrap().next().unwrap().unwrap().path();
+    let metadata: Value = serde_json::from_slice(&fs::read(dir.join("log.json")).unwrap()).unwrap();
+    let header: Vec<u8> = serde_json::from_value(metadata["header"].clone()).unwrap();
+    let segment = dir.join("0000000000000000");
     let mut log = Log::parse(&[header.clone(), fs::read(&segment).unwrap()].concat());
-    let first = (1..).find(|&at| lane(&log.0[at]) != AGENT).unwrap();
-    log.0.remove(first);
-    fs::write(segment, &log.mended()[header.len()..]).unwrap();
-    server = network.server(&[]);
-    let _agent = network.agent("", "state", &format!("{flags} --no-seal"));
+    let first_cpu_frame =
+        (1..).find(|&index| stream_of(&log.parts[index]) != AGENT_STREAM).unwrap();
+    log.parts.remove(first_cpu_frame);
+    fs::write(segment, &log.into_repaired_bytes()[header.len()..]).unwrap();
+    server = network.start_server(&[]);
+    let _agent = network.start_agent("", "state", &format!("{flags} --no-seal"));
     wait_until("both are alerts", || {
-        ["fails its seal", "without a seal"].iter().all(|text| titles(&server).contains(text))
+        ["fails its seal", "without a seal"].iter().all(|text| server.alerts_text().contains(text))
     });
-    let status = scene.json(&["status"]);
+    let status = fixture.json(&["status"]);
     assert!(
         status["hosts"][0]["seal"]["state"] == "failed"
             && status["gaps"].to_string().contains("fails its seal"),
         "{status}"
     );
-    assert_eq!(fetch(1).0, 1);
+    assert_eq!(verify_original(1).code, TAMPERED);
 }

@@ -1,73 +1,73 @@
-//! Secrets stay out of the store, the catalog and the webhooks.
+//! Tests that secrets in command lines, alerts and requests stay out of the store, the catalog and
+//! the webhooks. Every secret here contains `FAKE` and a digit.
 
-use std::fs;
 use std::net::TcpListener;
 
-use backtrail_tests::{Scene, Server, take_message};
+use backtrail_tests::{Fixture, Server, receive_webhook};
 use serde_json::json;
 
-/// A scene in which `true` stands in for the programs that take secrets.
+/// A script in which `true` stands in for programs that take secrets as arguments.
 const SCRIPT: &str = "echo root:FAKE1 | /bin/true chpasswd
 /bin/true sqlplus app/FAKE2@db.example
 /bin/true STRIPE_KEY=FAKE3 --key /etc/app/tls.key https://hooks.slack.com/services/T0/B0/FAKE4
 /bin/true ghp_FAKE500000 --region north-pole > out
 /bin/true postgres://app:FAKE6";
 
-fn assert_no_secret_is_stored(scene: &Scene) {
-    let grep = scene.shell("grep -rl 'FAKE[0-9]' store");
+fn assert_no_secret_is_stored(fixture: &Fixture) {
+    let grep = fixture.shell("grep -rl 'FAKE[0-9]' store");
     assert_eq!(grep.status.code(), Some(1), "{}", String::from_utf8_lossy(&grep.stdout));
 }
 
 #[test]
 fn recorded_secrets_are_redacted_and_indicators_are_not() {
-    let scene = Scene::default();
-    scene.record_shell(&[], SCRIPT);
-    let found = json!([scene.search("exe:true"), scene.search("arg:chpasswd")]).to_string();
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], SCRIPT);
+    let found = json!([fixture.search("exe:true"), fixture.search("arg:chpasswd")]).to_string();
     assert!(!found.contains("FAKE"), "{found}");
-    for kept in
+    for indicator in
         ["root:[redacted]", "@db.example", "/etc/app/tls.key", "hooks.slack.com/services/T0"]
     {
-        assert!(found.contains(kept), "{kept} is not in {found}");
+        assert!(found.contains(indicator), "{indicator} is not in {found}");
     }
 }
 
 #[test]
 fn an_audit_title_that_was_cut_inside_a_password_is_redacted() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     // The kernel keeps 128 bytes of a title, which here end before the `@`.
     let url = format!("postgres://app:{}@db.example", "FAKE1".repeat(30));
-    scene.record(&["-o", "log"], &["sh", "-c", "echo > out", &url]);
+    fixture.record(&["-o", "log"], &["sh", "-c", "echo > out", &url]);
     let import = "$B dump --format audit log | grep -v type=EXECVE | $B import --host audited -";
-    assert!(scene.shell(import).status.success());
-    let answer = scene.run(&["back", "out", "--host", "audited", "--format", "json"]);
+    fixture.shell_ok(import);
+    let answer = fixture.run(&["back", "out", "--host", "audited", "--format", "json"]);
     assert!(answer.contains("postgres://app:[redacted]\"") && !answer.contains("FAKE"), "{answer}");
 }
 
 #[test]
 fn alerts_and_the_request_log_are_redacted() {
-    let scene = Scene::default();
-    let server = Server::start(&scene);
+    let fixture = Fixture::default();
+    let server = Server::start(&fixture);
     let alert = json!({
         "title": "Ran sh -c echo root:FAKE1 | chpasswd",
         "id": "https://siem.example/1?token=FAKE2",
         "exe": "/usr/bin/mysql -pFAKE3",
         "command": ["curl", "-H", "Authorization: Bearer FAKE4", "h.example"],
     });
-    let stored = server.send("POST", "alerts", &alert);
+    let stored = server.request_ok("POST", "alerts", &alert);
     assert_eq!(stored["alert"]["command"], "curl -H Authorization: Bearer [redacted] h.example");
     server.get("search?query=arg:ghp_FAKE500000&query=arg%3A--password%3DFAKE6&limit=1", &[]);
     assert_eq!(
-        server.get("log", &[]).1["requests"][1]["path"],
+        server.get("log", &[]).body["requests"][1]["path"],
         "/api/v1/search?query=arg%3A%5Bredacted%5D&query=arg%3A--password%3D%5Bredacted%5D&limit=1"
     );
     assert!(server.stop());
-    assert_no_secret_is_stored(&scene);
+    assert_no_secret_is_stored(&fixture);
 }
 
 #[test]
 fn slack_gets_arguments_only_if_its_configuration_asks_for_them() {
-    let scene = Scene::default();
-    scene.record_shell(&[], SCRIPT);
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], SCRIPT);
     let mut config = String::new();
     let listeners = [("bare", ""), ("full", "arguments = true")].map(|(name, setting)| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -77,14 +77,15 @@ fn slack_gets_arguments_only_if_its_configuration_asks_for_them() {
             &format!("[[webhook]]\nname = '{name}'\nurl = '{url}'\nformat = 'slack'\n{setting}\n");
         listener
     });
-    fs::write(scene.path("config.toml"), config).unwrap();
+    fixture.write("config.toml", config);
     let server =
-        Server::from_command(&scene, scene.backtrail(&["serve", "--config", "config.toml"]));
+        Server::from_command(&fixture, fixture.backtrail(&["serve", "--config", "config.toml"]));
 
     // The title quotes a part of the shell's script, which is an argument as a whole.
     let title = "Seen: COMMAND=/bin/true ghp_FAKE500000 --region north-pole";
-    server.send("POST", "alerts", &json!({"title": title, "path": scene.path("out")}));
-    let [bare, full] = listeners.each_ref().map(|listener| take_message(listener, "200 OK").body);
+    server.request_ok("POST", "alerts", &json!({"title": title, "path": fixture.path("out")}));
+    let [bare, full] =
+        listeners.each_ref().map(|listener| receive_webhook(listener, "200 OK").body);
     assert!(bare.contains("Seen: ...") && bare.contains("What was run"), "{bare}");
     for argument in ["north-pole", "chpasswd"] {
         assert!(!bare.contains(argument), "{bare}");
@@ -95,10 +96,10 @@ fn slack_gets_arguments_only_if_its_configuration_asks_for_them() {
 
 #[test]
 fn only_a_slack_webhook_takes_the_arguments_setting() {
-    let scene = Scene::default();
+    let fixture = Fixture::default();
     let config = "[[webhook]]\nname = 'a'\nurl = 'http://127.0.0.1:1/'\n\
         secret = 'sixteen bytes or more'\narguments = false";
-    fs::write(scene.path("config.toml"), config).unwrap();
-    let error = String::from_utf8(scene.shell("$B serve --config config.toml").stderr).unwrap();
+    fixture.write("config.toml", config);
+    let error = fixture.shell_stderr("$B serve --config config.toml");
     assert!(error.contains("`arguments` is only for the format slack"), "{error}");
 }

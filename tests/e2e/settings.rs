@@ -1,10 +1,10 @@
-//! Flags, variables and files.
+//! Tests how the server and the agent read their settings from flags, environment variables and
+//! files, including the example files in `packaging/`.
 
-use std::fs;
+use backtrail_tests::{Fixture, Network, Server, binary_path};
 
-use backtrail_tests::{Network, Scene, Server, binary};
-
-/// With all its settings in force.
+/// Returns an example file with all its settings in force. In those files `# ` starts prose, and a
+/// bare `#` disables a setting.
 fn uncommented(example: &str) -> String {
     let lines = example.lines().filter(|line| !line.starts_with("# "));
     lines.map(|line| line.trim_start_matches('#').to_owned() + "\n").collect()
@@ -12,18 +12,22 @@ fn uncommented(example: &str) -> String {
 
 #[test]
 fn a_flag_beats_a_variable_which_beats_the_example_file() {
-    let scene = Scene::default();
-    let _network = Network::new(&scene);
+    let fixture = Fixture::default();
+    // In a network namespace of its own, the test can listen on fixed ports.
+    let _network = Network::new(&fixture);
     let text = uncommented(include_str!("../../packaging/backtrail.toml"));
-    fs::write(scene.path("c.toml"), text.replace("/etc/backtrail/", "")).unwrap();
+    fixture.write("c.toml", text.replace("/etc/backtrail/", ""));
     for (variable, flags, port) in [
         (None, &[][..], 7447),
         (Some("127.0.0.1:1"), &[], 1),
         (Some("127.0.0.1:1"), &["--listen", "127.0.0.1:2"], 2),
     ] {
-        let mut command = scene.backtrail(&["serve", "--config", "c.toml"]);
-        command.args(flags).envs(variable.map(|value| ("BACKTRAIL_LISTEN", value)));
-        let server = Server::as_configured(&scene, command);
+        let mut command = fixture.backtrail(&["serve", "--config", "c.toml"]);
+        command.args(flags);
+        if let Some(address) = variable {
+            command.env("BACKTRAIL_LISTEN", address);
+        }
+        let server = Server::as_configured(&fixture, command);
         assert_eq!(server.url, format!("https://127.0.0.1:{port}"));
         assert!(
             server.sign_in.iter().all(|link| link.starts_with("https://backtrail.example.org"))
@@ -34,8 +38,9 @@ fn a_flag_beats_a_variable_which_beats_the_example_file() {
 
 #[test]
 fn a_wrong_setting_is_named_with_its_line() {
-    let (scene, agent) = (Scene::default(), binary("backtrail-agent"));
-    scene.run(&["keygen", "-o", "seal.key"]);
+    let fixture = Fixture::default();
+    let agent = binary_path("backtrail-agent");
+    fixture.run(&["keygen", "-o", "seal.key"]);
     let example = uncommented(include_str!("../../packaging/agent.toml"))
         .replace("/etc/backtrail/seal", "seal");
     for (program, text, expected) in [
@@ -60,8 +65,8 @@ fn a_wrong_setting_is_named_with_its_line() {
         ("$B serve", "tls_cert = 'a'", "give both"),
         ("OTEL_TRACES_EXPORTER=zipkin $B serve", "listen = '127.0.0.1:0'", "give otlp or none"),
     ] {
-        fs::write(scene.path("c.toml"), text).unwrap();
-        let output = scene.shell(&format!("{program} --config c.toml"));
+        fixture.write("c.toml", text);
+        let output = fixture.shell(&format!("{program} --config c.toml"));
         let error = String::from_utf8(output.stderr).unwrap();
         assert!(!output.status.success() && error.contains(expected), "{text}: {error}");
     }

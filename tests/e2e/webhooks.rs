@@ -1,21 +1,23 @@
-//! What is sent on, to a receiver on loopback.
+//! Tests the webhooks that the server sends for an alert, to receivers on the loopback interface:
+//! their formats, their signature, and retries that outlast a crash.
 
-use std::fs;
 use std::net::TcpListener;
 
-use backtrail_tests::{Message, Scene, Server, on_both_catalogs, take_message as take, wait_until};
+use backtrail_tests::{
+    DEMO_LOG, Fixture, Server, WebhookRequest, on_both_catalogs, receive_webhook, wait_until,
+};
 use serde_json::{Value, json};
-
-use crate::alerts::DEMO;
 
 on_both_catalogs!(messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash);
 
+/// The webhooks' secret, which is the key in `SIGN_SCRIPT` in base64.
 const SECRET: &str = "whsec_MDEyMzQ1Njc4OWFiY2RlZmdoaWprbG1u";
-const SIGN: &str = "import base64, hmac, sys
+/// Computes the signature of the file `signed`, independently of the server's code.
+const SIGN_SCRIPT: &str = "import base64, hmac, sys
 mac = hmac.digest(b'0123456789abcdefghijklmn', open('signed', 'rb').read(), 'sha256')
 print('v1,' + base64.b64encode(mac).decode(), end='')";
 
-fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(scene: &Scene) {
+fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(fixture: &Fixture) {
     let formats = ["json", "ocsf", "slack"];
     let listeners = formats.map(|_| TcpListener::bind("127.0.0.1:0").unwrap());
     let mut config = "public_url = 'https://trail.example.org/'\n".to_owned();
@@ -26,42 +28,44 @@ fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(scene: &
             "[[webhook]]\nname = '{format}'\nurl = '{url}'\nformat = '{format}'\nsecret = '{SECRET}'\n"
         );
     }
-    fs::write(scene.path("config.toml"), config).unwrap();
-    scene.run(&["import", DEMO]);
-    let start =
-        || Server::from_command(scene, scene.backtrail(&["serve", "--config", "config.toml"]));
-    let (server, alert) = (
-        start(),
-        json!({"title": "<!channel> Upload", "severity": "high", "destination": "127.0.0.3"}),
-    );
-    let link = server.send("POST", "alerts", &alert)["link"].as_str().unwrap().to_owned();
+    fixture.write("config.toml", config);
+    fixture.run(&["import", DEMO_LOG]);
+    let start_server =
+        || Server::from_command(fixture, fixture.backtrail(&["serve", "--config", "config.toml"]));
+    let server = start_server();
+    let alert =
+        json!({"title": "<!channel> Upload", "severity": "high", "destination": "127.0.0.3"});
+    let link = server.request_ok("POST", "alerts", &alert)["link"].as_str().unwrap().to_owned();
     assert!(link.starts_with("https://trail.example.org/?target=id:"));
 
-    let [ocsf, slack] = [1, 2].map(|at| take(&listeners[at], "200 OK").body);
-    let first = take(&listeners[0], "307 Elsewhere\r\nlocation: /elsewhere");
-    let second = take(&listeners[0], "503 Busy\r\nretry-after: 500");
+    let [ocsf, slack] = [1, 2].map(|index| receive_webhook(&listeners[index], "200 OK").body);
+    // The JSON receiver fails twice. The redirect must not be followed, and the long delay that the
+    // second reply asks for must not outlast a restart.
+    let first = receive_webhook(&listeners[0], "307 Elsewhere\r\nlocation: /elsewhere");
+    let second = receive_webhook(&listeners[0], "503 Busy\r\nretry-after: 500");
     let outbox =
-        |server: &Server| server.get("outbox", &[]).1["messages"].as_array().unwrap().clone();
+        |server: &Server| server.get("outbox", &[]).body["messages"].as_array().unwrap().clone();
     wait_until(
         "the failure is stored",
         || matches!(&outbox(&server)[..], [only] if only["attempts"] == 2),
     );
     drop(server);
-    let server = start();
-    let Message { headers, body, .. } = take(&listeners[0], "204 Taken");
+    let server = start_server();
+    let WebhookRequest { headers, body, .. } = receive_webhook(&listeners[0], "204 Taken");
     assert_eq!(
         (&*second.path, &first.headers["webhook-id"], &first.body),
         ("/in", &headers["webhook-id"], &body)
     );
-    fs::write(
-        scene.path("signed"),
+    fixture.write(
+        "signed",
         format!("{}.{}.{body}", headers["webhook-id"], headers["webhook-timestamp"]),
-    )
-    .unwrap();
-    let signature = scene.command("/usr/bin/python3").args(["-c", SIGN]).output().unwrap().stdout;
+    );
+    let signature =
+        fixture.command("/usr/bin/python3").args(["-c", SIGN_SCRIPT]).output().unwrap().stdout;
     assert_eq!(headers["webhook-signature"].as_bytes(), signature);
-    wait_until("it leaves the outbox", || outbox(&server).is_empty());
-    server.send("POST", "alerts", &alert);
+    wait_until("the message leaves the outbox", || outbox(&server).is_empty());
+    // The same alert again is a duplicate, and is not announced.
+    server.request_ok("POST", "alerts", &alert);
     assert!(outbox(&server).is_empty());
 
     let [body, finding] = [&body, &ocsf].map(|text| text.parse::<Value>().unwrap());

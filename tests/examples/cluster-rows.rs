@@ -1,4 +1,7 @@
-//! `cluster-rows dump KEYSPACE` prints a keyspace of the test nodes as CQL, a statement to a line, and
+//! Saves and loads the rows of a Cassandra keyspace, so that tests can check what a release stored
+//! on a cluster. It connects to the first node in `$BACKTRAIL_TEST_CLUSTER`.
+//!
+//! `cluster-rows dump KEYSPACE` prints the keyspace as CQL, with one statement on each line.
 //! `cluster-rows load` runs such lines from standard input.
 
 use std::error::Error;
@@ -9,6 +12,7 @@ use scylla::client::session_builder::SessionBuilder;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// Prints each statement of the schema, and after a table's statement an `INSERT` for each row.
 async fn dump(session: &Session, keyspace: &str) -> Result<()> {
     let schema = session.query_unpaged(format!("DESCRIBE KEYSPACE {keyspace}"), ()).await?;
     for row in schema.into_rows_result()?.rows::<(String, String, String, String)>()? {
@@ -17,9 +21,17 @@ async fn dump(session: &Session, keyspace: &str) -> Result<()> {
         if kind == "table" {
             let rows = session.query_unpaged(format!("SELECT JSON * FROM {keyspace}.{name}"), ());
             for row in rows.await?.into_rows_result()?.rows::<(String,)>()? {
-                println!("INSERT INTO {keyspace}.{name} JSON $${}$$;", row?.0);
+                let (json,) = row?;
+                println!("INSERT INTO {keyspace}.{name} JSON $${json}$$;");
             }
         }
+    }
+    Ok(())
+}
+
+async fn load(session: &Session) -> Result<()> {
+    for statement in io::stdin().lines() {
+        session.query_unpaged(statement?, ()).await?;
     }
     Ok(())
 }
@@ -32,11 +44,6 @@ async fn main() -> Result<()> {
         SessionBuilder::new().known_node(node).user("cassandra", "cassandra").build().await?;
     match env::args().nth(2) {
         Some(keyspace) => dump(&session, &keyspace).await,
-        None => {
-            for statement in io::stdin().lines() {
-                session.query_unpaged(statement?, ()).await?;
-            }
-            Ok(())
-        }
+        None => load(&session).await,
     }
 }

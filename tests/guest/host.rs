@@ -1,109 +1,107 @@
-//! Recorders of the whole host, and the processes that run beside them.
+//! Helpers for the guest's tests: they start recorders of the whole host, run other processes
+//! beside them, and pick parts out of answers.
 
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::{env, fs, io, thread};
 
-use backtrail_tests::{Scene, binary, wait_until};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use backtrail_tests::{Fixture, KillOnDrop, binary_path, send_signal, wait_until};
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
-/// A scene in the guest. Only this starts a recorder, so none starts on a developer's machine.
+/// A fixture inside the guest. Only this type starts a recorder of the whole host, so none can
+/// start on a developer's machine.
 pub struct Host {
-    pub scene: Scene,
+    pub fixture: Fixture,
 }
 
 impl Host {
+    /// Panics unless the kernel's command line marks this machine as a test guest.
     pub fn guest() -> Self {
         let options = fs::read_to_string("/proc/cmdline").unwrap();
         assert!(
             options.split_whitespace().any(|option| option == "backtrail.guest=1"),
             "this test records the whole host, so it runs only in a guest; run `make test-kernels`"
         );
-        Self { scene: Scene::default() }
+        Self { fixture: Fixture::default() }
     }
 
-    /// Returns once `record --all` is recording into the scene's store.
-    pub fn record(&self) -> Process {
+    /// Starts `record --all` into the fixture's store, and waits until it is recording.
+    pub fn start_recorder(&self) -> Process {
         let flags = env::var("BACKTRAIL_TEST_FLAGS").unwrap_or_default();
-        let mut command = self.scene.command(&binary("backtrail"));
+        let mut command = self.fixture.command(&binary_path("backtrail"));
         command.args(["record", "--all"]);
         command.args(flags.split_whitespace().filter(|&flag| flag != "--all"));
         let mut recorder = Process::start(command.stderr(Stdio::piped()));
-        line_with("recording", recorder.0.stderr.take().unwrap());
+        wait_for_line("recording", recorder.child.stderr.take().unwrap());
         recorder
     }
 
-    /// Returns `serve --collect` and its URL, once it is recording.
-    pub fn collect(&self) -> (Process, String) {
-        let mut command = self.scene.command(&binary("backtrail"));
+    /// Starts `serve --collect`, waits until it is recording, and returns it with its URL.
+    pub fn start_server(&self) -> (Process, String) {
+        let mut command = self.fixture.command(&binary_path("backtrail"));
         command.args(["serve", "--collect", "--listen", "127.0.0.1:0", "--format", "json"]);
         let mut server = Process::start(command.stdout(Stdio::piped()));
-        let line = line_with("url", server.0.stdout.take().unwrap());
+        let line = wait_for_line("url", server.child.stdout.take().unwrap());
         let ready: Value = serde_json::from_str(&line).unwrap();
         (server, ready["url"].as_str().unwrap().to_owned())
     }
 
-    /// Runs a script that the recorder did not start.
+    /// Runs a shell script, which is no descendant of the recorder. The script must succeed.
     pub fn run(&self, script: &str) {
-        let output = self.scene.shell(script);
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        self.fixture.shell_ok(script);
     }
 
-    pub fn start(&self, command: &[&str]) -> Process {
-        Process::start(self.scene.command(command[0]).args(&command[1..]))
+    pub fn spawn(&self, command: &[&str]) -> Process {
+        Process::start(self.fixture.command(command[0]).args(&command[1..]))
     }
 
     pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.scene.root.join(name)).unwrap()
+        fs::read_to_string(self.fixture.root.join(name)).unwrap()
     }
 
-    pub fn wait_for(&self, name: &str) {
-        wait_until(&format!("{name} exists"), || self.scene.root.join(name).exists());
+    pub fn wait_for_file(&self, name: &str) {
+        wait_until(&format!("{name} exists"), || self.fixture.exists(name));
     }
 
-    /// The source files in an answer, as letters. The answer may have gaps, as at a recording's end.
-    pub fn sources(&self, answer: &Value) -> String {
-        let names = self.scene.names(answer).into_iter();
-        names.filter(|name| matches!(&**name, "a" | "b" | "c" | "d")).collect()
+    /// Traces back from a file, and returns the source files that it came from, as letters. The
+    /// answer may have gaps, as it does at a recording's end.
+    pub fn traced_sources(&self, file: &str) -> String {
+        self.fixture.sources_in(&self.fixture.json(&["back", file]))
     }
 }
 
-/// Killed if its test fails first, so that no recorder runs on into the next test.
-pub struct Process(Child);
+/// A child that is killed if its test fails first, so that no recorder runs on into the next test.
+pub struct Process {
+    child: KillOnDrop,
+}
 
 impl Process {
     fn start(command: &mut Command) -> Self {
-        Self(command.spawn().unwrap())
+        Self { child: KillOnDrop(command.spawn().unwrap()) }
     }
 
     pub fn pid(&self) -> u32 {
-        self.0.id()
+        self.child.id()
     }
 
-    /// It must succeed.
+    /// Waits until the process exits, which it must do successfully.
     pub fn join(mut self) {
-        wait_until("a process ends", || self.0.try_wait().unwrap().is_some());
-        let status = self.0.wait().unwrap();
+        wait_until("a process ends", || self.child.try_wait().unwrap().is_some());
+        let status = self.child.wait().unwrap();
         assert!(status.success(), "{status}");
     }
 
+    /// Sends SIGTERM, after which the process must exit successfully.
     pub fn stop(self) {
-        kill(Pid::from_raw(self.pid() as i32), Signal::SIGTERM).unwrap();
+        send_signal(self.pid(), Signal::SIGTERM);
         self.join();
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-/// What follows that line goes to standard error, so that the writer never blocks.
-fn line_with(text: &str, stream: impl Read + Send + 'static) -> String {
+/// Returns the first line that contains `text`. The later lines are copied to standard error, so
+/// that the writer never blocks.
+fn wait_for_line(text: &str, stream: impl Read + Send + 'static) -> String {
     let mut reader = BufReader::new(stream);
     let mut lines = (&mut reader).lines().map(Result::unwrap).inspect(|line| eprintln!("{line}"));
     let line = lines.find(|line| line.contains(text)).expect("the recorder did not start");
@@ -115,13 +113,13 @@ pub fn nodes(answer: &Value) -> impl Iterator<Item = &Value> {
     answer["nodes"].as_array().unwrap().iter()
 }
 
-/// The first node for this pid.
-pub fn process(answer: &Value, pid: u32) -> &Value {
+/// Returns the answer's first node with this pid.
+pub fn process_node(answer: &Value, pid: u32) -> &Value {
     nodes(answer).find(|node| node["pid"] == pid).unwrap_or_else(|| panic!("no {pid} in {answer}"))
 }
 
-/// The entries of one kind in a process's timeline.
-pub fn events<'a>(process: &'a Value, event: &str) -> Vec<&'a Value> {
+/// Returns the entries of one kind in a process's timeline.
+pub fn timeline_entries<'a>(process: &'a Value, event: &str) -> Vec<&'a Value> {
     let timeline = process["timeline"].as_array().into_iter().flatten();
     timeline.filter(|entry| entry["event"] == event).collect()
 }

@@ -1,8 +1,9 @@
-//! Tests that record the whole host. `make test-kernels` runs them in QEMU; elsewhere they fail.
+//! Tests that record the whole host. `make test-kernels` runs them in a QEMU guest. Anywhere else
+//! they fail before a recorder starts.
 
 mod collect;
-mod guards;
 mod host;
 mod modules;
-mod older;
-mod own;
+mod optional_programs;
+mod preexisting;
+mod self_exclusion;

@@ -1,10 +1,11 @@
-//! Control groups that last for one test.
+//! Creates control groups that last for one test, so that a recorder can be limited to the test's
+//! own processes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// A uniquely named cgroup v2 folder. Dropping it kills what is inside, and removes it.
+/// A uniquely named cgroup v2 directory. Dropping it kills its processes and removes it.
 pub struct Cgroup {
     root: PathBuf,
 }
@@ -12,7 +13,7 @@ pub struct Cgroup {
 impl Default for Cgroup {
     fn default() -> Self {
         let mounts = fs::read_to_string("/proc/mounts").unwrap();
-        let mut mounts = mounts.lines().map(|line| Vec::from_iter(line.split(' ')));
+        let mut mounts = mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>());
         let mount = mounts.find(|fields| fields[2] == "cgroup2").expect("cgroup2 is not mounted");
         let root = Path::new(mount[1]).join(format!("backtrail-test-{:x}", fastrand::u64(..)));
         fs::create_dir(&root).unwrap();
@@ -25,11 +26,16 @@ impl Cgroup {
         self.root.to_str().unwrap()
     }
 
-    /// Makes a cgroup at any depth below this one, and returns its folder.
-    pub fn below(&self, name: &str) -> String {
+    /// Creates a cgroup at any depth below this one, and returns its directory.
+    pub fn create_child(&self, name: &str) -> String {
         let path = format!("{}/{name}", self.path());
         fs::create_dir_all(&path).unwrap();
         path
+    }
+
+    /// Returns a shell script that moves its shell into this cgroup, and then runs `script`.
+    pub fn script_inside(&self, script: &str) -> String {
+        format!("echo $$ > {}/cgroup.procs; {script}", self.path())
     }
 }
 
@@ -38,7 +44,7 @@ impl Drop for Cgroup {
         let _ = fs::write(self.root.join("cgroup.kill"), "1");
         // A cgroup is busy until its killed processes have exited.
         for _ in 0..500 {
-            if remove(&self.root).is_ok() {
+            if remove_tree(&self.root).is_ok() {
                 return;
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -47,12 +53,13 @@ impl Drop for Cgroup {
     }
 }
 
-fn remove(folder: &Path) -> std::io::Result<()> {
-    for entry in fs::read_dir(folder)? {
+/// Removes a cgroup and those below it. The files in them cannot be unlinked, and need not be.
+fn remove_tree(dir: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(dir)? {
         let path = entry?.path();
         if path.is_dir() {
-            remove(&path)?;
+            remove_tree(&path)?;
         }
     }
-    fs::remove_dir(folder)
+    fs::remove_dir(dir)
 }

@@ -1,20 +1,30 @@
-//! What the end-to-end tests are built from. They run the real binary on the live kernel, and so
-//! need root; without it they fail.
+//! The support library of the end-to-end tests in `e2e/`, `guest/` and `cluster/`. Those tests run
+//! the real binaries on the live kernel, so they fail without root. Start with [`Fixture`], the
+//! temporary directory in which a test runs its commands.
 
+mod agent;
+mod answers;
+mod catalogs;
 mod cgroup;
-mod fleet;
+mod fixture;
+mod flow_cases;
 mod history;
-mod lanes;
+pub mod intake;
+mod network;
 mod postgres;
-mod receiver;
+mod process;
+mod programs;
 pub mod released;
-mod scene;
 mod server;
+mod webhook;
 
+pub use agent::{Agent, hello_body};
 pub use cgroup::Cgroup;
-pub use fleet::{Agent, Network};
-pub use history::{History, Replay};
-pub use lanes::check_lanes;
-pub use receiver::{Message, take_message};
-pub use scene::{Scene, binary, record_args, scenario, wait_until};
-pub use server::Server;
+pub use fixture::Fixture;
+pub use flow_cases::check_flow_cases;
+pub use history::{History, Recording};
+pub use network::Network;
+pub use process::{KillOnDrop, send_signal, terminate, wait_until};
+pub use programs::{DEMO_LOG, binary_path, record_args, scenario_command};
+pub use server::{Response, Server};
+pub use webhook::{WebhookRequest, receive_webhook};

@@ -1,11 +1,10 @@
-//! A PostgreSQL server that lasts as long as one test.
+//! Runs a throwaway PostgreSQL server, so that the catalog's tests cover it as well as SQLite.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
-use crate::Scene;
-
+/// A PostgreSQL server that is stopped and deleted when this is dropped.
 pub struct Postgres {
     process: Child,
     pub url: String,
@@ -13,11 +12,12 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
-        // Each takes the first port that is free.
+        // Each server takes the first free port, so two must not start at once.
         static STARTING: Mutex<()> = Mutex::new(());
-        let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
-        // By its socket, which can be reached from other network namespaces.
-        let tell = "echo postgres://$PGUSER:$PGPASSWORD@%2Ftmp:$PGPORT/$PGDATABASE; cat";
+        let _guard = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+        // The URL names the Unix socket, which other network namespaces can reach too. The server
+        // lives as long as `cat` does.
+        let script = "echo postgres://$PGUSER:$PGPASSWORD@%2Ftmp:$PGPORT/$PGDATABASE; cat";
         let mut command = Command::new("pg_virtualenv");
         command
             .args([
@@ -28,7 +28,7 @@ impl Postgres {
                 "--auth-local=md5",
                 "sh",
                 "-c",
-                tell,
+                script,
             ])
             .env("LC_ALL", "C.UTF-8")
             .current_dir("/");
@@ -42,37 +42,8 @@ impl Postgres {
 }
 
 impl Drop for Postgres {
-    /// It stops when its input ends.
+    /// Closes the standard input of `cat`, as `wait` does first, and so stops the server.
     fn drop(&mut self) {
         self.process.wait().unwrap();
     }
-}
-
-impl Scene {
-    /// Its commands keep their catalog in PostgreSQL.
-    pub fn with_postgres() -> Self {
-        let mut scene = Self::default();
-        scene.postgres = Some(Postgres::start());
-        scene
-    }
-}
-
-/// Makes two tests of each function that takes a scene.
-#[macro_export]
-macro_rules! on_both_catalogs {
-    ($($test:ident),* $(,)?) => {
-        mod sqlite {$(
-            #[test]
-            fn $test() {
-                super::$test(&$crate::Scene::default());
-            }
-        )*}
-
-        mod postgres {$(
-            #[test]
-            fn $test() {
-                super::$test(&$crate::Scene::with_postgres());
-            }
-        )*}
-    };
 }

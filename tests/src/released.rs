@@ -1,4 +1,5 @@
-//! What earlier releases have stored and promised. `packaging/scripts/freeze` makes it, and it is never changed.
+//! Gives compatibility tests what earlier releases stored and promised. Each release has a
+//! directory in `tests/released`, which `packaging/scripts/freeze` made and which never changes.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,55 +7,64 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::Scene;
+use crate::fixture::Fixture;
 
-/// Where the recorded commands ran.
-pub const FOLDER: &str = "/tmp/released";
+/// The directory in which the releases' recorded commands ran.
+pub const RECORDED_DIR: &str = "/tmp/released";
 
+/// Returns the directory of each release.
 pub fn releases() -> Vec<PathBuf> {
     let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/released")).unwrap();
-    let all = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
-    assert!(!all.is_empty());
-    all
+    let dirs: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    assert!(!dirs.is_empty());
+    dirs
 }
 
-/// A scene with each release's files.
-pub fn scenes() -> impl Iterator<Item = Scene> {
+/// Returns a fixture for each release, with that release's stored files unpacked in it.
+pub fn fixtures() -> impl Iterator<Item = Fixture> {
     releases().into_iter().map(|release| {
-        let scene = Scene::default();
-        let mut tar = scene.command("tar");
+        let fixture = Fixture::default();
+        let mut tar = fixture.command("tar");
         assert!(tar.arg("-xf").arg(release.join("stored.tar.zst")).status().unwrap().success());
-        scene
+        fixture
     })
 }
 
-/// Each value as a line, after the keys that lead to it. A list's items go by their names, so that more may be added.
-pub fn facts(value: &Value) -> BTreeSet<String> {
-    let below = |key: String, value| facts(value).into_iter().map(move |it| format!("{key} {it}"));
-    let name = |item: &Value| item.get("name").or(item.get("id")).map(Value::to_string);
+/// Flattens JSON into a set of lines, each with the keys that lead to a scalar and then the scalar.
+/// An array's item is keyed by its `name` or `id`, or else by `*`, so that adding items changes no
+/// line.
+pub fn flatten_json(value: &Value) -> BTreeSet<String> {
+    let under_key = |key: String, value| {
+        flatten_json(value).into_iter().map(move |line| format!("{key} {line}"))
+    };
+    let item_key =
+        |item: &Value| item.get("name").or(item.get("id")).map_or("*".to_owned(), Value::to_string);
     match value {
         Value::Object(fields) => {
-            fields.iter().flat_map(|(key, it)| below(key.clone(), it)).collect()
+            fields.iter().flat_map(|(key, field)| under_key(key.clone(), field)).collect()
         }
         Value::Array(items) => {
-            items.iter().flat_map(|it| below(name(it).unwrap_or("*".to_owned()), it)).collect()
+            items.iter().flat_map(|item| under_key(item_key(item), item)).collect()
         }
-        plain => BTreeSet::from([plain.to_string()]),
+        scalar => BTreeSet::from([scalar.to_string()]),
     }
 }
 
+/// Asserts that every line of a release's is still there. New lines are allowed.
 #[track_caller]
-pub fn assert_kept(old: &BTreeSet<String>, new: &BTreeSet<String>) {
-    let lost = Vec::from_iter(old.difference(new));
+pub fn assert_preserved(old: &BTreeSet<String>, new: &BTreeSet<String>) {
+    let lost: Vec<_> = old.difference(new).collect();
     assert!(!old.is_empty() && lost.is_empty(), "a release had these: {lost:#?}");
 }
 
-/// `flags` name the store, which must answer for `host` all that the release did.
-pub fn assert_answer_kept(scene: &Scene, host: &str, flags: &[&str]) {
-    let old: Value = scene.read(&format!("{host}.json")).parse().unwrap();
-    let new = scene.json(&[&["back", &format!("{FOLDER}/out"), "--host", host], flags].concat());
+/// Asserts that the trace of `out` on `host` has all that the release's own answer had, and the
+/// same gaps. `flags` select the store.
+pub fn assert_answer_preserved(fixture: &Fixture, host: &str, flags: &[&str]) {
+    let old: Value = fixture.read(&format!("{host}.json")).parse().unwrap();
+    let new =
+        fixture.json(&[&["back", &format!("{RECORDED_DIR}/out"), "--host", host], flags].concat());
     for part in ["roots", "nodes", "edges"] {
-        assert_kept(&facts(&old[part]), &facts(&new[part]));
+        assert_preserved(&flatten_json(&old[part]), &flatten_json(&new[part]));
     }
     assert_eq!(new["gaps"], old["gaps"]);
 }

@@ -1,5 +1,7 @@
-//! A recorder for tests only, which can disable rules of reduction. `e2e/rules.rs` uses it to show that
-//! a flow is lost without each rule. It is not packaged, and the shipped binaries have no such switch.
+//! A recorder for tests only, which can disable rules of reduction. `e2e/rules.rs` uses it to show
+//! that
+//! a flow is lost without each rule. It is not packaged, and the shipped binaries have no such
+//! switch.
 
 use std::error::Error;
 use std::fs::File;

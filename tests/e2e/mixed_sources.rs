@@ -1,12 +1,13 @@
-//! A sensor imports a log for a host that an agent records.
+//! Tests hosts that have both recordings and imported logs. An import adds to the answers, must
+//! never hide or replace what was recorded, and takes part in which file a name means.
 
-use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use backtrail_tests::{Cgroup, Network, Scene, wait_until};
+use backtrail_tests::{Cgroup, Fixture, Network, wait_until};
 use serde_json::{Value, json};
 
-/// An audit log in which process 400 copies one file to another, a moment from now.
+/// Returns an audit log in which process 400 opens one file for reading and creates another, a
+/// moment from now.
 fn audited_copy(from: &str, to: &str) -> String {
     let second = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 1;
     let open = |serial: u32, path: &str, flags: &str, name_type: &str| {
@@ -24,6 +25,8 @@ fn audited_copy(from: &str, to: &str) -> String {
     open(3, from, "0", "NORMAL") + &open(4, to, "441", "CREATE")
 }
 
+/// Returns the `sources` of the answer's node with this path: the kinds of log that it is known
+/// from.
 fn sources_of<'a>(answer: &'a Value, path: &str) -> &'a Value {
     let node = answer["nodes"].as_array().unwrap().iter().find(|node| node["path"] == path);
     &node.unwrap_or_else(|| panic!("{path} is missing: {answer}"))["sources"]
@@ -31,92 +34,94 @@ fn sources_of<'a>(answer: &'a Value, path: &str) -> &'a Value {
 
 #[test]
 fn an_import_for_an_agents_host_is_answered_beside_the_sealed_recording() {
-    let scene = Scene::default();
-    let network = Network::new(&scene);
-    let server = network.server(&[]);
+    let fixture = Fixture::default();
+    let network = Network::new(&fixture);
+    let server = network.start_server(&[]);
     let cgroup = Cgroup::default();
-    let _agent = network.agent("", "state", &format!("--host one --cgroup {}", cgroup.path()));
-    network.wait_for("one", "live");
-    assert!(network.start_in(&cgroup, "", "cp a copy").wait().unwrap().success());
-    let (original, copy) = (scene.path("a"), scene.path("copy"));
-    wait_until("the copy is in the store", || !scene.search(&copy).is_empty());
-    wait_until("its source is too", || scene.sources_in(&scene.json(&["back", &copy])) == "a");
+    let _agent =
+        network.start_agent("", "state", &format!("--host one --cgroup {}", cgroup.path()));
+    network.wait_for_state("one", "live");
+    network.run_in(&cgroup, "cp a copy");
+    let original = fixture.path("a");
+    let copy = fixture.path("copy");
+    wait_until("the copy is in the store", || !fixture.search(&copy).is_empty());
+    wait_until("the copy's source is in the store", || {
+        fixture.sources_in(&fixture.json(&["back", &copy])) == "a"
+    });
 
-    fs::write(scene.path("audit.log"), audited_copy("/other", &copy)).unwrap();
-    let sensor = scene.token("sensor", "sensor");
-    let (head, body) =
-        server.fetch_as(&sensor, "/api/v1/imports?host=one", &["--data-binary", "@audit.log"]);
-    assert!(head.starts_with("200"), "{head}: {}", String::from_utf8_lossy(&body));
+    fixture.write("audit.log", audited_copy("/other", &copy));
+    let sensor = fixture.create_token("sensor", "sensor");
+    let response = server.post_as(&sensor, "imports?host=one", "@audit.log");
+    assert_eq!(response.status, 200, "{}", String::from_utf8_lossy(&response.body));
 
     let alert = json!({"host": "one", "path": copy});
-    fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
-    let enriched = scene.json(&["enrich", "alert.json"]);
+    let enriched = fixture.enrich(&alert);
     assert_eq!(enriched["matches"][0]["sources"][0], "recorded:backtrail", "{enriched}");
-    for answer in [&scene.json(&["back", &copy]), &enriched["story"]] {
+    for answer in [&fixture.json(&["back", &copy]), &enriched["story"]] {
         assert_eq!(answer["roots"].as_array().unwrap().len(), 2);
         assert_eq!(sources_of(answer, &original), &json!(["recorded:backtrail"]));
         assert_eq!(sources_of(answer, "/other"), &json!(["imported:audit"]));
         let seal = &answer["seals"][0];
         assert_eq!([&seal["state"], &seal["imports"]["state"]], ["verified", "unsealed"]);
     }
-    let text = scene.run(&["back", &copy]);
+    let text = fixture.run(&["back", &copy]);
     assert!(text.contains(&format!("{original}  [recorded:backtrail]")), "{text}");
     assert!(text.contains("/other  [imported:audit]"), "{text}");
-    assert_eq!(scene.json(&["show", &copy])["node"]["sources"][0], "recorded:backtrail");
+    assert_eq!(fixture.json(&["show", &copy])["node"]["sources"][0], "recorded:backtrail");
 }
 
 #[test]
 fn an_imported_host_with_the_alerts_exact_name_does_not_hide_the_recorded_one() {
-    let scene = Scene::default();
-    scene.record_shell(&[], "cp a copy");
-    let copy = scene.path("copy");
-    let host = scene.json(&["show", &copy])["node"]["host"].as_str().unwrap().to_owned();
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], "cp a copy");
+    let copy = fixture.path("copy");
+    let host = fixture.json(&["show", &copy])["node"]["host"].as_str().unwrap().to_owned();
     let long_name = format!("{host}.example.org");
-    fs::write(scene.path("audit.log"), audited_copy("/other", &copy)).unwrap();
-    scene.run(&["import", "audit.log", "--host", &long_name]);
+    fixture.write("audit.log", audited_copy("/other", &copy));
+    fixture.run(&["import", "audit.log", "--host", &long_name]);
     let alert = json!({"host": long_name, "path": copy});
-    fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
-    let enriched = scene.json(&["enrich", "alert.json"]);
-    let hosts =
-        Vec::from_iter(enriched["matches"].as_array().unwrap().iter().map(|it| &it["host"]));
+    let enriched = fixture.enrich(&alert);
+    let hosts: Vec<_> =
+        enriched["matches"].as_array().unwrap().iter().map(|found| &found["host"]).collect();
     assert_eq!(hosts, [&host, &long_name]);
-    assert_eq!(scene.sources_in(&enriched["story"]), "a");
+    assert_eq!(fixture.sources_in(&enriched["story"]), "a");
 }
 
-/// Records each script in turn: into the store after `R `, and into a log that is then imported after `I `.
-fn mixed(steps: &[&str]) -> Scene {
-    let scene = Scene::default();
+/// Records each step's script in turn. A step that starts with `R ` is recorded into the store, and
+/// one that starts with `I ` into a log that is then imported.
+fn fixture_from_steps(steps: &[&str]) -> Fixture {
+    let fixture = Fixture::default();
     for (number, step) in steps.iter().enumerate() {
         let log = format!("{number}.btl");
         match step.split_at(2) {
-            ("R ", script) => drop(scene.record_shell(&[], script)),
+            ("R ", script) => drop(fixture.record_shell(&[], script)),
             (_, script) => {
-                scene.record_shell(&["-o", &log], script);
-                scene.run(&["import", &log]);
+                fixture.record_shell(&["-o", &log], script);
+                fixture.run(&["import", &log]);
             }
         }
     }
-    scene
+    fixture
 }
 
 #[test]
 fn a_recorded_directory_rename_moves_the_files_that_an_import_left_there() {
     for change in ["I mv dir/f old; cp b dir/f", "I rm dir/f; cp b dir/f", "I cp b t; mv t dir/f"] {
-        let scene = mixed(&["R mkdir dir; cp a dir/f", change, "R mv dir e"]);
-        assert_eq!(scene.sources("e/f"), "b", "{change}");
+        let fixture = fixture_from_steps(&["R mkdir dir; cp a dir/f", change, "R mv dir e"]);
+        assert_eq!(fixture.traced_sources("e/f"), "b", "{change}");
     }
 }
 
 #[test]
 fn a_file_that_has_moved_with_its_directory_does_not_move_with_the_next_of_that_name() {
     for [first, then] in [["I", "R"], ["R", "I"]] {
-        let scene = mixed(&[
+        let fixture = fixture_from_steps(&[
             &format!("{first} mkdir dir; cp a dir/f"),
             &format!("{then} mv dir e"),
             &format!("{then} mkdir dir; mv dir h"),
         ]);
-        assert_eq!(scene.sources("e/f"), "a");
-        assert!(scene.search(&scene.path("h/f")).is_empty(), "{first}");
+        assert_eq!(fixture.traced_sources("e/f"), "a");
+        assert!(fixture.search(&fixture.path("h/f")).is_empty(), "{first}");
     }
 }
 
@@ -128,10 +133,10 @@ fn a_file_that_has_lost_its_name_is_no_root_beside_the_one_that_has_it() {
         ["I cp b f; rm f", "R cp a f; rm f"],
         ["R cp b f; rm f", "I cp a f"],
     ] {
-        let scene = mixed(&steps);
+        let fixture = fixture_from_steps(&steps);
         for command in ["back", "story"] {
-            let answer = scene.json(&[command, &scene.path("f")]);
-            assert_eq!(scene.sources_in(&answer), "a", "{steps:?}");
+            let answer = fixture.json(&[command, &fixture.path("f")]);
+            assert_eq!(fixture.sources_in(&answer), "a", "{steps:?}");
             assert_eq!(answer["roots"].as_array().unwrap().len(), 1, "{steps:?}");
         }
     }
@@ -140,37 +145,36 @@ fn a_file_that_has_lost_its_name_is_no_root_beside_the_one_that_has_it() {
 #[test]
 fn a_weak_match_of_another_kind_of_source_is_listed_but_is_no_root() {
     for steps in [["I cp b f; rm f", "R cp a f"], ["R cp b f; rm f", "I cp a f"]] {
-        let scene = mixed(&steps);
+        let fixture = fixture_from_steps(&steps);
         for source in ["a", "b"] {
-            let flow = scene.json(&["forward", source]);
+            let flow = fixture.json(&["forward", source]);
             let mut nodes = flow["nodes"].as_array().unwrap().iter();
             let copier = nodes.find(|node| node["label"] == "cp").unwrap();
             let alert = json!({
                 "host": copier["host"], "time": copier["start"], "pid": copier["pid"],
-                "path": scene.path("f"),
+                "path": fixture.path("f"),
             });
-            fs::write(scene.path("alert.json"), alert.to_string()).unwrap();
-            let enriched = scene.json(&["enrich", "alert.json"]);
+            let enriched = fixture.enrich(&alert);
             assert_eq!(enriched["matches"][0]["id"], copier["id"], "{enriched}");
             assert_eq!(enriched["story"]["roots"], json!([copier["id"]]), "{enriched}");
-            assert_eq!(scene.sources_in(&enriched["story"]), source, "{enriched}");
+            assert_eq!(fixture.sources_in(&enriched["story"]), source, "{enriched}");
             let mut matches = enriched["matches"].as_array().unwrap().iter();
-            assert!(matches.any(|it| it["confidence"].as_f64().unwrap() < 0.6), "{enriched}");
+            assert!(matches.any(|found| found["confidence"].as_f64().unwrap() < 0.6), "{enriched}");
         }
     }
 }
 
 #[test]
 fn an_import_between_two_recordings_can_overwrite_a_file() {
-    let scene = mixed(&["R cp a f", "I cp b f", "R cp f g"]);
-    assert_eq!([scene.sources("g"), scene.sources("f")], ["b", "b"]);
+    let fixture = fixture_from_steps(&["R cp a f", "I cp b f", "R cp f g"]);
+    assert_eq!([fixture.traced_sources("g"), fixture.traced_sources("f")], ["b", "b"]);
 }
 
 #[test]
 fn show_takes_the_version_that_an_import_has_left_at_a_path() {
     for change in ["I cp b f", "I mv f old; cp b f"] {
-        let scene = mixed(&["R cp a f", change, "I cp f g"]);
-        let id = scene.json(&["show", "f"])["node"]["id"].as_str().unwrap().to_owned();
-        assert_eq!(scene.sources(&format!("id:{id}")), "b", "{change}");
+        let fixture = fixture_from_steps(&["R cp a f", change, "I cp f g"]);
+        let id = fixture.json(&["show", "f"])["node"]["id"].as_str().unwrap().to_owned();
+        assert_eq!(fixture.traced_sources(&format!("id:{id}")), "b", "{change}");
     }
 }

@@ -1,4 +1,5 @@
-//! The programs that are only loaded on request pass an older kernel's verifier too.
+//! Tests that the BPF programs that are loaded only on request, those for seals, profiles and
+//! throttling, pass an older kernel's verifier too.
 
 use crate::host::Host;
 

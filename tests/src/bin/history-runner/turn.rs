@@ -1,4 +1,5 @@
-//! Hands a step to its thread, with no call that is recorded as a flow to or from that thread.
+//! Orders the steps of a history across processes. The parent gives a step its turn and waits for
+//! it, without any system call that would be recorded as a flow to or from the step's thread.
 
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
@@ -6,24 +7,29 @@ use std::{fs, ptr, slice, thread};
 
 use nix::libc;
 
+// A turn starts at 0, and goes through these states in order.
 const GIVEN: i32 = 1;
 const BEGUN: i32 = 2;
 const DONE: i32 = 3;
 
+/// The progress of one step, in memory that all of the history's processes share.
 pub struct Turn {
     state: AtomicI32,
+    /// The id of the thread that has taken the turn.
     thread: AtomicI32,
 }
 
 impl Turn {
-    /// Shared memory is a flow, so these lie in a BPF map, which is a stated blind spot.
-    pub fn shared(count: usize) -> &'static [Self] {
+    /// Allocates turns that forked children share. Ordinary shared memory would be recorded as a
+    /// flow, so the turns lie in a BPF map, which is a documented blind spot.
+    pub fn allocate_shared(count: usize) -> &'static [Self] {
         const MAP_CREATE: i32 = 0;
         const ARRAY: u32 = 2;
         const MMAPABLE: u32 = 1 << 10;
+        // These are the map's type, key size, value size, number of entries and flags.
         let attributes = [ARRAY, 4, size_of::<Self>() as u32, count as u32, MMAPABLE];
         let (len, access) = (count * size_of::<Self>(), libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: a new mapping of that size, never unmapped, and zeroes are valid turns.
+        // SAFETY: this is a new mapping of that size, never unmapped, and zeroes are valid turns.
         unsafe {
             let map =
                 libc::syscall(libc::SYS_bpf, MAP_CREATE, &attributes, size_of_val(&attributes));
@@ -37,13 +43,14 @@ impl Turn {
         self.state.fetch_max(state, SeqCst);
     }
 
-    /// A futex does not work in such memory.
+    /// Polls until the state is reached, because a futex does not work in a BPF map's memory.
     fn wait_for(&self, wanted: i32) {
         while self.state.load(SeqCst) < wanted {
             thread::sleep(Duration::from_micros(100));
         }
     }
 
+    /// Lets the step start.
     pub fn give(&self) {
         self.advance(GIVEN);
     }
@@ -52,11 +59,12 @@ impl Turn {
         self.wait_for(GIVEN);
     }
 
-    pub fn take(&self, act: impl FnOnce()) {
+    /// Waits for the turn, and performs the step.
+    pub fn take(&self, perform: impl FnOnce()) {
         self.wait_until_given();
         self.thread.store(nix::unistd::gettid().as_raw(), SeqCst);
         self.advance(BEGUN);
-        act();
+        perform();
         self.advance(DONE);
     }
 
@@ -64,6 +72,7 @@ impl Turn {
         self.wait_for(DONE);
     }
 
+    /// Waits until the step has begun and its thread sleeps in the kernel.
     pub fn wait_until_blocked(&self) {
         self.wait_for(BEGUN);
         let status = format!("/proc/{}/status", self.thread.load(SeqCst));

@@ -1,0 +1,22 @@
+//! Runs a test against each database that the catalog supports.
+
+/// Makes two tests of each named function, which takes a `&Fixture`: one with the catalog in
+/// SQLite, and one with it in PostgreSQL.
+#[macro_export]
+macro_rules! on_both_catalogs {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {$(
+            #[test]
+            fn $test() {
+                super::$test(&$crate::Fixture::default());
+            }
+        )*}
+
+        mod postgres {$(
+            #[test]
+            fn $test() {
+                super::$test(&$crate::Fixture::with_postgres());
+            }
+        )*}
+    };
+}
