@@ -1,4 +1,5 @@
-//! Gaps and blind spots as a source stores them. Programs go by their codes; the sentences are for people.
+//! Gaps and blind spots as a source stores them, in JSON. Each has a code for programs and a sentence
+//! for people. `upgrade` deserializes them, because release 0.1.0 stored no codes.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -65,27 +66,27 @@ pub enum BlindSpotCode {
     Other,
 }
 
-/// Data that should be there and may not be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "crate::upgrade::StoredGap")]
+/// A span of time in which a source may lack data that it should have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Gap {
     pub code: GapCode,
     pub start: Time,
-    /// `None` if nothing says when the gap ended.
+    /// The end of the gap, or `None` if it is not known.
     pub end: Option<Time>,
+    /// The number of lost records or events, if it is known.
     pub lost: Option<u64>,
     pub cause: String,
 }
 
 impl Gap {
-    /// Makes a gap from `start` on, with nothing to say when it ended or how much it holds.
+    /// Makes a gap that begins at `start`, and whose end and size are not known.
     pub fn open_ended(code: GapCode, start: Time, cause: &str) -> Self {
         Self { code, start, end: None, lost: None, cause: cause.to_owned() }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "crate::upgrade::StoredBlindSpot")]
+/// A kind of activity that a source could not see, even while it was recording.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct BlindSpot {
     pub code: BlindSpotCode,
     pub reason: String,

@@ -1,15 +1,18 @@
-//! The provenance graph: its model, its store, and the questions that it answers.
+//! The provenance graph: its model, its store, and the queries that it answers.
 //!
 //! The store holds edges between *objects* (a process, an inode, a connection's addresses) and
-//! timed facts about them. A *node* is one life of an object, and lives are worked out when a query
-//! runs. So rows are only ever added, and the order in which they arrive does not matter.
+//! timed facts about them. A *node* is one version of an object, and versions are worked out when a
+//! query runs. So rows are only ever added, and the order in which they arrive does not matter.
+//!
+//! [`Graph`] opens a store, [`SourceWriter`] adds to it, and [`query`] reads it.
 
 mod caveats;
 mod error;
 pub mod export;
 mod fact;
+mod hold;
+pub mod maintenance;
 mod model;
-mod names;
 pub mod narrative;
 mod object;
 pub mod query;
@@ -26,16 +29,15 @@ pub use error::{Error, Result};
 pub use fact::{
     Action, Description, Detail, Extension, Fact, PLACEHOLDER_IDS, ProcessContext, Program,
 };
+pub use hold::Hold;
 pub use model::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op};
-pub use names::{NameGuess, StoredNames};
-pub use retention::Hold;
 pub use source::{
     FrameDigest, Notice, NoticeKind, Seal, SealState, Skew, Source, SourceId, SourceOrigin,
     SourceState,
 };
 pub use store::{
-    Batch, ClusterAddress, Graph, InboxOp, JournalChunk, OriginalPart, OriginalParts,
+    Batch, ClusterAddress, Graph, InboxOp, JournalChunk, OriginalPart, OriginalParts, SharedStore,
     remove_reserve,
 };
 pub use time::{Span, Time, parse_duration};
-pub use writer::{FinishOptions, SourceWriter, UncommittedSize};
+pub use writer::{FinishOptions, NameGuess, SourceWriter, StoredNames, UncommittedSize};

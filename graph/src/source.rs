@@ -1,12 +1,13 @@
 //! A *source* is one log in the store: who brought it, how far it has been read, and what it lacks.
 //!
-//! Sources are stored as JSON, so a new field needs a default.
+//! Sources are stored as JSON. `upgrade` deserializes them, so a new field needs a default there.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{BlindSpot, Gap, Span, Time};
@@ -14,9 +15,22 @@ use crate::{BlindSpot, Gap, Span, Time};
 /// A key has no space, which tells it from the keys of release 0.1.0, and no zero byte.
 const ESCAPED_IN_KEYS: &AsciiSet = &CONTROLS.add(b' ').add(b'/').add(b'%');
 
-/// How a log reached the store. The entrance decides this, never the log's contents.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// How a log reached the store. The command or route that took the log decides this, never its contents.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum SourceOrigin {
     /// A user or a sensor brought the log. Retention drops it only when asked to drop imports.
     #[default]
@@ -27,7 +41,7 @@ pub enum SourceOrigin {
     Agent,
 }
 
-/// Two sources that differ in any of these fields never share slices, journals or checkpoints.
+/// Identifies a source. Two sources that differ in any field never share slices, journals or checkpoints.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceId {
     pub origin: SourceOrigin,
@@ -47,23 +61,21 @@ impl SourceId {
         Self { origin, host: host.to_owned(), sensor: sensor.to_owned(), name: name.to_owned() }
     }
 
+    /// Returns the id of a `.btl` log.
     pub fn recording(origin: SourceOrigin, host: &str, name: &str) -> Self {
         Self::new(origin, host, Self::RECORDER, name)
     }
 
     /// Encodes the id as the key of a new source. Different ids have different keys.
     pub(crate) fn key(&self) -> String {
-        let origin = match self.origin {
-            SourceOrigin::Import => "import",
-            SourceOrigin::Collector => "collector",
-            SourceOrigin::Agent => "agent",
-        };
+        let origin = <&str>::from(self.origin);
         let [sensor, host, name] = [&self.sensor, &self.host, &self.name]
             .map(|part| utf8_percent_encode(part, ESCAPED_IN_KEYS));
         format!("{origin}/{sensor}/{host}/{name}")
     }
 }
 
+/// How far a source's log has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SourceState {
@@ -84,8 +96,8 @@ impl SourceState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "crate::upgrade::StoredSource")]
+/// The description of one log. Its edges and facts are in the slices that have its key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Source {
     /// The name under which the store files the source's slices, journal and checkpoint.
     pub key: String,
@@ -93,15 +105,16 @@ pub struct Source {
     pub state: SourceState,
     /// How many frames of a finished recording, or chunks of a journal, the slices were made from.
     pub frames: u64,
-    /// What was watched beside a command, if anything.
+    /// What was recorded, such as a host or a cgroup. It is empty if only a command was.
     pub scope: String,
     pub span: Span,
-    /// How long one of its edges may stand for dropped repeats.
+    /// For how long after an edge the sensor may have dropped repeats of it.
     pub window_ns: u64,
     pub gaps: Vec<Gap>,
     pub blind_spots: Vec<BlindSpot>,
-    /// The clock skew and the addresses are known only of an agent's host.
+    /// The skew of the host's clock, which is known only if an agent sent the log.
     pub skew: Option<Skew>,
+    /// The host's addresses, which are known only if an agent sent the log.
     pub addresses: Vec<IpAddr>,
     pub seal: Option<Seal>,
     pub notices: Arc<Vec<Notice>>,
@@ -117,7 +130,7 @@ impl Source {
         Self { key: id.key(), id, ..Self::default() }
     }
 
-    /// Keeps only the key and the id.
+    /// Returns an empty source with the same key and id.
     pub fn identity_only(&self) -> Self {
         Self { key: self.key.clone(), id: self.id.clone(), ..Self::default() }
     }
@@ -140,29 +153,44 @@ impl Source {
 /// The default matches no log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FrameDigest {
-    /// Each run of consecutive frames, as its lane and its first and last sequence number, sorted.
+    /// Each run of consecutive frames, as its CPU stream and its first and last sequence number, sorted.
     pub runs: Vec<(u16, u64, u64)>,
     /// The SHA-256 of the header and those frames, in hexadecimal.
     pub sha256: String,
 }
 
+/// The result of checking a recording's seal, which authenticates its records.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
     pub fingerprint: String,
     pub state: SealState,
+    /// The time up to which the records are known to be authentic.
     pub verified_until: Option<Time>,
-    /// When a server first had it from an agent.
+    /// When a server first received the seal from an agent.
+    #[serde(rename = "pinned")]
     pub pinned_at: Option<Time>,
 }
 
-/// The best comes first.
+/// The outcome of checking a seal. The values are ordered from best to worst.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum SealState {
     Verified,
-    /// It has a seal, and was read without the key.
+    /// The log has a seal, but was read without the key.
     Unchecked,
     #[default]
     Unsealed,
@@ -171,11 +199,11 @@ pub enum SealState {
 
 impl SealState {
     pub fn name(self) -> &'static str {
-        ["verified", "unchecked", "unsealed", "failed"][self as usize]
+        self.into()
     }
 }
 
-/// Something that a recording has found itself, and that someone should hear of.
+/// A finding of the recorder, or of the check of its seal, which a server turns into an alert.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
     pub kind: NoticeKind,
@@ -187,21 +215,29 @@ pub struct Notice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NoticeKind {
+    /// A process makes records faster than the recorder can take them.
     Flood,
+    /// A log fails its seal, or is not sealed as expected.
+    #[serde(rename = "Breach")]
     SealBreach,
+    /// A process departs from its behaviour profile.
     Anomaly,
-    /// A profile has returned to training.
+    /// A profile has had so many anomalies that it has returned to training.
+    #[serde(rename = "Relapse")]
     ProfileRetraining,
 }
 
 /// How far a source's times have been ahead of the server's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Skew {
+    #[serde(rename = "least_ns")]
     pub min_ns: i64,
+    #[serde(rename = "most_ns")]
     pub max_ns: i64,
 }
 
 impl Skew {
+    /// Returns the smallest range that covers both.
     pub fn hull(self, other: Self) -> Self {
         Self { min_ns: self.min_ns.min(other.min_ns), max_ns: self.max_ns.max(other.max_ns) }
     }

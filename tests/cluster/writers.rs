@@ -8,11 +8,11 @@ use backtrail_graph::query::{self, Target, TraceQuery};
 use backtrail_graph::retention::{self, RetentionPolicy};
 use backtrail_graph::*;
 
-use self::log::{Log, named};
+use self::test_source::{TestSource, named_source};
 use crate::support::{connect, new_store_url};
 
-#[path = "../../graph/tests/place/log.rs"]
-mod log;
+#[path = "../../graph/tests/support/test_source.rs"]
+mod test_source;
 
 fn file(number: u64) -> ObjectId {
     ObjectId::new(Kind::File, 0, &number.to_be_bytes())
@@ -36,7 +36,7 @@ fn edges_from_first_file(graph: &Graph) -> usize {
 }
 
 fn source(id: &str) -> Source {
-    named(SourceOrigin::Collector, "h", id)
+    named_source(SourceOrigin::Collector, "h", id)
 }
 
 /// Three handles commit 2,100 batches concurrently, and sweep. A fourth has been idle since before
@@ -46,8 +46,8 @@ fn writers_take_turns_and_one_that_slept_through_checkpoints_catches_up() {
     let url = new_store_url();
     let idle = connect(&url);
     let others = [(); 3].map(|()| connect(&url));
-    let mut log = Log::open(&others[0], source("log"));
-    log.add_tail(batch(9000)).unwrap();
+    let mut log = TestSource::open(&others[0], source("log"));
+    log.add_and_commit(batch(9000)).unwrap();
     assert_eq!(edges_from_first_file(&idle), 1);
     log.finish().unwrap();
     for round in 0..2 {
@@ -84,7 +84,7 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
     let one = connect(&url);
     let two = connect(&url);
     let old = one.raise_fence("host", 1).unwrap();
-    let mut log = Log::open(&old, source("log"));
+    let mut log = TestSource::open(&old, source("log"));
     log.publish(&batch(1));
     two.raise_fence("host", 2).unwrap();
     let committed = log.commit();
@@ -98,24 +98,29 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
     );
 
     // Even without a fence, a source's newer writer takes over from the older one.
-    let mut first = Log::open(&one, source("file"));
-    let _second = Log::open(&two, source("file"));
-    assert!(matches!(first.add_tail(batch(2)), Err(Error::TakenOver)));
+    let mut first = TestSource::open(&one, source("file"));
+    let _second = TestSource::open(&two, source("file"));
+    assert!(matches!(first.add_and_commit(batch(2)), Err(Error::TakenOver)));
 }
 
 #[test]
 fn pieces_that_overlap_read_as_one_stream_and_go_once_they_are_read() {
     let graph = connect(&new_store_url());
     let bytes = (0..100_u8).collect::<Vec<_>>();
-    let piece =
-        |start: usize, end| InboxOp::PutPiece("s", start as u64, bytes[start..end].to_vec());
+    let piece = |start: usize, end| InboxOp::PutPiece {
+        stream: "s",
+        offset: start as u64,
+        bytes: bytes[start..end].to_vec(),
+    };
     graph.commit_inbox(vec![piece(0, 30), piece(0, 10), piece(30, 100), piece(10, 50)]).unwrap();
     let mut read = Vec::new();
     while let Some(more) = graph.read_piece("s", read.len() as u64).unwrap() {
         read.extend(more);
     }
     assert_eq!(read, bytes);
-    graph.commit_inbox(vec![InboxOp::DeletePieces("s", vec![0, 10], 30)]).unwrap();
+    graph
+        .commit_inbox(vec![InboxOp::DeletePieces { stream: "s", starts: vec![0, 10], end: 30 }])
+        .unwrap();
     // A deleted piece stays readable until a sweep after the grace period.
     graph.sweep(Time::now()).unwrap();
     assert!(graph.read_piece("s", 0).unwrap().is_some());
@@ -134,7 +139,7 @@ fn what_retention_drops_is_deleted_after_a_grace_and_a_hold_from_elsewhere_count
     one.put_source(&source("log")).unwrap();
     one.add_chunk(&Source { frames: 1, ..source("log") }, Span::ALWAYS, (0, 0), vec![7]).unwrap();
     one.put_source(&Source { frames: 1, ..source("log") }).unwrap();
-    let mut log = Log::open(&one, Source { frames: 1, ..source("log") });
+    let mut log = TestSource::open(&one, Source { frames: 1, ..source("log") });
     for number in 1..=3 {
         log.add(batch(number)).unwrap();
     }

@@ -68,7 +68,7 @@ fn times(reader: &Reader<'_>, subjects: &BTreeSet<NodeId>, time: Time) -> Result
         let before = Span::new(root.version_start.min(around.end), around.end);
         // A later imported change must not hide the effects of the last recorded one.
         for places in [&found.occurrences, &reader.recorded_occurrences(&found.occurrences)] {
-            let last = EdgeIter::new(reader, (root.object, places), (back, back), before)
+            let last = EdgeIter::new(reader, root.object, places, back, back, before)
                 .next()
                 .transpose()?;
             let changed = last.map_or(around.start, |edge| edge.span.start.min(around.start));

@@ -92,7 +92,7 @@ pub(super) fn named_by_kind<'a>(
     site: &Site<'_>,
     time: Time,
 ) -> Result<BTreeMap<SourceKind<'a>, Nearest>> {
-    let postings = reader.find_terms_where(Index::Path, [path; 2], site.host, |_| true)?;
+    let postings = reader.find_terms_where(Index::Path, path..=path, site.host, |_| true)?;
     nearest(reader, &postings, site, time, |object| {
         let mut names = object.all_names().iter().map(|name| split_stored_name(&name.path));
         names.any(|(container, name)| name == path && site.has_container(container))

@@ -228,9 +228,7 @@ impl<'a> Matches<'a> {
             return Ok(true);
         }
         for direction in [Direction::Back, Direction::Forward] {
-            for edge in
-                EdgeIter::new(self.reader, (object.id, places), (direction, direction), span)
-            {
+            for edge in EdgeIter::new(self.reader, object.id, places, direction, direction, span) {
                 let Span { start, end } = edge?.span;
                 if span.contains(start) || (end != Time::MAX && span.contains(end)) {
                     return Ok(true);

@@ -117,8 +117,7 @@ impl Rival {
         });
         for direction in [Direction::Back, Direction::Forward] {
             let since = Span::new(time, Time::MAX);
-            let mut edges =
-                EdgeIter::new(reader, (object, &places[..]), (direction, direction), since);
+            let mut edges = EdgeIter::new(reader, object, &places[..], direction, direction, since);
             if edges.next().transpose()?.is_some() {
                 return Ok(true);
             }

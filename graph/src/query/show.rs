@@ -190,7 +190,7 @@ fn page<'a>(
         return Ok(Page::default());
     };
     let edges = |direction| -> Box<dyn Iterator<Item = Result<(Time, Entry<'a>)>>> {
-        let all = EdgeIter::new(reader, (object.id, places), (direction, Direction::Forward), rest);
+        let all = EdgeIter::new(reader, object.id, places, direction, Direction::Forward, rest);
         let timed = all.map(move |edge| edge.map(|e| (e.span.start.max(span.start), e)));
         let is_due = move |(time, edge): &(Time, Edge)| {
             *time >= from.0

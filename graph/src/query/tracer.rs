@@ -127,7 +127,7 @@ impl<'a> Tracer<'a> {
             .saturating_sub(roots.nodes.len());
         let places = self.reader.occurrences(&ids, EdgeSides::One(Direction::Forward))?;
         let edges = ids.iter().zip(&places).flat_map(|(&id, places)| {
-            EdgeIter::new(self.reader, (id, places), (Direction::Forward, Direction::Back), during)
+            EdgeIter::new(self.reader, id, places, Direction::Forward, Direction::Back, during)
         });
         for edge in edges {
             let edge = edge?;

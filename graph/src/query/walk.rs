@@ -210,7 +210,7 @@ impl<'a> Walk<'a> {
         let object = node.object;
         let (places, direction) = (&self.objects[&object].occurrences[..], self.rules.direction);
         let from = |places: &[Occurrence]| {
-            EdgeIter::new(self.reader, (object, places), (direction, direction), span)
+            EdgeIter::new(self.reader, object, places, direction, direction, span)
         };
         match self.way_back.as_ref().and_then(|way| way.edges(node)) {
             Some(known) => from(&[]).with_edges(known),

@@ -1,72 +1,52 @@
-//! A hold keeps one host's data of some time past retention.
+//! Adds and releases *holds*, each of which protects one host's data in a span of time from retention.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::store::Change;
+use crate::store::{Change, Graph};
 use crate::text::escape;
-use crate::{Error, Graph, Result, Span, Time};
+use crate::{Error, Hold, Result};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Hold {
-    pub id: String,
-    pub host: String,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub since: Option<Time>,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub until: Option<Time>,
-    pub reason: String,
-}
-
-impl Hold {
-    pub fn new(host: String, since: Option<Time>, until: Option<Time>, reason: String) -> Self {
-        let hash = xxh3_64(format!("{:?}", (&host, since, until, &reason)).as_bytes());
-        Self { id: format!("{:08x}", hash >> 32), host, since, until, reason }
-    }
-
-    pub fn span(&self) -> Span {
-        Span::new(self.since.unwrap_or(Time::MIN), self.until.unwrap_or(Time::MAX))
-    }
-}
-
-/// Once this returns, nothing more of that time is dropped.
-pub fn add_hold(graph: &Graph, new: &Hold) -> Result<()> {
-    if new.since.zip(new.until).is_some_and(|(since, until)| until < since) {
+/// Stores a hold, in place of any with the same id. Once this returns, nothing more of its time is dropped.
+pub fn add_hold(graph: &Graph, hold: &Hold) -> Result<()> {
+    if hold.since.zip(hold.until).is_some_and(|(since, until)| until < since) {
         return Err(Error::Invalid("a hold's until comes before its since; swap them".to_owned()));
     }
-    let (_keeping, manifest) = (graph.lock_retention_with_reserve(), graph.latest_manifest()?);
+    let _retention_lock = graph.lock_retention_with_reserve();
+    let manifest = graph.latest_manifest()?;
     // A mistyped name would hold nothing, and nobody would know until the data had gone.
-    if !manifest.sources.values().any(|source| source.host() == new.host) {
-        let host = escape(new.host.as_bytes());
+    if !manifest.sources.values().any(|source| source.host() == hold.host) {
+        let host = escape(hold.host.as_bytes());
         return Err(Error::NoMatch(format!("no host is named \"{host}\"; `status` lists them")));
     }
     update_holds(graph, |holds| {
-        holds.retain(|old| old.id != new.id);
-        holds.push(new.clone());
+        holds.retain(|other| other.id != hold.id);
+        holds.push(hold.clone());
         Ok(())
     })
 }
 
+/// Removes the hold with this id, and returns it.
 pub fn release_hold(graph: &Graph, id: &str) -> Result<Hold> {
-    let _keeping = graph.lock_retention_with_reserve();
+    let _retention_lock = graph.lock_retention_with_reserve();
     update_holds(graph, |holds| match holds.iter().position(|hold| hold.id == id) {
-        Some(at) => Ok(holds.remove(at)),
+        Some(position) => Ok(holds.remove(position)),
         None => Err(Error::NoMatch(format!("no hold has the id {id:?}; `hold list` lists them"))),
     })
 }
 
-/// It begins again if another process has changed them meanwhile.
-pub(super) fn update_holds<T>(
+/// Edits the list of holds, and makes the result durable. If another process has changed the list
+/// meanwhile, `edit` is called again.
+pub(crate) fn update_holds<T>(
     graph: &Graph,
-    change: impl Fn(&mut Vec<Hold>) -> Result<T>,
+    edit: impl Fn(&mut Vec<Hold>) -> Result<T>,
 ) -> Result<T> {
     loop {
-        let old = graph.latest_manifest()?.holds.clone();
-        let mut new = old.clone();
-        let done = change(&mut new)?;
-        if graph.commit_changes_if(vec![Change::Holds(new)], |now| now.holds == old)? {
-            return graph.sync().map(|()| done);
+        let before = graph.latest_manifest()?.holds.clone();
+        let mut edited = before.clone();
+        let outcome = edit(&mut edited)?;
+        if graph
+            .commit_changes_if(vec![Change::Holds(edited)], |current| current.holds == before)?
+        {
+            graph.sync()?;
+            return Ok(outcome);
         }
     }
 }

@@ -1,14 +1,14 @@
-//! Keeping data: retention, holds, and copies and repairs of a store.
+//! Retention drops old slices to keep a store within an age and a size, and holds protect data from it.
+//!
+//! Whole slices go, oldest first, and their time becomes a gap in answers. What is still needed of them is
+//! carried over into a smaller slice.
 
 mod carry_over;
-mod copy;
 mod holds;
-mod migrate;
+mod logs;
 mod prune;
-mod repair;
 
-pub use copy::{CopyStats, copy};
-pub use holds::{Hold, add_hold, release_hold};
-pub use migrate::{MigrationReport, migrate};
-pub use prune::{PrunableLog, PruneReport, RetentionPolicy, age_cutoff, prune};
-pub use repair::{RepairReport, repair};
+pub(crate) use self::holds::update_holds;
+pub use self::holds::{add_hold, release_hold};
+pub use self::logs::PrunableLog;
+pub use self::prune::{PruneReport, RetentionPolicy, age_cutoff, prune};

@@ -1,8 +1,8 @@
-//! Edges and facts on their way into the store.
+//! A *batch* collects edges and facts in memory, until the store packs them into one slice.
 
 use crate::{Description, Detail, Edge, Fact, ObjectId, Op, Span, Time};
 
-/// Text counts towards a batch's size, so that long arguments cannot fill the memory.
+/// This much text counts as one item of a batch's size, so that long arguments cannot fill the memory.
 const TEXT_BYTES_PER_ITEM: usize = 64;
 
 #[derive(Debug, Default)]
@@ -13,8 +13,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// A batch becomes one slice, and should be written once it is this large or this old.
+    /// A batch should be written once its [`Batch::size`] has reached this.
     pub const FULL_SIZE: usize = 500_000;
+    /// A batch should be written once it covers this much time.
     pub const FULL_DURATION_NS: u64 = 3600 * 1_000_000_000;
 
     pub fn add_edge(&mut self, edge: Edge) {
@@ -27,7 +28,7 @@ impl Batch {
                 let arguments = program.argv.iter().map(|text| size_of_val(text) + text.len());
                 self.text_bytes += program.exe.len() + program.cwd.len() + arguments.sum::<usize>();
             }
-            Detail::Action(deed) => self.text_bytes += deed.detail.len(),
+            Detail::Action(action) => self.text_bytes += action.detail.len(),
             Detail::Context(context) => self.text_bytes += context.cgroup.len(),
             Detail::NameRemoved(name) => self.text_bytes += name.len(),
             Detail::Extension { fields, .. } => self.text_bytes += fields.len(),
@@ -36,20 +37,26 @@ impl Batch {
         self.facts.push((object, Fact { time, detail }));
     }
 
-    /// Edges and facts together.
+    /// Returns the number of edges and facts, plus an allowance for their text.
     pub fn size(&self) -> usize {
         self.edges.len() + self.facts.len() + self.text_bytes / TEXT_BYTES_PER_ITEM
     }
 
-    /// When its contents were recorded. Long flows and older processes began before that.
+    /// Returns the time in which the contents were recorded. Long flows, and processes that were already
+    /// running, began before that.
     pub(super) fn span(&self) -> Span {
-        let is_older = |edge: &&Edge| edge.op == Op::Fork && edge.is_unverified;
-        let edges = self.edges.iter().filter(|edge| !is_older(edge)).map(Edge::recorded_at);
-        let is_start = |fact: &&Fact| matches!(fact.detail, Detail::Started | Detail::Preexisting);
-        let facts = self.facts.iter().map(|(_, fact)| fact);
-        let first = edges.chain(facts.clone().filter(|f| !is_start(f)).map(|f| f.time)).min();
-        let all = self.edges.iter().map(Edge::recorded_at).chain(facts.map(|fact| fact.time));
-        let last = all.max().unwrap_or_default();
+        let is_preexisting_fork = |edge: &Edge| edge.op == Op::Fork && edge.is_unverified;
+        let is_process_start =
+            |fact: &Fact| matches!(fact.detail, Detail::Started | Detail::Preexisting);
+        let facts = || self.facts.iter().map(|(_, fact)| fact);
+
+        let edge_times =
+            self.edges.iter().filter(|edge| !is_preexisting_fork(edge)).map(Edge::recorded_at);
+        let fact_times = facts().filter(|fact| !is_process_start(fact)).map(|fact| fact.time);
+        let first = edge_times.chain(fact_times).min();
+
+        let times = self.edges.iter().map(Edge::recorded_at).chain(facts().map(|fact| fact.time));
+        let last = times.max().unwrap_or_default();
         Span::new(first.unwrap_or(last), last)
     }
 }

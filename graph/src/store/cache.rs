@@ -1,4 +1,5 @@
-//! What queries share. Nearly every trace meets the same libraries, settings and daemons.
+//! The caches of pages and of objects that all queries share. They pay off because nearly every trace
+//! meets the same libraries, settings and daemons.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,90 +7,124 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::backend::Row;
-use super::keys::{self, Class};
-use super::page::Page;
-use super::{LocatedObject, Manifest, SliceId, mem_slice};
+use super::format::keys::{self, Class};
+use super::format::page::{Page, PageId};
+use super::format::row::Row;
+use super::{LocatedObject, Manifest};
 use crate::{Direction, Kind, ObjectId};
 
-const PAGE_BYTES: u64 = 48 << 20;
-const OBJECT_BYTES: u64 = 32 << 20;
+const PAGE_CACHE_BYTES: u64 = 48 << 20;
+const OBJECT_CACHE_BYTES: u64 = 32 << 20;
+
+/// An object is cached once for each direction, because it has only the occurrences that one needs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ObjectKey {
+    id: ObjectId,
+    is_backward: bool,
+}
+
+impl ObjectKey {
+    fn new(id: ObjectId, direction: Direction) -> Self {
+        Self { id, is_backward: direction == Direction::Back }
+    }
+}
 
 #[derive(Clone)]
-pub(super) struct Bytes;
+struct CachedObject {
+    /// The generation of the manifest that the object was read from.
+    generation: u64,
+    located: Arc<LocatedObject>,
+}
 
-impl Weighter<(SliceId, u32), Arc<Page>> for Bytes {
-    fn weight(&self, _: &(SliceId, u32), page: &Arc<Page>) -> u64 {
+#[derive(Clone)]
+pub(super) struct ByteWeighter;
+
+impl Weighter<PageId, Arc<Page>> for ByteWeighter {
+    fn weight(&self, _: &PageId, page: &Arc<Page>) -> u64 {
         page.bytes_in_memory() as u64
     }
 }
 
-impl Weighter<(ObjectId, bool), (u64, Arc<LocatedObject>)> for Bytes {
-    fn weight(&self, _: &(ObjectId, bool), (_, found): &(u64, Arc<LocatedObject>)) -> u64 {
-        found.bytes_in_memory() as u64
+impl Weighter<ObjectKey, CachedObject> for ByteWeighter {
+    fn weight(&self, _: &ObjectKey, cached: &CachedObject) -> u64 {
+        cached.located.bytes_in_memory() as u64
     }
 }
 
 pub(super) struct Caches {
-    /// A page never changes.
-    pub pages: Cache<(SliceId, u32), Arc<Page>, Bytes>,
-    /// By id and whether it is for going back, with the generation of the manifest that it is from.
-    objects: Cache<(ObjectId, bool), (u64, Arc<LocatedObject>), Bytes>,
-    /// Those from earlier generations no longer hold.
-    first_generation: AtomicU64,
+    /// Pages never change, so they need no invalidation.
+    pub pages: Cache<PageId, Arc<Page>, ByteWeighter>,
+    objects: Cache<ObjectKey, CachedObject, ByteWeighter>,
+    /// Cached objects from earlier generations of the manifest are stale.
+    oldest_valid_generation: AtomicU64,
 }
 
 impl Default for Caches {
     fn default() -> Self {
         Self {
-            pages: Cache::with_weighter(4096, PAGE_BYTES, Bytes),
-            objects: Cache::with_weighter(32_768, OBJECT_BYTES, Bytes),
-            first_generation: AtomicU64::new(0),
+            pages: Cache::with_weighter(4096, PAGE_CACHE_BYTES, ByteWeighter),
+            objects: Cache::with_weighter(32_768, OBJECT_CACHE_BYTES, ByteWeighter),
+            oldest_valid_generation: AtomicU64::new(0),
         }
     }
 }
 
 impl Caches {
-    /// An entry holds from its own generation on, until a slice adds to it or one of its own goes.
-    pub fn object(
+    /// Returns a cached object if it is valid for `manifest`. An entry is valid from its own generation
+    /// on, until a slice adds to the object or one of the object's slices is retired.
+    pub fn get_object(
         &self,
         id: ObjectId,
         direction: Direction,
         manifest: &Manifest,
     ) -> Option<Arc<LocatedObject>> {
-        let (generation, found) = self.objects.get(&(id, direction == Direction::Back))?;
-        let is_listed =
-            found.occurrences.iter().all(|place| manifest.slices.contains_key(&place.slice));
-        let first = self.first_generation.load(Ordering::SeqCst);
-        ((first..=manifest.generation).contains(&generation) && is_listed).then_some(found)
+        let CachedObject { generation, located } =
+            self.objects.get(&ObjectKey::new(id, direction))?;
+        let mut slices = located.occurrences.iter().map(|occurrence| occurrence.slice);
+        let is_listed = slices.all(|slice| manifest.slices.contains_key(&slice));
+        let oldest = self.oldest_valid_generation.load(Ordering::SeqCst);
+        ((oldest..=manifest.generation).contains(&generation) && is_listed).then_some(located)
     }
 
-    /// `manifest` is the one that it was read from, and is locked as the current one.
-    pub fn remember(&self, found: &Arc<LocatedObject>, direction: Direction, manifest: &Manifest) {
-        // Few traces meet the same short process, and what is in memory is about to change.
-        let is_settled = found.occurrences.iter().all(|place| place.slice < mem_slice::FIRST_ID);
+    /// Caches an object if that is likely to pay. The caller has read it from `manifest`, and holds the
+    /// lock that keeps `manifest` the current one.
+    pub fn insert_object(
+        &self,
+        located: &Arc<LocatedObject>,
+        direction: Direction,
+        manifest: &Manifest,
+    ) {
+        let LocatedObject { object, occurrences } = &**located;
+        // An object in an in-memory slice is about to change.
+        let is_changing = occurrences.iter().any(|occurrence| occurrence.slice.is_in_memory());
         // The views of an object depend on how far its host is recorded, which changes without new rows.
-        let is_settled = is_settled && found.object.imported_view().is_none();
-        if is_settled && (found.object.id.kind() != Kind::Process || found.occurrences.len() > 1) {
-            let key = (found.object.id, direction == Direction::Back);
-            self.objects.insert(key, (manifest.generation, found.clone()));
+        let has_two_views = object.imported_view().is_some();
+        // Few traces meet the same short process.
+        let is_short_process = object.id.kind() == Kind::Process && occurrences.len() <= 1;
+        if !is_changing && !has_two_views && !is_short_process {
+            let cached = CachedObject { generation: manifest.generation, located: located.clone() };
+            self.objects.insert(ObjectKey::new(object.id, direction), cached);
         }
     }
 
-    /// For a slice whose rows this process has not seen.
-    pub fn forget_before(&self, generation: u64) {
-        self.first_generation.store(generation, Ordering::SeqCst);
+    /// Invalidates all objects that were read before `generation`. This is for a new slice whose rows this
+    /// process has not seen.
+    pub fn invalidate_before(&self, generation: u64) {
+        self.oldest_valid_generation.store(generation, Ordering::SeqCst);
     }
 
-    /// Under the same lock, before any reader can see the rows.
-    pub fn forget(&self, rows: &[Row]) {
-        let is_needed = !self.objects.is_empty();
-        let added = rows.iter().filter(|_| is_needed);
-        for (id, class) in added.filter_map(|row| keys::object_of(&row.key)) {
-            for (other, is_back) in [(Class::Effects, true), (Class::Causes, false)] {
-                if class != other as u8 {
-                    self.objects.remove(&(id, is_back));
-                }
+    /// Invalidates the objects that new rows add to. The caller holds the manifest's lock, so no reader
+    /// can see the rows yet.
+    pub fn invalidate_objects_in(&self, rows: &[Row]) {
+        if self.objects.is_empty() {
+            return;
+        }
+        for (id, class) in rows.iter().filter_map(|row| keys::object_of(&row.key)) {
+            if class != Class::Effects as u8 {
+                self.objects.remove(&ObjectKey::new(id, Direction::Back));
+            }
+            if class != Class::Causes as u8 {
+                self.objects.remove(&ObjectKey::new(id, Direction::Forward));
             }
         }
     }

@@ -1,11 +1,12 @@
-//! What this process's readers see of the store.
+//! What this process's readers see of the store: the current manifest, and the caches that must agree
+//! with it. The backend applies each commit to the view.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::backend::Row;
 use super::cache::Caches;
+use super::format::row::Row;
 use super::{Change, Manifest};
 
 #[derive(Default)]
@@ -19,13 +20,16 @@ impl View {
         self.manifest.lock().clone()
     }
 
-    /// Makes changes at one moment. `rows` are those that they add, or `None` if nobody knows.
-    pub fn apply(&self, rows: Option<&[Row]>, changes: impl IntoIterator<Item = Change>) {
+    /// Applies changes atomically. `added_rows` are the rows of the slices that they add. If those are not
+    /// known, `None` invalidates all cached objects.
+    pub fn apply(&self, added_rows: Option<&[Row]>, changes: impl IntoIterator<Item = Change>) {
         let mut manifest = self.manifest.lock();
-        changes.into_iter().for_each(|change| Arc::make_mut(&mut manifest).apply(change));
-        match rows {
-            Some(rows) => self.caches.forget(rows),
-            None => self.caches.forget_before(manifest.generation),
+        for change in changes {
+            Arc::make_mut(&mut manifest).apply(change);
+        }
+        match added_rows {
+            Some(rows) => self.caches.invalidate_objects_in(rows),
+            None => self.caches.invalidate_before(manifest.generation),
         }
     }
 }

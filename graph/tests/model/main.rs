@@ -1,7 +1,7 @@
 //! Holds the store and the traversal against a naive model, on random graphs.
 
-#[path = "../place/mod.rs"]
-mod place;
+#[path = "../support/location.rs"]
+mod location;
 mod story;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -167,7 +167,7 @@ fn go_on(graph: &Graph, question: &TraceQuery) -> BTreeSet<String> {
 }
 
 fn for_each_world(mut check: impl FnMut(&Graph, &World, u64, &mut Rng)) {
-    let (graph, _place) = crate::place::Place::new();
+    let (graph, _location) = crate::location::StoreLocation::new();
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let world = World::random(seed, &mut rng);
@@ -274,7 +274,7 @@ fn a_path_goes_by_an_edge_that_the_first_walk_has_left_out() {
     let mut edges = Vec::from_iter((10..100).map(|time| flow(from, middle, time)));
     edges.extend([flow(middle, side, 11), flow(side, to, 12), flow(middle, to, 200)]);
     let world = World { objects, edges, births: BTreeSet::new() };
-    let (graph, _place) = crate::place::Place::new();
+    let (graph, _location) = crate::location::StoreLocation::new();
     world.store(&graph, &mut Rng::with_seed(0));
     let [from, to] = [from, to].map(|end| Target::Id(world.node(end, 0)));
     let answer =

@@ -67,8 +67,8 @@ impl Host {
         client
     }
 
-    fn store(self) -> (Graph, crate::place::Place) {
-        let (graph, place) = crate::place::Place::new();
+    fn store(self) -> (Graph, crate::location::StoreLocation) {
+        let (graph, place) = crate::location::StoreLocation::new();
         graph.write_batch(self.batch).unwrap();
         (graph, place)
     }

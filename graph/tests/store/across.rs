@@ -1,6 +1,6 @@
 //! Which ends of connections are joined.
 
-use crate::log::{Log, named};
+use crate::test_source::{TestSource, named_source};
 use backtrail_graph::SourceOrigin::Agent;
 use backtrail_graph::query::{self, Target, TraceQuery, View};
 use backtrail_graph::{
@@ -67,13 +67,13 @@ impl Host {
 /// The other processes in a trace, with `?` if any crossing is inferred. Slices in memory and on disk, and
 /// both views, must agree.
 fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), expected: &str) {
-    let (graph, _place) = crate::place::Place::new();
+    let (graph, _location) = crate::location::StoreLocation::new();
     let mut shown = Vec::from_iter(hosts.iter().map(|host| {
         let skew = host
             .is_measured
             .then_some(Skew { min_ns: host.ahead * SECOND, max_ns: host.ahead * SECOND });
-        let source = Source { skew, ..named(Agent, host.name, host.name) };
-        let mut store = Log::open(&graph, source);
+        let source = Source { skew, ..named_source(Agent, host.name, host.name) };
+        let mut store = TestSource::open(&graph, source);
         store.publish(&host.batch);
         store
     }));
@@ -97,10 +97,10 @@ fn check(hosts: &[&Host], direction: Direction, (host, label): (&Host, &str), ex
 
 /// How many nodes a path has, and whether it is said what is not followed between hosts.
 fn path(hosts: [&Host; 2], labels: [&str; 2]) -> (usize, bool) {
-    let (graph, _place) = crate::place::Place::new();
+    let (graph, _location) = crate::location::StoreLocation::new();
     for host in hosts {
-        let source = named(Agent, host.name, host.name);
-        let mut store = Log::open(&graph, source);
+        let source = named_source(Agent, host.name, host.name);
+        let mut store = TestSource::open(&graph, source);
         store.publish(&host.batch);
         store.commit().unwrap();
     }
@@ -229,7 +229,7 @@ fn a_connection_to_a_host_that_has_sent_nothing_has_its_gap() {
     let (folder, mut a) = (tempfile::tempdir().unwrap(), Host::new("a", 0, true));
     let graph = Graph::open(folder.path()).unwrap();
     a.act("client", Op::Connect, OUT, 0);
-    let mut store = Log::open(&graph, named(Agent, "a", "a"));
+    let mut store = TestSource::open(&graph, named_source(Agent, "a", "a"));
     store.publish(&a.batch);
     let gap = backtrail_graph::Gap::open_ended(
         backtrail_graph::GapCode::AgentSilent,

@@ -7,7 +7,7 @@ use super::*;
 const EDGES: u64 = 1_000_000;
 
 /// `/hub` is read by a new process at each instant, and `daemon` reads `/settings` as often.
-fn hubs() -> (Graph, Place) {
+fn hubs() -> (Graph, StoreLocation) {
     let (graph, folder) = new_store();
     for first in (0..EDGES).step_by(250_000) {
         let mut batch = Batch::default();

@@ -10,7 +10,7 @@ const RECORDED: Span = Span { start: Time(1000), end: Time(2000) };
 const SECOND: u64 = 1_000_000_000;
 
 fn store(graph: &Graph, source: Source, batch: Batch) {
-    let mut log = Log::open(graph, source);
+    let mut log = TestSource::open(graph, source);
     log.add(batch).unwrap();
     log.finish().unwrap();
 }
@@ -41,7 +41,7 @@ fn batch(fill: impl FnOnce(&mut Batch)) -> Batch {
 }
 
 /// The recording shows `cp` copying `/a` to `/b`.
-fn recorded_copy() -> (Graph, Place) {
+fn recorded_copy() -> (Graph, StoreLocation) {
     let (graph, place) = new_store();
     let copy = batch(|batch| {
         ["/a", "cp", "/b"].iter().for_each(|name| add_object(batch, name, 1100));
@@ -223,7 +223,7 @@ fn essence(node: &Node) -> Node {
 fn for_each_forgery(pick_time: fn(&mut Rng) -> u64, check: fn(&Answer, &Answer, &str)) {
     for seed in 0..2 * (u64::from(FORGERIES) + 3) {
         let mut rng = Rng::with_seed(seed);
-        let (graph, _place) = new_store();
+        let (graph, _location) = new_store();
         let recorded = record_randomly(&graph, &mut rng);
         let before = all_traces(&graph);
         let mut forged = Batch::default();
@@ -279,7 +279,7 @@ fn a_forged_import_before_or_after_the_recorded_time_cuts_no_recorded_flow() {
 
 #[test]
 fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     let alone = trace_back(&graph, "/b");
     assert!(alone.nodes.iter().all(|node| node.attributes.sources.is_empty()));
     let other = batch(|batch| {
@@ -327,7 +327,7 @@ fn a_path_that_two_sources_know_has_both_histories_and_says_which_is_which() {
 
 #[test]
 fn a_file_that_a_later_import_overwrites_has_both_versions() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     let later = batch(|batch| {
         add_object(batch, "/b", 2500);
         add_object(batch, "editor", 2500);
@@ -346,7 +346,7 @@ fn a_file_that_a_later_import_overwrites_has_both_versions() {
 
 #[test]
 fn an_id_keeps_its_recorded_flows_when_an_import_shows_an_earlier_life() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     let root = format!("id:{}", trace_back(&graph, "/b").roots[0]);
     let earlier = batch(|batch| batch.add_fact(object_id("/b"), Time(500), Detail::Truncated));
     store(&graph, import("h", SourceId::RECORDER, "earlier"), earlier);
@@ -355,7 +355,7 @@ fn an_id_keeps_its_recorded_flows_when_an_import_shows_an_earlier_life() {
 
 #[test]
 fn an_import_makes_no_recorded_target_ambiguous() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     store(
         &graph,
         import("elsewhere", "audit", "0"),
@@ -384,7 +384,7 @@ fn an_import_makes_no_recorded_target_ambiguous() {
 
 #[test]
 fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     let flood = batch(|batch| {
         for number in 0..600 {
             let [file, process] = ["/flood", "flood"].map(|start| format!("{start}{number}"));
@@ -433,7 +433,7 @@ fn a_flood_of_imported_nodes_crowds_no_recorded_node_out_of_a_limit() {
 
 #[test]
 fn a_depth_counts_hops_through_recorded_and_imported_edges_alike() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     store(
         &graph,
         import("h", "audit", "0"),
@@ -450,7 +450,7 @@ fn a_depth_counts_hops_through_recorded_and_imported_edges_alike() {
 
 #[test]
 fn a_recordings_name_lookups_prefer_recorded_files() {
-    let (graph, _place) = recorded_copy();
+    let (graph, _location) = recorded_copy();
     let forged = batch(|batch| {
         name_on(batch, "h", "/twin", b"/b", 1500);
         batch.add_fact(object_id("/a"), Time(1500), Detail::NameRemoved(b"/a".into()));
@@ -458,7 +458,7 @@ fn a_recordings_name_lookups_prefer_recorded_files() {
     });
     store(&graph, import("h", SourceId::RECORDER, "forged"), forged);
     let holders = |origin| {
-        let log = Log::open(&graph, Source::new(SourceId::recording(origin, "h", "next")));
+        let log = TestSource::open(&graph, Source::new(SourceId::recording(origin, "h", "next")));
         let names = log.writer.names().starting_at(Time(3000));
         ["/a", "/b", "/new"]
             .map(|name| names.object_at_path(name.as_bytes(), Time(SECOND)).unwrap())
@@ -469,18 +469,18 @@ fn a_recordings_name_lookups_prefer_recorded_files() {
 
 #[test]
 fn an_import_cannot_make_retention_drop_a_recorded_mapping_or_name() {
-    let (graph, _place) = new_store();
+    let (graph, _location) = new_store();
     let mapping = Edge::new(
         object_id("/lib"),
         object_id("daemon"),
         Op::Map,
         Span::new(Time(1100), Time::MAX),
     );
-    let mut log = Log::open(
+    let mut log = TestSource::open(
         &graph,
         Source {
             span: Span::new(Time(1000), Time(10 * HOUR)),
-            ..log::named(Collector, "h", "log")
+            ..test_source::named_source(Collector, "h", "log")
         },
     );
     log.add(batch(|batch| {
@@ -525,7 +525,7 @@ fn store_from(graph: &Graph, origin: SourceOrigin, start: u64, fill: impl FnOnce
 #[test]
 fn a_forged_import_within_either_of_two_recordings_cuts_no_flow_between_them() {
     for (time, expected) in [(1900, "a b c cp"), (2500, "b c"), (3050, "a b c cp")] {
-        let (graph, _place) = recorded_copy();
+        let (graph, _location) = recorded_copy();
         store_from(&graph, Agent, 3000, |batch| {
             ["/b", "/c"].iter().for_each(|name| add_object(batch, name, 3100));
             add_flow(batch, "/b", "/c", 3200);
@@ -542,7 +542,7 @@ fn a_reused_pid_means_its_last_process_whichever_source_has_it() {
     for (origins, has_ended) in
         [([Import, Agent], true), ([Import, Agent], false), ([Agent, Import], true)]
     {
-        let (graph, _place) = new_store();
+        let (graph, _location) = new_store();
         store_from(&graph, origins[0], 1000, |batch| {
             add_description(batch, object_id("old"), 1100, program("old", 7));
             if has_ended {
@@ -562,7 +562,7 @@ fn a_reused_pid_means_its_last_process_whichever_source_has_it() {
 #[test]
 fn another_sensors_file_is_a_root_only_if_it_was_used_since_the_recorded_truncation() {
     for (written, expected) in [(2 * SECOND, "a f"), (20 * SECOND, "a f x")] {
-        let (graph, _place) = new_store();
+        let (graph, _location) = new_store();
         let audited = batch(|batch| {
             add_object(batch, "/x", SECOND);
             name_on(batch, "h", "/twin", b"/f", SECOND);
@@ -580,7 +580,7 @@ fn another_sensors_file_is_a_root_only_if_it_was_used_since_the_recorded_truncat
 
 #[test]
 fn a_copy_up_that_an_import_truncates_stays_void_when_a_recording_reads_the_file() {
-    let (graph, _place) = new_store();
+    let (graph, _location) = new_store();
     store_from(&graph, Import, 1000, |batch| {
         ["/lower", "/upper"].iter().for_each(|name| add_object(batch, name, 1100));
         batch.add_fact(object_id("/upper"), Time(1200), Detail::Truncated);

@@ -52,7 +52,7 @@ fn step(batch: &mut Batch, time: u64, rng: &mut Rng) {
     batch.add_edge(Edge::new(process, output, Op::Write, Span::instant(Time(time))));
 }
 
-fn filled() -> (Graph, Place) {
+fn filled() -> (Graph, StoreLocation) {
     let ((graph, folder), mut rng) = (new_store(), Rng::with_seed(1));
     for first in (1..STEPS).step_by(1000) {
         let mut batch = Batch::default();

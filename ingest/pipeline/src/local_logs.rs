@@ -120,7 +120,7 @@ fn recover_one(
     }
     let settings = read_settings(path)?;
     // One data directory can serve both its own graph and a cluster.
-    if !is_partly_imported && settings.is_for_cluster != graph.is_shared() {
+    if !is_partly_imported && settings.is_for_cluster != graph.shared().is_some() {
         return Ok(());
     }
     let policy = policy.tightened(&settings.redaction);

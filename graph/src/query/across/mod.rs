@@ -272,7 +272,8 @@ impl<'a> Peers<'a> {
                 && among.has_slice(reader, slice.id)
                 && clock.convert(hours.widened(margin_ns)).intersection(slice.span).is_some()
         };
-        let found = Rc::new(reader.find_terms_where(index, [&key.0[..]; 2], None, may_have)?);
+        let found =
+            Rc::new(reader.find_terms_where(index, &key.0[..]..=&key.0[..], None, may_have)?);
         Ok(self.postings.entry(key).or_insert(found).clone())
     }
 }

@@ -245,7 +245,8 @@ impl Search<'_> {
         }
         let (actor, back) = (&self.plot[at], Direction::Back);
         let (from, life) = ((actor.id.object, actor.places), actor.object.version_span(actor.id));
-        let last = EdgeIter::new(self.reader, from, (back, back), life).next().transpose()?;
+        let last =
+            EdgeIter::new(self.reader, from.0, from.1, back, back, life).next().transpose()?;
         Ok(*self.last_answers.entry(at).or_insert(last.map_or(Time::MIN, |edge| edge.span.end)))
     }
 }

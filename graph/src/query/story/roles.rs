@@ -56,7 +56,7 @@ fn mark_changed(plot: &mut Plot<'_>, reader: &Reader<'_>) -> Result<()> {
         let is_change =
             |edge: &Result<crate::Edge>| !edge.as_ref().is_ok_and(|it| it.op == Op::Same);
         if plot.causes(at).any(|flow| op(&flow) != Op::Same)
-            || EdgeIter::new(reader, from, (back, back), Span::ALWAYS)
+            || EdgeIter::new(reader, from.0, from.1, back, back, Span::ALWAYS)
                 .find(is_change)
                 .transpose()?
                 .is_some()

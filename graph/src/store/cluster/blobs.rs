@@ -1,143 +1,151 @@
-//! A *blob* is written once, under a random name, and deleted whole. It is *blocks*, each compressed with a checksum
-//! and cut into *cells*.
+//! A *blob* is written once, under a random id, and deleted whole. It is a series of *blocks*, each of
+//! which is compressed with a checksum and cut into *cells*. A cell is one row of the table `cells`, and
+//! each partition there has one *bucket* of consecutive cells. A blob counts only once the log refers to it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::schema::Cql;
-use super::session::{Request, Session, Values, request, rows};
+use super::session::{Request, Session, Statement, decode_rows};
+use crate::store::blob_ref::{BlobRef, RandomId};
 use crate::{Error, Result};
 
-/// With these, a partition stays under the 100 MB that Cassandra advises, and a write or a reply under its 16 MiB.
+// With these limits, a partition stays under the 100 MB that Cassandra advises, and a write or a reply
+// under its 16 MiB.
 const CELL_BYTES: usize = 512 << 10;
-const CELLS_IN_STRETCH: u32 = 64;
-const CELLS_IN_READ: usize = 24;
-const BYTES_IN_WRITE: usize = 1 << 20;
-const LEVEL: i32 = 1;
-const BAD_BLOCK: Error = Error::Corrupt("a block");
-const MISSING: Error = Error::Corrupt("a block is missing, unless it was retired while this ran");
+const CELLS_PER_BUCKET: u32 = 64;
+const CELLS_PER_READ: usize = 24;
+const BYTES_PER_WRITE: usize = 1 << 20;
 
-/// Of a blob or a drawer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Name(pub u128);
+const COMPRESSION_LEVEL: i32 = 1;
+const BAD_BLOCK: Error = Error::Corrupt("a block is malformed");
+const MISSING_BLOCK: Error =
+    Error::Corrupt("a block is missing, unless it was retired while this ran");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Blob {
-    pub name: Name,
-    pub cells: u32,
-    pub bytes: u64,
+/// The position of one block.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct BlockRef {
+    pub blob: RandomId,
+    pub cells: Range<u32>,
 }
 
-/// One that is yet to be written.
-pub struct Draft {
-    pub blob: Blob,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct CellRef {
+    blob: RandomId,
+    number: u32,
+}
+
+impl BlockRef {
+    fn cell_refs(&self) -> impl Iterator<Item = CellRef> {
+        self.cells.clone().map(|number| CellRef { blob: self.blob, number })
+    }
+}
+
+fn bucket(cell_number: u32) -> i32 {
+    (cell_number / CELLS_PER_BUCKET).cast_signed()
+}
+
+/// Collects the blocks of a blob that is yet to be written.
+pub struct BlobBuilder {
+    /// The reference to the blob as it is so far.
+    pub blob: BlobRef,
     cells: Vec<Vec<u8>>,
     compressor: Compressor<'static>,
 }
 
-impl Name {
-    pub fn random() -> Self {
-        let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).expect("the kernel gives random bytes");
-        Self(u128::from_be_bytes(bytes))
-    }
-
-    pub fn key(self) -> Vec<u8> {
-        self.0.to_be_bytes().into()
-    }
-}
-
-fn stretch(cell: u32) -> i32 {
-    (cell / CELLS_IN_STRETCH).cast_signed()
-}
-
-impl Default for Draft {
+impl Default for BlobBuilder {
     fn default() -> Self {
-        let mut compressor = Compressor::new(LEVEL).expect("the level is valid");
+        let mut compressor = Compressor::new(COMPRESSION_LEVEL).expect("the level is valid");
         compressor.include_checksum(true).expect("zstd has checksums");
         Self {
-            blob: Blob { name: Name::random(), cells: 0, bytes: 0 },
+            blob: BlobRef { id: RandomId::generate(), cells: 0, bytes: 0 },
             cells: Vec::new(),
             compressor,
         }
     }
 }
 
-impl Draft {
-    pub fn of(block: &[u8]) -> Self {
-        let mut draft = Self::default();
-        draft.push(block);
-        draft
+impl BlobBuilder {
+    /// Makes a blob of one block, which `read_whole` reads back.
+    pub fn with_block(block: &[u8]) -> Self {
+        let mut builder = Self::default();
+        builder.push_block(block);
+        builder
     }
 
-    /// Returns its cells.
-    pub fn push(&mut self, block: &[u8]) -> Range<u32> {
-        let (first, bytes) =
-            (self.blob.cells, self.compressor.compress(block).expect("it has room"));
-        self.cells.extend(bytes.chunks(CELL_BYTES).map(<[u8]>::to_vec));
-        (self.blob.cells, self.blob.bytes) =
-            (self.cells.len() as u32, self.blob.bytes + bytes.len() as u64);
-        first..self.blob.cells
+    /// Appends a block, and returns the numbers of its cells.
+    pub fn push_block(&mut self, block: &[u8]) -> Range<u32> {
+        let first_cell = self.blob.cells;
+        let compressed = self.compressor.compress(block).expect("zstd allocates enough room");
+        self.cells.extend(compressed.chunks(CELL_BYTES).map(<[u8]>::to_vec));
+        self.blob.cells = self.cells.len() as u32;
+        self.blob.bytes += compressed.len() as u64;
+        first_cell..self.blob.cells
     }
 
-    pub fn requests(self) -> Vec<Request> {
-        let (mut batches, mut bytes) = (Vec::<Vec<(Cql, Values)>>::new(), 0);
+    /// Returns the requests that write the blob, each of which is a batch within one partition.
+    pub fn into_write_requests(self) -> Vec<Request> {
+        let mut batches: Vec<Vec<Statement>> = Vec::new();
+        let mut batch_bytes = 0;
         for (number, cell) in (0..).zip(self.cells) {
-            bytes += cell.len();
-            if number % CELLS_IN_STRETCH == 0 || bytes > BYTES_IN_WRITE {
+            batch_bytes += cell.len();
+            if number % CELLS_PER_BUCKET == 0 || batch_bytes > BYTES_PER_WRITE {
                 batches.push(Vec::new());
-                bytes = cell.len();
+                batch_bytes = cell.len();
             }
-            let values = (self.blob.name.key(), stretch(number), number.cast_signed(), cell);
-            batches
-                .last_mut()
-                .expect("the first cell began one")
-                .push((Cql::PutCell, Box::new(values)));
+            let values = (self.blob.id.to_bytes(), bucket(number), number.cast_signed(), cell);
+            let batch = batches.last_mut().expect("the first cell has begun a batch");
+            batch.push(Statement::new(Cql::InsertCell, values));
         }
         batches.into_iter().map(Request::Batch).collect()
     }
 }
 
-impl Blob {
-    /// For one with one block.
-    pub fn read(self, session: &Session) -> Result<Vec<u8>> {
-        read(session, &[(self.name, 0..self.cells)])?.pop().ok_or(MISSING)
-    }
-
-    pub fn deletion(self) -> impl Iterator<Item = Request> {
-        let firsts = (0..self.cells).step_by(CELLS_IN_STRETCH as usize);
-        firsts.map(move |first| request(Cql::DropCells, (self.name.key(), stretch(first))))
-    }
+/// Returns the requests that delete a blob, one for each partition.
+pub fn delete_requests(blob: BlobRef) -> impl Iterator<Item = Request> {
+    let first_cells = (0..blob.cells).step_by(CELLS_PER_BUCKET as usize);
+    first_cells.map(move |cell| Request::new(Cql::DeleteCells, (blob.id.to_bytes(), bucket(cell))))
 }
 
-/// Fetches blocks, all at once.
-pub fn read(session: &Session, blocks: &[(Name, Range<u32>)]) -> Result<Vec<Vec<u8>>> {
-    let mut wanted = Vec::from_iter(
-        blocks.iter().flat_map(|(name, cells)| cells.clone().map(|cell| (*name, cell))),
-    );
+/// Reads a blob that has one block.
+pub fn read_whole(session: &Session, blob: BlobRef) -> Result<Vec<u8>> {
+    let block = BlockRef { blob: blob.id, cells: 0..blob.cells };
+    read_blocks(session, &[block])?.pop().ok_or(MISSING_BLOCK)
+}
+
+/// Fetches blocks concurrently, and returns them decompressed and in the order given.
+pub fn read_blocks(session: &Session, blocks: &[BlockRef]) -> Result<Vec<Vec<u8>>> {
+    let cells = read_cells(session, blocks.iter().flat_map(BlockRef::cell_refs).collect())?;
+    let mut decompressor = Decompressor::default();
+    let decompress = |block: &BlockRef| {
+        let pieces = block.cell_refs().map(|cell| cells.get(&cell).map(Vec::as_slice));
+        let compressed = pieces.collect::<Option<Vec<_>>>().ok_or(MISSING_BLOCK)?.concat();
+        let len = zstd::zstd_safe::get_frame_content_size(&compressed).ok().flatten();
+        let len = len.and_then(|len| u32::try_from(len).ok()).ok_or(BAD_BLOCK)?;
+        decompressor.decompress(&compressed, len as usize).map_err(|_| BAD_BLOCK)
+    };
+    blocks.iter().map(decompress).collect()
+}
+
+/// Returns those of the wanted cells that exist. Each request asks for some cells of one partition.
+fn read_cells(session: &Session, mut wanted: Vec<CellRef>) -> Result<BTreeMap<CellRef, Vec<u8>>> {
     wanted.sort_unstable();
     wanted.dedup();
-    let stretches = wanted.chunk_by(|a, b| (a.0, stretch(a.1)) == (b.0, stretch(b.1)));
-    let groups = Vec::from_iter(stretches.flat_map(|cells| cells.chunks(CELLS_IN_READ)));
+    let groups: Vec<_> = wanted
+        .chunk_by(|one, other| one.blob == other.blob && bucket(one.number) == bucket(other.number))
+        .flat_map(|partition| partition.chunks(CELLS_PER_READ))
+        .collect();
     let requests = groups.iter().map(|group| {
-        let cells = Vec::from_iter(group.iter().map(|(_, cell)| cell.cast_signed()));
-        request(Cql::Cells, (group[0].0.key(), stretch(group[0].1), cells))
+        let numbers: Vec<_> = group.iter().map(|cell| cell.number.cast_signed()).collect();
+        Request::new(Cql::SelectCells, (group[0].blob.to_bytes(), bucket(group[0].number), numbers))
     });
-    let mut found = BTreeMap::new();
+    let mut cells = BTreeMap::new();
     for (group, result) in groups.iter().zip(session.send_all(requests.collect())?) {
-        let cells = rows::<(i32, Vec<u8>)>(result)?.into_iter();
-        found.extend(cells.map(|(cell, bytes)| ((group[0].0, cell.cast_unsigned()), bytes)));
+        for (number, bytes) in decode_rows::<(i32, Vec<u8>)>(result)? {
+            cells.insert(CellRef { blob: group[0].blob, number: number.cast_unsigned() }, bytes);
+        }
     }
-    let mut decompressor = Decompressor::default();
-    let unpack = |(name, cells): &(Name, Range<u32>)| {
-        let cells = cells.clone().map(|cell| found.get(&(*name, cell)).map(Vec::as_slice));
-        let bytes = cells.collect::<Option<Vec<_>>>().ok_or(MISSING)?.concat();
-        let len = zstd::zstd_safe::get_frame_content_size(&bytes).ok().flatten();
-        let len = len.and_then(|len| u32::try_from(len).ok()).ok_or(BAD_BLOCK)?;
-        decompressor.decompress(&bytes, len as usize).map_err(|_| BAD_BLOCK)
-    };
-    blocks.iter().map(unpack).collect()
+    Ok(cells)
 }

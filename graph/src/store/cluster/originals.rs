@@ -1,76 +1,125 @@
-//! Finds and drops the parts of sealed logs, by their drawers.
+//! Lists, reads and expires the parts of originals on a cluster. Each part is a blob, and is found through
+//! the `registry` for the hour of its arrival.
 
 use std::cmp::Reverse;
 
-use super::blobs::{Blob, Name};
-use super::drawers::{self, About, Filed};
-use super::ledger::{Drawer, Step};
-use super::log::{Local, Log};
-use super::schema::Cql;
-use super::session::request;
-use crate::{Result, Time};
+use foldhash::{HashMap, HashSet};
 
-/// Earliest first.
-pub fn drawers(log: &Log, is_wanted: impl Fn(&Drawer) -> bool) -> Vec<(Name, Drawer)> {
-    let all = log.look(|ledger, _| ledger.drawers.clone()).into_iter();
-    let mut found =
-        Vec::from_iter(all.filter(|(_, drawer)| drawer.has_originals && is_wanted(drawer)));
-    found.sort_by_key(|(_, drawer)| drawer.hour);
-    found
+use super::blobs;
+use super::log::{LocalEffects, Log};
+use super::log_state::{Registry, Step};
+use super::registry::{self, OriginalInfo, RegistryRow, hour_of};
+use crate::store::OriginalPart;
+use crate::store::blob_ref::{BlobRef, RandomId};
+use crate::{ObjectId, Result, Time};
+
+pub struct ListedPart {
+    pub info: OriginalInfo,
+    pub blob: BlobRef,
 }
 
-/// By source and offset.
-pub fn list(
+/// Returns the wanted registries of originals with their ids, earliest first.
+pub fn registries(log: &Log, is_wanted: impl Fn(&Registry) -> bool) -> Vec<(RandomId, Registry)> {
+    let mut registries: Vec<_> = log
+        .with_state(|state, _| state.registries.clone())
+        .into_iter()
+        .filter(|(_, registry)| registry.has_originals && is_wanted(registry))
+        .collect();
+    registries.sort_by_key(|(_, registry)| registry.hour);
+    registries
+}
+
+/// Lists the parts in some registries, by source and offset. Of several at one offset, it keeps the one that counts.
+fn list_parts(
     log: &Log,
-    drawers: &[(Name, Drawer)],
+    registries: &[(RandomId, Registry)],
     source: Option<&str>,
-) -> Result<Vec<(About, Blob)>> {
-    let filed = drawers::contents(log, &Vec::from_iter(drawers.iter().map(|it| it.0)), source)?;
-    let mut parts =
-        Vec::from_iter(filed.into_iter().filter_map(|it| Some((it.original?, it.blob))));
-    parts.sort_by_cached_key(|(it, _)| {
-        (it.source.clone(), it.offset, Reverse((it.seen, it.arrived)))
+) -> Result<Vec<ListedPart>> {
+    let rows = registry::read_rows(log, registries.iter().map(|&(id, _)| id), source)?;
+    let mut parts: Vec<_> = rows
+        .into_iter()
+        .filter_map(|row| Some(ListedPart { info: row.original?, blob: row.blob }))
+        .collect();
+    parts.sort_by_cached_key(|ListedPart { info, .. }| {
+        (info.source.clone(), info.offset, Reverse((info.entries_seen, info.arrived)))
     });
-    parts.dedup_by(|(a, _), (b, _)| (&a.source, a.offset) == (&b.source, b.offset));
+    parts.dedup_by(|part, previous| {
+        part.info.source == previous.info.source && part.info.offset == previous.info.offset
+    });
     Ok(parts)
 }
 
-/// A drawer goes whole. What is held moves to a new one first.
-pub fn drop_before(log: &Log, time: Time) -> Result<()> {
+/// Lists the parts of one source's original, in order.
+pub fn parts_of(log: &Log, source: &str) -> Result<Vec<ListedPart>> {
     log.refresh()?;
-    for (name, drawer) in
-        drawers(log, |drawer| drawer.is_closed || drawer.hour < drawers::hour(time))
-    {
-        if !drawer.is_closed && !close(log, name, drawer)? {
-            continue;
+    list_parts(log, &registries(log, |registry| !registry.is_closed), Some(source))
+}
+
+/// Reads and visits the parts of all originals, one hour of arrival after another.
+pub fn for_each_part(log: &Log, visit: &mut dyn FnMut(OriginalPart) -> Result<()>) -> Result<()> {
+    log.refresh()?;
+    // A server that has stalled may list its part hours after the one that counts. So this has the highest
+    // `entries_seen` so far, by the hash of the source and the offset.
+    let mut highest_seen = HashMap::default();
+    let open_registries = registries(log, |registry| !registry.is_closed);
+    for same_hour in open_registries.chunk_by(|(_, one), (_, other)| one.hour == other.hour) {
+        for ListedPart { info, blob } in list_parts(log, same_hour, None)? {
+            let OriginalInfo { source, offset, span, arrived, entries_seen } = info;
+            let position = (ObjectId::scope(&[&source]), offset);
+            let highest = highest_seen.entry(position).or_insert(entries_seen);
+            if *highest > entries_seen {
+                continue;
+            }
+            *highest = entries_seen;
+            let bytes = blobs::read_whole(&log.session, blob)?;
+            visit(OriginalPart { source, offset, span, arrived, bytes })?;
         }
-        let same_hour = drawers(log, |other| other.hour == drawer.hour && !other.is_closed);
-        let kept = drawers::contents(log, &Vec::from_iter(same_hour.iter().map(|it| it.0)), None)?;
-        let kept = foldhash::HashSet::from_iter(kept.iter().map(|it| it.blob.name));
-        let gone = drawers::contents(log, &[name], None)?
-            .into_iter()
-            .filter(|it| !kept.contains(&it.blob.name));
-        log.session.send_all(gone.flat_map(|it| it.blob.deletion()).collect())?;
-        log.session.send(request(Cql::DropDrawer, (name.key(),)))?;
-        log.append(&[Step::Drawer(name, None)])?;
     }
     Ok(())
 }
 
-/// False if all in it is held, or the holds have changed meanwhile.
-fn close(log: &Log, name: Name, drawer: Drawer) -> Result<bool> {
-    let (manifest, all) = (log.view.manifest(), drawers::contents(log, &[name], None)?);
-    let is_held = |filed: &&Filed| {
-        filed.original.as_ref().is_some_and(|it| manifest.is_original_held(&it.source, it.span))
-    };
-    let (held, new) = (Vec::from_iter(all.iter().filter(is_held)), Name::random());
-    if !held.is_empty() && held.len() == all.len() {
-        return Ok(false);
+/// Deletes the parts that arrived in an hour before that of `time`, unless they are held. A registry is
+/// deleted whole, so its held parts first move to a new one. This also finishes any deletion that was interrupted.
+pub fn drop_before(log: &Log, time: Time) -> Result<()> {
+    log.refresh()?;
+    let is_due = |registry: &Registry| registry.is_closed || registry.hour < hour_of(time);
+    for (id, expired) in registries(log, is_due) {
+        if !expired.is_closed && !close_registry(log, id, expired)? {
+            continue;
+        }
+        let same_hour = registries(log, |other| other.hour == expired.hour && !other.is_closed);
+        let listed_elsewhere = registry::read_rows(log, same_hour.iter().map(|&(id, _)| id), None)?;
+        let kept: HashSet<_> = listed_elsewhere.iter().map(|row| row.blob.id).collect();
+        let deletions = registry::read_rows(log, [id], None)?
+            .into_iter()
+            .filter(|row| !kept.contains(&row.blob.id))
+            .flat_map(|row| blobs::delete_requests(row.blob));
+        log.session.send_all(deletions.collect())?;
+        registry::delete(log, id)?;
     }
-    log.session.send_all(held.iter().map(|filed| filed.request(new)).collect())?;
-    let mut steps = vec![Step::Drawer(name, Some(Drawer { is_closed: true, ..drawer }))];
-    steps.extend((!held.is_empty()).then_some(Step::Drawer(new, Some(drawer))));
-    log.commit(&mut Local::default(), &mut |ledger, now| {
-        Ok((ledger.is_open(name) && now.holds == manifest.holds).then(|| steps.clone()))
+    Ok(())
+}
+
+/// Closes a registry, and lists its held parts in a new one. Returns false, and closes nothing, if all its
+/// parts are held, or if the holds have changed or another process has closed it meanwhile.
+fn close_registry(log: &Log, id: RandomId, registry: Registry) -> Result<bool> {
+    let manifest = log.view.manifest();
+    let rows = registry::read_rows(log, [id], None)?;
+    let is_held = |row: &&RegistryRow| {
+        row.original.as_ref().is_some_and(|info| manifest.is_span_held(&info.source, info.span))
+    };
+    let held: Vec<_> = rows.iter().filter(is_held).collect();
+    let mut steps = vec![Step::Registry(id, Some(Registry { is_closed: true, ..registry }))];
+    if !held.is_empty() {
+        if held.len() == rows.len() {
+            return Ok(false);
+        }
+        let new_id = RandomId::generate();
+        log.session.send_all(held.iter().map(|row| row.insert_request(new_id)).collect())?;
+        steps.push(Step::Registry(new_id, Some(registry)));
+    }
+    log.commit(&mut LocalEffects::default(), &mut |state, current| {
+        let is_unchanged = state.is_registry_open(id) && current.holds == manifest.holds;
+        Ok(is_unchanged.then(|| steps.clone()))
     })
 }

@@ -1,32 +1,34 @@
-//! The pieces of streams. Each goes by its end, and a stream has the same bytes at an offset whoever sends them. So
-//! a write that comes twice, or late, or from a server that has lost the stream, changes nothing.
+//! The pieces of the inbox's streams, in the table `pieces`. They are written outside the log.
+//!
+//! A piece is keyed by the offset of its end, and a stream has the same bytes at an offset whoever sends
+//! them. So a write that comes twice, or late, or from a server that has lost the stream, changes nothing.
 
 use std::ops::RangeInclusive;
 
 use super::log::Log;
 use super::schema::Cql;
-use super::session::{Request, request, rows};
-use crate::store::inbox::MAX_PIECE_BYTES;
+use super::session::{Request, decode_rows};
+use crate::store::inbox_op::MAX_PIECE_BYTES;
 use crate::{Result, Time};
 
-fn stretch(end: u64) -> i64 {
+/// Returns the partition of the piece that ends at `end`.
+fn bucket(end: u64) -> i64 {
     (end / MAX_PIECE_BYTES).cast_signed()
 }
 
-pub fn put(log: &Log, stream: &str, offset: u64, bytes: Vec<u8>) -> Request {
+pub fn write_request(log: &Log, stream: &str, offset: u64, bytes: Vec<u8>) -> Request {
     let end = offset + bytes.len() as u64;
-    request(
-        Cql::PutPiece,
-        (log.store.clone(), stream.to_owned(), stretch(end), end.cast_signed(), bytes),
-    )
+    let values = (log.store.clone(), stream.to_owned(), bucket(end), end.cast_signed(), bytes);
+    Request::new(Cql::InsertPiece, values)
 }
 
-pub fn get(log: &Log, stream: &str, offset: u64) -> Result<Option<Vec<u8>>> {
-    for stretch in [stretch(offset), stretch(offset) + 1] {
-        let values = (log.store.clone(), stream.to_owned(), stretch, offset.cast_signed());
-        if let Some((end, mut bytes)) =
-            rows::<(i64, Vec<u8>)>(log.session.send(request(Cql::Piece, values))?)?.pop()
-        {
+/// Returns a stream's bytes from `offset` to the first end of a piece after it, if that piece reaches back so far.
+pub fn read(log: &Log, stream: &str, offset: u64) -> Result<Option<Vec<u8>>> {
+    // No piece is larger than a bucket, so the one at `offset` ends in this bucket or the next.
+    for bucket in [bucket(offset), bucket(offset) + 1] {
+        let values = (log.store.clone(), stream.to_owned(), bucket, offset.cast_signed());
+        let result = log.session.send(Request::new(Cql::SelectPiece, values))?;
+        if let Some((end, mut bytes)) = decode_rows::<(i64, Vec<u8>)>(result)?.pop() {
             let start = bytes.len().checked_sub((end.cast_unsigned() - offset) as usize);
             return Ok(start.map(|start| bytes.split_off(start)));
         }
@@ -34,14 +36,19 @@ pub fn get(log: &Log, stream: &str, offset: u64) -> Result<Option<Vec<u8>>> {
     Ok(None)
 }
 
-/// Of those that were written by `time`, since a stream may begin again.
-pub fn deletion(log: &Log, stream: &str, ends: &RangeInclusive<u64>, time: Time) -> Vec<Request> {
-    let (microseconds, last) = ((time.0 / 1000).cast_signed(), ends.end().cast_signed());
-    let delete = |stretch| {
-        request(
-            Cql::DropPieces,
-            (microseconds, log.store.clone(), stream.to_owned(), stretch, last),
-        )
+/// Returns the requests that delete the pieces which end in a range. They delete only what was written by
+/// `time`, since a stream may begin again.
+pub fn delete_requests(
+    log: &Log,
+    stream: &str,
+    ends: &RangeInclusive<u64>,
+    time: Time,
+) -> Vec<Request> {
+    let timestamp_us = (time.0 / 1000).cast_signed();
+    let last_end = ends.end().cast_signed();
+    let delete = |bucket| {
+        let values = (timestamp_us, log.store.clone(), stream.to_owned(), bucket, last_end);
+        Request::new(Cql::DeletePieces, values)
     };
-    (stretch(*ends.start())..=stretch(*ends.end())).map(delete).collect()
+    (bucket(*ends.start())..=bucket(*ends.end())).map(delete).collect()
 }

@@ -1,4 +1,4 @@
-//! The column families, and the options with which RocksDB writes them.
+//! The store's column families, and the options with which RocksDB reads and writes them.
 
 use std::fs;
 
@@ -6,66 +6,74 @@ use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ChecksumType, ColumnFamilyDescriptor,
     DBCompressionType, DBRecoveryMode, DataBlockIndexType, Env, LogLevel, Options, SliceTransform,
 };
+use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 use super::directory::GraphDir;
 use crate::Result;
-use crate::store::backend::Table;
-use crate::store::keys;
+use crate::store::Slice;
+use crate::store::format::keys;
+use crate::store::format::row::Table;
 
-/// Each has the id in RocksDB that is its position here.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A column family. Its id in RocksDB is its position here, and `layout` says what it holds.
+#[derive(Clone, Copy, PartialEq, Eq, EnumCount, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
+    #[strum(serialize = "default")]
     Manifest,
     Pages,
     Objects,
     Terms,
-    /// All rows of the slices that will soon be merged, so that deleting them slows no other family.
+    /// This family has all the rows of the slices that will soon be merged, so that deleting them slows no other.
     Loose,
     Inbox,
     Originals,
 }
 
-pub const FAMILIES: [Family; 7] = [
-    Family::Manifest,
-    Family::Pages,
-    Family::Objects,
-    Family::Terms,
-    Family::Loose,
-    Family::Inbox,
-    Family::Originals,
-];
 pub const MIB: usize = 1 << 20;
 const CACHE_BYTES: usize = 96 * MIB;
+/// The size of the write buffer of each large family.
 pub const BUFFER_BYTES: usize = 32 * MIB;
 const TABLE_FORMAT_VERSION: i32 = 5;
 
 impl From<Table> for Family {
     fn from(table: Table) -> Self {
-        [Self::Pages, Self::Objects, Self::Terms][table as usize]
+        match table {
+            Table::Pages => Self::Pages,
+            Table::Objects => Self::Objects,
+            Table::Terms => Self::Terms,
+        }
     }
 }
 
-pub fn name(family: Family) -> &'static str {
-    ["default", "pages", "objects", "terms", "loose", "inbox", "originals"][family as usize]
+impl Family {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Returns the family that has a slice's rows of `table`.
+    pub(super) fn of_rows(slice: &Slice, table: Table) -> Self {
+        if slice.is_loose() { Self::Loose } else { table.into() }
+    }
 }
 
 pub fn for_reading() -> Options {
     with_common_options(Options::default())
 }
 
-/// RocksDB would preallocate tens of megabytes for each write-ahead log, and so take all that is left of a nearly full
-/// disk. The crate can turn that off only through an options file, which exists for a moment in the store.
-pub fn for_writing(folder: &GraphDir) -> Result<Options> {
-    const TEXT: &str = "[Version]\nrocksdb_version=7.8.0\noptions_file_version=1.1\n\
+/// Returns the options for writing. RocksDB would preallocate tens of megabytes for each write-ahead log, and so take
+/// all that is left of a nearly full disk. The crate can turn that off only through an options file, which exists for
+/// a moment in the store.
+pub fn for_writing(dir: &GraphDir) -> Result<Options> {
+    const OPTIONS_FILE: &str = "[Version]\nrocksdb_version=7.8.0\noptions_file_version=1.1\n\
         [DBOptions]\nallow_fallocate=false\n[CFOptions \"default\"]\n";
-    let directory = folder.path.join("options.tmp");
-    fs::create_dir_all(&directory)
-        .and_then(|()| fs::write(directory.join("OPTIONS-000001"), TEXT))
-        .map_err(|error| folder.explain(error))?;
+    let temp_dir = dir.path.join("options.tmp");
+    fs::create_dir_all(&temp_dir)
+        .and_then(|()| fs::write(temp_dir.join("OPTIONS-000001"), OPTIONS_FILE))
+        .map_err(|error| dir.io_error(error))?;
     let loaded = Env::new()
-        .and_then(|env| Options::load_latest(&directory, env, false, Cache::new_lru_cache(0)));
-    fs::remove_dir_all(&directory).map_err(|error| folder.explain(error))?;
-    let (options, _) = loaded.map_err(|error| folder.explain(error))?;
+        .and_then(|env| Options::load_latest(&temp_dir, env, false, Cache::new_lru_cache(0)));
+    fs::remove_dir_all(&temp_dir).map_err(|error| dir.io_error(error))?;
+    let (options, _) = loaded.map_err(|error| dir.rocksdb_error(error))?;
     Ok(with_common_options(options))
 }
 
@@ -96,7 +104,7 @@ fn table_options() -> BlockBasedOptions {
 
 pub fn family_descriptors() -> impl Iterator<Item = ColumnFamilyDescriptor> {
     let cache = Cache::new_lru_cache(CACHE_BYTES);
-    FAMILIES.into_iter().map(move |family| {
+    Family::VARIANTS.iter().map(move |&family| {
         let mut options = Options::default();
         let mut blocks = table_options();
         let (compression, block_bytes, buffer_bytes) = match family {
@@ -122,6 +130,6 @@ pub fn family_descriptors() -> impl Iterator<Item = ColumnFamilyDescriptor> {
         // With two, writes stop whenever a flush has to wait for a core.
         options.set_max_write_buffer_number(4);
         options.set_level_compaction_dynamic_level_bytes(true);
-        ColumnFamilyDescriptor::new(name(family), options)
+        ColumnFamilyDescriptor::new(family.name(), options)
     })
 }

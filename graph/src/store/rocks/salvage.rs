@@ -8,6 +8,7 @@ use std::fs::File;
 use std::ops::ControlFlow::Continue;
 use std::path::Path;
 
+use strum::VariantArray;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::directory::GraphDir;
@@ -16,11 +17,11 @@ use super::files::descriptor::Descriptor;
 use super::files::table::Table;
 use super::files::wal::Wal;
 use super::files::{self, Ending, Entry};
-use super::options::{FAMILIES, Family, name};
+use super::options::Family;
 use super::watermark::Watermark;
 use super::{integrity, layout};
-use crate::store::keys::{self, Part};
-use crate::store::page::{self, Page};
+use crate::store::format::keys::{self, Part};
+use crate::store::format::page::{OBJECTS_PER_PAGE, Page};
 use crate::store::{Change, Level, Manifest, Slice, SliceId};
 use crate::{Error, Result};
 
@@ -33,14 +34,22 @@ pub(crate) struct SalvageReport {
     pub has_lost_originals: bool,
 }
 
+/// A row that is yet to be written. A value of `None` deletes an older version that was written before.
+struct PendingRow {
+    family: Family,
+    key: Vec<u8>,
+    value: Option<Vec<u8>>,
+}
+
 /// Keeps the newest version of each row, in whatever order the versions come.
 struct RowCollector {
     scratch: Engine,
     target: Engine,
     /// The highest sequence number so far, by the hash of a row's family and key.
     sequences: HashMap<u64, u64>,
+    /// The rows of the manifest, which are checked at the end, in key order.
     manifest_rows: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    pending: Vec<(Family, Vec<u8>, Option<Vec<u8>>)>,
+    pending: Vec<PendingRow>,
     pending_bytes: usize,
     report: SalvageReport,
 }
@@ -54,18 +63,18 @@ fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 fn family_with_id(id: u64) -> Option<Family> {
-    FAMILIES.get(usize::try_from(id).ok()?).copied()
+    Family::VARIANTS.get(usize::try_from(id).ok()?).copied()
 }
 
-/// Nothing in `damaged` is changed. The other two become stores.
+/// Copies the readable rows of the store in `damaged`, which is not changed. `scratch` and `target` become stores.
 pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<SalvageReport> {
-    let folder = GraphDir::new(damaged);
-    let _lock = folder.lock()?;
-    unless_damaged(folder.check_format())?;
-    if folder.is_unused()? {
-        return Err(Error::NoStore(folder.data_dir));
+    let dir = GraphDir::new(damaged);
+    let _lock = dir.lock()?;
+    unless_damaged(dir.check_format())?;
+    if dir.is_unused()? {
+        return Err(Error::NoStore(dir.data_dir));
     }
-    let (descriptor, is_trusted) = find_descriptor(&folder)?;
+    let (descriptor, is_trusted) = find_descriptor(&dir)?;
     let mut collector = RowCollector {
         scratch: Engine::open(scratch, |_| Ok(()))?,
         target: Engine::open(target, |_| Ok(()))?,
@@ -78,49 +87,51 @@ pub(crate) fn salvage(damaged: &Path, scratch: &Path, target: &Path) -> Result<S
     let tables = if is_trusted {
         descriptor.tables.keys().copied().collect()
     } else {
-        folder.file_numbers(files::table_number)?
+        dir.file_numbers(files::table_number)?
     };
     for number in tables {
-        let listed = descriptor.tables.get(&number).and_then(|it| family_with_id(it.family));
-        collector.read_table(&folder, number, listed)?;
+        let listed = descriptor.tables.get(&number).and_then(|table| family_with_id(table.family));
+        collector.read_table(&dir, number, listed)?;
     }
-    for number in folder.file_numbers(files::wal_number)? {
+    for number in dir.file_numbers(files::wal_number)? {
         if !is_trusted || number >= descriptor.oldest_wal() {
-            collector.read_wal(&folder, number)?;
+            collector.read_wal(&dir, number)?;
         }
     }
     collector.finish()
 }
 
-/// Also tells whether the descriptor and the write-ahead logs are known to be complete.
-fn find_descriptor(folder: &GraphDir) -> Result<(Descriptor, bool)> {
-    let numbers = folder.file_numbers(files::descriptor_number)?;
-    let current = unless_damaged(folder.current_descriptor())?.filter(|it| numbers.contains(it));
+/// Returns the best descriptor that is left, and whether it and the write-ahead logs are known to be complete.
+fn find_descriptor(dir: &GraphDir) -> Result<(Descriptor, bool)> {
+    let numbers = dir.file_numbers(files::descriptor_number)?;
+    let current =
+        unless_damaged(dir.current_descriptor())?.filter(|number| numbers.contains(number));
     let Some(number) = current.or(numbers.last().copied()) else {
         return Ok((Descriptor::default(), false));
     };
-    let watermark = Watermark::read(&folder.path);
-    if let Some(descriptor) = unless_damaged(integrity::read_descriptor(folder, number, watermark))?
-    {
-        let has_wals = unless_damaged(integrity::check_wals(folder, &descriptor, watermark))?;
+    let watermark = Watermark::read(&dir.path);
+    if let Some(descriptor) = unless_damaged(integrity::read_descriptor(dir, number, watermark))? {
+        let has_wals = unless_damaged(integrity::check_wals(dir, &descriptor, watermark))?;
         let is_trusted = has_wals.is_some() && !descriptor.has_unknown_fields;
         return Ok((descriptor, is_trusted));
     }
-    let file = unless_damaged(folder.read(&files::descriptor_name(number)))?;
+    let file = unless_damaged(dir.read(&files::descriptor_name(number)))?;
     Ok((Descriptor::parse(&file.unwrap_or_default()), false))
 }
 
 impl RowCollector {
-    fn read_table(&mut self, folder: &GraphDir, number: u64, listed: Option<Family>) -> Result<()> {
+    /// Collects the rows of a table. `listed` is its column family according to the descriptor.
+    fn read_table(&mut self, dir: &GraphDir, number: u64, listed: Option<Family>) -> Result<()> {
         let file_name = files::table_name(number);
-        let file = File::open(folder.path.join(&file_name));
-        let table = unless_damaged(file.map_err(|error| folder.explain_read(&file_name, error)))?;
+        let file = File::open(dir.path.join(&file_name));
+        let table = unless_damaged(file.map_err(|error| dir.read_error(&file_name, error)))?;
         let table = table.map(Table::new);
         let family = listed.or_else(|| {
             let found = table.as_ref()?.family_name()?;
-            FAMILIES.into_iter().find(|&family| name(family).as_bytes() == found)
+            Family::VARIANTS.iter().copied().find(|family| family.name().as_bytes() == found)
         });
         let is_whole = match (family, table) {
+            // The indexes are rebuilt from the pages.
             (Some(Family::Objects | Family::Terms), _) => return Ok(()),
             (Some(family), Some(table)) => table.read(|entry| self.add(family, entry))?,
             _ => false,
@@ -135,8 +146,8 @@ impl RowCollector {
         Ok(())
     }
 
-    fn read_wal(&mut self, folder: &GraphDir, number: u64) -> Result<()> {
-        let Some(file) = unless_damaged(folder.read(&files::wal_name(number)))? else {
+    fn read_wal(&mut self, dir: &GraphDir, number: u64) -> Result<()> {
+        let Some(file) = unless_damaged(dir.read(&files::wal_name(number)))? else {
             self.report.has_unknown_losses = true;
             return Ok(());
         };
@@ -152,7 +163,8 @@ impl RowCollector {
         Ok(())
     }
 
-    fn add(&mut self, family: Family, Entry { sequence, key, value }: Entry<'_>) -> Result<()> {
+    fn add(&mut self, family: Family, entry: Entry<'_>) -> Result<()> {
+        let Entry { sequence, key, value } = entry;
         let is_index = match family {
             Family::Objects | Family::Terms => true,
             Family::Loose => !keys::all_parts().contains(&key.to_vec()),
@@ -171,17 +183,25 @@ impl RowCollector {
             return Ok(());
         }
         self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len);
-        self.pending.push((family, key.to_vec(), value.map(<[u8]>::to_vec)));
+        self.pending.push(PendingRow {
+            family,
+            key: key.to_vec(),
+            value: value.map(<[u8]>::to_vec),
+        });
         if self.pending_bytes > BYTES_PER_WRITE { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (to_target, to_scratch): (Vec<_>, Vec<_>) = (self.pending.drain(..))
-            .partition(|(family, ..)| matches!(family, Family::Inbox | Family::Originals));
+        let (to_target, to_scratch): (Vec<_>, Vec<_>) = self
+            .pending
+            .drain(..)
+            .partition(|row| matches!(row.family, Family::Inbox | Family::Originals));
         self.pending_bytes = 0;
         for (engine, rows) in [(&self.target, to_target), (&self.scratch, to_scratch)] {
-            engine.write(|out| {
-                rows.iter().for_each(|(family, key, value)| out.set(*family, key, value.as_deref()))
+            engine.write(|writes| {
+                for row in &rows {
+                    writes.set(row.family, &row.key, row.value.as_deref());
+                }
             })?;
         }
         Ok(())
@@ -192,14 +212,20 @@ impl RowCollector {
         for (key, value) in std::mem::take(&mut self.manifest_rows) {
             let Some(value) = value else { continue };
             match layout::read_manifest_row(&mut manifest, &key, &value) {
-                Ok(()) => self.pending.push((Family::Manifest, key, Some(value))),
+                Ok(()) => {
+                    self.pending.push(PendingRow {
+                        family: Family::Manifest,
+                        key,
+                        value: Some(value),
+                    });
+                }
                 Err(_) => self.report.has_unknown_losses = true,
             }
         }
         self.flush()?;
         if self.report.has_unknown_losses {
             for slice in self.unlisted_slices(&manifest)? {
-                self.scratch.write(|out| layout::write_change(out, &Change::Add(slice)))?;
+                self.scratch.write(|writes| layout::write_change(writes, &Change::Add(slice)))?;
             }
         }
         self.scratch.flush()?;
@@ -212,15 +238,15 @@ impl RowCollector {
         let mut slices = BTreeMap::<SliceId, Slice>::new();
         for (family, level) in [(Family::Pages, Level::Full), (Family::Loose, Level::Unmerged)] {
             self.scratch.scan(family, &[keys::all_parts()], &mut |_, key, value| {
-                if let Some(id) =
-                    keys::slice_of_part(key).filter(|_| keys::is_part(key, Part::Page))
+                if keys::is_part(key, Part::Page)
+                    && let Some(id) = keys::slice_of_part(key)
                     && !manifest.slices.contains_key(&id)
                     && !manifest.garbage.contains_key(&id)
                     && let Some(page) = Page::parse(value.to_vec())
                 {
                     let slice = slices.entry(id).or_insert(Slice { id, level, ..Slice::default() });
-                    slice.objects +=
-                        (0..page::OBJECTS_PER_PAGE).map_while(|at| page.id(at)).count() as u32;
+                    let ids = (0..OBJECTS_PER_PAGE).map_while(|ordinal| page.id(ordinal));
+                    slice.objects += ids.count() as u32;
                 }
                 Ok(Continue(()))
             })?;

@@ -23,13 +23,14 @@ const RESERVE_FILE: &str = "reserve";
 const MIB: u64 = 1 << 20;
 const MIN_RESERVE_BYTES: u64 = 4 * MIB;
 const MAX_RESERVE_BYTES: u64 = 1024 * MIB;
-/// Ordinary writes leave this much free for compactions in the background.
+/// Ordinary writes leave this much free for compactions in the background, and up to `MAX_SPARE_BYTES` more
+/// in a large store.
 const MIN_SPARE_BYTES: u64 = 4 * MIB;
 const MAX_SPARE_BYTES: u64 = 512 * MIB;
 /// This is enough for the MANIFEST and the other small files that RocksDB writes along the way.
 const METADATA_BYTES: u64 = MIB / 2;
 
-/// What the store takes now.
+/// The space that the store takes now.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     pub table_bytes: u64,
@@ -45,13 +46,13 @@ pub(super) struct DiskSpace {
 
 #[derive(Default)]
 struct State {
-    /// It is `None` where the file cannot be made, or the filesystem cannot allocate blocks in advance.
+    /// The reserve file, or `None` where it cannot be made or the filesystem cannot allocate blocks in advance.
     reserve: Option<File>,
     reserved_bytes: u64,
     usage: Usage,
     /// The thread that may spend the reserve.
     spender: Option<ThreadId>,
-    /// That thread has released it.
+    /// Whether the spender has released the reserve.
     is_released: bool,
     /// Root may also fill the blocks that others cannot have, and released ones then do not show as available. This is
     /// how many free bytes were unavailable just before a release.
@@ -67,6 +68,7 @@ fn available_bytes(disk: &Statvfs) -> u64 {
 }
 
 impl State {
+    /// Returns the size that the reserve should have.
     fn wanted_bytes(&self, disk: &Statvfs) -> u64 {
         if self.reserve.is_none() {
             return 0;
@@ -76,13 +78,15 @@ impl State {
         (MIN_RESERVE_BYTES + for_compaction).min(MAX_RESERVE_BYTES).min(share_of_disk)
     }
 
-    /// Includes what only root can use of a released reserve.
+    /// Returns the free space, including what only root can use of a released reserve.
     fn spendable_bytes(&self, disk: &Statvfs) -> u64 {
         let free = blocks_to_bytes(disk, disk.blocks_free());
-        let released = self.unavailable_bytes.map_or(0, |it| free.saturating_sub(it));
+        let released =
+            self.unavailable_bytes.map_or(0, |unavailable| free.saturating_sub(unavailable));
         released.max(available_bytes(disk))
     }
 
+    /// Grows or shrinks the reserve file, as far as the disk allows.
     fn resize(&mut self, len: u64) {
         let Some(reserve) = &self.reserve else { return };
         if len < self.reserved_bytes {
@@ -112,40 +116,40 @@ impl State {
     }
 }
 
-/// A copy of the store may have made the file sparse.
+/// Returns the space that a file really holds. A copy of the store may have made it sparse.
 fn allocated_bytes(file: &File) -> u64 {
     file.metadata().map_or(0, |metadata| metadata.len().min(metadata.blocks() * 512))
 }
 
-fn open_reserve(data: &Path) -> Option<File> {
+fn open_reserve(data_dir: &Path) -> Option<File> {
     let mut options = File::options();
     options.write(true).create(true).mode(0o600).custom_flags(OFlag::O_NOFOLLOW.bits());
-    options.open(data.join(RESERVE_FILE)).ok()
+    options.open(data_dir.join(RESERVE_FILE)).ok()
 }
 
 impl DiskSpace {
-    pub fn new(folder: &GraphDir) -> Self {
-        let reserve = open_reserve(&folder.data_dir);
+    pub fn new(dir: &GraphDir) -> Self {
+        let reserve = open_reserve(&dir.data_dir);
         let reserved_bytes = reserve.as_ref().map_or(0, allocated_bytes);
         let state = Mutex::new(State { reserve, reserved_bytes, ..State::default() });
-        Self { data_dir: folder.data_dir.clone(), graph_dir: folder.path.clone(), state }
+        Self { data_dir: dir.data_dir.clone(), graph_dir: dir.path.clone(), state }
     }
 
-    fn disk(&self) -> Option<Statvfs> {
+    fn disk_stats(&self) -> Option<Statvfs> {
         // Some filesystems report no size at all.
         statvfs(&self.graph_dir).ok().filter(|disk| disk.blocks() > 0)
     }
 
     /// Fails unless `write_bytes` fit, and a flush after them. A write that deletes rows needs less to spare.
-    pub fn admit(&self, write_bytes: u64, deletes: bool, usage: Usage) -> Result<()> {
+    pub fn admit(&self, write_bytes: u64, has_deletions: bool, usage: Usage) -> Result<()> {
         let mut state = self.state.lock();
         state.usage = usage;
-        let Some(disk) = self.disk() else { return Ok(()) };
+        let Some(disk) = self.disk_stats() else { return Ok(()) };
         let needed = write_bytes + usage.flush_bytes;
         let fits = if state.spender == Some(thread::current().id()) {
             self.spend(&mut state, &disk, needed)
         } else {
-            let for_compaction = if deletes { 0 } else { usage.table_bytes / 2 };
+            let for_compaction = if has_deletions { 0 } else { usage.table_bytes / 2 };
             let spare = MIN_SPARE_BYTES + for_compaction.min(MAX_SPARE_BYTES);
             let wanted = state.wanted_bytes(&disk);
             let shortfall = wanted.saturating_sub(state.reserved_bytes);
@@ -172,6 +176,7 @@ impl DiskSpace {
         self.state.lock().spender == Some(thread::current().id())
     }
 
+    /// Releases the reserve unless `needed` bytes fit without it. Returns whether they fit now.
     fn spend(&self, state: &mut State, disk: &Statvfs, needed: u64) -> bool {
         if available_bytes(disk) >= needed + MIN_SPARE_BYTES {
             return true;
@@ -180,13 +185,13 @@ impl DiskSpace {
         state.is_released = true;
         // The tables that a compaction has just deleted are free only after the filesystem's next commit.
         let _ = File::open(&self.graph_dir).and_then(|directory| directory.sync_all());
-        self.disk().is_none_or(|disk| state.spendable_bytes(&disk) >= needed + METADATA_BYTES)
+        self.disk_stats().is_none_or(|disk| state.spendable_bytes(&disk) >= needed + METADATA_BYTES)
     }
 
     /// Releases the reserve if a compaction of the whole store might not fit without it, and this thread may spend it.
     pub fn prepare_compaction(&self) {
         let mut state = self.state.lock();
-        if let Some(disk) = self.disk()
+        if let Some(disk) = self.disk_stats()
             && state.spender == Some(thread::current().id())
         {
             let needed = state.usage.table_bytes;
@@ -205,7 +210,7 @@ impl DiskSpace {
         state.spender = None;
         state.usage = usage;
         if std::mem::take(&mut state.is_released)
-            && let Some(disk) = self.disk()
+            && let Some(disk) = self.disk_stats()
         {
             state.refill(&disk);
         }
@@ -214,7 +219,9 @@ impl DiskSpace {
     /// Frees `bytes` of the reserve if the disk lacks them. Half of the reserve always stays for retention.
     pub fn lend(&self, bytes: u64) {
         let mut state = self.state.lock();
-        let Some(disk) = self.disk().filter(|disk| available_bytes(disk) < bytes) else { return };
+        let Some(disk) = self.disk_stats().filter(|disk| available_bytes(disk) < bytes) else {
+            return;
+        };
         let len = state.reserved_bytes.saturating_sub(bytes).max(state.wanted_bytes(&disk) / 2);
         if len < state.reserved_bytes {
             state.release_down_to(len, &disk);
@@ -224,7 +231,7 @@ impl DiskSpace {
     /// Fills a reserve that is short as far as there is room, unless it is being spent.
     pub fn refill(&self) {
         let mut state = self.state.lock();
-        if let Some(disk) = self.disk()
+        if let Some(disk) = self.disk_stats()
             && state.spender.is_none()
             && state.reserved_bytes < state.wanted_bytes(&disk)
         {
@@ -236,7 +243,7 @@ impl DiskSpace {
     pub fn trim(&self, usage: Usage) {
         let mut state = self.state.lock();
         state.usage = usage;
-        if let Some(disk) = self.disk() {
+        if let Some(disk) = self.disk_stats() {
             let len = state.wanted_bytes(&disk).min(state.reserved_bytes);
             state.resize(len);
         }
@@ -250,7 +257,7 @@ impl Drop for DiskSpace {
     }
 }
 
-/// A backup is not written to, so it has no use for a reserve. The next writer makes one again.
-pub fn remove_reserve(data: &Path) {
-    let _ = std::fs::remove_file(data.join(RESERVE_FILE));
+/// Deletes the reserve of a backup, which is not written to and so has no use for one. The next writer makes it again.
+pub fn remove_reserve(data_dir: &Path) {
+    let _ = std::fs::remove_file(data_dir.join(RESERVE_FILE));
 }

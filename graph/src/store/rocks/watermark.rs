@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::directory::current_descriptor;
-use super::files::descriptor_name;
+use super::files::{current_descriptor, descriptor_name};
 
 const WATERMARK_FILE: &str = "WATERMARK";
 
@@ -19,8 +18,9 @@ const WATERMARK_FILE: &str = "WATERMARK";
 pub(super) struct Watermark {
     /// The sequence number of the last write that was synced.
     pub sequence: u64,
-    /// The file number of RocksDB's MANIFEST, and its length.
+    /// The file number of RocksDB's MANIFEST.
     pub descriptor: u64,
+    /// The length of that MANIFEST.
     pub descriptor_bytes: u64,
 }
 
@@ -62,7 +62,7 @@ impl WatermarkWriter {
         Ok(writer)
     }
 
-    /// The caller has synced every write up to `sequence`.
+    /// Moves the watermark to `sequence` and the present MANIFEST. The caller has synced every write up to `sequence`.
     pub fn advance(&mut self, sequence: u64) -> io::Result<()> {
         let descriptor = current_descriptor(&self.directory)?.ok_or(io::ErrorKind::InvalidData)?;
         let descriptor_file = File::open(self.directory.join(descriptor_name(descriptor)))?;

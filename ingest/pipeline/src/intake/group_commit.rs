@@ -90,7 +90,7 @@ fn commit(intake: &Intake, group: Vec<Submission>) {
             Err(outcome) => reply(outcome),
         }
     }
-    let results = write(&intake.graph, &accepted, pieces);
+    let results = write(intake, &accepted, pieces);
     for ((changes, result), reply) in accepted.iter().zip(results).zip(replies) {
         match result {
             Ok(()) => reply(UploadOutcome::Received(changes.apply(intake))),
@@ -101,17 +101,19 @@ fn commit(intake: &Intake, group: Vec<Submission>) {
 
 /// Makes the accepted uploads durable, and returns the result for each. `pieces` has their bytes.
 fn write(
-    graph: &Graph,
+    intake: &Intake,
     accepted: &[Accepted],
     pieces: Vec<Vec<u8>>,
 ) -> Vec<Result<(), Arc<Error>>> {
+    let graph = &intake.graph;
     let mut inbox_ops = Vec::new();
     for (changes, bytes) in accepted.iter().zip(pieces) {
         if changes.len > 0 {
-            inbox_ops.push(InboxOp::PutPiece(changes.stream.key(), changes.offset, bytes));
+            let stream = changes.stream.key();
+            inbox_ops.push(InboxOp::PutPiece { stream, offset: changes.offset, bytes });
         }
     }
-    if !graph.is_shared() {
+    if !intake.needs_leases {
         inbox_ops.extend(accepted.iter().flat_map(Accepted::metadata_ops));
         return vec![commit_inbox(graph, inbox_ops); accepted.len()];
     }

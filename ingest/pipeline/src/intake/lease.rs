@@ -25,7 +25,7 @@ pub(super) fn recover_streams(graph: &Graph, host: Option<&str>) -> Result<Vec<A
 impl Intake {
     /// Returns the graph to write the host's streams to, or `None` if this server lacks its lease.
     pub(super) fn graph_of(&self, host: &str) -> Option<Graph> {
-        if self.graph.is_shared() {
+        if self.needs_leases {
             self.host(host).leased_graph.lock().clone()
         } else {
             Some(self.graph.clone())

@@ -49,7 +49,7 @@ impl Intake {
     pub fn start(graph: Graph, policy: Policy, observer: Arc<dyn Observer>) -> Result<Arc<Self>> {
         let (sender, receiver) = mpsc::channel();
         let intake = Arc::new(Self::new(graph, policy, observer, sender));
-        if !intake.graph.is_shared() {
+        if !intake.needs_leases {
             for stream in lease::recover_streams(&intake.graph, None)? {
                 intake.insert(stream);
             }

@@ -104,7 +104,11 @@ impl Stream {
         if self.is_local() {
             return Vec::new();
         }
-        let mut inbox_ops = vec![InboxOp::DeletePieces(self.key(), taken_offsets, reader.offset)];
+        let mut inbox_ops = vec![InboxOp::DeletePieces {
+            stream: self.key(),
+            starts: taken_offsets,
+            end: reader.offset,
+        }];
         if is_last {
             inbox_ops.push(InboxOp::SetLabel(self.key(), None));
         }

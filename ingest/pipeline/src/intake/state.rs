@@ -52,6 +52,8 @@ pub struct IngestLag {
 /// A server's ingest of growing logs. Create it with [`Intake::start`].
 pub struct Intake {
     pub(super) graph: Graph,
+    /// Whether other servers write to the store too, so that a host's streams are written only under its lease.
+    pub(super) needs_leases: bool,
     pub policy: Policy,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) started: Instant,
@@ -84,6 +86,7 @@ impl Intake {
         uploads: Sender<Option<Submission>>,
     ) -> Self {
         Self {
+            needs_leases: graph.shared().is_some(),
             graph,
             policy,
             observer,

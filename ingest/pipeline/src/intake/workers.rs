@@ -116,7 +116,7 @@ fn flush_due_streams(intake: &Intake) {
     for stream in streams {
         let age = stream.unflushed().since.map(|since| since.elapsed()).unwrap_or_default();
         let mut is_needed_by_cluster = false;
-        if intake.graph.is_shared() && age > CLUSTER_FLUSH_DELAY {
+        if intake.needs_leases && age > CLUSTER_FLUSH_DELAY {
             is_needed_by_cluster = is_first_overdue || intake.is_watched(&stream.label.host);
             is_first_overdue = false;
         }

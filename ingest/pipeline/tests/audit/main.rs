@@ -5,10 +5,10 @@ mod damage;
 mod flows;
 mod growing;
 mod inferred;
+#[path = "../../../../graph/tests/support/location.rs"]
+mod location;
 mod log;
 mod machines;
-#[path = "../../../../graph/tests/place/mod.rs"]
-mod place;
 mod reimport;
 mod sparse_rules;
 
@@ -21,13 +21,13 @@ pub use crate::log::AuditLog;
 /// A temporary graph, with shorthands for importing audit logs and tracing their files.
 pub struct Store {
     pub graph: Graph,
-    _place: place::Place,
+    _location: location::StoreLocation,
 }
 
 impl Store {
     pub fn empty() -> Self {
-        let (graph, _place) = place::Place::new();
-        Self { graph, _place }
+        let (graph, _location) = location::StoreLocation::new();
+        Self { graph, _location }
     }
 
     /// Returns a store into which the log of `script` has been imported.

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use backtrail_graph::maintenance;
 use backtrail_graph::retention::{self, RetentionPolicy};
 use backtrail_graph::{Time, query};
 
@@ -75,7 +76,7 @@ fn a_restored_store_goes_on_where_its_backup_was() {
     let exit_call = text.find("syscall=231").unwrap();
     let (first, second) = text.split_at(text[..exit_call].rfind('\n').unwrap() + 1);
     old.import(first);
-    retention::copy(&old.graph, &new.graph).unwrap();
+    maintenance::copy(&old.graph, &new.graph).unwrap();
     new.import(second);
     assert_eq!(contents(&new), expected);
 }

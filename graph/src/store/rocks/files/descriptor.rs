@@ -1,13 +1,16 @@
-//! RocksDB's MANIFEST file, which it also calls the descriptor. That name keeps it apart from the store's own manifest.
+//! Reads RocksDB's MANIFEST file, which RocksDB also calls the *descriptor*. That name is used here to keep it apart
+//! from the store's own manifest.
 //!
 //! Each record is an edit to the set of tables and write-ahead logs. Every opening starts a new file with a snapshot,
 //! followed by one edit for each column family, which records what was recovered from the write-ahead logs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Ending, records, take_length_prefixed};
-use crate::store::varint::take;
+use super::encoding::take_length_prefixed;
+use super::records::{self, Ending};
+use crate::store::format::varint::take;
 
+// The tags of an edit's fields.
 const COMPARATOR: u64 = 1;
 const WAL_NUMBER: u64 = 2;
 const NEXT_FILE: u64 = 3;
@@ -22,6 +25,7 @@ const NEW_FAMILY: u64 = 201;
 const MAX_FAMILY: u64 = 203;
 /// A field whose tag has this bit gives its length, and may be skipped.
 const SKIPPABLE: u64 = 1 << 13;
+/// This tag ends the optional fields of a `NEW_TABLE`.
 const END_OF_TABLE: u64 = 1;
 
 #[derive(Clone, Copy)]
@@ -30,6 +34,7 @@ pub struct LiveTable {
     pub bytes: u64,
 }
 
+/// The state that all the readable edits of a MANIFEST add up to.
 #[derive(Default)]
 pub struct Descriptor {
     /// The live tables, by file number.
@@ -46,7 +51,9 @@ pub struct Descriptor {
     /// Some edit has a field that only a newer RocksDB knows, so the other fields here may be out of date.
     pub has_unknown_fields: bool,
     recorded_oldest_wal: u64,
+    /// The column families for which the opening has written its edit.
     recovered_families: BTreeSet<u64>,
+    /// Some edit is from after the opening.
     has_later_edits: bool,
 }
 
@@ -64,7 +71,7 @@ impl Descriptor {
         descriptor
     }
 
-    /// Write-ahead logs with a lower number are obsolete.
+    /// Returns the number of the oldest write-ahead log that is needed. Those with a lower number are obsolete.
     pub fn oldest_wal(&self) -> u64 {
         self.wal_numbers.values().copied().min().unwrap_or(0).max(self.recorded_oldest_wal)
     }
@@ -74,6 +81,7 @@ impl Descriptor {
         !self.has_later_edits && self.recovered_families.len() < self.wal_numbers.len()
     }
 
+    /// Applies one edit. Returns `None` if it has a field that cannot be read.
     fn apply(&mut self, mut edit: &[u8]) -> Option<()> {
         let edit = &mut edit;
         let mut family = 0;
@@ -118,7 +126,7 @@ impl Descriptor {
     }
 }
 
-/// Returns the table's file number and size.
+/// Reads the fields of a `NEW_TABLE`, and returns the table's file number and size.
 fn take_table(edit: &mut &[u8]) -> Option<(u64, u64)> {
     let _level = take(edit)?;
     let number = take(edit)?;

@@ -1,25 +1,23 @@
-//! Reads RocksDB's files without RocksDB.
+//! Names RocksDB's files, and reads them without RocksDB.
 //!
 //! The library takes a shortened MANIFEST or write-ahead log for the result of a crash, and deletes whatever those no
 //! longer mention. Its repair discards a whole table for one bad block, and Debian's build aborts on some damage. These
 //! readers only read, and understand the formats that `options` pins.
 
 pub(super) mod descriptor;
+mod encoding;
 mod records;
 pub(super) mod table;
 pub(super) mod wal;
 
-pub(super) use records::Ending;
+use std::path::Path;
+use std::{fs, io};
 
-use crate::store::varint;
+pub(super) use self::encoding::Entry;
+pub(super) use self::records::Ending;
 
-/// One version of one row.
-pub(super) struct Entry<'a> {
-    pub sequence: u64,
-    pub key: &'a [u8],
-    /// It is `None` if the row was deleted.
-    pub value: Option<&'a [u8]>,
-}
+/// The file that names the MANIFEST in use.
+pub(super) const CURRENT_FILE: &str = "CURRENT";
 
 pub(super) fn descriptor_name(number: u64) -> String {
     format!("MANIFEST-{number:06}")
@@ -45,11 +43,8 @@ pub(super) fn wal_number(name: &str) -> Option<u64> {
     name.strip_suffix(".log")?.parse().ok()
 }
 
-fn take_bytes<'a>(bytes: &mut &'a [u8], len: u64) -> Option<&'a [u8]> {
-    bytes.split_off(..usize::try_from(len).ok()?)
-}
-
-fn take_length_prefixed<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = varint::take(bytes)?;
-    take_bytes(bytes, len)
+/// Returns the number of the MANIFEST that `CURRENT` names, or `None` if it names none.
+pub(super) fn current_descriptor(dir: &Path) -> io::Result<Option<u64>> {
+    let bytes = fs::read(dir.join(CURRENT_FILE))?;
+    Ok(String::from_utf8_lossy(&bytes).strip_suffix('\n').and_then(descriptor_number))
 }

@@ -1,4 +1,4 @@
-//! The framing that the MANIFEST and the write-ahead logs share.
+//! Reads the records of RocksDB's MANIFEST and write-ahead logs, which share one framing.
 //!
 //! A file is a series of 32 KiB blocks. A record is one or more fragments, none of which crosses a block's end. A
 //! fragment has a checksum (4 bytes), a length (2), a type (1) and its payload.
@@ -9,6 +9,7 @@ const BLOCK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = 7;
 const SECTOR_BYTES: usize = 512;
 const CHECKSUM_MASK: u32 = 0xa282_ead8;
+// The types of fragments.
 const FULL: u8 = 1;
 const FIRST: u8 = 2;
 const MIDDLE: u8 = 3;
@@ -38,10 +39,11 @@ pub struct Records<'a> {
 /// Returns the type and the payload of the fragment at an offset, without checking them.
 fn unchecked_fragment(file: &[u8], offset: usize) -> Option<(u8, &[u8])> {
     let block = file.get(offset..next_block(offset).min(file.len()))?;
-    let (&[.., low, high, kind], rest) = block.split_first_chunk::<HEADER_BYTES>()?;
-    Some((kind, rest.get(..usize::from(u16::from_le_bytes([low, high])))?))
+    let (&[.., low, high, kind], after_header) = block.split_first_chunk::<HEADER_BYTES>()?;
+    Some((kind, after_header.get(..usize::from(u16::from_le_bytes([low, high])))?))
 }
 
+/// Returns the type and the payload of the fragment at an offset, if it matches its checksum.
 fn fragment(file: &[u8], offset: usize) -> Option<(u8, &[u8])> {
     let (kind, payload) = unchecked_fragment(file, offset)?;
     let checksum = crc32c::crc32c_append(crc32c::crc32c(&[kind]), payload);
@@ -59,17 +61,20 @@ fn holds_data(kind: u8) -> bool {
 
 /// Judges a fragment that does not match its checksum by what follows it.
 fn classify(file: &[u8], offset: usize) -> Ending {
-    let has_data = |at| unchecked_fragment(file, at).filter(|&(kind, _)| holds_data(kind));
-    let next =
-        (offset + 1..file.len()).find(|&at| has_data(at).is_some() && fragment(file, at).is_some());
-    let end = next.unwrap_or(file.len());
-    let mut sector_ends =
-        (offset + 1..=end).filter(|&at| at.is_multiple_of(SECTOR_BYTES) || at == file.len());
-    let has_zeros = sector_ends
-        .any(|at| file[at.saturating_sub(8).max(offset)..at].iter().all(|&byte| byte == 0));
+    let has_data =
+        |position| unchecked_fragment(file, position).filter(|&(kind, _)| holds_data(kind));
+    let next_valid = (offset + 1..file.len())
+        .find(|&position| has_data(position).is_some() && fragment(file, position).is_some());
+    let end = next_valid.unwrap_or(file.len());
+    let mut sector_ends = (offset + 1..=end)
+        .filter(|&position| position.is_multiple_of(SECTOR_BYTES) || position == file.len());
+    // A sector that was never written ends in zeros.
+    let has_zeros = sector_ends.any(|position| {
+        file[position.saturating_sub(8).max(offset)..position].iter().all(|&byte| byte == 0)
+    });
     let is_complete =
         has_data(offset).is_some_and(|(_, payload)| offset + HEADER_BYTES + payload.len() == end);
-    match (next, has_zeros) {
+    match (next_valid, has_zeros) {
         (Some(_), true) => Ending::ZeroedRange,
         (Some(_), false) => Ending::Corruption,
         (None, false) if is_complete => Ending::Corruption,
@@ -77,9 +82,10 @@ fn classify(file: &[u8], offset: usize) -> Ending {
     }
 }
 
+/// Reads all the records that can be read, and says why their unbroken run ends.
 pub fn read(file: &[u8]) -> Records<'_> {
     let mut intact = Vec::new();
-    let mut later = Vec::new();
+    let mut after_break = Vec::new();
     let mut intact_bytes = 0;
     let mut ending = None;
     let mut unfinished: Option<Vec<u8>> = None;
@@ -122,13 +128,8 @@ pub fn read(file: &[u8]) -> Records<'_> {
             intact.push(record);
             intact_bytes = offset as u64;
         } else {
-            later.push(record);
+            after_break.push(record);
         }
     }
-    Records {
-        intact,
-        intact_bytes,
-        ending: ending.unwrap_or(Ending::EndOfFile),
-        after_break: later,
-    }
+    Records { intact, intact_bytes, ending: ending.unwrap_or(Ending::EndOfFile), after_break }
 }

@@ -1,4 +1,4 @@
-//! An `.sst` file in format version 5, read one block at a time so that a bad block costs only its own rows.
+//! Reads an `.sst` file in format version 5, one block at a time so that a bad block costs only its own rows.
 //!
 //! The data blocks come first. A footer at the end locates an index of them, and a metaindex that leads to the table's
 //! properties. Each block is followed by its compression type (1 byte) and its checksum (4).
@@ -8,17 +8,20 @@ use std::os::unix::fs::FileExt;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Entry, take_bytes};
+use super::encoding::{Entry, take_bytes};
 use crate::Result;
-use crate::store::varint::take;
+use crate::store::format::varint::take;
 
 const FOOTER_BYTES: u64 = 53;
 const MAGIC: u64 = 0x88e2_41b7_85f4_cff7;
 const TRAILER_BYTES: usize = 5;
+// The compression types of blocks.
 const UNCOMPRESSED: u8 = 0;
 const LZ4: u8 = 4;
 const ZSTD: u8 = 7;
+/// RocksDB mixes a block's compression type into its checksum with this factor.
 const TYPE_MULTIPLIER: u32 = 0x6b90_83d9;
+// The types of entries.
 const DELETION: u8 = 0;
 const VALUE: u8 = 1;
 /// Without an index, a block's end is searched for only this far, because the cost is quadratic.
@@ -90,16 +93,16 @@ impl Table {
         Some((BlockHandle::take(&mut handles)?, BlockHandle::take(&mut handles)?))
     }
 
-    /// Every key of the index is stored in full, and is followed directly by a handle.
+    /// Returns the handles of the data blocks. Every key of the index is stored in full, and is followed directly by a handle.
     fn index(&self) -> Option<Vec<BlockHandle>> {
         let block = self.read_block(self.footer()?.1)?;
-        let mut rest = without_restarts(&block)?;
+        let mut unread = without_restarts(&block)?;
         let mut handles = Vec::new();
-        while !rest.is_empty() {
-            take(&mut rest).filter(|&shared| shared == 0)?;
-            let key_len = take(&mut rest)?;
-            take_bytes(&mut rest, key_len)?;
-            handles.push(BlockHandle::take(&mut rest)?);
+        while !unread.is_empty() {
+            take(&mut unread).filter(|&shared| shared == 0)?;
+            let key_len = take(&mut unread)?;
+            take_bytes(&mut unread, key_len)?;
+            handles.push(BlockHandle::take(&mut unread)?);
         }
         Some(handles)
     }
@@ -115,6 +118,7 @@ impl Table {
         std::iter::successors(block_at(0), next).collect()
     }
 
+    /// Returns a block's decompressed bytes, if it matches its checksum.
     fn read_block(&self, BlockHandle { offset, len }: BlockHandle) -> Option<Vec<u8>> {
         let bytes = self.read_bytes(offset, len.checked_add(TRAILER_BYTES as u64)?)?;
         let mut stored = &bytes[..bytes.len() - TRAILER_BYTES];
@@ -133,8 +137,8 @@ impl Table {
 
 /// Returns the compression type if a trailer follows the first `len` bytes, and its checksum matches them.
 fn checked_type(bytes: &[u8], len: usize) -> Option<u8> {
-    let (block, rest) = bytes.split_at_checked(len)?;
-    let &[compression, ref checksum @ ..] = rest.first_chunk::<TRAILER_BYTES>()?;
+    let (block, unread) = bytes.split_at_checked(len)?;
+    let &[compression, ref checksum @ ..] = unread.first_chunk::<TRAILER_BYTES>()?;
     let checksum = u32::from_le_bytes(*checksum);
     // The first two tests spare `search_blocks` most of its hashing, also in a run of zeros.
     let matches = matches!(compression, UNCOMPRESSED | LZ4 | ZSTD)
@@ -143,29 +147,30 @@ fn checked_type(bytes: &[u8], len: usize) -> Option<u8> {
     matches.then_some(compression)
 }
 
-/// A block ends with the offsets of its restart points and their count, each in 4 bytes.
+/// Strips the end of a block, which has the offsets of its restart points and their count, each in 4 bytes.
 fn without_restarts(block: &[u8]) -> Option<&[u8]> {
-    let (rest, count) = block.split_last_chunk()?;
+    let (unread, count) = block.split_last_chunk()?;
     let restarts = (u32::from_le_bytes(*count) as usize).checked_mul(4)?;
-    rest.get(..rest.len().checked_sub(restarts)?)
+    unread.get(..unread.len().checked_sub(restarts)?)
 }
 
-/// Each key is stored as the length that it shares with the previous one, and the rest.
+/// Returns the keys and values of a block. Each key is stored as the length that it shares with the previous one,
+/// followed by its remaining bytes.
 fn parse_rows(block: &[u8]) -> Option<Vec<(Vec<u8>, &[u8])>> {
-    let mut rest = without_restarts(block)?;
+    let mut unread = without_restarts(block)?;
     let mut rows: Vec<(Vec<u8>, &[u8])> = Vec::new();
-    while !rest.is_empty() {
-        let shared = usize::try_from(take(&mut rest)?).ok()?;
-        let unshared = take(&mut rest)?;
-        let value_len = take(&mut rest)?;
+    while !unread.is_empty() {
+        let shared = usize::try_from(take(&mut unread)?).ok()?;
+        let unshared = take(&mut unread)?;
+        let value_len = take(&mut unread)?;
         let previous = rows.last().map_or(&[][..], |(key, _)| key);
-        let key = [previous.get(..shared)?, take_bytes(&mut rest, unshared)?].concat();
-        rows.push((key, take_bytes(&mut rest, value_len)?));
+        let key = [previous.get(..shared)?, take_bytes(&mut unread, unshared)?].concat();
+        rows.push((key, take_bytes(&mut unread, value_len)?));
     }
     Some(rows)
 }
 
-/// In a data block, a key ends with the entry's type (1 byte) and its sequence number (7).
+/// Decodes the rows of a data block, where a key ends with the entry's type (1 byte) and its sequence number (7).
 fn parse_entries<'a>(rows: &'a [(Vec<u8>, &'a [u8])]) -> Option<Vec<Entry<'a>>> {
     let entry = |(key, value): &'a (Vec<u8>, &'a [u8])| {
         let (key, suffix) = key.split_last_chunk()?;
