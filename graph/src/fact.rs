@@ -1,17 +1,20 @@
-//! What is known about an object, other than its edges. Facts are stored with postcard, which
-//! numbers variants and fields by position and cannot skip what it does not know. So the types here
-//! never change, and each new kind of fact is an [`Extension`].
+//! Facts: the timed statements that the store has about an object, other than its edges.
+//!
+//! Facts are stored with postcard, which identifies variants and fields by position and cannot skip
+//! what it does not know. So no variant or field here may be added, removed or moved. Each new kind
+//! of fact is an [`Extension`], whose fields are stored by name.
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{split_stored_name, unix_socket_name};
+use crate::text::{stored_path, unix_socket_name};
 use crate::{ObjectId, Time};
 
-/// Where a log gives only a user's name, or nothing, one of these stands in for the number.
-pub const PLACEHOLDER_IDS: std::ops::RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
+/// The user and group ids that stand in for real ones where a log gives only a name, or nothing.
+pub const PLACEHOLDER_IDS: RangeInclusive<u32> = 0xf000_0000..=0xfffe_ffff;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fact {
@@ -19,51 +22,52 @@ pub struct Fact {
     pub detail: Detail,
 }
 
-/// Facts of one instant apply in this order.
+/// What a fact says about its object. Facts of the same instant apply in the order of these variants.
+///
+/// Names are *stored names*, which include the container. See [`crate::text::stored_name`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Detail {
-    /// A file was created or truncated to nothing, which starts a life.
+    /// The file was created, or truncated to zero bytes. This starts a new version.
     Truncated,
-    /// Starts a life.
+    /// A client opened the connection. This starts a new version.
     Connected,
-    /// Starts a life, unless its connect was seen.
+    /// A server accepted the connection. This starts a new version, unless the connect was seen.
     Accepted,
-    /// A process image began, by a fork or an exec.
+    /// The process image began, by a fork or an exec.
     Started,
-    Described {
-        host: String,
-        description: Description,
-    },
-    /// The path led to the object. `text::name_in` makes the names that containers use.
+    /// The object is on `host`, and has this description.
+    Described { host: String, description: Description },
+    /// The name led to the object at this time.
     Named(Vec<u8>),
-    /// The path had led to the object at some earlier time.
+    /// The name had led to the object at some earlier time.
     PreviouslyNamed(Vec<u8>),
+    /// The name stopped leading to the object.
     NameRemoved(Vec<u8>),
-    /// The status is as `wait` reports it; an image that ended in an exec has none.
+    /// The process image ended.
     Ended {
+        /// The status as `wait` reports it. An image that ended in an exec has none.
         status: Option<u32>,
     },
-    /// A connection from that time was still in use, so later ones cannot be told from it.
-    StillOpen {
-        opened: Time,
-    },
+    /// The connection from the time `opened` was still in use. Later connections with the same
+    /// addresses cannot be told apart from it, so they become part of its version.
+    StillOpen { opened: Time },
     /// The process began before the recording did.
     Preexisting,
-    /// The process's, from now on.
+    /// The process has this context from now on.
     Context(Box<ProcessContext>),
+    /// The process did something other than move data.
     Action(Box<Action>),
-    /// The file was run, and had this content.
+    /// The file was executed, and its content had this hash.
     Hashed {
+        /// Identifies the content among all that the file has had. See [`Program::exe_content`].
         stamp: u64,
         sha256: Box<[u8; 32]>,
     },
-    /// A call used this name, and is taken to have meant this file, though its own log does not say.
-    Guessed {
-        host: String,
-        name: Vec<u8>,
-    },
-    /// An [`Extension`], with its fields as JSON. A release that does not know the tag ignores the fact,
-    /// and keeps it through merges, backups and retention.
+    /// A system call used `name`, and is assumed to have meant this file. The call's own log does not
+    /// say which file it meant.
+    Guessed { host: String, name: Vec<u8> },
+    /// An [`Extension`], with its fields as JSON. A release that does not know the tag ignores the
+    /// fact, and preserves it through merges, backups and retention.
     Extension {
         tag: u32,
         #[serde(with = "serde_bytes")]
@@ -75,17 +79,18 @@ pub enum Detail {
 ///
 /// To add a field to one of the fixed variants of [`Detail`], store an extension at the same instant.
 pub trait Extension: Serialize + DeserializeOwned {
-    /// The tag is stored, and is never given to another kind of fact.
+    /// The number that identifies this kind of fact in the store. A tag is never reused.
     const TAG: u32;
 }
 
 impl Detail {
+    /// Encodes an extension for storage.
     pub fn extension<T: Extension>(fact: &T) -> Self {
         let fields = serde_json::to_vec(fact).expect("facts are plain data");
         Self::Extension { tag: T::TAG, fields }
     }
 
-    /// Returns `None` for any other kind of fact.
+    /// Decodes an extension of type `T`. Returns `None` for any other kind of fact.
     pub fn as_extension<T: Extension>(&self) -> Option<T> {
         match self {
             Self::Extension { tag, fields } if *tag == T::TAG => {
@@ -95,40 +100,43 @@ impl Detail {
         }
     }
 
-    /// Or may, or has a say in where one starts.
+    /// Whether the fact can start a version of its object, or change where one starts.
     pub(crate) fn affects_versions(&self) -> bool {
         matches!(self, Self::Truncated | Self::Connected | Self::Accepted | Self::StillOpen { .. })
     }
 
+    /// Whether the fact is an action that the kernel refused.
     pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Action(deed) if deed.error.is_some())
+        matches!(self, Self::Action(action) if action.error.is_some())
     }
 
-    /// All that a search for text looks at.
+    /// Visits each string of the fact that a text search looks at.
     pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
         match self {
-            Self::Named(name) | Self::PreviouslyNamed(name) => visit(split_stored_name(name).1),
+            Self::Named(name) | Self::PreviouslyNamed(name) => visit(stored_path(name)),
             Self::Described { description, .. } => description.for_each_text(visit),
             _ => {}
         }
     }
 }
 
+/// The attributes that say what an object is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Description {
     Process(Box<Program>),
-    /// A file that is known only by name has no inode number.
+    /// A file, or another object that has an inode. A file that is known only by name has no number.
     File {
         inode: Option<u64>,
     },
     Symlink {
         target: Vec<u8>,
     },
-    /// An end that is not known is the unspecified address, with port 0.
+    /// A TCP connection. An end that is not known is the unspecified address with port 0.
     Tcp {
         local: SocketAddr,
         remote: SocketAddr,
     },
+    /// A Unix socket. The name of an unnamed one is empty.
     Unix {
         name: Vec<u8>,
     },
@@ -136,24 +144,28 @@ pub enum Description {
         uid: u32,
         name: Option<Vec<u8>>,
     },
+    /// A unit of `process`, whose pid and executable are repeated here.
     Unit {
         process: ObjectId,
         pid: Option<u32>,
         exe: Vec<u8>,
         number: u64,
+        /// Whether the unit was guessed from a connection, and not marked by the program.
         is_guessed: bool,
     },
-    /// Without an address, it stands for many.
+    /// Memory that a unit wrote. Without an address, the object stands for many addresses.
     Memory {
         address: Option<u64>,
     },
-    /// What one socket sent to one address, or received from one. Either may be unspecified.
+    /// The datagrams that one socket sent to one address, or received from one. Either address may
+    /// be unspecified.
     Udp {
         local: SocketAddr,
         remote: SocketAddr,
     },
-    /// For what has nothing to say of itself but a few words.
+    /// An object that has no attributes but a short label.
     Labelled(Vec<u8>),
+    /// A login by `user` through `service`, from `address` if that is known.
     Login {
         service: Vec<u8>,
         address: Option<IpAddr>,
@@ -162,10 +174,13 @@ pub enum Description {
 }
 
 impl Description {
+    /// Visits each string of the description that a text search looks at.
     pub(crate) fn for_each_text(&self, mut visit: impl FnMut(&[u8])) {
         match self {
             Self::Process(program) => {
-                program.script.iter().chain([&program.exe]).for_each(|path| visit(path));
+                for path in program.script_and_exe() {
+                    visit(path);
+                }
                 visit(&program.command_line());
             }
             Self::Unix { name } => visit(&unix_socket_name(name)),
@@ -174,16 +189,20 @@ impl Description {
     }
 }
 
+/// A process's credentials, login session and container, all of which can change while it runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProcessContext {
-    /// The effective user, group and capabilities.
+    /// The effective user id.
     pub uid: u32,
+    /// The name of the effective user.
     pub user: Option<Vec<u8>>,
+    /// The effective group id.
     pub gid: u32,
-    /// All ones if they are not known.
+    /// The effective capabilities as a bit mask, or `u64::MAX` if they are not known.
     pub capabilities: u64,
     pub login_uid: Option<u32>,
     pub login_user: Option<Vec<u8>>,
+    /// The login session, as the kernel's audit system numbers it.
     pub session: Option<u32>,
     pub cgroup: Vec<u8>,
     pub container: Option<String>,
@@ -191,16 +210,25 @@ pub struct ProcessContext {
     pub systemd_unit: Option<String>,
 }
 
-/// An entry in a process's timeline.
+/// Something that a process did other than move data. It becomes an entry in the process's timeline.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Action {
+    /// The kind of action, such as `mount` or `listen`.
     pub event: String,
+    /// Free text about the action.
     pub detail: Vec<u8>,
-    /// The name of the error with which it was refused.
+    /// The name of the error, such as `EACCES`, if the action was refused.
     pub error: Option<String>,
+    /// The object that the action concerns.
     pub object: Option<ObjectId>,
 }
 
+impl Action {
+    /// The `event` that says that a process has departed from its program's behaviour profile.
+    pub const ANOMALY: &str = "anomaly";
+}
+
+/// The description of a process image: what it runs, and how it was started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Program {
     pub pid: u32,
@@ -212,18 +240,20 @@ pub struct Program {
     pub cwd: Vec<u8>,
     pub argv: Vec<Vec<u8>>,
     pub is_argv_truncated: bool,
-    /// In its own pid namespace.
+    /// The process's pid in its own pid namespace.
     pub inner_pid: Option<u32>,
-    /// The executable, and the stamp under which that has its hash.
+    /// The executable file, and the stamp of the [`Detail::Hashed`] fact that has its hash.
     pub exe_content: Option<(ObjectId, u64)>,
 }
 
 impl Program {
+    /// Joins the arguments with spaces.
     pub(crate) fn command_line(&self) -> Vec<u8> {
         self.argv.join(&b' ')
     }
-}
 
-impl Action {
-    pub const ANOMALY: &str = "anomaly";
+    /// Returns the path of the script, if there is one, and then that of the executable.
+    pub(crate) fn script_and_exe(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.script.iter().chain([&self.exe])
+    }
 }

@@ -1,3 +1,5 @@
+//! Instants and spans of time, with the forms in which users write them and answers print them.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -7,7 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Error, Result};
 
-/// Nanoseconds since 1970, by a host's boot clock and one wall-clock reading for each boot.
+/// An instant, in nanoseconds since 1970.
+///
+/// A recorded time is the host's boot clock plus one wall-clock reading for each boot, so setting the
+/// clock reorders nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub u64);
 
@@ -19,12 +24,15 @@ impl Time {
         Self::clamped(Timestamp::now().as_nanosecond())
     }
 
+    /// Converts nanoseconds since 1970, saturating at `MIN` and `MAX`.
     pub fn clamped(ns: i128) -> Self {
         Self(ns.clamp(0, u64::MAX.into()) as u64)
     }
 
-    /// Takes RFC 3339, Unix seconds, `now`, or a time before `now` such as `2h ago`.
-    /// One without a zone may be local, and is taken as UTC only in the form that answers print.
+    /// Parses RFC 3339, Unix seconds, `now`, or a time before `now` such as `2h ago`.
+    ///
+    /// A time without a zone may be meant as local time, so it is refused. The exception is the form
+    /// that answers print, such as `2026-01-02 03:04:05.678`, which is taken as UTC.
     pub fn parse(text: &str, now: Self) -> Result<Self> {
         let text = text.trim();
         let ns = if text == "now" {
@@ -32,11 +40,7 @@ impl Time {
         } else if let Some(length) = text.strip_suffix("ago") {
             parse_signed_duration(length.trim()).map(|length| i128::from(now.0) - length.as_nanos())
         } else {
-            let as_printed = || {
-                format!("{text}Z").parse().ok().filter(|_| text.contains(' ') && text.contains('.'))
-            };
-            let stamp = || text.parse::<Timestamp>().ok().or_else(as_printed);
-            parse_unix_seconds(text).or_else(|| Some(stamp()?.as_nanosecond()))
+            parse_unix_seconds(text).or_else(|| Some(parse_timestamp(text)?.as_nanosecond()))
         };
         ns.map(Self::clamped).ok_or_else(|| {
             Error::Invalid(format!(
@@ -45,32 +49,35 @@ impl Time {
         })
     }
 
-    /// By hand, since a large answer has a great many.
+    /// Formats the time as RFC 3339. This avoids `fmt` and allocation, since a large answer has a
+    /// great many times.
     pub(crate) fn to_ascii(self) -> [u8; 30] {
-        let (seconds, ns) = ((self.0 / 1_000_000_000) as i64, (self.0 % 1_000_000_000) as i32);
-        let at = Offset::UTC.to_datetime(Timestamp::constant(seconds, ns));
+        let seconds = (self.0 / 1_000_000_000) as i64;
+        let ns = (self.0 % 1_000_000_000) as i32;
+        let utc = Offset::UTC.to_datetime(Timestamp::constant(seconds, ns));
         let mut text = *b"0000-00-00T00:00:00.000000000Z";
         let mut fill = |start: usize, len: usize, mut number: u32| {
             for digit in text[start..start + len].iter_mut().rev() {
-                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+                *digit = b'0' + (number % 10) as u8;
+                number /= 10;
             }
         };
-        fill(0, 4, at.year() as u32);
-        for (start, part) in
-            (5..).step_by(3).zip([at.month(), at.day(), at.hour(), at.minute(), at.second()])
-        {
-            fill(start, 2, part as u32);
-        }
+        fill(0, 4, utc.year() as u32);
+        fill(5, 2, utc.month() as u32);
+        fill(8, 2, utc.day() as u32);
+        fill(11, 2, utc.hour() as u32);
+        fill(14, 2, utc.minute() as u32);
+        fill(17, 2, utc.second() as u32);
         fill(20, 9, ns as u32);
         text
     }
 
-    fn with_str<T>(self, take: impl FnOnce(&str) -> T) -> T {
-        take(str::from_utf8(&self.to_ascii()).unwrap_or_default())
+    fn with_str<T>(self, consume: impl FnOnce(&str) -> T) -> T {
+        consume(str::from_utf8(&self.to_ascii()).unwrap_or_default())
     }
 }
 
-/// Takes such as `30s`, `2h` or `14 days`.
+/// Parses a positive duration such as `30s`, `2h` or `14 days`.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let length = parse_signed_duration(text.trim()).and_then(|length| length.try_into().ok());
     length.filter(|length: &Duration| !length.is_zero()).ok_or_else(|| {
@@ -84,7 +91,17 @@ fn parse_signed_duration(text: &str) -> Option<SignedDuration> {
     text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
 }
 
-/// Exact, which a float is not. Milliseconds since 1970 are too many digits, and so an error.
+/// Parses RFC 3339, or the form without a zone that answers print.
+fn parse_timestamp(text: &str) -> Option<Timestamp> {
+    match text.parse() {
+        Ok(timestamp) => Some(timestamp),
+        Err(_) if text.contains(' ') && text.contains('.') => format!("{text}Z").parse().ok(),
+        Err(_) => None,
+    }
+}
+
+/// Parses decimal Unix seconds into nanoseconds, without the rounding of a float. More than ten
+/// whole digits are refused, so that milliseconds since 1970 are not mistaken for seconds.
 fn parse_unix_seconds(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if whole.len() > 10 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
@@ -94,19 +111,20 @@ fn parse_unix_seconds(text: &str) -> Option<i128> {
     Some(whole.parse::<i128>().ok()? * 1_000_000_000 + nanoseconds)
 }
 
-/// RFC 3339 in UTC, always with nine decimals, so that the text sorts as the times do.
+/// Writes RFC 3339 in UTC, always with nine decimals, so that the text sorts as the times do.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.with_str(|text| f.pad(text))
     }
 }
 
-/// Text in JSON, and a number in facts.
+/// Writes text to JSON, and a number to binary formats such as that of stored facts.
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() {
-            true => self.with_str(|text| serializer.serialize_str(text)),
-            false => serializer.serialize_u64(self.0),
+        if serializer.is_human_readable() {
+            self.with_str(|text| serializer.serialize_str(text))
+        } else {
+            serializer.serialize_u64(self.0)
         }
     }
 }
@@ -121,7 +139,7 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-/// Both ends are included. An instant starts and ends at once.
+/// An interval of time that includes both its ends. An instant is a span whose ends are equal.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -133,7 +151,7 @@ pub struct Span {
 impl Span {
     pub const ALWAYS: Self = Self { start: Time::MIN, end: Time::MAX };
 
-    /// An end before the start is taken as the start.
+    /// Creates a span. An end that lies before the start is moved to the start.
     pub fn new(start: Time, end: Time) -> Self {
         Self { start, end: end.max(start) }
     }
@@ -146,12 +164,12 @@ impl Span {
         self.start <= time && time <= self.end
     }
 
-    /// The shortest that covers both.
+    /// Returns the shortest span that covers both spans.
     pub fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
-    /// Longer by `ns` at each end.
+    /// Returns the span extended by `ns` at each end.
     pub fn widened(self, ns: u64) -> Self {
         Self::new(Time(self.start.0.saturating_sub(ns)), Time(self.end.0.saturating_add(ns)))
     }
@@ -160,9 +178,16 @@ impl Span {
         self.end.0 - self.start.0
     }
 
+    /// Returns the instants that are in both spans, if there are any.
     pub fn intersection(self, other: Self) -> Option<Self> {
-        let (start, end) = (self.start.max(other.start), self.end.min(other.end));
+        let start = self.start.max(other.start);
+        let end = self.end.min(other.end);
         (start <= end).then_some(Self { start, end })
+    }
+
+    /// Whether some instant is in both spans.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.intersection(other).is_some()
     }
 }
 

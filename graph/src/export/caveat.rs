@@ -1,29 +1,29 @@
-//! What an answer does not know, as one list, so that no format can forget a part of it.
+//! Gathers everything that an answer does not know into one list, so that no format can forget a part of it.
 
 use std::io;
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::fields::{self, Fields, inert};
+use super::fields::{self, Fields, sanitize};
 use crate::query::{Answer, Gap};
 
 pub struct Caveat {
-    /// `truncated`, `gap`, `blind_spot` or `note`.
+    /// The kind of caveat: `truncated`, `gap`, `blind_spot` or `note`.
     pub kind: &'static str,
-    /// For programs. There is always a `reason`.
+    /// The caveat for programs. The fields always include a `reason`.
     pub fields: Fields,
-    /// For people.
+    /// The caveat as a sentence for people.
     pub sentence: String,
 }
 
 impl Caveat {
-    pub fn all(answer: &Answer) -> io::Result<Vec<Self>> {
+    pub fn collect(answer: &Answer) -> io::Result<Vec<Self>> {
         let mut caveats = Vec::new();
         for truncated in answer.truncated.iter().chain(&answer.also_truncated) {
             let reason = format!("the {} limit was hit", truncated.limit);
             let mut caveat = Self::new("truncated", truncated, &format!("Truncated: {reason}"))?;
-            caveat.fields.entry("reason").or_insert(inert(&reason).into());
+            caveat.fields.entry("reason").or_insert(sanitize(&reason).into());
             caveats.push(caveat);
         }
         for gap in &answer.gaps {
@@ -33,19 +33,20 @@ impl Caveat {
             let sentence = format!("Blind spot on {}: {}", spot.host, spot.reason);
             caveats.push(Self::new("blind_spot", spot, &sentence)?);
         }
-        let folded = (answer.folded > 0)
-            .then(|| format!("this view leaves out {} of the nodes", answer.folded));
-        let seals = Vec::from_iter(
-            answer.seals.iter().filter(|seal| seal.is_noteworthy()).map(ToString::to_string),
-        );
-        for note in answer.notes.iter().chain(&folded).chain(&seals) {
+        let mut notes = answer.notes.clone();
+        if answer.folded > 0 {
+            notes.push(format!("this view leaves out {} of the nodes", answer.folded));
+        }
+        let seals = answer.seals.iter().filter(|seal| seal.is_noteworthy());
+        notes.extend(seals.map(ToString::to_string));
+        for note in notes {
             caveats.push(Self::new("note", &json!({"reason": note}), &format!("Note: {note}"))?);
         }
         Ok(caveats)
     }
 
     fn new(kind: &'static str, source: &impl Serialize, sentence: &str) -> io::Result<Self> {
-        Ok(Self { kind, fields: fields::of(source)?, sentence: inert(sentence) })
+        Ok(Self { kind, fields: fields::to_fields(source)?, sentence: sanitize(sentence) })
     }
 }
 

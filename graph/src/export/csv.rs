@@ -1,15 +1,19 @@
-//! One table for nodes, edges and caveats, in which no cell is a formula.
+//! Exports a document as one CSV table, with a row for each caveat, node and edge.
+//!
+//! An attacker chooses recorded text, and the table is meant for spreadsheets. So each cell is escaped
+//! such that no spreadsheet takes it for a formula.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 
 use csv::{ErrorKind, QuoteStyle, Terminator, Writer, WriterBuilder};
 
-use super::Document;
-use super::fields::{self, Fields, inert, take};
+use super::document::Document;
+use super::fields::{self, Fields, sanitize, take_text};
 use crate::query::{Edge, Node};
 
-/// The fields that have a column, between `row` and `details`.
+/// The fields that have a column of their own. The column `row` comes before them and says what the row
+/// is. The column `details` comes last, and has all other fields as JSON.
 #[rustfmt::skip]
 const COLUMNS: [&str; 24] = [
     "id", "kind", "host", "label", "root", "start", "end",
@@ -19,10 +23,11 @@ const COLUMNS: [&str; 24] = [
     "reason",
 ];
 
-/// With their full-width and small forms, which some spreadsheets take for the same.
+/// The characters that start a formula, with their full-width and small forms, which some spreadsheets
+/// treat alike.
 const FORMULA_SIGNS: &str = "=+-@＝＋－＠﹦﹢﹣﹫−";
 
-/// A cell holds 32,767 UTF-16 units in Excel. What overflowed would start a cell without a guard.
+/// A cell holds 32,767 UTF-16 units in Excel. Text that overflowed would start a new cell, unescaped.
 const MAX_CELL_BYTES: usize = 32_000;
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
@@ -31,8 +36,8 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
         .quote_style(QuoteStyle::Always)
         .terminator(Terminator::Any(b'\n'))
         .from_writer(out);
-    table.write_record([&["row"], &COLUMNS[..], &["details"]].concat()).map_err(io_error)?;
-    // First, since a spreadsheet drops the rows that it has no room for.
+    table.write_record([&["row"], &COLUMNS[..], &["details"]].concat()).map_err(to_io_error)?;
+    // The caveats come first, since a spreadsheet drops the rows that it has no room for.
     for caveat in &document.caveats {
         write_row(&mut table, caveat.kind, caveat.fields.clone())?;
     }
@@ -46,38 +51,48 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
     table.flush()
 }
 
-/// With enough of both ends for the row to be read alone.
+/// Returns an edge's fields, with enough about both its ends for the row to be understood alone.
 fn edge_fields(edge: &Edge, nodes: &HashMap<&str, &Node>) -> io::Result<Fields> {
-    let mut fields = fields::of(edge)?;
-    let relation = take(&mut fields, "relation");
+    let mut fields = fields::to_fields(edge)?;
+    let relation = take_text(&mut fields, "relation");
     fields.insert("kind".to_owned(), relation.into());
     for (end, id) in [("cause", edge.cause.to_string()), ("effect", edge.effect.to_string())] {
         let Some(node) = nodes.get(id.as_str()) else { continue };
-        let (pid, path) = (node.attributes.pid, node.attributes.path.as_deref());
-        fields.insert(format!("{end}_label"), inert(&node.label).into());
-        fields.extend(pid.map(|pid| (format!("{end}_pid"), pid.into())));
-        fields.extend(path.map(|path| (format!("{end}_path"), inert(path).into())));
+        let pid = node.attributes.pid;
+        fields.insert(format!("{end}_label"), sanitize(&node.label).into());
+        if let Some(pid) = pid {
+            fields.insert(format!("{end}_pid"), pid.into());
+        }
+        if let Some(path) = &node.attributes.path {
+            fields.insert(format!("{end}_path"), sanitize(path).into());
+        }
         // Only a connection spans hosts, so a process says best where the flow happened.
         if pid.is_some() || !fields.contains_key("host") {
-            fields.insert("host".to_owned(), inert(&node.host).into());
+            fields.insert("host".to_owned(), sanitize(&node.host).into());
         }
     }
     Ok(fields)
 }
 
-fn write_row(table: &mut Writer<&mut dyn Write>, row: &str, mut fields: Fields) -> io::Result<()> {
-    let mut cells = vec![row.to_owned()];
-    cells.extend(COLUMNS.map(|column| take(&mut fields, column)));
-    cells.push(if fields.is_empty() { String::new() } else { fields::text(fields.into()) });
-    table.write_record(cells.iter().map(|cell| clipped(guarded(cell)))).map_err(io_error)
+fn write_row(
+    table: &mut Writer<&mut dyn Write>,
+    row_kind: &str,
+    mut fields: Fields,
+) -> io::Result<()> {
+    let mut cells = vec![row_kind.to_owned()];
+    cells.extend(COLUMNS.map(|column| take_text(&mut fields, column)));
+    cells.push(if fields.is_empty() { String::new() } else { fields::to_text(fields.into()) });
+    table
+        .write_record(cells.iter().map(|cell| truncate_cell(escape_formulas(cell))))
+        .map_err(to_io_error)
 }
 
 /// Puts an apostrophe wherever a formula could start: at the beginning, and after each semicolon,
 /// where a spreadsheet that splits on those sees a new cell. Tabs and line ends are escaped already.
-fn guarded(cell: &str) -> String {
+fn escape_formulas(cell: &str) -> String {
     let mut text = String::with_capacity(cell.len());
     for part in cell.split_inclusive(';') {
-        // Spreadsheets trim spaces and quotes. Passing apostrophes too keeps this reversible.
+        // Spreadsheets trim spaces and quotes. Skipping apostrophes too keeps the escaping reversible.
         let first = part.chars().find(|&c| !c.is_whitespace() && c != '"' && c != '\'');
         if first.is_some_and(|first| FORMULA_SIGNS.contains(first)) {
             text.push('\'');
@@ -87,15 +102,16 @@ fn guarded(cell: &str) -> String {
     text
 }
 
-fn clipped(mut cell: String) -> String {
+fn truncate_cell(mut cell: String) -> String {
     if cell.len() > MAX_CELL_BYTES {
         cell.replace_range(cell.floor_char_boundary(MAX_CELL_BYTES).., "...(cut)");
     }
     cell
 }
 
-/// The library's own conversion hides the kind, by which a caller knows a closed pipe.
-fn io_error(error: csv::Error) -> io::Error {
+/// Converts an error and preserves its kind, by which a caller recognises a closed pipe. The `csv`
+/// crate's own conversion hides the kind.
+fn to_io_error(error: csv::Error) -> io::Error {
     match error.kind() {
         ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => error.into(),

@@ -1,4 +1,7 @@
-//! Answers in the formats of other tools, written a node or an edge at a time.
+//! Writes answers in the formats of other tools, and as reports for people.
+//!
+//! Each format is streamed a node or an edge at a time. All of them include the answer's caveats, and
+//! escape recorded text so that it cannot act as markup, a formula or a terminal's control sequence.
 
 mod caveat;
 mod csv;
@@ -15,19 +18,18 @@ use crate::query::{Answer, Node};
 use document::Document;
 pub use report::ReportStyle;
 
-/// Starts the URIs of Backtrail's own terms in OPM and PROV.
-const NAMESPACE: &str = "urn:backtrail:";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// The Open Provenance Model's XML, by the schema `opm-20091201.xsd`.
     Opm,
     /// W3C PROV-JSON.
     Prov,
+    /// A drawing for Graphviz.
     Dot,
     Csv,
-    /// These two are a trace in words. They take no search.
+    /// A story in sentences, as Markdown. The results of a search cannot be written in this format.
     Markdown,
+    /// The same report as `Markdown`, in plain text.
     Text,
 }
 
@@ -43,6 +45,7 @@ impl Format {
         }
     }
 
+    /// Returns the style if the format is a report for people.
     pub fn report_style(self) -> Option<ReportStyle> {
         match self {
             Self::Markdown => Some(ReportStyle::Markdown),
@@ -52,17 +55,17 @@ impl Format {
     }
 }
 
-/// Writes a trace, with what it does not know. The output is safe to print to a terminal.
+/// Writes a trace with its caveats. The output is safe to print to a terminal.
 pub fn write(format: Format, answer: &Answer, out: &mut dyn Write) -> io::Result<()> {
     match format.report_style() {
         Some(style) => writeln!(out, "{}", style.report(answer)?.join("\n")),
-        None => write_document(format, &Document::of_trace(answer)?, out),
+        None => write_document(format, &Document::from_trace(answer)?, out),
     }
 }
 
-/// Writes the result of a search.
+/// Writes the nodes that a search has found.
 pub fn write_nodes(format: Format, nodes: &[Node], out: &mut dyn Write) -> io::Result<()> {
-    write_document(format, &Document::of_nodes(nodes), out)
+    write_document(format, &Document::from_nodes(nodes), out)
 }
 
 fn write_document(format: Format, document: &Document, out: &mut dyn Write) -> io::Result<()> {
@@ -72,9 +75,9 @@ fn write_document(format: Format, document: &Document, out: &mut dyn Write) -> i
         Format::Prov => prov::write(document, &mut out),
         Format::Dot => dot::write(document, &mut out),
         Format::Csv => csv::write(document, &mut out),
-        Format::Markdown | Format::Text => {
-            Err(io::Error::other("only a trace can be put in words"))
-        }
+        Format::Markdown | Format::Text => Err(io::Error::other(
+            "only a trace can be written as text or Markdown; pick another format",
+        )),
     }?;
     out.flush()
 }

@@ -1,14 +1,18 @@
-//! A story for people, as plain text or Markdown.
+//! Lays a story out as a report for people, in plain text or Markdown. Each function returns lines.
+//!
+//! [`crate::narrative`] writes the sentences. This module puts them under headings, and quotes recorded text.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 
 use super::caveat::Caveat;
-use crate::narrative::{self, Narrative, Sentence};
-use crate::query::{Answer, FoldReason};
+use crate::narrative::{Narrative, Sentence, node_name};
+use crate::query::{Answer, Fold, FoldReason};
 use crate::text::escape_for_terminal;
 
-const MAX_FOLDS: usize = 8;
+const MAX_LISTED_FOLDS: usize = 8;
+const MAX_ROOTS_IN_TITLE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ReportStyle {
@@ -16,105 +20,123 @@ pub enum ReportStyle {
     Markdown,
 }
 
-/// In a code span, nothing is markup or a link.
-fn code(text: &str) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, text) = ("`".repeat(longest + 1), escape_for_terminal(text));
-    let pad = if longest > 0 || text.is_empty() { " " } else { "" };
-    format!("{fence}{pad}{text}{pad}{fence}")
+/// Puts text in a Markdown code span, inside which nothing is markup or a link.
+fn code_span(text: &str) -> String {
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let backticks = "`".repeat(longest_run + 1);
+    let text = escape_for_terminal(text);
+    let padding = if longest_run > 0 || text.is_empty() { " " } else { "" };
+    format!("{backticks}{padding}{text}{padding}{backticks}")
+}
+
+/// Prefixes a sentence with its time, to the millisecond.
+fn with_time(Sentence { time, text, .. }: Sentence) -> String {
+    format!("{}  {text}", time.to_string()[..23].replace('T', " "))
 }
 
 impl ReportStyle {
-    /// For recorded text.
+    /// Returns the function that makes recorded text safe to include in a report.
     pub fn quote(self) -> fn(&str) -> String {
-        if self == Self::Text { escape_for_terminal } else { code }
+        match self {
+            Self::Text => escape_for_terminal,
+            Self::Markdown => code_span,
+        }
     }
 
-    /// Nothing if it has no items.
+    /// Returns a list with a heading, or no lines at all if there are no items.
     pub fn section(self, title: &str, items: impl IntoIterator<Item = String>) -> Vec<String> {
-        let (head, mark) = match self {
+        let (heading, bullet) = match self {
             Self::Text => (vec![String::new(), format!("{title}:")], "  "),
             Self::Markdown => (vec![String::new(), format!("## {title}"), String::new()], "- "),
         };
-        let items = Vec::from_iter(items.into_iter().map(|item| format!("{mark}{item}")));
-        if items.is_empty() { items } else { [head, items].concat() }
+        let items: Vec<_> = items.into_iter().map(|item| format!("{bullet}{item}")).collect();
+        if items.is_empty() { items } else { [heading, items].concat() }
     }
 
-    /// What a story comes to. Beside a tree, `has_steps` would say everything twice.
-    pub fn summary(self, answer: &Answer, has_steps: bool) -> Vec<String> {
+    /// Returns the sections that tell the story. Without `includes_steps`, the commands that were run and
+    /// the timeline are left out, for output that already shows them as a tree.
+    pub fn summary(self, answer: &Answer, includes_steps: bool) -> Vec<String> {
         let quote = self.quote();
         let Narrative { entry_points, ran, changed, left_host, timeline, indicators } =
             Narrative::from_answer(answer, quote);
         let texts = |sentences: Vec<Sentence>| sentences.into_iter().map(|sentence| sentence.text);
-        let timed =
-            timeline.into_iter().filter(|_| has_steps).map(|Sentence { time, text, .. }| {
-                format!("{}  {text}", time.to_string()[..23].replace('T', " "))
-            });
-        let listed = |kind: &'static str, items: BTreeSet<String>| {
+        let labelled = |kind: &'static str, items: BTreeSet<String>| {
             items.into_iter().map(move |item| format!("{kind} {}", quote(&item)))
         };
-        let indicators = (listed("address", indicators.addresses))
-            .chain(listed("sha256", indicators.hashes))
-            .chain(listed("path", indicators.paths));
-        [
-            self.section("Entry points", texts(entry_points)),
-            self.section("What was run", texts(ran).filter(|_| has_steps)),
-            self.section("What was changed", texts(changed)),
-            self.section("What left the host", texts(left_host)),
-            self.section("Timeline (UTC)", timed),
-            self.section("Indicators", indicators),
-        ]
-        .concat()
+        let indicators = labelled("address", indicators.addresses)
+            .chain(labelled("sha256", indicators.hashes))
+            .chain(labelled("path", indicators.paths));
+
+        let mut lines = self.section("Entry points", texts(entry_points));
+        if includes_steps {
+            lines.extend(self.section("What was run", texts(ran)));
+        }
+        lines.extend(self.section("What was changed", texts(changed)));
+        lines.extend(self.section("What left the host", texts(left_host)));
+        if includes_steps {
+            lines.extend(self.section("Timeline (UTC)", timeline.into_iter().map(with_time)));
+        }
+        lines.extend(self.section("Indicators", indicators));
+        lines
     }
 
-    /// The largest folds that are more than routine.
+    /// Returns the section that lists the largest folds, other than those of routine nodes, pipes and forks.
+    /// The folds of repeated nodes come last.
     pub fn folds(self, answer: &Answer) -> Vec<String> {
-        let is_notable = |reason| {
-            matches!(reason, FoldReason::Repeated | FoldReason::Minor | FoldReason::Targets)
+        let is_notable = |fold: &&Fold| {
+            matches!(fold.reason, FoldReason::Repeated | FoldReason::Minor | FoldReason::Targets)
         };
-        let mut folds = Vec::from_iter(answer.folds.iter().filter(|fold| is_notable(fold.reason)));
+        let mut folds: Vec<_> = answer.folds.iter().filter(is_notable).collect();
         folds.sort_by_key(|fold| {
-            (fold.reason == FoldReason::Repeated, std::cmp::Reverse(fold.nodes + fold.behind))
+            (fold.reason == FoldReason::Repeated, Reverse(fold.nodes + fold.behind))
         });
-        let more = folds.len().checked_sub(MAX_FOLDS).filter(|&more| more > 0);
-        let items = folds.iter().take(MAX_FOLDS).map(|fold| {
-            let near = answer.nodes.iter().find(|node| Some(&node.id) == fold.node.as_ref());
-            let near =
-                near.map(|node| format!(" at {}", self.quote()(&narrative::node_name(node))));
-            let behind = Some(fold.behind)
-                .filter(|&count| count > 0)
-                .map(|count| format!(", and {count} behind them"));
-            let (near, behind) = (near.unwrap_or_default(), behind.unwrap_or_default());
-            let (example, open) =
-                (self.quote()(&fold.example), self.quote()(&format!("--open {}", fold.id)));
-            format!(
-                "{} {}{near}, such as {example}{behind}: {open}",
-                fold.nodes,
-                fold.reason.name()
-            )
-        });
-        self.section(
-            "Folded",
-            items.chain(more.map(|more| format!("{more} more folds, which the JSON lists"))),
-        )
+        let listed = folds.iter().take(MAX_LISTED_FOLDS);
+        let mut items: Vec<_> = listed.map(|fold| self.describe_fold(fold, answer)).collect();
+        if folds.len() > MAX_LISTED_FOLDS {
+            let omitted = folds.len() - MAX_LISTED_FOLDS;
+            items.push(format!("{omitted} more folds, which the JSON lists"));
+        }
+        self.section("Folded", items)
     }
 
-    /// All of it, with what the answer does not know.
-    pub fn report(self, answer: &Answer) -> io::Result<Vec<String>> {
+    fn describe_fold(self, fold: &Fold, answer: &Answer) -> String {
         let quote = self.quote();
-        let roots = answer.nodes.iter().filter(|node| answer.roots.contains(&node.id));
-        let roots = roots
-            .map(|node| format!("{} on {}", quote(&narrative::node_name(node)), quote(&node.host)));
-        let mark = if self == Self::Markdown { "# " } else { "" };
-        let title = match answer.roots.len() {
-            0 => format!("{mark}Nothing was found"),
-            _ => format!("{mark}The story of {}", Vec::from_iter(roots.take(3)).join(", ")),
-        };
-        let caveats = Caveat::all(answer)?.into_iter().map(|caveat| match self {
+        let mut text = format!("{} {}", fold.nodes, fold.reason.name());
+        if let Some(anchor) = answer.nodes.iter().find(|node| Some(&node.id) == fold.node.as_ref())
+        {
+            text += &format!(" at {}", quote(&node_name(anchor)));
+        }
+        text += &format!(", such as {}", quote(&fold.example));
+        if fold.behind > 0 {
+            text += &format!(", and {} behind them", fold.behind);
+        }
+        format!("{text}: {}", quote(&format!("--open {}", fold.id)))
+    }
+
+    /// Returns the whole report: a title, the story, its folds and its caveats.
+    pub fn report(self, answer: &Answer) -> io::Result<Vec<String>> {
+        let caveats = Caveat::collect(answer)?.into_iter().map(|caveat| match self {
             Self::Text => caveat.sentence,
-            Self::Markdown => code(&caveat.sentence),
+            Self::Markdown => code_span(&caveat.sentence),
         });
-        let caveats = self.section("What this does not show", caveats);
-        Ok([vec![title], self.summary(answer, true), self.folds(answer), caveats].concat())
+        let mut lines = vec![self.title(answer)];
+        lines.extend(self.summary(answer, true));
+        lines.extend(self.folds(answer));
+        lines.extend(self.section("What this does not show", caveats));
+        Ok(lines)
+    }
+
+    fn title(self, answer: &Answer) -> String {
+        let heading_mark = if self == Self::Markdown { "# " } else { "" };
+        if answer.roots.is_empty() {
+            return format!("{heading_mark}Nothing was found");
+        }
+        let quote = self.quote();
+        let roots: Vec<_> = (answer.nodes.iter())
+            .filter(|node| answer.roots.contains(&node.id))
+            .take(MAX_ROOTS_IN_TITLE)
+            .map(|node| format!("{} on {}", quote(&node_name(node)), quote(&node.host)))
+            .collect();
+        format!("{heading_mark}The story of {}", roots.join(", "))
     }
 }

@@ -1,26 +1,31 @@
-//! One sentence for each thing that was done, in time order.
+//! Writes a narrative's timeline: one sentence for each thing that was done, in time order.
+//!
+//! The sentences come from the story's edges and from the timeline entries of its processes. Consecutive
+//! edges of one subject merge into one sentence if they share their verb or their object.
 
 use foldhash::HashSet;
 
-use super::names::list;
-use super::{Sentence, Step, Teller, sentence};
-use crate::query::{Node, NodeType};
+use super::names::join_list;
+use super::narrator::{Narrator, Step, parse_time, sentence};
+use crate::query::{Node, NodeType, Sentence, TimelineEntry};
 use crate::{Kind, Op, Time};
 
-/// Of what processes did beside their flows, and again of what they were refused, the latest.
-const MAX_DEEDS: usize = 20;
+/// How many of the latest timeline entries get a sentence. Refused and other actions each have this many.
+const MAX_ACTION_SENTENCES: usize = 20;
 
-/// Who did what to which.
-struct Act<'a> {
+/// The grammatical parts of one sentence, such as "cp read /a and /b".
+struct Clause<'a> {
     time: Time,
-    doer: &'a Node,
+    subject: &'a Node,
     verbs: Vec<&'static str>,
     objects: Vec<&'a Node>,
-    is_start: bool,
+    /// Whether the subject started the object, which is then a process.
+    starts_process: bool,
     is_inferred: bool,
 }
 
-pub(super) fn participle(op: Op) -> &'static str {
+/// Returns the past participle for what an operation did to its effect, as in "/tmp/x: written by cp".
+pub(super) fn change_participle(op: Op) -> &'static str {
     match op {
         Op::Create => "created",
         Op::Truncate => "emptied",
@@ -35,115 +40,150 @@ pub(super) fn participle(op: Op) -> &'static str {
     }
 }
 
-fn act<'a>((edge, cause, effect): Step<'a>) -> Act<'a> {
-    let is_input = effect.node_type == NodeType::Process && cause.node_type != NodeType::Process;
-    let verb = match edge.op {
-        Op::Read | Op::Copy if is_input => "read",
-        Op::Map if is_input => "loaded",
-        Op::Exec if is_input => "was run from",
-        Op::Exec => "became",
-        Op::Copy if cause.kind != Kind::Process => "was copied to",
-        Op::Read => "was read by",
-        Op::Write | Op::Copy | Op::Map if effect.kind != Kind::Socket => "wrote",
-        Op::Send | Op::Write | Op::Copy | Op::Map => "sent to",
-        Op::Receive => "received from",
-        Op::Fork => "started",
-        Op::Pipe => "piped into",
-        Op::Connect => "connected to",
-        Op::Accept => "accepted",
-        Op::Chmod => "changed the mode of",
-        Op::Chown => "changed the owner of",
-        Op::Attribute => "set attributes of",
-        Op::Create | Op::Truncate | Op::Rename | Op::Link | Op::Symlink | Op::Unlink => {
-            participle(edge.op)
+impl<'a> Clause<'a> {
+    /// Puts one step into words. The subject is the step's cause, except that a process is also the subject
+    /// of its inputs.
+    fn new(Step { edge, cause, effect }: Step<'a>) -> Self {
+        let is_input =
+            effect.node_type == NodeType::Process && cause.node_type != NodeType::Process;
+        let verb = match edge.op {
+            Op::Read | Op::Copy if is_input => "read",
+            Op::Map if is_input => "loaded",
+            Op::Exec if is_input => "was run from",
+            Op::Exec => "became",
+            Op::Copy if cause.kind != Kind::Process => "was copied to",
+            Op::Read => "was read by",
+            Op::Write | Op::Copy | Op::Map if effect.kind != Kind::Socket => "wrote",
+            Op::Send | Op::Write | Op::Copy | Op::Map => "sent to",
+            Op::Receive => "received from",
+            Op::Fork => "started",
+            Op::Pipe => "piped into",
+            Op::Connect => "connected to",
+            Op::Accept => "accepted",
+            Op::Chmod => "changed the mode of",
+            Op::Chown => "changed the owner of",
+            Op::Attribute => "set attributes of",
+            Op::Create | Op::Truncate | Op::Rename | Op::Link | Op::Symlink | Op::Unlink => {
+                change_participle(edge.op)
+            }
+            Op::Install | Op::Load => "loaded",
+            Op::Run => "ran as",
+            Op::Unit => "worked as",
+            Op::Store => "stored",
+            Op::Depend => "was needed by",
+            Op::Signal => "signalled",
+            Op::Ptrace => "shared memory or control with",
+            Op::CopyUp => "was copied up to",
+            Op::Deliver => "was delivered to",
+            Op::Same => "is taken to be",
+            Op::Login => "came from",
+        };
+        let (subject, object) = if is_input { (effect, cause) } else { (cause, effect) };
+        Self {
+            time: edge.start,
+            subject,
+            verbs: vec![verb],
+            objects: vec![object],
+            starts_process: matches!(edge.op, Op::Fork | Op::Exec) && !is_input,
+            is_inferred: edge.inferred,
         }
-        Op::Install | Op::Load => "loaded",
-        Op::Run => "ran as",
-        Op::Unit => "worked as",
-        Op::Store => "stored",
-        Op::Depend => "was needed by",
-        Op::Signal => "signalled",
-        Op::Ptrace => "shared memory or control with",
-        Op::CopyUp => "was copied up to",
-        Op::Deliver => "was delivered to",
-        Op::Same => "is taken to be",
-        Op::Login => "came from",
-    };
-    let (doer, object) = if is_input { (effect, cause) } else { (cause, effect) };
-    let is_start = matches!(edge.op, Op::Fork | Op::Exec) && !is_input;
-    let (time, is_inferred) = (edge.start, edge.inferred);
-    Act { time, doer, verbs: vec![verb], objects: vec![object], is_start, is_inferred }
+    }
+
+    /// Whether `next` may merge into this clause, provided that they share their verbs or their objects.
+    fn can_continue_with(&self, next: &Self) -> bool {
+        self.subject.id == next.subject.id
+            && !self.starts_process
+            && self.is_inferred == next.is_inferred
+    }
 }
 
-impl<'a> Teller<'a> {
+impl<'a> Narrator<'a> {
     pub(super) fn timeline(&self, nodes: &[Node]) -> Vec<Sentence> {
-        let (mut seen, mut acts) = (HashSet::default(), Vec::<Act<'a>>::new());
-        for new in self.steps.iter().map(|&step| act(step)) {
-            if !seen.insert((&new.doer.id, &new.objects[0].id, new.verbs[0])) {
-                continue;
-            }
-            let goes_on = |last: &&mut Act<'a>| {
-                last.doer.id == new.doer.id && !last.is_start && last.is_inferred == new.is_inferred
-            };
-            match acts.last_mut().filter(goes_on) {
-                Some(last) if last.verbs == new.verbs => last.objects.extend(new.objects),
-                Some(last) if last.objects == new.objects => last.verbs.extend(new.verbs),
-                _ => acts.push(new),
-            }
-        }
-        let mut sentences = Vec::from_iter(acts.into_iter().map(|act| {
-            let verbs = list(act.verbs.iter().map(|&verb| verb.to_owned()));
-            let is_naming = [Op::Create, Op::Rename, Op::Link]
-                .iter()
-                .any(|&op| act.verbs.contains(&participle(op)));
-            let objects = match act.is_start {
-                true => self.command(act.objects[0]),
-                false if is_naming => list(act.objects.iter().map(|file| self.all_names(file))),
-                false => self.names(act.objects.iter().copied()),
-            };
-            let doubt = if act.is_inferred { " (inferred)" } else { "" };
-            let text = match [act.doer, act.objects[0]].map(|node| (self.quote)(&node.host)) {
-                [from, to] if from == to => {
-                    format!("{} {verbs} {objects}{doubt}.", self.name(act.doer))
-                }
-                [from, to] => format!(
-                    "The connection with {} led from {from} to {to}{doubt}.",
-                    self.peer(act.doer)
-                ),
-            };
-            sentence(act.time, text, [act.doer].into_iter().chain(act.objects))
-        }));
-        sentences.extend(self.deeds(nodes));
+        let clauses = self.merged_clauses().into_iter();
+        let mut sentences: Vec<_> = clauses.map(|clause| self.describe_clause(clause)).collect();
+        sentences.extend(self.describe_actions(nodes));
         sentences.sort_by_key(|sentence| sentence.time);
         sentences
     }
 
-    fn deeds(&self, nodes: &[Node]) -> Vec<Sentence> {
-        let all =
-            nodes.iter().flat_map(|node| node.attributes.timeline.iter().map(move |it| (it, node)));
-        let mut moments = Vec::from_iter(all.filter(|(moment, _)| moment.event != "had-open"));
-        moments.sort_by_key(|(moment, _)| &moment.time);
-        let tell = |&(moment, node): &(&crate::query::TimelineEntry, &Node)| {
-            let (name, detail) = (self.name(node), (self.quote)(&moment.detail));
-            let refusal = moment.error.as_ref().map(|error| format!(" (refused: {error})"));
-            let text = format!("{name}: {} {detail}{}.", moment.event, refusal.unwrap_or_default());
-            Some(sentence(Time::parse(&moment.time, Time::MIN).ok()?, text, [node]))
+    /// Turns the steps into clauses. A step that says the same as an earlier one is skipped.
+    fn merged_clauses(&self) -> Vec<Clause<'a>> {
+        let mut seen = HashSet::default();
+        let mut clauses = Vec::<Clause<'a>>::new();
+        for next in self.steps.iter().map(|&step| Clause::new(step)) {
+            if !seen.insert((&next.subject.id, &next.objects[0].id, next.verbs[0])) {
+                continue;
+            }
+            match clauses.last_mut().filter(|last| last.can_continue_with(&next)) {
+                Some(last) if last.verbs == next.verbs => last.objects.extend(next.objects),
+                Some(last) if last.objects == next.objects => last.verbs.extend(next.verbs),
+                _ => clauses.push(next),
+            }
+        }
+        clauses
+    }
+
+    fn describe_clause(&self, clause: Clause<'a>) -> Sentence {
+        let Clause { time, subject, verbs, objects, starts_process, is_inferred } = clause;
+        let caveat = if is_inferred { " (inferred)" } else { "" };
+        let from_host = (self.quote)(&subject.host);
+        let to_host = (self.quote)(&objects[0].host);
+        let text = if from_host == to_host {
+            let gives_name = [Op::Create, Op::Rename, Op::Link]
+                .into_iter()
+                .any(|op| verbs.contains(&change_participle(op)));
+            let object_list = if starts_process {
+                self.name_with_command(objects[0])
+            } else if gives_name {
+                join_list(objects.iter().map(|file| self.name_with_former_paths(file)))
+            } else {
+                self.list_names(objects.iter().copied())
+            };
+            let verb_list = join_list(verbs.into_iter().map(str::to_owned));
+            format!("{} {verb_list} {object_list}{caveat}.", self.name(subject))
+        } else {
+            let remote = self.remote_name(subject);
+            format!("The connection with {remote} led from {from_host} to {to_host}{caveat}.")
         };
+        sentence(time, text, [subject].into_iter().chain(objects))
+    }
+
+    /// Describes the latest timeline entries of the nodes. One more sentence stands for the earlier entries.
+    fn describe_actions(&self, nodes: &[Node]) -> Vec<Sentence> {
+        let mut entries: Vec<_> = (nodes.iter())
+            .flat_map(|node| node.attributes.timeline.iter().map(move |entry| (node, entry)))
+            // This event only lists a descriptor in a snapshot, and is nothing that the process did.
+            .filter(|(_, entry)| entry.event != "had-open")
+            .collect();
+        entries.sort_by_key(|(_, entry)| &entry.time);
+        let (refused, allowed): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|(_, entry)| entry.error.is_some());
+
         let mut sentences = Vec::new();
-        for (is_refused, what) in [(false, "act"), (true, "refusal")] {
-            let all =
-                Vec::from_iter(moments.iter().filter(|it| it.0.error.is_some() == is_refused));
-            let (earlier, latest) = all.split_at(all.len().saturating_sub(MAX_DEEDS));
-            sentences.extend(earlier.first().copied().and_then(tell).map(|first| Sentence {
-                text: format!(
-                    "{} That is the first of {} earlier {what}(s), which `show` lists.",
-                    first.text,
-                    earlier.len()
-                ),
-                ..first
-            }));
-            sentences.extend(latest.iter().copied().filter_map(tell));
+        for (entries, noun) in [(allowed, "act"), (refused, "refusal")] {
+            let (earlier, latest) =
+                entries.split_at(entries.len().saturating_sub(MAX_ACTION_SENTENCES));
+            if let Some((node, entry)) = earlier.first()
+                && let Some(mut first) = self.describe_action(node, entry)
+            {
+                let count = earlier.len();
+                first.text += &format!(
+                    " That is the first of {count} earlier {noun}(s), which `show` lists."
+                );
+                sentences.push(first);
+            }
+            sentences.extend(
+                latest.iter().filter_map(|(node, entry)| self.describe_action(node, entry)),
+            );
         }
         sentences
+    }
+
+    fn describe_action(&self, node: &Node, entry: &TimelineEntry) -> Option<Sentence> {
+        let name = self.name(node);
+        let detail = (self.quote)(&entry.detail);
+        let refusal = entry.error.as_ref().map(|error| format!(" (refused: {error})"));
+        let text = format!("{name}: {} {detail}{}.", entry.event, refusal.unwrap_or_default());
+        Some(sentence(parse_time(&entry.time)?, text, [node]))
     }
 }

@@ -1,4 +1,4 @@
-//! What one query may spend.
+//! The time and memory that one query may spend, and the meter that tracks what it has spent.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -6,18 +6,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 use utoipa::ToSchema;
 
 use crate::object::Object;
 use crate::{Error, Result};
 
-/// What a node and an edge take while they are found, shown and written out, beside their facts.
+/// The memory that a node is charged for being found, rendered and written out, apart from its facts.
 const NODE_BYTES: usize = 2000;
+/// The memory that an edge is charged for being found, rendered and written out.
 pub(super) const EDGE_BYTES: usize = 500;
 
-/// Each is named as the flag that raises it. Of several that were hit, an answer names the last here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+/// A limit that can stop a query. Each has the name of the flag that raises it. If several were hit,
+/// an answer names the one that comes last in this list.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Limit {
     Depth,
     MaxNodes,
@@ -25,26 +31,27 @@ pub enum Limit {
     Timeout,
 }
 
-impl std::fmt::Display for Limit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(["depth", "max-nodes", "max-memory", "timeout"][*self as usize])
-    }
-}
-
-/// Stops a query from another thread.
+/// Stops a query from another thread. Clones share one flag.
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<AtomicBool>);
 
 impl CancelToken {
+    /// Makes the query fail with [`Error::Cancelled`] at its next check.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
+
+    fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
+/// What one query may spend. A query that runs out returns what it has found, and names the [`Limit`].
 #[derive(Clone, Debug)]
 pub struct Budget {
     pub timeout: Duration,
-    /// It is reckoned from what has been found, so an answer is the same on every machine.
+    /// The memory limit in bytes. Usage is estimated from what has been found and is not measured, so
+    /// an answer is the same on every machine.
     pub max_memory: usize,
     pub cancel: CancelToken,
 }
@@ -60,48 +67,55 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// How many roots leave as much memory again for what they lead to.
-    pub(super) fn max_nodes(&self) -> usize {
+    /// Returns how many roots fit in half of the memory. The other half is for what they lead to.
+    pub(super) fn max_roots(&self) -> usize {
         self.max_memory / NODE_BYTES / 2
     }
 }
 
-pub(super) struct Meter<'a> {
+/// Tracks how much of its [`Budget`] a running query has used.
+pub(super) struct BudgetMeter<'a> {
     budget: &'a Budget,
-    start: Instant,
-    bytes: Cell<usize>,
+    started: Instant,
+    charged_bytes: Cell<usize>,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> BudgetMeter<'a> {
     pub fn start(budget: &'a Budget) -> Self {
-        Self { budget, start: Instant::now(), bytes: Cell::new(0) }
+        Self { budget, started: Instant::now(), charged_bytes: Cell::new(0) }
     }
 
-    /// With the time that is left, and all of the memory.
-    pub fn afresh(&self) -> Self {
-        Self { bytes: Cell::new(0), ..*self }
+    /// Returns a meter with the same deadline and no memory charged.
+    pub fn with_memory_reset(&self) -> Self {
+        Self { charged_bytes: Cell::new(0), ..*self }
     }
 
-    pub fn spend(&self, bytes: usize) {
-        self.bytes.set(self.bytes.get().saturating_add(bytes));
+    pub fn charge(&self, bytes: usize) {
+        self.charged_bytes.set(self.charged_bytes.get().saturating_add(bytes));
     }
 
-    pub fn spend_on_node(&self, object: &Object) {
-        self.spend(NODE_BYTES + 2 * object.rendered_bytes());
+    /// Charges the memory that one node of `object` takes in an answer.
+    pub fn charge_node(&self, object: &Object) {
+        self.charge(NODE_BYTES + 2 * object.rendered_bytes());
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        self.bytes.get() > self.budget.max_memory
+        self.charged_bytes.get() > self.budget.max_memory
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.budget.cancel.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        if self.budget.cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    /// The limit that has been reached, if any.
-    pub fn check(&self) -> Result<Option<Limit>> {
+    /// Returns the memory or time limit that has been exceeded, if any. Fails if the query was cancelled.
+    pub fn exceeded_limit(&self) -> Result<Option<Limit>> {
         self.check_cancelled()?;
-        let timeout = (self.start.elapsed() > self.budget.timeout).then_some(Limit::Timeout);
-        Ok(self.is_out_of_memory().then_some(Limit::MaxMemory).or(timeout))
+        Ok(if self.is_out_of_memory() {
+            Some(Limit::MaxMemory)
+        } else if self.started.elapsed() > self.budget.timeout {
+            Some(Limit::Timeout)
+        } else {
+            None
+        })
     }
 }

@@ -1,47 +1,49 @@
-//! The questions. The CLI and the REST API both ask them through these functions.
+//! The queries. The command line and the REST API both run them through the functions exported here.
+//!
+//! A trace passes through these modules in order, and `tracer` drives them:
+//!
+//! 1. `lookup` resolves a [`Target`] to the nodes that the trace starts at, its *roots*.
+//! 2. `traversal` follows edges from the roots in time order, and `cross_host` takes it to other hosts.
+//! 3. `story` picks the few nodes that explain the result, unless the full view was asked for.
+//! 4. `render` converts nodes and edges to the types of `answer`, and `coverage` adds what is not known.
 
-mod across;
 mod answer;
-mod around;
 mod budget;
-mod candidates;
-mod condition;
 mod coverage;
-mod edge;
-mod glob;
-pub(crate) mod holders;
-mod json;
-mod kinds;
-mod matches;
-mod no_match;
-mod node;
+mod cross_host;
+mod lookup;
+mod paging;
+mod params;
 mod path;
-mod related;
-mod rivals;
-mod roots;
+mod render;
 mod seals;
 mod search;
 mod show;
-mod site;
+mod source_kind;
 mod status;
 mod story;
-mod subgraph;
+mod story_query;
 mod target;
 mod trace;
 mod tracer;
-mod walk;
+mod traversal;
 
-pub use answer::*;
-pub use around::{STORY_MAX_NODES, story, story_with_extra_roots};
-pub use budget::{Budget, CancelToken, Limit};
-pub use kinds::SourceKind;
-pub use path::path;
-pub use seals::{HostSeal, ImportSeal, Session, Sessions, sessions};
-pub use search::{
-    DEFAULT_PAGE_SIZE, LatestMatchesQuery, MAX_PAGE_SIZE, SearchQuery, latest_matches, search,
+pub use self::answer::{
+    Answer, Attributes, BlindSpot, Edge, EntryPoint, FileName, Fold, FoldReason, Gap, HostSeal,
+    HostStatus, ImportSeal, Indicators, Narrative, Node, NodeDetails, NodeType, Relation,
+    SearchResults, Sentence, Session, Sessions, Status, TimelineEntry, Truncated,
 };
-pub use show::{ShowQuery, show};
-pub use status::{hosts, status};
-pub use story::MAX_SHOWN_STORY_NODES;
-pub use target::Target;
-pub use trace::{DEFAULT_MAX_NODES, Granularity, TraceQuery, View, trace};
+pub use self::budget::{Budget, CancelToken, Limit};
+pub(crate) use self::lookup::holders;
+pub use self::paging::{DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE};
+pub use self::params::{DEFAULT_MAX_NODES, Granularity, TraceQuery, View};
+pub use self::path::path;
+pub use self::seals::sessions;
+pub use self::search::{LatestMatchesQuery, SearchQuery, latest_matches, search};
+pub use self::show::{ShowQuery, show};
+pub use self::source_kind::SourceKind;
+pub use self::status::{hosts, status};
+pub use self::story::MAX_SHOWN_STORY_NODES;
+pub use self::story_query::{STORY_MAX_NODES, story, story_with_extra_roots};
+pub use self::target::Target;
+pub use self::trace::trace;

@@ -1,57 +1,60 @@
-//! `path`: all that lies on a causal path from one target to another.
+//! The `path` query: every node and edge on a causal path from one target to another.
 //!
-//! A node does if the first can reach it no later than it can reach the second. So one walk goes
-//! from one end, and a second from the other end keeps within what the first has found.
+//! A node is on such a path if the first target can reach it no later than it can still reach the
+//! second. So one traversal goes back from the second target, and another goes forward from the first
+//! while it stays within what the backward one has found.
 
 use super::answer::{Answer, Truncated};
-use super::budget::{Budget, Limit, Meter};
-use super::search::between;
+use super::budget::{Budget, BudgetMeter, Limit};
+use super::paging::time_range;
+use super::params::TraceQuery;
+use super::target::Target;
 use super::tracer::Tracer;
-use super::{Target, TraceQuery};
 use crate::{Direction, Graph, Result, Time};
 
-/// `question` goes forward from the first target. Paths end at `to`, and by `until`.
-pub fn path(
-    graph: &Graph,
-    question: &TraceQuery,
-    to: &Target,
-    until: Option<Time>,
-) -> Result<Answer> {
-    between(question.time, until)?;
-    let (reader, meter) = (graph.reader()?, Meter::start(&question.budget));
-    let mut tracer = Tracer::new(&reader, question, &meter)?;
-    let first = tracer.start(Direction::Forward, &question.target, question.time)?;
-    let last = tracer.start(Direction::Back, to, until)?;
+/// Finds the paths that start at `query.target` from `query.time` on, and end at `to` by `until`.
+pub fn path(graph: &Graph, query: &TraceQuery, to: &Target, until: Option<Time>) -> Result<Answer> {
+    time_range(query.time, until)?;
+    let reader = graph.reader()?;
+    let meter = BudgetMeter::start(&query.budget);
+    let mut tracer = Tracer::new(&reader, query, &meter)?;
+    let origin = tracer.resolve_start(Direction::Forward, &query.target, query.time)?;
+    let destination = tracer.resolve_start(Direction::Back, to, until)?;
 
-    // As a rule, far less has led to a node than has come of one.
-    let mut outer = tracer.walk(&last, None, &meter.afresh())?;
-    if matches!(outer.limit, Some(Limit::MaxNodes | Limit::MaxMemory)) {
-        let ahead = tracer.walk(&first, None, &meter.afresh())?;
-        if ahead.limit.is_none() {
-            outer = tracer.walk(&last, Some(&ahead), &meter.afresh())?;
-            outer.excluded = ahead.excluded;
-            tracer.expose(&ahead);
+    // A node usually has far fewer causes than effects, so the backward traversal comes first.
+    let mut causes = tracer.traverse(&destination, None, &meter.with_memory_reset())?;
+    if matches!(causes.limit, Some(Limit::MaxNodes | Limit::MaxMemory)) {
+        // There are too many causes. If the origin's effects fit, they can confine a second attempt.
+        let effects = tracer.traverse(&origin, None, &meter.with_memory_reset())?;
+        if effects.limit.is_none() {
+            causes = tracer.traverse(&destination, Some(&effects), &meter.with_memory_reset())?;
+            causes.excluded_nodes = effects.excluded_nodes;
+            tracer.add_caveats_of(&effects);
         }
     }
-    // One more edge into any of these could have made a path.
-    tracer.expose(&outer);
+    // One more edge into any of these nodes could have made a path.
+    tracer.add_caveats_of(&causes);
 
-    // What the first walk has found in all its time is of no use without the second.
-    let extra = Budget { timeout: question.budget.timeout / 2, ..question.budget.clone() };
-    let inner =
-        if outer.limit == Some(Limit::Timeout) { Meter::start(&extra) } else { meter.afresh() };
-    let mut found = tracer.walk(&first, Some(&outer), &inner)?;
-    found.excluded = outer.excluded;
-    let ahead = found.limit;
-    let limit = outer.limit.max(first.roots.limit).max(last.roots.limit);
-    if found.nodes.is_empty() {
-        let how = if limit.is_some() { " was found within the limits" } else { "" };
-        tracer.notes.push(format!("no causal path from {} to {to}{how}", question.target));
+    // The backward traversal is of no use without the forward one, which therefore gets extra time if
+    // none is left.
+    let extra_budget = Budget { timeout: query.budget.timeout / 2, ..query.budget.clone() };
+    let forward_meter = if causes.limit == Some(Limit::Timeout) {
+        BudgetMeter::start(&extra_budget)
+    } else {
+        meter.with_memory_reset()
+    };
+    let mut paths = tracer.traverse(&origin, Some(&causes), &forward_meter)?;
+    paths.excluded_nodes = causes.excluded_nodes;
+    let forward_limit = paths.limit;
+    let earlier_limit = causes.limit.max(origin.roots.limit).max(destination.roots.limit);
+    if paths.nodes.is_empty() {
+        let qualifier = if earlier_limit.is_some() { " was found within the limits" } else { "" };
+        tracer.notes.push(format!("no causal path from {} to {to}{qualifier}", query.target));
     }
-    let mut answer = tracer.answer(vec![found], &first.roots.nodes, None)?;
-    if limit >= ahead {
+    let mut answer = tracer.into_answer(vec![paths], &origin.roots.nodes, None)?;
+    if earlier_limit >= forward_limit {
         answer.truncated =
-            limit.map(|limit| Truncated::new(limit, Direction::Back, &outer.frontier));
+            earlier_limit.map(|limit| Truncated::new(limit, Direction::Back, &causes.frontier));
     }
     Ok(answer)
 }

@@ -1,144 +1,153 @@
-//! `search`: every node that has ever matched.
+//! The `search` query, which lists every node that has ever matched some targets, and its quicker
+//! variant that alert matching uses.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::rc::Rc;
 
 use super::answer::{Node, SearchResults};
-use super::budget::{Budget, Meter};
-use super::condition::Condition;
-use super::kinds::{Among, SourceKind};
-use super::matches::{Matches, Position, Stop};
-use super::site::Site;
-use super::{Target, condition, coverage, related};
+use super::budget::{Budget, BudgetMeter};
+use super::coverage;
+use super::lookup::{self, Condition, LookupScope, MatchScan, ScanPosition, ScanStop};
+use super::paging::{DEFAULT_PAGE_SIZE, check_page_size, time_range};
+use super::render::{self, NodeRef};
+use super::source_kind::{SourceFilter, SourceKind};
+use super::target::Target;
 use crate::store::Reader;
-use crate::{Error, Graph, Result, Span, Time};
+use crate::{Graph, Result, Span, Time};
 
-pub const DEFAULT_PAGE_SIZE: usize = 1000;
-pub const MAX_PAGE_SIZE: usize = 100_000;
-
+/// The parameters of a search.
 #[derive(Clone, Debug)]
 pub struct SearchQuery {
-    /// A node must match all of them.
+    /// The targets, all of which a node must match.
     pub targets: Vec<Target>,
     pub host: Option<String>,
     pub container: Option<String>,
-    /// Only nodes that did something in this time, or had something done to them.
+    /// With `since` or `until`, a node must have done something in that time, or had something done to it.
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// The most nodes on one page.
     pub limit: usize,
+    /// The cursor of the previous page.
     pub cursor: Option<String>,
     pub budget: Budget,
 }
 
 impl SearchQuery {
+    /// Creates a query for the first page, over all hosts and all time.
     pub fn new(targets: Vec<Target>) -> Self {
-        let (limit, budget) = (DEFAULT_PAGE_SIZE, Budget::default());
         Self {
             targets,
             host: None,
             container: None,
             since: None,
             until: None,
-            limit,
+            limit: DEFAULT_PAGE_SIZE,
             cursor: None,
-            budget,
+            budget: Budget::default(),
         }
     }
 }
 
-/// `None` if neither is given.
-pub(super) fn between(since: Option<Time>, until: Option<Time>) -> Result<Option<Span>> {
-    let (start, end) = (since.unwrap_or(Time::MIN), until.unwrap_or(Time::MAX));
-    if end < start {
-        return Err(Error::Invalid(format!("the end, {end}, comes before the start; swap them")));
-    }
-    Ok(since.or(until).map(|_| Span::new(start, end)))
-}
-
-pub(super) fn check_page(limit: usize) -> Result<()> {
-    let refusal =
-        || Error::Invalid(format!("limit is from 1 to {MAX_PAGE_SIZE}; a cursor gets the rest"));
-    (1..=MAX_PAGE_SIZE).contains(&limit).then_some(()).ok_or_else(refusal)
-}
-
-pub fn search(graph: &Graph, question: &SearchQuery) -> Result<SearchResults> {
-    check_page(question.limit)?;
-    let during = between(question.since, question.until)?;
-    let from = question.cursor.as_deref().map(Position::parse).transpose()?.unwrap_or_default();
-    let (meter, host) = (Meter::start(&question.budget), question.host.as_deref());
+/// Returns one page of the nodes that match.
+pub fn search(graph: &Graph, query: &SearchQuery) -> Result<SearchResults> {
+    check_page_size(query.limit)?;
+    let during = time_range(query.since, query.until)?;
+    let from = query.cursor.as_deref().map(ScanPosition::parse).transpose()?.unwrap_or_default();
+    let meter = BudgetMeter::start(&query.budget);
+    let host = query.host.as_deref();
     let reader = graph.reader()?.for_host(host);
-    let site = Site::new(&reader, host, question.container.as_deref())?;
-    let conditions = conditions(&reader, &question.targets, &site, Time::MAX)?;
-    let matches = Matches::new(&reader, &site, &conditions, during)?;
-    let (nodes, stop) = page(&reader, matches, (from, question.limit), host, &meter)?;
+    let scope = LookupScope::new(&reader, host, query.container.as_deref())?;
+    let conditions = conditions_by_target(&reader, &query.targets, &scope, Time::MAX)?;
+    let scan = MatchScan::new(&reader, &scope, &conditions, during)?;
+    let Page { nodes, stop } = read_page(&reader, scan, from, query.limit, host, &meter)?;
     Ok(SearchResults {
         nodes,
-        cursor: stop.map(|(position, _)| position.to_string()),
-        limit: stop.and_then(|(_, limit)| limit),
+        cursor: stop.map(|stop| stop.resume_at.to_string()),
+        limit: stop.and_then(|stop| stop.limit),
         gaps: coverage::gaps_during(&reader.manifest, host, during.unwrap_or(Span::ALWAYS)),
     })
 }
 
-/// A quick look for likely nodes.
+/// The parameters of [`latest_matches`].
 pub struct LatestMatchesQuery<'a> {
+    /// The targets, all of which a node must match.
     pub targets: &'a [Target],
     pub host: Option<&'a str>,
+    /// The time in which a node must have done something, or had something done to it.
     pub during: Option<Span>,
-    /// If it is given, only sources of this kind are searched.
+    /// The only kind of source to search, or `None` for all kinds.
     pub kind: Option<SourceKind<'a>>,
+    /// The most nodes to return.
     pub limit: usize,
 }
 
-/// The latest matches. Unlike a search, it may miss a node that began long before `during` if its
-/// targets are text or programs, which very many nodes can match.
+/// Returns the latest nodes that match, without paging.
+///
+/// Arguments and executables can match very many nodes. If all targets are of those forms, this trades
+/// completeness for speed: unlike a search, it may miss a node that began long before `during`.
 pub fn latest_matches(
     graph: &Graph,
-    question: &LatestMatchesQuery<'_>,
+    query: &LatestMatchesQuery<'_>,
     budget: &Budget,
 ) -> Result<Vec<Node>> {
-    let LatestMatchesQuery { targets, host, during, kind, limit } = *question;
-    let (reader, meter, end) = (
-        graph.reader()?.for_host(host),
-        Meter::start(budget),
-        during.map_or(Time::MAX, |it| it.end),
-    );
-    let site = Site::new(&reader, host, None)?.among(kind.map_or(Among::All, Among::Kind));
-    let conditions = conditions(&reader, targets, &site, end)?;
-    let mut matches = Matches::new(&reader, &site, &conditions, during)?;
+    let LatestMatchesQuery { targets, host, during, kind, limit } = *query;
+    let reader = graph.reader()?.for_host(host);
+    let meter = BudgetMeter::start(budget);
+    let end = during.map_or(Time::MAX, |span| span.end);
+    let sources = kind.map_or(SourceFilter::All, SourceFilter::Kind);
+    let scope = LookupScope::new(&reader, host, None)?.with_sources(sources);
+    let conditions = conditions_by_target(&reader, targets, &scope, end)?;
+    let mut scan = MatchScan::new(&reader, &scope, &conditions, during)?;
     let is_broad = |target: &Target| matches!(target, Target::Argument(_) | Target::Exe(_));
-    if let Some(span) = during.filter(|_| targets.iter().all(is_broad)) {
-        matches = matches.described_during(span);
+    if let Some(span) = during
+        && targets.iter().all(is_broad)
+    {
+        scan = scan.described_during(span);
     }
-    Ok(page(&reader, matches.latest_first(end), (Position::default(), limit), host, &meter)?.0)
+    let scan = scan.latest_first(end);
+    Ok(read_page(&reader, scan, ScanPosition::default(), limit, host, &meter)?.nodes)
 }
 
-fn conditions(
+/// Returns, for each target, the conditions of which a node must meet at least one.
+fn conditions_by_target(
     reader: &Reader<'_>,
     targets: &[Target],
-    site: &Site<'_>,
+    scope: &LookupScope<'_>,
     time: Time,
 ) -> Result<Vec<Vec<Condition>>> {
-    targets.iter().map(|target| condition::readings(reader, target, site, time)).collect()
+    targets.iter().map(|target| lookup::target_conditions(reader, target, scope, time)).collect()
 }
 
-fn page(
+struct Page {
+    nodes: Vec<Node>,
+    /// Where the scan stopped, or `None` if it reached its end.
+    stop: Option<ScanStop>,
+}
+
+fn read_page(
     reader: &Reader<'_>,
-    matches: Matches<'_>,
-    (from, limit): (Position, usize),
+    scan: MatchScan<'_>,
+    from: ScanPosition,
+    page_size: usize,
     host: Option<&str>,
-    meter: &Meter<'_>,
-) -> Result<(Vec<Node>, Option<Stop>)> {
-    let mut found = Vec::new();
-    let stop = matches.visit(from, meter, |at, node| {
-        if found.len() == limit {
+    meter: &BudgetMeter<'_>,
+) -> Result<Page> {
+    let mut matches = Vec::new();
+    let stop = scan.run(from, meter, |located, node| {
+        if matches.len() == page_size {
             return Break(());
         }
-        let is_counted = found.last().is_some_and(|(last, _)| Rc::ptr_eq(last, at));
-        meter.spend_on_node(&at.object);
-        meter.spend(if is_counted { 0 } else { at.object.bytes });
-        found.push((at.clone(), node));
+        meter.charge_node(&located.object);
+        // The versions of one object come in a row, and share its memory.
+        let is_same_object = matches.last().is_some_and(|(last, _)| Rc::ptr_eq(last, located));
+        if !is_same_object {
+            meter.charge(located.object.bytes);
+        }
+        matches.push((located.clone(), node));
         Continue(())
     })?;
-    let pairs = Vec::from_iter(found.iter().map(|(at, node)| (&at.object, *node)));
-    Ok((related::show_all(reader, &pairs, host.unwrap_or_default(), meter)?, stop))
+    let node_refs: Vec<_> =
+        matches.iter().map(|(located, id)| NodeRef { object: &located.object, id: *id }).collect();
+    let nodes = render::render_nodes(reader, &node_refs, host.unwrap_or_default(), meter)?;
+    Ok(Page { nodes, stop })
 }

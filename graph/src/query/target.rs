@@ -1,4 +1,6 @@
-//! How a question names its subject.
+//! [`Target`]: the syntax by which a query names its subject, such as `file:/tmp/x` or `proc:41`.
+//!
+//! This module only parses and prints targets. The `lookup` module finds the nodes that they mean.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -8,90 +10,105 @@ use ipnet::IpNet;
 use crate::text::{escape, join_path};
 use crate::{Error, NodeId, Result};
 
-const FORMS: &str = "use file:PATH, proc:PID, exe:PATH, arg:TEXT, hash:SHA256, net:IP[:PORT], net:SUBNET, port:N, user:NAME, session:ID, container:ID or id:ID";
-const MAX_LEN: usize = 20_000;
+/// The remedy that ends each error message.
+const USAGE_HINT: &str = "use file:PATH, proc:PID, exe:PATH, arg:TEXT, hash:SHA256, net:IP[:PORT], net:SUBNET, port:N, user:NAME, session:ID, container:ID or id:ID";
+const MAX_TARGET_BYTES: usize = 20_000;
 
+/// A parsed target. The prefix before the colon is its *form*.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// This and `Exe` may be a glob.
+    /// The path of a file, or a glob.
     File(Vec<u8>),
+    /// A pid.
     Process(u32),
+    /// The path or basename of an executable or script, or a glob.
     Exe(Vec<u8>),
     /// Part of a command line, whose arguments are joined by spaces.
     Argument(Vec<u8>),
+    /// The SHA-256 of an executable.
     Hash([u8; 32]),
+    /// An address at either end of a connection, with an optional port.
     Net(IpAddr, Option<u16>),
     Subnet(IpNet),
     Port(u16),
+    /// A user's name or uid.
     User(Vec<u8>),
     /// A login session, as the kernel's audit system numbers them.
     Session(u32),
-    /// The id of a container or a pod, or the start of one.
+    /// The id of a container or a pod, or a prefix of one.
     Container(Vec<u8>),
     Id(NodeId),
-    /// Has no form, and is no pid, address, hash or absolute path.
+    /// Text that has no form, and is not a pid, an address, a hash or an absolute path.
     Text(Vec<u8>),
 }
 
 impl Target {
+    /// Parses one target. Without a form, the text is taken as an absolute path, a pid, an address
+    /// or a hash if it looks like one.
     pub fn parse(text: &[u8]) -> Result<Self> {
-        if text.len() > MAX_LEN {
-            return Err(Error::Invalid(format!("a target has at most {MAX_LEN} bytes; {FORMS}")));
+        if text.len() > MAX_TARGET_BYTES {
+            return Err(Error::Invalid(format!(
+                "a target has at most {MAX_TARGET_BYTES} bytes; {USAGE_HINT}"
+            )));
         }
-        let invalid =
-            |why: &str| Error::Invalid(format!("target \"{}\" {why}; {FORMS}", escape(text)));
-        let colon = text.iter().position(|&byte| byte == b':').map_or(0, |index| index + 1);
-        let (form, rest) = text.split_at(colon);
+        let invalid = |reason: &str| {
+            Error::Invalid(format!("target \"{}\" {reason}; {USAGE_HINT}", escape(text)))
+        };
+        let form_len = text.iter().position(|&byte| byte == b':').map_or(0, |index| index + 1);
+        let (form, value) = text.split_at(form_len);
         let as_text = |bytes| str::from_utf8(bytes).unwrap_or_default();
         Ok(match form {
-            b"" | b"file:" | b"exe:" | b"arg:" | b"user:" | b"container:" if rest.is_empty() => {
+            b"" | b"file:" | b"exe:" | b"arg:" | b"user:" | b"container:" if value.is_empty() => {
                 return Err(invalid("is empty"));
             }
-            b"file:" => Self::File(rest.to_vec()),
-            b"exe:" => Self::Exe(rest.to_vec()),
-            b"arg:" => Self::Argument(rest.to_vec()),
+            b"file:" => Self::File(value.to_vec()),
+            b"exe:" => Self::Exe(value.to_vec()),
+            b"arg:" => Self::Argument(value.to_vec()),
             b"hash:" | b"sha256:" => {
-                hash(as_text(rest)).ok_or_else(|| invalid("has no SHA-256"))?
+                parse_hash(as_text(value)).ok_or_else(|| invalid("has no SHA-256"))?
             }
-            b"port:" => Self::Port(as_text(rest).parse().map_err(|_| invalid("has no port"))?),
-            b"user:" => Self::User(rest.to_vec()),
-            b"proc:" => Self::Process(as_text(rest).parse().map_err(|_| invalid("has no pid"))?),
-            b"net:" => address(as_text(rest)).ok_or_else(|| invalid("has no IP address"))?,
-            b"id:" => Self::Id(NodeId::parse(as_text(rest)).ok_or_else(|| invalid("has no id"))?),
+            b"port:" => Self::Port(as_text(value).parse().map_err(|_| invalid("has no port"))?),
+            b"user:" => Self::User(value.to_vec()),
+            b"proc:" => parse_pid(as_text(value)).ok_or_else(|| invalid("has no pid"))?,
+            b"net:" => parse_address(as_text(value)).ok_or_else(|| invalid("has no IP address"))?,
+            b"id:" => Self::Id(NodeId::parse(as_text(value)).ok_or_else(|| invalid("has no id"))?),
             b"session:" => {
-                Self::Session(as_text(rest).parse().map_err(|_| invalid("has no number"))?)
+                Self::Session(as_text(value).parse().map_err(|_| invalid("has no number"))?)
             }
-            b"container:" => Self::Container(rest.to_vec()),
+            b"container:" => Self::Container(value.to_vec()),
             _ if text.starts_with(b"/") => Self::File(text.to_vec()),
-            _ => (as_text(text).parse().ok().map(Self::Process))
-                .or_else(|| address(as_text(text)).or_else(|| hash(as_text(text))))
+            _ => parse_pid(as_text(text))
+                .or_else(|| parse_address(as_text(text)))
+                .or_else(|| parse_hash(as_text(text)))
                 .unwrap_or_else(|| Self::Text(text.to_vec())),
         })
     }
 
-    /// Reads a search. It is one target, or several with spaces between if each has its form.
+    /// Parses the text of a search. The text is split at spaces only if every word has a form.
+    /// Otherwise it is one target, which may contain spaces.
     pub fn parse_search(text: &[u8]) -> Result<Vec<Self>> {
-        let whole = Self::parse(text);
-        let with_form = |word: &[u8]| {
+        let parse_with_form = |word: &[u8]| {
             let has_form = word.first().is_some_and(u8::is_ascii_lowercase) && word.contains(&b':');
             Self::parse(word).ok().filter(|target| has_form && !matches!(target, Self::Text(_)))
         };
-        let words = text.split(|&byte| byte == b' ').filter(|word| !word.is_empty()).map(with_form);
+        let words =
+            text.split(|&byte| byte == b' ').filter(|word| !word.is_empty()).map(parse_with_form);
         match words.collect::<Option<Vec<_>>>() {
-            Some(all) if all.len() > 1 && text.len() <= MAX_LEN => Ok(all),
-            _ => whole.map(|target| vec![target]),
+            Some(targets) if targets.len() > 1 && text.len() <= MAX_TARGET_BYTES => Ok(targets),
+            _ => Ok(vec![Self::parse(text)?]),
         }
     }
 
-    /// Takes relative paths, and text with no form, as paths under `folder`. A bare program name
+    /// Resolves relative paths, and text with no form, against `dir`. A bare program name
     /// stays as it is, and so does a glob that starts with a star or has no slash.
-    pub fn relative_to(self, folder: &[u8]) -> Self {
+    pub fn relative_to(self, dir: &[u8]) -> Self {
         let absolute = |path: Vec<u8>| {
-            let is_of_name = !path.contains(&b'/') && path.iter().any(|byte| b"*?".contains(byte));
-            if is_of_name || matches!(path.first(), Some(b'/' | b'*')) {
+            let is_basename_glob =
+                !path.contains(&b'/') && path.iter().any(|byte| b"*?".contains(byte));
+            if is_basename_glob || matches!(path.first(), Some(b'/' | b'*')) {
                 path
             } else {
-                join_path(folder, &path)
+                join_path(dir, &path)
             }
         };
         match self {
@@ -102,13 +119,18 @@ impl Target {
     }
 }
 
-fn hash(text: &str) -> Option<Target> {
+fn parse_pid(text: &str) -> Option<Target> {
+    text.parse().ok().map(Target::Process)
+}
+
+fn parse_hash(text: &str) -> Option<Target> {
     let mut sha256 = [0; 32];
     hex::decode_to_slice(text, &mut sha256).ok()?;
     Some(Target::Hash(sha256))
 }
 
-fn address(text: &str) -> Option<Target> {
+/// Parses a subnet, an address with a port, or an address with or without brackets.
+fn parse_address(text: &str) -> Option<Target> {
     if let Ok(subnet) = text.parse::<IpNet>() {
         return Some(Target::Subnet(subnet.trunc()));
     }
@@ -147,7 +169,7 @@ mod tests {
     #[test]
     fn bare_and_prefixed_forms_are_read() {
         let read = |text: &str| {
-            Target::parse(text.as_bytes()).map(|t| t.relative_to(b"/w").to_string()).ok()
+            Target::parse(text.as_bytes()).map(|target| target.relative_to(b"/w").to_string()).ok()
         };
         for (text, expected) in [
             ("/a:b", "file:/a:b"),

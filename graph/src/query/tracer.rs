@@ -1,103 +1,102 @@
-//! The steps from a question to an answer that `back`, `forward` and `path` share.
+//! [`Tracer`]: the steps from a query to its answer that `back`, `forward`, `path` and `story` share.
+//!
+//! A caller resolves a target to a [`Start`], runs one or more traversals from it, and turns their
+//! subgraphs into an [`Answer`]. Along the way, the tracer collects the answer's notes and caveats.
 
 use std::collections::BTreeSet;
 
-use super::across::{self, MAX_LOOSE};
-use super::answer::{Answer, BlindSpot, Truncated};
-use super::budget::{Limit, Meter};
-use super::condition::{self, Condition};
+use super::answer::{Answer, BlindSpot, Narrative, Truncated};
+use super::budget::{BudgetMeter, Limit};
 use super::coverage::{self, Exposure};
-use super::roots::{Finder, Roots};
-use super::site::Site;
-use super::story::{self, Told, Wishes};
-use super::subgraph::Subgraph;
-use super::walk::{MAX_PARALLEL, Rules, walk};
-use super::{Granularity, Target, TraceQuery, View, edge, kinds, related};
-use crate::narrative::Narrative;
+use super::cross_host::{self, MAX_LOOSE_PEERS};
+use super::lookup::{self, Condition, LookupScope, RootFinder, Roots};
+use super::params::{Granularity, TraceQuery, View};
+use super::render::{self, RenderedGraph};
+use super::story::{self, StoryOptions};
+use super::target::Target;
+use super::traversal::{self, MAX_PARALLEL_LINKS, Subgraph, TraversalOptions};
+use super::{seals, source_kind};
 use crate::object::Object;
 use crate::store::{EdgeIter, EdgeSides, Reader};
-use crate::{Direction, Kind, Layer, NodeId, Op, Result, Span, Time};
+use crate::{Direction, Kind, NodeId, Op, Result, Span, Time};
 
-const THIN_BRANCHES: usize = 256;
+/// How many of a node's edges a thin traversal follows at a time.
+const THIN_FAN_OUT: usize = 256;
 
-/// Where a walk starts.
+/// Where and when a traversal starts.
 pub(super) struct Start {
     pub direction: Direction,
+    /// The time by which a path back must end, or from which a path forward may start.
     pub bound: Time,
     pub roots: Roots,
 }
 
 pub(super) struct Tracer<'a> {
     reader: &'a Reader<'a>,
-    question: &'a TraceQuery,
-    meter: &'a Meter<'a>,
-    site: Site<'a>,
-    excluded: Vec<Condition>,
-    /// Neither end of a path is excluded or folded.
-    roots: BTreeSet<NodeId>,
-    is_by_unit: bool,
+    query: &'a TraceQuery,
+    meter: &'a BudgetMeter<'a>,
+    scope: LookupScope<'a>,
+    exclusions: Vec<Condition>,
+    /// The nodes that are never excluded, and that a story shows first. They include the roots of every
+    /// start, and so both ends of a `path`.
+    targets: BTreeSet<NodeId>,
+    /// The query's granularity, or that of units if a root needs it.
+    granularity: Granularity,
+    // The next three fields gather caveats from all traversals. The last traversal of a `path` may have
+    // found nothing because of something that only an earlier one met.
     exposure: Exposure,
-    /// What any of its walks has met. The last of a `path` may have found nothing because of that.
-    between_hosts: Option<BlindSpot>,
-    has_more_peers: bool,
+    cross_host_blind_spot: Option<BlindSpot>,
+    has_omitted_peers: bool,
     pub notes: Vec<String>,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(
         reader: &'a Reader<'a>,
-        question: &'a TraceQuery,
-        meter: &'a Meter<'a>,
+        query: &'a TraceQuery,
+        meter: &'a BudgetMeter<'a>,
     ) -> Result<Self> {
-        let site = Site::new(reader, question.host.as_deref(), question.container.as_deref())?;
-        let mut excluded = Vec::new();
-        for pattern in &question.exclude {
-            excluded.extend(condition::exclusions(reader, pattern)?);
+        let scope = LookupScope::new(reader, query.host.as_deref(), query.container.as_deref())?;
+        let mut exclusions = Vec::new();
+        for pattern in &query.exclude {
+            exclusions.extend(lookup::exclusion_conditions(reader, pattern)?);
         }
-        let is_by_unit = question.granularity == Granularity::Unit;
-        let (roots, exposure, between_hosts, has_more_peers, notes) = Default::default();
         Ok(Self {
             reader,
-            question,
+            query,
             meter,
-            site,
-            excluded,
-            roots,
-            is_by_unit,
-            exposure,
-            between_hosts,
-            has_more_peers,
-            notes,
+            scope,
+            exclusions,
+            targets: BTreeSet::new(),
+            granularity: query.granularity,
+            exposure: Exposure::default(),
+            cross_host_blind_spot: None,
+            has_omitted_peers: false,
+            notes: Vec::new(),
         })
     }
 
-    pub fn start(
+    /// Finds the roots that `target` means at `time`, and the time bound of a traversal from them.
+    pub fn resolve_start(
         &mut self,
         direction: Direction,
         target: &Target,
         time: Option<Time>,
     ) -> Result<Start> {
-        let (reader, max_nodes) = (self.reader, self.question.max_nodes);
-        let (bound, during) = match direction {
-            Direction::Back => {
-                let bound = time.unwrap_or(Time::MAX);
-                (bound, Span::new(Time::MIN, bound))
-            }
-            Direction::Forward => {
-                let widen = |since| {
-                    if self.question.is_exact {
-                        since
-                    } else {
-                        coverage::widen(&reader.manifest, since)
-                    }
-                };
-                let bound = time.map_or(Time::MIN, widen);
-                (bound, Span::new(bound, Time::MAX))
-            }
+        let bound = match time {
+            None => direction.first_instant(Span::ALWAYS),
+            Some(time) if direction == Direction::Back || self.query.is_exact => time,
+            Some(since) => coverage::start_of_reduction_window(&self.reader.manifest, since),
         };
-        let (site, meter) = (&self.site, self.meter);
-        let finder =
-            Finder { reader, site, meter, time: time.unwrap_or(Time::MAX), during, max_nodes };
+        let during = traversal::reachable_times(direction, Span::instant(bound));
+        let finder = RootFinder {
+            reader: self.reader,
+            scope: &self.scope,
+            meter: self.meter,
+            time: time.unwrap_or(Time::MAX),
+            during,
+            max_nodes: self.query.max_nodes,
+        };
         let mut roots = finder.roots(target)?;
         self.notes.append(&mut roots.notes);
         if time.is_some_and(|since| since != bound) {
@@ -105,37 +104,43 @@ impl<'a> Tracer<'a> {
                 "traced from {bound}, since a flow from then may stand for later repeats"
             ));
         }
-        // A unit has no edges at the other granularity.
-        let is_of_units = |root: &NodeId| matches!(root.object.kind(), Kind::Unit | Kind::Memory);
-        self.is_by_unit |= roots.nodes.iter().any(is_of_units);
-        if self.is_by_unit && direction == Direction::Back {
-            self.add_units(&mut roots, during)?;
+        for root in &roots.nodes {
+            self.granularity = self.granularity.for_root(root.object.kind());
         }
-        self.roots.extend(&roots.nodes);
+        if self.granularity == Granularity::Unit && direction == Direction::Back {
+            self.add_units_as_roots(&mut roots, during)?;
+        }
+        self.targets.extend(&roots.nodes);
         Ok(Start { direction, bound, roots })
     }
 
-    /// What went into a process includes what went into its units.
-    fn add_units(&mut self, roots: &mut Roots, during: Span) -> Result<()> {
-        let ids =
-            roots.nodes.iter().map(|node| node.object).filter(|id| id.kind() == Kind::Process);
-        let (ids, mut units) = (Vec::from_iter(ids), BTreeSet::new());
-        let room = self
-            .question
-            .max_nodes
-            .min(self.question.budget.max_nodes())
-            .saturating_sub(roots.nodes.len());
-        let places = self.reader.occurrences(&ids, EdgeSides::One(Direction::Forward))?;
-        let edges = ids.iter().zip(&places).flat_map(|(&id, places)| {
-            EdgeIter::new(self.reader, id, places, Direction::Forward, Direction::Back, during)
+    /// Adds the units of the root processes, latest first, since what went into a process includes what
+    /// went into its units.
+    fn add_units_as_roots(&mut self, roots: &mut Roots, during: Span) -> Result<()> {
+        let objects = roots.nodes.iter().map(|node| node.object);
+        let processes: Vec<_> = objects.filter(|id| id.kind() == Kind::Process).collect();
+        let max_roots = self.query.max_nodes.min(self.query.budget.max_roots());
+        let max_units = max_roots.saturating_sub(roots.nodes.len());
+        let occurrences =
+            self.reader.occurrences(&processes, EdgeSides::One(Direction::Forward))?;
+        let edges = processes.iter().zip(&occurrences).flat_map(|(&process, occurrences)| {
+            EdgeIter::new(
+                self.reader,
+                process,
+                occurrences,
+                Direction::Forward,
+                Direction::Back,
+                during,
+            )
         });
+        let mut units = BTreeSet::new();
         for edge in edges {
             let edge = edge?;
             if edge.op != Op::Unit {
                 continue;
             }
-            let is_full = (units.len() >= room).then_some(Limit::MaxNodes);
-            if let Some(limit) = self.meter.check()?.or(is_full) {
+            let node_limit = (units.len() >= max_units).then_some(Limit::MaxNodes);
+            if let Some(limit) = self.meter.exceeded_limit()?.or(node_limit) {
                 roots.limit = roots.limit.max(Some(limit));
                 self.notes.push(format!(
                     "only the latest {} unit(s) of the target were traced",
@@ -152,160 +157,189 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    pub fn walk(
+    /// Makes a story show these nodes if it can, as it does the roots.
+    pub fn add_targets(&mut self, nodes: &[NodeId]) {
+        self.targets.extend(nodes);
+    }
+
+    /// Runs one traversal, which stays inside `within` if that is given.
+    pub fn traverse(
         &self,
         start: &Start,
         within: Option<&Subgraph>,
-        meter: &Meter<'_>,
+        meter: &BudgetMeter<'_>,
     ) -> Result<Subgraph> {
-        self.walk_with(start, within, usize::MAX, meter)
+        self.traverse_with_fan_out(start, within, usize::MAX, meter)
     }
 
-    /// A story is better told from a thin walk that gets past the hubs than from all of the first hub.
-    pub fn walk_all(&mut self, start: &Start, meter: &Meter<'_>) -> Result<Subgraph> {
-        let mut found = self.walk(start, None, meter)?;
-        let limit = found.limit;
-        if self.question.view == View::Story
-            && matches!(limit, Some(Limit::MaxNodes | Limit::MaxMemory))
-            && found.nodes.len() > THIN_BRANCHES
+    /// Runs a traversal whose subgraph goes straight into the answer, and records its caveats.
+    ///
+    /// If a story's traversal runs out of nodes or memory, it is repeated as a thin one. A traversal
+    /// that gets past the hubs explains more than one that lists all neighbours of the first hub.
+    pub fn traverse_for_answer(
+        &mut self,
+        start: &Start,
+        meter: &BudgetMeter<'_>,
+    ) -> Result<Subgraph> {
+        let mut subgraph = self.traverse(start, None, meter)?;
+        let first_limit = subgraph.limit;
+        if self.query.view == View::Story
+            && matches!(first_limit, Some(Limit::MaxNodes | Limit::MaxMemory))
+            && subgraph.nodes.len() > THIN_FAN_OUT
         {
-            drop(found);
-            found = self.walk_with(start, None, THIN_BRANCHES, &meter.afresh())?;
+            drop(subgraph);
+            let meter = meter.with_memory_reset();
+            subgraph = self.traverse_with_fan_out(start, None, THIN_FAN_OUT, &meter)?;
         }
-        found.limit = found.limit.max(limit).max(start.roots.limit);
-        found.drop_unused_ports();
-        self.expose(&found);
-        Ok(found)
+        subgraph.limit = subgraph.limit.max(first_limit).max(start.roots.limit);
+        subgraph.remove_unused_ports();
+        self.add_caveats_of(&subgraph);
+        Ok(subgraph)
     }
 
-    /// A story is to show these too.
-    pub fn prefer(&mut self, nodes: &[NodeId]) {
-        self.roots.extend(nodes);
-    }
-
-    fn walk_with(
+    fn traverse_with_fan_out(
         &self,
         start: &Start,
         within: Option<&Subgraph>,
-        max_branches: usize,
-        meter: &Meter<'_>,
+        max_fan_out: usize,
+        meter: &BudgetMeter<'_>,
     ) -> Result<Subgraph> {
-        let anywhere = Site::default();
+        let anywhere = LookupScope::default();
         let is_excluded = |object: &Object, node| {
-            self.excluded
-                .iter()
-                .any(|condition| condition.accepts(object.view_of(node), node, &anywhere))
-                && !self.roots.contains(&node)
+            let matches =
+                |condition: &Condition| condition.matches(object.view_of(node), node, &anywhere);
+            self.exclusions.iter().any(matches) && !self.targets.contains(&node)
         };
-        let rules = Rules {
+        let options = TraversalOptions {
             direction: start.direction,
             bound: start.bound,
-            depth: self.question.depth.unwrap_or(usize::MAX),
-            max_nodes: self.question.max_nodes,
-            max_branches,
-            hidden: if self.is_by_unit { Layer::Processes } else { Layer::Units },
+            max_depth: self.query.depth.unwrap_or(usize::MAX),
+            max_nodes: self.query.max_nodes,
+            max_fan_out,
+            hidden_layer: self.granularity.hidden_layer(),
             is_excluded: &is_excluded,
             within,
         };
-        walk(self.reader, &start.roots.nodes, rules, meter)
+        traversal::traverse(self.reader, &start.roots.nodes, options, meter)
     }
 
-    /// For the nodes whose description was lost.
-    fn host(&self, found: &Subgraph) -> String {
-        let described = found.nodes.keys().find_map(|&node| found.object(node).host());
-        let first = self.reader.manifest.sources.values().next().map(|source| source.host());
-        described.or(first).unwrap_or_default().to_owned()
+    /// Returns the host to assume for nodes whose description was lost.
+    fn fallback_host(&self, subgraph: &Subgraph) -> String {
+        let of_nodes = subgraph.nodes.keys().find_map(|&node| subgraph.object(node).host());
+        let of_store = self.reader.manifest.sources.values().next().map(|source| source.host());
+        of_nodes.or(of_store).unwrap_or_default().to_owned()
     }
 
-    /// The answer is to have the gaps that could have changed this walk.
-    pub fn expose(&mut self, found: &Subgraph) {
-        let host = self.host(found);
-        coverage::expose(&mut self.exposure, found, &host);
-        self.has_more_peers |= found.has_more_peers;
-        if self.between_hosts.is_none() {
-            self.between_hosts = coverage::network_blind_spot(&self.reader.manifest, found, &host);
+    /// Makes the answer report the gaps and blind spots that could have changed this subgraph.
+    pub fn add_caveats_of(&mut self, subgraph: &Subgraph) {
+        let manifest = &self.reader.manifest;
+        let host = self.fallback_host(subgraph);
+        coverage::expose_nodes(&mut self.exposure, subgraph, &host);
+        self.has_omitted_peers |= subgraph.has_omitted_peers;
+        if self.cross_host_blind_spot.is_none() {
+            self.cross_host_blind_spot = coverage::cross_host_blind_spot(manifest, subgraph, &host);
         }
-        if self.reader.manifest.has_several_hosts() || !self.reader.manifest.absences.is_empty() {
-            across::expose(&mut self.exposure, &self.reader.manifest, found);
+        if manifest.has_several_hosts() || !manifest.absences.is_empty() {
+            cross_host::expose_remote_hosts(&mut self.exposure, manifest, subgraph);
         }
     }
 
-    /// `sides` is one walk, or for a story one back and one forward.
-    pub fn answer(
+    /// Builds the answer from one subgraph, or for a story from a backward and a forward one. `focus`
+    /// is the time that matters most to a story.
+    pub fn into_answer(
         mut self,
-        sides: Vec<Subgraph>,
+        subgraphs: Vec<Subgraph>,
         roots: &[NodeId],
         focus: Option<Time>,
     ) -> Result<Answer> {
-        let (found, is_story) = (&sides[0], self.question.view == View::Story);
-        let (manifest, host) = (&self.reader.manifest, self.host(found));
-        let gaps = coverage::gaps(manifest, &self.exposure);
-        let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
-        blind_spots.extend(self.is_by_unit.then(|| coverage::unit_blind_spot(found, &host)));
-        blind_spots.extend(self.between_hosts.take());
-        self.notes.extend((self.has_more_peers || found.has_more_peers).then(|| {
-            format!("a connection could be any of many on another host; only the {MAX_LOOSE} closest in time were followed")
-        }));
-        let wishes = Wishes { targets: &self.roots, focus, open: &self.question.open, host: &host };
-        let mut told = match is_story {
-            true => story::tell(self.reader, &sides, &wishes, self.meter)?,
-            false => self.show_all(found, &host)?,
-        };
-        kinds::unmark_if_unlabelled(told.nodes.iter(), &mut told.edges);
-        let excluded = sides.iter().map(|found| found.excluded).sum();
-        let repeats = told.repeats + sides.iter().map(|found| found.repeats).sum::<usize>();
-        self.notes.extend((excluded > 0).then(|| {
-            format!("{excluded} node(s) were excluded, and with them all that only they lead to")
-        }));
-        self.notes.extend((repeats > 0 && !is_story).then(|| {
-            format!("{repeats} edge(s) are left out where {MAX_PARALLEL} like them are shown; `show` lists all")
-        }));
-        self.notes.extend(told.notes);
+        let first = &subgraphs[0];
+        let is_story = self.query.view == View::Story;
+        let manifest = &self.reader.manifest;
+        let host = self.fallback_host(first);
 
-        let shown = is_story.then(|| BTreeSet::from_iter(told.nodes.iter().map(|node| &node.id)));
-        let roots =
-            roots.iter().filter(|root| found.nodes.contains_key(root)).map(ToString::to_string);
-        let roots =
-            roots.filter(|root| shown.as_ref().is_none_or(|shown| shown.contains(root))).collect();
-        let mut cuts = sides.iter().filter_map(|found| {
-            Some(Truncated::new(found.limit?, found.direction, &found.frontier))
+        let gaps = coverage::exposed_gaps(manifest, &self.exposure);
+        let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
+        if self.granularity == Granularity::Unit {
+            blind_spots.push(coverage::unit_blind_spot(first, &host));
+        }
+        blind_spots.extend(self.cross_host_blind_spot.take());
+        if self.has_omitted_peers || first.has_omitted_peers {
+            self.notes.push(format!(
+                "a connection could be any of many on another host; only the {MAX_LOOSE_PEERS} closest in time were followed"
+            ));
+        }
+
+        let mut rendered = if is_story {
+            let options = StoryOptions {
+                targets: &self.targets,
+                focus,
+                folds_to_open: &self.query.open,
+                fallback_host: &host,
+            };
+            story::render_story(self.reader, &subgraphs, &options, self.meter)?
+        } else {
+            render::render_full_view(self.reader, first, &host, self.meter)?
+        };
+        source_kind::unmark_imports_if_unlabelled(&rendered.nodes, &mut rendered.edges);
+
+        let excluded = subgraphs.iter().map(|subgraph| subgraph.excluded_nodes).sum();
+        let repeats = rendered.omitted_edges
+            + subgraphs.iter().map(|subgraph| subgraph.omitted_links).sum::<usize>();
+        if excluded > 0 {
+            self.notes.push(format!(
+                "{excluded} node(s) were excluded, and with them all that only they lead to"
+            ));
+        }
+        if repeats > 0 && !is_story {
+            self.notes.push(format!(
+                "{repeats} edge(s) are left out where {MAX_PARALLEL_LINKS} like them are shown; `show` lists all"
+            ));
+        }
+        if !is_story && !self.query.open.is_empty() {
+            self.notes.push("the full view has no folds to open".to_owned());
+        }
+        self.notes.append(&mut rendered.notes);
+
+        let mut truncations = subgraphs.iter().filter_map(|subgraph| {
+            Some(Truncated::new(subgraph.limit?, subgraph.direction, &subgraph.frontier))
         });
         let mut answer = Answer {
-            direction: found.direction,
-            roots,
-            nodes: told.nodes,
-            edges: told.edges,
-            truncated: cuts.next(),
+            direction: first.direction,
+            roots: shown_roots(roots, first, is_story.then_some(&rendered)),
+            nodes: rendered.nodes,
+            edges: rendered.edges,
+            truncated: truncations.next(),
             gaps,
             blind_spots,
-            seals: super::seals::of_hosts(manifest, self.exposure.keys()),
-            folded: told.folded,
+            seals: seals::host_seals(manifest, self.exposure.keys()),
+            folded: rendered.folded_nodes,
             excluded,
             repeats,
             notes: self.notes,
-            both_ways: sides.len() > 1,
-            also_truncated: cuts.next(),
-            folds: told.folds,
-            root_causes: told.root_causes,
+            both_ways: subgraphs.len() > 1,
+            also_truncated: truncations.next(),
+            folds: rendered.folds,
+            root_causes: rendered.root_causes,
             narrative: None,
         };
-        answer.narrative = is_story.then(|| Narrative::from_answer(&answer, str::to_owned));
+        if is_story {
+            answer.narrative = Some(Narrative::from_answer(&answer, str::to_owned));
+        }
         Ok(answer)
     }
+}
 
-    fn show_all(&self, found: &Subgraph, host: &str) -> Result<Told> {
-        let pairs = Vec::from_iter(found.nodes.keys().map(|&id| (found.object(id), id)));
-        let mut nodes = related::show_all(self.reader, &pairs, host, self.meter)?;
-        for (node, reached) in nodes.iter_mut().zip(found.nodes.values()) {
-            node.via = reached.via.and_then(|via| found.links.binary_search(&via).ok());
-        }
-        let latest = coverage::Latest::of(&self.reader.manifest);
-        let edges = found.links.iter().map(|link| {
-            let (cause, effect) = found.direction.orient(link.near, link.far);
-            edge::show(&link.edge, [cause, effect].map(|id| (found.object(id), id)), latest)
-        });
-        let notes = (!self.question.open.is_empty())
-            .then(|| "the full view has no folds to open".to_owned());
-        Ok(Told { nodes, edges: edges.collect(), notes: Vec::from_iter(notes), ..Told::default() })
+/// Returns the ids of the roots that are in the subgraph, and that the story shows if there is one.
+fn shown_roots(
+    roots: &[NodeId],
+    subgraph: &Subgraph,
+    story: Option<&RenderedGraph>,
+) -> Vec<String> {
+    let reached = roots.iter().filter(|root| subgraph.nodes.contains_key(root));
+    let mut ids: Vec<_> = reached.map(ToString::to_string).collect();
+    if let Some(story) = story {
+        let shown: BTreeSet<_> = story.nodes.iter().map(|node| &node.id).collect();
+        ids.retain(|id| shown.contains(id));
     }
+    ids
 }

@@ -164,7 +164,7 @@ impl<'a> CarryOver<'a> {
 /// Whether the object would look different without this fact, at some time of which the store retains data.
 fn is_identifying(object: &Object, fact: &Fact, is_retained: impl Fn(Span) -> bool) -> bool {
     let node = object.node_at(fact.time);
-    let describes = |node| object.description(node).is_some_and(|(time, ..)| time == fact.time);
+    let describes = |node| object.described(node).is_some_and(|first| first.time == fact.time);
     match &fact.detail {
         Detail::Action(_) | Detail::Guessed { .. } => false,
         Detail::Described { .. } => {
@@ -181,7 +181,7 @@ fn is_identifying(object: &Object, fact: &Fact, is_retained: impl Fn(Span) -> bo
             let held = names[position].held;
             let is_latest_name = position + 1 == names.len();
             let is_last_sighting =
-                || object.name_sightings(path).all(|(seen, _)| seen <= fact.time);
+                || object.name_sightings(path).all(|seen| seen.time <= fact.time);
             (is_retained(held) || is_latest_name)
                 && (fact.time == held.start || fact.time == held.end || is_last_sighting())
         }

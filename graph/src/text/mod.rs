@@ -1,15 +1,20 @@
-//! Recorded bytes as text. Paths and arguments are hostile, and must stay text.
+//! Converts recorded bytes to text and back, and has helpers for paths and sizes.
+//!
+//! An attacker chooses the recorded paths and arguments. They are escaped reversibly, so that they
+//! lose nothing and can never act as control sequences.
 
 mod paths;
 
 use std::fmt::Write;
 
+pub(crate) use self::paths::stored_path;
 pub use self::paths::{
     CUT_PATH_PREFIX, basename, dirname, is_removal_logged, join_path, resolve_symlinks,
     split_stored_name, stored_name, unix_socket_name,
 };
 
-/// For JSON: bytes that are not UTF-8 become `\xNN`, and a backslash is doubled.
+/// Converts recorded bytes to the text that answers hold. Bytes that are not UTF-8 become `\xNN`,
+/// and a backslash is doubled.
 pub fn escape(bytes: &[u8]) -> String {
     if let Some(plain) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\\')) {
         return plain.to_owned();
@@ -22,7 +27,8 @@ pub fn escape(bytes: &[u8]) -> String {
     text
 }
 
-/// Undoes `escape` and `for_terminal`. `None` if the text cannot have come from them.
+/// Reverses [`escape`] and [`escape_for_terminal`]. Returns `None` if the text cannot have come
+/// from them.
 pub fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     while let Some(&first) = text.first() {
@@ -41,7 +47,8 @@ pub fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Also escapes what would move a terminal's cursor, reorder a line or hide in it.
+/// Takes the output of [`escape`], and also escapes the characters that would move a terminal's
+/// cursor, reorder a line or be invisible in it.
 pub fn escape_for_terminal(escaped: &str) -> String {
     let mut text = String::with_capacity(escaped.len());
     for character in escaped.chars() {
@@ -59,7 +66,7 @@ pub fn escape_for_terminal(escaped: &str) -> String {
     text
 }
 
-/// Raw bytes, made safe for a terminal.
+/// Converts recorded bytes to text that is safe to print to a terminal.
 pub fn printable(bytes: &[u8]) -> String {
     escape_for_terminal(&escape(bytes))
 }
@@ -70,6 +77,7 @@ fn push_hex_escapes(text: &mut String, bytes: &[u8]) {
     }
 }
 
+/// Encodes bytes in lowercase hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
     hex::encode(bytes)
 }

@@ -1,76 +1,98 @@
-//! Paths as the kernel has them, and names as the store does.
+//! Helpers for recorded paths, which are bytes, and for *stored names*, which are paths qualified
+//! by their container. Nothing here touches the file system.
 
-/// A Unix socket's name. An abstract one has `@` for its leading zero byte, as in `ss`.
+/// Returns a Unix socket's name for display. The leading zero byte of an abstract name becomes `@`,
+/// as in `ss`.
 pub fn unix_socket_name(name: &[u8]) -> Vec<u8> {
     match name {
-        [0, rest @ ..] => [b"@", rest].concat(),
+        [0, abstract_name @ ..] => [b"@", abstract_name].concat(),
         _ => name.iter().copied().take_while(|&byte| byte != 0).collect(),
     }
 }
 
-/// A name in a container is stored as the container's id, a zero byte and the path there.
+/// Builds a stored name: the container's id, a zero byte and the path in that container. If
+/// `container` is empty, which means the host, the stored name is the path alone.
 pub fn stored_name(container: &[u8], path: &[u8]) -> Vec<u8> {
     if container.is_empty() { path.to_vec() } else { [container, &[0], path].concat() }
 }
 
-/// The container of a stored name, which is empty for the host, and its path.
+/// Splits a stored name into its container, which is empty for the host, and its path.
 pub fn split_stored_name(name: &[u8]) -> (&[u8], &[u8]) {
-    name.iter().position(|&byte| byte == 0).map_or((&[], name), |at| (&name[..at], &name[at + 1..]))
+    match name.iter().position(|&byte| byte == 0) {
+        Some(separator) => (&name[..separator], &name[separator + 1..]),
+        None => (&[], name),
+    }
 }
 
-/// Whether a log would show the end of this stored name. It does not for those in /proc.
+/// Returns the path of a stored name, without its container.
+pub(crate) fn stored_path(name: &[u8]) -> &[u8] {
+    let (_container, path) = split_stored_name(name);
+    path
+}
+
+/// Whether a log would show the removal of this stored name. Names in `/proc` vanish unlogged.
 pub fn is_removal_logged(name: &[u8]) -> bool {
-    !split_stored_name(name).1.starts_with(b"/proc/")
+    !stored_path(name).starts_with(b"/proc/")
 }
 
-/// Starts a path that has lost its beginning, so that it does not pass for a whole one.
+/// The prefix of a path that has lost its beginning, so that it is not mistaken for a whole path.
 pub const CUT_PATH_PREFIX: &[u8] = b".../";
 
-/// Joins `name` to `folder`, and takes out `.`, `..` and doubled slashes.
-pub fn join_path(folder: &[u8], name: &[u8]) -> Vec<u8> {
-    let mut path = Vec::with_capacity(folder.len() + name.len() + 1);
-    for part in folder.split(|&byte| byte == b'/').chain(name.split(|&byte| byte == b'/')) {
-        match part {
+/// Joins `name` to `dir`, and removes `.`, `..` and doubled slashes.
+pub fn join_path(dir: &[u8], name: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(dir.len() + name.len() + 1);
+    for component in dir.split(|&byte| byte == b'/').chain(name.split(|&byte| byte == b'/')) {
+        match component {
             b"" | b"." => {}
             b".." => path.truncate(dirname(&path).len()),
-            _ => path.extend([b"/", part].concat()),
+            _ => path.extend([b"/", component].concat()),
         }
     }
     if path.is_empty() { b"/".to_vec() } else { path }
 }
 
-/// Empty for a name in the root folder.
+/// Returns the component of `path` before its last slash, which is empty for a name in the root directory.
 pub fn dirname(path: &[u8]) -> &[u8] {
     &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }
 
+/// Returns the component of `path` after its last slash.
 pub fn basename(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-/// Follows the symlinks in `name`, from `folder`. `target_of` knows the links; the last name is
-/// followed only on request.
+/// Resolves `name` against `dir`, following symlinks as the kernel would.
+///
+/// `target_of` returns the target of a path that is a symlink. The last component is followed only
+/// if `follows_last` is set. After 40 links, further links are treated as plain names.
 pub fn resolve_symlinks<E>(
-    folder: &[u8],
+    dir: &[u8],
     name: &[u8],
     follows_last: bool,
     mut target_of: impl FnMut(&[u8]) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Vec<u8>, E> {
     const MAX_LINKS: usize = 40;
-    let reversed = |text: &[u8]| -> Vec<Vec<u8>> {
-        text.rsplit(|&byte| byte == b'/').filter(|part| !part.is_empty()).map(Vec::from).collect()
+    let reversed_components = |text: &[u8]| -> Vec<Vec<u8>> {
+        text.rsplit(|&byte| byte == b'/')
+            .filter(|component| !component.is_empty())
+            .map(Vec::from)
+            .collect()
     };
-    let (mut path, mut left, mut links) = (join_path(folder, b""), reversed(name), 0);
-    while let Some(part) = left.pop() {
-        let next = join_path(&path, &part);
-        let may_follow = links < MAX_LINKS && (follows_last || !left.is_empty());
-        match if may_follow { target_of(&next)? } else { None } {
+    let mut path = join_path(dir, b"");
+    // The components that are still to be resolved, with the next one last.
+    let mut remaining = reversed_components(name);
+    let mut links = 0;
+    while let Some(component) = remaining.pop() {
+        let next = join_path(&path, &component);
+        let may_follow = links < MAX_LINKS && (follows_last || !remaining.is_empty());
+        let target = if may_follow { target_of(&next)? } else { None };
+        match target {
             Some(target) => {
                 links += 1;
                 if target.starts_with(b"/") {
                     path = b"/".to_vec();
                 }
-                left.extend(reversed(&target));
+                remaining.extend(reversed_components(&target));
             }
             None => path = next,
         }

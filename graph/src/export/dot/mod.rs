@@ -1,11 +1,14 @@
-//! A drawing for Graphviz, with arrows from cause to effect.
+//! Exports a document as a drawing for Graphviz, with arrows from cause to effect.
+//!
+//! Roots are gold, the frontier has a dashed outline, and the caveats form the caption.
 
 mod label;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Document, fields};
+use super::document::Document;
+use super::fields;
 use crate::query::{Edge, Node};
 use crate::{Kind, Op};
 
@@ -13,10 +16,11 @@ const STYLE: &str = r#"  graph [rankdir=LR, fontname="sans-serif", fontsize=11, 
   node [fontname="sans-serif", fontsize=11, style=filled, fillcolor=white];
   edge [fontname="sans-serif", fontsize=9, color=gray40];"#;
 
-/// All the edges from one node to another.
+/// The one arrow that stands for all edges from one node to another.
 #[derive(Default)]
 struct Arrow {
-    counts: BTreeMap<Op, usize>,
+    counts_by_op: BTreeMap<Op, usize>,
+    /// Whether some edge is neither unverified nor inferred. Otherwise the arrow is dashed.
     is_verified: bool,
 }
 
@@ -26,9 +30,9 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
         let sentences = document.caveats.iter().map(|caveat| caveat.sentence.as_str());
         writeln!(out, "  label={};", label::caption(sentences))?;
     }
-    let names_hosts = document.nodes.windows(2).any(|pair| pair[0].host != pair[1].host);
+    let has_several_hosts = document.nodes.windows(2).any(|pair| pair[0].host != pair[1].host);
     for node in document.nodes {
-        let label = label::centred(&paragraphs(node, names_hosts));
+        let label = label::centred(&label_paragraphs(node, has_several_hosts));
         write!(out, "  {} [shape={}, label={label}", label::quoted(&node.id), shape(node.kind))?;
         if document.is_root(node) {
             write!(out, ", fillcolor=gold, penwidth=2")?;
@@ -39,14 +43,15 @@ pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "];")?;
     }
     for ((cause, effect), arrow) in arrows(document.edges) {
-        let (cause, effect) = (label::quoted(&cause), label::quoted(&effect));
+        let cause = label::quoted(&cause);
+        let effect = label::quoted(&effect);
         let style = if arrow.is_verified { "" } else { ", style=dashed" };
         writeln!(out, "  {cause} -> {effect} [label={}{style}];", arrow_label(&arrow)?)?;
     }
     writeln!(out, "}}")
 }
 
-/// Never `record`, whose labels have a syntax of their own.
+/// Returns the shape for a kind of node. It is never `record`, whose labels have a syntax of their own.
 fn shape(kind: Kind) -> &'static str {
     match kind {
         Kind::Process => "box",
@@ -66,7 +71,7 @@ fn shape(kind: Kind) -> &'static str {
     }
 }
 
-fn paragraphs(node: &Node, names_host: bool) -> Vec<String> {
+fn label_paragraphs(node: &Node, shows_host: bool) -> Vec<String> {
     let attributes = &node.attributes;
     let mut paragraphs = vec![match (attributes.pid, &attributes.path) {
         (Some(pid), _) => format!("[{pid}] {}", node.label),
@@ -74,22 +79,32 @@ fn paragraphs(node: &Node, names_host: bool) -> Vec<String> {
         _ => node.label.clone(),
     }];
     // A process chooses its own first argument, so the name above comes from the kernel.
-    let arguments = attributes.argv.as_ref().and_then(|argv| argv.get(1..));
-    paragraphs.extend(arguments.filter(|words| !words.is_empty()).map(|words| words.join(" ")));
-    paragraphs.extend(attributes.deleted.then(|| "(deleted)".to_owned()));
-    paragraphs.extend(attributes.container.as_ref().map(|id| format!("in container {id:.12}")));
+    if let Some(argv) = &attributes.argv
+        && argv.len() > 1
+    {
+        paragraphs.push(argv[1..].join(" "));
+    }
+    if attributes.deleted {
+        paragraphs.push("(deleted)".to_owned());
+    }
+    if let Some(id) = &attributes.container {
+        paragraphs.push(format!("in container {id:.12}"));
+    }
     if !attributes.sources.is_empty() {
         paragraphs.push(attributes.sources.join(", "));
     }
-    paragraphs.extend(names_host.then(|| format!("on {}", node.host)));
+    if shows_host {
+        paragraphs.push(format!("on {}", node.host));
+    }
     paragraphs
 }
 
+/// Merges the edges into arrows, by the ids of their cause and effect.
 fn arrows(edges: &[Edge]) -> BTreeMap<(String, String), Arrow> {
     let mut arrows = BTreeMap::<_, Arrow>::new();
     for edge in edges {
         let arrow = arrows.entry((edge.cause.to_string(), edge.effect.to_string())).or_default();
-        *arrow.counts.entry(edge.op).or_default() += 1;
+        *arrow.counts_by_op.entry(edge.op).or_default() += 1;
         arrow.is_verified |= !edge.unverified && !edge.inferred;
     }
     arrows
@@ -97,8 +112,8 @@ fn arrows(edges: &[Edge]) -> BTreeMap<(String, String), Arrow> {
 
 fn arrow_label(arrow: &Arrow) -> io::Result<String> {
     let mut lines = Vec::new();
-    for (op, &count) in &arrow.counts {
-        let name = fields::text(fields::value(op)?);
+    for (op, &count) in &arrow.counts_by_op {
+        let name = fields::to_text(fields::to_value(op)?);
         lines.push(if count == 1 { name } else { format!("{name} ×{count}") });
     }
     Ok(label::centred(&lines))

@@ -1,4 +1,8 @@
-//! What a story leaves out, by the shown node that it hangs on.
+//! Groups the nodes that a story leaves out into *folds*, and opens a fold on request.
+//!
+//! A fold holds those hidden neighbours of one shown node that are hidden for the same reason. The nodes
+//! beyond them are only counted, as lying *behind* the fold. No fold is stored: its id is derived from the
+//! story, so a later query can name it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -6,178 +10,270 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashSet;
 use petgraph::graph::{EdgeIndex, NodeIndex};
 
-use super::choose::Cast;
-use super::plot::Role;
+use super::graph::{Hop, Role, StoryGraph};
+use super::selection::Selection;
 use crate::query::answer::{Fold, FoldReason};
-use crate::query::node;
+use crate::query::render::render_node;
 use crate::{NodeId, narrative};
 
-/// At one node. Smaller ones count as minor.
-const MAX_REPEATED: usize = 5;
-const TARGETS: &str = "targets";
+/// The most `repeated` folds at one node. The members of smaller ones join the `minor` fold.
+const MAX_REPEATED_FOLDS: usize = 5;
+/// The id of the fold of the roots that are not shown.
+const TARGETS_FOLD_ID: &str = "targets";
 
-/// Each with the flow that leads to it, which a root has not.
-type Members = Vec<(NodeIndex, Option<EdgeIndex>)>;
-
-/// A repeated fold is told from others by the least id among its members.
-fn id(near: NodeId, reason: FoldReason, least: Option<NodeId>) -> String {
-    let least = least.map(|id| format!(".{id}")).unwrap_or_default();
-    format!("{near}.{}{least}", reason.name())
+#[derive(Clone, Copy)]
+struct Member {
+    node: NodeIndex,
+    /// The flow that leads to the member. A root has none, and nor has a member behind a pass-through node.
+    flow: Option<EdgeIndex>,
 }
 
-/// The folds of one node. A passage that leads to nothing shown is looked through.
-fn at_node(cast: &Cast<'_>, near: NodeIndex) -> Vec<(String, FoldReason, Members)> {
-    let (plot, mut seen) = (cast.plot, HashSet::default());
-    let mut groups = BTreeMap::<_, Members>::new();
-    // Each has the place of the passage before it.
-    let mut passages = Vec::<(NodeIndex, EdgeIndex, Option<usize>)>::new();
-    let mut queue = VecDeque::from_iter(plot.all_onward(near).map(|step| (step, None)));
-    // Those on the way to a shown node, and to a member.
-    let (mut crossed, mut leading) = (HashSet::default(), HashSet::default());
-    while let Some(((flow, far), mut before)) = queue.pop_front() {
-        let actor = &plot[far];
-        if cast.is_kept(far) {
-            while let Some((at, flow, earlier)) = before.map(|place: usize| passages[place])
-                && crossed.insert(at)
+/// A fold with its members.
+struct FoldContents {
+    id: String,
+    /// The shown node that the members are next to. The `targets` fold has none.
+    anchor: Option<NodeIndex>,
+    reason: FoldReason,
+    members: Vec<Member>,
+}
+
+/// What the members of one fold have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct GroupKey {
+    reason: FoldReason,
+    /// The hash of the members' class if they are repeated, and otherwise zero.
+    class: u64,
+}
+
+impl From<FoldReason> for GroupKey {
+    fn from(reason: FoldReason) -> Self {
+        Self { reason, class: 0 }
+    }
+}
+
+/// A pass-through node that the search for a node's neighbours has entered.
+#[derive(Clone, Copy)]
+struct PassThrough {
+    hop: Hop,
+    /// The index of the pass-through node before this one, if there is one.
+    previous: Option<usize>,
+}
+
+/// Groups the hidden neighbours of a shown node, looking through pass-through nodes.
+///
+/// A pass-through node on the way to a shown node goes into the `pipes` or `forks` fold. One on the way to
+/// a hidden node goes into no fold, since that node stands for it. One that leads nowhere is `minor`.
+fn group_neighbours(
+    selection: &Selection<'_>,
+    anchor: NodeIndex,
+) -> BTreeMap<GroupKey, Vec<Member>> {
+    let graph = selection.graph;
+    let mut groups = BTreeMap::<GroupKey, Vec<Member>>::new();
+    let mut seen = HashSet::default();
+    let mut pass_throughs = Vec::<PassThrough>::new();
+    let mut leading_to_shown = HashSet::default();
+    let mut leading_to_hidden = HashSet::default();
+    // Each hop is queued with the index of the pass-through node that it starts from, if any.
+    let mut queue: VecDeque<_> = graph.all_hops(anchor).map(|hop| (hop, None)).collect();
+    while let Some((hop, mut previous)) = queue.pop_front() {
+        let node = &graph[hop.far];
+        if selection.is_shown(hop.far) {
+            while let Some(passed) = previous.map(|index: usize| pass_throughs[index])
+                && leading_to_shown.insert(passed.hop.far)
             {
-                let reason =
-                    if plot[at].role == Role::Pipe { FoldReason::Pipes } else { FoldReason::Forks };
-                groups.entry((reason, 0)).or_default().push((at, Some(flow)));
-                before = earlier;
+                let is_pipe = graph[passed.hop.far].role == Role::Pipe;
+                let reason = if is_pipe { FoldReason::Pipes } else { FoldReason::Forks };
+                let member = Member { node: passed.hop.far, flow: Some(passed.hop.flow) };
+                groups.entry(reason.into()).or_default().push(member);
+                previous = passed.previous;
             }
-        } else if seen.insert(far) {
-            let group = match actor.role {
+        } else if seen.insert(hop.far) {
+            let key = match node.role {
                 Role::Pipe | Role::Fork => {
-                    let next = plot.onward(far, plot.graph[flow].side);
-                    queue.extend(next.map(|step| (step, Some(passages.len()))));
-                    passages.push((far, flow, before));
+                    let onward = graph.hops(hop.far, graph.inner[hop.flow].direction);
+                    queue.extend(onward.map(|next| (next, Some(pass_throughs.len()))));
+                    pass_throughs.push(PassThrough { hop, previous });
                     continue;
                 }
-                Role::Routine => (FoldReason::Routine, 0),
-                Role::Plain if actor.class.is_repeated() => {
-                    (FoldReason::Repeated, actor.class.hash)
+                Role::Routine => FoldReason::Routine.into(),
+                Role::Ordinary if node.class.is_repeated() => {
+                    GroupKey { reason: FoldReason::Repeated, class: node.class.hash }
                 }
-                Role::Plain => (FoldReason::Minor, 0),
+                Role::Ordinary => FoldReason::Minor.into(),
             };
-            // Only a node right behind this one can be added without its path.
-            groups.entry(group).or_default().push((far, Some(flow).filter(|_| before.is_none())));
-            while let Some((at, _, earlier)) = before.map(|place: usize| passages[place])
-                && leading.insert(at)
+            // Only a direct neighbour can later be shown by its flow alone, without a path.
+            let flow = previous.is_none().then_some(hop.flow);
+            groups.entry(key).or_default().push(Member { node: hop.far, flow });
+            while let Some(passed) = previous.map(|index: usize| pass_throughs[index])
+                && leading_to_hidden.insert(passed.hop.far)
             {
-                before = earlier;
+                previous = passed.previous;
             }
         }
     }
-    for (at, ..) in passages {
-        if !crossed.contains(&at) && !leading.contains(&at) {
-            groups.entry((FoldReason::Minor, 0)).or_default().push((at, None));
+    for node in pass_throughs.iter().map(|passed| passed.hop.far) {
+        if !leading_to_shown.contains(&node) && !leading_to_hidden.contains(&node) {
+            groups.entry(FoldReason::Minor.into()).or_default().push(Member { node, flow: None });
         }
     }
-    let least = |members: &Members| members.iter().map(|&(at, _)| plot[at].id).min();
-    let mut repeated =
-        Vec::from_iter(groups.iter().filter(|(key, _)| key.0 == FoldReason::Repeated));
-    repeated.sort_by_key(|(_, members)| (Reverse(members.len()), least(members)));
-    for small in Vec::from_iter(repeated.into_iter().skip(MAX_REPEATED).map(|(&key, _)| key)) {
-        let members = groups.remove(&small).unwrap_or_default();
-        groups.entry((FoldReason::Minor, 0)).or_default().extend(members);
+    groups
+}
+
+/// Returns the folds of one shown node, sorted by reason and id.
+fn folds_at(selection: &Selection<'_>, anchor: NodeIndex) -> Vec<FoldContents> {
+    let graph = selection.graph;
+    let mut groups = group_neighbours(selection, anchor);
+    let least_id = |members: &[Member]| members.iter().map(|member| graph[member.node].id).min();
+
+    let mut repeated: Vec<_> =
+        groups.keys().copied().filter(|key| key.reason == FoldReason::Repeated).collect();
+    repeated.sort_by_key(|key| (Reverse(groups[key].len()), least_id(&groups[key])));
+    for key in repeated.iter().skip(MAX_REPEATED_FOLDS) {
+        let members = groups.remove(key).unwrap_or_default();
+        groups.entry(FoldReason::Minor.into()).or_default().extend(members);
     }
-    let mut folds = Vec::from_iter(groups.into_iter().map(|((reason, _), members)| {
-        let least = least(&members).filter(|_| reason == FoldReason::Repeated);
-        (id(plot[near].id, reason, least), reason, members)
-    }));
-    folds.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+
+    let mut folds = Vec::new();
+    for (GroupKey { reason, .. }, members) in groups {
+        let mut id = format!("{}.{}", graph[anchor].id, reason.name());
+        // A node can have several `repeated` folds, which the least id of their members tells apart.
+        if reason == FoldReason::Repeated
+            && let Some(least) = least_id(&members)
+        {
+            id += &format!(".{least}");
+        }
+        folds.push(FoldContents { id, anchor: Some(anchor), reason, members });
+    }
+    folds.sort_by(|a, b| (a.reason, &a.id).cmp(&(b.reason, &b.id)));
     folds
 }
 
-fn other_roots(cast: &Cast<'_>) -> Members {
-    let mut roots = Vec::from_iter(cast.plot.roots.iter().map(|root| (root.at, None)));
-    roots.retain(|&(at, _)| !cast.is_kept(at));
-    roots.sort_unstable();
-    roots.dedup();
-    roots
+/// Returns the fold of the roots that are not shown, if there are any.
+fn targets_fold(selection: &Selection<'_>) -> Option<FoldContents> {
+    let roots = selection.graph.roots.iter().map(|root| root.node);
+    let mut hidden: Vec<_> = roots.filter(|&node| !selection.is_shown(node)).collect();
+    hidden.sort_unstable();
+    hidden.dedup();
+    (!hidden.is_empty()).then(|| FoldContents {
+        id: TARGETS_FOLD_ID.to_owned(),
+        anchor: None,
+        reason: FoldReason::Targets,
+        members: hidden.into_iter().map(|node| Member { node, flow: None }).collect(),
+    })
 }
 
-/// Returns whether there is such a fold.
-pub(super) fn open(cast: &mut Cast<'_>, wanted: &str) -> bool {
-    let id = wanted.split('.').next().and_then(NodeId::parse);
-    let near = cast.kept().into_iter().find(|&at| Some(cast.plot[at].id) == id);
-    let members = match near {
-        Some(near) => at_node(cast, near).into_iter().find(|fold| fold.0 == wanted).map(|it| it.2),
-        None => Some(other_roots(cast)).filter(|roots| wanted == TARGETS && !roots.is_empty()),
-    };
-    for &(at, flow) in members.iter().flatten() {
-        let arrival = cast.paths.cheapest(at).next();
-        match (arrival, near.zip(flow)) {
-            (Some(arrival), _) => cast.add(arrival),
-            (None, Some((near, flow))) => cast.add_leaf(near, (flow, at)),
-            (None, None) => behind_passage(cast, at),
+fn find_fold(selection: &Selection<'_>, id: &str) -> Option<FoldContents> {
+    if id == TARGETS_FOLD_ID {
+        return targets_fold(selection);
+    }
+    let anchor_id = NodeId::parse(id.split('.').next()?)?;
+    let mut shown = selection.shown_nodes().into_iter();
+    let anchor = shown.find(|&node| selection.graph[node].id == anchor_id)?;
+    folds_at(selection, anchor).into_iter().find(|fold| fold.id == id)
+}
+
+/// Shows the members of a fold. Returns whether the story has a fold with that id.
+pub(super) fn open_fold(selection: &mut Selection<'_>, id: &str) -> bool {
+    let Some(fold) = find_fold(selection, id) else { return false };
+    for Member { node, flow } in fold.members {
+        let arrival = selection.paths.cheapest(node).next();
+        match (arrival, fold.anchor.zip(flow)) {
+            (Some(arrival), _) => selection.add_path(arrival),
+            (None, Some((anchor, flow))) => selection.add_leaf(anchor, Hop { flow, far: node }),
+            (None, None) => add_leaf_behind_pass_through(selection, node),
         }
     }
-    members.is_some()
+    true
 }
 
-/// Such as the user that a folded child ran as.
-fn behind_passage(cast: &mut Cast<'_>, at: NodeIndex) {
-    let (plot, paths) = (cast.plot, cast.paths);
-    let way = plot.graph.neighbors_undirected(at).find_map(|near| {
-        let step = plot.all_onward(near).find(|&(_, far)| far == at)?;
-        Some((near, step, paths.latest(near, plot.graph[step.0].side)?))
-    });
-    if let Some((near, step, arrival)) = way {
-        cast.add(arrival);
-        cast.add_leaf(near, step);
+/// Shows a routine node together with the hidden neighbour that leads to it. An example is the user that a
+/// folded child process ran as.
+fn add_leaf_behind_pass_through(selection: &mut Selection<'_>, leaf: NodeIndex) {
+    let graph = selection.graph;
+    for near in graph.inner.neighbors_undirected(leaf) {
+        if let Some(hop) = graph.all_hops(near).find(|hop| hop.far == leaf)
+            && let Some(arrival) = selection.paths.latest(near, graph.inner[hop.flow].direction)
+        {
+            selection.add_path(arrival);
+            selection.add_leaf(near, hop);
+            return;
+        }
     }
 }
 
-pub(super) fn all(cast: &Cast<'_>, kept: &[NodeIndex], host: &str) -> Vec<Fold> {
-    let (plot, roots) = (cast.plot, other_roots(cast));
-    let mut found = Vec::new();
-    for &near in kept {
-        found.extend(at_node(cast, near).into_iter().map(|fold| (Some(near), fold)));
-    }
-    found.extend(
-        (!roots.is_empty()).then(|| (None, (TARGETS.to_owned(), FoldReason::Targets, roots))),
-    );
+/// The counts of what a fold hides, apart from the number of its members.
+#[derive(Clone, Copy, Default)]
+struct HiddenCounts {
+    /// The number of nodes behind the fold's members.
+    behind: usize,
+    /// The number of connections out of the host, among the members and the nodes behind them.
+    exits: usize,
+}
 
-    let (mut is_counted, mut queue) = (vec![false; plot.graph.node_count()], VecDeque::new());
-    kept.iter().for_each(|at| is_counted[at.index()] = true);
-    for (number, (_, (.., members))) in found.iter().enumerate() {
-        let new =
-            members.iter().filter(|(at, _)| !std::mem::replace(&mut is_counted[at.index()], true));
-        queue.extend(new.map(|&(at, _)| (at, number)));
+/// Attributes each hidden node to the nearest fold, by one breadth-first search from all folds at once.
+fn count_hidden(
+    graph: &StoryGraph<'_>,
+    shown_nodes: &[NodeIndex],
+    folds: &[FoldContents],
+) -> Vec<HiddenCounts> {
+    let mut is_counted = vec![false; graph.inner.node_count()];
+    for node in shown_nodes {
+        is_counted[node.index()] = true;
     }
-    // For each fold, the nodes behind it and the ways out.
-    let mut counts = vec![[0; 2]; found.len()];
-    while let Some((at, number)) = queue.pop_front() {
-        counts[number][1] += usize::from(plot[at].is_exit);
-        let before = plot.graph.neighbors_undirected(at).filter(|&it| plot[it].is_passage());
-        for far in plot.all_onward(at).map(|(_, far)| far).chain(before) {
-            if !std::mem::replace(&mut is_counted[far.index()], true) {
-                counts[number][0] += 1;
-                queue.push_back((far, number));
+    let mut queue = VecDeque::new();
+    for (fold_index, fold) in folds.iter().enumerate() {
+        for member in &fold.members {
+            if !is_counted[member.node.index()] {
+                is_counted[member.node.index()] = true;
+                queue.push_back((member.node, fold_index));
             }
         }
     }
-    let show = |((near, (id, reason, members)), [behind, exits]): (
-        (Option<NodeIndex>, (_, _, Members)),
-        [usize; 2],
-    )| {
-        let first = members
-            .iter()
-            .map(|&(at, _)| &plot[at])
-            .max_by_key(|it| (it.paths().next().is_some(), it.id));
-        let example =
-            first.map(|first| narrative::node_name(&node::show(first.object, first.id, host)));
-        let node = near.map(|near| plot[near].id.to_string());
-        Fold {
-            id,
-            node,
-            reason,
-            nodes: members.len(),
+    let mut counts = vec![HiddenCounts::default(); folds.len()];
+    while let Some((node, fold_index)) = queue.pop_front() {
+        counts[fold_index].exits += usize::from(graph[node].is_exit);
+        // A pass-through node on the way to a member is in no fold, and so counts as behind it.
+        let pass_throughs =
+            graph.inner.neighbors_undirected(node).filter(|&other| graph[other].is_pass_through());
+        for next in graph.all_hops(node).map(|hop| hop.far).chain(pass_throughs) {
+            if !is_counted[next.index()] {
+                is_counted[next.index()] = true;
+                counts[fold_index].behind += 1;
+                queue.push_back((next, fold_index));
+            }
+        }
+    }
+    counts
+}
+
+/// Renders the folds of each shown node in turn, and then the `targets` fold.
+pub(super) fn render_folds(
+    selection: &Selection<'_>,
+    shown_nodes: &[NodeIndex],
+    fallback_host: &str,
+) -> Vec<Fold> {
+    let graph = selection.graph;
+    let folds: Vec<_> = (shown_nodes.iter())
+        .flat_map(|&anchor| folds_at(selection, anchor))
+        .chain(targets_fold(selection))
+        .collect();
+    let counts = count_hidden(graph, shown_nodes, &folds);
+    let mut rendered = Vec::new();
+    for (fold, HiddenCounts { behind, exits }) in folds.into_iter().zip(counts) {
+        // A member with a path makes the best example.
+        let example = (fold.members.iter())
+            .map(|member| &graph[member.node])
+            .max_by_key(|node| (node.paths().next().is_some(), node.id))
+            .map(|node| narrative::node_name(&render_node(node.node_ref(), fallback_host)));
+        rendered.push(Fold {
+            id: fold.id,
+            node: fold.anchor.map(|anchor| graph[anchor].id.to_string()),
+            reason: fold.reason,
+            nodes: fold.members.len(),
             behind,
             exits,
             example: example.unwrap_or_default(),
-        }
-    };
-    found.into_iter().zip(counts).map(show).collect()
+        });
+    }
+    rendered
 }

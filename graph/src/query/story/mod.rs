@@ -1,97 +1,94 @@
 //! The story view: the few nodes of a trace that explain it. `docs/stories.md` has the rules.
 //!
-//! It only takes nodes out. Each that stays has a causal path to a root through others that stay, and
-//! each that goes is in a fold that can be opened.
+//! A story only removes nodes. Each node that stays has a causal path to a root through others that stay,
+//! and each node that goes is in or behind a *fold* that can be opened. [`render_story`] runs the steps in
+//! order, and each step has a module of its own.
 
-mod causes;
-mod choose;
+mod edges;
 mod folds;
-mod joined;
-mod likeness;
+mod graph;
 mod paths;
-mod plot;
 mod rarity;
 mod roles;
+mod root_causes;
+mod selection;
+mod similarity;
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use self::choose::Cast;
+use self::graph::StoryGraph;
 use self::paths::Paths;
-use self::plot::Plot;
-use super::answer::{Edge, Fold, Node};
-use super::budget::Meter;
-use super::related;
-use super::subgraph::Subgraph;
+pub use self::selection::MAX_SHOWN_STORY_NODES;
+use self::selection::Selection;
+use super::budget::BudgetMeter;
+use super::render::{RenderedGraph, render_nodes};
+use super::traversal::Subgraph;
 use crate::store::Reader;
 use crate::{Error, NodeId, Result, Time};
 
-/// Before any fold is opened.
-pub const MAX_SHOWN_STORY_NODES: usize = 50;
-const MAX_OPENED: usize = 100;
+const MAX_OPENED_FOLDS: usize = 100;
 
-pub(super) struct Wishes<'a> {
-    /// The roots, the far ends of a path, and whatever else is to be shown if it can be.
+pub(super) struct StoryOptions<'a> {
+    /// The nodes to show before any others: the roots, both ends of a `path`, and the caller's choices.
     pub targets: &'a BTreeSet<NodeId>,
-    /// What happened to a root at about this time matters most.
+    /// The time around which a root's flows matter most.
     pub focus: Option<Time>,
-    pub open: &'a [String],
-    /// For the nodes whose description was lost.
-    pub host: &'a str,
+    pub folds_to_open: &'a [String],
+    /// The host to assume for nodes whose description was lost.
+    pub fallback_host: &'a str,
 }
 
-#[derive(Default)]
-pub(super) struct Told {
-    pub nodes: Vec<Node>,
-    pub edges: Vec<Edge>,
-    pub folds: Vec<Fold>,
-    pub folded: usize,
-    pub repeats: usize,
-    pub root_causes: Vec<String>,
-    pub notes: Vec<String>,
-}
-
-/// `sides` is one walk, or one in each direction from the same roots.
-pub(super) fn tell(
+/// Picks and renders the story of one subgraph, or of one in each direction from the same roots.
+pub(super) fn render_story(
     reader: &Reader<'_>,
-    sides: &[Subgraph],
-    wishes: &Wishes<'_>,
-    meter: &Meter<'_>,
-) -> Result<Told> {
-    if wishes.open.len() > MAX_OPENED {
+    subgraphs: &[Subgraph],
+    options: &StoryOptions<'_>,
+    meter: &BudgetMeter<'_>,
+) -> Result<RenderedGraph> {
+    if options.folds_to_open.len() > MAX_OPENED_FOLDS {
         return Err(Error::Invalid(format!(
-            "open at most {MAX_OPENED} folds, or use the full view"
+            "open at most {MAX_OPENED_FOLDS} folds, or use the full view"
         )));
     }
-    let mut plot = Plot::new(sides, wishes.targets);
-    plot.mark_imported(reader);
-    roles::assign(&mut plot, reader)?;
-    likeness::assign(&mut plot);
-    let paths = Paths::find(&plot, reader, wishes.focus, meter)?;
-    let mut cast = Cast::choose(&plot, &paths, reader)?;
-    let root_causes = causes::of(&cast);
+    let mut graph = StoryGraph::new(subgraphs, options.targets);
+    graph.mark_imported(reader);
+    roles::assign_roles(&mut graph, reader)?;
+    similarity::assign_groups(&mut graph);
+    let paths = Paths::find(&graph, reader, options.focus, meter)?;
+    let mut selection = Selection::choose(&graph, &paths, reader)?;
+    // Root causes are found before any fold is opened, so that opening one does not change them.
+    let root_causes = root_causes::find_root_causes(&selection);
     let mut notes = Vec::new();
-    for id in wishes.open {
-        if !folds::open(&mut cast, id) {
+    for id in options.folds_to_open {
+        if !folds::open_fold(&mut selection, id) {
             notes.push(format!("this story has no fold {id:?} to open"));
         }
     }
 
-    let kept = cast.kept();
-    let pairs = Vec::from_iter(kept.iter().map(|&at| (plot[at].object, plot[at].id)));
-    let mut nodes = related::show_all(reader, &pairs, wishes.host, meter)?;
-    let (edges, folds) =
-        (joined::edges(&cast, &kept, reader), folds::all(&cast, &kept, wishes.host));
-    let mut folded = HashMap::<_, usize>::default();
-    for fold in folds.iter().filter(|fold| !fold.reason.is_passage()) {
-        *folded.entry(fold.node.as_deref()).or_default() += fold.nodes;
+    let shown = selection.shown_nodes();
+    let node_refs: Vec<_> = shown.iter().map(|&index| graph[index].node_ref()).collect();
+    let mut nodes = render_nodes(reader, &node_refs, options.fallback_host, meter)?;
+    let edges = edges::render_edges(&selection, &shown, reader);
+    let folds = folds::render_folds(&selection, &shown, options.fallback_host);
+    let mut folded_neighbours = HashMap::<_, usize>::default();
+    for fold in folds.iter().filter(|fold| !fold.reason.is_pass_through()) {
+        *folded_neighbours.entry(fold.node.as_deref()).or_default() += fold.nodes;
     }
-    for (node, &at) in nodes.iter_mut().zip(&kept) {
-        node.via = edges.vias.get(&at).copied();
-        node.folded = folded.get(&Some(node.id.as_str())).copied().unwrap_or(0);
-        (node.entry, node.exit) = (plot[at].entry, plot[at].is_exit);
+    for (node, &index) in nodes.iter_mut().zip(&shown) {
+        node.via = edges.via_by_node.get(&index).copied();
+        node.folded = folded_neighbours.get(&Some(node.id.as_str())).copied().unwrap_or(0);
+        node.entry = graph[index].entry;
+        node.exit = graph[index].is_exit;
     }
-    let (folded, repeats) = (plot.graph.node_count() - kept.len(), edges.repeats);
-    Ok(Told { nodes, edges: edges.shown, folds, folded, repeats, root_causes, notes })
+    Ok(RenderedGraph {
+        nodes,
+        edges: edges.edges,
+        folds,
+        folded_nodes: graph.inner.node_count() - shown.len(),
+        omitted_edges: edges.omitted,
+        root_causes,
+        notes,
+    })
 }

@@ -1,41 +1,46 @@
-//! Which nodes are routine, which only pass a flow on, and which are ways into the host or out of it.
+//! Classifies a story's nodes: which are routine, which only pass a flow on, and which lead into or out of
+//! the host.
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
-use super::plot::{Actor, FlowRef, Plot, Role};
+use super::graph::{FlowRef, Role, StoryGraph, StoryNode};
 use crate::query::answer::EntryPoint;
-use crate::query::condition::holds;
+use crate::query::lookup::contains_bytes;
 use crate::store::{EdgeIter, Reader};
 use crate::text::{basename, join_path};
 use crate::{Description, Direction, Kind, Op, Program, Result, Span};
 
-/// Where programs, libraries and locales are installed.
-const INSTALLED: [&str; 7] =
+/// The directories in which programs, libraries and locales are installed.
+const INSTALL_DIRS: [&str; 7] =
     ["/usr/", "/lib/", "/lib32/", "/lib64/", "/bin/", "/sbin/", "/nix/store/"];
-const PACKAGE_FOLDERS: [&str; 3] = ["/site-packages/", "/dist-packages/", "/node_modules/"];
-const SETTINGS: [&str; 3] = ["/etc/", "/proc/", "/sys/"];
-/// A setting with one of these in its path is worth stealing.
-const SECRETS: [&str; 9] =
+/// The directories, at any depth, in which language package managers install.
+const PACKAGE_DIRS: [&str; 3] = ["/site-packages/", "/dist-packages/", "/node_modules/"];
+const SETTINGS_DIRS: [&str; 3] = ["/etc/", "/proc/", "/sys/"];
+/// A setting with one of these words in its path is worth stealing, and so is never routine.
+const SECRET_WORDS: [&str; 9] =
     ["shadow", "key", "private", "secret", "credential", "password", "token", "sudoers", "environ"];
-/// By their names without a version.
+/// The basenames of interpreters, without their version numbers.
 const INTERPRETERS: [&str; 13] = [
     "sh", "ash", "dash", "bash", "ksh", "zsh", "python", "perl", "php", "ruby", "node", "lua",
     "java",
 ];
 
-pub(super) fn assign(plot: &mut Plot<'_>, reader: &Reader<'_>) -> Result<()> {
-    mark_changed(plot, reader)?;
-    for at in plot.graph.node_indices() {
-        let is_routine = !plot[at].is_target && is_routine(plot, at);
-        plot.graph[at].role = if is_routine { Role::Routine } else { Role::Plain };
+/// Sets `is_changed`, `role`, `entry` and `is_exit` of every node.
+pub(super) fn assign_roles(graph: &mut StoryGraph<'_>, reader: &Reader<'_>) -> Result<()> {
+    mark_changed_files(graph, reader)?;
+    for node in graph.inner.node_indices() {
+        let is_routine = !graph[node].is_target && is_routine(graph, node);
+        graph.inner[node].role = if is_routine { Role::Routine } else { Role::Ordinary };
     }
-    for at in plot.graph.node_indices() {
-        if plot[at].role == Role::Plain && !plot[at].is_target {
-            plot.graph[at].role = passage(plot, at).unwrap_or(Role::Plain);
+    // This needs a second pass, since a pass-through node may have any number of routine causes.
+    for node in graph.inner.node_indices() {
+        if graph[node].role == Role::Ordinary && !graph[node].is_target {
+            graph.inner[node].role = pass_through_role(graph, node).unwrap_or(Role::Ordinary);
         }
-        plot.graph[at].entry = entry(plot, at);
-        plot.graph[at].is_exit = is_remote(plot, at) && plot.causes(at).any(|flow| !crosses(&flow));
+        graph.inner[node].entry = entry_point(graph, node);
+        graph.inner[node].is_exit =
+            is_remote(graph, node) && graph.inflows(node).any(|flow| !crosses_hosts(&flow));
     }
     Ok(())
 }
@@ -44,173 +49,203 @@ fn op(flow: &FlowRef<'_>) -> Op {
     flow.weight().edge.op
 }
 
-fn crosses(flow: &FlowRef<'_>) -> bool {
+fn crosses_hosts(flow: &FlowRef<'_>) -> bool {
     flow.weight().edge.crosses_hosts()
 }
 
-/// A file that is taken to be another has changed only if that one has.
-fn mark_changed(plot: &mut Plot<'_>, reader: &Reader<'_>) -> Result<()> {
-    let mut changed = Vec::new();
-    for at in plot.graph.node_indices().filter(|&at| plot[at].kind() == Kind::File) {
-        let (from, back) = ((plot[at].id.object, plot[at].places), Direction::Back);
-        let is_change =
-            |edge: &Result<crate::Edge>| !edge.as_ref().is_ok_and(|it| it.op == Op::Same);
-        if plot.causes(at).any(|flow| op(&flow) != Op::Same)
-            || EdgeIter::new(reader, from.0, from.1, back, back, Span::ALWAYS)
-                .find(is_change)
-                .transpose()?
-                .is_some()
+/// Marks the files into which something has flowed. A `Same` edge is no change in itself, but passes a
+/// change on to the file that is taken to be the same.
+fn mark_changed_files(graph: &mut StoryGraph<'_>, reader: &Reader<'_>) -> Result<()> {
+    let mut to_mark = Vec::new();
+    for file in graph.inner.node_indices().filter(|&node| graph[node].kind() == Kind::File) {
+        if graph.inflows(file).any(|flow| op(&flow) != Op::Same)
+            || has_stored_change(&graph[file], reader)?
         {
-            changed.push(at);
+            to_mark.push(file);
         }
     }
-    while let Some(at) = changed.pop() {
-        if !std::mem::replace(&mut plot.graph[at].is_changed, true) {
-            let twins = plot.effects(at).filter(|flow| op(flow) == Op::Same);
-            changed.extend(twins.map(|flow| flow.target()));
+    while let Some(file) = to_mark.pop() {
+        if !graph[file].is_changed {
+            graph.inner[file].is_changed = true;
+            let aliases = graph.outflows(file).filter(|flow| op(flow) == Op::Same);
+            to_mark.extend(aliases.map(|flow| flow.target()));
         }
     }
     Ok(())
 }
 
-/// The one node that all these are, if there is any.
-fn only(mut nodes: impl Iterator<Item = NodeIndex>) -> Option<NodeIndex> {
+/// Whether the store has a flow into the file at any time, even outside this trace.
+fn has_stored_change(file: &StoryNode<'_>, reader: &Reader<'_>) -> Result<bool> {
+    for edge in EdgeIter::new(
+        reader,
+        file.id.object,
+        file.occurrences,
+        Direction::Back,
+        Direction::Back,
+        Span::ALWAYS,
+    ) {
+        if edge?.op != Op::Same {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Returns the node that all items are, or `None` if they differ or there are none.
+fn sole_node(mut nodes: impl Iterator<Item = NodeIndex>) -> Option<NodeIndex> {
     nodes.next().filter(|&first| nodes.all(|other| other == first))
 }
 
-fn is_routine(plot: &Plot<'_>, at: NodeIndex) -> bool {
-    let actor = &plot[at];
-    match actor.kind() {
+/// Whether a node is a user, an unchanged file of the system, or a channel that one process uses alone.
+fn is_routine(graph: &StoryGraph<'_>, index: NodeIndex) -> bool {
+    let node = &graph[index];
+    match node.kind() {
         Kind::User => true,
         Kind::File | Kind::Directory => {
-            let mut paths = actor.paths().peekable();
-            let has_causes = plot.causes(at).any(|flow| op(&flow) != Op::Same);
-            let is_of_system = |path| is_installed(path) || is_setting(plot, at, path);
-            !actor.is_changed && !has_causes && paths.peek().is_some() && paths.all(is_of_system)
+            let mut paths = node.paths().peekable();
+            let has_causes = graph.inflows(index).any(|flow| op(&flow) != Op::Same);
+            let is_system_path =
+                |path| is_installed(path) || is_routine_setting(graph, index, path);
+            !node.is_changed && !has_causes && paths.peek().is_some() && paths.all(is_system_path)
         }
-        // With these, a process wakes itself.
-        _ if is_nameless_channel(actor) => {
-            let writer = only(plot.causes(at).map(|flow| flow.source()));
-            let is_unused = plot.causes(at).all(|flow| op(&flow) == Op::Connect)
-                && plot.effects(at).next().is_none();
+        // A process wakes itself through such a channel.
+        _ if is_unnamed_channel(node) => {
+            let writer = sole_node(graph.inflows(index).map(|flow| flow.source()));
+            let is_unused = graph.inflows(index).all(|flow| op(&flow) == Op::Connect)
+                && graph.outflows(index).next().is_none();
             writer.is_some()
-                && (is_unused || writer == only(plot.effects(at).map(|flow| flow.target())))
+                && (is_unused
+                    || writer == sole_node(graph.outflows(index).map(|flow| flow.target())))
         }
         _ => false,
     }
 }
 
-fn is_nameless_channel(actor: &Actor<'_>) -> bool {
-    match actor.description() {
+fn is_unnamed_channel(node: &StoryNode<'_>) -> bool {
+    match node.description() {
         Some(Description::Unix { name }) => name.is_empty(),
-        _ => matches!(actor.kind(), Kind::Pipe | Kind::Ipc) && actor.paths().next().is_none(),
+        _ => matches!(node.kind(), Kind::Pipe | Kind::Ipc) && node.paths().next().is_none(),
     }
+}
+
+fn is_shared_library(path: &[u8]) -> bool {
+    contains_bytes(basename(path), b".so")
 }
 
 fn is_installed(path: &[u8]) -> bool {
-    INSTALLED.iter().any(|start| path.starts_with(start.as_bytes()))
-        || PACKAGE_FOLDERS.iter().any(|folder| holds(path, folder.as_bytes()))
-        || (holds(path, b"/lib/") && holds(basename(path), b".so"))
+    INSTALL_DIRS.iter().any(|dir| path.starts_with(dir.as_bytes()))
+        || PACKAGE_DIRS.iter().any(|dir| contains_bytes(path, dir.as_bytes()))
+        || (contains_bytes(path, b"/lib/") && is_shared_library(path))
 }
 
-/// Libraries look settings up for a program. One that it was told to read is its input.
-fn is_setting(plot: &Plot<'_>, at: NodeIndex, path: &[u8]) -> bool {
-    let mut readers = plot.effects(at).filter_map(|flow| plot[flow.target()].object.program());
-    SETTINGS.iter().any(|start| path.starts_with(start.as_bytes()))
-        && !SECRETS.iter().any(|word| holds(path, word.as_bytes()))
-        && !readers.any(|program| is_named_by(program, path))
+/// Whether a path is a setting that libraries read on a program's behalf. A setting that a program was told
+/// to read is that program's input, and is not routine.
+fn is_routine_setting(graph: &StoryGraph<'_>, file: NodeIndex, path: &[u8]) -> bool {
+    let mut readers = graph.outflows(file).filter_map(|flow| graph[flow.target()].object.program());
+    SETTINGS_DIRS.iter().any(|dir| path.starts_with(dir.as_bytes()))
+        && !SECRET_WORDS.iter().any(|word| contains_bytes(path, word.as_bytes()))
+        && !readers.any(|program| is_named_in_arguments(program, path))
 }
 
-/// An argument, taken as a path.
-fn meant(program: &Program, word: &[u8]) -> Vec<u8> {
-    join_path(if word.starts_with(b"/") { b"" } else { &program.cwd }, word)
+/// Takes an argument as a path, relative to the program's working directory.
+fn argument_as_path(program: &Program, argument: &[u8]) -> Vec<u8> {
+    join_path(if argument.starts_with(b"/") { b"" } else { &program.cwd }, argument)
 }
 
-/// Whether an argument has the path in it, or is a folder above it.
-pub(super) fn is_named_by(program: &Program, path: &[u8]) -> bool {
-    program.argv.iter().skip(1).filter(|word| !word.is_empty()).any(|word| {
-        let rest = path.strip_prefix(&meant(program, word)[..]);
-        rest.is_some_and(|rest| rest.first().is_none_or(|&next| next == b'/')) || holds(word, path)
+/// Whether one of the program's arguments contains the path, or names it or a directory above it.
+pub(super) fn is_named_in_arguments(program: &Program, path: &[u8]) -> bool {
+    program.argv.iter().skip(1).filter(|argument| !argument.is_empty()).any(|argument| {
+        let suffix = path.strip_prefix(&argument_as_path(program, argument)[..]);
+        suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with(b"/"))
+            || contains_bytes(argument, path)
     })
 }
 
-fn passage(plot: &Plot<'_>, at: NodeIndex) -> Option<Role> {
-    let causes = plot.causes(at).filter(|flow| plot[flow.source()].role != Role::Routine);
-    let cause = only(causes.clone().map(|flow| flow.source()))?;
-    let is_process = |other: NodeIndex| plot[other].kind() == Kind::Process;
-    if plot[at].kind() == Kind::Pipe && is_nameless_channel(&plot[at]) {
-        let reader = only(plot.effects(at).map(|flow| flow.target()))?;
+/// Returns `Pipe` or `Fork` if the node only passes on the flow from its one cause.
+fn pass_through_role(graph: &StoryGraph<'_>, index: NodeIndex) -> Option<Role> {
+    let node = &graph[index];
+    let inflows = graph.inflows(index).filter(|flow| graph[flow.source()].role != Role::Routine);
+    let cause = sole_node(inflows.clone().map(|flow| flow.source()))?;
+    let is_process = |other: NodeIndex| graph[other].kind() == Kind::Process;
+    if node.kind() == Kind::Pipe && is_unnamed_channel(node) {
+        let reader = sole_node(graph.outflows(index).map(|flow| flow.target()))?;
         return (is_process(cause) && is_process(reader)).then_some(Role::Pipe);
     }
-    // A shell's child makes the files of its redirections before it runs the command.
-    let starts = |flow: FlowRef<'_>| matches!(op(&flow), Op::Fork | Op::Exec);
-    let prepares =
-        |flow: FlowRef<'_>| starts(flow) || matches!(op(&flow), Op::Create | Op::Truncate);
-    // A thin log shows a new program as started by its parent, with no fork between.
-    let command = |at: NodeIndex| plot[at].object.program().map(|it| (&it.exe, &it.argv));
-    let is_fork = is_process(at)
-        && !plot[at].object.is_anomalous()
-        && command(at) == command(cause)
-        && causes.clone().all(|flow| op(&flow) == Op::Fork)
-        && plot.effects(at).any(starts)
-        && plot.effects(at).all(prepares)
-        && !plot[at].object.process_facts().any(|fact| fact.detail.is_refusal());
+    let starts_process = |flow: FlowRef<'_>| matches!(op(&flow), Op::Fork | Op::Exec);
+    // A shell's child creates the files of its redirections before it runs the command.
+    let prepares_process =
+        |flow: FlowRef<'_>| starts_process(flow) || matches!(op(&flow), Op::Create | Op::Truncate);
+    // The commands must be equal, since a thin log shows a new program as forked straight from its parent.
+    let command = |process: NodeIndex| {
+        graph[process].object.program().map(|program| (&program.exe, &program.argv))
+    };
+    let is_fork = is_process(index)
+        && !node.object.is_anomalous()
+        && command(index) == command(cause)
+        && inflows.clone().all(|flow| op(&flow) == Op::Fork)
+        && graph.outflows(index).any(starts_process)
+        && graph.outflows(index).all(prepares_process)
+        && !node.object.process_facts().any(|fact| fact.detail.is_refusal());
     is_fork.then_some(Role::Fork)
 }
 
-/// A connection by IP, unless both its ends were recorded at one address.
-fn is_remote(plot: &Plot<'_>, at: NodeIndex) -> bool {
-    match plot[at].description() {
+/// Whether a node is an IP connection, unless both its ends were recorded at one address.
+fn is_remote(graph: &StoryGraph<'_>, node: NodeIndex) -> bool {
+    match graph[node].description() {
         Some(Description::Tcp { local, remote }) if local.ip() == remote.ip() => {
-            !(plot.causes(at).any(|flow| op(&flow) == Op::Connect)
-                && plot.effects(at).any(|flow| op(&flow) == Op::Accept))
+            !(graph.inflows(node).any(|flow| op(&flow) == Op::Connect)
+                && graph.outflows(node).any(|flow| op(&flow) == Op::Accept))
         }
         Some(Description::Tcp { .. } | Description::Udp { .. }) => true,
         _ => false,
     }
 }
 
-fn entry(plot: &Plot<'_>, at: NodeIndex) -> Option<EntryPoint> {
-    let actor = &plot[at];
-    let is_run = |flow: FlowRef<'_>| {
-        let program = plot[flow.target()].object.program();
+fn entry_point(graph: &StoryGraph<'_>, index: NodeIndex) -> Option<EntryPoint> {
+    let node = &graph[index];
+    let executes_file = |flow: FlowRef<'_>| {
+        let program = graph[flow.target()].object.program();
         op(&flow) == Op::Exec
-            || (op(&flow) == Op::Map && actor.paths().any(|path| holds(basename(path), b".so")))
-            || program.is_some_and(|program| actor.paths().any(|path| interprets(program, path)))
+            || (op(&flow) == Op::Map && node.paths().any(is_shared_library))
+            || program.is_some_and(|program| node.paths().any(|path| interprets(program, path)))
     };
-    // Going forward, what comes back from a connection is an answer.
-    let is_cause = |flow: FlowRef<'_>| {
-        (actor.is_target || flow.weight().side == Direction::Back)
-            && !crosses(&flow)
-            && !is_last_word(plot, &flow)
+    // Going forward, what comes from a connection other than the target is only a reply.
+    let brings_data_in = |flow: FlowRef<'_>| {
+        (node.is_target || flow.weight().direction == Direction::Back)
+            && !crosses_hosts(&flow)
+            && !is_reply_without_effect(graph, &flow)
     };
-    match actor.kind() {
+    match node.kind() {
         Kind::Login => Some(EntryPoint::Login),
-        Kind::File if actor.is_changed && plot.effects(at).any(is_run) => {
+        Kind::File if node.is_changed && graph.outflows(index).any(executes_file) => {
             Some(EntryPoint::Executable)
         }
-        Kind::Socket if is_remote(plot, at) && plot.effects(at).any(is_cause) => {
+        Kind::Socket if is_remote(graph, index) && graph.outflows(index).any(brings_data_in) => {
             Some(EntryPoint::Remote)
         }
         _ => None,
     }
 }
 
-/// The answer to a connection that a process opened, after which it affects nothing else.
-fn is_last_word(plot: &Plot<'_>, answer: &FlowRef<'_>) -> bool {
-    let (socket, process) = (answer.source(), answer.target());
-    let has_effects =
-        !plot[process].is_target || plot.roots.iter().any(|root| root.side == Direction::Forward);
-    let is_before = |flow: FlowRef<'_>| flow.weight().span.end < answer.weight().span.start;
-    has_effects
-        && plot.causes(socket).any(|flow| op(&flow) == Op::Connect && flow.source() == process)
-        && plot.effects(process).all(|flow| flow.target() == socket || is_before(flow))
+/// Whether a flow is the reply on a connection that a process opened, after which the process affected
+/// nothing else.
+fn is_reply_without_effect(graph: &StoryGraph<'_>, reply: &FlowRef<'_>) -> bool {
+    let socket = reply.source();
+    let process = reply.target();
+    // A backward traversal does not look at the effects of its own target.
+    let are_effects_known = !graph[process].is_target
+        || graph.roots.iter().any(|root| root.direction == Direction::Forward);
+    let precedes_reply = |flow: FlowRef<'_>| flow.weight().span.end < reply.weight().span.start;
+    are_effects_known
+        && graph.inflows(socket).any(|flow| op(&flow) == Op::Connect && flow.source() == process)
+        && graph.outflows(process).all(|flow| flow.target() == socket || precedes_reply(flow))
 }
 
+/// Whether the program is a known interpreter whose first argument, other than options, is `path`.
 fn interprets(program: &Program, path: &[u8]) -> bool {
     let name = basename(&program.exe);
-    let name = &name[..name.iter().position(u8::is_ascii_digit).unwrap_or(name.len())];
-    let script = program.argv.iter().skip(1).find(|word| !word.starts_with(b"-"));
-    INTERPRETERS.iter().any(|known| known.as_bytes() == name)
-        && script.is_some_and(|script| meant(program, script) == path)
+    let unversioned = &name[..name.iter().position(u8::is_ascii_digit).unwrap_or(name.len())];
+    let script = program.argv.iter().skip(1).find(|argument| !argument.starts_with(b"-"));
+    INTERPRETERS.iter().any(|interpreter| interpreter.as_bytes() == unversioned)
+        && script.is_some_and(|script| argument_as_path(program, script) == path)
 }

@@ -7,6 +7,8 @@
 //! A header's first byte has the low five bits of the op's number. If the number is 32 or more, a flag
 //! says that a further byte has the high bits.
 
+use strum::VariantArray;
+
 use super::varint::{apply_zigzag_delta, put, take, zigzag_delta};
 use crate::{Direction, Edge, Layer, ObjectId, Op, Span, Time};
 

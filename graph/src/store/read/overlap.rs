@@ -111,6 +111,6 @@ impl Reader<'_> {
                 self.for_each_fact(occurrence.slice, occurrence.ordinal, |fact| view.push(fact))?;
         }
         let coverage = recordings.coverage.clone();
-        Ok(Object::with_imports(id, [recorded, imported], recordings.host, coverage, bytes))
+        Ok(Object::with_imports(id, recorded, imported, recordings.host, coverage, bytes))
     }
 }

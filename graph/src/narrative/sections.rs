@@ -1,0 +1,154 @@
+//! Builds a [`Narrative`], and writes its summary sections: the entry points, what was run, what was changed,
+//! what left the host, and the indicators. Each section has at most one sentence of a kind for each node.
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::names::{Quote, join_list};
+use super::narrator::{Narrator, Step, parse_time, sentence};
+use super::timeline::change_participle;
+use crate::query::{Answer, EntryPoint, Fold, Indicators, Narrative, Node, Sentence};
+use crate::{Kind, Op};
+
+impl Narrative {
+    /// Puts a story into sentences. `quote` is applied to all recorded text in them.
+    pub fn from_answer(answer: &Answer, quote: Quote) -> Self {
+        let narrator = Narrator::new(answer, quote);
+        let section = |describe: &dyn Fn(&Node) -> Option<Sentence>| {
+            let mut sentences: Vec<_> = answer.nodes.iter().filter_map(describe).collect();
+            sentences.sort_by_key(|sentence| sentence.time);
+            sentences
+        };
+        let mut left_host = section(&|node| narrator.describe_exit(node));
+        left_host.extend(section(&|node| narrator.describe_folded_exits(node, &answer.folds)));
+        let mut indicators = Indicators::default();
+        for node in &answer.nodes {
+            narrator.add_indicators(node, &mut indicators);
+        }
+        Self {
+            entry_points: section(&|node| narrator.describe_entry_point(node)),
+            ran: section(&|node| narrator.describe_run(node)),
+            changed: section(&|node| narrator.describe_changes(node)),
+            left_host,
+            timeline: narrator.timeline(&answer.nodes),
+            indicators,
+        }
+    }
+}
+
+impl<'a> Narrator<'a> {
+    fn describe_entry_point(&self, node: &Node) -> Option<Sentence> {
+        let entry = node.entry?;
+        let first_use = self.steps_out_of(node).find(|step| step.effect.host == node.host)?;
+        let name = self.name(node);
+        let receiver = self.name(first_use.effect);
+        let text = match entry {
+            EntryPoint::Remote if first_use.edge.op == Op::Accept => {
+                format!("{receiver} took a connection from {}.", self.remote_name(node))
+            }
+            EntryPoint::Remote => {
+                format!("{receiver} received data from {}.", self.remote_name(node))
+            }
+            EntryPoint::Login => format!("{name} led to {receiver}."),
+            EntryPoint::Executable => {
+                // The processes that wrote the file are named only if no other process used it.
+                let is_writer =
+                    |user: &Node| self.steps_into(node).any(|step| step.cause.id == user.id);
+                let mut users: Vec<_> = self.steps_out_of(node).map(|step| step.effect).collect();
+                if !users.iter().all(|user| is_writer(user)) {
+                    users.retain(|user| !is_writer(user));
+                }
+                let users = self.list_names(users.into_iter());
+                format!("{name} is new code, and was used by {users}.")
+            }
+        };
+        Some(sentence(first_use.edge.start, text, [node, first_use.effect]))
+    }
+
+    /// Describes a process that was started during the recording.
+    fn describe_run(&self, node: &Node) -> Option<Sentence> {
+        if node.kind != Kind::Process || node.attributes.preexisting {
+            return None;
+        }
+        let start = parse_time(node.attributes.start.as_ref()?)?;
+        Some(sentence(start, self.name_with_command(node), [node]))
+    }
+
+    /// Returns the steps that changed a node, if it is of a kind that retains changes.
+    fn changes(&self, node: &Node) -> impl Iterator<Item = Step<'a>> {
+        let is_persistent =
+            matches!(node.kind, Kind::File | Kind::Directory | Kind::Device | Kind::Kernel);
+        self.steps_into(node)
+            .filter(move |step| is_persistent && !matches!(step.edge.op, Op::Same | Op::CopyUp))
+    }
+
+    fn describe_changes(&self, node: &Node) -> Option<Sentence> {
+        let first = self.changes(node).next()?;
+        let participles =
+            join_list(self.changes(node).map(|step| change_participle(step.edge.op).to_owned()));
+        let writers = || self.changes(node).map(|step| step.cause);
+        let name = self.name_with_former_paths(node);
+        let text = format!("{name}: {participles} by {}.", self.list_names(writers()));
+        Some(sentence(first.edge.start, text, [node].into_iter().chain(writers())))
+    }
+
+    /// Describes a connection over which data left the host, with the inputs that its sender had had.
+    fn describe_exit(&self, node: &Node) -> Option<Sentence> {
+        if !node.exit {
+            return None;
+        }
+        let sends = || {
+            self.steps_into(node)
+                .filter(|step| step.edge.op != Op::Connect && step.cause.host == node.host)
+        };
+        let first_send = sends().next()?;
+        let last_send = sends().last()?;
+        let sender = first_send.cause;
+        let is_input = |Step { edge, cause, .. }: &Step<'_>| {
+            edge.start <= last_send.edge.end
+                && edge.op != Op::Exec
+                && (cause.kind == Kind::File || edge.op == Op::Pipe)
+        };
+        let inputs: Vec<_> =
+            self.steps_into(sender).filter(is_input).map(|step| step.cause).collect();
+        let mut text = format!("{} sent data to {}", self.name(sender), self.remote_name(node));
+        if !inputs.is_empty() {
+            text += &format!(", after input from {}", self.list_names(inputs.iter().copied()));
+        }
+        text.push('.');
+        Some(sentence(first_send.edge.start, text, [node, sender].into_iter().chain(inputs)))
+    }
+
+    /// Says how many connections out of the host the folds of a node hide, if any.
+    fn describe_folded_exits(&self, node: &Node, folds: &[Fold]) -> Option<Sentence> {
+        let own_folds = folds.iter().filter(|fold| fold.node.as_ref() == Some(&node.id));
+        let count: usize = own_folds.map(|fold| fold.exits).sum();
+        if count == 0 {
+            return None;
+        }
+        let start = node.attributes.start.as_deref().and_then(parse_time);
+        let time = self.steps_of(node).last().map(|step| step.edge.start).or(start)?;
+        let text =
+            format!("{count} more connection(s) that led out are folded at {}.", self.name(node));
+        Some(sentence(time, text, [node]))
+    }
+
+    fn add_indicators(&self, node: &Node, indicators: &mut Indicators) {
+        if (node.entry.is_some() || node.exit)
+            && let Some(remote) = &node.attributes.remote
+            && let Some(ip) = parse_ip(remote)
+        {
+            indicators.addresses.insert(ip.to_string());
+        }
+        if node.entry == Some(EntryPoint::Executable) {
+            indicators.hashes.extend(node.attributes.sha256.clone());
+        }
+        if self.changes(node).next().is_some() {
+            indicators.paths.extend(node.attributes.paths.iter().cloned());
+        }
+    }
+}
+
+/// Parses the IP address of a connection, which has a port, or of a login, which has none.
+fn parse_ip(remote: &str) -> Option<IpAddr> {
+    remote.parse().map(|address: SocketAddr| address.ip()).or(remote.parse()).ok()
+}

@@ -1,0 +1,26 @@
+//! The types that queries return, in the shape of their JSON. All recorded text in them has been
+//! through [`crate::text::escape`].
+//!
+//! Their doc comments are the descriptions in the OpenAPI document. The catalog stores answers as
+//! JSON with alerts, so a new field needs a default.
+
+mod caveats;
+mod edge;
+mod json;
+mod narrative;
+mod node;
+mod omit;
+mod pages;
+mod seals;
+mod status;
+mod trace;
+
+pub use self::caveats::{BlindSpot, Gap, Truncated};
+pub use self::edge::{Edge, Relation};
+pub use self::narrative::{Indicators, Narrative, Sentence};
+pub(super) use self::node::IMPORTED_PREFIX;
+pub use self::node::{Attributes, EntryPoint, Node, NodeType, TimelineEntry};
+pub use self::pages::{FileName, NodeDetails, SearchResults};
+pub use self::seals::{HostSeal, ImportSeal, Session, Sessions};
+pub use self::status::{HostStatus, Status};
+pub use self::trace::{Answer, Fold, FoldReason};
