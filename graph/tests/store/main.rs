@@ -1,7 +1,7 @@
 //! Tests the store through its public functions, on graphs that are made by hand. This file has the
 //! helpers that the tests share. All their objects are on the host "h".
 
-mod across;
+mod cross_host;
 mod damage;
 mod dir_snapshot;
 mod hubs;

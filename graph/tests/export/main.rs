@@ -1,18 +1,24 @@
-//! Each export is read back by a parser that is not the writer's: Python's, or Graphviz itself.
+//! Tests the export formats, above all on hostile text. Each export is read back by an independent parser:
+//! Python's standard library, or Graphviz itself.
+
+mod parsers;
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::{self, Seek, Write};
-use std::process::Command;
+use std::io::{self, Write};
 
 use backtrail_graph::export::{Format, write, write_nodes};
 use backtrail_graph::query::Answer;
 use backtrail_graph::text::{escape, escape_for_terminal, unescape};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use self::parsers::{
+    Element, is_formula, parse_csv, python, render_svg, run, unescape_formulas, without_whitespace,
+};
+
 const FORMATS: [Format; 4] = [Format::Opm, Format::Prov, Format::Dot, Format::Csv];
 
+/// Recorded text that means something to XML, a terminal, Graphviz or a spreadsheet.
 #[rustfmt::skip]
 const HOSTILE: &[&[u8]] = &[
     b"]]></value><x a='1' b=\"2\"/><!--", b"&amp; &#27; &lt;b&gt; &bad;", b"<<b>bold</b>>",
@@ -31,7 +37,7 @@ const CHILD: &str = "0000000000000030";
 const INPUT: &str = "a000000000000041";
 const OUTPUT: &str = "0000000000000051-18f47e29f66d5f29";
 
-/// Cause, effect, relation and op.
+/// The cause, effect, relation and operation of each edge in the sample answer.
 const EDGES: [[&str; 4]; 7] = [
     [USER, SHELL, "wasControlledBy", "run"],
     [SHELL, CHILD, "wasTriggeredBy", "fork"],
@@ -42,14 +48,15 @@ const EDGES: [[&str; 4]; 7] = [
     [INPUT, OUTPUT, "wasDerivedFrom", "copy-up"],
 ];
 
-/// Has every relation and every caveat, and `recorded` wherever recorded text can be.
-fn answer(recorded: &[u8]) -> Answer {
+/// Returns an answer that has every relation and every kind of caveat, and has `recorded` wherever recorded
+/// text can be.
+fn sample_answer(recorded: &[u8]) -> Answer {
     let text = escape(recorded);
     let edges = EDGES.map(|[cause, effect, relation, op]| {
         json!({"cause": cause, "effect": effect, "relation": relation, "op": op, "start": START,
                "end": if op == "fork" { START } else { END }, "unverified": op == "copy-up"})
     });
-    parsed(json!({
+    from_json(json!({
         "direction": "back", "roots": [OUTPUT], "edges": edges,
         "nodes": [
             {"id": USER, "type": "agent", "kind": "user", "host": "web1", "label": text},
@@ -68,8 +75,8 @@ fn answer(recorded: &[u8]) -> Answer {
     }))
 }
 
-/// The caveats of `answer`, each with its kind and reason.
-fn caveats(recorded: &[u8]) -> [(&str, &[u8]); 5] {
+/// Returns the kind and reason of each caveat of the sample answer.
+fn sample_caveats(recorded: &[u8]) -> [(&str, &[u8]); 5] {
     [
         ("truncated", b"the depth limit was hit"),
         ("gap", b"ring full"),
@@ -79,7 +86,7 @@ fn caveats(recorded: &[u8]) -> [(&str, &[u8]); 5] {
     ]
 }
 
-fn parsed<T: DeserializeOwned>(value: Value) -> T {
+fn from_json<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
@@ -89,149 +96,56 @@ fn export(format: Format, answer: &Answer) -> Vec<u8> {
     bytes
 }
 
-fn recorded(text: &str) -> Vec<u8> {
+/// Returns the recorded bytes that exported text stands for.
+fn unescaped(text: &str) -> Vec<u8> {
     unescape(text.as_bytes()).unwrap_or_else(|| panic!("bad escapes in {text:?}"))
 }
 
-/// The recorded bytes at `pointer` in a value that was written as JSON text.
-fn recorded_in(json: &str, pointer: &str) -> Vec<u8> {
+/// Returns the recorded bytes at `pointer` in a value that was written as JSON text.
+fn unescaped_at(json: &str, pointer: &str) -> Vec<u8> {
     let value: Value = serde_json::from_str(json).unwrap();
-    recorded(value.pointer(pointer).and_then(Value::as_str).unwrap())
-}
-
-fn run(program: &str, args: &[&str], input: &[u8]) -> Vec<u8> {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(input).unwrap();
-    file.rewind().unwrap();
-    let output = Command::new(program).args(args).stdin(file).output();
-    let output = output
-        .unwrap_or_else(|error| panic!("{program}: {error}; run packaging/scripts/deps test"));
-    assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
-}
-
-fn python<T: DeserializeOwned>(expression: &str, input: &[u8]) -> T {
-    let script = format!(
-        "import csv, json, sys, xml.etree.ElementTree as xml
-sys.stdin.reconfigure(encoding='utf-8', newline='')
-def tree(e):
-    return dict(name=e.tag.split('}}')[-1], attributes=e.attrib, text=e.text or '',
-                children=[tree(child) for child in e])
-json.dump({expression}, sys.stdout)"
-    );
-    serde_json::from_slice(&run("/usr/bin/python3", &["-IS", "-c", &script], input)).unwrap()
-}
-
-#[derive(Deserialize)]
-struct Element {
-    name: String,
-    attributes: Map<String, Value>,
-    text: String,
-    children: Vec<Element>,
-}
-
-impl Element {
-    fn parse(xml: &[u8]) -> Self {
-        python("tree(xml.parse(sys.stdin.buffer).getroot())", xml)
-    }
-
-    fn all(&self, name: &str) -> Vec<&Self> {
-        self.children.iter().filter(|child| child.name == name).collect()
-    }
-
-    fn one(&self, name: &str) -> &Self {
-        self.all(name).first().unwrap_or_else(|| panic!("{} has no {name}", self.name))
-    }
-
-    fn attribute(&self, name: &str) -> &str {
-        self.attributes.get(name).and_then(Value::as_str).unwrap_or_default()
-    }
-
-    fn names(&self) -> Vec<&str> {
-        self.children.iter().map(|child| child.name.as_str()).collect()
-    }
-
-    /// Of an OPM element.
-    fn properties(&self, name: &str) -> Vec<&str> {
-        let uri = format!("urn:backtrail:{name}");
-        let all = self.one("annotation").children.iter();
-        all.filter(|p| p.attribute("uri") == uri).map(|p| p.one("value").text.as_str()).collect()
-    }
-
-    /// The nodes or the edges of an SVG graph.
-    fn groups(&self, class: &str) -> Vec<&Self> {
-        self.all("g").into_iter().filter(|group| group.attribute("class") == class).collect()
-    }
-
-    fn group(&self, title: &str) -> &Self {
-        self.all("g").into_iter().find(|group| group.one("title").text == title).unwrap()
-    }
-
-    /// The text that an SVG group shows, without the spaces that wrapping moves.
-    fn drawn(&self) -> String {
-        squeezed(&String::from_iter(self.all("text").iter().map(|line| line.text.as_str())))
-    }
-}
-
-fn squeezed(text: &str) -> String {
-    text.split_whitespace().collect()
-}
-
-fn drawing(dot: &[u8]) -> Element {
-    Element::parse(&run("dot", &["-Tsvg"], dot)).children.remove(0)
-}
-
-fn table(csv: &[u8]) -> Vec<Map<String, Value>> {
-    python("list(csv.DictReader(sys.stdin, strict=True))", csv)
-}
-
-fn is_formula(cell: &str, skipped: &str) -> bool {
-    let rest = cell.trim_start_matches(|c: char| c.is_whitespace() || skipped.contains(c));
-    rest.starts_with(|c| "=+-@＝＋－＠".contains(c)) || cell.starts_with(['\t', '\r'])
-}
-
-/// Takes out the apostrophes, by the rule in the manual.
-fn unguarded(cell: &Value) -> String {
-    let parts = cell.as_str().unwrap().split_inclusive(';');
-    parts.map(|p| p.strip_prefix('\'').filter(|p| is_formula(p, "\"'")).unwrap_or(p)).collect()
+    unescaped(value.pointer(pointer).and_then(Value::as_str).unwrap())
 }
 
 #[test]
 fn the_quick_way_to_json_gives_what_serde_does() {
-    let (mut answer, mut json) = (answer(b"x"), Vec::new());
-    (answer.edges[0].busy, answer.edges[1].unverified) = (true, true);
+    let mut answer = sample_answer(b"x");
+    answer.edges[0].busy = true;
+    answer.edges[1].unverified = true;
     answer.roots.push(r#""nodes":[],"edges":[]"#.to_owned());
+    let mut json = Vec::new();
     answer.write_json(&mut json).unwrap();
     assert_eq!(String::from_utf8(json).unwrap(), serde_json::to_string(&answer).unwrap());
 }
 
 #[test]
 fn opm_has_every_edge_in_the_schemas_order() {
-    let graph = Element::parse(&export(Format::Opm, &answer(b"x")));
+    let graph = Element::parse(&export(Format::Opm, &sample_answer(b"x")));
     let sections = ["processes", "artifacts", "agents", "causalDependencies", "annotation"];
-    assert_eq!(graph.names(), sections);
+    assert_eq!(graph.child_names(), sections);
     let nodes = graph.children[..3].iter().flat_map(|section| &section.children);
-    let ids = Vec::from_iter(nodes.map(|node| &node.attribute("id")[1..]));
+    let ids: Vec<_> = nodes.map(|node| &node.attribute("id")[1..]).collect();
     assert_eq!(ids, [SHELL, CHILD, INPUT, OUTPUT, USER]);
-    assert_eq!(graph.one("artifacts").children[1].properties("root"), ["true"]);
-    let edges = &graph.one("causalDependencies").children;
+    assert_eq!(graph.child("artifacts").children[1].properties("root"), ["true"]);
+    let edges = &graph.child("causalDependencies").children;
     assert_eq!(edges.len(), EDGES.len());
     for (edge, expected) in edges.iter().zip(EDGES) {
-        let end = |name| &edge.one(name).attribute("ref")[1..];
+        let end = |name| &edge.child(name).attribute("ref")[1..];
         let (op, names): (_, &[&str]) = match &*edge.name {
             "used" | "wasGeneratedBy" => {
-                (edge.one("role").attribute("value"), &["effect", "role", "cause", "time"])
+                (edge.child("role").attribute("value"), &["effect", "role", "cause", "time"])
             }
             "wasControlledBy" => {
-                (edge.one("role").attribute("value"), &["effect", "role", "cause", "startTime"])
+                (edge.child("role").attribute("value"), &["effect", "role", "cause", "startTime"])
             }
             _ => (edge.properties("op")[0], &["effect", "cause", "time", "annotation"]),
         };
         assert_eq!([end("cause"), end("effect"), &edge.name, op], expected);
-        assert_eq!(edge.names(), names);
+        assert_eq!(edge.child_names(), names);
     }
-    assert_eq!(edges[1].one("time").attribute("exactlyAt"), START);
-    let bounds = ["noEarlierThan", "noLaterThan"].map(|name| edges[2].one("time").attribute(name));
+    assert_eq!(edges[1].child("time").attribute("exactlyAt"), START);
+    let bounds =
+        ["noEarlierThan", "noLaterThan"].map(|name| edges[2].child("time").attribute(name));
     assert_eq!(bounds, [START, END]);
     assert_eq!(edges[6].properties("unverified"), ["true"]);
 }
@@ -239,34 +153,37 @@ fn opm_has_every_edge_in_the_schemas_order() {
 #[test]
 fn opm_keeps_hostile_text() {
     let text = HOSTILE.concat();
-    let graph = Element::parse(&export(Format::Opm, &answer(&text)));
-    let [shell, child] = graph.one("processes").all("process")[..] else { panic!("not two") };
-    assert_eq!(recorded(child.one("label").attribute("value")), text);
-    assert_eq!(recorded(child.properties("cwd")[0]), text);
-    assert_eq!(recorded_in(child.properties("argv")[0], "/1"), text);
-    assert_eq!(recorded_in(shell.properties("timeline")[0], "/0/detail"), text);
-    for (kind, reason) in caveats(&text) {
-        assert!(graph.properties(kind).iter().any(|json| recorded_in(json, "/reason") == reason));
+    let graph = Element::parse(&export(Format::Opm, &sample_answer(&text)));
+    let [shell, child] = graph.child("processes").children_named("process")[..] else {
+        panic!("not two")
+    };
+    assert_eq!(unescaped(child.child("label").attribute("value")), text);
+    assert_eq!(unescaped(child.properties("cwd")[0]), text);
+    assert_eq!(unescaped_at(child.properties("argv")[0], "/1"), text);
+    assert_eq!(unescaped_at(shell.properties("timeline")[0], "/0/detail"), text);
+    for (kind, reason) in sample_caveats(&text) {
+        assert!(graph.properties(kind).iter().any(|json| unescaped_at(json, "/reason") == reason));
     }
-    assert_eq!(recorded_in(graph.properties("truncated")[0], "/frontier/0"), SHELL.as_bytes());
+    assert_eq!(unescaped_at(graph.properties("truncated")[0], "/frontier/0"), SHELL.as_bytes());
 }
 
 #[test]
-fn the_frontiers_of_both_walks_are_marked() {
-    let mut answer = answer(b"x");
+fn the_frontiers_of_both_directions_are_marked() {
+    let mut answer = sample_answer(b"x");
     answer.also_truncated = answer.truncated.clone();
     answer.also_truncated.as_mut().unwrap().frontier = vec![CHILD.to_owned()];
     let graph = Element::parse(&export(Format::Opm, &answer));
-    let processes = graph.one("processes").all("process");
-    let marks = Vec::from_iter(processes.iter().flat_map(|node| node.properties("frontier")));
+    let processes = graph.child("processes").children_named("process");
+    let marks: Vec<_> = processes.iter().flat_map(|node| node.properties("frontier")).collect();
     assert_eq!(marks, ["true", "true"]);
 }
 
 #[test]
 fn prov_has_every_node_and_edge() {
-    let prov: Value = python("json.load(sys.stdin)", &export(Format::Prov, &answer(b"x")));
+    let prov: Value = python("json.load(sys.stdin)", &export(Format::Prov, &sample_answer(b"x")));
     let node = |id| format!("node:{id}");
-    let ids = |section: &str| Vec::from_iter(prov[section].as_object().unwrap().keys().cloned());
+    let ids =
+        |section: &str| prov[section].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(ids("entity"), ["bt:trace".to_owned(), node(OUTPUT), node(INPUT)]);
     assert_eq!(ids("activity"), [SHELL, CHILD].map(node));
     assert_eq!(ids("agent"), [node(USER)]);
@@ -294,21 +211,26 @@ fn prov_has_every_node_and_edge() {
 #[test]
 fn prov_keeps_hostile_text() {
     let text = HOSTILE.concat();
-    let prov: Value = python("json.load(sys.stdin)", &export(Format::Prov, &answer(&text)));
+    let prov: Value = python("json.load(sys.stdin)", &export(Format::Prov, &sample_answer(&text)));
     let child = &prov["activity"][format!("node:{CHILD}")];
-    assert_eq!(recorded(child["prov:label"].as_str().unwrap()), text);
-    assert_eq!(recorded_in(child["bt:argv"].as_str().unwrap(), "/1"), text);
-    for (kind, reason) in caveats(&text) {
-        let values: Vec<String> = parsed(prov["entity"]["bt:trace"][format!("bt:{kind}")].clone());
-        assert!(values.iter().any(|json| recorded_in(json, "/reason") == reason));
+    assert_eq!(unescaped(child["prov:label"].as_str().unwrap()), text);
+    assert_eq!(unescaped_at(child["bt:argv"].as_str().unwrap(), "/1"), text);
+    for (kind, reason) in sample_caveats(&text) {
+        let values: Vec<String> =
+            from_json(prov["entity"]["bt:trace"][format!("bt:{kind}")].clone());
+        assert!(values.iter().any(|json| unescaped_at(json, "/reason") == reason));
     }
 }
 
 #[test]
 fn dot_merges_parallel_edges_and_marks_the_roots() {
-    let graph = drawing(&export(Format::Dot, &answer(b"x")));
+    let graph = render_svg(&export(Format::Dot, &sample_answer(b"x")));
     let titles = |class| {
-        BTreeSet::from_iter(graph.groups(class).iter().map(|group| group.one("title").text.clone()))
+        graph
+            .groups(class)
+            .iter()
+            .map(|group| group.child("title").text.clone())
+            .collect::<BTreeSet<_>>()
     };
     assert_eq!(titles("node"), [USER, SHELL, CHILD, INPUT, OUTPUT].map(String::from).into());
     assert_eq!(
@@ -316,60 +238,60 @@ fn dot_merges_parallel_edges_and_marks_the_roots() {
         EDGES.map(|[cause, effect, ..]| format!("{cause}->{effect}")).into()
     );
     assert_eq!(graph.groups("edge").len(), 5);
-    assert_eq!(graph.group(&format!("{INPUT}->{CHILD}")).drawn(), "read×2map");
-    let outline = |id, name| graph.group(id).one("polygon").attribute(name);
+    assert_eq!(graph.group(&format!("{INPUT}->{CHILD}")).drawn_text(), "read×2map");
+    let outline = |id, name| graph.group(id).child("polygon").attribute(name);
     assert_eq!([outline(OUTPUT, "fill"), outline(INPUT, "fill")], ["gold", "white"]);
     assert_ne!(outline(SHELL, "stroke-dasharray"), outline(CHILD, "stroke-dasharray"));
     let caption = format!(
         "Truncated: the depth limit was hit  Gap on x from {START} to {END}: ring full (7 lost)
          Gap on web1 from {END} on: x  Blind spot on web1: x  Note: x"
     );
-    assert_eq!(graph.drawn(), squeezed(&caption));
+    assert_eq!(graph.drawn_text(), without_whitespace(&caption));
 }
 
 #[test]
 fn dot_draws_hostile_text_as_it_reads() {
     for text in HOSTILE {
-        let graph = drawing(&export(Format::Dot, &answer(text)));
+        let graph = render_svg(&export(Format::Dot, &sample_answer(text)));
         assert_eq!((graph.groups("node").len(), graph.groups("edge").len()), (5, 5));
-        let expected = squeezed(&String::from_utf8_lossy(text));
-        let shown = |drawn: &str| squeezed(&String::from_utf8_lossy(&recorded(drawn)));
-        assert_eq!(shown(&graph.group(OUTPUT).drawn()), expected);
-        assert_eq!(shown(graph.drawn().rsplit_once("Note:").unwrap().1), expected);
+        let expected = without_whitespace(&String::from_utf8_lossy(text));
+        let shown = |drawn: &str| without_whitespace(&String::from_utf8_lossy(&unescaped(drawn)));
+        assert_eq!(shown(&graph.group(OUTPUT).drawn_text()), expected);
+        assert_eq!(shown(graph.drawn_text().rsplit_once("Note:").unwrap().1), expected);
     }
 }
 
 #[test]
 fn csv_has_a_row_for_everything_and_edges_read_alone() {
-    let rows = table(&export(Format::Csv, &answer(b"x")));
-    let of = |kind: &str| Vec::from_iter(rows.iter().filter(|row| row["row"] == kind));
-    let ids = Vec::from_iter(of("node").iter().map(|row| &row["id"]));
+    let rows = parse_csv(&export(Format::Csv, &sample_answer(b"x")));
+    let rows_of = |kind: &str| rows.iter().filter(|row| row["row"] == kind).collect::<Vec<_>>();
+    let ids: Vec<_> = rows_of("node").iter().map(|row| &row["id"]).collect();
     assert_eq!(ids, [USER, SHELL, CHILD, INPUT, OUTPUT]);
-    assert_eq!(of("node")[4]["root"], "true");
-    let edges = of("edge");
+    assert_eq!(rows_of("node")[4]["root"], "true");
+    let edges = rows_of("edge");
     let ends = edges.iter().map(|row| ["cause", "effect", "kind", "op"].map(|name| &row[name]));
-    assert_eq!(Vec::from_iter(ends), EDGES);
-    let read = ["host", "cause_label", "effect_label", "effect_pid", "start", "end"];
-    assert_eq!(read.map(|name| &edges[2][name]), ["web1", "in", "x", "41", START, END]);
-    let gap = ["start", "end", "details"].map(|name| &of("gap")[0][name]);
+    assert_eq!(ends.collect::<Vec<_>>(), EDGES);
+    let columns = ["host", "cause_label", "effect_label", "effect_pid", "start", "end"];
+    assert_eq!(columns.map(|name| &edges[2][name]), ["web1", "in", "x", "41", START, END]);
+    let gap = ["start", "end", "details"].map(|name| &rows_of("gap")[0][name]);
     assert_eq!(gap, [START, END, r#"{"code":"recorder_behind","lost":7}"#]);
 }
 
 #[test]
 fn csv_keeps_hostile_text_and_has_no_formula() {
     for &text in HOSTILE {
-        let csv = export(Format::Csv, &answer(text));
-        let rows = table(&csv);
+        let csv = export(Format::Csv, &sample_answer(text));
+        let rows = parse_csv(&csv);
         assert_eq!(rows.len(), 5 + 5 + EDGES.len());
-        for (row, (kind, reason)) in rows.iter().zip(caveats(text)) {
+        for (row, (kind, reason)) in rows.iter().zip(sample_caveats(text)) {
             assert_eq!(row["row"], kind);
-            assert_eq!(recorded(&unguarded(&row["reason"])), reason);
+            assert_eq!(unescaped(&unescape_formulas(&row["reason"])), reason);
         }
         let child = rows.iter().find(|row| row["id"] == CHILD).unwrap();
-        assert_eq!(recorded(&unguarded(&child["label"])), text);
-        assert_eq!(recorded_in(&unguarded(&child["argv"]), "/1"), text);
-        assert_eq!(recorded_in(&unguarded(&child["details"]), "/cwd"), text);
-        assert_eq!(recorded(&unguarded(&rows.last().unwrap()["effect_path"])), text);
+        assert_eq!(unescaped(&unescape_formulas(&child["label"])), text);
+        assert_eq!(unescaped_at(&unescape_formulas(&child["argv"]), "/1"), text);
+        assert_eq!(unescaped_at(&unescape_formulas(&child["details"]), "/cwd"), text);
+        assert_eq!(unescaped(&unescape_formulas(&rows.last().unwrap()["effect_path"])), text);
 
         let cells = rows.iter().flat_map(Map::values).map(|cell| cell.as_str().unwrap());
         let split_on_semicolons = str::from_utf8(&csv).unwrap().split([';', '\n']);
@@ -382,12 +304,12 @@ fn csv_keeps_hostile_text_and_has_no_formula() {
 #[test]
 fn long_text_stays_within_the_limits_of_graphviz_and_spreadsheets() {
     let text = format!("/first{}last", "é&\\\"".repeat(9_000));
-    let answer = answer(text.as_bytes());
-    let graph = drawing(&export(Format::Dot, &answer));
-    let label = graph.group(OUTPUT).drawn();
+    let answer = sample_answer(text.as_bytes());
+    let graph = render_svg(&export(Format::Dot, &answer));
+    let label = graph.group(OUTPUT).drawn_text();
     assert!(label.starts_with("/first") && label.contains('…') && label.ends_with("last"));
-    assert!(graph.drawn().ends_with(&escape(text.as_bytes())));
-    let rows = table(&export(Format::Csv, &answer));
+    assert!(graph.drawn_text().ends_with(&escape(text.as_bytes())));
+    let rows = parse_csv(&export(Format::Csv, &answer));
     let mut cells = rows.iter().flat_map(Map::values).map(|cell| cell.as_str().unwrap());
     assert!(cells.clone().all(|cell| cell.encode_utf16().count() <= 32_767));
     assert!(cells.any(|cell| cell.ends_with("...(cut)")));
@@ -395,7 +317,7 @@ fn long_text_stays_within_the_limits_of_graphviz_and_spreadsheets() {
 
 #[test]
 fn no_export_can_control_a_terminal() {
-    let answer = answer(&HOSTILE.concat());
+    let answer = sample_answer(&HOSTILE.concat());
     for format in FORMATS {
         for line in String::from_utf8(export(format, &answer)).unwrap().split('\n') {
             assert_eq!(escape_for_terminal(line), line, "{format:?}");
@@ -405,7 +327,7 @@ fn no_export_can_control_a_terminal() {
 
 #[test]
 fn an_empty_answer_still_says_what_it_does_not_know() {
-    let mut answer = answer(b"x");
+    let mut answer = sample_answer(b"x");
     answer.nodes.clear();
     answer.edges.clear();
     answer.folded = 3;
@@ -419,10 +341,10 @@ fn an_empty_answer_still_says_what_it_does_not_know() {
 fn a_search_is_exported_as_nodes_alone() {
     let kinds = "process file pipe socket terminal device user folder unit memory ipc port kernel";
     let nodes = kinds.split(' ').enumerate().map(|(number, kind)| {
-        parsed(json!({"id": format!("{number:016x}"), "type": "artifact", "kind": kind,
+        from_json(json!({"id": format!("{number:016x}"), "type": "artifact", "kind": kind,
                       "host": "web1", "label": "x"}))
     });
-    let nodes = Vec::from_iter(nodes);
+    let nodes: Vec<_> = nodes.collect();
     for nodes in [&nodes[..], &[]] {
         let [opm, prov, dot, csv] = FORMATS.map(|format| {
             let mut bytes = Vec::new();
@@ -430,10 +352,10 @@ fn a_search_is_exported_as_nodes_alone() {
             bytes
         });
         let opm = Element::parse(&opm);
-        assert_eq!(opm.one("artifacts").children.len(), nodes.len());
-        assert!(opm.all("annotation").is_empty());
+        assert_eq!(opm.child("artifacts").children.len(), nodes.len());
+        assert!(opm.children_named("annotation").is_empty());
         assert_eq!(python::<usize>("len(json.load(sys.stdin)['entity'])", &prov), nodes.len());
-        assert_eq!(table(&csv).len(), nodes.len());
+        assert_eq!(parse_csv(&csv).len(), nodes.len());
         let plain = String::from_utf8(run("dot", &["-Tplain"], &dot)).unwrap();
         let shapes = plain.lines().filter(|line| line.starts_with("node "));
         let shapes: HashSet<_> = shapes.map(|line| line.split(' ').nth(8)).collect();
@@ -444,7 +366,7 @@ fn a_search_is_exported_as_nodes_alone() {
 #[test]
 fn a_closed_pipe_is_reported_as_one() {
     // The short answer fails only when it is flushed.
-    for answer in [answer(b"x"), answer(&[b'x'; 20_000])] {
+    for answer in [sample_answer(b"x"), sample_answer(&[b'x'; 20_000])] {
         for format in FORMATS {
             let error = write(format, &answer, &mut ClosedPipe).unwrap_err();
             assert_eq!(error.kind(), io::ErrorKind::BrokenPipe, "{format:?}");
@@ -452,6 +374,7 @@ fn a_closed_pipe_is_reported_as_one() {
     }
 }
 
+/// A writer whose reader has gone away.
 struct ClosedPipe;
 
 impl Write for ClosedPipe {
