@@ -1,39 +1,45 @@
-//! The `backtrail` command.
+//! The `backtrail` command. This crate parses arguments and prints results. The work itself is done
+//! by the other crates, in this process or in a server.
 
 mod args;
-mod client;
+mod backup;
 mod commands;
-mod log_mending;
-mod logs;
-mod new_store;
+mod input;
 mod output;
 mod output_file;
 mod progress;
-mod seal_key;
-mod show;
-mod socket;
-mod spent;
+mod render;
 mod store;
 
 use std::io;
 use std::process::ExitCode;
 
+use anyhow::Result;
+use backtrail_graph::text::escape_for_terminal;
+use backtrail_protocol::logging;
+
 use crate::args::Args;
 
-/// Imports and traces make millions of small allocations.
+/// The global allocator, chosen because imports and traces make millions of small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match Args::gather().and_then(commands::run) {
+    match run() {
         Ok(code) => code,
-        // Whoever read our output has seen enough, as `head` does.
+        // The reader of standard output has seen enough, as `head` does.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::warn(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }
+}
+
+fn run() -> Result<ExitCode> {
+    let args = Args::load()?;
+    let _log_guard = logging::init("backtrail", &args.logging, escape_for_terminal);
+    commands::run(args)
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

@@ -1,4 +1,5 @@
-//! All that reaches the terminal passes here, so that recorded text cannot control it.
+//! Prints a command's results and warnings. Control characters are escaped here, so that recorded
+//! text cannot take over the terminal.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -8,56 +9,62 @@ use serde::Serialize;
 
 use crate::args::Format;
 
-/// Standard output.
-pub struct Output(BufWriter<StdoutLock<'static>>);
+/// Buffered standard output, for a command that prints as it goes.
+pub struct Output {
+    stdout: BufWriter<StdoutLock<'static>>,
+}
 
 impl Output {
     pub fn new() -> Self {
-        Self(BufWriter::new(io::stdout().lock()))
+        Self { stdout: BufWriter::new(io::stdout().lock()) }
     }
 
     pub fn line(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.0, "{}", escape_for_terminal(&text.to_string()))
+        writeln!(self.stdout, "{}", escape_for_terminal(&text.to_string()))
     }
 
-    /// One line. JSON lets DEL, C1 controls and direction marks stand, and a terminal obeys them.
+    /// Prints a value as one line of JSON.
+    ///
+    /// JSON allows DEL, C1 controls and direction marks unescaped, and a terminal obeys them. In a
+    /// line that has any, every character from DEL up is therefore written as `\uXXXX`.
     pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
         let text = serde_json::to_string(value)?;
         if escape_for_terminal(&text).len() == text.len() {
-            return writeln!(self.0, "{text}");
+            return writeln!(self.stdout, "{text}");
         }
         for character in text.chars() {
             if character < '\x7f' {
-                self.0.write_all(&[character as u8])?;
+                self.stdout.write_all(&[character as u8])?;
             } else {
-                for unit in character.encode_utf16(&mut [0; 2]) {
-                    write!(self.0, "\\u{unit:04x}")?;
+                for code_unit in character.encode_utf16(&mut [0; 2]) {
+                    write!(self.stdout, "\\u{code_unit:04x}")?;
                 }
             }
         }
-        writeln!(self.0)
+        writeln!(self.stdout)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.0.flush()
+        self.stdout.flush()
     }
 }
 
-/// Prints a result as JSON, or as the lines that `text` makes of it.
+/// Prints a result as the lines that `render` makes of it, or as JSON in any format but text.
 pub fn print<T: Serialize>(
     format: Format,
     value: &T,
-    text: impl FnOnce(&T) -> Vec<String>,
+    render: impl FnOnce(&T) -> Vec<String>,
 ) -> io::Result<()> {
     let mut output = Output::new();
     match format {
-        Format::Text => text(value).iter().try_for_each(|line| output.line(line))?,
+        Format::Text => render(value).iter().try_for_each(|line| output.line(line))?,
         _ => output.json(value)?,
     }
     output.finish()
 }
 
-/// One line on standard error.
-pub fn warn(text: impl Display) {
-    let _ = writeln!(io::stderr(), "backtrail: {}", escape_for_terminal(&text.to_string()));
+/// Prints one line of a command's output on standard error, whatever `--log-level` says. A server
+/// logs through `tracing` instead.
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "backtrail: {}", escape_for_terminal(&message.to_string()));
 }

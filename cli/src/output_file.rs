@@ -1,4 +1,5 @@
-//! The file that `-o` names. It replaces nothing unasked, and is left as it was if the command fails to begin.
+//! The log file that `-o` names. Existing content is replaced only with `--force`, and the file is
+//! left as it was unless the command gets far enough to commit it.
 
 use std::cell::RefCell;
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
@@ -13,22 +14,24 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use tempfile::SpooledTempFile;
 
-/// A log holds raw command lines, so only its owner may read it.
+/// The file's mode. A log holds raw command lines, so only its owner may read it.
 const MODE: u32 = 0o600;
-/// Staged bytes beyond this go to an unnamed temporary file.
+/// The most staged bytes that stay in memory. Beyond this, they go to an unnamed temporary file.
 const MAX_STAGED_IN_MEMORY: usize = 16 << 20;
-/// After a signal to stop, a pipe's reader has this long to take more.
+/// How long a pipe's reader has to take more data, once a signal to stop has arrived.
 const STALL_TIMEOUT_MS: u16 = 1000;
 
+/// An output file whose writes are undone when it is dropped, unless `commit` has been called.
 pub struct OutputFile {
     file: File,
     state: RefCell<State>,
 }
 
-/// Says how to undo what has been written so far.
+/// What the file was before, which decides how the writes so far are undone.
 enum State {
     /// The file did not exist, and has this path.
     Created(PathBuf),
+    /// The file existed, and was empty.
     WasEmpty,
     /// The file still has its old content, and the new content is staged here.
     Replacing(SpooledTempFile),
@@ -37,12 +40,14 @@ enum State {
 }
 
 impl OutputFile {
+    /// Opens or creates the file. `force` allows a symlink, a block device and existing content.
+    ///
     /// Opening a FIFO waits for its reader, so call this before any signal is blocked.
     pub fn open(path: &Path, force: bool) -> Result<Self> {
-        let failure =
+        let open_error =
             |error| anyhow!("cannot create {path:?}: {error}; choose another place with -o");
-        let may_follow = force || names_descriptor(path);
-        if !may_follow && path.is_symlink() {
+        let may_follow_symlink = force || is_descriptor_link(path);
+        if !may_follow_symlink && path.is_symlink() {
             bail!(
                 "{path:?} is a symlink; choose another name with -o, or give --force to write to its target"
             );
@@ -50,12 +55,13 @@ impl OutputFile {
         let existed = path.exists();
         let mut options = OpenOptions::new();
         options.write(true).create(true).truncate(false).mode(MODE);
-        if !may_follow {
+        if !may_follow_symlink {
             options.custom_flags(OFlag::O_NOFOLLOW.bits());
         }
-        let file = options.open(path).map_err(failure)?;
-        let metadata = file.metadata().map_err(failure)?;
-        // A file that another command has just opened may still be empty. Some filesystems have no locks.
+        let file = options.open(path).map_err(open_error)?;
+        let metadata = file.metadata().map_err(open_error)?;
+        // The lock protects a file that another command has just opened, and that is still empty.
+        // Other errors are ignored, because some filesystems have no locks.
         if metadata.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             bail!("another command is writing {path:?}; choose another name with -o");
         }
@@ -75,12 +81,12 @@ impl OutputFile {
         } else if existed {
             State::WasEmpty
         } else {
-            State::Created(path.canonicalize().map_err(failure)?)
+            State::Created(path.canonicalize().map_err(open_error)?)
         };
         Ok(Self { file, state: RefCell::new(state) })
     }
 
-    /// Takes a file that the caller has just created at `path`.
+    /// Wraps a file that the caller has just created at `path`.
     pub fn created(file: File, path: &Path) -> Self {
         Self { file, state: RefCell::new(State::Created(path.to_owned())) }
     }
@@ -97,16 +103,18 @@ impl OutputFile {
         Ok(())
     }
 
+    /// Makes a regular file durable. A pipe or a device needs nothing.
     pub fn sync(&self) -> io::Result<()> {
         if self.file.metadata()?.is_file() { self.file.sync_all() } else { Ok(()) }
     }
 
-    /// Failure is ignored, because some filesystems have no modes.
+    /// Makes an existing file private. A failure is ignored, because some filesystems have no modes.
     fn restrict_mode(&self) {
         let _ = self.file.set_permissions(Permissions::from_mode(MODE));
     }
 
-    /// A recorder blocks its signals, so a write that blocked on a full pipe could not be interrupted.
+    /// Writes, and polls for a signal to stop while a pipe is full. A recorder blocks its signals,
+    /// so a write that blocked could not be interrupted.
     fn write_interruptibly(&self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match (&self.file).write(bytes) {
@@ -124,8 +132,8 @@ impl OutputFile {
     }
 }
 
-/// Whether the path is one of the system's own links, such as `/dev/stdout` or `/dev/fd/3`.
-fn names_descriptor(path: &Path) -> bool {
+/// Returns whether the path is one of the system's own links, such as `/dev/stdout` or `/dev/fd/3`.
+fn is_descriptor_link(path: &Path) -> bool {
     let parent = path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
     parent.is_some_and(|parent| {
         parent == Path::new("/dev")

@@ -88,7 +88,7 @@ fn a_foreign_file_does_not_keep_the_others_out() {
     );
     assert_eq!(fixture.traced_sources("out"), "a");
     assert_fails_with(&fixture, "$B stats /dev/null", &["empty"]);
-    assert_fails_with(&fixture, "$B dump .", &["folder"]);
+    assert_fails_with(&fixture, "$B dump .", &["directory"]);
 }
 
 #[test]

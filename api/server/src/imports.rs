@@ -1,302 +1,253 @@
-//! Takes logs into the store.
+//! Importing one log into the store: the parameters, the import itself, and its summary. Both the
+//! REST routes and `backtrail import` use it.
 
-use std::io::{self, Read};
-use std::sync::Arc;
-use std::time::Duration;
+use std::io::Read;
 
-use axum::Json;
-use axum::body::{Body, BodyDataStream, Bytes};
-use axum::extract::State;
 use axum::http::StatusCode;
 use backtrail_graph::text::escape;
 use backtrail_graph::{Graph, SourceOrigin, Span};
 use backtrail_ingest::{
-    DateOptions, Error, ExternalLogSummary, ImportOutcome, Policy, RedactionSettings,
+    DateOptions, Error, ExternalLogSummary, ImportOutcome, ImportedRecording, Policy,
+    RedactionSettings,
 };
-use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
-use tokio_util::io::{StreamReader, SyncIoBridge};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::extract::Given;
-use crate::orders::{self, AdminCommand};
-use crate::{AppState, Problem};
+use crate::Problem;
+use crate::admin::AdminCommand;
 
-/// Of a log that is refused.
-const MAX_UNREAD_BYTES: u64 = 1 << 30;
-/// Only a few imports run at once, so a sender that has gone quiet must give up its turn.
-const MAX_SILENCE: Duration = Duration::from_secs(60);
+/// The value of [`ImportSummary::format`] for Backtrail's own logs.
+pub const RECORDING_FORMAT: &str = "btl";
 const MAX_HOST_BYTES: usize = 255;
 const STILL_REDACTED: &str =
     "secrets were redacted all the same, since the server does not run with --no-redact";
 
-fn is_false(flag: &bool) -> bool {
-    !flag
-}
-
-/// The log is the request's body.
+/// The query parameters of an import. The log itself is the request's body.
 #[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[into_params(parameter_in = Query)]
-pub struct Import {
-    /// Take the log as this host's.
+pub struct ImportParams {
+    /// The host to attribute the log to. The default is the host that the log names, or else
+    /// `localhost`.
     pub host: Option<String>,
-    /// The zone of local times, as `ausearch -i` prints them: such as `Europe/Paris` or `+02:00`.
+    /// The time zone of the local times that `ausearch -i` prints, such as `Europe/Paris` or
+    /// `+02:00`.
     pub timezone: Option<String>,
-    /// How to read a date such as 05/06/2019: `dmy`, `mdy` or `ymd`.
+    /// The order of day, month and year in a date such as 05/06/2019: `dmy`, `mdy` or `ymd`.
     pub date_order: Option<String>,
-    /// Also hide the values of the flags and variables that have these names.
+    /// The name of a further flag or variable whose value is redacted from command lines. Repeat
+    /// the parameter for each name.
     pub redact: Vec<String>,
-    /// Keep secrets in command lines. This has an effect only on a server that runs with `--no-redact`.
+    /// Whether to turn the built-in redaction rules off. This has an effect only on a server that
+    /// runs with `--no-redact`. The default is false.
     pub no_redact: bool,
-    /// More logs follow. The graph is then brought up to date once, by `imports/finish`.
+    /// Whether more logs follow. If so, the graph is brought up to date only once, by
+    /// `POST /api/v1/imports/finish`. The default is false.
     pub more: bool,
-    /// Only for the store's owner: Backtrail recorded the log into this store.
+    /// Whether Backtrail recorded the log into this very store. Only the store's owner may say so.
     #[serde(skip_serializing_if = "is_false")]
     #[param(ignore)]
     pub is_collected: bool,
 }
 
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+/// The summary of one imported log.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
-pub struct Imported {
-    /// `btl`, `auditd`, `laurel`, `auditbeat`, `tetragon` or `tracee`; several are joined by `+`.
+#[schema(as = Imported)]
+pub struct ImportSummary {
+    /// The detected format: `btl`, `auditd`, `laurel`, `auditbeat`, `tetragon` or `tracee`. If the
+    /// log mixes several, they are joined by `+`.
     pub format: String,
     /// The first of `hosts`.
     pub host: String,
+    /// The hosts whose events the log contains.
     pub hosts: Vec<String>,
+    /// The start of the time that the log covers, in RFC 3339.
     pub start: Option<String>,
+    /// The end of the time that the log covers, in RFC 3339.
     pub end: Option<String>,
-    /// How many were used, and how many of those the store lacked.
+    /// The number of events that were used.
     pub events: u64,
+    /// The number of used events that the store did not have before.
     pub new_events: u64,
-    pub skipped: Vec<Skipped>,
-    /// The same as `events`.
+    /// The lines that were not used, grouped by reason.
+    pub skipped: Vec<SkippedLines>,
+    /// The same number as `events`.
     pub records: u64,
-    /// For another sensor's log, those of all its hosts' logs, or 0 if the graph is yet to have it.
+    /// The number of edges made from a `.btl` log. For another sensor's log, it counts the edges
+    /// from all logs of its hosts, and is 0 until the graph has been brought up to date.
     pub edges: u64,
-    /// By the collector.
+    /// The number of events that the collector lost while it recorded.
     pub lost: u64,
+    /// Whether the store had the whole log already.
     pub already_imported: bool,
-    /// The byte offsets of what could not be read in a `.btl`, and what is wrong with any log.
+    /// The byte offsets at which a `.btl` log could not be read.
     pub damage: Vec<u64>,
+    /// A description of each part of the log that could not be read.
     pub faults: Vec<String>,
+    /// Other things to know about the import.
     pub warnings: Vec<String>,
 }
 
+/// The lines of a log that were skipped for one reason.
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Skipped {
+#[schema(as = Skipped)]
+pub struct SkippedLines {
+    /// Why the lines were skipped.
     pub reason: String,
+    /// The number of lines.
     pub count: u64,
-    /// The first few, counted from 1.
+    /// The numbers of the first few skipped lines, counted from 1.
     pub lines: Vec<u64>,
 }
 
-/// What one sensor's logs of one host have come to.
+/// The part of the graph that was built from one sensor's logs of one host.
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Rebuilt {
+#[schema(as = Rebuilt)]
+pub struct ReplaySummary {
+    /// The name of the host.
     pub host: String,
+    /// The name of the sensor.
     pub sensor: String,
+    /// The number of edges.
     pub edges: u64,
+    /// The number of gaps, which are times for which data is missing.
     pub gaps: usize,
 }
 
-/// Brings the graph up to date with the logs that it has been given.
+/// Brings the graph up to date, by replaying the journals that imports have added to.
 #[derive(Serialize, Deserialize)]
-pub struct Finish;
+pub struct FinishImports;
 
-impl AdminCommand for Finish {
-    type Reply = Vec<Rebuilt>;
+impl AdminCommand for FinishImports {
+    type Reply = Vec<ReplaySummary>;
     const ROUTE: &str = "/api/v1/imports/finish";
 
-    fn execute(self, graph: &Graph, policy: &Policy) -> backtrail_graph::Result<Vec<Rebuilt>> {
+    fn execute(self, graph: &Graph, policy: &Policy) -> backtrail_graph::Result<Self::Reply> {
         graph.refresh()?;
-        let rebuilt = backtrail_ingest::replay(graph, policy)?.into_iter().map(|done| Rebuilt {
-            host: escape(done.host.as_bytes()),
-            sensor: done.sensor.to_string(),
-            edges: done.edges,
-            gaps: done.gaps,
+        let replays = backtrail_ingest::replay(graph, policy)?;
+        let summaries = replays.into_iter().map(|replay| ReplaySummary {
+            host: escape(replay.host.as_bytes()),
+            sensor: replay.sensor.to_string(),
+            edges: replay.edges,
+            gaps: replay.gaps,
         });
-        Ok(rebuilt.collect())
+        Ok(summaries.collect())
     }
 }
 
-impl Imported {
-    fn new(format: String, hosts: Vec<String>, span: Option<Span>, events: [u64; 2]) -> Self {
-        let hosts = Vec::from_iter(hosts.iter().map(|host| escape(host.as_bytes())));
+impl ImportSummary {
+    /// Fills in the fields that do not depend on the kind of log.
+    fn new(format: String, hosts: &[String], span: Option<Span>, events: u64) -> Self {
+        let hosts: Vec<_> = hosts.iter().map(|host| escape(host.as_bytes())).collect();
         Self {
             format,
             host: hosts.first().cloned().unwrap_or_default(),
             hosts,
             start: span.map(|span| span.start.to_string()),
             end: span.map(|span| span.end.to_string()),
-            events: events[0],
-            new_events: events[1],
-            records: events[0],
-            already_imported: events[1] == 0,
+            events,
+            records: events,
             ..Self::default()
         }
     }
 
-    fn of_recording(done: backtrail_ingest::ImportedRecording) -> Self {
-        let (records, damage) = (done.summary.records, done.summary.damage.iter());
-        let events = [records, if done.was_already_imported { 0 } else { records }];
+    fn from_recording(recording: ImportedRecording) -> Self {
+        let log = &recording.summary;
+        let format = RECORDING_FORMAT.to_owned();
         Self {
-            edges: done.edges,
-            lost: done.summary.lost,
-            already_imported: done.was_already_imported,
-            faults: damage.clone().map(ToString::to_string).collect(),
-            damage: damage.map(|damage| damage.offset).collect(),
-            ..Self::new("btl".to_owned(), vec![done.host], Some(done.span), events)
+            new_events: if recording.was_already_imported { 0 } else { log.records },
+            edges: recording.edges,
+            lost: log.lost,
+            already_imported: recording.was_already_imported,
+            damage: log.damage.iter().map(|damage| damage.offset).collect(),
+            faults: log.damage.iter().map(ToString::to_string).collect(),
+            ..Self::new(format, &[recording.host], Some(recording.span), log.records)
         }
     }
 
-    fn of_sensor(done: ExternalLogSummary) -> Self {
-        let format = Vec::from_iter(done.formats.iter().map(ToString::to_string)).join("+");
-        let skipped = done.tally.skipped.into_iter().map(|(reason, skipped)| Skipped {
+    fn from_external_log(log: ExternalLogSummary) -> Self {
+        let formats: Vec<_> = log.formats.iter().map(ToString::to_string).collect();
+        let hosts: Vec<_> = log.hosts.into_iter().collect();
+        let skipped = log.tally.skipped.into_iter().map(|(reason, skipped)| SkippedLines {
             reason: reason.to_owned(),
             count: skipped.count,
             lines: skipped.lines,
         });
-        let events = [done.events, done.new_events.min(done.events)];
+        let new_events = log.new_events.min(log.events);
         Self {
+            new_events,
+            already_imported: new_events == 0,
             skipped: skipped.collect(),
-            warnings: done.warning.into_iter().collect(),
-            faults: Vec::from_iter(done.read_error),
-            ..Self::new(format, Vec::from_iter(done.hosts), done.span, events)
+            faults: log.read_error.into_iter().collect(),
+            warnings: log.warning.into_iter().collect(),
+            ..Self::new(formats.join("+"), &hosts, log.span, log.events)
         }
     }
 
-    pub fn count_edges(&mut self, rebuilt: &[Rebuilt]) {
-        let own =
-            rebuilt.iter().filter(|done| self.format != "btl" && self.hosts.contains(&done.host));
-        self.edges += own.map(|done| done.edges).sum::<u64>();
+    /// Adds the edges that replays have made for this log's hosts. A recording is never replayed.
+    pub fn add_replayed_edges(&mut self, replays: &[ReplaySummary]) {
+        if self.format == RECORDING_FORMAT {
+            return;
+        }
+        let of_own_hosts = replays.iter().filter(|replay| self.hosts.contains(&replay.host));
+        self.edges += of_own_hosts.map(|replay| replay.edges).sum::<u64>();
     }
 }
 
-impl Import {
-    pub const ROUTE: &str = "/owner/import";
-    pub const PUBLIC_ROUTE: &str = "/api/v1/imports";
-
-    pub fn redaction(&self) -> RedactionSettings {
+impl ImportParams {
+    fn redaction(&self) -> RedactionSettings {
         RedactionSettings { names: self.redact.clone(), skips_built_in: self.no_redact }
     }
 
-    pub fn options(&self) -> Result<DateOptions, Problem> {
+    /// Checks the parameters, and returns the options for reading local times.
+    pub fn validate(&self) -> Result<DateOptions, Problem> {
         if self.host.as_ref().is_some_and(|host| host.len() > MAX_HOST_BYTES) {
-            let why = format!("a host's name has at most {MAX_HOST_BYTES} bytes");
-            return Err(Problem::new(StatusCode::BAD_REQUEST, why));
+            let detail = format!("a host's name has at most {MAX_HOST_BYTES} bytes");
+            return Err(Problem::bad_request(detail));
         }
         DateOptions::parse(self.timezone.as_deref(), self.date_order.as_deref())
-            .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))
+            .map_err(Problem::bad_request)
     }
 
-    /// A problem that is the client's is about the log, and any other about the store. The request can
-    /// add to the redaction of `policy`, and never take from it.
-    pub fn run(&self, graph: &Graph, policy: &Policy, log: impl Read) -> Result<Imported, Problem> {
-        let settings = backtrail_ingest::Import {
+    /// Imports a log of any known format, and blocks until that is done.
+    ///
+    /// A problem with a 4xx status is about the log, and any other is about the store. The
+    /// parameters can add to the redaction of `policy`, and never take from it.
+    pub fn import(
+        &self,
+        graph: &Graph,
+        policy: &Policy,
+        log: impl Read,
+    ) -> Result<ImportSummary, Problem> {
+        let import = backtrail_ingest::Import {
             policy: policy.tightened(&self.redaction()),
             origin: if self.is_collected { SourceOrigin::Collector } else { SourceOrigin::Import },
             host: self.host.as_deref().filter(|host| !host.is_empty()),
-            options: self.options()?,
+            options: self.validate()?,
         };
-        let taken = settings.run_any_format(graph, log).map_err(|error| match error {
+        let outcome = import.run_any_format(graph, log).map_err(|error| match error {
             Error::Store(error) => Problem::from(error),
             Error::Sensor(error) if error.is_not_a_log() => {
                 Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error)
             }
             other => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, other),
         });
-        // What was read before an error is kept too.
-        let is_due = !self.more && !matches!(taken, Ok(ImportOutcome::Recording(_)));
-        let rebuilt = if is_due { Finish.execute(graph, policy) } else { Ok(Vec::new()) };
-        let mut imported = match taken? {
-            ImportOutcome::Recording(done) => Imported::of_recording(done),
-            ImportOutcome::External(done) => Imported::of_sensor(done),
+        // The replay also runs after an error, because the events before that have been journalled.
+        let needs_replay = !self.more && !matches!(outcome, Ok(ImportOutcome::Recording(_)));
+        let replays =
+            if needs_replay { FinishImports.execute(graph, policy) } else { Ok(Vec::new()) };
+        let mut summary = match outcome? {
+            ImportOutcome::Recording(recording) => ImportSummary::from_recording(recording),
+            ImportOutcome::External(log) => ImportSummary::from_external_log(log),
         };
-        imported.count_edges(&rebuilt?);
+        summary.add_replayed_edges(&replays?);
         if self.no_redact && !policy.redaction.skips_built_in {
-            imported.warnings.push(STILL_REDACTED.to_owned());
+            summary.warnings.push(STILL_REDACTED.to_owned());
         }
-        Ok(imported)
-    }
-}
-
-/// It ends with an error once nothing has come for `patience`.
-fn until_silent(body: Body, patience: Duration) -> Body {
-    let pieces = futures_util::stream::try_unfold(body.into_data_stream(), move |rest| {
-        next_piece(rest, patience)
-    });
-    Body::from_stream(pieces)
-}
-
-async fn next_piece(
-    mut rest: BodyDataStream,
-    patience: Duration,
-) -> io::Result<Option<(Bytes, BodyDataStream)>> {
-    let next = tokio::time::timeout(patience, rest.try_next()).await;
-    let next = next.map_err(|_| io::Error::other(format!("nothing came for {patience:?}")))?;
-    Ok(next.map_err(io::Error::other)?.map(|piece| (piece, rest)))
-}
-
-pub(crate) async fn of_owner(
-    State(service): State<Arc<AppState>>,
-    Given(order): Given<Import>,
-    body: Body,
-) -> Result<Json<Imported>, Problem> {
-    let mut log =
-        SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
-    let (graph, turn) = (service.desk.graph.clone(), service.imports.clone().acquire_owned().await);
-    let intake = service.fleet.intake.clone();
-    let work = move || {
-        let (_turn, done) = (turn, order.run(&graph, &intake.policy, &mut log));
-        // A client that is cut off while it sends would not learn why.
-        let _ = io::copy(&mut log.take(MAX_UNREAD_BYTES), &mut io::sink());
-        done
-    };
-    let done = spawn_blocking(work).await;
-    service.desk.hasten().await;
-    Ok(Json(done??))
-}
-
-/// Import a log of any known format, compressed or not.
-#[utoipa::path(
-    post, path = "/api/v1/imports", params(Import),
-    request_body(content = String, content_type = "application/octet-stream"),
-    responses((status = 200, description = "What the log held", body = Imported)),
-)]
-pub(crate) async fn import(
-    service: State<Arc<AppState>>,
-    Given(order): Given<Import>,
-    body: Body,
-) -> Result<Json<Imported>, Problem> {
-    let body = until_silent(body, MAX_SILENCE);
-    of_owner(service, Given(Import { is_collected: false, ..order }), body).await
-}
-
-/// Bring the graph up to date, after imports with `more`.
-#[utoipa::path(
-    post, path = "/api/v1/imports/finish",
-    responses((status = 200, description = "What has changed", body = Vec<Rebuilt>)),
-)]
-pub(crate) async fn finish(
-    State(service): State<Arc<AppState>>,
-) -> Result<Json<Vec<Rebuilt>>, Problem> {
-    orders::obey(State(service), Json(Finish)).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_import_that_goes_silent_is_ended() {
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let read = |body: Body| {
-            runtime.block_on(axum::body::to_bytes(until_silent(body, Duration::ZERO), 100))
-        };
-        assert_eq!(read(Body::from("a line")).unwrap(), "a line");
-        let silent = Body::from_stream(futures_util::stream::pending::<io::Result<Bytes>>());
-        assert!(read(silent).unwrap_err().to_string().contains("nothing came for"));
+        Ok(summary)
     }
 }

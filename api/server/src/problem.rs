@@ -1,23 +1,28 @@
-//! Errors as RFC 9457 problems.
+//! The API's error type, an RFC 9457 problem, and the HTTP status that each internal error maps to.
+
+use std::fmt;
 
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use backtrail_graph::Error;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub const MEDIA_TYPE: &str = "application/problem+json";
+pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 
+/// An error response, in the format of RFC 9457.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
+    /// The type of the problem, which is always `about:blank`.
     #[serde(rename = "type")]
     kind: String,
+    /// The standard reason phrase of the status code.
     title: String,
+    /// The HTTP status code.
     pub status: u16,
-    /// The cause and the remedy.
+    /// A sentence that gives the cause and the remedy.
     pub detail: String,
-    /// Of an alert, the one that is wrong.
+    /// For a malformed alert, the name of the field that is wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
 }
@@ -32,10 +37,39 @@ impl Problem {
             field: None,
         }
     }
+
+    pub(crate) fn bad_request(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    pub(crate) fn not_found(detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, detail)
+    }
+
+    pub(crate) fn too_many_requests(detail: impl ToString) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
+    }
+
+    pub(crate) fn unavailable(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    pub fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
 }
 
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+impl From<backtrail_graph::Error> for Problem {
+    fn from(error: backtrail_graph::Error) -> Self {
+        use backtrail_graph::Error;
         let status = match error {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::NoMatch(_) => StatusCode::NOT_FOUND,
@@ -50,14 +84,22 @@ impl From<Error> for Problem {
 
 impl From<backtrail_catalog::Error> for Problem {
     fn from(error: backtrail_catalog::Error) -> Self {
-        use backtrail_catalog::Error::*;
+        use backtrail_catalog::Error;
         let status = match error {
-            Invalid(_) => StatusCode::BAD_REQUEST,
-            NotFound(_) => StatusCode::NOT_FOUND,
-            InvalidDocument(_) | Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Open(..) | Database(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::InvalidDocument(_) | Error::Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Error::Open(..) | Error::Database(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<backtrail_alerts::MalformedAlert> for Problem {
+    fn from(error: backtrail_alerts::MalformedAlert) -> Self {
+        let mut problem = Self::bad_request(&error);
+        problem.field = error.field;
+        problem
     }
 }
 
@@ -69,7 +111,6 @@ impl From<tokio::task::JoinError> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response()
+        (self.status_code(), [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response()
     }
 }

@@ -1,13 +1,13 @@
-//! `agents`.
+//! `backtrail agents`, which lists a server's agents. Only a running server knows their states.
 
 use anyhow::Result;
-use backtrail_api::fleet::{AgentList, LIST};
+use backtrail_api::{AgentList, paths};
 
 use crate::args::Format;
-use crate::store::Location;
-use crate::{output, show};
+use crate::store::StoreOptions;
+use crate::{output, render};
 
-pub fn run(at: &Location, format: Format) -> Result<()> {
-    let list: AgentList = at.served()?.get(LIST)?;
-    Ok(output::print(format, &list, show::agents)?)
+pub fn run(options: &StoreOptions, format: Format) -> Result<()> {
+    let list: AgentList = options.require_server()?.get(paths::AGENTS)?;
+    Ok(output::print(format, &list, |list| render::agents::table(&list.agents))?)
 }

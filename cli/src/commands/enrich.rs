@@ -1,22 +1,74 @@
-//! `enrich`.
+//! `backtrail enrich`, which sends files of alerts to the store, and prints the story of each alert.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use backtrail_alerts::{EnrichedAlert, MAX_BODY_BYTES, Status};
-use backtrail_api::{Desk, Receipt, alerts};
+use backtrail_alerts::MAX_BODY_BYTES;
+use backtrail_api::{AlertConfig, Receipt, Webhook, enrich_without_server, paths};
 use backtrail_graph::export::ReportStyle;
-use reqwest::Method;
+use backtrail_ingest::Policy;
 
-use crate::args::{Alerting, Format, Secrets};
+use crate::args::{EnrichArgs, Format};
 use crate::output::{self, Output};
-use crate::progress;
-use crate::store::{Location, fail, is_missing};
+use crate::store::{StoreOptions, is_missing_store};
+use crate::{progress, render};
 
-fn read(file: &Path) -> Result<Vec<u8>> {
+/// Handles every file. The exit code is a failure if any file or any alert in one was refused.
+pub fn run(
+    options: &StoreOptions,
+    format: Format,
+    args: &EnrichArgs,
+    webhooks: Vec<Webhook>,
+) -> Result<ExitCode> {
+    let config = args.alerts.config(webhooks);
+    let policy = Policy::new(args.redaction.settings());
+    let style = if format == Format::Markdown { ReportStyle::Markdown } else { ReportStyle::Text };
+    let mut output = Output::new();
+    let mut exit_code = ExitCode::SUCCESS;
+    let mut is_first_alert = true;
+    for file in &args.files {
+        let sent = read_alerts(file).and_then(|body| {
+            progress::with_spinner("matching", || send(options, &config, &policy, body))
+        });
+        let receipt = match sent {
+            Ok(receipt) => receipt,
+            Err(error) => {
+                output::warn(format_args!("{file:?}: {error:#}"));
+                exit_code = ExitCode::FAILURE;
+                continue;
+            }
+        };
+        for problem in &receipt.rejected {
+            output::warn(format_args!("{file:?}: {problem}"));
+            exit_code = ExitCode::FAILURE;
+        }
+        if format == Format::Json {
+            output.json(&receipt)?;
+            continue;
+        }
+        if receipt.skipped > 0 {
+            let skipped = receipt.skipped;
+            output::warn(format_args!("{file:?}: skipped {skipped} event(s) that are no alerts"));
+        }
+        for alert in receipt.alerts.as_deref().unwrap_or(receipt.single_alert.as_slice()) {
+            if !is_first_alert {
+                output.line("")?;
+            }
+            is_first_alert = false;
+            for line in render::alert::lines(style, alert)? {
+                output.line(line)?;
+            }
+        }
+    }
+    output.finish()?;
+    Ok(exit_code)
+}
+
+/// Reads a whole file, or standard input for `-`, within the size that a server accepts.
+fn read_alerts(file: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
     let mut body = Vec::new();
@@ -25,95 +77,24 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(body)
 }
 
+/// Sends alerts to the store's server. Without one, this process matches them, with `config` and
+/// the redaction of `policy`.
 fn send(
-    at: &Location,
-    (alerting, secrets): (&Alerting, &Secrets),
+    options: &StoreOptions,
+    config: &AlertConfig,
+    policy: &Policy,
     body: Vec<u8>,
 ) -> Result<Receipt> {
-    if let Some(client) = at.client()? {
-        return client.call(Method::POST, alerts::ROUTE, None, body);
+    if let Some(client) = options.client()? {
+        return client.post_bytes(paths::ALERTS, body);
     }
-    // An alert can come before any recording.
-    let graph = at
-        .open(false)
-        .or_else(|error| if is_missing(&error) { at.open(true) } else { Err(error) })?;
-    let (config, redaction) = (alerting.config(at.settings.clone()), secrets.policy().redactor());
-    at.with_catalog(async |catalog| {
-        Desk::new(graph, catalog, config, redaction).receive(body, true).await.map_err(fail)
+    let store = options.config()?;
+    let graph = match store.open_graph_read_only().map_err(anyhow::Error::from) {
+        // An alert can come before any recording, so a missing store is created.
+        Err(error) if is_missing_store(&error) => store.open_graph()?,
+        opened => opened?,
+    };
+    options.with_catalog(async |catalog| {
+        Ok(enrich_without_server(graph, catalog, config.clone(), policy.redactor(), body).await?)
     })
-}
-
-fn lines(
-    style: ReportStyle,
-    EnrichedAlert { id, status, incident, alert, finding, link, duplicate, .. }: &EnrichedAlert,
-) -> io::Result<Vec<String>> {
-    let (quote, mark) = (style.quote(), if style == ReportStyle::Markdown { "# " } else { "" });
-    let mut about = vec![format!("{} from {}, of {} severity", id, alert.format, alert.severity)];
-    about.extend(alert.time.map(|time| format!("raised {time}")));
-    about.extend(incident.as_ref().map(|incident| format!("part of incident {incident}")));
-    about.extend(duplicate.then(|| "sent before".to_owned()));
-    about.extend(link.clone());
-    let matches = finding.matches.iter().map(|found| {
-        let [label, host, reason] =
-            [&found.label, &found.host, &found.reason].map(|text| quote(text));
-        format!("{:.2}  {label} on {host}, id:{}: {reason}", found.confidence, found.id)
-    });
-    let again =
-        (*status == Status::Waiting).then(|| "A server on this store tries it again.".to_owned());
-    let none = finding.reason.iter().map(|reason| quote(reason)).chain(again);
-    let story = finding.story.as_ref().map(|story| style.report(story)).transpose()?;
-    let story = story.map(|lines| [vec![String::new()], lines].concat()).unwrap_or_default();
-    let title = vec![format!("{mark}{}", quote(&alert.title))];
-    Ok([
-        title,
-        style.section("Alert", about),
-        style.section("Matches", matches),
-        style.section("No match", none),
-        story,
-    ]
-    .concat())
-}
-
-/// Fails if any alert was malformed, after it has taken the others.
-pub fn run(
-    at: &Location,
-    format: Format,
-    how: (&Alerting, &Secrets),
-    files: Vec<PathBuf>,
-) -> Result<ExitCode> {
-    let (mut output, mut code, mut is_first) = (Output::new(), ExitCode::SUCCESS, true);
-    for file in files {
-        let sent =
-            read(&file).and_then(|body| progress::while_waiting("asking", || send(at, how, body)));
-        let receipt = match sent {
-            Ok(receipt) => receipt,
-            Err(error) => {
-                output::warn(format_args!("{file:?}: {error:#}"));
-                code = ExitCode::FAILURE;
-                continue;
-            }
-        };
-        for problem in &receipt.rejected {
-            output::warn(format_args!("{file:?}: {}", problem.detail));
-            code = ExitCode::FAILURE;
-        }
-        if format == Format::Json {
-            output.json(&receipt)?;
-            continue;
-        }
-        if receipt.skipped > 0 {
-            output::warn(format_args!(
-                "{file:?}: skipped {} event(s) that are no alerts",
-                receipt.skipped
-            ));
-        }
-        let style =
-            if format == Format::Markdown { ReportStyle::Markdown } else { ReportStyle::Text };
-        for alert in receipt.alerts.as_deref().unwrap_or(receipt.only.as_slice()) {
-            let gap = (!std::mem::take(&mut is_first)).then(String::new);
-            gap.into_iter().chain(lines(style, alert)?).try_for_each(|line| output.line(line))?;
-        }
-    }
-    output.finish()?;
-    Ok(code)
 }

@@ -1,140 +1,182 @@
+//! `backtrail import`, which imports files and directories of logs, and then brings the graph up to
+//! date once. A file that cannot be imported does not keep the others out.
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use backtrail_api::Problem;
-use backtrail_api::imports::{Finish, Import, Imported};
-use backtrail_catalog::{self as catalog, Catalog};
-use backtrail_event::{Header, LogReader};
+use anyhow::{Context, Result, ensure};
+use backtrail_api::data_dir::logs;
+use backtrail_api::imports::{FinishImports, ImportParams, ImportSummary};
+use backtrail_api::{OWNER_NAME, Problem, paths};
+use backtrail_catalog::{Catalog, LoggedRequest};
+use backtrail_event::LogReader;
 use backtrail_graph::text::escape;
+use reqwest::StatusCode;
 use serde::Serialize;
 
-use super::inspect::warn_of_faults;
-use crate::args::Format;
-use crate::store::{Location, Store, fail};
-use crate::{logs, output, progress, show};
+use crate::args::{Format, ImportArgs};
+use crate::store::{Store, StoreOptions};
+use crate::{input, output, progress, render};
 
-const UNKNOWN_FORMAT: u16 = 415;
-const SERVER_ERROR: u16 = 500;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct NoLog(String);
+struct InputFile {
+    path: PathBuf,
+    /// Whether the file may turn out not to be a log without failing the command. That is so if it
+    /// is empty, or was found in a directory.
+    is_optional: bool,
+}
 
 #[derive(Serialize)]
-struct Report {
+struct FileReport {
     file: String,
     #[serde(flatten)]
-    imported: Imported,
+    summary: ImportSummary,
 }
 
-/// Only a failure of the store is an error. The inner one is about the file.
-pub fn one(
-    file: &Path,
-    import: impl FnOnce(progress::Input) -> Result<Result<Imported, Problem>>,
-) -> Result<Result<Imported>> {
-    let input = match progress::reading(file) {
-        Ok(input) => input,
-        Err(unreadable) => return Ok(Err(unreadable)),
-    };
-    match import(input)? {
-        Ok(imported) => {
-            warn_of_faults(file, &imported.faults, imported.lost);
-            imported.warnings.iter().for_each(|it| output::warn(format_args!("{file:?}: {it}")));
-            Ok(Ok(imported))
-        }
-        Err(problem) if problem.status >= SERVER_ERROR => Err(fail(problem)),
-        Err(problem) if problem.status == UNKNOWN_FORMAT => {
-            Ok(Err(NoLog(format!("{file:?}: {}", problem.detail)).into()))
-        }
-        Err(problem) => Ok(Err(anyhow!("{file:?}: {}", problem.detail))),
+/// The reason why one file was not imported.
+pub struct ImportFailure {
+    pub error: anyhow::Error,
+    kind: FailureKind,
+}
+
+#[derive(PartialEq, Eq)]
+enum FailureKind {
+    /// The file is in no known format.
+    NotALog,
+    /// The file cannot be read, or was refused.
+    BadFile,
+    /// The store or its server has failed, so further files would fail too.
+    Store,
+}
+
+pub fn run(options: &StoreOptions, format: Format, args: &ImportArgs) -> Result<ExitCode> {
+    let params = args.params();
+    params.validate()?;
+    let files = expand_paths(&args.files)?;
+    let store = options.open_for_writing()?;
+    if matches!(store, Store::Direct(_)) {
+        add_to_request_log(options, &files)?;
     }
+
+    let mut reports = Vec::new();
+    let mut has_failed = false;
+    for InputFile { path, is_optional } in &files {
+        // A log that was recorded into this store stays the same source, and is no new import.
+        let is_collected = options.server_url.is_none()
+            && params.host.is_none()
+            && logs::is_local(&options.data_dir, path);
+        match import_file(&store, &ImportParams { is_collected, ..params.clone() }, path) {
+            Ok(summary) => {
+                reports.push(FileReport { file: path.to_string_lossy().into_owned(), summary });
+            }
+            Err(ImportFailure { error, kind: FailureKind::Store }) => return Err(error),
+            Err(ImportFailure { error, kind }) => {
+                let is_harmless = *is_optional && kind == FailureKind::NotALog;
+                has_failed |= !is_harmless;
+                output::warn(format_args!("{error:#}"));
+            }
+        }
+    }
+
+    let replays = progress::with_spinner("building the graph", || store.execute(FinishImports))?;
+    for report in &mut reports {
+        report.summary.add_replayed_edges(&replays);
+    }
+    let json = serde_json::json!({ "imports": reports, "rebuilt": replays });
+    output::print(format, &json, |_| {
+        let summaries = reports
+            .iter()
+            .flat_map(|report| render::import::summary(&report.file, &report.summary));
+        summaries.chain(replays.iter().map(render::import::replay)).collect()
+    })?;
+    Ok(if has_failed || reports.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// `None` for what is no log, or cannot be read twice.
-fn header(file: &Path) -> Option<Header> {
-    let file = File::open(Some(file).filter(|file| file.is_file())?).ok()?;
-    Some(LogReader::new(file).ok()?.header().clone())
+/// Imports one file with a progress bar, and prints the warnings about it.
+pub fn import_file(
+    store: &Store,
+    params: &ImportParams,
+    path: &Path,
+) -> Result<ImportSummary, ImportFailure> {
+    let log = input::open_with_progress(path)
+        .map_err(|error| ImportFailure { error, kind: FailureKind::BadFile })?;
+    let summary = store.import(params, log).map_err(|error| {
+        let kind = match error.downcast_ref().map(Problem::status_code) {
+            Some(StatusCode::UNSUPPORTED_MEDIA_TYPE) => FailureKind::NotALog,
+            Some(status) if !status.is_server_error() => FailureKind::BadFile,
+            _ => return ImportFailure { error, kind: FailureKind::Store },
+        };
+        ImportFailure { error: error.context(format!("{path:?}")), kind }
+    })?;
+    input::warn_of_faults(path, &summary.faults, summary.lost);
+    for warning in &summary.warnings {
+        output::warn(format_args!("{path:?}: {warning}"));
+    }
+    Ok(summary)
 }
 
-/// The files in a folder and below it. Links to folders are not followed.
-fn list(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-    let unreadable = || format!("cannot list {folder:?}; run with sudo, or import a copy");
-    for entry in fs::read_dir(folder).with_context(unreadable)? {
-        let entry = entry.with_context(unreadable)?;
-        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            true => list(&entry.path(), found)?,
-            false => found.extend(Some(entry.path()).filter(|path| path.is_file())),
+/// Replaces each directory by the files below it, and puts recordings in the order of their starts.
+fn expand_paths(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            let mut found = Vec::new();
+            list_recursively(path, &mut found)?;
+            ensure!(!found.is_empty(), "{path:?} has no files; name a log, or a directory of logs");
+            found.sort();
+            files.extend(found.into_iter().map(|path| InputFile { path, is_optional: true }));
+        } else {
+            let is_empty = path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+            files.push(InputFile { path: path.clone(), is_optional: is_empty });
+        }
+    }
+    // The order matters because a recorded rename of a directory moves only the names that the
+    // store has by then.
+    files.sort_by_cached_key(|file| recording_start_ns(&file.path));
+    Ok(files)
+}
+
+/// Adds the files in and below `dir` to `files`. Symlinks to directories are not followed.
+fn list_recursively(dir: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    let context = || format!("cannot list {dir:?}; run with sudo, or import a copy");
+    for entry in fs::read_dir(dir).with_context(context)? {
+        let entry = entry.with_context(context)?;
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
+            list_recursively(&path, files)?;
+        } else if path.is_file() {
+            files.push(path);
         }
     }
     Ok(())
 }
 
-/// Each with whether it may turn out to be no log: it is empty, or was not itself named.
-fn files_of(paths: Vec<PathBuf>) -> Result<Vec<(PathBuf, bool)>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let mut found = Vec::new();
-        if path.is_dir() {
-            list(&path, &mut found)?;
-            ensure!(!found.is_empty(), "{path:?} has no files; name a log, or a folder of logs");
-            found.sort();
-        } else {
-            let is_empty = path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
-            files.push((path, is_empty));
-        }
-        files.extend(found.into_iter().map(|file| (file, true)));
+/// Returns the wall-clock time at which a `.btl` log begins. This is `None` for other formats, and
+/// for a pipe, which cannot be read twice.
+fn recording_start_ns(path: &Path) -> Option<u64> {
+    if !path.is_file() {
+        return None;
     }
-    // A renamed folder takes along only the names that the store has by then.
-    files.sort_by_cached_key(|(file, _)| header(file).map(|header| header.wall_ns));
-    Ok(files)
+    Some(LogReader::new(File::open(path).ok()?).ok()?.header().wall_ns)
 }
 
-/// A server logs the imports that go through it. Without one they are logged here, if the store has a catalog.
-fn log_requests<'a>(at: &Location, files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
-    if at.database_url.is_none() && !Catalog::exists_in(&at.data) {
+/// Logs the imports as a server would have, if the store has a catalog.
+fn add_to_request_log(options: &StoreOptions, files: &[InputFile]) -> Result<()> {
+    if options.database_url.is_none() && !Catalog::exists_in(&options.data_dir) {
         return Ok(());
     }
-    let requests = files.map(|file| catalog::LoggedRequest {
-        time: catalog::unique_now(),
-        name: "(owner)".to_owned(),
-        token: String::new(),
-        address: None,
-        method: "POST".to_owned(),
-        path: format!("{}?file={}", Import::ROUTE, escape(file.as_os_str().as_encoded_bytes())),
-        allowed: true,
-    });
-    let requests = Vec::from_iter(requests);
-    at.with_catalog(async |catalog| Ok(catalog.log_requests(&requests).await?))
-}
-
-/// A file that cannot be imported does not keep the others out.
-pub fn run(at: &Location, format: Format, how: &Import, paths: Vec<PathBuf>) -> Result<ExitCode> {
-    how.options().map_err(fail)?;
-    let (files, store) = (files_of(paths)?, at.fill()?);
-    if matches!(store, Store::Own(_)) {
-        log_requests(at, files.iter().map(|(file, _)| file))?;
-    }
-    let (mut reports, mut has_failed) = (Vec::new(), false);
-    for (file, is_optional) in &files {
-        // A log that the store has recorded itself stays the same source.
-        let is_collected =
-            at.server.is_none() && how.host.is_none() && logs::is_own(&at.data, file);
-        match one(file, |log| store.import(&Import { is_collected, ..how.clone() }, log))? {
-            Ok(imported) => {
-                reports.push(Report { file: file.to_string_lossy().into_owned(), imported })
-            }
-            Err(error) => {
-                has_failed |= !(*is_optional && error.is::<NoLog>());
-                output::warn(format_args!("{error:#}"));
-            }
+    let to_entry = |file: &InputFile| {
+        let escaped_path = escape(file.path.as_os_str().as_encoded_bytes());
+        LoggedRequest {
+            time: backtrail_catalog::unique_now(),
+            name: OWNER_NAME.to_owned(),
+            token: String::new(),
+            address: None,
+            method: "POST".to_owned(),
+            path: format!("{}?file={escaped_path}", paths::OWNER_IMPORT),
+            allowed: true,
         }
-    }
-    let rebuilt = progress::while_waiting("building the graph", || store.order(Finish))?;
-    reports.iter_mut().for_each(|report| report.imported.count_edges(&rebuilt));
-    let result = serde_json::json!({ "imports": reports, "rebuilt": rebuilt });
-    let lines = reports.iter().flat_map(|report| show::imported(&report.file, &report.imported));
-    output::print(format, &result, |_| lines.chain(rebuilt.iter().map(show::rebuilt)).collect())?;
-    Ok(if has_failed || reports.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    };
+    let entries: Vec<_> = files.iter().map(to_entry).collect();
+    options.with_catalog(async |catalog| Ok(catalog.log_requests(&entries).await?))
 }

@@ -1,94 +1,70 @@
+//! Runs the command that the arguments name. Each file here implements one command, or a few that
+//! belong together.
+
 mod agents;
-mod ask;
-mod collect;
+mod backup;
 mod doctor;
+mod dump;
 mod enrich;
 mod import;
-mod inspect;
-mod keep;
+mod keygen;
 mod migrate;
-mod profiles;
-mod pruner;
+mod profile;
+mod query;
 mod record;
 mod repair;
-mod seal;
+mod retention;
 mod serve;
-mod tokens;
+mod sessions;
+mod stats;
+mod status;
+mod targets;
+mod token;
+mod verify;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use backtrail_api::imports::Import;
+use anyhow::Result;
 
 use crate::args::{Args, Command, Format};
 use crate::output;
 
+/// Runs the command. Most commands exit with 0 unless they fail, and the others return their code.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (at, format) = (&args.location(), args.format);
-    let is_trace = matches!(
-        args.command,
-        Command::Back(_) | Command::Forward(_) | Command::Path(_) | Command::Story(_)
-    );
-    match format {
-        Format::Markdown => ensure!(
-            is_trace || matches!(args.command, Command::Enrich { .. }),
-            "that format is for back, forward, path, story and enrich"
-        ),
-        _ => ensure!(
-            is_trace || matches!(args.command, Command::Search(_)) || format.export().is_none(),
-            "that format is for back, forward, path, story and search"
-        ),
-    }
-    ensure!(
-        format != Format::Audit || matches!(args.command, Command::Dump { .. }),
-        "--format audit is only for dump, which writes a recording as audit records"
-    );
-    match args.command {
-        Command::Record(record) => return record::run(at, *record),
-        Command::Import { host, timezone, date_order, secrets, files } => {
-            let how = Import {
-                host,
-                timezone,
-                date_order,
-                more: true,
-                is_collected: false,
-                ..secrets.import()
-            };
-            return import::run(at, format, &how, files);
-        }
-        Command::Back(back) => ask::back(at, format, back)?,
-        Command::Forward(forward) => ask::forward(at, format, forward)?,
-        Command::Path(path) => ask::path(at, format, path)?,
-        Command::Story(story) => ask::story(at, format, story)?,
-        Command::Enrich { alerting, secrets, files } => {
-            return enrich::run(at, format, (&alerting, &secrets), files);
-        }
-        Command::Token(token) => tokens::run(at, format, token)?,
-        Command::Search(search) => ask::search(at, format, search)?,
-        Command::Show(show) => ask::show(at, format, show)?,
-        Command::Status => ask::status(at, format)?,
-        Command::Keygen { output } => seal::keygen(format, &output)?,
-        Command::Verify(verify) => return Ok(seal::verify(format, &verify)),
-        Command::Sessions { host } => seal::sessions(at, format, host)?,
-        Command::Original { fingerprint, output, force } => {
-            seal::original(at, format, &fingerprint, &output, force)?
-        }
-        Command::Profile(profiles) => profiles::run(at, format, profiles)?,
-        Command::Agents => agents::run(at, format)?,
-        Command::Manual { folder } => backtrail_protocol::manual::write(Args::flags(), &folder)?,
-        Command::Prune(limits) => keep::prune(at, format, limits.retention())?,
-        Command::Hold(hold) => keep::hold(at, format, hold)?,
-        Command::Backup { folder } => keep::backup(at, format, &folder)?,
-        Command::Restore { folder } => keep::restore(at, format, &folder)?,
-        Command::Repair { directory } => repair::run(at, format, &directory)?,
-        Command::Migrate => migrate::run(at, format)?,
-        Command::Dump { log } if format == Format::Audit => inspect::dump_as_audit(&log)?,
-        Command::Dump { log } => inspect::dump(format, &log)?,
-        Command::Stats { log } => inspect::stats(format, &log)?,
-        Command::Serve(serve) if serve.collect => collect::run(at, format, *serve)?,
-        Command::Serve(serve) => serve::run(at, format, *serve)?,
-        Command::Openapi => output::print(Format::Json, &backtrail_api::openapi(), |_| Vec::new())?,
+    let store = &args.store_options();
+    let Args { command, format, webhooks, .. } = args;
+    command.check_format(format)?;
+    match command {
+        Command::Record(args) => return record::run(store, &args),
+        Command::Import(args) => return import::run(store, format, &args),
+        Command::Enrich(args) => return enrich::run(store, format, &args, webhooks),
+        Command::Verify(args) => return Ok(verify::run(format, &args)),
         Command::Doctor { without } => return doctor::run(format, without),
+
+        Command::Back(args) => query::back(store, format, &args)?,
+        Command::Forward(args) => query::forward(store, format, &args)?,
+        Command::Path(args) => query::path(store, format, &args)?,
+        Command::Story(args) => query::story(store, format, &args)?,
+        Command::Search(args) => query::search(store, format, &args)?,
+        Command::Show(args) => query::show(store, format, &args)?,
+        Command::Dump { log } => dump::run(format, &log)?,
+        Command::Stats { log } => stats::run(format, &log)?,
+        Command::Keygen { output } => keygen::run(format, &output)?,
+        Command::Sessions { host } => sessions::list(store, format, host)?,
+        Command::Original(args) => sessions::download_original(store, format, &args)?,
+        Command::Status => status::run(store, format)?,
+        Command::Agents => agents::run(store, format)?,
+        Command::Profile(args) => profile::run(store, format, args)?,
+        Command::Prune(args) => retention::prune(store, format, args.policy())?,
+        Command::Hold(action) => retention::hold(store, format, action)?,
+        Command::Backup { dir } => backup::backup(store, format, &dir)?,
+        Command::Restore { dir } => backup::restore(store, format, &dir)?,
+        Command::Repair { dir } => repair::run(store, format, &dir)?,
+        Command::Migrate => migrate::run(store, format)?,
+        Command::Openapi => output::print(Format::Json, &backtrail_api::openapi(), |_| Vec::new())?,
+        Command::Manual { dir } => backtrail_protocol::manual::write(Args::definition(), &dir)?,
+        Command::Token(action) => token::run(store, format, action)?,
+        Command::Serve(args) => serve::run(store, format, &args, webhooks)?,
     }
     Ok(ExitCode::SUCCESS)
 }

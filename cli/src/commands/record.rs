@@ -1,87 +1,118 @@
+//! `backtrail record`, which records into a log file and, unless `-o` names that, then imports the
+//! log into the store. Standard output belongs to the recorded command, so nothing is printed there.
+
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
+use backtrail_api::data_dir::logs::{self, NewLog};
+use backtrail_api::imports::ImportParams;
 use backtrail_collector::{Error, Options, Progress, Recorder, Scope};
 
-use super::import;
-use super::inspect::ON_LOSS;
-use crate::args::Record;
-use crate::logs;
+use super::import::import_file;
+use crate::args::RecordArgs;
+use crate::input::LOSS_ADVICE;
 use crate::output::warn;
 use crate::output_file::OutputFile;
-use crate::store::Location;
+use crate::store::StoreOptions;
 
-/// Standard output is the command's, so nothing is printed there.
-pub fn run(at: &Location, args: Record) -> Result<ExitCode> {
-    let options = args.capture.options(if args.all { Scope::Host } else { Scope::Command });
-    let options = Options { wait_for_descendants: !args.no_wait, ..options };
-    let named = args.output.as_ref().map(|path| OutputFile::open(path, args.force)).transpose()?;
+/// The exit codes with which a shell reports a command that it could not start.
+const EXIT_NOT_FOUND: u8 = 127;
+const EXIT_CANNOT_EXECUTE: u8 = 126;
+
+pub fn run(options: &StoreOptions, args: &RecordArgs) -> Result<ExitCode> {
+    let scope = if args.all { Scope::Host } else { Scope::Command };
+    let capture = Options { wait_for_descendants: !args.no_wait, ..args.capture.options(scope) };
+    // The file is opened before the recorder blocks signals, since opening a FIFO can wait.
+    let output = args.output.as_ref().map(|path| OutputFile::open(path, args.force)).transpose()?;
     let mut storage = MaybeUninit::uninit();
-    let recorder = Recorder::load(&mut storage, &options)?;
-    let (log, path) = match named.zip(args.output.clone()) {
-        Some(named) => named,
+    let recorder = Recorder::load(&mut storage, &capture)?;
+
+    // This is the log's path, if the recording goes into the store.
+    let mut local_log = None;
+    let log = match output {
+        Some(file) => file,
         None => {
-            // Better to hear of a locked store before the command runs than after.
-            drop(at.write()?);
-            let redaction = args.secrets.import().redaction();
-            let (file, path) = logs::create_own(at, &recorder.header().session, redaction)?;
-            (OutputFile::created(file, &path), path)
+            let NewLog { file, path } = create_local_log(options, args, &recorder)?;
+            OutputFile::created(file, local_log.insert(path))
         }
     };
 
-    tell_fingerprint(&recorder);
-    let mut has_told = false;
+    announce_fingerprint(&recorder);
+    let has_command = !args.command.is_empty();
+    let mut has_reported_failure = false;
     let mut committed = Ok(());
-    let report = |progress: Progress<'_>| match progress {
-        Progress::Ready if args.command.is_empty() => warn("recording until Ctrl-C"),
+    let on_progress = |progress: Progress<'_>| match progress {
+        Progress::Ready if !has_command => warn("recording until Ctrl-C"),
         Progress::Started => committed = log.commit(),
-        Progress::Ready | Progress::Urgent | Progress::Ending => {}
         Progress::WaitingForThreads(threads) => warn(format_args!(
-            "the command has ended; recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
+            "the command has ended; \
+             recording the {threads} thread(s) that it left until they end, or until Ctrl-C"
         )),
-        Progress::Failed(_) if args.command.is_empty() => {}
-        Progress::Failed(error) => {
-            has_told = true;
+        Progress::Failed(error) if has_command => {
+            has_reported_failure = true;
             warn(format_args!("{error} (the command runs on, unrecorded)"));
         }
+        Progress::Ready | Progress::Urgent | Progress::Ending | Progress::Failed(_) => {}
     };
     let recorded = match args.command.split_first() {
-        Some((program, rest)) => recorder.record(Command::new(program).args(rest), &log, report),
-        None => recorder.record_scope(&log, report),
+        Some((program, arguments)) => {
+            recorder.record(Command::new(program).args(arguments), &log, on_progress)
+        }
+        None => recorder.record_scope(&log, on_progress),
     };
     let outcome = match recorded {
         Ok(outcome) => outcome,
-        Err(_) if has_told => return Ok(ExitCode::FAILURE),
-        Err(error) => {
-            let Error::Spawn { cause, .. } = &error else { return Err(error.into()) };
-            if args.output.is_none() {
-                let _ = logs::remove_own(&path);
-            }
-            warn(&error);
-            return Ok(ExitCode::from(if cause.kind() == io::ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }));
-        }
+        Err(_) if has_reported_failure => return Ok(ExitCode::FAILURE),
+        Err(error) => return handle_failure(error, local_log.as_deref()),
     };
     committed.and_then(|()| log.sync()).map_err(Error::Write)?;
-    if args.output.is_none() {
-        let how = args.secrets.import();
-        let imported =
-            at.write().and_then(|store| import::one(&path, |log| store.import(&how, log))?);
-        imported
+
+    if let Some(path) = &local_log {
+        import_recording(options, args, path)
             .with_context(|| format!("the recording is in {path:?}, and is yet to be imported"))?;
     } else if outcome.lost_events > 0 {
-        warn(format_args!("{} events were lost, and {ON_LOSS}", outcome.lost_events));
+        warn(format_args!("{} events were lost, and {LOSS_ADVICE}", outcome.lost_events));
     }
     Ok(exit_code(outcome.status))
 }
 
-pub fn tell_fingerprint(recorder: &Recorder<'_>) {
+/// Opens the store once, so that a locked one is reported before the command runs and not after,
+/// and creates the log in it. The store stays closed during the recording.
+fn create_local_log(
+    options: &StoreOptions,
+    args: &RecordArgs,
+    recorder: &Recorder<'_>,
+) -> Result<NewLog> {
+    options.require_local()?;
+    drop(options.open_for_writing()?);
+    logs::create(&options.config()?, &recorder.header().session, args.redaction.settings())
+}
+
+fn import_recording(options: &StoreOptions, args: &RecordArgs, log: &Path) -> Result<()> {
+    let params = ImportParams { is_collected: true, ..args.redaction.import_params() };
+    import_file(&options.open_without_recovery()?, &params, log)
+        .map_err(|failure| failure.error)?;
+    Ok(())
+}
+
+/// Turns a command that could not be started into a shell's exit code, and removes its empty
+/// recording. Any other failure stays an error.
+fn handle_failure(error: Error, local_log: Option<&Path>) -> Result<ExitCode> {
+    let Error::Spawn { cause, .. } = &error else { return Err(error.into()) };
+    if let Some(path) = local_log {
+        let _ = logs::remove(path);
+    }
+    warn(&error);
+    let is_missing = cause.kind() == io::ErrorKind::NotFound;
+    Ok(ExitCode::from(if is_missing { EXIT_NOT_FOUND } else { EXIT_CANNOT_EXECUTE }))
+}
+
+/// Prints the fingerprint of a sealed recording, with which `verify` can later prove its origin.
+pub fn announce_fingerprint(recorder: &Recorder<'_>) {
     if let Some(fingerprint) = recorder.header().fingerprint() {
         warn(format_args!(
             "sealed, with the session fingerprint {fingerprint} (note it down off this host)"
@@ -89,7 +120,8 @@ pub fn tell_fingerprint(recorder: &Recorder<'_>) {
     }
 }
 
-/// As a shell reports it.
+/// Returns the exit code that a shell would report: 128 plus the signal for a killed command.
 fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    ExitCode::from(code as u8)
 }

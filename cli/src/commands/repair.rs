@@ -1,91 +1,84 @@
-//! `repair`.
+//! `backtrail repair`, which salvages what is intact in a damaged store into a new one. The damaged
+//! store is only read.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use backtrail_api::orders::RecoverLogs;
-use backtrail_catalog::Catalog;
+use anyhow::{Result, ensure};
+use backtrail_api::admin::RecoverLogs;
+use backtrail_api::data_dir::{logs, seal_key};
 use backtrail_graph::Graph;
-use backtrail_graph::retention::{self, RepairReport};
+use backtrail_graph::maintenance::{self, RepairReport};
 
 use crate::args::Format;
-use crate::new_store::NewStore;
-use crate::store::{Location, Store};
-use crate::{logs, output, progress, seal_key};
+use crate::backup::{NewStore, catalog, log_copy};
+use crate::store::{Store, StoreOptions};
+use crate::{output, progress};
 
-pub fn run(at: &Location, format: Format, directory: &Path) -> Result<()> {
-    let damaged = at.folder()?;
+pub fn run(options: &StoreOptions, format: Format, new_dir: &Path) -> Result<()> {
+    let damaged_dir = options.require_local()?;
     ensure!(
-        at.cluster()?.is_none(),
-        "repair is for a store in a directory; for a cluster, restore a backup into a store with another name"
+        options.cluster()?.is_none(),
+        "repair is for a store in a directory; \
+         for a cluster, restore a backup into a store with another name"
     );
     ensure!(
-        !NewStore::resolve(directory)?.starts_with(NewStore::resolve(damaged)?),
-        "{directory:?} is inside the store, which repair leaves unchanged; name a directory elsewhere"
+        !NewStore::resolve(new_dir)?.starts_with(NewStore::resolve(damaged_dir)?),
+        "{new_dir:?} is inside the store, which repair leaves unchanged; name a directory elsewhere"
     );
-    let new = NewStore::begin(directory)?;
-    let repaired = progress::while_waiting("repairing", || {
-        let scratch = tempfile::tempdir_in(new.path())?;
-        let repaired = retention::repair(damaged, scratch.path(), new.path())?;
-        save_catalog(damaged, scratch.path(), new.path())?;
-        save_seal_key(damaged, new.path())?;
-        drop(scratch);
-        logs::copy(damaged, new.path())?;
-        // The store's own logs bring back the recordings that the graph has lost.
-        let recover = RecoverLogs(logs::folder(new.path())?);
-        Store::Own(Graph::open(new.path())?).order(recover)?.into_iter().for_each(output::warn);
-        anyhow::Ok(repaired)
-    })?;
-    new.finish()?;
+    let new_store = NewStore::begin(new_dir)?;
+    let report = progress::with_spinner("repairing", || salvage(damaged_dir, new_store.path()))?;
+    new_store.finish()?;
 
-    if repaired.has_unknown_losses {
+    if report.has_unknown_losses {
         output::warn(
-            "the list of the store's contents was damaged, so anything may be missing, and answers say so; check `hold list`",
+            "the list of the store's contents was damaged, \
+             so anything may be missing, and answers say so; check `hold list`",
         );
     }
-    if repaired.has_lost_originals {
+    if report.has_lost_originals {
         output::warn("parts of the sealed originals are lost");
     }
-    Ok(output::print(format, &repaired, |repaired| summary(repaired, directory))?)
+    Ok(output::print(format, &report, |report| summary(report, new_dir))?)
 }
 
-fn summary(repaired: &RepairReport, directory: &Path) -> Vec<String> {
-    let RepairReport { slices, edges, lost_slices, lost_journal_chunks, .. } = repaired;
-    let mut lines = vec![format!("saved {slices} slice(s) with {edges} edges")];
-    if lost_slices + lost_journal_chunks > 0 {
-        lines.push(format!(
-            "lost {lost_slices} slice(s) and {lost_journal_chunks} journal chunk(s), and `status` shows as gaps what the store's logs have not brought back"
-        ));
-    }
-    lines.push(format!("use the new store with --data {directory:?}"));
-    lines
+fn salvage(damaged_dir: &Path, target_dir: &Path) -> Result<RepairReport> {
+    let scratch = tempfile::tempdir_in(target_dir)?;
+    let report = maintenance::repair(damaged_dir, scratch.path(), target_dir)?;
+    catalog::salvage(damaged_dir, scratch.path(), target_dir)?;
+    salvage_seal_key(damaged_dir, target_dir)?;
+    drop(scratch);
+
+    // The store's local logs bring back the recordings that the graph has lost.
+    log_copy::copy_missing(damaged_dir, target_dir)?;
+    let recover = RecoverLogs { logs_dir: logs::create_dir(target_dir)? };
+    let failures = Store::Direct(Graph::open(target_dir)?).execute(recover)?;
+    failures.into_iter().for_each(output::warn);
+    Ok(report)
 }
 
-/// SQLite writes beside a database even to read it, so it is given a copy of the files.
-#[tokio::main(flavor = "current_thread")]
-async fn save_catalog(damaged: &Path, scratch: &Path, target: &Path) -> Result<()> {
-    if !Catalog::exists_in(damaged) {
-        return Ok(());
-    }
-    Catalog::copy_files(damaged, scratch).context("cannot copy the catalog")?;
-    match Catalog::copy(scratch, target).await {
-        Err(error) if error.is_corruption() => output::warn(format_args!(
-            "{error}; it is left out, so restore a backup or create the tokens again"
-        )),
-        copied => copied?,
-    }
-    Ok(())
-}
-
-fn save_seal_key(damaged: &Path, target: &Path) -> Result<()> {
-    let path = damaged.join(seal_key::NAME);
-    // A key that can be read and is not valid is damaged. Any other failure ends the repair.
-    if fs::read(&path).is_ok()
-        && let Err(error) = seal_key::open(damaged, Some(&path))
+/// Copies the seal key. A key that can be read but is not valid is left out with a warning, and any
+/// other failure ends the repair.
+fn salvage_seal_key(damaged_dir: &Path, target_dir: &Path) -> Result<()> {
+    let key_path = seal_key::path(damaged_dir);
+    if fs::read(&key_path).is_ok()
+        && let Err(error) = seal_key::load(&key_path)
     {
         output::warn(format_args!("{error:#}; it is left out, so restore it from a backup"));
         return Ok(());
     }
-    seal_key::copy(damaged, target)
+    seal_key::copy(damaged_dir, target_dir)
+}
+
+fn summary(report: &RepairReport, new_dir: &Path) -> Vec<String> {
+    let RepairReport { slices, edges, lost_slices, lost_journal_chunks, .. } = report;
+    let mut lines = vec![format!("saved {slices} slice(s) with {edges} edges")];
+    if lost_slices + lost_journal_chunks > 0 {
+        lines.push(format!(
+            "lost {lost_slices} slice(s) and {lost_journal_chunks} journal chunk(s), \
+             and `status` shows as gaps what the store's logs have not brought back"
+        ));
+    }
+    lines.push(format!("use the new store with --data {new_dir:?}"));
+    lines
 }

@@ -1,4 +1,4 @@
-//! Gives a new agent its host's name.
+//! Enrols a new agent, which gives it a token of its own and a unique name for its host.
 
 use std::collections::HashSet;
 
@@ -7,62 +7,77 @@ use backtrail_alerts::Severity;
 use backtrail_catalog::{Agent, LockName, Role, Token};
 use backtrail_protocol::messages::Enrolment;
 
-use super::Fleet;
+use super::registry::Fleet;
 use crate::Problem;
+use crate::telemetry::LifecycleEvent;
 
-/// A stolen credential can make no more hosts than this.
+/// The most clones of one host, which bounds the hosts that a stolen credential can create.
 const MAX_CLONES: usize = 1000;
 
 impl Fleet {
-    /// Returns the host's name. With an agent's own token, that is for a clone of its machine.
-    pub(super) async fn enrol(
-        &self,
-        by: &Token,
-        Enrolment { host, secret }: Enrolment,
-    ) -> Result<String, Problem> {
-        let catalog = &self.desk.catalog;
-        let turn = catalog.lock(LockName::Enrolment).await?;
-        if by.uses.is_some() && catalog.uses_left(&by.id).await? == 0 {
+    /// Enrols an agent, and returns the name of its host.
+    ///
+    /// If `token` belongs to an enrolled agent, the caller is a clone of that agent's machine. It
+    /// then gets a numbered name, and an alert is raised.
+    pub async fn enrol(&self, token: &Token, request: Enrolment) -> Result<String, Problem> {
+        let enrolment_lock = self.catalog.lock(LockName::Enrolment).await?;
+        if token.uses.is_some() && self.catalog.uses_left(&token.id).await? == 0 {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, "this token has been used"));
         }
-        self.seat_newcomers().await?;
-        self.note_revocations().await?;
-        let agents =
-            Vec::from_iter(self.seats().iter().map(|seat| seat.member.lock().agent.clone()));
-        let parent = agents.iter().find(|agent| by.role == Role::Agent && agent.id == by.id);
-        let cloned_from = parent.map(|it| it.cloned_from.clone().unwrap_or(it.host.clone()));
-        let live = || agents.iter().filter(|agent| agent.revoked.is_none());
-        if parent.is_some()
-            && live().filter(|it| it.cloned_from == cloned_from).count() >= MAX_CLONES
-        {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                format!("a host has at most {MAX_CLONES} clones; enrol with a token"),
-            ));
-        }
-        // Only an enrolment token can go on with a history, and only under the name that was asked for.
-        let sources = self.desk.graph.sources_where(|_| true);
-        let known = agents.iter().map(|it| &it.host).chain(sources.iter().map(|it| &it.id.host));
-        let (first, known) = (cloned_from.clone().unwrap_or(host), HashSet::<_>::from_iter(known));
-        let is_free = parent.is_none() && live().all(|it| it.host != first);
-        let mut numbered = (2..).map(|number| format!("{first}-{number}"));
-        let host = if is_free {
-            first.clone()
+        self.load_new_agents().await?;
+        self.apply_revocations().await?;
+        let agents: Vec<_> =
+            self.sessions().iter().map(|session| session.tracker.lock().agent.clone()).collect();
+        let active_agents = || agents.iter().filter(|agent| agent.revoked.is_none());
+
+        let cloned_from = original_host(&agents, token);
+        let host = if let Some(original) = &cloned_from {
+            let clones = active_agents().filter(|agent| agent.cloned_from == cloned_from);
+            if clones.count() >= MAX_CLONES {
+                let detail = format!("a host has at most {MAX_CLONES} clones; enrol with a token");
+                return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+            }
+            self.unused_numbered_name(original, &agents)
+        } else if active_agents().any(|agent| agent.host == request.host) {
+            self.unused_numbered_name(&request.host, &agents)
         } else {
-            numbered.find(|name| !known.contains(name)).expect("they are endless")
+            // Only this case can continue the history that the store has under a name.
+            request.host
         };
-        let agent =
-            catalog.enrol(&by.id, &secret, Agent { host, cloned_from, ..Agent::default() }).await?;
-        self.seat(agent.clone());
-        drop(turn);
-        self.telemetry.event("agent.enrolled", Some(&agent.host));
+
+        let new_agent = Agent { host, cloned_from, ..Agent::default() };
+        let agent = self.catalog.enrol(&token.id, &request.secret, new_agent).await?;
+        self.session_or_insert(agent.clone());
+        drop(enrolment_lock);
+
+        self.telemetry.emit(LifecycleEvent::AgentEnrolled, Some(&agent.host));
         if let Some(original) = &agent.cloned_from {
-            let title = format!(
-                "Another machine had the credential of {original}, and is now {}",
-                agent.host
-            );
-            self.raise(&agent, Severity::Medium, title).await?;
+            let host = &agent.host;
+            let title =
+                format!("Another machine had the credential of {original}, and is now {host}");
+            self.raise_alert(&agent, Severity::Medium, title).await?;
         }
         Ok(agent.host)
     }
+
+    /// Returns the first of `base-2`, `base-3` and so on that no agent and no source has.
+    fn unused_numbered_name(&self, base: &str, agents: &[Agent]) -> String {
+        let sources = self.graph.sources_where(|_| true);
+        let agent_hosts = agents.iter().map(|agent| &agent.host);
+        let source_hosts = sources.iter().map(|source| &source.id.host);
+        let used: HashSet<_> = agent_hosts.chain(source_hosts).collect();
+        (2..)
+            .map(|number| format!("{base}-{number}"))
+            .find(|name| !used.contains(name))
+            .expect("the numbers do not run out")
+    }
+}
+
+/// If `token` is an agent's own, returns the host that its line of clones started from.
+fn original_host(agents: &[Agent], token: &Token) -> Option<String> {
+    if token.role != Role::Agent {
+        return None;
+    }
+    let parent = agents.iter().find(|agent| agent.id == token.id)?;
+    Some(parent.cloned_from.as_ref().unwrap_or(&parent.host).clone())
 }

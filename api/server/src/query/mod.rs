@@ -1,0 +1,17 @@
+//! The read-only queries of the graph, as the REST API and the command line both express them.
+//!
+//! Each query is a struct of textual parameters that implements [`Query`]. The command line runs it
+//! on a store that it has opened, or sends it to a server as a query string.
+
+mod limiter;
+mod params;
+mod run;
+mod traits;
+
+pub(crate) use self::limiter::QueryLimiter;
+pub(crate) use self::params::NodeParams;
+pub use self::params::{
+    BackParams, Format, ForwardParams, PathParams, SearchParams, SessionsParams, ShowParams,
+    StatusParams, StoryParams,
+};
+pub use self::traits::{Query, QueryReply};

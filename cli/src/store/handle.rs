@@ -1,0 +1,47 @@
+//! An open store, with the same operations whether it is local or behind a server.
+
+use std::io::Read;
+
+use anyhow::Result;
+use backtrail_api::Problem;
+use backtrail_api::admin::AdminCommand;
+use backtrail_api::imports::{ImportParams, ImportSummary};
+use backtrail_api::query::Query;
+use backtrail_graph::Graph;
+use backtrail_ingest::Policy;
+
+use super::client::Client;
+
+pub enum Store {
+    /// This process has opened the graph itself.
+    Direct(Graph),
+    /// A server has the graph, and this process sends it requests.
+    Served(Client),
+}
+
+impl Store {
+    pub fn query<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
+        match self {
+            Self::Direct(graph) => Ok(query.run(graph, query.budget()?).map_err(Problem::from)?),
+            Self::Served(client) => client.query(query),
+        }
+    }
+
+    pub fn execute<C: AdminCommand>(&self, command: C) -> Result<C::Reply> {
+        match self {
+            Self::Direct(graph) => Ok(command.execute(graph, &Policy::without_server())?),
+            Self::Served(client) => client.post(C::ROUTE, &command),
+        }
+    }
+
+    pub fn import(
+        &self,
+        params: &ImportParams,
+        log: impl Read + Send + 'static,
+    ) -> Result<ImportSummary> {
+        match self {
+            Self::Direct(graph) => Ok(params.import(graph, &Policy::without_server(), log)?),
+            Self::Served(client) => client.import(params, log),
+        }
+    }
+}
