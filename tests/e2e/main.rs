@@ -23,6 +23,7 @@ mod incidents;
 mod ingest_paths;
 mod later_releases;
 mod limits;
+mod logging;
 mod loss;
 mod mixed_sources;
 mod output_files;
