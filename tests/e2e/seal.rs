@@ -371,7 +371,7 @@ fn root_finds_no_past_key_in_the_kernel_the_agent_or_the_log() {
         mac(state, &(value << 64 | label as u128).to_le_bytes())
     };
     let is_root = |&word: &u128| {
-        derive(derive(word, SealLabel::Lane, AGENT_STREAM.into()), SealLabel::State, 0)
+        derive(derive(word, SealLabel::Stream, AGENT_STREAM.into()), SealLabel::State, 0)
             == agent_chain.state
     };
     assert!(!in_agent.iter().any(is_root));

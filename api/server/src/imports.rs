@@ -172,7 +172,7 @@ impl ImportSummary {
     fn from_external_log(log: ExternalLogSummary) -> Self {
         let formats: Vec<_> = log.formats.iter().map(ToString::to_string).collect();
         let hosts: Vec<_> = log.hosts.into_iter().collect();
-        let skipped = log.tally.skipped.into_iter().map(|(reason, skipped)| SkippedLines {
+        let skipped = log.stats.skipped.into_iter().map(|(reason, skipped)| SkippedLines {
             reason: reason.to_owned(),
             count: skipped.count,
             lines: skipped.lines,
@@ -227,7 +227,7 @@ impl ImportParams {
             policy: policy.tightened(&self.redaction()),
             origin: if self.is_collected { SourceOrigin::Collector } else { SourceOrigin::Import },
             host: self.host.as_deref().filter(|host| !host.is_empty()),
-            options: self.validate()?,
+            dates: self.validate()?,
         };
         let outcome = import.run_any_format(graph, log).map_err(|error| match error {
             Error::Store(error) => Problem::from(error),

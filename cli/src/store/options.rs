@@ -48,7 +48,7 @@ impl StoreOptions {
     pub fn require_local(&self) -> Result<&Path> {
         ensure!(
             self.server_url.is_none(),
-            "--server does not change what is kept; run this on the server's machine, with --data"
+            "this command does not work through --server; run it on the server's machine, with --data"
         );
         Ok(&self.data_dir)
     }

@@ -31,7 +31,7 @@ pub enum GapCause {
 /// sentences, which never change.
 const RELEASED_SENTENCES: [(&str, GapCause); 8] = [
     ("records were lost because the recorder", GapCause::Loss(LossCause::RingFull)),
-    ("records were lost because all of", GapCause::Loss(LossCause::LanesBusy)),
+    ("records were lost because all of", GapCause::Loss(LossCause::BuffersBusy)),
     ("the recorder fell behind", GapCause::Loss(LossCause::Shed)),
     ("new threads went unrecorded", GapCause::Loss(LossCause::Untracked)),
     ("the kernel skipped probes", GapCause::Loss(LossCause::Skipped)),

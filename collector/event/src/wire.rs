@@ -161,7 +161,7 @@ numbered! {
     LossCause {
         RingFull = 1,
         /// All of a CPU's buffers were in use by interrupted programs.
-        LanesBusy = 2,
+        BuffersBusy = 2,
         /// The kernel had no memory to follow a new thread, so none of its events are known.
         Untracked = 3,
         /// The kernel skipped a probe because it was already running on that CPU.
@@ -209,7 +209,7 @@ numbered! {
         /// Derives an end marker: the response to the final attestation request.
         Final = 4,
         /// Derives the first state of a stream's chain.
-        Lane = 5,
+        Stream = 5,
         /// Derives the pre-shared key of resumption frames.
         Resumption = 6,
     }
@@ -262,7 +262,7 @@ impl LossCause {
             Self::Shed => {
                 "the recorder fell behind or its spool was full, so it dropped records of the process trees or cgroups that flooded it"
             }
-            Self::LanesBusy => "records were lost because all of a CPU's buffers were in use",
+            Self::BuffersBusy => "records were lost because all of a CPU's buffers were in use",
             Self::Untracked => "new threads went unrecorded because the kernel had no memory",
             Self::Skipped => "the kernel skipped probes that were already running on their CPU",
             Self::Unknown => "records were lost for a reason that this release does not know",

@@ -227,7 +227,7 @@ impl<'a> Probes<'a> {
         }
         let variables = self.variables();
         Ok([
-            (LossCause::LanesBusy, variables.lost_to_locked_buffers),
+            (LossCause::BuffersBusy, variables.lost_to_locked_buffers),
             (LossCause::Untracked, variables.untracked_threads),
             (LossCause::Skipped, skipped),
         ])

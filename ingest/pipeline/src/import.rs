@@ -55,7 +55,7 @@ pub struct Import<'a> {
     /// The host to use in place of the one that the log names.
     pub host: Option<&'a str>,
     /// How to interpret the dates in an external sensor's log.
-    pub options: DateOptions,
+    pub dates: DateOptions,
 }
 
 impl Import<'_> {
@@ -70,7 +70,7 @@ impl Import<'_> {
             policy: &self.policy,
             origin: self.origin,
             host: self.host,
-            dates: self.options.clone(),
+            dates: self.dates.clone(),
         };
         external::read(graph, &options, input).map(ImportOutcome::External)
     }

@@ -160,7 +160,7 @@ fn gap_code(cause: GapCause) -> GapCode {
     match cause {
         GapCause::Loss(LossCause::RingFull) => GapCode::RecorderBehind,
         GapCause::Loss(LossCause::Shed) => GapCode::FloodShed,
-        GapCause::Loss(LossCause::LanesBusy) => GapCode::BuffersBusy,
+        GapCause::Loss(LossCause::BuffersBusy) => GapCode::BuffersBusy,
         GapCause::Loss(LossCause::Untracked) => GapCode::ThreadsUntracked,
         GapCause::Loss(LossCause::Skipped) => GapCode::ProbesSkipped,
         GapCause::Loss(LossCause::Unfollowed) => GapCode::AsyncIoUnfollowed,

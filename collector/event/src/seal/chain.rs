@@ -38,7 +38,7 @@ impl Chain {
     /// Returns the first state of a stream's chain.
     pub(super) fn for_stream(root: u128, stream: u16) -> Self {
         let mut chain =
-            Self { state: derive(root, SealLabel::Lane, stream.into()), key: 0, sum: 0 };
+            Self { state: derive(root, SealLabel::Stream, stream.into()), key: 0, sum: 0 };
         chain.advance();
         chain
     }

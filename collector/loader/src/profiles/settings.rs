@@ -16,7 +16,7 @@ pub struct ProfileSettings {
     #[arg(long, value_name = "DIR")]
     pub profiles: Option<PathBuf>,
     /// How long a profile must stay frozen, learning nothing new, before it counts as normal and reports anomalies
-    #[arg(long, value_name = "LENGTH", default_value = "7d", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
     pub(crate) normal_wait: Duration,
     /// Freeze a profile once more than this percentage of its calls have come since it last learned a new pair of calls
     #[arg(long, value_name = "PERCENT", default_value_t = 75, value_parser = value_parser!(u32).range(..100))]
@@ -34,7 +34,7 @@ pub struct ProfileSettings {
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(4..=32768))]
     pub(crate) max_profiles: u32,
     /// How often profiles are saved while recording; they are also saved at the end
-    #[arg(long, value_name = "LENGTH", default_value = "5m", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     pub(crate) save_every: Duration,
 }
 

@@ -40,7 +40,7 @@ pub struct ExternalLogSummary {
     pub events: u64,
     /// The number of events that the store lacked, or had only in part.
     pub new_events: u64,
-    pub tally: ReadStats,
+    pub stats: ReadStats,
     /// The damage at which reading stopped, if it did not reach the end of the log.
     pub read_error: Option<String>,
     /// A message for the user about events whose host had to be assumed.
@@ -113,7 +113,7 @@ pub(crate) fn read(
         }
         let mut summary = partitioner.finish();
         summary.new_events = writer.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        summary.tally = reader.stats().clone();
+        summary.stats = reader.stats().clone();
         match outcome {
             Err(Error::Sensor(error)) if error.is_damage() && summary.events > 0 => {
                 summary.read_error = Some(error.to_string());

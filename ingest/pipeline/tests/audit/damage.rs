@@ -23,7 +23,7 @@ fn colours_and_the_headers_of_tar_are_left_out() {
     let coloured = text.replace("\"a\"", "\"\x1b[01;31m\x1b[Ka\x1b[m\x1b[K\"");
     for text in [coloured, format!("audit.log\0\0ustar  \0root\0\0{text}\0\0\0")] {
         let store = Store::empty();
-        assert!(store.import(&text).tally.skipped.is_empty());
+        assert!(store.import(&text).stats.skipped.is_empty());
         assert_eq!(store.sources("out"), "a");
     }
 }
