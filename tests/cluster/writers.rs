@@ -83,13 +83,13 @@ fn a_writer_behind_a_raised_fence_changes_nothing() {
     let url = new_store_url();
     let one = connect(&url);
     let two = connect(&url);
-    let old = one.raise_fence("host", 1).unwrap();
+    let old = one.shared().unwrap().raise_fence("host", 1).unwrap();
     let mut log = TestSource::open(&old, source("log"));
     log.publish(&batch(1));
-    two.raise_fence("host", 2).unwrap();
+    two.shared().unwrap().raise_fence("host", 2).unwrap();
     let committed = log.commit();
     assert!(matches!(
-        (committed, one.raise_fence("host", 2)),
+        (committed, one.shared().unwrap().raise_fence("host", 2)),
         (Err(Error::TakenOver), Err(Error::TakenOver))
     ));
     assert_eq!(
