@@ -1,14 +1,15 @@
 //! Deserializes the gaps and blind spots of the answers that the catalog stores with alerts and
 //! investigations. Those of release 0.1.0 have no code, and get one from their sentence.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::caveats::{blind_spot_code, gap_code};
 use crate::caveats::{BlindSpotCode, GapCode};
 use crate::query;
 
+/// An answer's gap in either format.
 #[derive(Deserialize)]
-pub(crate) struct AnswerGap {
+struct AnswerGap {
     code: Option<GapCode>,
     host: String,
     start: String,
@@ -17,21 +18,25 @@ pub(crate) struct AnswerGap {
     reason: String,
 }
 
-impl From<AnswerGap> for query::Gap {
-    fn from(AnswerGap { code, host, start, end, lost, reason }: AnswerGap) -> Self {
-        Self { code: code.unwrap_or_else(|| gap_code(&reason)), host, start, end, lost, reason }
+impl<'de> Deserialize<'de> for query::Gap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let AnswerGap { code, host, start, end, lost, reason } =
+            AnswerGap::deserialize(deserializer)?;
+        Ok(Self { code: code.unwrap_or_else(|| gap_code(&reason)), host, start, end, lost, reason })
     }
 }
 
+/// An answer's blind spot in either format.
 #[derive(Deserialize)]
-pub(crate) struct AnswerBlindSpot {
+struct AnswerBlindSpot {
     code: Option<BlindSpotCode>,
     host: String,
     reason: String,
 }
 
-impl From<AnswerBlindSpot> for query::BlindSpot {
-    fn from(AnswerBlindSpot { code, host, reason }: AnswerBlindSpot) -> Self {
-        Self { code: code.unwrap_or_else(|| blind_spot_code(&reason)), host, reason }
+impl<'de> Deserialize<'de> for query::BlindSpot {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let AnswerBlindSpot { code, host, reason } = AnswerBlindSpot::deserialize(deserializer)?;
+        Ok(Self { code: code.unwrap_or_else(|| blind_spot_code(&reason)), host, reason })
     }
 }

@@ -6,5 +6,4 @@ mod answer;
 mod caveats;
 mod source;
 
-pub(crate) use self::answer::{AnswerBlindSpot, AnswerGap};
 pub(crate) use self::source::{legacy_key, matches_legacy_source};

@@ -1,4 +1,5 @@
 //! The parts of an answer that say why it may be incomplete: a limit, gaps and blind spots.
+//! `upgrade` deserializes the gaps and blind spots, because release 0.1.0 stored them without codes.
 
 use std::collections::BTreeMap;
 
@@ -41,8 +42,7 @@ impl Truncated {
 }
 
 /// A period for which a host's data should be in the store and may be missing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(from = "crate::upgrade::AnswerGap")]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Gap {
     /// The cause of the gap, for programs.
     pub code: GapCode,
@@ -59,8 +59,7 @@ pub struct Gap {
 }
 
 /// A kind of activity that a host's sources never see.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(from = "crate::upgrade::AnswerBlindSpot")]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct BlindSpot {
     /// The kind of blind spot, for programs.
     pub code: BlindSpotCode,
