@@ -26,7 +26,7 @@ fn each_test_that_the_page_names_exists() {
     let sources: String = sources.split_whitespace().collect();
     let rows = LIMITS_PAGE.lines().filter_map(|line| line.strip_suffix(" |")?.rsplit_once("| "));
     let tests: Vec<_> =
-        rows.map(|(_, last_cell)| last_cell).filter(|cell| *cell != "test").collect();
+        rows.map(|(_, last_cell)| last_cell).filter(|cell| *cell != "Test").collect();
     assert!(tests.len() > 50, "{tests:?}");
     for test in tests {
         let start = format!("#[test]fn{}(", test.trim_matches('`'));
