@@ -15,7 +15,8 @@ static __always_inline u32 type_of(kptr inode)
 }
 
 /* The key includes the inode's generation, which tells apart the files that have had the same inode
- * number. */
+ * number. `variant` tells apart objects that share all of that, such as files in two Btrfs
+ * subvolumes, and is otherwise 0. */
 static __always_inline u64 inode_key(enum kind kind, kptr inode, u64 variant)
 {
     u64 device = PEEK(super_block, PEEK(inode, inode, i_sb), s_dev);

@@ -24,6 +24,8 @@
 /* The id by which a profile knows a call. The id 0 stands for no call. */
 #define CALL_ID(is_32_bit, number) (1 + ((is_32_bit) << 9 | (number)))
 
+/* The recorder sets the real sizes of the next two maps before it loads the programs. */
+
 /* The slot in `profiles` for each executable's content. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -91,7 +93,8 @@ static __always_inline struct profile *profile_of(struct behaviour *behaviour)
 }
 
 /* Records an anomaly that `check_call` has returned. A process gets at most one record a second,
- * except for an anomaly that returns the profile to training. */
+ * except for an anomaly that returns the profile to training. The low byte of `anomaly` has the
+ * distances at which the call was unexpected, and the ANOMALY_ flags are above it. */
 SUBPROGRAM int report_anomaly(struct thread *thread, struct process *process, u64 call, u32 anomaly)
 {
     if (!thread || !process)
@@ -170,12 +173,14 @@ SUBPROGRAM int profile_call(struct thread *thread, struct process *process, u64 
     return anomaly;
 }
 
-/* Returns the id of a call. All numbers that are too high to be a call's share one id. */
+/* Returns the id of a call. `NO` is above every real call's number, and all numbers from there on
+ * share one id. */
 static __always_inline u64 call_id(struct task_struct *task, u32 number)
 {
     return CALL_ID(in_32_bit_call(task), number < NO ? number : NO - 1);
 }
 
+/* Notes that a call was interrupted, so that its restart does not count as another call. */
 static __always_inline void note_restart(struct task_struct *task, long result)
 {
     struct thread *thread =

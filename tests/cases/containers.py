@@ -1,6 +1,7 @@
 """Scenarios for tests/e2e/containers.rs, which set up containers as a runtime does.
 
-The arguments of each scenario are cgroup directories.
+The arguments of each scenario are cgroup directories. The files `a` to `d` come from the test's
+fixture, and each holds its own name, so the content of a copy shows where its data came from.
 """
 
 import os

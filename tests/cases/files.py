@@ -1,4 +1,8 @@
-"""Flow cases for reflinks, AIO, and unusual ways to name or run a file. See lanes.py."""
+"""Flow cases for reflinks, AIO, and unusual ways to name or run a file.
+
+Each case moves a one-byte token into the file `out`, whose trace must then lead to the token's
+source. A case runs two directories below the one in which `prepare` runs. See lanes.py.
+"""
 
 import fcntl
 import os

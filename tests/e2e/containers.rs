@@ -1,6 +1,9 @@
 //! Tests recordings of containers: how cgroups name them, how files in overlays are told apart, and
 //! that equal numbers in two namespaces are not confused. `cases/containers.py` sets the containers
 //! up as a runtime does.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. In scripts, `$B` is the `backtrail` binary.
 
 use backtrail_tests::{Cgroup, Fixture, check_flow_cases, scenario_command};
 use serde_json::{Value, json};

@@ -1,6 +1,9 @@
 //! Tests that commands destroy nothing by accident. They replace an existing output file only with
 //! `--force`, and refuse a size or an age without a unit, which could make retention drop far too
 //! much.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. In
+//! scripts, `$B` is the `backtrail` binary.
 
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -27,6 +30,7 @@ fn a_file_with_content_or_a_symlink_is_replaced_only_with_force() {
     );
     for name in ["a", "link", "to-empty", "dangling", "to-null", "/dev/stdout >> a"] {
         assert_refused(&fixture, &format!("$B record -o {name} -- touch ran"), "--force");
+        // `original` downloads a sealed log. The 32 zeros name a session that does not exist.
         assert_refused(&fixture, &format!("$B original {:032} -o {name}", 0), "--force");
     }
     assert_eq!(["a", "b", "empty"].map(|name| fixture.read(name)), ["a", "b", ""]);

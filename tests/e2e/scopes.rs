@@ -1,5 +1,8 @@
 //! Tests the recording of a cgroup by `record` and by `serve --collect`, including the processes
 //! that were in it before the recording began.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. In scripts, `$B` is the `backtrail` binary.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -54,6 +57,7 @@ fn a_cgroup_is_recorded_with_its_preexisting_processes() {
     record_preexisting_processes(&fixture, &cgroup);
 
     let holder = fixture.announced_process("holder");
+    // The field `older` marks a process that began before the recording.
     assert_eq!(json!([holder["older"], holder["argv"][3]]), json!([true, "scopes.older"]));
     let is_held = |entry: &Value| {
         entry["event"] == "had-open" && entry["detail"].to_string().contains(&fixture.path("held"))

@@ -3,6 +3,8 @@
 //! Edges carry their own times and need no order, but file names and memory mappings do. Events
 //! wait here until a checkpoint record has passed them. Only the times in the log decide that, so
 //! importing a log again gives the same result.
+//!
+//! A *checkpoint* is a record which states that everything before its time has been written.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,7 @@ pub struct Sorter {
 struct SortKey {
     time: BootNs,
     /// The end of a call sorts after its start, which has the same time and may be in another
-    /// CPU's frame.
+    /// CPU's block of records.
     ends_call: bool,
 }
 
@@ -36,6 +38,7 @@ fn sort_key(event: &Event) -> SortKey {
         EventKind::Map { returned, .. } | EventKind::Unmap { returned, .. } => {
             SortKey { time: returned, ends_call: false }
         }
+        // These end a call: an `Undo` says that it failed, and `until` says when a copy finished.
         EventKind::Undo { .. } | EventKind::Copy { until: Some(_), .. } => {
             SortKey { time: event.time, ends_call: true }
         }

@@ -9,6 +9,7 @@ pub fn add_hold(graph: &Graph, hold: &Hold) -> Result<()> {
     if hold.since.zip(hold.until).is_some_and(|(since, until)| until < since) {
         return Err(Error::Invalid("a hold's until comes before its since; swap them".to_owned()));
     }
+    // The reserve is spare disk space, which lets a hold be stored even when the disk is full.
     let _retention_lock = graph.lock_retention_with_reserve();
     let manifest = graph.latest_manifest()?;
     // A mistyped name would hold nothing, and nobody would know until the data had gone.

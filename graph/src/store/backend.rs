@@ -2,6 +2,13 @@
 //!
 //! There is one trait for each role, so that a caller depends only on what it uses. Both backends have
 //! the five roles in [`Backend`]. What only one of them can do is behind [`Deployment`].
+//!
+//! The two backends are RocksDB and Cassandra. Besides the rows of *slices*, which are immutable batches of edges
+//! and facts, and the *manifest* that lists them, a backend keeps three kinds of log:
+//!
+//! - The *inbox* has the agents' uploads until they have been stored as slices.
+//! - A *journal* has one host's events from another sensor, in chunks, so that its graph can be rebuilt.
+//! - An *original* is a sealed log as an agent uploaded it, which is kept as evidence.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;

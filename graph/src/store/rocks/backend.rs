@@ -1,4 +1,6 @@
 //! Opens the RocksDB backend, and implements its commits and its reads of slices and of the inbox.
+//!
+//! `store/backend.rs` explains these terms, and documents the traits.
 
 use std::ops::ControlFlow::Continue;
 use std::ops::{Range, RangeInclusive};
@@ -65,6 +67,7 @@ impl RowReader for RocksBackend {
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
         self.engine.scan(table.into(), ranges, visit)?;
+        // A *loose* slice is one that will soon be merged. Its rows are in a column family of their own.
         if manifest.loose_count > 0 {
             self.engine.scan(Family::Loose, ranges, visit)?;
         }

@@ -18,7 +18,7 @@ const WATERMARK_FILE: &str = "WATERMARK";
 pub(super) struct Watermark {
     /// The sequence number of the last write that was synced.
     pub sequence: u64,
-    /// The file number of RocksDB's MANIFEST.
+    /// The file number of RocksDB's MANIFEST, which RocksDB also calls its descriptor.
     pub descriptor: u64,
     /// The length of that MANIFEST.
     pub descriptor_bytes: u64,

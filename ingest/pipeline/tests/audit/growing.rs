@@ -1,5 +1,9 @@
 //! Tests that a journal which grows is replayed from its checkpoint, and still gives the same graph
 //! as one import of the whole log.
+//!
+//! A *journal* is the stored events of one host, and a *replay* turns them into the graph. The logs
+//! are written in the script language of `log.rs`, where `5 open a < 3` means that pid 5 opens the
+//! file `a` for reading as descriptor 3.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -167,7 +171,8 @@ fn a_hold_does_not_pile_up_the_provisional_ends_of_a_followed_log() {
     assert_eq!((query::status(&store.graph).unwrap().slices, &*store.sources("out")), (1, "a"));
 }
 
-/// Counts a source's events, and publishes the count in `latest`. It is its own factory.
+/// A *tap* is an observer that sees every event of a source. This one counts them, and publishes
+/// the count in `latest`. It is its own factory.
 struct CountingTap {
     count: u64,
     latest: Arc<AtomicU64>,

@@ -25,7 +25,8 @@ pub fn path_key(container: &str, path: &[u8]) -> Key {
     key_from_bytes(KeyKind::File, &[container.as_bytes(), b"\0", path].concat())
 }
 
-/// Returns the key of the object that had this inode before the log shows any being created there.
+/// Returns the key of an object that is known only by its inode, because the log does not show its
+/// creation.
 pub fn inode_key(kind: KeyKind, Inode { device, number }: Inode) -> Key {
     key_from_numbers(kind, [device.major.into(), device.minor.into(), number])
 }

@@ -51,10 +51,12 @@ impl Logins {
     /// Runs one cron script of a few commands.
     pub fn cron_job(&mut self, script: &mut Script, system: &System, syslog: &Syslog) {
         let number = script.random.zipf(self.cron_scripts.len());
+        // Cron forks a process that starts the job, and collects its output.
         let monitor = script.fork(self.cron);
         system.read_config(script, monitor, 10);
         syslog.log_once(script, monitor);
         let child = script.fork(monitor);
+        // These are the uids of root (twice), www-data, postgres and deploy.
         self.log_in(script, child, [0, 0, 33, 105, 1001][number % 5], true);
         let cron_script = &self.cron_scripts[number];
         let cwd = Rc::from("/var/spool/reports");
@@ -77,6 +79,7 @@ impl Logins {
 
     /// Runs one SSH session, in which a person types commands.
     pub fn session(&mut self, script: &mut Script, system: &System, syslog: &Syslog) {
+        // The first four users are system accounts, which do not log in.
         let user = script.random.popular(&USERS[4..]);
         let connection = inbound(script, 22, 50);
         script.accept(self.sshd, &connection);
