@@ -157,6 +157,7 @@ SUBPROGRAM int record_socket_action(struct thread *thread, struct process *proce
     } else if (result >= 0) {
         put_unix(buffer, sock);
     } else {
+        /* In a `struct sockaddr_un`, the name follows the two bytes of the address family. */
         u64 len = (u32)args->values[2] - 2;
         barrier_var(len);
         if (len > MAX_UNIX_NAME)

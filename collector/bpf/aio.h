@@ -88,6 +88,8 @@ SUBPROGRAM int finish_block(struct thread *thread, struct process *process, u32 
     struct request *request = bpf_map_lookup_elem(&requests, &id);
     if (!request || request->operation == AIO_NEVER_ENDS)
         return 0;
+    /* `result` counts the blocks that were accepted, or the events. A refused block ends here, as
+     * does a buffered request at io_submit and a direct one at its event. */
     if (index >= result || is_submit != (request->operation == AIO_DIRECT))
         end_request(thread, process, id, index < result);
     return 0;

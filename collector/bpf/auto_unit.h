@@ -1,6 +1,9 @@
 /* Guesses units for servers that have no markers (`--auto-units`). A thread is taken to work for
  * the connection that it last read from or accepted, until it next waits for events. A connection
- * that it opens meanwhile joins that unit. The ids of these units have UNIT_GUESSED set. */
+ * that it opens meanwhile joins that unit. The ids of these units have UNIT_GUESSED set.
+ *
+ * A unit is one piece of a thread's work, such as one request, and a marker is a call by which a
+ * program declares one. A fact is an entry of the lossy cache in `cache.h`. */
 #pragma once
 
 #include "unit.h"

@@ -3,7 +3,10 @@
  * thread that floods the ring.
  *
  * Counts and deadlines are stored in the dependency cache, each added to its flow's fingerprint. So
- * they too are single words, and forgetting one only costs records. */
+ * they too are single words, and forgetting one only costs records.
+ *
+ * The dependency cache (`cache.h`) is a lossy set of facts, each stored as a 64-bit hash, its
+ * fingerprint. `is_coarse` says whether a thread is being treated as flooding. */
 #pragma once
 
 #include "ring.h"

@@ -1,8 +1,8 @@
 /* Calls that change a file by its path: rename, link, unlink, chmod and the like.
  *
  * No tracepoint offers their dentry, so their paths are read from the caller's memory, and cannot
- * be trusted. Where `changed_file.h` cannot show which file was changed, ingest has only the path
- * to go by. */
+ * be trusted. Where `changed_file.h` cannot show which file was changed, ingest (the code that
+ * stores a log as a graph) has only the path to go by. */
 #pragma once
 
 #include "file.h"
@@ -144,6 +144,8 @@ SUBPROGRAM int fd_of_path(u64 text, int dir_fd, bool follows)
     /* Older kernels count an empty string as 0 bytes. */
     if (len == 0 || len == 1)
         return dir_fd;
+    /* The text is compared as little-endian words. The prefix takes 14 bytes, so the digits start
+     * in the top two bytes of the second word. */
     if (!follows || words[0] != PROC_SELF || (words[1] << 16 >> 16) != SELF_FD)
         return -1;
     int fd = 0;
@@ -200,6 +202,7 @@ SUBPROGRAM int exit_by_name(struct thread *thread, struct process *process, cons
         end_ns = thread->last_ns;
         raise_object(state, real_inode(changed_file->inode));
     }
+    /* These changes can wait with a new file that may prove temporary; see `held_file.h`. */
     bool can_be_held = path_call->change == CHANGE_UNLINK || path_call->change == CHANGE_CHMOD ||
                        path_call->change == CHANGE_CHOWN || path_call->change == CHANGE_ATTRIBUTE;
     if (can_be_held &&

@@ -4,7 +4,11 @@
  * Each process and object has a version, which every recorded flow into it raises. The cache is a
  * lossy set of facts, each a 64-bit fingerprint of a statement that stays true, such as "in this
  * window, this flow was recorded while its source had this version". A fact is one word, so there
- * are no locks. A race or an eviction can only forget a fact, which costs a record. */
+ * are no locks. A race or an eviction can only forget a fact, which costs a record.
+ *
+ * To raise a counter is to increment it. A window is the period within which one record stands for
+ * its repeats, and an actor is a process or one unit of its work (`unit.h`). `RULE_ENABLED` is
+ * always true outside tests (`rules.h`). */
 #pragma once
 
 #include "rules.h"
@@ -303,6 +307,8 @@ SUBPROGRAM u64 raise_by_write(struct object_state *state, const struct flow *flo
     u64 shared = READ_ONCE(global_object_version);
     renew_reverse_flow(FACT_READ, flow,
                        (struct version_step){version_of(own, shared), version_of(own + 1, shared)});
+    /* The top half of `version` is the global counter. It moves on only if no other raise has come
+     * in between. */
     if (has_ongoing_readers(state, inode) &&
         (u32)ATOMIC_INC(global_process_version) == version >> 32)
         return version + (1ULL << 32);

@@ -111,7 +111,8 @@ SUBPROGRAM int put_changed_file(struct cpu_buffer *buffer, u64 key, kptr inode, 
     return 0;
 }
 
-/* Records a changed file's copy-up, unless the inode has been freed or reused since. */
+/* Records a changed file's copy-up (an overlay's copying it from a lower layer), unless the inode
+ * has been freed or reused since. */
 static __always_inline void put_changed_file_copy_up(struct cpu_buffer *buffer,
                                                      const struct changed_file *changed_file,
                                                      kptr inode, u64 time_ns)

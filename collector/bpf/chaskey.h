@@ -48,7 +48,8 @@ static __always_inline void xor_block(struct block *to, struct block other)
     to->high ^= other.high;
 }
 
-/* Multiplies by two in GF(2^128), which is how subkeys are derived. */
+/* Multiplies by two in GF(2^128), which is how subkeys are derived. 0x87 is the field's polynomial
+ * without its top bit, and is added if the shift overflows. */
 static __always_inline struct block times_two(struct block key)
 {
     return (struct block){key.low << 1 ^ ((s64)key.high >> 63 & 0x87),

@@ -4,7 +4,12 @@
  * `on_sys_enter` and `on_sys_exit` look a call up in `calls.h` and pass it to the handlers of its
  * family. A handler named `enter_*` runs at the call's entry and leaves what it learned in
  * `thread->call`, where the matching `exit_*` handler finds it. The "recorder" in these files is
- * the user-space process that loads the programs and reads the ring buffer. */
+ * the user-space process that loads the programs and reads the ring buffer.
+ *
+ * Conventions of all these files: `PEEK` reads a field of a kernel struct, and `SUBPROGRAM` marks a
+ * function that is verified on its own (both in `compat.h`). The recorder sets each `const
+ * volatile` variable, and the real size of most maps, before loading. `barrier_var` keeps the
+ * compiler from optimising away a check that the verifier needs. */
 
 #include "aio.h"
 #include "flush.h"
@@ -18,7 +23,7 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 /* Copies the call's arguments into the thread's state, sets the class of its events, and returns
- * its family. `entry` comes from `lookup_syscall`. */
+ * its family. `entry` comes from `lookup_syscall`, and has the family above its low byte. */
 static __always_inline enum family decode_call(struct thread *thread, struct task_struct *task,
                                                struct pt_regs *regs, u32 entry)
 {
@@ -204,6 +209,7 @@ int on_sys_exit(u64 *context)
     if (profiling_enabled)
         note_restart(task, context[1]);
     u32 entry = lookup_syscall(task, CALL_NUMBER(regs));
+    /* The families from FAMILY_URING on have nothing to do at exit. */
     if (!entry || entry >> 8 >= FAMILY_URING)
         return 0;
     struct thread *thread = recorded_current_thread(task);

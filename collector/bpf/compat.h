@@ -1,5 +1,8 @@
 /* Helpers that read kernel and user memory, and that hide the differences between kernel
- * versions. */
+ * versions.
+ *
+ * A `kptr` is a kernel address held as a plain number. A type such as `inode___private` is another
+ * kernel version's layout of the same struct (`kernel.h`). */
 #pragma once
 
 #include "kernel.h"

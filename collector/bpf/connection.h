@@ -1,5 +1,8 @@
 /* The start of a TCP or Unix stream connection: connect, accept and socketpair. A connection's data
- * goes through the same code as a file's, in `io.h`. */
+ * goes through the same code as a file's, in `io.h`.
+ *
+ * A connection's key (its 64-bit name) recurs when ports are reused. A new epoch of the key makes
+ * what was cached about the earlier connection stale; see `cache.h`. */
 #pragma once
 
 #include "file.h"

@@ -1,5 +1,7 @@
 /* A process's context: its credentials, login, namespaces and cgroup. The context is recorded with
- * the process's first event in each window, and whenever it has changed. A child inherits it. */
+ * the process's first event in each window, and whenever it has changed. A child inherits it.
+ *
+ * A window is the period after which repeated records are written afresh, 10 seconds by default. */
 #pragma once
 
 #include "path.h"

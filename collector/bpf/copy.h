@@ -1,6 +1,10 @@
 /* Copies inside the kernel, such as sendfile and splice. A copy is a read and a write that both
  * span the call. While it is in flight, it counts as a mapping of its source and a writable mapping
- * of its destination. */
+ * of its destination.
+ *
+ * A half is a repeat if it was already recorded in this window, and its source's version (a counter
+ * that each inflow raises) is the same; see `cache.h`. A very frequent copy is "busy", and is
+ * recorded as an interval (`busy.h`). */
 #pragma once
 
 #include "io.h"
@@ -39,7 +43,8 @@ SUBPROGRAM int check_copy_repeat(struct copy *copy, struct thread *thread, struc
            is_cached(flow_fact(FACT_WRITE, &copy->out, copy->actor_version));
 }
 
-/* Combines both halves into one flow, since a copy becomes busy as a whole. */
+/* Combines both halves into one flow, since a copy becomes busy as a whole. The factor 3 keeps the
+ * two directions apart, because `mix` is symmetric. */
 static __always_inline struct flow combined_flow(const struct copy *copy)
 {
     return (struct flow){copy->in.actor, mix(copy->in.object * 3, copy->out.object), 0,

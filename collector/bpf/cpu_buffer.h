@@ -4,12 +4,16 @@
  * Each CPU has several buffers, each behind a try-lock. A program that interrupts or preempts an
  * append takes the next buffer, and the recorder can flush all buffers without waking their CPUs. A
  * record that is in a buffer is never dropped. When the ring is full, new records are refused
- * instead, so that their writer knows of the loss and caches nothing. */
+ * instead, so that their writer knows of the loss and caches nothing.
+ *
+ * An event is a group of records that is written, and sealed (`seal.h`), in one piece. Its weight
+ * says how urgent it is: a buffer is sent at once when its weights add up to CRITICAL_WEIGHT. */
 #pragma once
 
 #include "seal.h"
 #include "ring.h"
 
+/* Enough for 1,024 CPUs. */
 #define MAX_BUFFERS (BUFFERS_PER_CPU * 1024)
 /* A buffer that holds this much goes to the ring. The remaining bytes are room for the largest
  * event. */
@@ -142,7 +146,7 @@ SUBPROGRAM int put_varint(struct cpu_buffer *buffer, u64 value)
 }
 
 /* Starts a record with its tag and its time. The time is the zigzag-coded difference from the
- * previous record, and may step back. */
+ * previous record, and may step back. Zigzag coding moves the sign to the lowest bit. */
 SUBPROGRAM int put_record_head(struct cpu_buffer *buffer, u32 tag, u64 time_ns)
 {
     if (!buffer)

@@ -4,7 +4,8 @@
 
 #include "indirect.h"
 
-/* The low bits of an XArray entry that points to another node. */
+/* The low bits of an XArray entry that points to another node. An XArray is the radix tree in which
+ * a namespace keeps its pids. */
 #define XARRAY_NODE 2
 /* Each level covers six bits, and a pid has 22. */
 #define MAX_XARRAY_LEVELS 4
@@ -70,7 +71,8 @@ static __always_inline u32 requested_signal(const struct args *args)
 }
 
 /* Fires once for each receiver of a signal, before that can act on it. An interrupt can also send
- * signals during the call, so only the signal that the call asked for is recorded. */
+ * signals during the call, so only the signal that the call asked for is recorded. The tracepoint's
+ * first argument is the signal, and its third the receiving task. */
 SEC("tp_btf/signal_generate")
 int on_signal(u64 *context)
 {

@@ -1,5 +1,8 @@
 /* Records that say what a key stands for. Each is written once in every window in which the key is
- * used, so that a later part of a log can be read without what came before. */
+ * used, so that a later part of a log can be read without what came before.
+ *
+ * A key is an object's 64-bit name (`key.h`), and a window is a period of 10 seconds by default. A
+ * fact is an entry of the lossy cache in `cache.h`. */
 #pragma once
 
 #include "object.h"
@@ -92,7 +95,7 @@ SUBPROGRAM int put_copy_up(struct cpu_buffer *buffer, u64 key, kptr inode, u64 t
 }
 
 /* Returns an IPC object's id, or a socket's family and protocol. `file` is the object's field of
- * that name. */
+ * that name, which for an IPC object holds its id plus one. */
 static __always_inline u64 channel_number(enum kind kind, kptr file)
 {
     if (kind == KIND_SOCKET)

@@ -62,6 +62,7 @@ SUBPROGRAM u64 script_name_suffix(u64 name, bool is_in_kernel)
     u64 suffix = 0;
     buffer->head.len = start;
     end_event(buffer);
+    /* The top byte is the name's last. Bytes are taken from there until a slash or the start. */
     for (int index = 0; index < 8 && last_bytes >> 56 && last_bytes >> 56 != '/';
          index++, last_bytes <<= 8)
         suffix = suffix << 8 | last_bytes >> 56;

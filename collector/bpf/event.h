@@ -1,5 +1,8 @@
 /* Opens an event: claims a per-CPU buffer, and writes the records that say which process and unit
- * are acting. An event is the group of records that is written, and sealed, in one piece. */
+ * are acting. An event is the group of records that is written, and sealed, in one piece.
+ *
+ * A unit is one piece of a thread's work, such as one request. Its reads may wait unrecorded until
+ * it has an output; see `unit.h`. */
 #pragma once
 
 #include "image.h"

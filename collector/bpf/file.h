@@ -1,4 +1,8 @@
-/* Handles the calls that open or create a file, and those that change one through a descriptor. */
+/* Handles the calls that open or create a file, and those that change one through a descriptor.
+ *
+ * Emptying a file starts a new node in the graph, and a new epoch of its key, which makes cached
+ * facts about it stale (`cache.h`). To hold an event is to keep it back in case the file proves
+ * temporary (`held_file.h`). */
 #pragma once
 
 #include "action.h"

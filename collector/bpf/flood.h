@@ -5,7 +5,10 @@
  * cgroup. An account counts the bytes that were requested since the recorder last drained the ring.
  * A charge goes up from the process through its ancestors, and stops at the first account that is
  * over its share. That subtree is then the flooder, and the accounts above it stay clear. Races
- * only blur the counts. */
+ * only blur the counts.
+ *
+ * A share is one of RING_SHARES equal parts of the ring. A thread's credit is the bytes that it has
+ * been charged for in advance. */
 #pragma once
 
 #include "event.h"
@@ -134,6 +137,7 @@ SUBPROGRAM int pause_process(void)
     u32 number = pid_of(task);
     if (number <= 1 || PEEK(upid, upid_at(pid, PEEK(pid, pid, level)), nr) == 1)
         return false;
+    /* `paused` is a hash table in which each pid may use one of 16 adjacent slots. */
     for (u32 probe = 0; probe < 16; probe++) {
         u32 *slot = &paused[(number * 16 + probe) & (MAX_PAUSED - 1)];
         if (__sync_val_compare_and_swap(slot, 0, PAUSE_PENDING))

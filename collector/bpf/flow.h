@@ -1,5 +1,9 @@
 /* Decides what becomes of a flow that is not a repeat: it is held with a new file, covered by a
- * busy interval, or recorded. */
+ * busy interval, or recorded.
+ *
+ * A repeat adds nothing to what is recorded (`cache.h`). Held events wait in case their file is
+ * temporary (`held_file.h`), and a busy interval is one record for a second of a frequent flow
+ * (`busy.h`). */
 #pragma once
 
 #include "busy.h"

@@ -1,7 +1,10 @@
 /* Drops the events of private temporary files. A new file's events are held here for as long as
  * only one process, and one unit of it, has touched the file. If the file is deleted in that state,
  * the events are dropped. Anything else releases them into the log, with their own times. Nothing
- * is ever evicted: a file that finds no room is not held. */
+ * is ever evicted: a file that finds no room is not held.
+ *
+ * A unit is one piece of a thread's work (`unit.h`). The table's slots are grouped into regions, so
+ * that a process that ends sweeps only the regions that it has used. */
 #pragma once
 
 #include "event.h"
@@ -56,7 +59,8 @@ struct {
 /* The number of slots in use. The recorder sweeps the table while this is not 0. */
 s64 held_count;
 
-/* Packs a read, a write or an undo, or a change with its two fields, into 16 bits. */
+/* Packs a read, a write or an undo, or a change with its two fields, into 16 bits: eight for the
+ * tag, seven for the change, and the top one for `is_emptied`. */
 static __always_inline u32 pack_held_event(enum tag tag, enum change change, bool is_emptied)
 {
     return tag | change << 8 | is_emptied << 15;

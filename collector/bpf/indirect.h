@@ -3,7 +3,10 @@
  *
  * An output is recorded at exit, under the time of its entry. An input from such an object is never
  * taken for a repeat, so nothing needs to be raised earlier. Busy intervals bound the rate of
- * both. */
+ * both.
+ *
+ * A repeat is a flow that is not recorded again until its source's version, a counter, has been
+ * raised (`cache.h`). A busy interval is one record for a second of a frequent flow (`busy.h`). */
 #pragma once
 
 #include "io.h"
@@ -159,6 +162,8 @@ SUBPROGRAM int read_peer(struct thread *thread, bool is_sent, u32 index)
         return 0;
     const struct args *args = &thread->args;
     u32 number = args->number;
+    /* sendto and recvfrom have the address and its length as their last arguments. The msg calls
+     * have an array of headers, in which a `struct mmsghdr` takes 32 or 64 bytes. */
     thread->call.peer.port = 0;
     if (number == SYS_SENDTO || number == SYS_RECVFROM)
         read_endpoint(&thread->call.peer, args->values[4],

@@ -2,7 +2,11 @@
  *
  * A read counts at its exit and a write at its entry, since a reader can return before the writer
  * does. The order is always: load the source's version, read the clock, raise the destination,
- * cache the fact. */
+ * cache the fact.
+ *
+ * A repeat is a flow that was already recorded while its source had the same version, a counter
+ * that each inflow raises. The cached fact says so; see `cache.h`. `unit.h` explains units and read
+ * sets. `RULE_ENABLED` is always true outside tests. */
 #pragma once
 
 #include "auto_unit.h"

@@ -23,9 +23,11 @@ static __always_inline void exit_ipc(struct thread *thread, struct process *proc
                                      struct args *args, u64 result)
 {
     u32 number = args->number;
+    /* This is semctl's command, without the IPC_64 flag that a C library may add. */
     u32 command = args->values[2] & 0xff;
     if (number == SYS_SHMAT) {
         set_ipc_object(&thread->call, KIND_SEGMENT, args->values[0]);
+        /* Through i386's ipc call, the result is 0 and the address comes back through a pointer. */
         u64 address = (result ?: user_u32(args->values[5])) | SEGMENT_ADDRESSES;
         record_mapping(thread, process, address, address + 1, !(args->values[2] & SHM_RDONLY));
         return;

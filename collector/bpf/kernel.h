@@ -1,6 +1,6 @@
-/* The kernel's types, with only the fields that the programs read. CO-RE finds each field's offset
- * at load time. A suffix after three underscores names another layout of the same struct, which
- * other kernel versions have. */
+/* The kernel's types, with only the fields that the programs read. CO-RE (libbpf's relocation
+ * against the running kernel's types) finds each field's offset at load time. A suffix after three
+ * underscores names another layout of the same struct, which other kernel versions have. */
 #pragma once
 
 #include "abi.h"

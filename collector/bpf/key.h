@@ -5,7 +5,7 @@
 #include "compat.h"
 #include "wire.h"
 
-/* Adds one value to a running hash. */
+/* Adds one value to a running hash. The factor is 2^64 divided by the golden ratio. */
 static __always_inline u64 mix(u64 state, u64 value)
 {
     state = (state ^ value) * 0x9e3779b97f4a7c15;

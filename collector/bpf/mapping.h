@@ -1,6 +1,9 @@
 /* Memory mappings of files and of shared memory. Ingest keeps each process's address ranges, and a
  * flow lasts as long as its range is mapped. An unmapping that is not recorded only makes a flow
- * last longer. */
+ * last longer.
+ *
+ * Ingest is the code that stores a log as a graph. A memory group is the processes that may share
+ * anonymous memory; `cache.h` gives them one version between them. */
 #pragma once
 
 #include "io.h"

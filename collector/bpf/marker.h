@@ -1,6 +1,7 @@
-/* The markers by which a program declares its own units: those of `backtrail.h`, and those of BEEP.
- * Markers come from untrusted code, so they keep no state beyond the thread's own, and cannot hide
- * a flow of the process. */
+/* The markers by which a program declares its own units: those of `backtrail.h`, and those of BEEP,
+ * an earlier system (docs/units.md). A unit is one piece of a thread's work, such as one request,
+ * and a marker is a system call that the kernel rejects. Markers come from untrusted code, so they
+ * keep no state beyond the thread's own, and cannot hide a flow of the process. */
 #pragma once
 
 #include "syscalls.h"

@@ -1,6 +1,9 @@
 /* Multiplexed system calls, such as ioctl and i386's socketcall, whose arguments say what they do.
  * Each is rewritten as the plain call that it amounts to, so that the handlers need not know about
- * them. */
+ * them.
+ *
+ * A table entry, as `ENTRY(call, family)` makes it, has the `enum family` that selects the handlers
+ * above eight bits of `enum syscall`. */
 #pragma once
 
 #include "object.h"

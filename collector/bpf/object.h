@@ -25,10 +25,12 @@ static __always_inline u64 basename_prefix(kptr file, u32 len)
     return word << (64 - len * 8) >> (64 - len * 8);
 }
 
+/* Names as `basename_prefix` returns them. */
 #define NAME_EVENTFD 0x6466746e6576655b /* "[eventfd" */
 #define NAME_MEM 0x006d656d             /* "mem" and its end */
 #define NAME_ENVIRON 0x006e6f7269766e65 /* "environ" and its end */
 
+/* A device number as the kernel stores it, with 20 bits for the minor. */
 #define DEVICE(major, minor) ((major) << 20 | (minor))
 
 static __always_inline u32 device_of(kptr file)
@@ -47,6 +49,8 @@ static __always_inline bool is_terminal_master(kptr file)
 static __always_inline kptr terminal_of(kptr file)
 {
     u32 major = device_of(file) >> 20;
+    /* These majors are ttyACM, ttyUSB, on-chip serial ports and hvc. Below, 4 is tty and ttyS, 5 is
+     * /dev/tty, the console and ptmx, and 136 to 143 are pseudoterminals. */
     bool is_serial = major == 166 || major == 188 || major == 204 || major == 229;
     kptr tty_file = PEEK(file, file, private_data);
     if ((major != 4 && major != 5 && (major < 136 || major > 143) && !is_serial) ||

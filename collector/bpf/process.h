@@ -1,4 +1,7 @@
-/* The tracepoints for the fork, exec and exit of the processes in scope. */
+/* The tracepoints for the fork, exec and exit of the processes in scope.
+ *
+ * The scope is the set of processes that are recorded (`scope.h`), and an image is a process
+ * between two execs. The launcher is the recorder's thread that starts the command. */
 #pragma once
 
 #include "digest.h"

@@ -1,12 +1,18 @@
 /* Behaviour profiles: learns which system calls an executable makes after which, and tests each
- * call against that, as pH and ebpH do. docs/profiles.md has the rules. Threads update a profile
- * without a lock, which can only lose a count, or a pair that is then learned again. */
+ * call against that, as the intrusion detectors pH and ebpH do. docs/profiles.md has the rules.
+ * Threads update a profile without a lock, which can only lose a count, or a pair that is then
+ * learned again.
+ *
+ * A pair is a call and one of the LOOKBACK calls before it. A profile that has stopped learning
+ * pairs is frozen, and after a wait becomes normal: its training data is copied to its testing
+ * data, and a call with an unknown pair is then an anomaly. */
 #pragma once
 
 #include "cache.h"
 
 /* A thread adds its calls to its profile's counts in batches of this size. */
 #define CALL_BATCH 32
+/* Bounds an index for the verifier. Every real index is smaller. */
 #define INDEX_MASK 127
 #define ROW_WORDS (PROFILE_CALL_INDEXES / 8)
 
@@ -87,6 +93,8 @@ SUBPROGRAM int promote_or_clear_training(struct profile *profile, bool is_promot
     for (int row = 0; row < PROFILE_CALL_INDEXES; row++)
         promote_or_clear_row(profile, row, is_promoted);
     u64 *seen = (void *)profile->seen;
+    /* This updates eight bytes of flags at a time. Promoting keeps each SEEN_IN_TRAINING bit, and
+     * the multiplication copies it to SEEN_IN_TESTING. Clearing keeps only the latter. */
     u64 mask = is_promoted ? 0x0101010101010101 : 0x0202020202020202;
     u64 multiplier = is_promoted ? SEEN_IN_TRAINING | SEEN_IN_TESTING : 1;
     for (int word = 0; word < PROFILE_CALL_IDS / 8; word++)
@@ -150,7 +158,8 @@ SUBPROGRAM int normalize_if_due(struct profile *profile)
     return 0;
 }
 
-/* Moves the thread's locality frame on by one call. */
+/* Moves the thread's locality frame on by one call. The frame is a ring of up to 128 bits, which
+ * say which of its latest calls were anomalies. */
 static __always_inline void advance_frame(struct behaviour *behaviour, bool is_anomaly)
 {
     u32 position = behaviour->frame_position =

@@ -1,7 +1,10 @@
 /* Asynchronous requests, as io_uring and AIO make them. A request is a copy whose source or
  * destination may be the process's own memory, and it lasts from its submission to its completion.
  * If the completion is never seen, the request lasts as long as the process. So a full table or a
- * missed completion adds flows, and loses none. */
+ * missed completion adds flows, and loses none.
+ *
+ * While a request lasts, it counts as an ongoing flow at both ends, so that `cache.h` does not take
+ * other flows through them for repeats. */
 #pragma once
 
 #include "copy.h"
@@ -57,7 +60,8 @@ static __always_inline void count_request(const struct request *request, struct 
     }
 }
 
-/* Combines the request's source and destination into one flow, for busy intervals. */
+/* Combines the request's source and destination into one flow, for busy intervals (`busy.h`). The
+ * factor 3 keeps the two directions apart, because `mix` is symmetric. */
 static __always_inline struct flow request_flow(struct thread *thread, struct process *process)
 {
     struct call *call = &thread->call;

@@ -1,5 +1,8 @@
 /* The ring buffer, and the rules for who may fill how much of it. docs/overload.md explains them,
- * and `flood.h` keeps the accounts. */
+ * and `flood.h` keeps the accounts.
+ *
+ * A flooder is a process tree or cgroup that takes more than its share; to shed its events is to
+ * drop them. An event is critical if its weight, or urgency, is CRITICAL_WEIGHT. */
 #pragma once
 
 #include "cache.h"

@@ -1,6 +1,9 @@
 /* Decides which threads are recorded. The command's threads are, by descent. When the scope is a
  * cgroup or the host, other threads are adopted when they are first seen, and then stay in scope
- * wherever they move. */
+ * wherever they move.
+ *
+ * The scope is the set of processes that are recorded. To adopt a thread is to give it its state
+ * without having seen its fork; a snapshot (`snapshot.h`) then records what it already had. */
 #pragma once
 
 #include "flood.h"

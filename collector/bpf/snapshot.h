@@ -2,7 +2,9 @@
  * and descriptors.
  *
  * The recorder runs the three iterators in their order here, as one round. Their records have the
- * time of the process's adoption, so they come before all its other records. */
+ * time of the process's adoption, so they come before all its other records.
+ *
+ * A process is adopted when it is first seen in scope without its fork having been recorded. */
 #pragma once
 
 #include "copy.h"
@@ -10,6 +12,8 @@
 #include "mapping.h"
 #include "scope.h"
 
+/* The kernel's names for the files behind a System V segment and behind shared anonymous memory, as
+ * little-endian numbers. */
 #define NAME_SYSV 0x56535953         /* "SYSV" */
 #define NAME_ZERO 0x6f72657a2f766564 /* "dev/zero" */
 /* It is not worked out which preexisting processes share memory. All that have any shared anonymous

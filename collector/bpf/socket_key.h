@@ -1,4 +1,7 @@
-/* The identity of a socket: its kind, its endpoints, and the key of its connection. */
+/* The identity of a socket: its kind, its endpoints, and the key of its connection.
+ *
+ * An endpoint's `high` and `low` are the two halves of an IPv6 address, loaded as little-endian
+ * words. So `address << 32 | 0xffff0000` is the low half of ::ffff:a.b.c.d, the form for IPv4. */
 #pragma once
 
 #include "inode.h"
@@ -21,6 +24,7 @@ static __always_inline void inet_endpoints(kptr sock, struct endpoint *local,
     remote->port = __builtin_bswap16(PEEK(sock_common, sock, skc_dport));
 }
 
+/* Whether the address is ::1 or in 127.0.0.0/8. */
 static __always_inline bool is_loopback(const struct endpoint *endpoint)
 {
     return !endpoint->high &&
@@ -97,7 +101,8 @@ static __always_inline bool is_connection(u64 key)
     return kind_of(key) == KIND_TCP || kind_of(key) == KIND_UNIX;
 }
 
-/* Returns the address family of the datagram that a corked UDP socket is still gathering, or 0. */
+/* Returns the address family of the datagram that a corked UDP socket is still gathering, or 0. A
+ * socket is corked while it joins several sends into one datagram. */
 static __always_inline u8 corked_family(const struct object *object)
 {
     return kind_of(object->key) == KIND_UDP ? PEEK(udp_sock, sock_of(object->file), pending) : 0;
@@ -128,6 +133,7 @@ SUBPROGRAM int read_endpoint(struct endpoint *endpoint, u64 address, int len, bo
     /* The family, the port and an IPv4 address are in the first word. An IPv6 address follows
      * it. */
     u64 words[3] = {};
+    /* An IPv6 address ends at byte 24, and a `struct sockaddr_in` has 16 bytes. */
     u64 size = len >= 24 ? 24 : 8;
     if (is_in_kernel)
         bpf_probe_read_kernel(words, size, (void *)address);

@@ -1,5 +1,8 @@
 /* The state that is kept for each thread, in BPF task storage. A thread is in scope exactly if it
- * has this state. Objects are named by their keys; see `key.h`. */
+ * has this state. Objects are named by their keys; see `key.h`.
+ *
+ * Versions, epochs, windows and repeats belong to the cache that drops redundant flows, and
+ * `cache.h` explains them. Held files are in `held_file.h`, and busy intervals in `busy.h`. */
 #pragma once
 
 #include "key.h"

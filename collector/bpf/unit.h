@@ -3,7 +3,11 @@
  *
  * Inside a unit, the first layer's facts are about the unit. The second layer's are about its
  * process: that some unit read an object, that some unit wrote to one, and that one unit carried a
- * given read to a given write. Entering and leaving a unit leave no record. */
+ * given read to a given write. Entering and leaving a unit leave no record.
+ *
+ * A unit is one piece of a thread's work, such as one request; the first layer is `cache.h`. A
+ * unit's read set lists what it has read. A read that another unit has recorded waits there, and is
+ * recorded only if this unit goes on to have an output that is recorded. */
 #pragma once
 
 #include "flow.h"

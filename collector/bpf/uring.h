@@ -1,6 +1,10 @@
 /* The tracepoints for io_uring's requests; see `request.h` for how a request is recorded. A
  * request's file is looked up at submission, and again at completion, since an earlier request of
- * its chain may open that file. */
+ * its chain may open that file.
+ *
+ * A chain is a series of linked requests, which run in order, and a multishot request completes
+ * many times. A request is unresolved while only its completion can show what it has moved. If that
+ * is missed, `report_unfollowed` records a gap. */
 #pragma once
 
 #include "by_name.h"
@@ -35,7 +39,7 @@ SUBPROGRAM kptr uring_file(kptr uring, u32 fd, bool is_registered)
 }
 
 /* Returns the request id for a completion that comes without its request, as those of a multishot
- * accept do. */
+ * accept do. The id is odd, so it differs from all ids that are requests' addresses. */
 static __always_inline u64 completion_id(kptr uring, u64 user_data)
 {
     return mix(uring, user_data) | 1;
@@ -253,7 +257,9 @@ int on_uring_submit_sqe(u64 *context)
     return handle_submission((void *)context[0]);
 }
 
-/* Returns the file that an open or an accept has produced. `slot` is 0 for a plain descriptor. */
+/* Returns the file that an open or an accept has produced. `slot` is 0 for a plain descriptor, and
+ * otherwise a registered file's index plus one, unless the kernel chose the index and returned it.
+ */
 static __always_inline kptr resulting_file(kptr uring, u32 slot, int result)
 {
     return uring_file(uring, !slot || slot == IORING_FILE_INDEX_ALLOC ? result : slot - 1, slot);

@@ -113,6 +113,7 @@ enum ring_operation {
 };
 
 #define IOSQE_FIXED_FILE 1
+/* IOSQE_IO_LINK and IOSQE_IO_HARDLINK, either of which chains the next request to this one. */
 #define IOSQE_LINKS (4 | 8)
 #define IOSQE_CQE_SKIP_SUCCESS 64
 #define IORING_RECV_MULTISHOT 2

@@ -3,7 +3,10 @@
  *
  * The loader's build.rs generates the Rust side from this header with bindgen. Structs must have no
  * padding. The loader's tests compare the numbers with those of the `backtrail-event` crate, and
- * docs/log-format.md gives each record's fields. */
+ * docs/log-format.md gives each record's fields.
+ *
+ * A frame is the block of records that one per-CPU buffer sends at a time, and a stream is all the
+ * frames of one buffer. A key is an object's 64-bit name. docs/glossary.md has the other terms. */
 #pragma once
 
 #include "types.h"

@@ -3,6 +3,8 @@
 //! The position in the log is saved only now and then, so some lines are sent again after a crash.
 //! That is harmless: the server stores each audit event once, and sees from their serial numbers
 //! whether any were missed.
+//!
+//! The *spool* is the queue on disk from which the agent uploads.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};

@@ -3,6 +3,9 @@
 //!
 //! A copy of an enrolled machine has the original's secret. The server detects that from the ids of
 //! the runs in the hello, and the copy then enrols as a new host.
+//!
+//! A *run* lasts from one start of the agent to its stop. To *enrol* is to trade an enrolment token
+//! for a host name and the acceptance of a secret that the agent has chosen.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -2,6 +2,9 @@
 //!
 //! A session is one log with one seal. A new session begins whenever the server can no longer
 //! verify the running one.
+//!
+//! The *spool* is the queue on disk from which logs are uploaded. A seal is *deferred* while the
+//! server's key is unknown; its *root* secret is then kept, to be encrypted to that key later.
 
 use std::time::{Duration, Instant};
 

@@ -2,6 +2,9 @@
 //!
 //! With nothing to send, the loop sends heartbeats. After a failure it retries with backoff, for as
 //! long as the agent runs.
+//!
+//! The *spool* is the queue of logs on disk, and a *chunk* is the part of one log that an upload
+//! carries. A *hello* introduces this run of the agent to the server.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The reason why bytes of a log were skipped or are missing.
 ///
-/// Checkpoints store a reason as its message, and any stored message is read back as `Unspecified`.
+/// Ingest's checkpoints, the saved states from which reading resumes, store a reason as its
+/// message. Any stored message is read back as `Unspecified`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(into = "&'static str", from = "String")]
 pub enum DamageReason {

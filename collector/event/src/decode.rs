@@ -2,6 +2,9 @@
 //!
 //! A record is a tag, its time as a difference from the previous record's, and the fields for that
 //! tag. `docs/log-format.md` lists them.
+//!
+//! A *frame* is one checksummed block of a log. The *producer* is the process that a record is
+//! about, and the *unit* is the piece of its work. Each holds until a record changes it.
 
 use crate::cursor::Cursor;
 use crate::seal::{Attestation, AttestationRequest};
@@ -109,6 +112,7 @@ impl Decoder<'_> {
     }
 }
 
+/// Decodes a signed number whose sign is in the lowest bit: 0, 1, 2, 3 stand for 0, -1, 1, -2.
 fn unzigzag(encoded: u64) -> i64 {
     (encoded >> 1) as i64 ^ -((encoded & 1) as i64)
 }
@@ -307,6 +311,7 @@ fn read_anomaly(cursor: &mut Cursor<'_>) -> Option<Anomaly> {
     let unknown_distances = cursor.byte()?;
     let count = cursor.int32()?;
     let call = cursor.int()?.try_into().ok()?;
+    // These are eight call ids of two bytes each.
     let (preceding_calls, _) = cursor.take(16)?.as_chunks();
     Some(Anomaly {
         call,

@@ -2,6 +2,8 @@
 //!
 //! The BPF programs encode all other records, and some losses and anomalies too. `decode.rs` reads
 //! both.
+//!
+//! The *agent* here is any recorder's user-space side, as opposed to the kernel.
 
 use crate::seal::Attestation;
 use crate::wire::{

@@ -4,6 +4,9 @@
 //! flags (u16), a sequence number within the stream (u64) and the payload. The checksum covers all
 //! that follows it, and a sealed payload ends with its tag. Frames are only appended, so a crash
 //! leaves at most one unfinished frame, at the end.
+//!
+//! A *stream* is the frames of one per-CPU buffer, or those of the *agent*, which here is any
+//! recorder's user-space side. A *tag* authenticates a frame in a sealed log.
 
 use crate::cursor::Cursor;
 use crate::seal::Chain;

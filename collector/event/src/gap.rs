@@ -1,4 +1,6 @@
 //! Gaps: the spans of time in which a log may lack events, and their causes.
+//!
+//! A *checkpoint* here is the saved state from which the reading of a log resumes after a crash.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};

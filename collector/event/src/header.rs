@@ -3,6 +3,9 @@
 //!
 //! The header is written once, before any frame. A log whose header is cut short or corrupt cannot
 //! be read at all.
+//!
+//! A seal is *deferred* if its verifier's key was not known at the start. Its encrypted root secret
+//! is then filled in later, in the copy that is uploaded.
 
 use std::io::Read;
 
@@ -12,6 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::Error;
 use crate::seal::Seal;
 
+/// As in PNG's signature, the bytes around the name show whether a copy was mangled as text.
 const SIGNATURE: &[u8; 8] = b"\x89BTL\r\n\x1a\n";
 const VERSION: u16 = 3;
 /// The length of the fields before the JSON.

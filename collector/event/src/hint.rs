@@ -1,5 +1,7 @@
 //! Events that come only from the logs of external sensors, which know less than the collector
 //! does. No `.btl` log holds one.
+//!
+//! A *sensor* is a tool such as auditd, and the *producer* is the process that an event is about.
 
 use std::net::IpAddr;
 

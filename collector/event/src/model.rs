@@ -3,6 +3,9 @@
 //! Paths and arguments are raw bytes that the recorded processes chose, so they must be treated as
 //! hostile. A flow is *busy* if it was recorded so often that one record stands for an interval, in
 //! which further events may or may not have happened.
+//!
+//! A `key` is the 64-bit name of a process or object, and a *unit* is one piece of a thread's work.
+//! An *ingest checkpoint* is the saved state from which the reading of a log resumes.
 
 use serde::{Deserialize, Serialize};
 

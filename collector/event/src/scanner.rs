@@ -2,6 +2,9 @@
 //!
 //! The scanner does no I/O. It is serializable, so that an ingest checkpoint can resume in the
 //! middle of a log; its stored fields must keep their order.
+//!
+//! A *frame* is a checksummed block of records, numbered within its *stream*. A *resumption frame*
+//! stands in for frames that were left out, and has the encrypted state of the seal's verifier.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -1,5 +1,8 @@
 //! Summarises a log as it is scanned: how much it holds, which bytes are damaged, and in which
 //! spans of time events may be missing.
+//!
+//! A *frame* is a checksummed block of records. A *checkpoint* record states that the log is
+//! complete up to its time; an *ingest checkpoint* is a reader's saved state.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,9 @@
 //! Tests the reader against every truncation and every changed byte of a log, and against records
 //! of later releases.
+//!
+//! Records are written by hand, as `docs/log-format.md` lays them out. A small integer is encoded
+//! as `n << 3`, and a time step is doubled first. A key's last hex digit is its kind. The byte 200
+//! is a value that no enum has.
 
 use super::*;
 use crate::cursor::Cursor;
@@ -97,6 +101,7 @@ fn frames_of_another_log_are_not_taken() {
 
 #[test]
 fn a_frame_that_inflates_past_128_kib_is_damage() {
+    // Each record takes 10 bytes, and one of them is the producer's.
     let max_reads = frame::MAX_PAYLOAD_LEN / 10 - 1;
     for (count, records) in [(max_reads, max_reads as u64), (max_reads + 1, 0)] {
         let mut writer = LogWriter::new(Vec::new(), &Header::default()).unwrap();
@@ -120,6 +125,7 @@ fn losses_that_touch_make_one_gap() {
 #[test]
 fn paths_are_turned_around() {
     let path = |bytes: &[u8]| Cursor::new(bytes).path().unwrap().bytes;
+    // The last byte has the flags: 1 is `PATH_CUT`, and 4 is `PATH_DETACHED`.
     assert_eq!(path(b"x\0tmp\0\0\0"), b"/tmp/x");
     assert_eq!(path(b"\0\0"), b"/");
     assert_eq!(path(b"x\0deep\0\0\x01"), b"deep/x");

@@ -3,6 +3,9 @@
 //!
 //! Logs store these numbers, and ingest checkpoints store the variants by position, so neither may
 //! change.
+//!
+//! An *ingest checkpoint* is the saved state from which the reading of a log resumes. The *agent*
+//! here is any recorder's user-space side, as opposed to the kernel.
 
 /// Defines a one-byte enum, with `from_number` to decode it.
 macro_rules! numbered {

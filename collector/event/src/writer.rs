@@ -1,6 +1,10 @@
 //! Writes a log from the kernel's frames and the agent's own records.
 //!
 //! The writer only appends, so whatever a crash leaves is a valid log that is cut short.
+//!
+//! The *agent* here is any recorder's user-space side, as opposed to the kernel. A *frame* is a
+//! checksummed block of records, and a *stream* is the frames of one per-CPU buffer, or the
+//! agent's.
 
 use std::io::{self, Write};
 

@@ -1,5 +1,8 @@
 //! Pins the recorder to a CPU that floods the ring buffer, so that the time spent on reading the
 //! flood is taken from the flooder and not from work on other CPUs.
+//!
+//! A share is one of `RING_SHARES` equal parts of the ring. A stream is the output of one per-CPU
+//! buffer, and its number modulo the count of CPUs is its CPU.
 
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,8 @@
 //! Writes the log's checkpoints. A checkpoint states that every event before its time is in the log,
 //! and comes with the losses and the user names that only user space can record.
+//!
+//! In a sealed log it also has an attestation: the per-CPU buffers' proof that none of their
+//! records has been withheld.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;

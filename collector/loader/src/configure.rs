@@ -1,5 +1,8 @@
 //! Applies the options to the BPF object between opening and loading it. That is the only time at
 //! which maps can be sized, programs left out, and the programs' constants set.
+//!
+//! The *dependency cache* remembers recorded flows as *facts*, so that repeats can be dropped
+//! (`bpf/cache.h`). A *held file* is a new file whose events wait in case it proves temporary.
 
 use crate::profiles::MAX_CONTENT_IDS;
 use crate::skeleton::OpenCollectorSkel;

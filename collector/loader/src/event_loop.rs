@@ -1,5 +1,9 @@
 //! The recorder's main loop. It moves frames from the ring buffer to the log, flushes the per-CPU
 //! buffers and writes checkpoints on a timer, and sleeps without any timer while nothing happens.
+//!
+//! A *frame* is a block of records from one per-CPU buffer. A *checkpoint* states that the log is
+//! complete up to its time, and in a sealed log each buffer proves that in an *attestation*. The
+//! *probes* are the loaded BPF programs.
 
 use std::cell::RefCell;
 use std::io::{self, Write};

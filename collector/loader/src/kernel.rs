@@ -47,6 +47,7 @@ impl Kernel {
                     .into_iter()
                     .all(has_tracepoint)
             }
+            // This struct came with the layout of requests that the programs read, in Linux 6.0.
             Feature::IoUring => btf.type_by_name::<Struct<'_>>("io_cmd_data").is_some(),
         };
         let is_usable = |feature: &Feature| {

@@ -1,4 +1,7 @@
 //! The options of a recording, and the optional kernel features that they can disable.
+//!
+//! A *repeat* is a flow that adds nothing to what is recorded, and the *dependency cache* is the
+//! kernel's table for finding those. A *unit* is one piece of a thread's work, such as one request.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,5 +1,9 @@
 //! Loads and attaches the BPF programs. The rest of the crate reaches their maps and global variables
 //! only through [`Probes`].
+//!
+//! Despite its name, `test_run` is the ordinary way to run a program on demand. A process is
+//! *adopted* when it comes into scope already running, and a *held file* is a new file whose events
+//! wait in case it proves temporary.
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};

@@ -1,5 +1,8 @@
 //! One recording, from loading the BPF programs to writing the log's last record. This module sets the
 //! parts up, and `event_loop` runs them.
+//!
+//! A *session* is one recording with one log, and a *successor* records the next session. A seal is
+//! *deferred* if its verifier's key is not known yet, so that its *root* secret must be kept.
 
 use std::cell::RefCell;
 use std::io::Write;

@@ -70,6 +70,7 @@ mod tests {
         // SAFETY: the reference is used only between the runs of the program.
         let first_buffer = || unsafe { &mut *buffers.at(0) };
         for key in [0xffeeddccbbaa99887766554433221100, 0x417acf392398e64f009f389f833d3433] {
+            // The BPF code takes 1,024 bytes in each call, so some lengths lie around that.
             for len in (0..64).chain([1023, 1024, 1025, 1040, 1041, 50_000, 65_535]) {
                 let message: Vec<u8> = (0..len).map(|index| index as u8).collect();
                 let buffer = first_buffer();

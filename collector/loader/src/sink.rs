@@ -1,5 +1,8 @@
 //! Takes the entries of the ring buffer into the log. It also measures the tamper window, which is how
 //! long events wait between being recorded in the kernel and being written out.
+//!
+//! A *frame* is a block of records from one per-CPU buffer, and is *urgent* if it has a critical
+//! event, such as an exec. An *attestation* asks each buffer to prove that none was withheld.
 
 use std::io::{self, Write};
 

@@ -1,5 +1,8 @@
 //! Enforces the time limit on held files (`bpf/held_file.h`). A file's owner may be asleep and so
 //! trigger no BPF program, which is why the recorder runs the sweep on a timer.
+//!
+//! A *held file* is a new file whose events wait in the kernel in case it proves temporary. To
+//! *release* it is to write those events to the log.
 
 use std::time::{Duration, Instant};
 

@@ -2,6 +2,9 @@
 //!
 //! The recorder resumes them whenever it has drained the ring buffer. In case it is killed, a watchdog
 //! process waits for its end and then resumes them too, so that none stays stopped.
+//!
+//! A *flooder* is a process that takes more than its share of the ring buffer. Without throttling,
+//! its records are *shed*, which means dropped.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;

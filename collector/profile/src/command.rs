@@ -3,6 +3,10 @@
 //! If a recorder has locked the directory, a command goes to it as JSON over the directory's
 //! control socket. Otherwise the command runs on the files. The two ends of the socket may be of
 //! different releases, so the JSON names must not change.
+//!
+//! A profile keeps learning into its *training data*. Once it is *normal*, calls are checked
+//! against a copy, its *testing data*. It has *relapsed* if too many anomalies returned it to
+//! training.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;

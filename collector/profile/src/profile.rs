@@ -1,6 +1,9 @@
 //! One executable's profile, and the steps of its life cycle that run outside the kernel.
 //!
 //! Profile files store these types with postcard, so their fields must keep their order.
+//!
+//! A *pair* is a system call and one of the eight before it. The *training data* keeps learning
+//! pairs, and the *testing data* is the copy that calls are checked against.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

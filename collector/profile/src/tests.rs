@@ -1,4 +1,8 @@
 //! Tests how provisional profiles are absorbed, and how damaged profile files are handled.
+//!
+//! A *provisional* profile is one that the kernel trained before its executable was hashed. Calls
+//! are given by their ids, and the numbers after a profile in `absorb` are its two limits on
+//! anomalies.
 
 use std::fs;
 

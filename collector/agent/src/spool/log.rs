@@ -6,6 +6,9 @@
 //!
 //! A *position* counts the bytes that were appended after the header. An *offset* counts the bytes
 //! of the server's copy, which has the header and may lack parts.
+//!
+//! A *chunk* is what one upload carries. A seal is *deferred* while the server's key is unknown,
+//! and its *root* secret is kept until it can be encrypted into the header.
 
 use std::collections::VecDeque;
 use std::fs::{self, File, OpenOptions};

@@ -2,6 +2,8 @@
 //!
 //! The file is replaced whole, so a crash leaves the old one or the new one. It is written before
 //! the log's first segment and deleted before its last, so a directory without it is garbage.
+//!
+//! `log.rs` explains segments, positions, offsets and deferred seals.
 
 use std::path::Path;
 use std::{fs, io};

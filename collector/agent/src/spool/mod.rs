@@ -6,6 +6,9 @@
 //! A full spool drops nothing; its writer waits. The kernel then refuses new records and counts
 //! them, so the gap is exact and the kernel's reduction of repeats knows of it. A flood therefore
 //! cannot push out what came before it.
+//!
+//! A *chunk* is what one upload carries. A *checkpoint* is a record which states that the log is
+//! complete up to its time, and *urgent* records are those of critical events, such as an exec.
 
 mod log;
 mod metadata;

@@ -107,6 +107,7 @@ fn a_full_spool_holds_its_writer_up_and_stays_within_its_size() {
         while !writing.is_finished() {
             // The lock keeps the files from changing while they are measured.
             let guard = spool.inner.lock();
+            // The 200 bytes allow for `log.json`.
             assert!(bytes_in(dir.path()) <= (64 << 10) + 200);
             drop(guard);
             server.take_chunk(&spool, false);
@@ -150,6 +151,7 @@ fn without_a_disk_records_go_from_memory_and_a_lost_segment_is_skipped() {
     let dir = tempfile::tempdir().unwrap();
     let spool = Spool::open(dir.path(), 64 << 10).unwrap();
     let mut writer = spool.writer(LogKind::Btl, Sealing::Independent);
+    // A segment is an eighth of the spool's capacity, and is named by its position in hexadecimal.
     let segments = [[1; 8192], [2; 8192], [3; 8192]];
     writer.write_all(HEADER).unwrap();
     writer.write_all(segments.as_flattened()).unwrap();

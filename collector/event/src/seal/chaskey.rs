@@ -17,7 +17,8 @@ fn permute(block: u128) -> u128 {
     [d, c, b, a].into_iter().fold(0, |block, word| block << 32 | u128::from(word))
 }
 
-/// Multiplies by two in GF(2^128), which is how subkeys are derived.
+/// Multiplies by two in GF(2^128), which is how subkeys are derived. 0x87 is the field's
+/// polynomial without its top bit, and is added if the shift overflows.
 fn doubled(key: u128) -> u128 {
     (key << 1) ^ ((key.cast_signed() >> 127).cast_unsigned() & 0x87)
 }

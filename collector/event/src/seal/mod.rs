@@ -4,6 +4,9 @@
 //! a chain too, which signs the header and every frame as it is stored, and so fixes their order.
 //! All chains derive from a [`Root`] that only the holder of the [`SecretKey`] can recover.
 //! `docs/log-format.md` specifies the scheme.
+//!
+//! A *CPU stream* is the frames (blocks of records) from one of the kernel's per-CPU buffers. The
+//! *agent* here is any recorder's user-space side, as opposed to the kernel.
 
 mod attestation;
 mod chain;

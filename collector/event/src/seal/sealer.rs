@@ -1,4 +1,8 @@
 //! The agent's part of a seal: its own chain, and the CPU streams' responses to attestation requests.
+//!
+//! The *agent* here is any recorder's user-space side, as opposed to the kernel. A response proves
+//! that none of a stream's frames was withheld, and the last one of a recording is its *end
+//! marker*.
 
 use std::collections::BTreeMap;
 

@@ -54,7 +54,9 @@ impl KernelStream {
     }
 }
 
-/// Encodes one event: a producer record, and a read of `file`.
+/// Encodes one event: a producer record, and a read of `file`. Each is a tag, a time step and an
+/// 8-byte key whose first byte is its kind: 7 for a process, 1 for a file. A small integer is
+/// encoded as `n << 3`, and a time step is doubled first.
 fn read_event(time: u8, file: u8) -> Vec<u8> {
     let producer = [Tag::Producer as u8 | STARTS_EVENT, time << 4, 7, 1, 0, 0, 0, 0, 0, 0];
     [producer, [Tag::Read as u8, 0, 1, file, 0, 0, 0, 0, 0, 0]].concat()
@@ -155,6 +157,7 @@ fn join_and_repair(mut parts: Vec<Vec<u8>>) -> Vec<u8> {
     let seed = Header::read(&mut &*parts[0]).map_or(0, |(header, _)| header.checksum_seed());
     for frame in parts[1..].iter_mut().filter(|frame| frame.len() >= HEAD_LEN) {
         let len = (frame.len() - HEAD_LEN) as u32;
+        // A frame has its checksum in the bytes 4 to 7, and its payload's length in 8 to 11.
         frame[8..12].copy_from_slice(&len.to_le_bytes());
         let checksum = crc32c::crc32c_append(seed, &frame[8..]);
         frame[4..8].copy_from_slice(&checksum.to_le_bytes());
@@ -282,6 +285,7 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
 fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
     let key = SecretKey::generate();
     let mut host = Host::with_history(&key);
+    // After the tag come a time step of 0, the extension's type 7, and the length 6.
     let extension = |first: u8| [&[first, 0, 7 << 3, 6 << 3][..], b"kernel"].concat();
     let events = [
         [read_event(1, 1), extension(Tag::Extension as u8)].concat(),
@@ -295,6 +299,7 @@ fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
     assert!(is_intact(&log, &key));
     let summary = LogReader::new(&log[..]).unwrap().finish().unwrap();
     assert!(summary.is_whole());
+    // The history has three rounds of 33 reads, and this test adds two reads and two extensions.
     assert_eq!(summary.records, 3 * 33 + 4);
 
     for fields in [&b"kernel"[..], b"agent"] {

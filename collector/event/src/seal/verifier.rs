@@ -2,6 +2,10 @@
 //!
 //! Ingest checkpoints and resumption frames store the verifier with postcard, so the fields of
 //! these types must keep their order.
+//!
+//! A *chain* is the series of one-time keys of one stream of frames. In an *attestation*, each
+//! CPU's streams prove that their latest frames were not withheld; the final proof is a stream's
+//! *end marker*. A *resumption frame* stands in for frames that were left out.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -4,6 +4,10 @@
 //! The kernel knows a file only by its content id, a key and a stamp. For a file that is new to it, it
 //! trains a *provisional* profile in a free slot. Once the file has been hashed, that profile becomes the
 //! one for the hash, or is absorbed into the one that the hash already has.
+//!
+//! The key is a hash of the file's identity, and the stamp one of its ctime and size. A *claim*
+//! says which process took a slot, and when. A profile *relapses* when too many anomalies return it
+//! to training.
 
 use std::collections::{HashMap, HashSet};
 use std::io;

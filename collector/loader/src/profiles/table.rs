@@ -1,5 +1,8 @@
 //! Access to the kernel's table of behaviour profiles, and conversion between its layout and
 //! [`Profile`]. The table is mapped into this process, and the BPF programs write to it without a lock.
+//!
+//! Each profile is in a numbered *slot*. One is *provisional* from when the kernel starts it for an
+//! unknown executable until the recorder has hashed that file.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};

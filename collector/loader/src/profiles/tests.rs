@@ -79,6 +79,7 @@ impl Model {
         let calls = std::mem::take(&mut self.uncounted_calls);
         self.trained_calls += calls;
         self.calls_since_new_pair += calls;
+        // Three quarters is the test's `freeze_after` of 75 percent.
         if self.state == State::Training && 4 * self.calls_since_new_pair > 3 * self.trained_calls {
             self.state = State::Frozen;
             self.has_wait_passed = false;
@@ -108,6 +109,7 @@ impl Model {
                 self.state = State::Training;
             }
         } else if self.uncounted_calls == 32 {
+            // The kernel counts calls in batches of `CALL_BATCH`.
             self.count_calls();
         }
         self.frame.push_front(is_anomaly);
@@ -130,6 +132,7 @@ impl Model {
             self.state = State::Training;
             self.calls_since_new_pair = 0;
         }
+        // The bits are `ANOMALY_FOUND`, `ANOMALY_DISCARDS` and `ANOMALY_RELAPSES`.
         let flags = 1 | u32::from(discards) << 1 | u32::from(relapses) << 2;
         // Bit 0 stands for the distance 1, and the distance 0 has no bit.
         let unknown_distances: u32 =
@@ -255,6 +258,7 @@ fn the_kernel_judges_each_call_as_the_model_does() {
         assert_eq!(training, model.training, "seed {seed}");
         assert_eq!(testing, model.testing, "seed {seed}");
     }
+    // Every possible combination of the three flags has occurred.
     assert_eq!(seen_flags, [0, 1, 3, 5, 7].into());
 }
 

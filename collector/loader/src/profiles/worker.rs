@@ -1,5 +1,8 @@
 //! Runs the profile manager on a thread of its own, and carries messages between it and the event loop.
 //! A second thread accepts the connections of `backtrail profile` commands.
+//!
+//! A profile has *relapsed* if too many anomalies have returned it to training. It then reports
+//! none, which the log states as a *blind spot*.
 
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
