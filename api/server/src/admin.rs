@@ -2,6 +2,9 @@
 //!
 //! The command line executes them itself, or posts them to the server that has the store open. A
 //! server accepts those under `/owner` only on the private socket of the store's owner.
+//!
+//! A *hold* protects one host's data for a time range from *retention*, which drops the oldest
+//! data.
 
 use std::path::PathBuf;
 

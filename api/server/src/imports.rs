@@ -1,5 +1,8 @@
 //! Importing one log into the store: the parameters, the import itself, and its summary. Both the
 //! REST routes and `backtrail import` use it.
+//!
+//! Another sensor's log first goes into its host's *journal* of stored events. A *replay* then
+//! turns the journal into the graph.
 
 use std::io::Read;
 

@@ -18,11 +18,14 @@ use crate::telemetry::Telemetry;
 /// Handles to the parts of a running server. Each part does its own locking.
 pub(crate) struct AppState {
     pub graph: Graph,
+    /// The SQL database for everything but the graph, such as tokens, agents and alerts.
     pub catalog: Catalog,
     /// The write path for agents' uploads. It also holds the server's ingest policy.
     pub intake: Arc<Intake>,
+    /// Stores alerts, and finds the story of each.
     pub enricher: Arc<Enricher>,
     pub fleet: Arc<Fleet>,
+    /// Decides which server of a cluster takes each host's uploads.
     pub ownership: Ownership,
     pub telemetry: Arc<Telemetry>,
     pub authenticator: Authenticator,

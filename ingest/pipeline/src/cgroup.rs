@@ -111,7 +111,8 @@ fn is_hex(text: &str, digits: usize) -> bool {
 mod tests {
     use super::*;
 
-    /// Each line holds a path, then its container, pod and unit.
+    /// Each line holds a path, then its container, pod and unit. A `-` means none, and `expand`
+    /// replaces the words in capitals.
     const CASES: &str = r"
         /                                                                   -    -     -
         /system.slice/sshd.service                                          -    -     sshd.service

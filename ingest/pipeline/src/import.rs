@@ -1,5 +1,8 @@
 //! Imports a log that is read once from its start to its end: a file, a pipe or the body of a
 //! request. Importing the same log again is safe, and a more complete copy replaces an earlier one.
+//!
+//! The store describes each log as a *source*, and keeps its edges and facts in batches called
+//! *slices*. A *recording* is a `.btl` log, and a *frame* is a checksummed block of its records.
 
 use std::io::{self, BufRead, Read};
 

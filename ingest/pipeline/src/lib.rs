@@ -7,6 +7,9 @@
 //! | decoder   | `recording` (`.btl` logs), `external` (other sensors)     | events in time order       |
 //! | pipeline  | `pipeline`, with `resolve`, `redact` and the taps         | batches of edges and facts |
 //! | writer    | `run`, which connects the pipeline to a `SourceWriter`    | slices and checkpoints     |
+//!
+//! A *slice* is a stored batch of edges and facts, a *checkpoint* is the saved state from which
+//! reading resumes, and a *tap* is an observer of events. `docs/glossary.md` has the other terms.
 
 mod cgroup;
 mod checkpoint;

@@ -4,6 +4,9 @@
 //! A log is untrusted input, and a few bytes of it can demand a lot of memory, so the resolver's
 //! tables are measured as they grow. Over the limit, the pipeline first evicts entries that the store
 //! also has, and then forgets everything else, which it reports as a gap.
+//!
+//! A *source* is one log as the store knows it, and a *batch* is a set of its edges and facts. The
+//! *resolver* makes those from the events, while *taps* observe both.
 
 use std::sync::Arc;
 

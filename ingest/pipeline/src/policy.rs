@@ -2,6 +2,9 @@
 //!
 //! Whether retention may drop a source is not a setting. That follows from the origin in the
 //! source's id.
+//!
+//! A *source* is one log as the store knows it, and its *origin* says whether it was imported,
+//! uploaded or recorded locally.
 
 use std::sync::Arc;
 
@@ -39,6 +42,7 @@ pub struct Policy {
     pub memory_bytes: usize,
     /// How to treat sealed logs. Without this, seals are not verified.
     pub sealing: Option<SealPolicy>,
+    /// The factories of the *taps*, which observe every event and batch of a log.
     pub taps: Vec<Arc<dyn TapFactory>>,
 }
 

@@ -1,5 +1,8 @@
 //! Connects one source's pipeline to its writer. A *run* reads a source from its checkpoint, or from
 //! its start, passes the decoder's events through the pipeline, and writes the resulting batches.
+//!
+//! A *source* is one log as the store knows it. Its *checkpoint* is the saved state from which
+//! reading resumes, and a *slice* is a stored batch of its edges and facts.
 
 use backtrail_event::{Event, GapCause, LogGap, LossCause};
 use backtrail_graph::{
@@ -94,7 +97,8 @@ impl SourceRun {
     }
 
     /// Commits all written batches together with `checkpoint` and `inbox_ops`. The last batch must
-    /// have come from `Pipeline::flush_batch`.
+    /// have come from `Pipeline::flush_batch`. `inbox_ops` are changes to the *inbox*, the store's
+    /// table of agents' uploads.
     pub fn commit(
         &mut self,
         source: Source,

@@ -1,5 +1,7 @@
 //! The extension point of the pipeline. A *tap* observes a source's events and batches as they pass
 //! through the pipeline, however the log arrived, and can save its state in the source's checkpoint.
+//!
+//! A *source* is one log, and its *checkpoint* is the saved state from which reading it resumes.
 
 use backtrail_event::Event;
 use backtrail_graph::{Batch, SourceId, Time};

@@ -2,6 +2,8 @@
 //!
 //! No log says which rules produced it, so the calls that appear in it are the only evidence of
 //! what the rules cover. The replay infers flows for the kinds that are absent.
+//!
+//! The *replay* is the simulation of a host that turns its log into Backtrail's events.
 
 use std::ops::{BitOr, BitOrAssign};
 

@@ -3,6 +3,9 @@
 //! Audit timestamps a call when it begins and gives it a serial when it ends. Events wait in a
 //! window of fixed size, sorted by serial, and one leaves too early only if more calls than fit the
 //! window were under way at once. The window also lets the replay look a little way ahead.
+//!
+//! A *serial* is the kernel's running number for an event, and a *stamp* is its time with that
+//! number. The *replay*, which simulates the host from these events, takes them as they leave.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;

@@ -5,6 +5,8 @@
 //!
 //! Journals store these types with postcard, which identifies fields and variants by position, so
 //! their order must not change. The parts that many events share are skipped here and stored apart.
+//!
+//! A *journal* is the stored events of one host and sensor.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

@@ -1,6 +1,8 @@
 //! Turns audit serials into positions that can be compared, and detects reboots.
 //!
 //! A serial has 32 bits and wraps around, and it starts again from 1 when the host reboots.
+//!
+//! A *serial* is the kernel's running number for an audit event, which it gives when the call ends.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,6 @@
 //! The identity of a sensor event, by which journals sort events and recognise duplicates.
+//!
+//! A *journal* is the stored events of one host and sensor.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;

@@ -2,6 +2,9 @@
 //!
 //! An alert can arrive before the events that it is about. So an alert without a final match waits
 //! in the catalog, and a background worker retries it at growing intervals.
+//!
+//! A *story* is the ranked summary of a trace. The *catalog* is the server's SQL database, and its
+//! *outbox* has the webhook messages that are not yet delivered.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

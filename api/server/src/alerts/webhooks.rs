@@ -1,5 +1,8 @@
 //! Delivers the messages in the catalog's outbox, at least once each. Every webhook has a worker of
 //! its own, and messages are signed as the Standard Webhooks specification says.
+//!
+//! The *catalog* is the server's SQL database, and its *outbox* is the table of undelivered
+//! messages.
 
 use std::error::Error;
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! Frees the disk space of local logs after retention has dropped their slices from the graph.
+//!
+//! A *slice* is a batch of the edges and facts that were made from a log. A *frame* is a
+//! checksummed block of the log's records.
 
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};

@@ -1,4 +1,7 @@
 //! Enrols a new agent, which gives it a token of its own and a unique name for its host.
+//!
+//! A *clone* is a copy of an enrolled machine, which has the same token. A *source* is a stored
+//! log.
 
 use std::collections::HashSet;
 

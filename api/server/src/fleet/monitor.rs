@@ -1,5 +1,8 @@
 //! The fleet's background workers. They keep gaps current, raise alerts for silent agents, apply
 //! revocations, and save the agents' records to the catalog.
+//!
+//! A *gap* tells answers that a host's records may be missing. An agent is *local* if this server
+//! takes its uploads, and the *catalog* is the server's SQL database.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

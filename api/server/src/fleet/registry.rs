@@ -1,5 +1,8 @@
 //! The in-memory table of enrolled agents, and the code that tells the graph and the intake about
 //! each agent's state.
+//!
+//! The *intake* reads the agents' uploads into the graph. A *gap* tells answers that a host's
+//! records may be missing. In a cluster, a host's *owner* is the server that takes its uploads.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

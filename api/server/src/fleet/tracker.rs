@@ -1,5 +1,8 @@
 //! The state machine for one agent: what the server knows of it, and the state and gap that follow.
 //! It does no I/O, and callers pass in the monotonic time.
+//!
+//! A *gap* tells answers that the host's records may be missing. A *run* is one start of the agent,
+//! and its *spool* is its queue on disk. A host's *owner* is the server that takes its uploads.
 
 use std::time::{Duration, Instant};
 
@@ -110,6 +113,7 @@ impl AgentTracker {
     /// A clone has the original's credential. The first run after a reboot looks the same, except
     /// that the previous run never calls again. It takes `timeout` to be sure of that.
     pub fn check_hello(&mut self, hello: &Hello, now: Instant, timeout: Duration) -> HelloVerdict {
+        // Two runs share an `instance` only if they used one state directory in one boot.
         let Agent { run, instance, is_stopped, .. } = &self.agent;
         if run.is_empty() || *run == hello.run || *instance == hello.instance {
             return HelloVerdict::Accept;

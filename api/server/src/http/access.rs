@@ -1,6 +1,9 @@
 //! The middleware that admits requests: by token and role on the public port, and without either on
 //! the owner's socket. It logs each request before that runs, so that a client cannot stay out of
 //! the request log by hanging up.
+//!
+//! The *owner's socket* is a Unix socket in the data directory, which only the store's owner can
+//! reach.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! A server's membership of a cluster, and the report through which the other servers know of it.
+//!
+//! A server *owns* the hosts whose uploads it takes, under *leases* in the *catalog*, the shared
+//! SQL database. A *fence* is a rising number by which the graph refuses an earlier owner's
+//! commits.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,5 +1,9 @@
 //! Moves hosts between the servers of a cluster. A server adopts a host when the host's agent calls
 //! it, or when the host's owner has died. It releases a host whose agent has moved elsewhere.
+//!
+//! An owner holds its host's *lease* in the *catalog*, the shared SQL database, and raises a
+//! *fence*, a number by which the graph refuses earlier owners. A host's *streams* are its growing
+//! logs, whose uploads wait in the store's *inbox*.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -1,5 +1,8 @@
 //! The heartbeat of a cluster's server. Each beat publishes the server's report, which renews its
 //! leases, reads the other servers' reports, and tries for the leader's lease.
+//!
+//! A *lease* is a time-limited right, kept in the shared SQL *catalog*, to take a host's uploads or
+//! to be the *leader*, which runs the cluster's background work.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -98,6 +101,7 @@ impl Cluster {
 
     async fn try_for_leadership(&self) -> Result<(), Problem> {
         let server_id = self.leases.server_id();
+        // The 0 is the floor for the lease's fence number, which the leader does not use.
         if !self.leases.is_valid(LEADER_LEASE)
             && self.fleet.catalog.acquire_lease(LEADER_LEASE, &server_id, 0).await?.is_some()
         {

@@ -1,5 +1,8 @@
 //! This server's in-memory view of the leases: those that it holds, and those that it or another
 //! server wants. The catalog has the authoritative copy, and this file does no I/O.
+//!
+//! A *lease* is a server's time-limited right to take a host's uploads, or to run the cluster's
+//! background work. The *catalog* is the SQL database that the servers share.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -1,6 +1,9 @@
 //! The routes that agents call: to enrol, to begin a run, and to upload their logs.
 //!
 //! An agent's host may be compromised, so everything that an agent sends is treated as hostile.
+//!
+//! A *run* is one start of an agent. The *intake* writes uploads to the store's *inbox*, and reads
+//! them later. In a cluster, only the server that holds a host's *lease*, its *owner*, takes them.
 
 use std::time::Instant;
 

@@ -1,5 +1,7 @@
 //! The server's maintenance thread. Once a minute it imports the logs that killed recorders have
 //! left and applies retention. In between, it rebuilds the indexes of outdated slices.
+//!
+//! *Retention* drops the oldest data. A *slice* is a stored batch of edges and facts.
 
 use std::path::PathBuf;
 use std::sync::Arc;

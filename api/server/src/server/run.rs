@@ -1,5 +1,7 @@
 //! The second half of starting a server, and its shutdown. This file wires the parts together,
 //! spawns every background worker, and serves the public port and the owner's socket.
+//!
+//! The *owner's socket* is a Unix socket that needs no token. `state.rs` lists the parts.
 
 use std::sync::Arc;
 use std::time::Duration;

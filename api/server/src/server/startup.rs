@@ -1,5 +1,8 @@
 //! The first half of starting a server: checking its configuration, binding its ports, and opening
 //! the graph and the catalog. No request is answered yet.
+//!
+//! The *catalog* is the SQL database for everything but the graph. The graph's *reserve* is disk
+//! space that it sets aside for when the disk is full.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::net::UnixListener;

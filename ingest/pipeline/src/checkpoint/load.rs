@@ -3,6 +3,9 @@
 //! That older layout, format 1, is the postcard tuple `(offset, header, state)`. If `state` begins
 //! with the byte 1, version 1 of each remaining section follows, in a fixed order and with nothing
 //! between them.
+//!
+//! A *checkpoint* is the saved state from which the reading of a log resumes. `mod.rs` has its
+//! present layout.
 
 use backtrail_event::{Scanner, Sorter};
 use backtrail_graph::{Error, Result, SourceWriter, Time};

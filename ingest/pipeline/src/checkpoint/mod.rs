@@ -6,7 +6,8 @@
 //! in a section must raise the section's version and convert the older one. Otherwise an upgrade
 //! costs each connected agent a gap.
 //!
-//! Crash rule: a checkpoint commits together with the slices that were made up to it.
+//! Crash rule: a checkpoint commits together with the *slices* (batches of edges and facts) that
+//! were made up to it.
 
 mod load;
 

@@ -5,6 +5,9 @@
 //! (one for actors, one for texts), and the value itself follows only the first use of its index.
 //!
 //! Crash rule: a chunk is stored whole or not at all, and never changes.
+//!
+//! A *journal* is the stored events of one host and sensor. A *stamp* is an event's time with a
+//! tiebreaker, and an *actor* describes the process that made the call.
 
 use std::sync::Arc;
 

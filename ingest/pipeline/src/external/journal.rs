@@ -1,5 +1,9 @@
 //! Appends sensor events to the journals of their hosts. Secrets are redacted first, and events
 //! that a journal already has are dropped, so importing a log twice adds nothing.
+//!
+//! A *journal* is the stored events of one host and sensor, in compressed lists called *chunks*. A
+//! *partition* is the events of one call to `add`. An event's *stamp*, its time with a tiebreaker
+//! such as its audit serial number, identifies it.
 
 use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, Span, Time};
 use backtrail_sensors::{Notice, Sensor, SensorEvent, SharedBytes, Stamp};

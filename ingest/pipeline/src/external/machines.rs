@@ -1,6 +1,8 @@
 //! Detects when audit logs that name no host come from two machines, so that they are not stored as
 //! one host's. One machine's serial numbers rise with time, so the events are split into such
 //! *series*, and series that overlap in time are checked for contradictions.
+//!
+//! The check includes the events that earlier imports have stored, in the host's *journal*.
 
 use backtrail_graph::{Graph, Result, Span, Time};
 use backtrail_sensors::{SensorEvent, SerialSeries};

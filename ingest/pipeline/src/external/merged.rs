@@ -1,5 +1,8 @@
 //! Merges a journal's chunks, whose times may overlap, into one sequence of sensor events for the
 //! replay. A chunk is decoded only when the merge reaches its first time.
+//!
+//! A *journal* is the stored events of one host and sensor, and a *chunk* is a sorted list of some
+//! of them. They sort by *stamp*, which is an event's identity and begins with its time.
 
 use std::collections::BTreeMap;
 

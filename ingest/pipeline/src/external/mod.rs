@@ -5,6 +5,9 @@
 //! needed because the meaning of a system call depends on all earlier calls, which may be in a log
 //! that is imported later. With it, the graph depends only on which events the store has been given,
 //! and not on their order of arrival.
+//!
+//! A journal is the sensor's events as the store keeps them. *Slices* are the stored batches of
+//! edges and facts that a replay makes from them.
 
 mod chunk;
 mod journal;

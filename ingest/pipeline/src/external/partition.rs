@@ -1,5 +1,7 @@
 //! The first step of an external import: parses a log and partitions its events by sensor and host.
 //! A second thread appends the partitions to their journals meanwhile.
+//!
+//! A *journal* is the stored events of one host and sensor, from which the graph is built later.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::BufRead;

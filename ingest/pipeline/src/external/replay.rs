@@ -6,6 +6,10 @@
 //! *provisional*: its slices are made by draining the window, and are replaced when the journal
 //! grows. A checkpoint before the drain lets the next run resume there. Only a new event that
 //! belongs before the checkpoint makes a run start over.
+//!
+//! A *journal* is the stored events of one host and sensor, in *chunks*. The store lists it as a
+//! *source*, whose edges and facts are in batches called *slices*. To *replay* it is to simulate
+//! the host's processes and descriptors. `SourceRun::join_guesses` explains *guesses*.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::net::IpAddr;

@@ -1,5 +1,9 @@
 //! Saves a replay's sections of a journal's checkpoint, and decides whether the next replay can
 //! resume from that checkpoint or must start over.
+//!
+//! A *journal* is the stored events of one host and sensor, in *chunks*. The *replay* turns them
+//! into Backtrail's events, and a *checkpoint* is its saved state. Events sort by *stamp*, which
+//! begins with their time.
 
 use backtrail_graph::{Graph, JournalChunk, Result, Source, SourceOrigin, SourceWriter, Time};
 use backtrail_sensors::{Frontier, Replay, Sensor, SensorEvent};

@@ -1,6 +1,9 @@
 //! Imports a stream that is an audit log which an agent follows. Its text is added to the host's
 //! journal and replayed, like any external sensor's log. The journal drops duplicates, so text that
 //! is read again after a crash does no harm.
+//!
+//! A *stream* is a log that an agent uploads in *pieces*, which wait in the store's *inbox*. A
+//! *journal* is the stored events of one host, and a *replay* turns them into the graph.
 
 use std::sync::atomic::Ordering::SeqCst;
 

@@ -12,6 +12,10 @@
 //! marker, which excuses a missing root secret and nothing else. The marker becomes final with the
 //! first other log that the key opens, which at the latest is the log of the run that enrolled, or
 //! else when its deadline passes.
+//!
+//! The *inbox* is the store's table of uploads, and a *sender* is one enrolment of an agent. A
+//! seal's *root secret* is in the log's header, encrypted to the server's key, which thus *opens*
+//! it.
 
 use std::sync::Arc;
 

@@ -3,6 +3,8 @@
 //!
 //! While the disk is full, a few megabytes wait in memory. Beyond that the recorder blocks, and the
 //! records that the kernel then has no room for are counted and become a gap.
+//!
+//! The *intake* is the part of the server that reads growing logs, which it calls *streams*.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};

@@ -1,5 +1,8 @@
 //! The thread that validates agents' uploads and writes them to the inbox. It gathers the uploads of
 //! many hosts into one durable write, a *group commit*, and acknowledges each only after that.
+//!
+//! Each upload is a *piece* of a *stream*, which is one growing log, and the *inbox* is the store's
+//! table of them. `label.rs` explains *labels*, `continuity.rs` *markers*, and `lease.rs` *fences*.
 
 use std::collections::HashSet;
 use std::sync::Arc;

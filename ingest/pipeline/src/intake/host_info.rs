@@ -1,5 +1,7 @@
 //! What an agent reports about its machine, and how the machine's clock compares with the server's.
 //! Traces use the addresses and the clock skew to join connections across hosts.
+//!
+//! Both are stored in each of the host's *sources*, which are the store's descriptions of its logs.
 
 use std::net::IpAddr;
 

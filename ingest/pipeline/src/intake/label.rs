@@ -3,6 +3,8 @@
 //!
 //! Layout: one JSON object in the inbox, under the stream's key. Crash rule: a stream exists for as
 //! long as its label does. The label is written with the first piece and deleted by the last commit.
+//!
+//! A *stream* is a log that arrives in *pieces*, and the *inbox* is the store's table of those.
 
 use backtrail_graph::{Error, InboxOp, Result, SourceId, SourceOrigin};
 use serde::{Deserialize, Serialize};

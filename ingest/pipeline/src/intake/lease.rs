@@ -1,5 +1,8 @@
 //! Hands a host's streams over between the servers of a cluster. Only the server that holds a host's
 //! *lease* may write its streams. The server decides who holds it, and this file acts on that.
+//!
+//! A *stream* is a growing log, whose uploads wait in the store's *inbox*. A *fence* is a number
+//! that rises with each new lease, and the store refuses a commit that carries an earlier one.
 
 use std::sync::Arc;
 use std::time::Instant;

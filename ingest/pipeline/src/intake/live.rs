@@ -1,5 +1,8 @@
 //! A recording that a server reads while it grows. On top of the decoder, it stores the sealed
 //! original, tracks the host's clock skew, and counts the progress for the metrics.
+//!
+//! The *original* is the log byte for byte, kept as evidence. What is read becomes *slices*
+//! (batches of edges and facts) in memory, which are *unflushed* until a commit stores them.
 
 use std::time::{Duration, Instant};
 

@@ -7,6 +7,9 @@
 //! crash each stream resumes from its checkpoint, so no record is lost or counted twice.
 //!
 //! This file starts and stops the threads. `state` has what they share.
+//!
+//! *Slices* are batches of edges and facts, and a *checkpoint* is the saved state of a log's
+//! reader.
 
 mod audit_stream;
 mod continuity;

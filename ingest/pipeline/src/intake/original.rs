@@ -3,6 +3,9 @@
 //! Layout: a series of parts, each a postcard `Part` with whole frames. A part can be verified
 //! without the parts before it, so retention may drop those. Crash rule: each part commits together
 //! with the slices that were made from its frames.
+//!
+//! A *frame* is a checksummed block of the log's records, and a *slice* is a batch of edges and
+//! facts.
 
 use backtrail_event::seal::SecretKey;
 use backtrail_graph::{Error, Graph, OriginalPart, OriginalParts, Result, Span, Time};

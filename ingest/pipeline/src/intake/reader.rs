@@ -1,5 +1,9 @@
 //! The steps of reading that recordings and audit streams share: opening a stream at its checkpoint,
 //! taking its pieces, returning to the checkpoint after an error, and giving the stream up.
+//!
+//! A *stream* is a growing log. An agent's arrives in *pieces*, which wait in the store's *inbox*
+//! beside a *label* that says whose log it is. Its *checkpoint* is the state that its last commit
+//! saved.
 
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,4 +1,7 @@
 //! Reads a stream that is a `.btl` recording into slices in memory, and flushes those to the store.
+//!
+//! A *stream* is a growing log that arrives in *pieces*. *Slices* are batches of edges and facts,
+//! and the *checkpoint* that is stored with them is the state from which reading resumes.
 
 use std::time::{Duration, Instant};
 

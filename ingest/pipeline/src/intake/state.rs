@@ -1,5 +1,8 @@
 //! The state that the intake's threads share: each host's streams, the queue of streams that have
 //! something to read, and the signal to stop.
+//!
+//! The *intake* reads growing logs, called *streams*, into *slices* (batches of edges and facts) in
+//! memory, and later *flushes* those to the store. `lease.rs` explains leases and fences.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

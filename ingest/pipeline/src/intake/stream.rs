@@ -2,6 +2,9 @@
 //! received, read and flushed. Its bytes are in the inbox, or for the local collector in a file.
 //!
 //! The code that reads a stream is in `reader`, `recording_stream` and `audit_stream`.
+//!
+//! The *inbox* is the store's table of uploaded *pieces*. Reading turns them into *slices* (batches
+//! of edges and facts) in memory, and a *flush* stores those with a *checkpoint* to resume from.
 
 use std::collections::VecDeque;
 use std::fs::File;

@@ -1,5 +1,7 @@
 //! The request and the reply with which the server's HTTP routes hand a piece of an agent's log to
 //! the intake.
+//!
+//! The *intake* is the part of the server that reads growing logs, which it calls *streams*.
 
 use std::sync::Arc;
 

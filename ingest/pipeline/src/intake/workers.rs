@@ -1,5 +1,8 @@
 //! The loops of the intake's background threads: the readers, which turn received pieces into slices
 //! in memory, the flusher, which decides when those are stored, and the importer of audit streams.
+//!
+//! A *stream* is a growing log that arrives in *pieces*, and a *slice* is a batch of edges and
+//! facts. A stream is *drained* once it is closed and all of it has been read.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -31,8 +34,10 @@ const MAX_UNFLUSHED_BATCH_SIZE: usize = Batch::FULL_SIZE / 2;
 /// the stream that has waited longest and the streams of watched hosts, if they have waited this long.
 const CLUSTER_FLUSH_DELAY: Duration = Duration::from_millis(1500);
 const FAILURE_BACKOFF: Duration = Duration::from_secs(2);
-/// Each addition to a journal rebuilds its provisional end. To bound that cost, the interval between
-/// two imports of an audit stream is this many times as long as the last one took.
+/// Each addition to a journal rebuilds its provisional end. To bound that cost, the interval
+/// between two imports of an audit stream is this many times as long as the last one took. A
+/// *journal* is a host's stored audit events, and its *provisional end* is the slices made after
+/// its checkpoint.
 const AUDIT_INTERVAL_FACTOR: u32 = 5;
 const MIN_AUDIT_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -2,6 +2,10 @@
 //!
 //! Anyone can write a log with another log's session id. So an import replaces what an earlier one
 //! stored only if it is a longer or a less damaged copy of the same log.
+//!
+//! A *frame* is a checksummed block of records. Each belongs to a *stream*, such as one CPU's, in
+//! which it has a sequence number. *Slices* are the batches of edges and facts that an import
+//! stores.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
 //! Reads the header of a `.btl` log and keeps its exact bytes, which checkpoints and originals store.
+//!
+//! A *checkpoint* is a reader's saved state, and an *original* is a sealed log kept as evidence.
 
 use std::io::{self, Read};
 

@@ -1,6 +1,10 @@
 //! The decoder for *recordings*, the `.btl` logs that Backtrail's own collector writes. It takes a
 //! log's bytes as they arrive from any transport, checks its seal, sorts its events by time and
 //! passes them to the source's run.
+//!
+//! A *source* is the store's description of a log, and its *run* turns the events into stored edges
+//! and facts. The *scanner* decodes the log's *frames*, which are checksummed blocks of records. A
+//! *checkpoint* is the saved state from which reading resumes.
 
 mod digest;
 mod header;

@@ -1,5 +1,8 @@
 //! Records the outcome of verifying an agent's sealed log in the description of its source: the
 //! seal's state, gaps for what cannot be trusted, and notices that become alerts.
+//!
+//! A *source* is one log as the store knows it. A *session* is one run of a recorder, which its
+//! seal's *fingerprint* identifies, and can have several sources.
 
 use std::sync::Arc;
 

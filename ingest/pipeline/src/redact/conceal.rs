@@ -2,6 +2,8 @@
 //!
 //! Every rule that goes by a name or a program ends here. So a process gains little by putting
 //! `--token` before a path, a host or a command that it wants to keep out of the store.
+//!
+//! *Indicators* are the values that a responder needs to see, such as paths, hosts and URLs.
 
 use super::indicators::{find_command, find_indicator, is_harmless};
 use super::names::Secrecy;

@@ -1,5 +1,7 @@
 //! Finds the secrets that a name within the same word identifies: in assignments, HTTP headers, URL
 //! queries and JSON.
+//!
+//! To *conceal* a value is to hide it, except for any paths, hosts, URLs or commands in it.
 
 use super::names::{Secrecy, is_signature};
 use super::programs::{SecretInput, is_header_flag, is_script_flag};

@@ -1,5 +1,7 @@
 //! Finds the secrets that only their program identifies, such as the value of `-p` after `mysql`. It
 //! applies the table of programs in `rules.toml` to the words of one command.
+//!
+//! `rules.toml` documents each field of an entry, such as `when`, `after` and `last`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

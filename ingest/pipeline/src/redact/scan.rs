@@ -1,5 +1,7 @@
 //! The core of redaction: walks through a command word by word, and marks the bytes to hide. The
 //! sibling files add methods to [`Scan`] for each kind of text that a word can contain.
+//!
+//! `hide` marks a whole value, while `conceal` spares any paths, hosts, URLs or commands in it.
 
 use std::ops::Range;
 

@@ -21,6 +21,7 @@ impl Scan<'_> {
             return;
         }
         for captures in regex.captures_iter(line.bytes) {
+            // In a pattern with a group, only the group is the secret. A token has none.
             if let Some(secret) = captures.get_group(1) {
                 self.conceal(line.slice(secret.range()), Secrecy::Secret);
             } else if let Some(token) = captures.get_match()
@@ -45,6 +46,7 @@ fn is_token(line: &[u8], token: Range<usize>) -> bool {
     match context.strip_prefix(b"//") {
         Some(url) => {
             let host = url.split(|&byte| byte == b'/').next().unwrap_or_default();
+            // `before` also counts the two slashes.
             let is_in_host = before < host.len() + 2;
             !(is_in_host && is_host(host, Secrecy::Secret))
         }

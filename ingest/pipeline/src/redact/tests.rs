@@ -1,5 +1,7 @@
 //! Tests of redaction, written as command lines in which the secrets are marked. Longer lists of
 //! cases are in `cases/`.
+//!
+//! In a test's name, what *goes* is redacted and what *stays* is not. `check` explains the marks.
 
 use super::*;
 
@@ -341,6 +343,7 @@ fn names_can_be_added() {
 
 #[test]
 fn hostile_arguments_end_without_a_panic() {
+    // Fragments of syntax that the scanners react to, with `|` between them.
     let pieces = b"$(|)|`|'|\"|\\| |\n|#|>&|=|:|&|@|://|-c |-H |--token|token|a=|ssh |mysql |-p|\":|$|@tcp(|/|set |htpasswd -b |alter password |echo |chpasswd|<<|<<<|{ |; curl /|key=|-----BEGIN PRIVATE KEY-----|ghp_A00000|\xff";
     let pieces: Vec<_> = pieces.split(|&byte| byte == b'|').collect();
     let apply = |arg: Vec<u8>| Redactor::default().apply(&mut [arg.clone(), b"-c".to_vec(), arg]);

@@ -1,5 +1,7 @@
 //! Holds the command lines of processes that were running before they came into scope. The recorder
 //! reads those in user space, so they arrive apart from the image events that claim them.
+//!
+//! An *image event* says which program a process runs.
 
 use std::collections::HashMap;
 

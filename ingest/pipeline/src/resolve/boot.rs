@@ -1,4 +1,7 @@
 //! Translates the keys and the boot clock in a log's events to the graph's object ids and times.
+//!
+//! A *key* is the hash of a process's or an object's kernel identity. A *scope* here is a hash that
+//! goes into an id, so that equal keys of different hosts or boots give different ids.
 
 use std::net::SocketAddr;
 

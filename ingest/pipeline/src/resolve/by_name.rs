@@ -2,6 +2,9 @@
 //!
 //! The event usually lists the files that the kernel was observed to change. Where it does not, as
 //! on older kernels, the path decides which file is meant, and the edge is marked as unverified.
+//!
+//! A path's *holder* is the file that it is known to lead to. A *placeholder* stands in for a file
+//! that has not been identified.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,5 +1,8 @@
 //! Tracks changes to a process's credentials, login session, namespaces and cgroup, and adds each
 //! change to the process's timeline.
+//!
+//! Those four make up its *context*. Its *timeline* lists what it did other than moving data, and
+//! an *image* is a process between two execs.
 
 use std::sync::Arc;
 

@@ -2,6 +2,9 @@
 //!
 //! A write is recorded before it runs, and a copy can outlast many other events. So both stay
 //! pending until it is known whether they failed and when they ended.
+//!
+//! An *actor* is a process with the *unit* of work, such as a request, that its thread was in. An
+//! *instant* is the events of one timestamp, and an `Undo` event says that a call failed.
 
 use backtrail_event::{BootNs, EventKind, Key};
 use backtrail_graph::{Detail, Edge, Kind, ObjectId, Op, Span, Time};
@@ -109,6 +112,7 @@ impl Resolver {
                     self.add_flow(actor, accept);
                 }
             }
+            // A TCP socket that has been closed is still in use.
             EventKind::Linger { key, opened } => {
                 let detail = Detail::StillOpen { opened: boot.time(opened) };
                 self.names.batch.add_fact(object(key), time, detail);

@@ -1,5 +1,8 @@
 //! Resolves *hints*, the events that only the replay of an external sensor's log produces. Such logs
 //! show less than the collector's, so hints supply inferred flows and identities.
+//!
+//! The *replay* simulates the host to make Backtrail's events from such a log. A *source* is one
+//! log as the store knows it.
 
 use backtrail_event::{Hint, Inference};
 use backtrail_graph::{Description, Detail, Edge, Kind, ObjectId, Op, Result, Span, Time};

@@ -1,5 +1,8 @@
 //! Resolves the events that begin and end a process *image*, which is a process between one fork or
 //! exec and the next exec or its exit. Each image is a node of its own.
+//!
+//! A *window* is the interval within which the recorder drops repeated events. An *instant* is the
+//! events of one timestamp, and the *producer* is the process that an event is about.
 
 use backtrail_event::{Image, Key, KeyKind, Path, PathArg, ProcessIds};
 use backtrail_graph::text::split_stored_name;

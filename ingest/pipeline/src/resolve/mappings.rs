@@ -1,6 +1,9 @@
 //! Tracks one process's memory-mapped files. A mapping is a flow from the file to the process, and
 //! back if it is writable, which lasts until the last page of the file is unmapped.
 //! Checkpoints store these types by position, so their fields must keep their order.
+//!
+//! A *unit* is one piece of a thread's work, such as a request. A *pin* is a reference to a flow
+//! that has no address range, so that no unmapping ends it.
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -5,6 +5,11 @@
 //! Events with the same timestamp form an *instant*. Some of their effects are deferred to the end
 //! of the instant, because a later event in it may complete or undo them. This file holds the state
 //! and dispatches the events, and the other files handle one family of events each.
+//!
+//! A *source* is one log. Its events refer to objects by *key*, a hash of their kernel identity,
+//! and an event's *producer* is the process that it is about. A *fact* is a timed statement that is
+//! not a flow, such as a name. `images.rs`, `contexts.rs`, `hints.rs` and `units.rs` each explain
+//! their term.
 
 mod arguments;
 mod boot;

@@ -27,7 +27,8 @@ const RECENT_NAMES: usize = 256;
 /// If more names than this survive an eviction, all are forgotten.
 const MAX_LASTING_NAMES: usize = 8192;
 /// The least time between two descriptions of an unchanged file. The recorder names a file again in
-/// each window, and those facts would pile up on the files that every process uses.
+/// each window, and those facts would pile up on the files that every process uses. A *window* is
+/// the interval within which the recorder drops repeated events.
 const DESCRIBE_INTERVAL_NS: u64 = 24 * 3600 * 1_000_000_000;
 /// The memory that a name takes in a table, apart from its own bytes.
 const ENTRY_OVERHEAD_BYTES: usize = 72;

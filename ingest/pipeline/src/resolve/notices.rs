@@ -1,6 +1,9 @@
 //! Resolves the collector's own findings: processes that flood it, anomalies against behaviour
 //! profiles, and blind spots. Floods and anomalies go into the timelines of their processes. At a
 //! limited rate they also become *notices* of the source, which the server turns into alerts.
+//!
+//! A process *floods* the collector by taking more than its share of the kernel's buffer. An
+//! *anomaly* is a system call that does not fit its program's profile, and a *source* is one log.
 
 use std::sync::Arc;
 

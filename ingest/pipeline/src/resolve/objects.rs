@@ -1,4 +1,8 @@
 //! Resolves the events that say which file or IPC object a key stands for, and turns them into facts.
+//!
+//! A *key* is the hash of an object's kernel identity, and a *fact* is a timed statement about an
+//! object, such as its name. The recorder repeats these events in each *window* of time that uses
+//! the key.
 
 use backtrail_event::{Key, KeyKind, Path};
 use backtrail_graph::text::is_removal_logged;

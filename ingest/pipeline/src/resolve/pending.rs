@@ -1,5 +1,7 @@
 //! The work that the resolver defers, because a later event may still complete or undo it.
 //! Checkpoints store the serializable types here by position, so their fields must keep their order.
+//!
+//! An *instant* is the events of one timestamp, and an *undo event* says that a call failed.
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,9 @@
 //! The resolver's table of live processes, and the facts and edges that describe them. An entry is
 //! one process *image*: it begins with a fork or an exec, and ends with the next exec or the exit.
 //! Checkpoints store these types by position, so their fields must keep their order.
+//!
+//! A process's *context* is its credentials, login session and cgroup. Its *units* are pieces of
+//! its threads' work, such as requests, which `units.rs` explains.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;

@@ -1,5 +1,8 @@
 //! Measures and shrinks the resolver's tables, and saves and restores them as checkpoint sections.
 //! The sections are postcard, so a change to any type in them needs a new section version.
+//!
+//! The *resolver* turns events into edges and facts, and a *checkpoint* is the saved state from
+//! which the reading of a log resumes. *Format 1* is the layout of release 0.1.0.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! Tests that the resolver's tables stay within their limits, and that traces still find the flows
 //! that the tables have forgotten.
+//!
+//! The *resolver* turns events into edges and facts. Files go by number: file 1 is at `/1`.
 
 use backtrail_event::{Key, Path, ProcessIds, Range};
 use backtrail_graph::query::{self, Target, TraceQuery};

@@ -48,7 +48,8 @@ impl Resolver {
         }
     }
 
-    /// Adds an action to the actor's timeline. Code that is loaded into the kernel also becomes a node.
+    /// Adds an action to the actor's timeline. Code that is loaded into the kernel also becomes a
+    /// node. An *actor* is a process, with the unit of work that its thread was in.
     pub(super) fn on_action(&mut self, actor: Actor, action: event::Action) {
         let event::Action { kind, errno, target } = action;
         let detail = self.action_detail(kind, target);

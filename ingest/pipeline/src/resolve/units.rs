@@ -4,6 +4,8 @@
 //! A flow inside a unit is stored twice, in one layer for its process and in another for the unit. A
 //! trace reads only the layer of its granularity, so markers cannot hide a flow of a process.
 //! Checkpoints store these types by position, so their fields and variants must keep their order.
+//!
+//! A *marker* is a system call that a program makes for this purpose. `docs/units.md` lists them.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,8 @@
 //! Tests of audit logs that were filtered, coloured, archived or concatenated before their import.
+//!
+//! The logs are written in the script language of `log.rs`, where `5 open a < 3` means that pid 5
+//! opens the file `a` for reading as descriptor 3. `sources` lists the one-letter files that flow
+//! into a file, so `"ab"` means that `a` and `b` reach it.
 
 use backtrail_ingest::{Import, replay};
 

@@ -1,5 +1,9 @@
 //! Tests of audit logs whose rules record every relevant system call. Such a log must give exactly
 //! the flows that happened.
+//!
+//! The logs are written in the script language of `log.rs`, where `5 open a < 3` means that pid 5
+//! opens the file `a` for reading as descriptor 3. `sources` lists the one-letter files that flow
+//! into a file, so `"ab"` means that `a` and `b` reach it.
 
 use backtrail_graph::Direction;
 

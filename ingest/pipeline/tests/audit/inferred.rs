@@ -1,4 +1,8 @@
 //! Tests of flows that the replay must infer, because no audit record names both of their ends.
+//!
+//! The logs are written in the script language of `log.rs`, where `5 open a < 3` means that pid 5
+//! opens the file `a` for reading as descriptor 3. `sources` lists the one-letter files that flow
+//! into a file, so `"ab"` means that `a` and `b` reach it.
 
 use crate::{AuditLog, Store};
 

@@ -120,6 +120,7 @@ impl AuditLog {
                 if verb == "begets" {
                     return;
                 }
+                // This is `clone` with `SIGCHLD`.
                 (56, [0x11, 0, 0], words.get(1).map_or(number(0), |_| number(1)))
             }
             "adopts" => {
@@ -195,10 +196,13 @@ impl AuditLog {
                 if let Some(target) = words.get(1) {
                     records.push(("OBJ_PID", format!("opid={target}")));
                 }
+                // Signal 10 is `SIGUSR1`.
                 (424, [number(0), 10, 0], 0)
             }
             "clone-range" => (16, [number(0), 0x4020_940d, 0], 0),
+            // The arguments are `AF_INET` and `SOCK_STREAM`.
             "socket" => (41, [2, 1, 0], number(0)),
+            // Each transfer moves nine bytes.
             "read" => (0, [number(0), 0, 9], 9),
             "write" => (1, [number(0), 0, 9], 9),
             "send" => (44, [number(0), 0, 9], 9),

@@ -1,5 +1,8 @@
 //! Tests that audit logs which name no host are stored as one machine's only if their serial numbers
 //! and times allow that.
+//!
+//! The logs are written in the script language of `log.rs`. A *stamp* is an event's time and serial
+//! number, and the *journal* is the events that the store has.
 
 use backtrail_graph::query;
 use backtrail_ingest::{Error, Import};

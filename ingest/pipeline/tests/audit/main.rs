@@ -1,5 +1,8 @@
 //! Tests of importing Linux audit logs, from their text to the traces that they give. Each test
 //! describes its log in the small script language of [`log`], and imports it into a [`Store`].
+//!
+//! An import first adds a log's events to the store's *journal*, and then *replays* that into the
+//! graph.
 
 mod damage;
 mod flows;

@@ -1,5 +1,8 @@
 //! Tests that the graph depends only on which events the store has been given, and not on how often,
 //! in which parts or in which order they were imported.
+//!
+//! A *journal* is the stored events of one host, and a *replay* turns them into the graph. `log.rs`
+//! defines the script language, and `sources` lists the one-letter files that flow into a file.
 
 use std::time::Duration;
 
@@ -73,6 +76,7 @@ fn a_restored_store_goes_on_where_its_backup_was() {
     let (text, expected) = whole_import();
     let old = Store::empty();
     let new = Store::empty();
+    // Call 231 is `exit_group`.
     let exit_call = text.find("syscall=231").unwrap();
     let (first, second) = text.split_at(text[..exit_call].rfind('\n').unwrap() + 1);
     old.import(first);

@@ -1,4 +1,6 @@
 //! Reads the fields with which an audit record describes its process.
+//!
+//! That process is the event's *actor*. ENRICHED is the format in which auditd adds names for ids.
 
 use super::Value;
 use crate::{Actor, User};

@@ -44,6 +44,7 @@ fn parse_sockaddr(bytes: &[u8]) -> Option<Address> {
     let family = u16::from(first.max(second));
     let port = || data.first_chunk().map(|&port| u16::from_be_bytes(port));
     Some(match family {
+        // After the family come two bytes of port, and for IPv6 four of flow label.
         AF_INET => ip_address((*data.get(2..)?.first_chunk::<4>()?).into(), port()?),
         AF_INET6 => ip_address((*data.get(6..)?.first_chunk::<16>()?).into(), port()?),
         // An abstract name keeps all its bytes, and a path ends at its first zero.

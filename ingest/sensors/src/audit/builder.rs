@@ -1,4 +1,7 @@
 //! Assembles the records of one audit event into a [`SensorEvent`], in whichever order they come.
+//!
+//! Audit writes one system call as several lines, its *records*, such as `SYSCALL`, `CWD` and
+//! `PATH`.
 
 use std::sync::Arc;
 

@@ -54,6 +54,7 @@ pub(super) fn decode_hex(text: &[u8]) -> Vec<u8> {
     for pair in text.chunks_exact(2) {
         let high = DIGIT_VALUES[usize::from(pair[0])];
         let low = DIGIT_VALUES[usize::from(pair[1])];
+        // This is true if either byte is not a digit.
         if high | low >= 16 {
             break;
         }

@@ -2,6 +2,9 @@
 //!
 //! Most of a raw log repeats each process's credentials, working directory and command line. This
 //! cache parses each distinct text once, and the events share the result.
+//!
+//! *Raw* records are as the kernel wrote them, and not interpreted by `ausearch -i`. ENRICHED ones
+//! also have fields that auditd has appended. An *actor* is what a record says about its process.
 
 use std::sync::Arc;
 

@@ -3,6 +3,9 @@
 //! The records of different events are interleaved, and few logs mark an event's end, so each event
 //! waits until many others have begun after it. A record that comes later still becomes an event of
 //! its own, which the journal merges with the first.
+//!
+//! The *journal* is where the store keeps a host's events. A *serial* is the kernel's running
+//! number for an event.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

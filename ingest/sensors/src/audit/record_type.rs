@@ -56,6 +56,7 @@ impl RecordType {
         let digits = text.strip_prefix(b"UNKNOWN[").unwrap_or(text);
         let digits = digits.strip_suffix(b"]").unwrap_or(digits);
         match parse_number::<10>(digits).and_then(|number| u16::try_from(number).ok()) {
+            // This range is reserved for auditd's own records.
             Some(number @ 1200..1300) => Self::from_repr(number).unwrap_or(Self::OtherDaemon),
             Some(number) => Self::from_repr(number).unwrap_or(Self::Other),
             None => Self::Other,

@@ -1,4 +1,6 @@
 //! Describes one system call as audit would report it, before it is written as text.
+//!
+//! A *dump* writes a recording as an audit log.
 
 use super::identity::Identity;
 use crate::linux::{S_IFDIR, S_IFREG};

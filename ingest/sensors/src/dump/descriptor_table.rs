@@ -1,6 +1,8 @@
 //! The synthetic descriptor table of one process.
 //!
 //! It must always match the table that a reader would rebuild from the records written so far.
+//!
+//! A *dump* writes a recording as an audit log. A *reader* is any tool that parses that log.
 
 use backtrail_event::Key;
 

@@ -2,6 +2,9 @@
 //!
 //! An object without a name, such as a pipe, is given one. Two processes that open it then meet at
 //! its inode, as they would at a named pipe, so the dump need not know which ancestor created it.
+//!
+//! A *dump* writes a recording as an audit log. The recording names each object by a hash, its
+//! *key*.
 
 use std::collections::BTreeMap;
 
@@ -140,6 +143,7 @@ impl Files {
     pub fn path_record(&mut self, key: Key) -> PathRecord {
         let (label, mode) = label_and_mode(key);
         let file = self.file_mut(key);
+        // Above the key's four bits of kind, 8 bits go into the major number and 20 into the minor.
         let device = DeviceNumber {
             major: FIRST_SYNTHETIC_MAJOR + (key.0 >> 4) as u32 % 256,
             minor: ((key.0 >> 12) as u32).wrapping_add(file.generation) & 0xf_ffff,

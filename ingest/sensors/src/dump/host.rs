@@ -1,6 +1,9 @@
 //! Everything that a dump knows about the recorded host, and the events that add to it.
 //!
 //! These events make no system call. They say what a key stands for, or that records were lost.
+//!
+//! A *dump* writes a recording as an audit log. The recording names each process and object by a
+//! hash, its *key*.
 
 use backtrail_event::{Event, EventKind, Header, Key};
 

@@ -1,4 +1,6 @@
 //! Turns a recording's paths into the absolute paths that a dump shows.
+//!
+//! A *dump* writes a recording as an audit log.
 
 use backtrail_event::{Path, PathArg};
 

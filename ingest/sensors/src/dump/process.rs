@@ -1,4 +1,7 @@
 //! The state that a dump keeps for each process between its events.
+//!
+//! A *dump* writes a recording as an audit log. The recording names each process and object by a
+//! hash, its *key*.
 
 use std::collections::BTreeMap;
 

@@ -2,6 +2,9 @@
 //!
 //! Recorded bytes reach the text only through [`Untrusted`] and [`Hex`], so that a hostile name
 //! cannot forge a field or a record.
+//!
+//! RAW is auditd's format without added names. The records of one event share a *serial*, its
+//! running number.
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
@@ -135,6 +138,7 @@ impl RecordWriter {
         let exe = untrusted_path(&caller.exe);
         let number = call.number as u32;
         let [a0, a1, a2, a3] = call.args;
+        // `items` counts the `PATH` records, and the architecture `c000003e` is x86-64.
         let items = call.paths.len();
         let result = match call.exit {
             Some(exit) => format!(" success={} exit={exit}", if exit < 0 { "no" } else { "yes" }),
@@ -186,6 +190,7 @@ impl RecordWriter {
     /// Spreads the arguments over as many records as they need. An argument that fits no record is
     /// split into parts, which are always in hex, and its length counts hex digits.
     fn add_execve_records(&mut self, argv: &[Vec<u8>]) {
+        // Hex takes two digits for each byte, and the fields' names need some room too.
         const PART_BYTES: usize = MAX_EXECVE_LEN / 2 - 32;
         let mut fields = format!("argc={}", argv.len());
         let mut add_field = |field: String| {

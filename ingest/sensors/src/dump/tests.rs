@@ -96,6 +96,7 @@ fn long_arguments_are_split_over_records() {
 
 #[test]
 fn a_descriptor_is_closed_before_its_number_is_used_again() {
+    // The low bits of a key give its kind, and 1 is a file. A process keeps 16 files open.
     let write_to_file = |number: u64| {
         event(number, SHELL, EventKind::Write { key: Key(number << 8 | 1), busy_until: None })
     };

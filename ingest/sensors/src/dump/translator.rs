@@ -2,6 +2,9 @@
 //!
 //! It handles all the events of one instant as a batch, since one of them can qualify or undo
 //! another.
+//!
+//! A *dump* writes a recording as an audit log. An event's *producer* is the process that it is
+//! about, and a *key* is the hash that names a process or an object.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

@@ -3,6 +3,9 @@
 //! Each Tetragon event describes its process and that process's ancestors in full. Execs and exits
 //! have event types of their own. Everything else comes from the probes of a tracing policy, which
 //! this adapter maps to the nearest system call.
+//!
+//! An event's *actor* is its process. `UNREPORTED_FD` stands for a descriptor whose number is not
+//! given.
 
 use serde_json::Value;
 

@@ -3,6 +3,9 @@
 //! Both layouts list an event's arguments by name. An event is a raw system call, a packet, or
 //! comes from a tracepoint or a security hook, and this adapter maps each to the nearest system
 //! call.
+//!
+//! An event's *actor* is its process. `UNREPORTED_FD` stands for a descriptor whose number is not
+//! given.
 
 use serde_json::Value;
 

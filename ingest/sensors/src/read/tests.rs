@@ -1,5 +1,8 @@
 //! Tests of the reader on hand-written logs: other architectures, wrappers and tools than the
 //! end-to-end tests can produce, and input that is malformed or over a limit.
+//!
+//! An `arch` is c000003e for x86-64, 40000003 for i386, c00000b7 for arm64, c0000015 and 80000015
+//! for little- and big-endian ppc64, and 80000016 for s390x. Unquoted text in a raw record is hex.
 
 use std::io::Write;
 

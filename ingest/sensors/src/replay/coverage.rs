@@ -1,4 +1,7 @@
 //! Tracks what a sensor's log lacks: the gaps in it, and the blind spots that its rules leave.
+//!
+//! A *gap* is a time for which events may be missing, and a *blind spot* is something that the log
+//! could never show. A *serial* is audit's running number for an event.
 
 use backtrail_event::{BootNs, GapCause, LogGap, LogGaps, LossCause};
 use serde::{Deserialize, Serialize};

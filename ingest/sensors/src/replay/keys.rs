@@ -1,6 +1,8 @@
 //! Derives the keys of processes and objects by hashing what a log says about them.
 //!
 //! The ids of stored nodes come from these keys, so the hashed bytes must not change.
+//!
+//! A *key* is the 64-bit value by which Backtrail's events refer to a process or an object.
 
 use backtrail_event::{Key, KeyKind};
 use xxhash_rust::xxh3::xxh3_64;

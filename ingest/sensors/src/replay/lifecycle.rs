@@ -2,6 +2,9 @@
 //!
 //! A log may lack forks and exits, and pids are reused. So the same pid is taken for the same
 //! process only while its parent and its executable make that plausible.
+//!
+//! An *actor* is what an event says about its process, and an *image* is a process between two
+//! execs. `state/forks.rs` explains *unclaimed forks*, and `state/inferred.rs` *inferred flows*.
 
 use backtrail_event::{BootNs, EventKind, Hint, KeyKind, Path, ProcessIds};
 

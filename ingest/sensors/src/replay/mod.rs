@@ -5,6 +5,9 @@
 //! decides which process a sensor event belongs to, and `handler` applies the event to that
 //! process. Where the log lacks a call, the replay infers what it can, and `coverage` reports what
 //! is missing.
+//!
+//! A *stamp* is an event's time with a tiebreaker, and its *actor* is what it says about its
+//! process. The emitted events name processes and objects by *keys*, which `keys` derives.
 
 mod coverage;
 mod handler;

@@ -1,5 +1,8 @@
 //! The calls for forks, execs and exits, and for the actions in a process's timeline, such as a
 //! mount or a refused open.
+//!
+//! A *dump* writes a recording as an audit log. A *key* identifies a recorded process or object,
+//! and an *image* is a process between two execs.
 
 use backtrail_event::{
     Action, ActionKind, ActionTarget, BootNs, Image, Key, KeyKind, PathArg, ProcessIds,
@@ -12,7 +15,8 @@ use crate::dump::paths::{join, resolve_path_arg};
 use crate::dump::socket::{Sockaddr, SocketType};
 use crate::linux::{BPF_PROG_LOAD, S_IFREG};
 
-/// The flags with which the C library's `fork` calls `clone`.
+/// The flags with which the C library's `fork` calls `clone`. They are `CLONE_CHILD_SETTID`,
+/// `CLONE_CHILD_CLEARTID` and `SIGCHLD`.
 const FORK_CLONE_FLAGS: u64 = 0x120_0011;
 const EXECUTABLE_MODE: u32 = S_IFREG | 0o755;
 
@@ -51,6 +55,7 @@ impl Caller<'_> {
     /// Writes an exit. Death by a signal gets the exit code that a shell would show.
     pub fn exit(&mut self, wait_status: u32) {
         self.end_flows(BootNs(u64::MAX));
+        // A wait status has the signal in its low seven bits, and the exit code in its second byte.
         let code = match wait_status & 0x7f {
             0 => wait_status >> 8 & 0xff,
             signal => 128 + signal,

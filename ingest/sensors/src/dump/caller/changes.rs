@@ -1,4 +1,7 @@
 //! The calls that create, link, rename or remove a file, or change its attributes.
+//!
+//! A *dump* writes a recording as an audit log. A recorded change identifies its file by a path, or
+//! by a *key*, which is a hash of the file's kernel identity.
 
 use backtrail_event::{ByName, Change, ChangedFile, Key};
 use xxhash_rust::xxh3::xxh3_64;

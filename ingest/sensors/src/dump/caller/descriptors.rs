@@ -1,4 +1,7 @@
 //! The synthetic opens and closes that give a process a descriptor for each object that it uses.
+//!
+//! A *dump* writes a recording as an audit log. A recording has no descriptors, and names each
+//! object by a hash, its *key*.
 
 use backtrail_event::Key;
 

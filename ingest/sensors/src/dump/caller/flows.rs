@@ -1,4 +1,6 @@
 //! The calls that move data, map memory, or signal or trace another process.
+//!
+//! A *dump* writes a recording as an audit log. A recording names each object by a hash, its *key*.
 
 use backtrail_event::{BootNs, Key, KeyKind, Range};
 

@@ -1,5 +1,8 @@
 //! The calls that give a process its end of a connection. They show the addresses by which a reader
 //! joins the two ends.
+//!
+//! A *dump* writes a recording as an audit log. A recording names each connection by a hash, its
+//! *key*.
 
 use backtrail_event::Key;
 

@@ -1,4 +1,6 @@
 //! Dispatches each system call by its effect: on descriptors, on data, or on the file system.
+//!
+//! `UNREPORTED_FD` stands for a descriptor whose number the sensor does not give.
 
 use backtrail_event::{ActionKind, Change, EventKind, KeyKind, Range};
 
@@ -12,6 +14,7 @@ impl EventHandler<'_> {
     pub(super) fn handle_call(&mut self, call: Call, child_ppid: Option<u32>) {
         let fd = call.args[0] as i32;
         match (call.syscall, call.result) {
+            // A wait status has the exit code in its second byte.
             (ExitGroup, _) => self.exit((call.args[0] as u32 & 0xff) << 8),
             // The descriptor is gone even if the close fails.
             (Close, Some(result)) if result != -EBADF => self.close(fd),

@@ -1,5 +1,8 @@
 //! Handles the calls that change a file's names or attributes, and those that act on a path without
 //! opening it. A `dir_fd` is the descriptor of the directory in which a relative path starts.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. To *bind* a
+//! name is to remember which file it leads to.
 
 use backtrail_event::{
     Action, ActionKind, ActionTarget, ByName, Change, ChangedFile, EventKind, Key, KeyKind, PathArg,

@@ -1,4 +1,6 @@
 //! Derives the keys of datagram sockets, which have one node for each peer and direction.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object.
 
 use backtrail_event::{Endpoints, EventKind, Key, KeyKind};
 

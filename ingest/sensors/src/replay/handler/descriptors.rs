@@ -1,5 +1,8 @@
 //! Looks up and changes the process's descriptors, and handles the calls that create pipes and
 //! eventfds.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. `UNREPORTED_FD`
+//! stands for a descriptor whose number the sensor does not give.
 
 use backtrail_event::{EventKind, Hint, KeyKind};
 

@@ -2,6 +2,9 @@
 //!
 //! Every sensor event describes its process. So a new image is noticed from a change of executable
 //! even where execs are not logged.
+//!
+//! That description is the event's *actor*. A *key* is the hash by which Backtrail's events refer
+//! to a process or an object.
 
 use std::sync::Arc;
 
@@ -218,6 +221,7 @@ impl<'a> EventHandler<'a> {
             uid: uid_of(&actor.effective_user).or(old_effective_uid).unwrap_or(real_uid),
             real_uid,
             gid: actor.gid.or(old.map(|old| old.gid)).unwrap_or(UNKNOWN_ID),
+            // A sensor event has no capabilities, so every bit is set.
             capabilities: u64::MAX,
             login_uid: uid_of(&actor.login_user).or(old.and_then(|old| old.login_uid)),
             session: actor.session.or(old.and_then(|old| old.session)),

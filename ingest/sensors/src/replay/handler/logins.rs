@@ -1,4 +1,6 @@
 //! Ties the first processes of each audit session to its login, whichever of them is logged first.
+//!
+//! A *root* of a session is a process that is in it while its parent is not.
 
 use std::net::IpAddr;
 

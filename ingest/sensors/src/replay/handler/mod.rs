@@ -2,6 +2,8 @@
 //!
 //! The submodules add the methods of [`EventHandler`], by subject. `calls` dispatches to the
 //! others.
+//!
+//! A *hint* is an event that only a replay emits, for what it has inferred or identified.
 
 mod calls;
 mod changes;

@@ -1,4 +1,7 @@
 //! Handles opens, and decides what kind of object a path led to: a file, directory, device or pipe.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. An *inert*
+//! object is one through which nothing flows.
 
 use backtrail_event::{Change, EventKind, Hint, Key, KeyKind};
 

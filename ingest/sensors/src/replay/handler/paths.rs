@@ -1,4 +1,7 @@
 //! Resolves the paths of a call to files, and emits each file's names as they are found.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. A *hint* is an
+//! emitted event that says what the replay has identified.
 
 use backtrail_event::{EventKind, Hint, Inference, Key, Path, PathArg};
 

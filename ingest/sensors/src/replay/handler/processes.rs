@@ -1,4 +1,7 @@
 //! Handles forks and exits, and the calls with which one process signals or traces another.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. A fork is
+//! *unclaimed* while its child has not appeared in the log.
 
 use backtrail_event::{EventKind, Inference, Key, KeyKind, ProcessIds};
 

@@ -1,4 +1,7 @@
 //! Handles the calls that create, bind and connect sockets, and gives each connection its key.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. Both ends of a
+//! local connection must get the same one, so `state/pairing.rs` matches connects with accepts.
 
 use std::cell::RefCell;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -42,6 +45,7 @@ impl EventHandler<'_> {
         let mut socket = Socket { is_datagram, is_unix, ..self.new_socket() };
         // A socket of any other family, such as netlink, is one node whatever its peers are.
         if !matches!(u16::try_from(family), Ok(AF_UNIX | AF_INET | AF_INET6)) {
+            // The event has the family in its upper 16 bits, and the protocol in the lower.
             let number = family << 16 | protocol & 0xffff;
             self.emit(EventKind::Channel { key: socket.id, number });
             socket.keys = Some(FlowKeys::both(socket.id));

@@ -1,4 +1,7 @@
 //! Handles the calls that move data: reads, writes, sends, receives, copies and memory mappings.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object. `UNREPORTED_FD`
+//! stands for a descriptor whose number the sensor does not give.
 
 use backtrail_event::{BootNs, EventKind, Hint, Inference, Key, KeyKind, Range};
 

@@ -1,5 +1,7 @@
 //! A process's descriptor table as far as the log shows it, and the objects that descriptors refer
 //! to.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

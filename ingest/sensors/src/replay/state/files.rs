@@ -3,6 +3,8 @@
 //! An inode number is reused once its file is deleted, and some sensor events have only a path.
 //! Paths are identified here by their [`path_key`](crate::replay::keys::path_key), which is also
 //! the key of the first file that is found at a path without an inode.
+//!
+//! A *key* is the hash by which Backtrail's events refer to a process or an object.
 
 use backtrail_event::{BootNs, Key, KeyKind};
 use foldhash::HashMap;
@@ -14,7 +16,7 @@ use crate::replay::keys::inode_key;
 const MAX_INODES: usize = 400_000;
 const MAX_PATHS: usize = 100_000;
 /// A name that is still in use is emitted again this often, so that each slice has the names of its
-/// files.
+/// files. A *slice* is a stored batch of edges and facts, which covers about an hour at most.
 const ANNOUNCE_INTERVAL_NS: u64 = 3600 * 1_000_000_000;
 
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,7 @@
 //! The root of the replay's state, which also collects the events that the replay emits.
+//!
+//! The *replay* simulates a host from its *journal*, which is its stored sensor events. A *key* is
+//! the hash by which Backtrail's events refer to a process or an object.
 
 use backtrail_event::{BootNs, Event, EventKind, Hint, Inference, Key, KeyKind};
 use foldhash::HashSet;

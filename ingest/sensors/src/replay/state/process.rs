@@ -1,4 +1,7 @@
 //! What the replay knows about one process.
+//!
+//! The *replay* simulates a host from a sensor's log. An *image* is a process between two execs,
+//! and an *actor* is what one event says about its process.
 
 use std::sync::Arc;
 
