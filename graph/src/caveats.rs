@@ -1,5 +1,8 @@
 //! Gaps and blind spots as a source stores them, in JSON. Each has a code for programs and a sentence
 //! for people. `upgrade` deserializes them, because release 0.1.0 stored no codes.
+//!
+//! A *source* is one log in the store. A *gap* is a time for which its records may be missing, and
+//! a *blind spot* is something that it could never see.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

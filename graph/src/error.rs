@@ -44,6 +44,7 @@ pub enum Error {
     #[error("this log is being imported or recorded already; wait until that has ended")]
     SourceBusy,
     /// Another process has raised a fence that this write depends on.
+    /// A *fence* is a named number that only rises, and stops a server that has lost its work.
     #[error("another process has taken this work over")]
     TakenOver,
     /// The cluster has failed in a way that may pass, so a later attempt can succeed.

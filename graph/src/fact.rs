@@ -3,6 +3,9 @@
 //! Facts are stored with postcard, which identifies variants and fields by position and cannot skip
 //! what it does not know. So no variant or field here may be added, removed or moved. Each new kind
 //! of fact is an [`Extension`], whose fields are stored by name.
+//!
+//! An *object* is a thing such as a file or a process *image*, which is a process between two
+//! execs. A *version* is one stretch of its existence, such as a file between two truncations.
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;

@@ -2,6 +2,9 @@
 //!
 //! An *object* is a thing on a host, such as an inode or a process image. Stored edges join objects.
 //! A *node* is one version of an object, and is what a query returns.
+//!
+//! A process *image* is a process between two execs. A *version* is one stretch of an object's
+//! existence, such as a file between two truncations.
 
 use std::fmt;
 
@@ -241,6 +244,7 @@ pub struct Edge {
     /// Whether the log shows only that the flow was possible, and has no record of the flow itself.
     pub is_inferred: bool,
     /// Whether the span stands for a busy flow's events, which may or may not have happened.
+    /// A flow is *busy* if it happens so often that only intervals of it are recorded.
     pub is_busy: bool,
     pub layer: Layer,
     /// Whether this edge replaces one with the same start that was stored without an end.

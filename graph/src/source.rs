@@ -1,6 +1,10 @@
 //! A *source* is one log in the store: who brought it, how far it has been read, and what it lacks.
 //!
 //! Sources are stored as JSON. `upgrade` deserializes them, so a new field needs a default there.
+//!
+//! A *slice* is an immutable batch of a source's edges and facts, and its *checkpoint* is the state
+//! from which reading resumes. A *frame* is a block of records in a `.btl` log. Another sensor's
+//! events are kept as chunks of a *journal*.
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -107,6 +107,7 @@ fn parse_unix_seconds(text: &str) -> Option<i128> {
     if whole.len() > 10 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
         return None;
     }
+    // The format pads or cuts the fraction to nine digits.
     let nanoseconds: i128 = format!("{fraction:0<9.9}").parse().ok()?;
     Some(whole.parse::<i128>().ok()? * 1_000_000_000 + nanoseconds)
 }

@@ -1,4 +1,7 @@
 //! Gathers everything that an answer does not know into one list, so that no format can forget a part of it.
+//!
+//! That is a limit that cut the trace short, times with missing data (*gaps*), activity that is
+//! never recorded (*blind spots*), and notes.
 
 use std::io;
 

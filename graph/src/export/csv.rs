@@ -2,6 +2,8 @@
 //!
 //! An attacker chooses recorded text, and the table is meant for spreadsheets. So each cell is escaped
 //! such that no spreadsheet takes it for a formula.
+//!
+//! A *caveat* is something that the answer does not know, such as a gap in the recording.
 
 use std::collections::HashMap;
 use std::io::{self, Write};

@@ -1,6 +1,9 @@
 //! Lays a story out as a report for people, in plain text or Markdown. Each function returns lines.
 //!
 //! [`crate::narrative`] writes the sentences. This module puts them under headings, and quotes recorded text.
+//!
+//! A *story* is the few nodes that explain a trace, and a *fold* is a group of nodes that it leaves
+//! out.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -31,6 +34,7 @@ fn code_span(text: &str) -> String {
 
 /// Prefixes a sentence with its time, to the millisecond.
 fn with_time(Sentence { time, text, .. }: Sentence) -> String {
+    // The first 23 characters of a time are `YYYY-MM-DDTHH:MM:SS.mmm`.
     format!("{}  {text}", time.to_string()[..23].replace('T', " "))
 }
 

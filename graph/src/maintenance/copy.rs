@@ -2,6 +2,9 @@
 //!
 //! A copy only adds. Each new source is first stored with a gap, which is removed last, so a copy that
 //! was cut short is visible in answers and can be run again.
+//!
+//! A *source* is one log. Its edges and facts are in immutable *slices*, and if it is another
+//! sensor's, its events are in a *journal* of chunks. `store/backend.rs` explains the other terms.
 
 use std::collections::BTreeSet;
 
@@ -145,6 +148,8 @@ impl Copier<'_> {
             {
                 let mut batch = Batch::default();
                 self.reader.unpack(slice.id, &mut batch)?;
+                // The level is raised so that the copy is not *loose*, which means due to be merged
+                // soon.
                 self.target.add_slice(source_key, slice.level.max(Level::MergedTwice), &batch)?;
                 self.stats.slices += 1;
                 self.stats.edges += slice.edges;

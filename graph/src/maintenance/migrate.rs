@@ -2,6 +2,10 @@
 //!
 //! Beyond what `copy` does, a migration copies the inbox, removes what an earlier attempt copied and the
 //! origin no longer has, and reads everything back.
+//!
+//! The *inbox* has the agents' uploads that are not yet in the graph. `store/inbox_op.rs` explains
+//! its streams, pieces, labels and checkpoints, and `store/graph/fence.rs` the fences that keep
+//! other writers out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

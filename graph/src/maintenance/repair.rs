@@ -2,6 +2,9 @@
 //!
 //! `salvage` first collects the readable rows in a scratch store. Each slice that is complete there is then
 //! packed again into the new store, which rebuilds its indexes.
+//!
+//! A *slice* is an immutable batch of edges and facts from one *source*, or log. `store/backend.rs`
+//! explains journals and originals.
 
 use std::collections::BTreeSet;
 use std::path::Path;

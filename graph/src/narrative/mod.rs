@@ -2,6 +2,8 @@
 //!
 //! The sentences are made from a rendered answer alone, without the store. So they can be made again from
 //! an answer that was saved as JSON, or with other quoting for Markdown.
+//!
+//! A *story* is the few nodes and edges that explain a trace.
 
 mod names;
 mod narrator;

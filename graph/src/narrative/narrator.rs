@@ -1,6 +1,8 @@
 //! [`Narrator`]: a story's edges indexed by node, and the phrases that depend on the story as a whole.
 //!
 //! The `sections` and `timeline` modules add the methods that write sentences.
+//!
+//! A *story* is the few nodes and edges that explain a trace.
 
 use foldhash::HashMap;
 

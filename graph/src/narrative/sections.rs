@@ -1,5 +1,8 @@
 //! Builds a [`Narrative`], and writes its summary sections: the entry points, what was run, what was changed,
 //! what left the host, and the indicators. Each section has at most one sentence of a kind for each node.
+//!
+//! An *entry point* is where outside influence came in: a connection, a login or changed code. The
+//! *indicators* are the addresses, hashes and paths to look for on other hosts.
 
 use std::net::{IpAddr, SocketAddr};
 

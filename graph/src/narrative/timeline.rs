@@ -2,6 +2,9 @@
 //!
 //! The sentences come from the story's edges and from the timeline entries of its processes. Consecutive
 //! edges of one subject merge into one sentence if they share their verb or their object.
+//!
+//! A *story* is the few nodes that explain a trace. A process's *timeline entries* are what it did
+//! other than move data, such as changing its user.
 
 use foldhash::HashSet;
 

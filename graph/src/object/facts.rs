@@ -1,4 +1,7 @@
 //! Collects an object's facts, and derives from them when its versions start and when it had each name.
+//!
+//! A *fact* is a timed statement about an object, other than an edge. A new *version* starts when a
+//! file is truncated, or when a connection's addresses are used again.
 
 use smallvec::{SmallVec, smallvec};
 

@@ -1,5 +1,9 @@
 //! [`Object`]: the facts of one object, indexed so that a query can look up the time span, names and
 //! description of each of its versions.
+//!
+//! A *fact* is a timed statement about an object, such as its name. A *version*, or node, is one
+//! stretch of its existence, such as a file between two truncations. `crate::fact` explains stored
+//! names and stamps.
 
 use smallvec::SmallVec;
 

@@ -4,6 +4,9 @@
 //! *views*, which share only their versions. The recording's view decides how the object is shown,
 //! excluded and joined across hosts, while the import's view adds names, timeline entries and matches.
 //! An import can start a version or end a process only at a time that none of the host's recordings covers.
+//!
+//! A *recording* came from the store's own recorder or from an agent. An *import* is a log that a
+//! user or another sensor brought.
 
 use super::facts::{Facts, version_starts};
 use super::loaded::{Object, Overlap};

@@ -2,6 +2,10 @@
 //!
 //! A gap is listed only if the time that it *affects* overlaps the answer's [`Exposure`]. The affected
 //! time can be longer than the gap, since a lost record can be that of a lasting mapping or name.
+//!
+//! A *gap* is a time for which records may be missing, and a *blind spot* is something that a
+//! *source*, or log, could never see. A node's *reach* is the time in which it has a causal path to
+//! or from a root. The *manifest* lists what the store holds.
 
 use std::collections::BTreeMap;
 

@@ -67,6 +67,7 @@ pub struct TraceQuery {
     pub time: Option<Time>,
     /// Whether `time` is that of a stored edge. Otherwise a forward trace starts one reduction window
     /// earlier, since an edge from then can stand for later repeats that were dropped.
+    /// That window is how long after a flow the recorder may drop its repeats.
     pub is_exact: bool,
     pub view: View,
     pub granularity: Granularity,

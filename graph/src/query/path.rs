@@ -3,6 +3,8 @@
 //! A node is on such a path if the first target can reach it no later than it can still reach the
 //! second. So one traversal goes back from the second target, and another goes forward from the first
 //! while it stays within what the backward one has found.
+//!
+//! A path is *causal* if its edges can be put in time order.
 
 use super::answer::{Answer, Truncated};
 use super::budget::{Budget, BudgetMeter, Limit};

@@ -1,5 +1,8 @@
 //! Reports how far each host's records are proved to be as its kernel wrote them: as a summary for
 //! each host of an answer, and source by source in the `sessions` query.
+//!
+//! A *source* is one log in the store, and its *seal* is the kernel's authentication of its
+//! records.
 
 use super::answer::{HostSeal, ImportSeal, Session, Sessions};
 use super::coverage::sources_of_host;

@@ -1,4 +1,7 @@
 //! The `show` query: one node, with one page of its edges and timeline entries in time order.
+//!
+//! A *timeline entry*, or action, is something that a process did other than move data. An edge's
+//! *far* end is the one that is not the shown node.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,6 +1,8 @@
 //! Kinds of source. A *kind* says whether a log was recorded or imported, and which sensor wrote it.
 //!
 //! Where a host has several kinds, an answer uses all of them and labels each node with its kinds.
+//!
+//! A *source* is one log in the store, and a *slice* is a batch of its edges and facts.
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -1,4 +1,7 @@
 //! The `status` and `hosts` queries, which summarise what the store holds.
+//!
+//! A *slice* is an immutable batch of edges and facts from one *source*, or log. The *manifest*
+//! lists both.
 
 use std::collections::{BTreeMap, BTreeSet};
 

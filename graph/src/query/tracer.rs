@@ -2,6 +2,10 @@
 //!
 //! A caller resolves a target to a [`Start`], runs one or more traversals from it, and turns their
 //! subgraphs into an [`Answer`]. Along the way, the tracer collects the answer's notes and caveats.
+//!
+//! A *hub* is a node with very many edges, and a *thin* traversal follows only a few of them at a
+//! time. A *unit* is one piece of a process's work, such as a request. `coverage.rs` explains the
+//! caveats and `Exposure`.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,9 @@
 //! Decides what must outlast the slices that retention drops: the facts that identify the objects which
 //! still exist, the flows that are still going on, and the flows that reach into a hold.
+//!
+//! A *slice* is an immutable batch of edges and facts from one *source*, or log. A *hold* protects
+//! one host's data in a span of time. An edge whose end is `Time::MAX` had not ended when it was
+//! stored, and a later slice may *close* it.
 
 use std::sync::Arc;
 

@@ -1,5 +1,8 @@
 //! Works out which parts of the store's own `.btl` logs are no longer needed, because retention has dropped
 //! their slices. The caller of `prune` then shrinks or deletes those files.
+//!
+//! A *slice* is a batch of the edges and facts that were made from a log, and a *frame* is a block
+//! of records in the log itself.
 
 use serde::{Deserialize, Serialize};
 

@@ -2,6 +2,8 @@
 //!
 //! Whole slices go, oldest first, and their time becomes a gap in answers. What is still needed of them is
 //! carried over into a smaller slice.
+//!
+//! A *slice* is an immutable batch of edges and facts. A *hold* names one host and a span of time.
 
 mod carry_over;
 mod holds;

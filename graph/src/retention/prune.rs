@@ -1,5 +1,9 @@
 //! Applies a `RetentionPolicy`: chooses the slices that are too old or too many, and replaces them by what
 //! must be carried over. It works in rounds, because the size on disk is known only after each.
+//!
+//! A *slice* is an immutable batch of edges and facts. A dropped one is first *retired*, and is
+//! *purged* once no query reads it. `carry_over.rs` says what must outlast it, and
+//! `store/backend.rs` explains originals and journals.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! A *batch* collects edges and facts in memory, until the store packs them into one slice.
+//!
+//! A *fact* is a timed statement about an object, such as its name. A *slice* is the immutable unit
+//! of storage.
 
 use crate::{Description, Detail, Edge, Fact, ObjectId, Op, Span, Time};
 

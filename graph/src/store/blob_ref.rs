@@ -1,5 +1,7 @@
 //! References to a cluster's blobs, which the manifest and the cluster's log store as JSON.
 //! `cluster::blobs` reads and writes the blobs themselves.
+//!
+//! A *blob* is a large value, such as a slice, that is written once and deleted whole.
 
 use std::ops::Range;
 

@@ -1,5 +1,9 @@
 //! The caches of pages and of objects that all queries share. They pay off because nearly every trace
 //! meets the same libraries, settings and daemons.
+//!
+//! A *page* has the facts and edges of 32 objects of one *slice*, or immutable batch. An
+//! *occurrence* says that an object is in a slice. The *manifest* lists the slices, and its
+//! *generation* rises with each change.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -62,6 +66,7 @@ pub(super) struct Caches {
 impl Default for Caches {
     fn default() -> Self {
         Self {
+            // The first argument is only an estimate of the number of entries.
             pages: Cache::with_weighter(4096, PAGE_CACHE_BYTES, ByteWeighter),
             objects: Cache::with_weighter(32_768, OBJECT_CACHE_BYTES, ByteWeighter),
             oldest_valid_generation: AtomicU64::new(0),

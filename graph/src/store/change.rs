@@ -2,6 +2,9 @@
 //!
 //! A cluster's log stores them as JSON, so the names and shapes of the stored variants are fixed.
 //! RocksDB stores only their effect (`rocks::layout`).
+//!
+//! The *manifest* lists what the store holds at one moment. `manifest.rs` describes each of its
+//! parts.
 
 use std::net::IpAddr;
 use std::sync::Arc;

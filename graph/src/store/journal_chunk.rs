@@ -1,5 +1,8 @@
 //! The manifest's record of one chunk of a source's journal, which is stored as JSON.
 //! `graph::journal` adds and reads chunks.
+//!
+//! A *journal* is one host's events from another sensor, which are kept so that its graph can be
+//! rebuilt.
 
 use serde::{Deserialize, Serialize};
 

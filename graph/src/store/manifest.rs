@@ -1,5 +1,9 @@
 //! The *manifest* lists what the store holds at one moment: slices, sources, journals and holds. A slice
 //! counts only while the manifest lists it. Each query keeps the manifest that it began with.
+//!
+//! A *source* is one log, and a *slice* is an immutable batch of its edges and facts. A *journal*
+//! has another sensor's events, from which a *replay* makes slices. A *hold* protects data from
+//! retention. A source is *published* if readers see a newer state of it than the stored one.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -19,6 +23,7 @@ pub(crate) struct Manifest {
     /// The ids of the stored slices, each after the hash of its source's key.
     slices_by_source: OrdSet<(u64, SliceId)>,
     /// The number of stored slices that are loose.
+    /// Those are so small that a merge will soon replace them.
     pub(super) loose_count: usize,
     /// The sources as readers see them, by key.
     pub sources: OrdMap<String, Arc<Source>>,

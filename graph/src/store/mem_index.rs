@@ -2,6 +2,9 @@
 //!
 //! Nothing is ever removed from the index. It is a list of segments, each of which is owned by the slices
 //! that it covers and is freed with the last of them.
+//!
+//! An *in-memory slice* is a batch of edges and facts that readers can see before it is stored. A
+//! *term* is an indexed value, such as a path, and a *subject* is an object or a term.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};

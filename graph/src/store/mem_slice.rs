@@ -3,6 +3,9 @@
 //!
 //! Each such slice owns its rows, so they last for as long as a reader's manifest lists it. It also
 //! keeps alive the segment of the `mem_index` that says which objects and terms it has.
+//!
+//! A *slice* is an immutable batch of edges and facts, and a *term* is an indexed value, such as a
+//! path.
 
 use std::fmt;
 use std::sync::Arc;

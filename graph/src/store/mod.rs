@@ -14,6 +14,8 @@
 //! | `format`           | encodes a batch as the rows of a slice                |
 //! | `backend`          | the traits between those and the place of the rows    |
 //! | `rocks`, `cluster` | the two backends                                      |
+//!
+//! A slice is a batch of edges and facts from one *source*, or log.
 
 mod backend;
 mod batch;

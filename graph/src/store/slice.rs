@@ -1,5 +1,7 @@
 //! The manifest's record of a *slice*: the edges and facts of one stretch of one source, with their
 //! indexes. A slice never changes. Its record is stored as JSON, and `format` describes its rows.
+//!
+//! A *source* is one log, and the *manifest* lists what the store holds.
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! What this process's readers see of the store: the current manifest, and the caches that must agree
 //! with it. The backend applies each commit to the view.
+//!
+//! The *manifest* lists what the store holds at one moment.
 
 use std::sync::Arc;
 

@@ -52,6 +52,8 @@ pub fn unescape(mut text: &[u8]) -> Option<Vec<u8>> {
 pub fn escape_for_terminal(escaped: &str) -> String {
     let mut text = String::with_capacity(escaped.len());
     for character in escaped.chars() {
+        // These are the soft hyphen, zero-width characters, controls of the text's direction, line
+        // and paragraph separators, the byte order mark, and tags.
         let is_invisible = matches!(
             character,
             '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'

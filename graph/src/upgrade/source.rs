@@ -1,5 +1,7 @@
 //! Deserializes a source. Release 0.1.0, called *legacy* here, identified a source by one string and had
 //! flags in place of its origin and its state. A legacy source keeps that string as its key.
+//!
+//! A *source* is one log in the store. `crate::source` documents its fields.
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -10,6 +10,10 @@
 //! There is one way to recover. A run resumes from the checkpoint, or starts over if there is none. The
 //! slices that the checkpoint does not cover are hidden from it, so that it does just what the first
 //! run did. It takes over those that come out the same, and retires the others when it finishes.
+//!
+//! A *source* is one log, and a *slice* is an immutable batch of its edges and facts. A *run* is
+//! the work of one writer, and a *checkpoint* is the caller's saved state. To *retire* a slice is
+//! to take it off the store's list, and a *held* one is protected from retention.
 
 mod names;
 mod run;

@@ -1,5 +1,8 @@
 //! Looks up the file names that the store already has, for an ingest pipeline that meets a path
 //! which its own log does not explain.
+//!
+//! A *run* is the work of one `SourceWriter` on one *source*, or log. It replaces the *slices*, or
+//! stored batches, that earlier runs left.
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! Tracks the slices of one *run*: the work of one `SourceWriter`, from its opening to its end.
 //! The writer shares this state with its name lookups, which must not see the slices of earlier runs.
+//!
+//! A *slice* is an immutable batch of edges and facts.
 
 use std::panic::resume_unwind;
 use std::thread::JoinHandle;

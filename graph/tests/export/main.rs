@@ -31,6 +31,7 @@ const HOSTILE: &[&[u8]] = &[
 
 const START: &str = "2026-01-02T03:04:05.000000006Z";
 const END: &str = "2026-01-02T03:04:07.000000008Z";
+// The ids of the sample's nodes. The last digit before any hyphen is the number of the node's kind.
 const USER: &str = "0000000000000016";
 const SHELL: &str = "0000000000000020";
 const CHILD: &str = "0000000000000030";
@@ -282,6 +283,7 @@ fn csv_keeps_hostile_text_and_has_no_formula() {
     for &text in HOSTILE {
         let csv = export(Format::Csv, &sample_answer(text));
         let rows = parse_csv(&csv);
+        // The sample has five caveats and five nodes.
         assert_eq!(rows.len(), 5 + 5 + EDGES.len());
         for (row, (kind, reason)) in rows.iter().zip(sample_caveats(text)) {
             assert_eq!(row["row"], kind);
@@ -358,6 +360,7 @@ fn a_search_is_exported_as_nodes_alone() {
         assert_eq!(parse_csv(&csv).len(), nodes.len());
         let plain = String::from_utf8(run("dot", &["-Tplain"], &dot)).unwrap();
         let shapes = plain.lines().filter(|line| line.starts_with("node "));
+        // In Graphviz's plain format, a node's shape is the ninth word of its line.
         let shapes: HashSet<_> = shapes.map(|line| line.split(' ').nth(8)).collect();
         assert_eq!(shapes.len(), nodes.len());
     }

@@ -1,6 +1,9 @@
 //! A naive model of the graph and of its traversal, which steps through time one instant at a time.
 //!
 //! Time is so coarse here that ties and touching spans are common.
+//!
+//! A *node* is one version of an object, and each truncation of a file starts a new one. `Time(0)`
+//! is the start of a first version.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,5 +1,8 @@
 //! Tests the story view: against the full view of the same query on random histories, and on scripted
 //! incidents whose important steps must be shown.
+//!
+//! A *story* is the few nodes that explain a trace, and the *full view* is all of them. A *fold* is
+//! a group of nodes that a story leaves out, and that a query can open.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;

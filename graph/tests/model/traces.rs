@@ -1,4 +1,6 @@
 //! Compares `back`, `forward`, `path` and `show` with the naive model, on random graphs.
+//!
+//! `naive.rs` has the model. A trace's *frontier* is the nodes at which a limit stopped it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,5 +1,8 @@
 //! Tests which ends of TCP connections on different hosts a trace joins, under clock skew, reused ports and
 //! address translation.
+//!
+//! `TestSource::publish` makes a host's batch visible from memory, and `commit` stores it.
+//! `assert_trace` explains the expected strings, such as `"client ?"`.
 
 use backtrail_graph::SourceOrigin::Agent;
 use backtrail_graph::query::{self, Target, TraceQuery, View};

@@ -1,5 +1,9 @@
 //! Tests a local store with missing, cut and changed files. It must either be refused or answer in full,
 //! and its repair must either answer in full or show a gap. What a crash leaves must not count as damage.
+//!
+//! `MANIFEST`, `CURRENT`, the tables (`.sst`) and the write-ahead logs (`.log`) are RocksDB's
+//! files. The store's own `WATERMARK` says how much of them was synced. A gap on the host `*` may
+//! be any host's.
 
 use std::fs;
 use std::path::PathBuf;
@@ -130,6 +134,7 @@ fn repair(snapshot: &DirSnapshot) -> (Graph, RepairReport, [TempDir; 2]) {
 
 /// Returns the offsets at which the records of a small MANIFEST or write-ahead log start.
 fn record_starts(file: &[u8]) -> Vec<usize> {
+    // A header is a checksum (4 bytes), a length (2) and a type (1).
     const HEADER_BYTES: usize = 7;
     let next_start = |&start: &usize| {
         let payload_len = u16::from_le_bytes([file[start + 4], file[start + 5]]);
@@ -247,6 +252,7 @@ fn what_a_crash_does_to_unsynced_writes_is_no_damage() {
         snapshot.edited(&name, |bytes| bytes[page..page + 4096].fill(0)),
         snapshot.truncated("WATERMARK", 0),
         snapshot
+            // This appends a record that announces 90 bytes, and has only one.
             .edited(&snapshot.largest("MANIFEST"), |bytes| bytes.extend([1, 2, 3, 4, 90, 0, 1, 7])),
     ];
     for snapshot in torn {
@@ -382,6 +388,8 @@ fn tables_have_the_format_that_every_supported_rocksdb_reads() {
         let tables = snapshot.names_containing(".sst");
         assert_eq!(tables.len(), 6);
         for name in tables {
+            // A footer has the type of checksum, two block positions, the format version and a
+            // magic number.
             let footer: &[u8; 53] = snapshot.files[&name].last_chunk().unwrap();
             assert_eq!(footer[0], XXH3);
             assert_eq!(footer[41..45], 5_u32.to_le_bytes());

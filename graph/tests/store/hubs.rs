@@ -1,5 +1,8 @@
 //! Tests the limits that keep a query small: budgets and exclusions, on nodes with a million edges and on
 //! files with very many versions and names.
+//!
+//! A *hub* is a node with very many edges. In the helpers of `main.rs`, a name with a leading slash
+//! is a file, and any other is a process.
 
 use backtrail_graph::query::{Budget, Limit, ShowQuery};
 
@@ -57,6 +60,7 @@ fn a_hub_gives_its_closest_edges_and_the_way_on() {
 
     let daemon = trace_back(&graph, "exe:daemon");
     assert_eq!((node_labels(&daemon).as_str(), &daemon.truncated), ("daemon settings", &None));
+    // A trace keeps 32 edges with the same ends and operation, and only counts the rest.
     assert_eq!((daemon.edges.len(), daemon.repeats), (32, EDGES as usize - 32));
 
     let late = ShowQuery { since: Some(Time(EDGES - 1)), ..ShowQuery::new(target("/hub")) };

@@ -1,4 +1,7 @@
 //! Tests the expiry of originals, and the migration of a store together with its inbox.
+//!
+//! An *original* is a sealed log as an agent uploaded it. The *inbox* has the uploads that are not
+//! yet in the graph, as *streams* of consecutive *pieces*.
 
 use backtrail_graph::{maintenance, retention};
 

@@ -1,4 +1,7 @@
 //! Tests queries that run while a live source grows and its small slices are merged.
+//!
+//! A *live source* is a log that is still being written, and a *slice* is one stored batch of it. A
+//! "second" here is one tick of `Time`.
 
 use std::thread;
 

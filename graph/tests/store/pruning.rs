@@ -1,4 +1,8 @@
 //! Tests retention and holds, and how backups, imports and migrations bring back or follow what was dropped.
+//!
+//! A *slice* is one stored batch, and a *hold* protects a span of time from retention. A name with
+//! a leading slash is a file, any other is a process, and `node_labels` gives the sorted basenames
+//! of an answer's nodes.
 
 use std::time::Duration;
 

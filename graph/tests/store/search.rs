@@ -100,6 +100,7 @@ fn each_form_finds_just_what_matches_once() {
     let cases: [Case; 17] = [
         ("/bin/tool3", &|node| contains(&node.path, "/bin/tool3")),
         ("/data/2/*.log", &|node| contains(&node.path, "/data/2/") && contains(&node.path, ".log")),
+        // Fifteen is the length of a path such as `/data/0/f12.txt`.
         ("f1?.txt", &|node| {
             contains(&node.path, "/f1")
                 && contains(&node.path, ".txt")

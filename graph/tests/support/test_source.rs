@@ -1,4 +1,7 @@
 //! A source that a test fills by hand, through a `SourceWriter`. Its description never changes.
+//!
+//! A *source* is one log in the store. `src/writer/mod.rs` explains runs, checkpoints, and
+//! published and provisional slices.
 
 // Each test binary uses a part of this.
 #![allow(dead_code)]

@@ -1,6 +1,9 @@
 //! Exports a document as a drawing for Graphviz, with arrows from cause to effect.
 //!
 //! Roots are gold, the frontier has a dashed outline, and the caveats form the caption.
+//!
+//! The *roots* are where the trace started, the *frontier* is where a limit stopped it, and the
+//! *caveats* say what it does not know.
 
 mod label;
 

@@ -1,4 +1,7 @@
 //! Converts times from one host's clock to another's, with a bound on the error.
+//!
+//! A host's *skew* is how far its clock was ahead of the server's, as a range over its agent's
+//! uploads.
 
 use crate::{Skew, Span, Time};
 

@@ -1,4 +1,7 @@
 //! One host's end of a TCP connection, and the tests of whether two ends agree in addresses and in time.
+//!
+//! An `Occurrence` says that an object is in one *slice*, an immutable batch of edges and facts
+//! from one *source*, or log. A source's *skew* is how far its clock is ahead of the server's.
 
 use std::net::{IpAddr, SocketAddr};
 

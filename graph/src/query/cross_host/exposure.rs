@@ -2,6 +2,9 @@
 //!
 //! While a host's records are missing, a connection to it has no far end in the store. An answer with
 //! such a connection must list that host's gap, even though it has none of that host's nodes.
+//!
+//! A *gap* is a time with missing records. To *expose* a host for some time makes the answer list
+//! the host's gaps of that time.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -2,6 +2,9 @@
 //!
 //! A socket object stands for one pair of addresses. A client port is reused over time, so each object
 //! can have many connections, and their times must decide which two belong together.
+//!
+//! The *near* end is the one that the trace has reached, and the *far* end is the one that it looks
+//! for. A socket's *rhythm* is the intervals between its connections.
 
 use super::clock::{ClockOffset, SECOND_NS};
 use super::ends::{AddressFit, ConnectionEnd, MAX_ACCEPT_WAIT_NS, PROMPT_ACCEPT_WAIT_NS};

@@ -2,6 +2,10 @@
 //!
 //! The index of ports or addresses gives the sockets that may match, and `pairing` tests them. An end takes
 //! the candidates of its best [`AddressFit`], except those that have a better fit with another end.
+//!
+//! A *peer* is a possible far end, and its fit is *loose* if only the server's address and port
+//! agree. A *slice* is an immutable batch of edges and facts from one *source*, or log. *Postings*
+//! list the objects that have an index term, by their *ordinals*, which number them within a slice.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

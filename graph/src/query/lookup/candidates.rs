@@ -1,5 +1,8 @@
 //! Uses the indexes to narrow a search to the objects that may match. Each candidate must then be read and
 //! tested.
+//!
+//! Each *slice*, an immutable batch of the store, has its own indexes and numbers its objects with
+//! *ordinals*. *Postings* list the ordinals that have a *term*, such as a path or a pid.
 
 use super::condition::{Condition, contains_bytes};
 use crate::Result;

@@ -1,4 +1,6 @@
 //! [`Condition`]: one interpretation of a target, and the test of whether a node meets it.
+//!
+//! A *target* is the expression by which a query names its subject, such as `file:/tmp/x`.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;

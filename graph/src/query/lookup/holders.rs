@@ -3,6 +3,10 @@
 //!
 //! Queries use this to resolve targets. The ingest pipeline uses [`find_holder`] to resolve the names that a
 //! log mentions without saying which file they lead to.
+//!
+//! A *kind of source* is a sensor, together with whether its log was recorded or imported. A
+//! *stored name* is a path with its container, and a *sighting* is a fact that shows it on a file.
+//! `postings` list an index term's objects in each *slice*, or immutable batch of the store.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

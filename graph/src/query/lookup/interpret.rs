@@ -2,6 +2,9 @@
 //!
 //! One target can have several meanings. A path, for example, may lead through recorded symlinks, may have
 //! been copied from an answer with its escapes, or may be a glob.
+//!
+//! A *target* is the expression that names a query's subject, and its *form* is its prefix, such as
+//! `file:`. Anyone who may import a log could forge it, so recordings take precedence over imports.
 
 use std::collections::BTreeSet;
 

@@ -3,6 +3,9 @@
 //!
 //! Slices are taken in the order of their ends. A merge can only move a slice's contents later, so a scan
 //! that resumes after a merge may visit a node again, and never skips one.
+//!
+//! A *slice* is an immutable batch of edges and facts, which numbers its objects with *ordinals*.
+//! Small slices are *merged* into larger ones as the store grows.
 
 use std::fmt;
 use std::ops::ControlFlow;

@@ -2,6 +2,10 @@
 //!
 //! Two kinds can have different ids for the same file or process. So each kind's holder stays a root, unless
 //! another holder shows that it was a different file or process at a different time.
+//!
+//! A *holder* is the file or process that had the path or pid at some time. A *kind of source* is a
+//! sensor, together with whether its log was recorded or imported. A *root* is a node at which a
+//! trace starts.
 
 use super::holders::PathHolder;
 use crate::object::Object;

@@ -2,6 +2,10 @@
 //!
 //! A path or a pid picks the one node that had it in each kind of source, and an id picks that node. Any
 //! other target picks all nodes that match.
+//!
+//! A *target* is an expression such as `file:/tmp/x`, and the node that had a path or a pid is its
+//! *holder*. A *kind of source* is a sensor, together with whether its log was recorded or
+//! imported.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};

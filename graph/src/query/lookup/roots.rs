@@ -1,6 +1,9 @@
 //! [`Roots`]: the nodes that a target means, with notes on what else it could have meant.
 //!
 //! `root_finder` fills this in, one kind of source at a time.
+//!
+//! A *kind of source* is a sensor, together with whether its log was recorded or imported. Each
+//! kind has its own *holder*: the node that had the target's path or pid at the time.
 
 use std::collections::{BTreeMap, BTreeSet};
 

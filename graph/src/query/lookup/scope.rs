@@ -1,4 +1,7 @@
 //! [`LookupScope`]: where a target is looked for, as `--host` and `--container` narrow it.
+//!
+//! A *target* is an expression such as `file:/tmp/x`. A *source* is one log in the store, and a
+//! *slice* is a batch of its edges and facts.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;

@@ -1,4 +1,6 @@
 //! The graph part of an answer, and the full view, which renders everything that a traversal found.
+//!
+//! A *link* is a stored edge as the traversal followed it, from its `near` node to its `far` one.
 
 use super::edge::{LatestTimes, render_edge};
 use super::node::NodeRef;

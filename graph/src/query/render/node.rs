@@ -1,6 +1,9 @@
 //! Renders one version of an object as an answer's node, from that object's own facts alone.
 //!
 //! The `related` module adds the attributes that need other objects.
+//!
+//! An object that both a recording and an imported log have has two *views*, of which the import's
+//! can only add to the other. See `object/overlap.rs`.
 
 use std::net::SocketAddr;
 

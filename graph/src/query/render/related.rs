@@ -1,5 +1,8 @@
 //! Renders nodes with the attributes that need further reads from the store: the hash of a process's
 //! executable, the names of the objects in its timeline, and the kinds of source that have each node.
+//!
+//! A *timeline* is what a process did other than move data. A *stamp* identifies one content of an
+//! executable. An object has a second *view* if an import has it as well as a recording.
 
 use std::collections::BTreeSet;
 

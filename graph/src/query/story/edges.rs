@@ -2,6 +2,10 @@
 //!
 //! A chain of flows through folded pipes or forks becomes one *bridging* edge between the shown nodes at
 //! its ends. Of parallel flows, only the first, the last and those on a shown path are rendered.
+//!
+//! A *flow* is an edge of the story's graph, and flows are *parallel* if they have the same ends
+//! and operation. The folded pipes and forks are *pass-through* nodes. A node's `via` is the last
+//! edge on its path from a root.
 
 use std::collections::BTreeMap;
 

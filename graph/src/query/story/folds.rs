@@ -3,6 +3,9 @@
 //! A fold holds those hidden neighbours of one shown node that are hidden for the same reason. The nodes
 //! beyond them are only counted, as lying *behind* the fold. No fold is stored: its id is derived from the
 //! story, so a later query can name it.
+//!
+//! A *pass-through* node is a pipe or a fork that an edge replaces, and a *class* is a group of
+//! nodes that are alike. `graph.rs` defines these and the roles, and `paths.rs` defines *arrivals*.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};

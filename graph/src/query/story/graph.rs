@@ -1,5 +1,8 @@
 //! [`StoryGraph`]: the subgraphs of a story's traversals as one in-memory graph, whose nodes carry the
 //! annotations that the later steps add.
+//!
+//! A *story* is the few nodes that explain a trace, and it *folds* the others away. A node's
+//! *reach* is the time in which it has a causal path to or from a root.
 
 use std::collections::BTreeSet;
 use std::ops::Index;

@@ -6,6 +6,9 @@
 //! can lead further.
 //!
 //! Times are mirrored for a forward traversal, so that all of this module reads as going back.
+//!
+//! A *flow* is an edge of the story's graph, and a *hop* is a step along one. A *pass-through* node
+//! is a pipe or a fork that the story replaces by an edge.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -57,6 +60,7 @@ impl MirroredSpan {
 fn mirror(time: u64, direction: Direction) -> u64 {
     match direction {
         Direction::Back => time,
+        // `!time` is `u64::MAX - time`, which reverses the order.
         Direction::Forward => !time,
     }
 }

@@ -1,5 +1,7 @@
 //! Scores how seldom a node's program, remote address or path occurs, on its own host and on the others.
 //! A story prefers rare nodes.
+//!
+//! A *term* is such a value as a key of the store's indexes.
 
 use std::collections::BTreeSet;
 

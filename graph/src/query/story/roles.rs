@@ -1,5 +1,9 @@
 //! Classifies a story's nodes: which are routine, which only pass a flow on, and which lead into or out of
 //! the host.
+//!
+//! A *routine* node is background, such as a system library, which the story leaves out. A `Same`
+//! edge joins two objects that are taken to be one file. A *thin log* lacks some kinds of call,
+//! whose flows are inferred.
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;

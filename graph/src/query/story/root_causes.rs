@@ -1,5 +1,8 @@
 //! Finds a story's root causes: the nodes that it would share with the story of any other step of the same
 //! incident. Alerts whose stories share a root cause are grouped into one incident.
+//!
+//! A *root* is a node at which the trace started. An *entry point* is a remote connection, a login
+//! or a new executable. `paths.rs` explains arrivals and served clients.
 
 use petgraph::graph::NodeIndex;
 

@@ -3,6 +3,10 @@
 //! A node's score is its value, plus its rarity, minus the cost of its cheapest path. Nodes are taken best
 //! first while they fit, and each brings its whole path along. *Quotas* keep any one group of similar nodes
 //! from filling the story.
+//!
+//! A node's *family* has the same program or type of file, and its *class* is the narrower group
+//! that is also alike in detail (`similarity.rs`). An *arrival* is a node with one path to it
+//! (`paths.rs`). `graph.rs` explains ordinary, routine and pass-through nodes.
 
 use std::collections::BTreeSet;
 

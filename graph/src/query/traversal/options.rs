@@ -1,4 +1,7 @@
 //! The parameters of one traversal, and the rule that gives a node its reach.
+//!
+//! A node's *reach* is the time in which it has a causal path to or from a root. The parent module
+//! explains that, and thin traversals and hubs.
 
 use super::subgraph::Subgraph;
 use crate::object::Object;

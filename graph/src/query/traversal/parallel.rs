@@ -1,6 +1,9 @@
 //! Counts parallel links, which have the same ends and operation, so that a traversal can cap them.
 //!
 //! A daemon that reads one file a million times would otherwise fill an answer with a million edges.
+//!
+//! A *link* is an edge as the traversal follows it, from its *near* node to its *far* one. The
+//! parent module explains reaches.
 
 use foldhash::HashMap;
 

@@ -1,6 +1,9 @@
 //! The state of a running traversal: what it has found, and what its next round has to do.
 //!
 //! This module decides what one link adds, and reads nothing from the store. `rounds` feeds it the links.
+//!
+//! A *link* is an edge as it is followed from its *near* node to its *far* one. The parent module
+//! explains reaches, the frontier, hubs and thin traversals.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -3,6 +3,9 @@
 //! Each round reads the edges of its visits from the store and collects them as *steps*. The far ends of
 //! a batch of steps are loaded together, and each step then becomes one link for each version of its far
 //! end. [`Progress`] decides what a link adds.
+//!
+//! A *visit* is a node with a span of time in which its edges are to be followed. An edge's *near*
+//! end is the visited node, and its *far* end is the other.
 
 use std::collections::BTreeSet;
 use std::iter;

@@ -1,4 +1,7 @@
 //! Opens the cluster backend, and implements each of its roles by calling the module that does the work.
+//!
+//! `store/backend.rs` documents the roles, and the terms that they use. Here the *log* is the
+//! sequence of the cluster's commits, and a *blob* is a large value that is written once.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,5 +1,9 @@
 //! Stores a `Commit` on a cluster. Its pieces and blobs are written first, and one entry of the log then
 //! makes the commit count.
+//!
+//! A *piece* is part of an agent's upload, and a *blob* is a large value, such as a slice. The
+//! *log* puts the cluster's commits in order. A *registry* lists each blob before it is written, so
+//! that those of a failed commit can be deleted.
 
 use std::mem::take;
 

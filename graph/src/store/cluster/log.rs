@@ -4,6 +4,9 @@
 //! An entry is compressed JSON, and 256 of them make a *segment*, which is one partition of the table `log`.
 //! A process starts from the latest *snapshot* of the state. Older segments are deleted, and each leaves a
 //! marker, so that a process that is so far behind does not take the empty segment for the end of the log.
+//!
+//! The *manifest* lists what the store holds, and the *view* is this process's current copy of it.
+//! `log_state.rs` has the steps of an entry, and the rest of the state.
 
 use std::mem::take;
 use std::ops::Range;

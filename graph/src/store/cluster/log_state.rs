@@ -2,6 +2,9 @@
 //! works out the same state. Nothing here does I/O.
 //!
 //! Entries and snapshots are stored as JSON, so the stored names and shapes of these types are fixed.
+//!
+//! The *manifest* lists the store's slices and sources. A *blob* is a large value that is stored
+//! outside the log. `store/inbox_op.rs` explains streams, pieces, labels and checkpoints.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;

@@ -1,5 +1,8 @@
 //! Lists, reads and expires the parts of originals on a cluster. Each part is a blob, and is found through
 //! the `registry` for the hour of its arrival.
+//!
+//! An *original* is a sealed log as an agent uploaded it. A part is *held* if a hold protects its
+//! host and time from retention.
 
 use std::cmp::Reverse;
 

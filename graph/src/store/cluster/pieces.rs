@@ -2,6 +2,9 @@
 //!
 //! A piece is keyed by the offset of its end, and a stream has the same bytes at an offset whoever sends
 //! them. So a write that comes twice, or late, or from a server that has lost the stream, changes nothing.
+//!
+//! The *inbox* has the agents' uploads until they are in the graph. A *stream* is one uploaded log,
+//! and arrives in consecutive *pieces*.
 
 use std::ops::RangeInclusive;
 

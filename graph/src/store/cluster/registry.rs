@@ -3,6 +3,9 @@
 //! Every blob is listed in an *intent* registry before it is written, so one whose commit never came is
 //! found again. The parts of originals are too many for the manifest, so once written they are also listed
 //! in a registry of originals, by the hour of their arrival. The log says which registries exist.
+//!
+//! A *blob* is a large value that is written once, and an *original* is a sealed log as an agent
+//! uploaded it.
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

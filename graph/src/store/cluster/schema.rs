@@ -7,6 +7,9 @@
 //! | `pieces`  | a bucket (`stretch`) of one stream       | the ends in 4 MiB    | from its start, as it is read |
 //! | `drawers` | one process's registry of blobs          | an hour, 20,000 rows | whole                         |
 //! | `stores`  | a store's format and its start snapshot  | one row              | never                         |
+//!
+//! `blobs`, `log`, `pieces` and `registry` explain the first four tables. The names in brackets are
+//! those of the columns.
 
 use strum::VariantArray;
 

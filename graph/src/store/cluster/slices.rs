@@ -1,5 +1,8 @@
 //! Stores a slice as one blob, with a `sorted_table` for each of its three tables, and reads its rows back
 //! through caches. A blob never changes, so those need no invalidation.
+//!
+//! A *slice* is an immutable batch of edges and facts, whose tables `format::keys` lists. A *blob*
+//! is a series of compressed *blocks*, each of which is stored in one or more *cells*, or CQL rows.
 
 use std::iter::zip;
 use std::ops::Range;

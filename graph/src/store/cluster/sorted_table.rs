@@ -3,6 +3,9 @@
 //!
 //! The index has each block's first key, and a Bloom filter of the table's objects or terms. So a slice
 //! that lacks what is looked for costs no request, and all of a slice's indexes are deleted with its blob.
+//!
+//! A *slice* is an immutable batch of edges and facts, and a *term* is an indexed value, such as a
+//! path. A block's *cells* are the CQL rows that store it (`blobs.rs`).
 
 use std::ops::Range;
 

@@ -1,5 +1,8 @@
 //! A cluster's housekeeping: deletes garbage and orphaned blobs, and writes snapshots so that the log can
 //! be truncated. Each step deletes first and says so in the log afterwards, so any process can do it again.
+//!
+//! *Garbage* is the *blobs* (large values) and *pieces* (parts of uploads) that nothing refers to
+//! any more. `log.rs` explains the log and its snapshots, and `registry.rs` the registries.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -6,6 +6,10 @@
 //!
 //! A header's first byte has the low five bits of the op's number. If the number is 32 or more, a flag
 //! says that a further byte has the high bits.
+//!
+//! An edge's *peer* is its other end, given by its *ordinal*: its number within the *slice*, or
+//! immutable batch. A flow that has not ended is stored with the end `Time::MAX`, and a later edge
+//! *closes* it.
 
 use strum::VariantArray;
 

@@ -5,6 +5,9 @@
 //! | `Pages`   | `P` slice, `Part`, number  | a `page`, what spilled from one, or `trigrams` |
 //! | `Objects` | `O` object, `Class`, slice | an `Occurrence`                                |
 //! | `Terms`   | `Index`, term, 0, slice    | the ordinals of the objects that have the term |
+//!
+//! A *slice* is an immutable batch of edges and facts, which numbers its objects with *ordinals*. A
+//! *term* is an indexed value, such as a path. `P` and `O` are literal bytes, and 0 is a zero byte.
 
 use std::ops::Range;
 
@@ -13,6 +16,7 @@ use super::terms::Index;
 use crate::ObjectId;
 
 /// All of an object's keys share this many bytes.
+/// They are the `O` and the object's id.
 pub const OBJECT_PREFIX_LEN: usize = 9;
 const SLICE_ID_LEN: usize = 4;
 

@@ -1,5 +1,8 @@
 //! An *occurrence* says that an object is in one slice, under which ordinal, and what it has there.
 //! It is the value of a row in `Table::Objects`: one varint, with the ordinal above five flag bits.
+//!
+//! A *slice* is an immutable batch of edges and facts, and an *ordinal* is an object's number
+//! within it.
 
 use super::slice_id::SliceId;
 use super::varint;

@@ -1,5 +1,9 @@
 //! Packs a batch into the rows of one slice. The order in which the batch was filled makes no
 //! difference, so the same contents always give the same rows and the same hash.
+//!
+//! A *batch* is edges and facts in memory, and a *slice* is their stored form. Each object gets an
+//! *ordinal*, in the order of first appearance, and 32 objects share a *page*. Facts or edges that
+//! are too large for the page *spill* into rows of their own. `keys.rs` lists the rows.
 
 use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3;

@@ -4,6 +4,9 @@
 //! the object's first time, as a delta from the previous object's, and the lengths of its three fields:
 //! facts, causes and effects. A length is doubled, and is odd if the field has *spilled* into rows of its
 //! own. The body then lists those rows, each as its number, its start time and its duration.
+//!
+//! A *slice* is an immutable batch of edges and facts, and an *ordinal* is an object's number
+//! within it. An object's *causes* and *effects* are its incoming and outgoing edges.
 
 use std::ops::Range;
 

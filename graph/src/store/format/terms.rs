@@ -2,6 +2,9 @@
 //!
 //! A slice has one row for each term. Its value is a posting list: the rising ordinals of the objects that
 //! have the term, each as a varint that is its distance from the previous one and so is never 0.
+//!
+//! A *slice* is an immutable batch of edges and facts, and an *ordinal* is an object's number
+//! within it.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

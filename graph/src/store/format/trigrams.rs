@@ -3,6 +3,8 @@
 //! Trigrams are hashed into 4,096 buckets, and each bucket has one bit for each page. A row has the
 //! bitmaps of 32 buckets, one after another. A page that has the bits of all the trigrams in some text
 //! must still be read to make sure.
+//!
+//! A *page* has 32 of the objects of a *slice*, which is an immutable batch of edges and facts.
 
 use crate::Detail;
 
@@ -17,6 +19,8 @@ pub const MIN_INDEXED_PAGES: u32 = 16;
 fn buckets(text: &[u8]) -> impl Iterator<Item = usize> {
     text.windows(3).map(|trigram| {
         let word = u32::from_le_bytes([trigram[0], trigram[1], trigram[2], 0]);
+        // This is Fibonacci hashing: the factor is a prime close to 2^32 divided by the golden
+        // ratio.
         (word.wrapping_mul(0x9e37_79b1) >> (u32::BITS - BUCKET_BITS)) as usize
     })
 }

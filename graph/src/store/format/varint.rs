@@ -25,6 +25,7 @@ pub fn take(bytes: &mut &[u8]) -> Option<u64> {
 /// Encodes `to - from` as a number that is small if the two are close, whichever is larger.
 pub fn zigzag_delta(from: u64, to: u64) -> u64 {
     let delta = to.wrapping_sub(from) as i64;
+    // This maps 0, -1, 1, -2, ... to 0, 1, 2, 3, ...
     (delta << 1 ^ delta >> 63) as u64
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Some of this applies only to a store on a local disk, and some only to a shared one. The methods here
 //! do nothing where they do not apply, so callers need not know which kind of store they have.
+//!
+//! A *slice* is a batch of edges and facts, and is *retired* once the store no longer lists it. The
+//! *reserve* is disk space that is held back, so that retention can work on a full disk.
 
 use parking_lot::MutexGuard;
 

@@ -3,6 +3,9 @@
 //!
 //! A source with a journal counts in `frames` the chunks that its slices were made from. While there are
 //! more, answers show a gap. Retention deletes the journal with the first slice that it drops.
+//!
+//! A *source* is one log, and its *slices* are the batches of its edges and facts. Making those
+//! from the journal is a *replay*.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -1,4 +1,8 @@
 //! Merges the many small slices that a live source leaves into fewer and larger ones, a `Level` at a time.
+//!
+//! A *slice* is an immutable batch of edges and facts from one *source*, or log. It is
+//! *provisional* while the source's checkpoint does not cover it, so that a restart would make it
+//! again.
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! `Graph`, the handle to an open store. This file opens a store and gives access to its manifest, its
 //! readers and its locks. Each of the other files here adds the methods for one job.
+//!
+//! The *manifest* lists what the store holds at one moment. `fence.rs` explains fences.
 
 mod fence;
 mod housekeeping;

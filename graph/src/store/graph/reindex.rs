@@ -3,6 +3,9 @@
 //! An outdated slice is packed again, and the copy takes its place in one commit. The copy has the same
 //! source, level, span and hash, so holds, backups and checkpoints take it for the same slice. Each
 //! slice has its own index version, so work that was interrupted goes on where it stopped.
+//!
+//! A *slice* is an immutable batch of edges and facts from one *source*, or log. `crate::writer`
+//! explains checkpoints and provisional slices.
 
 use std::sync::Arc;
 

@@ -1,5 +1,8 @@
 //! Reads and updates what the manifest says about sources and their hosts: descriptions, absences and
 //! clock offsets.
+//!
+//! The *manifest* lists what the store holds, and a *source* is one log in it. An *absence* says
+//! why a host's latest records have not come.
 
 use std::net::IpAddr;
 use std::sync::Arc;

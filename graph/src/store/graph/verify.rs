@@ -1,4 +1,7 @@
 //! Checks that a stored slice reads back in full, which a migration does for every slice that it has copied.
+//!
+//! A *slice* is an immutable batch of edges and facts. Its *pages* hold those, and its other rows
+//! are indexes that can be derived from the pages (`format::keys`).
 
 use std::iter;
 use std::ops::ControlFlow::Continue;

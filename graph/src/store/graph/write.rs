@@ -1,5 +1,9 @@
 //! Commits changes to the manifest, and adds and replaces slices. Every write to the backend goes through
 //! `Graph::commit`, which checks the handle's fences.
+//!
+//! A *slice* is an immutable batch of edges and facts, and the *manifest* lists the slices. A
+//! *fence* stops a process whose work another has taken over. `crate::writer` explains published
+//! and provisional slices.
 
 use std::sync::Arc;
 

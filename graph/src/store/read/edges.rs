@@ -2,6 +2,10 @@
 //!
 //! It is a lazy merge: a block is read only when its turn comes, so the first edges of a hub cost no more
 //! than those of any other object.
+//!
+//! A *slice* is an immutable batch, in which an object has an *ordinal*, or number. Its edges there
+//! are in its *page*, or have *spilled* into blocks of their own. An edge *closes* one that was
+//! stored before its flow had ended.
 
 use std::collections::BinaryHeap;
 

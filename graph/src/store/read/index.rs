@@ -1,4 +1,7 @@
 //! Searches the indexes of exact terms (`format::terms`) and of text (`format::trigrams`).
+//!
+//! A *term* is a value such as a path or a pid. Each *slice*, or immutable batch, numbers its
+//! objects with *ordinals*, and has a *posting list* of those for each term.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::{Range, RangeInclusive};

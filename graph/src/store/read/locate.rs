@@ -1,4 +1,7 @@
 //! Looks objects up by id: finds the slices in which each occurs, and puts its facts together from those.
+//!
+//! A *slice* is an immutable batch of edges and facts. An *occurrence* says that an object is in
+//! one, and gives its *ordinal*, or number, there.
 
 use std::iter::zip;
 use std::ops::ControlFlow::{self, Continue};

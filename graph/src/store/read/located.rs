@@ -1,4 +1,6 @@
 //! The result of looking an object up in the store: its facts, and the slices that have its edges.
+//!
+//! An *occurrence* says that the object is in one *slice*, an immutable batch of edges and facts.
 
 use smallvec::SmallVec;
 

@@ -1,5 +1,8 @@
 //! Finds the objects that both a recording and an import have, and loads the facts of the two as separate
 //! views. An import is less trusted than a recording, so its view may only add to the recorded one.
+//!
+//! An *occurrence* says that an object is in one *slice*, a batch of edges and facts from one
+//! *source*, or log. `object/overlap.rs` combines the views.
 
 use foldhash::HashMap;
 

@@ -1,5 +1,9 @@
 //! The `Reader`, and its access to single slices: their rows, their pages, and one object's facts and
 //! edges in a page. It hides whether a slice is stored or only in memory.
+//!
+//! A *slice* is an immutable batch of edges and facts, and the *manifest* lists the slices. An
+//! object's *ordinal* is its number in a slice. A *page* has 32 objects, and what is too large for
+//! it *spills* into rows of its own.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::ops::ControlFlow::Continue;

@@ -1,5 +1,8 @@
 //! The `graph` directory within a store's data directory: its format, its lock, its files, and whether it
 //! has ever held a graph. Failures of the filesystem and of RocksDB become the crate's errors here.
+//!
+//! A *descriptor* is RocksDB's MANIFEST file, and a *WAL* is its write-ahead log. The *watermark*
+//! is a file that says how much was durable.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};

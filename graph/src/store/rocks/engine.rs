@@ -3,6 +3,10 @@
 //! RocksDB is opened only on files that pass the checks of `integrity`, and each write must first be admitted by
 //! `space`. After a failed write RocksDB refuses all others, so it is then reopened as soon as the disk has room.
 //! Reads go on meanwhile.
+//!
+//! The *reserve* is disk space that `space` holds back, and a thread is *spending* while it may use
+//! that. The *watermark* is a file that says how much is durable, and a *descriptor* is RocksDB's
+//! MANIFEST file.
 
 use std::fs::File;
 use std::ops::Range;

@@ -2,6 +2,9 @@
 //!
 //! A crash can lose only what was not yet synced. The watermark says how much was. The other checks rest on the order in
 //! which RocksDB writes and deletes its files, so they also hold for a store that has no watermark. No table is read.
+//!
+//! A *descriptor* is RocksDB's MANIFEST file, which lists its tables. The *watermark* is the
+//! store's own file of that name, and a *WAL* is a write-ahead log.
 
 use std::collections::BTreeMap;
 

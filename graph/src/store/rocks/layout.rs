@@ -18,6 +18,9 @@
 //! |             | `K` stream          | the stream's checkpoint                             |
 //! | `Originals` | `U` source 0 offset | a part of a sealed log                              |
 //! |             | `A` time, that key  | the part's *arrival*: its source and span, as JSON  |
+//!
+//! In a key, a capital letter is a literal byte, and 0 is a zero byte. `store/backend.rs` explains
+//! the kinds of data, and `store/inbox_op.rs` the inbox's terms.
 
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;

@@ -1,5 +1,9 @@
 //! Implements `LocalDisk` for RocksDB: deletes retired slices, reclaims their space, and gives access to
 //! the reserve that `space` keeps.
+//!
+//! A *slice* is a batch of edges and facts, and is *retired* once the store no longer lists it. Its
+//! *pages* hold the data, and its other rows are indexes. The *reserve* is disk space that is held
+//! back for a full disk.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

@@ -119,6 +119,7 @@ pub fn family_descriptors() -> impl Iterator<Item = ColumnFamilyDescriptor> {
             let prefix = SliceTransform::create_fixed_prefix(keys::OBJECT_PREFIX_LEN);
             options.set_prefix_extractor(prefix);
             options.set_optimize_filters_for_hits(true);
+            // Ten bits for each key let about one absent key in a hundred through.
             blocks.set_bloom_filter(10.0, false);
             blocks.set_whole_key_filtering(false);
         }

@@ -1,5 +1,8 @@
 //! Implements `RawLogs` for RocksDB. Each part of an original has two rows: its bytes, by source and
 //! offset, and an *arrival*, by time, through which old parts are found without reading them.
+//!
+//! An *original* is a sealed log as an agent uploaded it. A *chunk* is part of a journal, which has
+//! another sensor's events.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
@@ -34,6 +37,7 @@ impl RawLogs for RocksBackend {
                 },
             )?;
             let Some((key, bytes)) = first_row else { return Ok(None) };
+            // Appending a zero byte gives the smallest key after this one.
             unread.start = [&key[..], &[0]].concat();
             Ok(Some((layout::offset_of(&key), bytes)))
         };

@@ -2,6 +2,10 @@
 //!
 //! The manifest and the pages go into a scratch store, from which `repair` rebuilds the slices and their indexes. The
 //! inbox and the originals mean nothing to the store, and go straight into the new one.
+//!
+//! The *pages* hold the edges and facts, and `store/backend.rs` explains the other kinds of data. A
+//! *descriptor* is RocksDB's own MANIFEST file, which lists its tables, and is not the store's
+//! manifest.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;

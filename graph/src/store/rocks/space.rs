@@ -118,6 +118,7 @@ impl State {
 
 /// Returns the space that a file really holds. A copy of the store may have made it sparse.
 fn allocated_bytes(file: &File) -> u64 {
+    // `stat` counts blocks of 512 bytes on every filesystem.
     file.metadata().map_or(0, |metadata| metadata.len().min(metadata.blocks() * 512))
 }
 

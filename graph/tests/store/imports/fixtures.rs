@@ -1,4 +1,7 @@
 //! The sources, batches and lookups that the tests of imports share.
+//!
+//! A *source* is one log in the store. A name with a leading slash is a file, any other is a
+//! process, and times are in nanoseconds.
 
 use backtrail_graph::query::Node;
 

@@ -1,4 +1,7 @@
 //! Tests that an import which lies about recorded objects cannot remove or change what the recordings show.
+//!
+//! The recordings cover the times 1000 to 2000. `store_with_recorded_copy` has `cp` copying `/a` to
+//! `/b`, and `node_labels` gives the sorted basenames of an answer's nodes.
 
 use backtrail_graph::query::Node;
 use fastrand::Rng;

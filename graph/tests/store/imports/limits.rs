@@ -1,4 +1,7 @@
 //! Tests how the limits on nodes and on depth apply when a trace has both recorded and imported edges.
+//!
+//! In `store_with_recorded_copy`, `cp` copies `/a` to `/b` within a recording of the times 1000 to
+//! 2000. A name with a leading slash is a file, and any other is a process.
 
 use backtrail_graph::query::{LatestMatchesQuery, Node, SourceKind, View};
 

@@ -1,4 +1,8 @@
 //! Tests which nodes and versions a target means when recordings and imports both know its path, pid or id.
+//!
+//! In `store_with_recorded_copy`, `cp` copies `/a` to `/b` within a recording of the times 1000 to
+//! 2000. `/twin` is another sensor's object for a recorded path. `node_labels` gives the sorted
+//! basenames of an answer's nodes.
 
 use backtrail_graph::query::ShowQuery;
 

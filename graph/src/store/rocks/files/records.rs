@@ -47,6 +47,7 @@ fn unchecked_fragment(file: &[u8], offset: usize) -> Option<(u8, &[u8])> {
 fn fragment(file: &[u8], offset: usize) -> Option<(u8, &[u8])> {
     let (kind, payload) = unchecked_fragment(file, offset)?;
     let checksum = crc32c::crc32c_append(crc32c::crc32c(&[kind]), payload);
+    // RocksDB stores each CRC rotated and offset in this way.
     let masked = checksum.rotate_right(15).wrapping_add(CHECKSUM_MASK);
     file[offset..].starts_with(&masked.to_le_bytes()).then_some((kind, payload))
 }

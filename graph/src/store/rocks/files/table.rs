@@ -89,6 +89,7 @@ impl Table {
     /// Returns the handles of the metaindex and of the index.
     fn footer(&self) -> Option<(BlockHandle, BlockHandle)> {
         let footer = self.read_bytes(self.len.checked_sub(FOOTER_BYTES)?, FOOTER_BYTES)?;
+        // The footer's first byte is the type of checksum.
         let mut handles = &footer.strip_suffix(&MAGIC.to_le_bytes())?[1..];
         Some((BlockHandle::take(&mut handles)?, BlockHandle::take(&mut handles)?))
     }
