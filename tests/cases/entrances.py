@@ -1,4 +1,9 @@
-"""A few seconds of varied work, for the tests that feed one recording to every ingest path."""
+"""A few seconds of varied work, for the tests that feed one recording to every ingest path.
+
+An ingest path is a way into the store, such as an import or an agent's upload. The files `a` to `d`
+come from the test's fixture. A checkpoint is a log's periodic record that all before it has been
+written.
+"""
 
 import ctypes
 import os

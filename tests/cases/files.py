@@ -56,9 +56,11 @@ def aio(op, file, data):
     buffer = alloc(data * PAGE)
     call('io_setup', 1, context)
     context, = struct.unpack('l', peek(context, 8))
+    # This is a struct iocb: opcode, priority, descriptor, buffer, length and offset.
     request = alloc(struct.pack('16xHhIQQq16x', op, 0, file, buffer, PAGE, 0))
     assert call('io_submit', context, 1, struct.pack('P', request)) == 1
     assert call('io_getevents', context, 1, 1, event, None) == 1
+    # The third word of a struct io_event is the result.
     assert struct.unpack('16xq', peek(event, 24)) == (PAGE,)
     return peek(buffer)
 

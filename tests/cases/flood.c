@@ -5,7 +5,8 @@
  *   flood               goes just over its share of a 256 KiB ring buffer, and ends
  *
  * MODE is `data` (reads and writes), `names` (chmod calls) or `forks` (chmod calls in children).
- * The names of the files that it creates start with PREFIX.
+ * The names of the files that it creates start with PREFIX. The files `b`, `c` and `d` come from
+ * the test's fixture.
  */
 
 #include <fcntl.h>

@@ -1,6 +1,9 @@
 """Flow cases for i386 system calls, made by a 32-bit program and by `int 0x80` in a 64-bit one.
 
 Both programs are builds of int80.c. See lanes.py for how a case runs.
+
+Each case sends the one byte of a source file to the file `out`, whose trace must lead back to it.
+The programs are two directories above the one in which a case runs.
 """
 
 import os

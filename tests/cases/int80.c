@@ -43,6 +43,7 @@ enum {
 #define ADDRESS(object) ((unsigned)(unsigned long)(object))
 #define POINTER(address) ((volatile char *)(unsigned long)(address))
 
+/* A System V message, whose type must be positive. Every method keeps its byte here. */
 static struct {
     int type;
     char byte;
@@ -59,6 +60,7 @@ static unsigned call(unsigned number, unsigned b, unsigned c, unsigned d, unsign
 #define TRAP "push %%ebp; xor %%ebp, %%ebp; int $0x80; pop %%ebp"
 #endif
     __asm__ volatile(TRAP : "+a"(number) : "b"(b), "c"(c), "d"(d), "S"(si), "D"(di) : "memory");
+    /* A result from -4095 to -1 is a negated errno. */
     return number > -4096u ? call(EXIT, -number, 0, 0, 0, 0) : number;
 }
 
@@ -113,6 +115,7 @@ static void send_udp(const char *method, unsigned port)
 {
     const unsigned socket = 0, to = ADDRESS(sockaddr), size = sizeof(sockaddr);
 
+    /* The swap puts the port in the upper half of the word, in network byte order. */
     sockaddr[0] = AF_INET | __builtin_bswap32(port);
     sockaddr[1] = __builtin_bswap32(0x7f000001);
     if (equals(method, "sendto"))

@@ -1,4 +1,9 @@
-"""Flow cases for io_uring. Each process makes its own ring. See lanes.py."""
+"""Flow cases for io_uring. Each process makes its own ring. See lanes.py.
+
+In each case, `transfer(send, receive)` runs its functions in two processes. `token()` reads the
+byte to send from a source file, to which the received byte must then be traced. A b'.' is a
+placeholder for that byte.
+"""
 
 import os
 import socket
@@ -197,6 +202,7 @@ def multishot_recv():
 
     def receive():
         uring = Ring()
+        # This provides two buffers of one byte each.
         uring.execute(ring.PROVIDE_BUFFERS, 2, data, 1)
         uring.execute(ring.RECV, receiver.fileno(), flags=ring.BUFFER_SELECT,
                       priority=ring.RECV_MULTISHOT)
@@ -227,6 +233,7 @@ def renameat():
     """Nothing touches the file afterwards, so only the rename gives it the name `out`."""
     def send():
         append_file('staged', token())
+        # A rename takes the new name's directory in `size`, and the new name in `offset`.
         Ring().execute(ring.RENAMEAT, AT_FDCWD, c_string('staged'), size=AT_FDCWD,
                        offset=c_string('out'))
     transfer(send)

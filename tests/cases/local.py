@@ -1,4 +1,9 @@
-"""Flow cases for Unix sockets, pipes and terminals. See lanes.py."""
+"""Flow cases for Unix sockets, pipes and terminals. See lanes.py.
+
+In each case, `transfer(send, receive)` runs its functions in two processes. `token()` reads the
+byte to send from a source file, to which the received byte must then be traced. In a `not_` case
+the byte must not arrive.
+"""
 
 import fcntl
 import os

@@ -16,6 +16,7 @@ def read_from_a_slot_that_its_chain_fills_anew():
         uring = Ring()
         data = alloc(b'.')
         uring.register(new_file('decoy', b'.'))
+        # `file_index` counts from 1, so this open replaces the decoy in slot 0.
         uring.queue(ring.OPENAT, AT_FDCWD, c_string(source()), flags=ring.LINK, file_index=1)
         uring.queue(ring.READ, 0, data, 1, flags=ring.FIXED_FILE | ring.SKIP_SUCCESS)
         uring.result()

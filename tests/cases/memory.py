@@ -1,4 +1,9 @@
-"""Flow cases for shared memory, and for System V and POSIX IPC. See lanes.py."""
+"""Flow cases for shared memory, and for System V and POSIX IPC. See lanes.py.
+
+In each case, `transfer(send, receive)` runs its functions in two processes. `token()` reads the
+byte to send from a source file, to which the received byte must then be traced. In a `not_` case
+the byte must not arrive.
+"""
 
 import os
 import struct
@@ -160,6 +165,7 @@ def system_v_shared_memory_after_a_detach():
 @case
 def system_v_message():
     queue = call('msgget', IPC_PRIVATE, 0o600)
+    # A message is its 8-byte type, and then the data.
     message = alloc(bytes(9))
 
     def receive():
@@ -193,6 +199,7 @@ def posix_shared_memory():
 
 @case
 def posix_message():
+    # This is a struct mq_attr: flags, capacity, message size and current count.
     one_byte_messages = struct.pack('4l32x', 0, 1, 1, 0)
     data = alloc(b'.')
     queue = call('mq_open', f'/{lane()}', os.O_RDWR | os.O_CREAT, 0o600, one_byte_messages)

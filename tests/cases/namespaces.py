@@ -1,6 +1,8 @@
 """Flow cases whose two lanes use equal pids, ports, IPC ids or inode numbers.
 
 The objects are in different namespaces or snapshots, and must not be confused. See lanes.py.
+
+Each case runs twice at once, in the *lanes* `a` and `b`. Each lane sends its own one-byte token.
 """
 
 import os

@@ -15,6 +15,7 @@ import time
 
 AT_FDCWD = -100
 AT_EMPTY_PATH = 0x1000
+# The CLONE_NEW* flags, for `isolate`.
 NEWNS = 0x20000
 NEWUTS = 0x4000000
 NEWIPC = 0x8000000
@@ -61,6 +62,7 @@ def alloc(data):
     The address is page-aligned, as O_DIRECT requires.
     """
     allocations.append(ctypes.create_string_buffer(len(data) + PAGE))
+    # The two negations make the division round up.
     address = -(-ctypes.addressof(allocations[-1]) // PAGE) * PAGE
     poke(address, data)
     return address

@@ -1,6 +1,10 @@
 """Flow cases in which one process reaches into another: its memory, descriptors and signals.
 
 See lanes.py for how a case runs.
+
+In each case, `transfer(send, receive)` runs its functions in two processes. `token()` reads the
+byte to send from a source file, to which the received byte must then be traced. In a `not_` case
+the byte must not arrive.
 """
 
 import os
@@ -106,6 +110,7 @@ def sigqueue_value():
 
     def receive():
         call('sigwaitinfo', signal_set, info)
+        # The signal's value is at this offset in a siginfo_t.
         return peek(info + 24)
     transfer(lambda: call('sigqueue', await_announced('receiver'), signal.SIGUSR1, ord(token())),
              receive)

@@ -1,6 +1,9 @@
 """Harmless versions of the activity that incident responders look for.
 
 The tests in tests/e2e/responders.rs find each process by the name of the function that it ran.
+
+`announce` publishes a pid or another number for the test, as the name of a directory. The files `a`
+and `b` come from the test's fixture.
 """
 
 import os
@@ -116,6 +119,7 @@ def chroots():
 
 
 def loads_bpf():
+    # These are the BPF instructions `r0 = 0` and `exit`.
     return_zero = struct.pack('B7xB7x', 0xb7, 0x95)
     program = struct.pack('IIPP', SOCKET_FILTER, 2, alloc(return_zero), alloc(b'GPL\0'))
     read_file('a')

@@ -67,6 +67,7 @@ class Ring:
         `file_index` is one more than the slot that an open fills. For a splice it is the input
         descriptor, which shares that field.
         """
+        # This is the start of a struct io_uring_sqe.
         struct.pack_into('BBHiqqiIQHHi', self.sqes, SQE_SIZE * self.queued, op, flags, priority,
                          file, offset, address, size, op_flags, self.queued, 0, 0, file_index)
         self.words[self.sq_array // 4 + self.queued] = self.queued

@@ -1,6 +1,9 @@
 """The scenario for recording a cgroup whose processes are already running.
 
 They hold open files and shared memory, or are blocked in a call, when the recording starts.
+
+`older` is the entry point. The files `a` to `d` come from the test's fixture, and each holds its
+own name, which is the token that a process passes on.
 """
 
 import mmap

@@ -1,4 +1,8 @@
-"""Flow cases for UDP, which run in a network namespace of their own. See lanes.py."""
+"""Flow cases for UDP, which run in a network namespace of their own. See lanes.py.
+
+In each case, `transfer(send, receive)` runs its functions in two processes. `token()` reads the
+byte to send from a source file, to which the received byte must then be traced.
+"""
 
 import os
 import select
@@ -213,6 +217,7 @@ def tcp_zero_copy_receive():
 
     def receive():
         select.select([server], [], [])
+        # This struct tcp_zerocopy_receive of 64 bytes has only its copy buffer set.
         request = alloc(struct.pack('24xQi28x', data, 1))
         call('getsockopt', server.fileno(), socket.IPPROTO_TCP, zero_copy_receive, request,
              alloc(struct.pack('I', 64)))

@@ -1,5 +1,10 @@
 //! Tests two servers on one cluster while Cassandra nodes and servers are killed or stalled. No
 //! acknowledged upload may be lost, and the traces must equal those of RocksDB.
+//!
+//! Only the server that has a host's *lease* takes its uploads, and the others answer 429. The host
+//! `busy` uploads a simulated log, whose `summary` has its exact number of edges. Dropping a
+//! `Server` kills it, as in a crash. A `Fixture` starts with the source files `a` to `d`, each of
+//! which holds its own name.
 
 use backtrail_graph::SourceState;
 use backtrail_tests::{Agent, Cgroup, Fixture, Server, binary_path, send_signal, wait_until};

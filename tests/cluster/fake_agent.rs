@@ -1,5 +1,7 @@
 //! A fake agent that uploads a prepared log, piece by piece, to whichever server a test chooses.
 //! Like a real agent, it never sends again what has been acknowledged.
+//!
+//! A *run* is one start of an agent, which it must announce to a server before it uploads.
 
 use std::fs;
 

@@ -1,5 +1,8 @@
 //! Tests `backtrail migrate`, which moves a store from one machine to a cluster, and that what
 //! earlier releases stored on a cluster is still readable.
+//!
+//! A *slice* is one immutable batch of the stored graph, and the *inbox* holds uploads that have
+//! not yet become slices. `cluster.cql` has a release's rows, for the hosts `logged` and `audited`.
 
 use std::process::Stdio;
 

@@ -1,5 +1,9 @@
 //! Tests how the servers of one cluster cooperate on alerts, agents and queries, and which settings
 //! a cluster refuses.
+//!
+//! A *lease* is one server's right to take a host's uploads, without which it answers 429. A
+//! *clone* is a copied machine that has another agent's credential, and gets 409. `DEMO_LOG` has an
+//! upload to 127.0.0.3. In scripts, `$B` is the `backtrail` binary.
 
 use std::net::TcpListener;
 use std::thread;

@@ -1,5 +1,10 @@
 //! Tests several handles on one cluster's store, as separate processes would have them: concurrent
 //! commits, fences, the inbox, and the delayed deletion of what is retired.
+//!
+//! A *fence* is a named number that only rises, and a commit with an earlier one is refused. The
+//! *inbox* holds agents' uploads in pieces. A *source* is one log as the store knows it, and its
+//! *journal* is its stored events, in chunks. Each batch becomes one *slice*, and the *manifest*
+//! lists them. A *sweep* deletes what was retired long enough before the given time.
 
 use std::thread;
 use std::time::Duration;

@@ -1,5 +1,9 @@
 //! Tests access to the REST API (roles, the life cycle of tokens, the request log and rate limits),
 //! and the catalog's investigations, errors and backups.
+//!
+//! The *catalog* is the SQL database for everything but the graph, and an *investigation* is a
+//! saved view of the explorer, with notes. In scripts, `$B` is the `backtrail` binary. Dropping a
+//! `Server` kills it, as in a crash.
 
 use backtrail_tests::{Fixture, Response, Server, on_both_catalogs, wait_until};
 use serde_json::{Value, json};

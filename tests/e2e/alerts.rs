@@ -1,5 +1,10 @@
 //! Tests the way from an alert to its match, story and incident: each sender's format, malformed
 //! and early alerts, the grouping into incidents, and the story's narrative.
+//!
+//! An alert's *subject* is the node that matches it best, and an *incident* is a group of alerts
+//! whose stories are connected. In `DEMO_LOG`, a downloaded `update.sh` packs `customers.csv` into
+//! `.cache`, which `curl` uploads to 127.0.0.3. A `Fixture` starts with the source files `a` to
+//! `d`, each of which holds its own name.
 
 use backtrail_graph::Time;
 use backtrail_tests::{DEMO_LOG, Fixture, Response, Server, on_both_catalogs, wait_until};

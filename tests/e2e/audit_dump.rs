@@ -1,5 +1,8 @@
 //! Tests that `backtrail dump --format audit` writes a log that `ausearch` and `aureport` read
 //! correctly, even if the recorded names are hostile.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. `run.btl`
+//! is a log in Backtrail's own format.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,9 @@
 //! Tests commands with bad input, damaged logs, hostile names and a machine that cannot record.
 //! Each failure must be one line that names the cause and the remedy, and must lose no data.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name.
+//! `traced_sources` returns those that a file came from. In scripts, `$B` is the `backtrail`
+//! binary.
 
 use std::fs;
 
@@ -98,6 +102,7 @@ fn a_damaged_log_imports_what_is_whole_until_a_good_copy_comes() {
         &["-o", "log"],
         "cat a > early; sleep 0.5; cat b > late; sleep 0.5; cat c > last",
     );
+    // The damage is two thirds of the way into the log, after the records of `early`.
     let log = fs::read(fixture.path("log")).unwrap();
     let mut corrupt = log.clone();
     corrupt[log.len() * 2 / 3] ^= 1;

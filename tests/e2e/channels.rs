@@ -2,6 +2,10 @@
 //! inside the kernel, sockets, pipes and mappings. Each Python script moves the source files' data
 //! in separate child processes, so that only the channel under test can link a source to an output.
 //! `flow_cases.rs` covers the rarer channels.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. Python scripts get `spawn`, `read_file` and their other
+//! helpers from `src/fixture.rs`.
 
 use backtrail_tests::Fixture;
 

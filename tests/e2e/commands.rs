@@ -1,5 +1,8 @@
 //! Tests the flags and output of the everyday commands: `import`, `back`, `forward`, `search` and
 //! `stats`.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. In scripts, `$B` is the `backtrail` binary.
 
 use std::os::unix::fs::PermissionsExt;
 

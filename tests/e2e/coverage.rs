@@ -1,5 +1,7 @@
 //! Checks `docs/coverage.md`, which sorts every system call into traced ones and blind spots,
 //! against the running kernel, the collector's table of calls and real answers.
+//!
+//! A *blind spot* is something that a recording can never see, which answers must state.
 
 use std::collections::BTreeSet;
 use std::fs;

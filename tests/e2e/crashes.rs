@@ -1,6 +1,11 @@
 //! Tests that an import that is killed or runs out of space, and is then run again, gives the same
 //! graph as an undisturbed one. Also covers logs that are imported out of order, and a store of a
 //! newer format.
+//!
+//! A *slice* is one immutable batch of the stored graph. A generated log is that of a simulated
+//! host, and a job's `product` is a program that was built there. In scripts, `$B` is the
+//! `backtrail` binary. A `Fixture` starts with the source files `a` to `d`, each of which holds its
+//! own name.
 
 use std::fs;
 use std::io::Write;

@@ -1,5 +1,10 @@
 //! Tests the commands on a store with missing, truncated or changed files. They must refuse it
 //! without changing it, and `repair` and `restore` must recover what is left.
+//!
+//! `store/graph` is a RocksDB database: `CURRENT` and `MANIFEST*` list its tables, and `*.log` is
+//! its write-ahead log. `store/catalog` is the SQL database for tokens and alerts. `fixtures()`
+//! unpacks each earlier release's store, with the hosts `logged` and `audited`. In scripts, `$B` is
+//! the `backtrail` binary.
 
 use std::fs;
 

@@ -1,4 +1,6 @@
 //! Tests `backtrail doctor`, which reports what the kernel and the user's privileges allow.
+//!
+//! In scripts, `$B` is the `backtrail` binary. The uid 65534 is that of `nobody`.
 
 use backtrail_tests::Fixture;
 use serde_json::Value;
@@ -22,6 +24,7 @@ fn root_passes_the_self_test() {
 
 #[test]
 fn missing_features_are_limits_and_blind_spots() {
+    // These are optional kernel features, which `docs/recording.md` lists.
     let without = "casts,find-vma,witnesses,io-uring";
     let report = Fixture::default().json(&["doctor", "--without", without]);
     assert_healthy(&report);

@@ -1,5 +1,10 @@
 //! Tests that stored evidence is safe: no forged or damaged import erases it, no ingest path skips
 //! redaction, and whatever a killed recorder or a full disk costs is reported as a gap.
+//!
+//! A *source* of the store is one log, known by its origin, host and session. The *source files*
+//! `a` to `d` of a `Fixture` are another thing: each holds its own name, and tests trace copies
+//! back to them. In scripts, `$B` is the `backtrail` binary. Dropping a `Server` kills it, as in a
+//! crash.
 
 use std::fs::{self, File};
 use std::process::Stdio;

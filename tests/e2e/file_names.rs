@@ -1,6 +1,10 @@
 //! Tests that files keep their identity through renames, links, truncations and mounts. Some
 //! kernels have ctime tracepoints (the feature `witnesses`), which show the file that a call by
 //! name has changed. Without them, such calls are matched to files by their names.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. Python scripts get `spawn`, `read_file` and their other
+//! helpers from `src/fixture.rs`.
 
 use backtrail_tests::Fixture;
 use serde_json::json;
@@ -68,7 +72,7 @@ fn a_file_is_known_by_name_before_it_is_read() {
     });
 }
 
-/// The last call is `renameat2` with `RENAME_EXCHANGE`.
+/// The last call is `renameat2` with `AT_FDCWD` (-100) and `RENAME_EXCHANGE` (2).
 #[test]
 fn directories_and_exchanges_move_names() {
     in_both_modes(|fixture, flags| {

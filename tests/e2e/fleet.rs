@@ -1,5 +1,10 @@
 //! Tests real agents and a real server, over TLS and in network namespaces: traces across hosts,
 //! crashes, partitions, full spools, followed audit logs, enrolment and cloned machines.
+//!
+//! An agent's *spool* is its queue on disk of what the server has not yet acknowledged. A `Network`
+//! has its server at 192.0.2.1, and host N at 192.0.2.N behind the link `portN`. Dropping a
+//! `Server` or an `Agent` kills it, as in a crash. A `Fixture` starts with the source files `a` to
+//! `d`, each of which holds its own name. In scripts, `$B` is the `backtrail` binary.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -91,6 +96,7 @@ fn one_trace_follows_a_file_over_three_hosts_with_skewed_clocks() {
 
     let answer = fixture.json(&["back", "end"]);
     assert_eq!(fixture.sources_in(&answer), "a");
+    // A `deliver` edge joins a connection's two ends on different hosts.
     let crossings: Vec<_> =
         list(&answer["edges"]).iter().filter(|edge| edge["op"] == "deliver").collect();
     assert!(

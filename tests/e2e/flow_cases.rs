@@ -1,5 +1,8 @@
 //! Runs each group of flow cases in `tests/cases`. A case sends two tokens through two channels of
 //! one kind at once, and each output must be traced to its own source file only.
+//!
+//! A *token* is the one byte in the source file `a` or `b`, and a group is a Python module such as
+//! `cases/udp.py`. `cases/lanes.py` describes how a case runs.
 
 use backtrail_tests::{Fixture, check_flow_cases};
 

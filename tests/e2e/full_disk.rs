@@ -1,6 +1,11 @@
 //! Tests a store whose disk another program has filled to the last block. Queries, pruning and
 //! backups must still work, thanks to the space that the store reserves, and a server must resume
 //! once there is room.
+//!
+//! That space, the *reserve*, is the file `store/reserve`. A *hold* protects a host's data from
+//! pruning, which drops whole *slices*, the batches in which the graph is stored. A server that is
+//! not ready answers 503, and an import without room 507. In scripts, `$B` is the `backtrail`
+//! binary.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};

@@ -1,6 +1,9 @@
 //! Tests the import of other sensors' logs, through the command line and the server.
 //! `tests/recordings` has real audit logs, each with a JSON file that says which data really flowed
 //! where.
+//!
+//! In those recordings, the *source files* from which the data starts are named `src-NAME`. In
+//! scripts, `$B` is the `backtrail` binary. A request body `@NAME` is the content of that file.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -105,6 +108,7 @@ fn every_way_of_saving_a_log_gives_its_graph() {
         );
     }
     // ausearch leaves out the names that the ENRICHED format adds.
+    // They follow the byte 0x1d in each line.
     let [searched, raw] = ["ausearch -if log", r"sed 's/\x1d.*//' log"]
         .map(|print| fixture.shell_ok(&format!("rm -r store; {print} | $B import - >&2; {trace}")));
     assert!(searched == raw);

@@ -2,6 +2,11 @@
 //! agent's uploads, `record` and `serve --collect`. Each must give the same graph wherever it is
 //! killed, and one host's sources must not disturb one another. `SEED=N` picks other kill points
 //! and orders.
+//!
+//! A *source* is one log as the store knows it. The *intake* is the part of a server that takes
+//! agents' uploads and follows its own recorder's log. The traced file names come from
+//! `cases/entrances.py`, which starts from the fixture's files `a` to `d`. In scripts, `$B` is the
+//! `backtrail` binary.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;

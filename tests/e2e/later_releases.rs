@@ -1,5 +1,9 @@
 //! Tests forward compatibility: this release's server must accept the unknown records, fields and
 //! parameters that a later agent may send.
+//!
+//! A sealed log is authenticated by a *chain* of keys for each CPU, and an *attestation* proves
+//! that none of a CPU's latest frames has been withheld. An agent's secret is `bt_` and 64 hex
+//! digits.
 
 use backtrail_event::seal::{AttestationRequest, PublicKey, Seal};
 use backtrail_event::wire::{STARTS_EVENT, Tag};
@@ -38,6 +42,7 @@ fn later_log(key: &PublicKey) -> Vec<u8> {
     let chain = &mut cpu_chains[0];
     let mut frame = Vec::new();
     for (tag, fields) in records {
+        // Each record is an event of its own, one nanosecond (2, in zigzag coding) after the last.
         let event = [&[tag as u8 | STARTS_EVENT, 2 << 3][..], &fields.concat()].concat();
         chain.sign(&event);
         frame.extend(event);

@@ -1,5 +1,7 @@
 //! Tests `--log-level`: which of the server's messages it lets through to standard error, the three
 //! ways to set it, and the error for a filter that is not valid.
+//!
+//! In scripts, `$B` is the `backtrail` binary.
 
 use std::fs::File;
 use std::process::Command;

@@ -1,4 +1,8 @@
 //! Tests that a log says what it lacks when its recorder is interrupted, killed or too slow.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. In
+//! scripts, `$B` is the `backtrail` binary. A script's `read line` waits until the test writes to
+//! its standard input, or closes it.
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -23,6 +27,7 @@ fn start_recorder(fixture: &Fixture, flags: &[&str], script: &str) -> Child {
 
 #[test]
 fn ctrl_c_leaves_a_whole_log() {
+    // The exit code is 128 plus the signal's number.
     for (to_group, signal, code) in [(true, Signal::SIGINT, 130), (false, Signal::SIGTERM, 143)] {
         let fixture = Fixture::default();
         let mut recorder = start_recorder(&fixture, &[], "cat a > out; exec sleep 100");

@@ -1,5 +1,9 @@
 //! Tests hosts that have both recordings and imported logs. An import adds to the answers, must
 //! never hide or replace what was recorded, and takes part in which file a name means.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name.
+//! `traced_sources` and `sources_in` return those letters, whereas the field `sources` of a node
+//! says which kinds of log it is known from. A *root* is a node from which a trace starts.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -22,6 +26,7 @@ fn audited_copy(from: &str, to: &str) -> String {
              type=PROCTITLE {stamp} proctitle=6370\n"
         )
     };
+    // Call 257 is `openat`. Its flags are in hex: 441 is `O_WRONLY | O_CREAT | O_APPEND`.
     open(3, from, "0", "NORMAL") + &open(4, to, "441", "CREATE")
 }
 

@@ -1,6 +1,10 @@
 //! Tests that a process that floods the recorder with events harms only its own records, under both
 //! overload policies: `shed` drops the flooder's records, and `throttle` pauses it. The flooder is
 //! `cases/flood.c`, which also makes its own copies of `b`. An innocent process copies `a`.
+//!
+//! `a` and `b` are files that every `Fixture` starts with. `./flood MODE x` names its copies
+//! `x-own0`, `x-own1` and so on, and runs until `stop` exists. The *ring buffer* carries records
+//! from the kernel to the recorder.
 
 use std::fs;
 use std::io::Write;

@@ -1,5 +1,10 @@
 //! Tests what is recorded about processes, how data flows through fork, exec and threads, and which
 //! processes `record -- COMMAND` covers.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name.
+//! `traced_sources` returns those that a file came from. In scripts, `$B` is the `backtrail`
+//! binary. Python scripts get `spawn`, `read_file` and their other helpers from `src/fixture.rs`.
+//! An *image* is a process between two execs.
 
 use std::fs;
 

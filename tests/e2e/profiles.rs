@@ -1,6 +1,11 @@
 //! Tests behaviour profiles, from training to the alert. The profiled program is `cases/habit.c`,
 //! which always makes the same system calls unless an argument such as `odd` or `wild` makes it
 //! deviate.
+//!
+//! A *profile* is the set of pairs of system calls that one executable has been seen to make. It
+//! goes from `training` through `frozen` to `normal`, where a call outside it is an *anomaly*. Too
+//! many of those cause a *relapse* into training. `habit` copies `a` to `out`. In scripts, `$B` is
+//! the `backtrail` binary.
 
 use std::fs;
 use std::io::Write;

@@ -1,6 +1,11 @@
 //! Tests on random histories that reduction, the dropping of redundant events in the kernel, loses
 //! no flow. `src/bin/history-runner` describes the scripts. `SEEDS=N` runs N histories in each
 //! test.
+//!
+//! A *history* is a script of steps such as `P read s1`, in which the process `P` reads the source
+//! file `s1`. Names that start with `t` are temporary files. Each history is recorded twice at
+//! once, with and without reduction. A *unit* is one piece of a thread's work, from an `enter` to
+//! the next or to a `leave`.
 
 use std::collections::BTreeSet;
 
@@ -37,6 +42,7 @@ fn random_script(rng: &mut Rng, step_count: usize) -> String {
         // A thread sometimes uses another's temporary file, which is then no longer private.
         let owner = if rng.u8(..8) == 0 { rng.usize(..THREADS.len()) } else { thread };
         let temp_file = format!("t{owner}-{}", temp_file_numbers[owner]);
+        // Each range's width is the weight of its action. What is left over goes to the habits.
         let action = match rng.u8(..130) {
             0..7 => {
                 source = (source + 1) % 64;

@@ -1,6 +1,12 @@
 //! Tests backward compatibility. What each earlier release stored must still open and give the same
 //! answers, and its flags, routes and fields must still be there. `tests/released` has the frozen
 //! files.
+//!
+//! Each of `fixtures()` has one release's files unpacked in it, as `packaging/scripts/freeze` made
+//! them. Its store has `log.btl` twice: as the host `logged`, and by way of an audit log as
+//! `audited`. A *journal* is the stored events of such a foreign log, the *inbox* holds uploads
+//! that the server has not yet stored as a graph, and the *spool* is an agent's queue on disk. In
+//! scripts, `$B` is the `backtrail` binary.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -1,6 +1,9 @@
 //! Tests what incident responders look for beside flows: users and logins, each process's timeline
 //! of notable calls, hashes of executables, long paths and arguments, and redaction. The scenarios
 //! are in `cases/responders.py`.
+//!
+//! A scenario's process *announces* its pid under a name, by which `announced_process` finds its
+//! node. A `Fixture` starts with the source files `a` to `d`, each of which holds its own name.
 
 use std::fs;
 
@@ -41,6 +44,7 @@ fn users_capabilities_and_logins_are_followed() {
 
     let limited = fixture.announced_process("drops_capabilities");
     let hex = limited["capabilities"].as_str().unwrap().trim_start_matches("0x");
+    // These are the bits of `CAP_CHOWN` and `CAP_KILL`.
     assert_eq!(u64::from_str_radix(hex, 16), Ok(0x21));
     assert!(has_event(&limited, "capabilities", "", None), "{limited}");
 

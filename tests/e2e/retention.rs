@@ -1,4 +1,8 @@
 //! Tests retention by age and by size, holds, and backups, on a store that a server has open.
+//!
+//! Retention drops whole *slices*, the batches in which the graph is stored, unless a *hold*
+//! protects their host and time. By default it spares imports. A `Fixture` starts with the source
+//! files `a` to `d`, each of which holds its own name. In scripts, `$B` is the `backtrail` binary.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -25,6 +25,7 @@ fn what_is_not_declared_is_refused_even_to_an_admin() {
     let fixture = Fixture::default();
     let server = Server::start(&fixture);
     let status = |method, path| server.request(&server.token, method, path, None).status;
+    // The `/owner` routes are for local commands, and must not be served on this port.
     assert_eq!(status("POST", "/owner/prune"), 404);
     assert_eq!(status("DELETE", "/api/v1/status"), 405);
     assert_eq!(status("POST", "/healthz"), 405);
@@ -79,6 +80,7 @@ fn conforms(document: &Value, schema: &Value, value: &Value) -> bool {
         && fields.all(|(name, field)| conforms(document, &schema["properties"][name], field))
 }
 
+/// PROV is the W3C format for provenance, and a *receipt* is the reply to posted alerts.
 #[test]
 fn prov_documents_and_receipts_fit_their_schemas() {
     let fixture = Fixture::default();

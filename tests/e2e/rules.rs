@@ -1,6 +1,12 @@
 //! Shows that each rule of reduction is needed. Each test records a history with `test-recorder`,
 //! imports the log, and checks that a flow is found with the rule and lost without it.
 //! `docs/reduction.md` has the table of rules, and `src/bin/history-runner` explains the scripts.
+//!
+//! A *history* is a script of steps such as `P read s1`, in which the process `P` reads the source
+//! file `s1`. Reduction drops a flow that repeats a recorded one within a *window* of time, unless
+//! the *version* of its cause, a counter in the kernel, has been *raised* by new input since. A
+//! *unit* is one piece of a thread's work, and a *held* event waits in the kernel in case its file
+//! is temporary.
 
 use backtrail_graph::Direction;
 use backtrail_graph::query::Granularity;
@@ -8,13 +14,11 @@ use backtrail_tests::{Fixture, History, binary_path, send_signal, wait_until};
 use nix::sys::signal::Signal;
 
 /// How often a history is recorded without its rule. One that has a race, or that the end of a
-/// window
-/// cuts in two, can keep its flow by luck.
+/// window cuts in two, can keep its flow by luck.
 const MAX_ATTEMPTS: usize = 8;
 
 /// Asserts that a flow is found with the rule and lost without it. `is_found` must pass the flags
-/// that
-/// it is given to `test-recorder`, and return whether a trace has the flow.
+/// that it is given to `test-recorder`, and return whether a trace has the flow.
 fn assert_flow_requires(rule: &str, is_found: impl Fn(&[&str]) -> bool) {
     assert!(is_found(&[]), "the flow is lost although the rule {rule} is enabled");
     let is_lost = (0..MAX_ATTEMPTS).any(|_| !is_found(&["--disable-rule", rule]));
@@ -88,8 +92,7 @@ fn nothing_is_cached_whose_record_was_lost() {
     assert_flow_requires("cache-if-recorded", |flags| {
         let fixture = Fixture::default();
         // The script keeps to one CPU, so that its flood of markers fills the per-CPU buffer that
-        // its
-        // first flow would go to. The recorder is stopped meanwhile, so that flow is lost.
+        // its first flow would go to. The recorder is stopped meanwhile, so that flow is lost.
         let script = "import ctypes, os, time
 def await_step(step):
     while not os.path.exists(step): time.sleep(0.001)
@@ -131,6 +134,7 @@ fn the_clock_is_read_before_the_raise() {
     // while Q reads on another CPU.
     let script = "concurrent; Q pin 0; Q for 400 read f; Q write out; P pin 1; P read s1; P sleep 50; P write f";
     assert_flow_requires("clock-before-raise", |flags| {
+        // `no-stall` is no real rule: disabling it turns that stall on.
         let history = play(script, &[flags, &["--disable-rule", "no-stall"]].concat());
         !history.actual_sources("out").contains("s1") || history.reduced.back("out").contains("s1")
     });
@@ -211,6 +215,7 @@ fn input_outside_units_raises_every_unit() {
 fn held_flows_raise_versions() {
     assert_flow_requires("held-flows-raise", |flags| {
         let history = play("P create t; P write t; P write out; P read t; P write out", flags);
+        // `t@0` is the version of `t` that step 0 began.
         history.reduced.back("out").contains("t@0")
     });
 }

@@ -1,6 +1,11 @@
 //! Tests sealed logs of the live kernel against an intruder with root. Every edit of a log must be
 //! detected, no past key may be left in memory, and a server must verify what agents send.
 //! `docs/log-format.md` has the layout that these tests edit.
+//!
+//! A *seal* authenticates a log with one *chain* of keys for each *stream*: the frames from one
+//! CPU, or the recorder's own. A chain forgets each key after use. A *fingerprint* is the 32 hex
+//! digits that identify a sealed recording. A `Fixture` starts with the source files `a` to `d`,
+//! each of which holds its own name. In scripts, `$B` is the `backtrail` binary.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -46,7 +51,8 @@ impl Log {
     }
 
     /// Serializes the log with every length, sequence number and checksum as a reader expects it,
-    /// so that only the seal can reveal an edit.
+    /// so that only the seal can reveal an edit. A frame has its checksum at byte 4, its length at
+    /// 8, its stream at 12, its flags at 14 and its sequence number at 16.
     fn into_repaired_bytes(mut self) -> Vec<u8> {
         let (header, checksum) = self.parts[0].split_last_chunk_mut().unwrap();
         *checksum = crc32c::crc32c(header).to_le_bytes();
@@ -433,6 +439,7 @@ fn a_server_verifies_what_agents_send_and_keeps_it_for_admins() {
     let dir = fs::read_dir(fixture.path("state/spool")).unwrap().next().unwrap().unwrap().path();
     let metadata: Value = serde_json::from_slice(&fs::read(dir.join("log.json")).unwrap()).unwrap();
     let header: Vec<u8> = serde_json::from_value(metadata["header"].clone()).unwrap();
+    // The spool, the agent's queue on disk, keeps a log's frames in files named by their offset.
     let segment = dir.join("0000000000000000");
     let mut log = Log::parse(&[header.clone(), fs::read(&segment).unwrap()].concat());
     let first_cpu_frame =

@@ -1,6 +1,12 @@
 //! Tests seals when the server starts after its agent, or loses its store or key. Neither may be
 //! reported as tampering, and an intruder must not be able to use either as an excuse. A session
 //! that the server cannot verify is `unchecked`; `docs/security.md` has the rules.
+//!
+//! A *session* is one run of the recorder, with one log and one seal, whose keys all derive from a
+//! secret *root*. An agent's *spool* is its queue on disk of what the server has not yet
+//! acknowledged. It has a numbered directory for each log, with *segments* that are named by their
+//! offset in hex. Dropping a `Server` or an `Agent` kills it, as in a crash. In scripts, `$B` is
+//! the `backtrail` binary.
 
 use std::fs;
 

@@ -1,5 +1,8 @@
 //! Tests that secrets in command lines, alerts and requests stay out of the store, the catalog and
 //! the webhooks. Every secret here contains `FAKE` and a digit.
+//!
+//! An *indicator* is a part of an argument that an investigator needs, such as a host or a path,
+//! and that redaction must keep. In scripts, `$B` is the `backtrail` binary.
 
 use std::net::TcpListener;
 

@@ -1,5 +1,9 @@
 //! Tests `backtrail serve`: its routes answer as the commands do, its errors are problem documents,
 //! and commands reach a served store through the server.
+//!
+//! A *problem document* is an error in the JSON form of RFC 9457. A `Fixture` starts with the
+//! source files `a` to `d`, each of which holds its own name. In scripts, `$B` is the `backtrail`
+//! binary.
 
 use backtrail_tests::{DEMO_LOG, Fixture, Response, Server};
 use serde_json::Value;
@@ -50,6 +54,7 @@ fn the_routes_answer_as_the_commands_do() {
     }
     let (route, _) = &cases[0];
     let compressed = server.fetch(&format!("/api/v1/{route}"), &["-H", "Accept-Encoding: gzip"]);
+    // These bytes are gzip's magic number.
     assert!(compressed.body.starts_with(b"\x1f\x8b"));
     for format in ["opm", "prov", "dot", "csv", "markdown"] {
         let Response { body, .. } =

@@ -1,5 +1,7 @@
 //! Tests how the server and the agent read their settings from flags, environment variables and
 //! files, including the example files in `packaging/`.
+//!
+//! In scripts, `$B` is the `backtrail` binary.
 
 use backtrail_tests::{Fixture, Network, Server, binary_path};
 

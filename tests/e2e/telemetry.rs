@@ -12,6 +12,8 @@ use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequ
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
+// These are the ids that the test sends in a W3C `traceparent` header. Here a trace is
+// OpenTelemetry's, and not a query of the graph.
 const TRACE_ID: u128 = 0x0af7_6519_16cd_43dd_8448_eb21_1c80_319c;
 const PARENT_SPAN_ID: u64 = 0xb7ad_6b71_6920_3331;
 

@@ -1,6 +1,12 @@
 //! Tests two kinds of reduction in the kernel. The events of a new file are *held* back, and
 //! dropped if the file is deleted before anything else could depend on it. A *busy* flow, one that
 //! repeats at a high rate, is recorded as intervals.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. Python
+//! scripts get `spawn`, `read_file` and their other helpers from `src/fixture.rs`. In scripts, `$B`
+//! is the `backtrail` binary. `prctl(0x4254524c, ...)` is a marker with which a program declares
+//! *units* of its work (`docs/units.md`). `src/bin/history-runner` explains the scripts of
+//! `History::play`.
 
 use std::process::Stdio;
 
@@ -129,7 +135,7 @@ for _ in range(1_200_000): libc.prctl(0x4254524c, 4, 0, 0, 0)
 }
 
 /// The file is made executable through its ACL, not with `chmod`. Another process runs it before it
-/// is deleted.
+/// is deleted. The ACL's tags 1, 4 and 32 stand for the owner, the group and the others.
 #[test]
 fn a_held_file_that_is_run_is_released() {
     let fixture = Fixture::default();

@@ -2,6 +2,12 @@
 //! units that the recorder guesses, and hostile markers. Figures 9 and 10 are examples from the
 //! KCAL paper. `docs/units.md` has the numbers of the `prctl` markers, and of BEEP's, which are
 //! calls of `kill` (62) with a negative pid.
+//!
+//! KCAL (Ma et al., 2018) and BEEP are earlier research systems. `prctl(0x4254524c, 1)` and
+//! `beep(-100)` each start a unit. A *history* is a script of steps such as `P read s1`, in which
+//! the process `P` reads the source file `s1`. `src/bin/history-runner` has the verbs. A `Fixture`
+//! starts with the source files `a` to `d`, each of which holds its own name. So the sources "ab"
+//! are the files `a` and `b`.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};

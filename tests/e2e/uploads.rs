@@ -1,5 +1,10 @@
 //! Tests the server's side of agents' uploads, with fake agents: pieces that are repeated or come
 //! between crashes, malformed uploads, and a log that exceeds the memory bound.
+//!
+//! The *intake* is the part of a server that takes agents' uploads. An agent's secret is `bt_` and
+//! 64 hex digits, and it must announce its *run* with `agent/hello` before it uploads. A request
+//! body `@NAME` is the content of that file. A generated log is that of a simulated host, and a
+//! job's `product` is a program that was built there.
 
 use std::fs;
 use std::time::Duration;

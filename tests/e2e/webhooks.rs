@@ -1,5 +1,8 @@
 //! Tests the webhooks that the server sends for an alert, to receivers on the loopback interface:
 //! their formats, their signature, and retries that outlast a crash.
+//!
+//! The *outbox* holds the messages that have not yet been delivered. `DEMO_LOG` has the upload to
+//! 127.0.0.3 that the alert is about. Dropping a `Server` kills it, as in a crash.
 
 use std::net::TcpListener;
 
@@ -68,6 +71,7 @@ fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(fixture:
     server.request_ok("POST", "alerts", &alert);
     assert!(outbox(&server).is_empty());
 
+    // In OCSF, the class 2004 is a detection finding, and the severity 4 is high.
     let [body, finding] = [&body, &ocsf].map(|text| text.parse::<Value>().unwrap());
     assert_eq!(json!([body["type"], body["data"]["link"]]), json!(["alert.matched", link]));
     assert!(body["data"]["story"]["words"]["left_host"].to_string().contains("127.0.0.3"));

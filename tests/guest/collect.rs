@@ -1,4 +1,7 @@
 //! Tests `serve --collect` on the whole host: it answers while it records, and protects its log.
+//!
+//! The guest's working directory starts with the source files `a` to `d`, each of which holds its
+//! own name. `traced_sources` returns those that a file came from.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

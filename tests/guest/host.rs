@@ -1,5 +1,8 @@
 //! Helpers for the guest's tests: they start recorders of the whole host, run other processes
 //! beside them, and pick parts out of answers.
+//!
+//! The *guest* is the QEMU machine of `make test-kernels`. A `Fixture` starts with the source files
+//! `a` to `d`, each of which holds its own name.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};

@@ -1,4 +1,6 @@
 //! Tests that the loading and unloading of kernel modules is recorded. Only a guest may load one.
+//!
+//! A process's *timeline* lists what it did other than moving data. `rmmod` is a link to `kmod`.
 
 use std::path::Path;
 

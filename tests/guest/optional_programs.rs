@@ -1,5 +1,7 @@
 //! Tests that the BPF programs that are loaded only on request, those for seals, profiles and
 //! throttling, pass an older kernel's verifier too.
+//!
+//! In scripts, `$B` is the `backtrail` binary.
 
 use crate::host::Host;
 

@@ -1,5 +1,8 @@
 //! Tests a recording of the whole host with processes that began before it: their descriptors,
 //! blocked calls and shared memory must still carry flows.
+//!
+//! A *token* is the content of the source file `a` or `b`, which is that file's own name. In an
+//! answer, `older` marks a process that began before the recording.
 
 use std::fs;
 

@@ -1,5 +1,7 @@
 //! Tests that a recorder of the whole host leaves out its own process, and no other that merely has
 //! the same name or executable.
+//!
+//! In scripts, `$B` is the `backtrail` binary.
 
 use serde_json::json;
 

@@ -55,6 +55,7 @@ impl Drop for Agent {
 }
 
 /// Returns a valid body for `POST /api/v1/agent/hello`, with which a fake agent starts its run 1.
+/// A *run* is one start of an agent's process.
 pub fn hello_body() -> Value {
     json!({
         "version": "1", "boot": "b", "instance": "i", "run": "1", "earlier_runs": [],

@@ -1,7 +1,6 @@
 //! Records a group of the flow cases in `tests/cases`, and checks the traces against where the data
 //! really went. A case sends a one-byte token through one kind of channel, twice at once: its
-//! *lane*
-//! `a` sends the source file `a` to `CASE/a/out`, and its lane `b` does the same with `b`.
+//! *lane* `a` sends the source file `a` to `CASE/a/out`, and its lane `b` does the same with `b`.
 //! `cases/lanes.py` has the details. `BACKTRAIL_TEST_CASE=NAME` runs only that case.
 
 use std::collections::BTreeSet;

@@ -1,5 +1,8 @@
 //! Records a scripted history of reads and writes with two recorders at once, of which only one
 //! reduces, so that tests can compare their traces. `bin/history-runner` describes the scripts.
+//!
+//! To *reduce* is to drop redundant events in the kernel. The *token* of the source file `sN` is
+//! bit N of a 64-bit word, which the script's processes pass on in all that they write.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

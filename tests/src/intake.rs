@@ -1,5 +1,7 @@
 //! Runs the intake, the part of a server that takes agents' uploads, inside the test's process.
 //! A test can then choose each piece of an upload, and the moment at which the server stops.
+//!
+//! An *original* is a sealed log exactly as an agent uploaded it, which a server keeps as evidence.
 
 use std::fmt::Display;
 use std::ops::Range;

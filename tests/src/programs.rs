@@ -8,6 +8,7 @@ pub const DEMO_LOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/sc
 
 /// Returns the path of a program of this workspace, built with the same profile as the test.
 pub fn binary_path(name: &str) -> String {
+    // A test binary is in `deps`, one directory below the programs.
     let test = env::current_exe().unwrap();
     let path = test.ancestors().nth(2).unwrap().join(name);
     assert!(path.exists(), "{path:?} is not built; run `make test`");

@@ -58,7 +58,8 @@ pub fn assert_preserved(old: &BTreeSet<String>, new: &BTreeSet<String>) {
 }
 
 /// Asserts that the trace of `out` on `host` has all that the release's own answer had, and the
-/// same gaps. `flags` select the store.
+/// same gaps. `flags` select the store. `host` is `logged`, which has the release's recording, or
+/// `audited`, which has the same recording imported as an audit log.
 pub fn assert_answer_preserved(fixture: &Fixture, host: &str, flags: &[&str]) {
     let old: Value = fixture.read(&format!("{host}.json")).parse().unwrap();
     let new =

@@ -1,5 +1,9 @@
 //! Tests the limits on what agents send: enrolments, greetings, and the size and number of uploads.
 //! The agents here are fakes.
+//!
+//! An agent *enrols* to get its host name, and then greets the server (`agent/hello`) at each
+//! *run*, or start of its process. The *intake* is the part of a server that takes agents' uploads.
+//! The HTTP status 100 means that the server has begun to read a body.
 
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};

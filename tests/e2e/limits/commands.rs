@@ -1,5 +1,7 @@
 //! Tests the limits on what commands take: the ranges of flags, and the sizes of the files that
 //! they read.
+//!
+//! In scripts, `$B` is the `backtrail` binary and `$A` is `backtrail-agent`.
 
 use backtrail_tests::Fixture;
 
@@ -40,6 +42,7 @@ fn a_file_without_an_end_is_refused() {
         ("$B enrich /dev/zero", 1, "over 8 MiB"),
         ("$B import /dev/zero", 1, "no event in a known format"),
         (
+            // This is a log's magic number, the version 3, and a header length of 1 MiB plus 1.
             r"printf '\211BTL\r\n\032\n\3\0\1\0\20\0' | cat - /dev/zero | $B import -",
             1,
             "over 1 MiB",

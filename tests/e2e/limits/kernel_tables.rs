@@ -1,4 +1,8 @@
 //! Tests recorded activity that does not fit the fixed-size tables and buffers of the BPF programs.
+//!
+//! A `Fixture` starts with the source files `a` to `d`, each of which holds its own name. So the
+//! sources "ab" are the files `a` and `b`. Python scripts get `spawn`, `read_file` and their other
+//! helpers from `src/fixture.rs`.
 
 use backtrail_tests::{Cgroup, Fixture};
 

@@ -1,5 +1,9 @@
 //! Tests the limits on what logs hold, and on what answers list. Whatever is over a limit must be
 //! refused, counted or reported as a gap.
+//!
+//! A *replay* turns an audit log into Backtrail's events by simulating the host's processes and
+//! descriptors. The system call numbers are those of x86-64 (`arch=c000003e`). In scripts, `$B` is
+//! the `backtrail` binary.
 
 use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, query};
 use backtrail_tests::Fixture;

@@ -1,5 +1,8 @@
 //! Tests the limits on HTTP requests: their heads, bodies and parameters, and the fields that the
 //! catalog stores.
+//!
+//! `assert_limit` sends one request at the limit and one just past it. `announce_body` promises a
+//! body and never sends it, so the status 100 means that the server was willing to read it.
 
 use backtrail_tests::{DEMO_LOG, Fixture, Server};
 use serde_json::{Value, json};

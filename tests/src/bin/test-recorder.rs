@@ -1,7 +1,8 @@
 //! A recorder for tests only, which can disable rules of reduction. `e2e/rules.rs` uses it to show
-//! that
-//! a flow is lost without each rule. It is not packaged, and the shipped binaries have no such
+//! that a flow is lost without each rule. It is not packaged, and the shipped binaries have no such
 //! switch.
+//!
+//! *Reduction* is the dropping, in the kernel, of events that add nothing to what is recorded.
 
 use std::error::Error;
 use std::fs::File;

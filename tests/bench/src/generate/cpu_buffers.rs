@@ -1,5 +1,8 @@
 //! Gathers records in two per-CPU buffers, and cuts them into frames and checkpoints at the
 //! collector's pace. A second thread compresses the frames and writes the log.
+//!
+//! A *frame* is a block of records in the log, and a *checkpoint* states that everything before its
+//! time has been written. A record's *producer* is the process that it is about.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -66,7 +69,8 @@ impl CpuBuffers {
 
     /// Starts a record in the buffer of the producer's CPU. The caller appends the fields.
     pub fn record(&mut self, producer: Process, tag: Tag, time: u64) -> &mut Frame {
-        // A process moves to the other CPU about twice a second.
+        // A process moves to the other CPU about twice a second: every 2^29 ns, at an offset that
+        // its key gives.
         let cpu = ((producer.0 >> 8).wrapping_add(time) >> 29 & 1) as usize;
         if self.frames[cpu].bytes.len() >= FULL_BUFFER_BYTES {
             self.flush(cpu);

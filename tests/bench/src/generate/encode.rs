@@ -1,5 +1,8 @@
 //! Encodes records and their fields as the BPF programs do. `docs/log-format.md` specifies the
 //! encoding.
+//!
+//! A *frame* is a block of records in the log. A *producer* record names the process that the
+//! following records are about.
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
@@ -52,6 +55,7 @@ impl Frame {
 
     /// Appends a variable-length integer, whose low three bits count the bytes after the first.
     pub fn int(&mut self, value: u64) -> &mut Self {
+        // The first byte has room for five bits of the value.
         let extra_bytes = (u64::BITS - (value >> 5).leading_zeros()).div_ceil(8);
         self.raw(&(value << 3 | u64::from(extra_bytes)).to_le_bytes()[..=extra_bytes as usize])
     }

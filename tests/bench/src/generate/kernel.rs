@@ -1,5 +1,9 @@
 //! The simulated kernel, which plays a script's steps. It tracks the live processes, and decides
 //! which records and which edges each call gives.
+//!
+//! A *step* is one call by one process. A process *image* is a process between two execs, and the
+//! log refers to it by a 64-bit *key*. The `Recorder` writes the records, and the `Model` keeps the
+//! graph that they should give.
 
 use std::collections::HashMap;
 use std::io;
@@ -124,6 +128,7 @@ impl<'a, S: Sink> Kernel<'a, S> {
         }
         self.model.add_input(node, &producer.program.exe, "exec", now..=now)?;
         self.model.run_as(node, producer.credentials.uid, now)?;
+        // The key's random bits stand in for address space randomisation.
         let lowest_address = 0x7f00_0000_0000 + (key.0 >> 36) * PAGE_BYTES;
         self.live.insert(key, LiveProcess { producer, node, mappings: Vec::new(), lowest_address });
         Ok(())
@@ -165,6 +170,7 @@ impl<'a, S: Sink> Kernel<'a, S> {
                 recorder.change_credentials(producer, credentials);
             }
             Call::Map { file, is_library, took_ns } => {
+                // The size is made up from the file's key, so it is the same for each mapping.
                 let len = 2 * PAGE_BYTES + (file.key >> 8) % (500 * PAGE_BYTES);
                 *lowest_address -= len.next_multiple_of(PAGE_BYTES);
                 let range = *lowest_address..*lowest_address + len;
@@ -204,6 +210,7 @@ impl<'a, S: Sink> Kernel<'a, S> {
                     _ => unreachable!("no activity does {change:?}"),
                 };
                 if is_emptied {
+                    // This has the recorder describe the file again.
                     file.window.set(None);
                     model.start_version(&file, Some(now))?;
                 }

@@ -1,5 +1,8 @@
 //! The files, pipes and connections that simulated processes use, and the programs and credentials
 //! that they run with.
+//!
+//! A *key* is the 64-bit id by which the log refers to an object. The log describes a key anew in
+//! each *window*, a period of `WINDOW_NS`.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -73,6 +76,7 @@ impl Object {
         self.path().rsplit('/').next().unwrap_or_default()
     }
 
+    /// Makes up an inode number from the top 24 bits of the key.
     pub fn inode(&self) -> u64 {
         self.key >> 40
     }

@@ -35,6 +35,7 @@ impl Draw for Rng {
     }
 
     fn zipf(&mut self, count: usize) -> usize {
+        // A uniform exponent gives a density that is proportional to 1/n.
         (((count + 1) as f64).powf(self.f64()) as usize).min(count) - 1
     }
 

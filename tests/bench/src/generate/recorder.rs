@@ -1,5 +1,9 @@
 //! Writes records as the BPF programs do. Each process and object is described once in each window
 //! in which it is used, ahead of the record that uses it.
+//!
+//! A *window* is a period of `WINDOW_NS`, and a *key* is the 64-bit id by which records refer to a
+//! process or object. An *image* is a process between two execs, and its *context* is its
+//! credentials, namespaces and cgroups. `docs/log-format.md` lists each record's fields.
 
 use std::io;
 use std::ops::Range;
@@ -61,6 +65,7 @@ impl Recorder {
         if !self.describe_process(image) {
             self.record_image(image);
         }
+        // The zero byte is the empty name of a script.
         self.record(image, Tag::Exec).word(previous.map_or(0, |key| key.0)).raw(&[0]);
         let exe = &image.program.exe;
         if !exe.is_hashed.replace(true) {
@@ -92,6 +97,7 @@ impl Recorder {
         self.describe_process(process);
         self.describe_object(process, file);
         let frame = self.cpu_buffers.record(process.key, Tag::Map, self.now + delay_ns);
+        // The zero byte says that the mapping cannot write.
         frame.word(file.key).int(took_ns).range(range).raw(&[0]);
     }
 
@@ -131,6 +137,7 @@ impl Recorder {
         for argument in argv {
             frame.text(argument);
         }
+        // The arguments are not cut.
         frame.raw(&[0]);
     }
 
@@ -140,6 +147,7 @@ impl Recorder {
         let capabilities = if uid == 0 { ALL_CAPABILITIES } else { 0 };
         let uid = u64::from(uid);
         let frame = self.record(process, Tag::Context);
+        // The first three are the effective uid, the real uid and the gid.
         let ids = [uid, uid, uid, capabilities, login.uid.into(), login.session.into()];
         for number in ids.into_iter().chain(NAMESPACES) {
             frame.int(number);
@@ -171,5 +179,6 @@ impl Recorder {
 
 /// Makes up the stamp that identifies an executable's content.
 fn content_stamp(exe: &ObjectRef) -> u64 {
+    // The factor, 2^64 divided by the golden ratio, only scatters the bits.
     exe.key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -1,5 +1,9 @@
 //! The script: a queue of the calls that simulated processes are yet to make, in time order.
 //! Activities add to it through methods that are named after the calls.
+//!
+//! An *activity* is one kind of work on the simulated host, such as its web server. A process
+//! *image* is a process between two execs, and a *key* is the 64-bit id by which the log refers to
+//! it or to an object. A call's `took_ns` is how long it lasted.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;

@@ -1,4 +1,6 @@
 //! The units of simulated time, which is counted in nanoseconds on the boot clock.
+//!
+//! A *key* is the 64-bit id by which the log refers to a process or object.
 
 pub const MICROSECOND: u64 = 1_000;
 pub const MILLISECOND: u64 = 1_000_000;

@@ -9,16 +9,18 @@
 //! | `fail F` | makes a write that the kernel refuses |
 //! | `copy F G` | copies a page inside the kernel |
 //! | `stream F U` | sends more of a file to a socket than the socket holds, and so blocks |
-//! | `map F`, `share F`, `unmap F` | maps a file read-only, maps it shared and writable, or unmaps
-//! it |
-//! | `create F`, `open F`, `close F`, `unlink F`, `rename F G`, `chmod F`, `truncate F` | as named
-//! |
+//! | `map F`, `share F`, `unmap F` | maps a file read-only, or shared and writable, or unmaps it |
+//! | `create F`, `open F`, `close F`, `unlink F` | as named |
+//! | `rename F G`, `chmod F`, `truncate F` | as named |
 //! | `enter`, `leave` | marks the start or the end of a unit |
 //! | `store N`, `load N` | passes tokens between units through address N, and marks that |
 //! | `scatter COUNT` | marks stores to so many different addresses |
 //! | `share-memory` | nothing: it selects the processes that share anonymous memory |
 //! | `pin N`, `sleep MS` | restricts the thread to its Nth CPU, or sleeps |
 //! | `for MS A + B` | repeats the actions A and B for so many milliseconds |
+//!
+//! A *token* is one bit that stands for one source file, as `main.rs` describes. A *unit* is one
+//! piece of a thread's work, which the thread declares to the recorder with *markers*.
 
 use std::collections::HashMap;
 use std::fs::{self, Permissions};
@@ -136,6 +138,7 @@ impl Thread<'_> {
                 self.add_tokens(memory.get(&number(address)).copied().unwrap_or(0));
             }
             ["scatter", count] => {
+                // These addresses lie above any that a script names.
                 for index in 0..number(count) {
                     emit_marker(Marker::Store, (1 << 32) + index);
                 }

@@ -2,6 +2,8 @@
 //! type: `p` is a pipe, `u` a Unix socket pair, `t` a temporary file that the history itself
 //! creates, and `s` a source file with its token. Any other name is a file that exists from the
 //! start and holds no token.
+//!
+//! The *token* of the source file `sN` is bit N of its first 64-bit word.
 
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};

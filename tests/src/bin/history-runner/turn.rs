@@ -1,5 +1,7 @@
 //! Orders the steps of a history across processes. The parent gives a step its turn and waits for
 //! it, without any system call that would be recorded as a flow to or from the step's thread.
+//!
+//! A *history* is the script of reads and writes that this program performs; see `main.rs`.
 
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;

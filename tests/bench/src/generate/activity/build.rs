@@ -3,6 +3,8 @@
 //!
 //! Time order keeps much out of a product's past: what the shell, `make` and each `gcc` do after
 //! their forks, later writes to the configuration and the archive, and the daemon's later reads.
+//!
+//! A job's *product* is the program that it links, and the product's *past* is its backward trace.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -66,6 +68,7 @@ impl Runner {
         let start_files = ["Scrt1.o", "crti.o", "crtn.o", "libc.so", "libc_nonshared.a"]
             .map(|name| init.system.file(&format!("/usr/lib/x86_64-linux-gnu/{name}")));
         Self {
+            // This is the uid of `ci`.
             daemon: init.start(script, 998, "runner --config /etc/runner/jobs.yml"),
             job_list: init.system.file("/etc/runner/jobs.yml"),
             start_files: start_files.into(),

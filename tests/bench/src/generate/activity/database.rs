@@ -32,6 +32,7 @@ fn segment_path(number: u32) -> String {
 
 impl Database {
     pub fn start(script: &mut Script, init: &mut Init<'_>) -> Self {
+        // These are the uids of postgres and www-data.
         let server = init.start(script, 105, &format!("postgres -D {DATA_DIR}"));
         let application = init.start(script, 33, "python3.11 -m shop.worker");
         let open = |_| {

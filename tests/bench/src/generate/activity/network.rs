@@ -20,6 +20,8 @@ pub fn ephemeral(script: &mut Script, address: impl Into<IpAddr>) -> SocketAddr 
 /// Returns a connection to one of this host's ports, from one of `clients` addresses of falling
 /// popularity.
 pub fn inbound(script: &mut Script, port: u16, clients: usize) -> ObjectRef {
+    // A client's rank seeds its address, so a client that returns has the same one. The address is
+    // in 2001:db8::/32, or from 11.0.0.0 to 99.255.255.255.
     let mut client = Rng::with_seed(script.random.zipf(clients) as u64);
     let (local_address, address): (IpAddr, IpAddr) = if client.chance(15) {
         (OWN_V6.into(), Ipv6Addr::from(0x2001_0db8 << 96 | client.u128(..1 << 96)).into())

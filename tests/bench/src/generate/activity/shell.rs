@@ -72,6 +72,7 @@ impl Shell<'_> {
                 let file = script.random.popular(&self.files);
                 script.rewrite(process, file);
             }
+            // This overlaps the arm above, whose share it gets while there are no files.
             0..55 => {
                 let path = self.new_path(script);
                 self.files.push(script.save(process, path));

@@ -28,6 +28,7 @@ impl Web {
         let master = init.start(script, 0, "nginx -c /etc/nginx/nginx.conf");
         let workers = [(); WORKERS].map(|()| {
             let worker = script.fork(master);
+            // This is the uid of www-data.
             script.call(worker, Call::SetCredentials(Credentials::service(33, "nginx")));
             worker
         });
