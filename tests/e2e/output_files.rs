@@ -70,6 +70,7 @@ fn a_log_that_is_being_written_is_not_replaced() {
     let fixture = Fixture::default();
     let nested = "$B record -o log -- $B record --force -o log -- true";
     assert_refused(&fixture, nested, "another command is writing");
+    // The outer recording's log is complete if it has its `end` record.
     fixture.shell_ok("$B dump log | grep -q ' end '");
 }
 
@@ -112,7 +113,7 @@ fn a_signal_ends_a_recorder_whose_fifo_is_not_read() {
     let fixture = Fixture::default();
     fixture.shell_ok("mkfifo fifo");
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
-        // A test that runs in the background of a shell has SIGINT ignored.
+        // A shell's background jobs can inherit an ignored SIGINT, so `env` restores the default.
         let mut command = fixture.command("env");
         command.args(["--default-signal=INT", &binary_path("backtrail")]);
         let recorder = command.args(["record", "-o", "fifo", "--", "true"]).spawn().unwrap();

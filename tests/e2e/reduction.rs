@@ -14,14 +14,15 @@ use backtrail_graph::query::Granularity;
 use backtrail_tests::History;
 use fastrand::Rng;
 
+/// Each letter is a process. `P.2` is a second thread of the process `P`.
 const THREADS: [&str; 6] = ["P", "P.2", "Q", "R", "S", "U"];
 /// The files that steps read and write. The last two may be mapped, and so are never truncated.
 const FILES: [&str; 6] = ["f0", "f1", "f2", "f3", "m0", "m1"];
 const GRANULARITIES: [Granularity; 2] = [Granularity::Process, Granularity::Unit];
 
-/// Returns a script of about so many steps. Each thread mostly repeats three *habits* of its own,
-/// so that most steps look like repeats. New sources come in seldom enough that it matters which
-/// flows are recorded.
+/// Returns a script of about `step_count` steps. Each thread mostly repeats three *habits* of its
+/// own, so that most steps look like repeats. New sources come in seldom enough that it matters
+/// which flows are recorded.
 fn random_script(rng: &mut Rng, step_count: usize) -> String {
     let random_habit = |rng: &mut Rng| match (rng.u8(..10), rng.usize(..FILES.len())) {
         (0..4, file) => format!("read {}", FILES[file]),
@@ -50,15 +51,18 @@ fn random_script(rng: &mut Rng, step_count: usize) -> String {
             }
             7..10 => format!("truncate f{}", rng.u8(..4)),
             10..12 => format!("chmod {file}"),
+            // `fail` attempts a write that the kernel refuses.
             12..14 => format!("fail {file}"),
             14..16 if has_mappings => format!("map m{mapped}"),
-            // A unit is not followed into a mapping that another thread makes.
+            // `share` makes a shared, writable mapping. A trace does not follow a unit into a
+            // mapping that another thread makes later, so the two threads of `P` skip this step.
             16..18 if has_mappings && !(has_units && thread_name.starts_with('P')) => {
                 format!("share m{mapped}")
             }
             18..26 if has_mappings => format!("unmap m{mapped}"),
             26..46 if has_units => "enter".to_owned(),
             46..49 if has_units => "leave".to_owned(),
+            // `store` and `load` pass data between units through one of two memory addresses.
             49..53 if has_units => {
                 format!("{} {}", rng.choice(["store", "load"]).unwrap(), rng.u8(..2))
             }
@@ -93,6 +97,7 @@ fn random_script(rng: &mut Rng, step_count: usize) -> String {
 fn recorder_flags(seed: u64) -> &'static [&'static str] {
     match seed % 8 {
         3 => &["--cache-entries", "16", "--unit-reads", "1", "--held-files", "1"],
+        // These features are the BPF functions `bpf_rdonly_cast` and `bpf_find_vma`.
         4 => &["--without", "casts,find-vma"],
         5 => &["--window-ms", "50", "--hold-ms", "1"],
         6 => &["--cache-entries", "1"],
@@ -110,6 +115,8 @@ fn reduced_and_unreduced_histories_give_the_same_nodes() {
     let mut reasons = BTreeSet::new();
     for seed in seeds(32) {
         let script = random_script(&mut Rng::with_seed(seed), 300);
+        // `--no-busy` records each event of a very frequent flow. Otherwise one interval would
+        // stand for them all, and could add nodes to a trace.
         let History { reduced, unreduced, .. } =
             &History::play(&script, &[recorder_flags(seed), &["--no-busy"]].concat());
         let check = |direction, subject: &str, step| {
@@ -170,6 +177,7 @@ fn concurrent_histories_lose_no_flow_that_really_happened() {
         }
         reasons.extend(history.reduced.suppression_reasons());
     }
+    // The five reasons are the four that the previous test lists, and `busy`.
     assert!(
         flows > 100 && reasons.len() == 5,
         "{flows} flows happened, and {reasons:?} were dropped"

@@ -1,8 +1,9 @@
-//! Creates, checks and copies the files of a SQLite catalog.
+//! Creates, checks and copies the files of a SQLite catalog. The *catalog* is the SQL database for
+//! everything but the graph, such as tokens, agents and alerts.
 //!
 //! The database is `catalog/catalog.sqlite` in the store's directory, with SQLite's write-ahead log
 //! beside it. A new database gets that name only once it is complete, so a crash never leaves a
-//! partial one, and an empty file is always damage.
+//! partial one, and an empty file always means that the database is corrupt.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -140,7 +141,8 @@ impl Catalog {
         let unfinished = create_unfinished_file(to).map_err(io_error)?;
         check_and_copy_with_fallback(from, to, Some(&unfinished)).await?;
         File::open(&unfinished).and_then(|file| file.sync_all()).map_err(io_error)?;
-        // SQLite would apply the write-ahead log of a lost database to this one.
+        // A deleted database may have left its write-ahead log in `to`. SQLite would apply that log
+        // to the new copy, so it is removed first.
         for extension in ["sqlite-wal", "sqlite-shm"] {
             let _ = fs::remove_file(database_path(to).with_extension(extension));
         }

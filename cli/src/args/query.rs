@@ -84,7 +84,7 @@ pub struct BackArgs {
     /// File, process or connection to trace, such as /tmp/x, proc:4711 or net:192.0.2.7
     #[arg(long_help = target_help("File, process or connection to trace"))]
     pub target: OsString,
-    /// Trace the target as it was at this time: RFC 3339, Unix seconds, or such as "2h ago"
+    /// Trace the target as it was at this time: RFC 3339, Unix seconds, or a relative time such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub at: Option<Time>,
     #[command(flatten)]
@@ -96,7 +96,7 @@ pub struct ForwardArgs {
     /// File, process or connection to trace, such as /tmp/x, proc:4711 or net:192.0.2.7
     #[arg(long_help = target_help("File, process or connection to trace"))]
     pub target: OsString,
-    /// Follow flows from this time on: RFC 3339, Unix seconds, or such as "2h ago"
+    /// Follow flows from this time on: RFC 3339, Unix seconds, or a relative time such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<Time>,
     /// Start exactly at --since, as is needed to continue a truncated trace
@@ -115,7 +115,7 @@ pub struct PathArgs {
     pub from: OsString,
     /// Target at which the paths end, in the same forms as FROM
     pub to: OsString,
-    /// Earliest time at which a path may start: RFC 3339, Unix seconds, or such as "2h ago"
+    /// Earliest time at which a path may start: RFC 3339, Unix seconds, or a relative time such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<Time>,
     /// Latest time at which a path may end
@@ -130,7 +130,7 @@ pub struct StoryArgs {
     /// File, process or connection to describe, such as /tmp/x, proc:4711 or net:192.0.2.7
     #[arg(long_help = target_help("File, process or connection to describe"))]
     pub target: OsString,
-    /// Time of the activity to describe: RFC 3339, Unix seconds, or such as "2h ago"
+    /// Time of the activity to describe: RFC 3339, Unix seconds, or a relative time such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub at: Option<Time>,
     #[command(flatten)]
@@ -139,7 +139,7 @@ pub struct StoryArgs {
 
 #[derive(clap::Args)]
 pub struct PageArgs {
-    /// Include only activity from this time on: RFC 3339, Unix seconds, or such as "2h ago"
+    /// Include only activity from this time on: RFC 3339, Unix seconds, or a relative time such as "2h ago"
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<Time>,
     /// Include only activity up to this time

@@ -17,7 +17,7 @@ pub struct RetentionArgs {
     max_age: Option<Duration>,
     /// Delete the oldest recorded data while the graph is over this size, such as 50GB [default: no limit]
     ///
-    /// The store's own logs are not counted, and shrink with the graph.
+    /// The log files in the store do not count towards this size, but their oldest data is deleted too.
     #[arg(long, group = "bound", value_name = "SIZE", value_parser = parse_bytes)]
     max_size: Option<u64>,
     /// Apply the limits to imported logs too, which are otherwise kept as evidence
@@ -42,7 +42,7 @@ pub enum HoldAction {
         /// Host whose data to protect
         #[arg(long, value_name = "NAME")]
         host: String,
-        /// Start of the span: RFC 3339, Unix seconds, or such as "2h ago" [default: no start]
+        /// Start of the span: RFC 3339, Unix seconds, or a relative time such as "2h ago" [default: no start]
         #[arg(long, value_name = "TIME", value_parser = parse_time)]
         since: Option<Time>,
         /// End of the span [default: no end]

@@ -1,8 +1,8 @@
-//! Writes the log's checkpoints. A checkpoint states that every event before its time is in the log,
-//! and comes with the losses and the user names that only user space can record.
+//! Writes the log's checkpoints. A checkpoint states that every event before its time is in the log.
+//! Each is written together with the counts of newly lost events and the names of newly seen users.
 //!
-//! In a sealed log it also has an attestation: the per-CPU buffers' proof that none of their
-//! records has been withheld.
+//! In a sealed (tamper-evident) log, a checkpoint also has an *attestation*: a cryptographic proof
+//! from each of the kernel's per-CPU buffers that none of its records was left out of the log.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
@@ -23,7 +23,7 @@ pub struct Checkpointer {
     pub written_at: BootNs,
     /// The number of lost events that the log already has records for.
     logged_losses: HashMap<LossCause, u64>,
-    /// The uids that the kernel's table held at the last checkpoint.
+    /// The uids that were in the BPF map of recently seen users at the last checkpoint.
     known_uids: HashSet<u32>,
     /// The CPU time that this process had used when the recording started.
     cpu_at_start_ns: u64,
@@ -41,7 +41,10 @@ impl Checkpointer {
     }
 
     /// Writes a checkpoint for the attestation's time. The log must already have every record that
-    /// the kernel wrote or held before that time.
+    /// the kernel produced before that time, including those that it had delayed for reduction.
+    ///
+    /// `tamper_windows` measures how long events waited in the kernel, where root could still erase
+    /// them. The first item covers all events, and the second only critical ones, such as execs.
     pub fn checkpoint(
         &mut self,
         attestation: AttestationRequest,

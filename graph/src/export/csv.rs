@@ -1,4 +1,4 @@
-//! Exports a document as one CSV table, with a row for each caveat, node and edge.
+//! Exports a trace's or a search's result as one CSV table, with a row for each caveat, node and edge.
 //!
 //! An attacker chooses recorded text, and the table is meant for spreadsheets. So each cell is escaped
 //! such that no spreadsheet takes it for a formula.
@@ -33,7 +33,8 @@ const FORMULA_SIGNS: &str = "=+-@＝＋－＠﹦﹢﹣﹫−";
 const MAX_CELL_BYTES: usize = 32_000;
 
 pub fn write(document: &Document, out: &mut dyn Write) -> io::Result<()> {
-    // Quoting every cell keeps it whole where both commas and semicolons split.
+    // Every cell is quoted, so that it stays whole in a spreadsheet that treats both commas and
+    // semicolons as delimiters.
     let mut table = WriterBuilder::new()
         .quote_style(QuoteStyle::Always)
         .terminator(Terminator::Any(b'\n'))
@@ -94,7 +95,8 @@ fn write_row(
 fn escape_formulas(cell: &str) -> String {
     let mut text = String::with_capacity(cell.len());
     for part in cell.split_inclusive(';') {
-        // Spreadsheets trim spaces and quotes. Skipping apostrophes too keeps the escaping reversible.
+        // Spreadsheets ignore leading spaces and quotes. Leading apostrophes are skipped too, so
+        // `'=1` becomes `''=1`, and removing one apostrophe always restores the original text.
         let first = part.chars().find(|&c| !c.is_whitespace() && c != '"' && c != '\'');
         if first.is_some_and(|first| FORMULA_SIGNS.contains(first)) {
             text.push('\'');

@@ -30,7 +30,8 @@ pub struct NaiveTrace {
     pub pairs: BTreeSet<(String, String)>,
 }
 
-/// Calls `check` with each of 400 random graphs, its seed and its generator. All graphs share one store.
+/// Writes 400 random graphs to one store. After each, calls `check` with the store, the graph's model,
+/// its seed and its random number generator.
 pub fn for_each_random_graph(mut check: impl FnMut(&Graph, &NaiveGraph, u64, &mut Rng)) {
     let (graph, _location) = StoreLocation::new();
     for seed in 0..400 {
@@ -50,7 +51,7 @@ impl NaiveGraph {
         let objects: Vec<_> =
             (0..rng.u8(2..14)).map(|index| ObjectId::new(kind(index), seed, &[index])).collect();
         let pick = |rng: &mut Rng| objects[rng.usize(..objects.len())];
-        // Some graphs have enough edges to fill several blocks.
+        // Some graphs have enough edges to fill several of the blocks that store an object's edges.
         let edge_count = if seed.is_multiple_of(50) { 9000 } else { rng.usize(..40) };
         let mut edges = Vec::new();
         for _ in 0..edge_count {
@@ -63,7 +64,8 @@ impl NaiveGraph {
                 Span::new(Time(start), Time(end)),
             ));
         }
-        // An edge that closes another cannot be told from a second one with the same start.
+        // An edge with `closes` set replaces an open-ended edge that has the same start, cause and
+        // effect. Those three must be unique, or it could replace the wrong edge.
         edges.sort_by_key(|edge| (edge.span.start, edge.cause, edge.effect));
         edges.dedup_by_key(|edge| (edge.span.start, edge.cause, edge.effect));
         let truncations = (0..rng.usize(..8))

@@ -1,4 +1,5 @@
-//! Chooses between the matches from different kinds of source.
+//! Chooses between an alert's matches from different kinds of source. A *source* is one log in the
+//! store. Its *kind* says whether it was recorded or imported, and which sensor wrote it.
 //!
 //! A host can have both a recording and imported logs, which describe the same events as different
 //! nodes. Each kind of source is searched by itself, and a recording is preferred to an import,
@@ -15,8 +16,9 @@ use super::time::{SIMULTANEOUS_NS, span_around};
 
 /// The nodes of one kind of source that match an alert.
 pub(super) struct SourceMatch {
-    /// For each kind of node that has any, the likely candidates, best first. The first candidate
-    /// of the first group is the alert's subject.
+    /// The likely candidates, in one group for each kind of node (process, file or socket). No
+    /// group is empty, and each has its best candidate first. The first candidate of the first
+    /// group is the alert's *subject*, the node that the alert is about.
     pub groups: Vec<Vec<Candidate>>,
     pub is_import: bool,
     /// Whether the alert names a host that this kind of source does not have.
@@ -28,6 +30,8 @@ impl SourceMatch {
         &self.groups[0][0]
     }
 
+    /// Returns whether the subject's confidence is at least `SURE_CONFIDENCE`. If it is not, the
+    /// match is *weak*.
     fn is_sure(&self) -> bool {
         self.subject().is_sure()
     }
@@ -47,8 +51,9 @@ pub(super) fn is_on_host_of(source: &Source, candidate: &Candidate) -> bool {
     escape(source.host().as_bytes()) == candidate.node.host
 }
 
-/// Returns the kinds of source to search one by one. If no kind can hide the matches of another,
-/// the only item is `None`, which stands for all kinds together.
+/// Returns the kinds of source to search one by one, so that one kind's matches cannot displace
+/// another's. That is needed if the store has both imports and recordings, or if a host has several
+/// kinds. Otherwise the only item is `None`, which stands for all kinds together.
 pub(super) fn kinds_to_search(sources: &[Source]) -> Vec<Option<SourceKind<'_>>> {
     let kinds_by_host: BTreeSet<_> =
         sources.iter().map(|source| (source.host(), SourceKind::of(source))).collect();
@@ -64,8 +69,8 @@ pub(super) fn kinds_to_search(sources: &[Source]) -> Vec<Option<SourceKind<'_>>>
     }
 }
 
-/// Puts the match with the story's subject first. Another match is kept if it is on the same host,
-/// has a higher confidence, or is from a recording while the first is from an import.
+/// Sorts the matches, best first. Each later match is dropped, unless it is on the same host as the
+/// first, has a higher confidence, or is from a recording while the first is from an import.
 pub(super) fn rank(matches: &mut Vec<SourceMatch>) {
     // Sure matches come first, then those on the named host, then those from recordings.
     let drawbacks =
@@ -101,8 +106,8 @@ pub(super) fn select_for_story<'a>(
     matches.iter().filter(|found| found.is_sure() || !has_sure || is_protected(found)).collect()
 }
 
-/// Returns whether a host's `sources` have reached `time`. An import does not stand in for a live
-/// recording that is behind.
+/// Returns whether any of a host's `sources` has data up to `SIMULTANEOUS_NS` after `time`. Imports
+/// do not count while the host is being recorded, because the recording may still catch up.
 pub(super) fn have_reached(sources: &[&Source], time: Time) -> bool {
     let needed_until = span_around(time, SIMULTANEOUS_NS).end;
     let is_being_recorded =

@@ -66,6 +66,7 @@ impl WebhookWorker {
         if tls::is_loopback(&webhook.url) {
             builder = builder.no_proxy();
         }
+        // Plain HTTP needs no certificates, so the system's root certificates are not loaded.
         if webhook.url.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
@@ -73,7 +74,10 @@ impl WebhookWorker {
     }
 
     /// Delivers messages until the future is dropped. `outbox_changed` wakes the worker early.
+    /// In a cluster, `leadership` shortens each sleep, because nothing wakes the worker when
+    /// another server adds a message.
     pub async fn run(&self, leadership: &Leadership, mut outbox_changed: watch::Receiver<()>) {
+        // A worker that has just started retries every waiting message, whatever its backoff.
         let _ = self.catalog.retry_deliveries_now(&self.webhook.name).await;
         loop {
             let delay = match self.deliver_next().await {

@@ -15,7 +15,8 @@ use nix::unistd::{Whence, lseek};
 
 use crate::config::StoreConfig;
 
-/// A new, empty log. Its lock, which lasts while `file` is open, tells recovery to leave it alone.
+/// A new, empty log, which stays locked while `file` is open. Crash recovery imports the logs of
+/// recorders that were killed, and skips any log that is locked.
 pub struct NewLog {
     pub file: File,
     pub path: PathBuf,
@@ -63,7 +64,8 @@ pub fn remove(log: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns whether `file` is one of the local logs of the store in `data_dir`.
+/// Returns whether `file` is one of the local logs of the store in `data_dir`. It must be in the
+/// `logs` directory, and be named after the session in its header.
 pub fn is_local(data_dir: &Path, file: &Path) -> bool {
     let parent = fs::canonicalize(file).ok().and_then(|file| Some(file.parent()?.to_owned()));
     if parent.is_none() || parent != fs::canonicalize(dir(data_dir)).ok() {

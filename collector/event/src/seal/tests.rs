@@ -1,5 +1,9 @@
 //! Tests the seal against Chaskey's test vectors, against every truncation and changed bit of a
 //! log, and against an intruder who has the live keys.
+//!
+//! The *seal* makes a log tamper-evident, with Chaskey as its message authentication code (MAC).
+//! Each CPU's *stream* of frames has a *chain* of one-time keys, and all chains derive from one
+//! secret, the *root*. The *live* keys are those still in memory, since used keys are erased.
 
 use sha2::{Digest, Sha256};
 
@@ -10,8 +14,9 @@ use crate::{BootNs, Header, LogReader, LogWriter, LossCause, Scanner, Totals};
 
 const CPU_STREAMS: u16 = 3;
 
-/// Each digest covers the tags of the messages 00 01 .. with 0 to 63 bytes. The first is of Mouha's
-/// own 8-byte vectors, and the second of Luis Casillas's 16-byte ones.
+/// Each digest is the SHA-256 of 64 MAC tags. Their messages are 0 to 63 bytes long, and consist of
+/// the bytes 0, 1, 2 and so on. The first digest is of the 8-byte test vectors by Mouha, Chaskey's
+/// designer, and the second is of Luis Casillas's 16-byte ones.
 #[test]
 fn chaskey_gives_the_published_tags() {
     for (key, len, digest) in [
@@ -54,9 +59,10 @@ impl KernelStream {
     }
 }
 
-/// Encodes one event: a producer record, and a read of `file`. Each is a tag, a time step and an
-/// 8-byte key whose first byte is its kind: 7 for a process, 1 for a file. A small integer is
-/// encoded as `n << 3`, and a time step is doubled first.
+/// Encodes one event as two records: one that names the acting process (the *producer*), and a read
+/// of `file`. Each record is a type byte (`Tag`, not a MAC tag), a time delta and an 8-byte object
+/// id. The id's first byte is its kind: 7 for a process, 1 for a file. A small integer is encoded
+/// as `n << 3`, and a time delta is doubled first.
 fn read_event(time: u8, file: u8) -> Vec<u8> {
     let producer = [Tag::Producer as u8 | STARTS_EVENT, time << 4, 7, 1, 0, 0, 0, 0, 0, 0];
     [producer, [Tag::Read as u8, 0, 1, file, 0, 0, 0, 0, 0, 0]].concat()
@@ -244,7 +250,8 @@ fn the_live_state_forges_nothing_that_came_before() {
     let verdict = verify(&with_withheld_frame().finish_log(&[0, 1]), &key).unwrap();
     assert_eq!((verdict.has_end_marker, verdict.trusted_until), (false, BootNs(300)));
 
-    // The log is truncated, and given an end that was made with all the live chains.
+    // The log is truncated, and its last two frames are appended again. They hold the final
+    // checkpoint and the end record, which an intruder with all the live keys could make.
     let whole = split_log(&Host::with_history(&key).finish_log(&[0, 1, 2]));
     for kept in 1..whole.len() - 2 {
         assert!(
@@ -253,6 +260,8 @@ fn the_live_state_forges_nothing_that_came_before() {
     }
 }
 
+/// A *resumption frame* stands in for frames that were removed from the start of a log. It holds
+/// the verifier's state after those frames, so that the rest can still be verified.
 #[test]
 fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
     let key = SecretKey::generate();
@@ -285,7 +294,7 @@ fn a_log_whose_start_has_expired_is_verified_from_its_resumption() {
 fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
     let key = SecretKey::generate();
     let mut host = Host::with_history(&key);
-    // After the tag come a time step of 0, the extension's type 7, and the length 6.
+    // After the type byte come a time delta of 0, the extension's type 7, and the length 6.
     let extension = |first: u8| [&[first, 0, 7 << 3, 6 << 3][..], b"kernel"].concat();
     let events = [
         [read_event(1, 1), extension(Tag::Extension as u8)].concat(),
@@ -312,6 +321,8 @@ fn unknown_records_in_either_kind_of_frame_are_skipped_and_still_sealed() {
     }
 }
 
+/// A *deferred* seal begins before the verifier's public key is known. Its root is *delivered*
+/// later, by encrypting it to that key and writing it into the log's header.
 #[test]
 fn a_deferred_seal_verifies_once_its_own_root_is_delivered() {
     let key = SecretKey::generate();

@@ -2,8 +2,13 @@
 //!
 //! This module decides what one link adds, and reads nothing from the store. `rounds` feeds it the links.
 //!
-//! A *link* is an edge as it is followed from its *near* node to its *far* one. The parent module
-//! explains reaches, the frontier, hubs and thin traversals.
+//! The search is breadth-first, and each *round* is one hop. A *link* is an edge as it is followed from
+//! its *near* node to its *far* one. A node's *reach* is the time span in which it has a causal path to
+//! or from a root. The *frontier* holds the nodes at which a limit stopped the search.
+//!
+//! A *thin* traversal limits how many of a node's edges it follows in one visit, and a node with more is
+//! a *hub*. If a link arrives at a hub at a time that no visit has covered, the hub is *revisited* from
+//! that time. The parent module has a worked example of reaches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +24,7 @@ use crate::query::cross_host::ClockOffset;
 use crate::store::LocatedObject;
 use crate::{Direction, Kind, NodeId, ObjectId, Span, Time};
 
-/// How often a thin traversal revisits one hub at most.
+/// The maximum number of times that a thin traversal revisits one hub.
 const MAX_REVISITS: usize = 16;
 /// How long after a process's start its first flows come, such as the loading of its program.
 const STARTUP_NS: u64 = 1_000_000_000;
@@ -67,6 +72,8 @@ pub(super) struct Progress {
 
 impl Progress {
     /// Adds a root. A root without a reach is in the result, but none of its edges is followed.
+    ///
+    /// `bound` is the query's time limit: the latest time going back, and the earliest going forward.
     pub fn add_root(&mut self, root: NodeId, reach: Option<Span>, bound: Time) {
         self.nodes
             .insert(root, Reached { reach: reach.unwrap_or(Span::instant(bound)), via: None });
@@ -127,7 +134,7 @@ impl Progress {
                 Some(limit) => return Err(limit),
                 None => Some(reach),
             },
-            // A reach grows at its end going back, and at its start going forward.
+            // A backward traversal moves a reach's end later, and a forward one moves its start earlier.
             Some(old) if reach.end > old.end => Some(Span::new(Time(old.end.0 + 1), reach.end)),
             Some(old) if reach.start < old.start => {
                 Some(Span::new(reach.start, Time(old.start.0 - 1)))
@@ -229,7 +236,9 @@ impl Progress {
         // This round may have other visits to the hub, whose edges must not be skipped.
         self.stopped_node = None;
         let visited = self.hub_visits.entry(hub).or_default();
-        // How a process began always matters, so the first time that one is left, its start is revisited.
+        // A backward visit follows the latest edges first, so it can stop before it finds how a process
+        // began. The first time that this happens, two revisits are scheduled: one from the process's
+        // start, and one from `STARTUP_NS` later, which finds the loading of its program.
         if let Some(start) = started
             && visited.is_empty()
             && direction == Direction::Back
@@ -264,6 +273,8 @@ impl Progress {
         }
     }
 
+    /// Returns the traversal's result. `has_omitted_peers` says that some connection may have more ends
+    /// on other hosts than those that were followed.
     pub fn into_subgraph(
         mut self,
         direction: Direction,

@@ -1,5 +1,5 @@
-//! Tests stores that have both recordings and imports. An import adds to what the recordings give, and never
-//! removes or relabels it.
+//! Tests stores that have both recordings and imported logs. An import may add nodes and edges to an
+//! answer, but never removes or relabels those that come from a recording.
 
 mod fixtures;
 mod forgery;

@@ -4,6 +4,9 @@
 //! A *journal* is the stored events of one host and sensor, in compressed lists called *chunks*. A
 //! *partition* is the events of one call to `add`. An event's *stamp*, its time with a tiebreaker
 //! such as its audit serial number, identifies it.
+//!
+//! A *sensor* is another tool that logs events, such as auditd. A *replay* builds graph data from a
+//! journal, and a *source* is the store's entry for a journal and the data that was built from it.
 
 use backtrail_graph::{Graph, Source, SourceId, SourceOrigin, Span, Time};
 use backtrail_sensors::{Notice, Sensor, SensorEvent, SharedBytes, Stamp};
@@ -15,6 +18,7 @@ use crate::{Error, Redactor};
 
 /// The host of events for which neither the log nor its importer names one.
 pub(super) const DEFAULT_HOST: &str = "localhost";
+/// A *title* is a process's command line, as in auditd's `PROCTITLE` record.
 const MAX_CACHED_TITLES: usize = 4096;
 /// The median time of this many events at the start of a partition is taken as its start time.
 const TIME_SAMPLE_EVENTS: usize = 64;
@@ -114,7 +118,7 @@ impl<'a> JournalWriter<'a> {
         if self.unchecked.event_count >= MAX_UNCHECKED_EVENTS || bytes >= MAX_UNCHECKED_BYTES {
             self.flush()?;
         }
-        // An entry that only describes a parent or an already running process is not counted.
+        // An event that only describes a parent or an already running process is not counted.
         let is_counted = |event: &SensorEvent| event.notice != Some(Notice::AlreadyRunning);
         Ok(events.iter().filter(|event| is_counted(event)).count() as u64)
     }
@@ -144,8 +148,9 @@ impl<'a> JournalWriter<'a> {
         }
     }
 
-    /// Returns the source of the current *generation* of a journal. Once retention has dropped part
-    /// of a source, it can no longer be rebuilt from its journal, so the next generation begins.
+    /// Returns the source that takes new events for this host and sensor. Once retention has
+    /// dropped chunks of a journal, its source can no longer be rebuilt. New events then go to a
+    /// new source with the next *generation* number.
     fn journal_source(&self, sensor: Sensor, host: &str) -> Source {
         let mut generations = (0_u64..).map(|number| {
             let id = SourceId::new(self.origin, host, &sensor.to_string(), &number.to_string());

@@ -4,8 +4,8 @@
 //! stored only if it is a longer or a less damaged copy of the same log.
 //!
 //! A *frame* is a checksummed block of records. Each belongs to a *stream*, such as one CPU's, in
-//! which it has a sequence number. *Slices* are the batches of edges and facts that an import
-//! stores.
+//! which it has a sequence number. A *source* is the store's entry for one log. Its *slices* are
+//! the batches of graph data that imports of that log have stored.
 
 use std::collections::BTreeMap;
 
@@ -93,8 +93,9 @@ impl Digester {
         FrameDigest { runs: runs.collect(), sha256 }
     }
 
-    /// Returns the digests for a source that has this log's slices beside those of the earlier
-    /// imports.
+    /// Returns the digests to store when this log does not replace the earlier imports, so that the
+    /// source keeps the slices of both. If the earlier imports have no digests, the result is
+    /// empty, because this log's digest alone would not describe their slices.
     pub fn digests_with_earlier(&self) -> Vec<FrameDigest> {
         let mut digests: Vec<_> = self.earlier.iter().map(|import| import.digest.clone()).collect();
         let new = self.digest();
@@ -104,8 +105,8 @@ impl Digester {
         if digests.len() > MAX_COPIES { vec![FrameDigest::default()] } else { digests }
     }
 
-    /// Whether the log has had every frame of each earlier import. Returns `None` if there are no
-    /// earlier digests, as with the imports of release 0.1.0.
+    /// Returns whether the frames added so far include every frame of each earlier import. Returns
+    /// `None` if there are no earlier digests, as with the imports of release 0.1.0.
     pub fn covers_earlier(&self) -> Option<bool> {
         if self.earlier.is_empty() {
             return None;

@@ -74,7 +74,7 @@ pub struct Tool {
     pub libraries: Vec<ObjectRef>,
 }
 
-/// The installed files. The public lists are in order of popularity.
+/// The installed files. In each `pub` list, earlier items are drawn more often, by Zipf's law.
 pub struct System {
     /// The files that were asked for by path.
     files: HashMap<String, ObjectRef>,
@@ -164,7 +164,7 @@ impl System {
     }
 
     /// Executes `tool`, and loads its libraries and the locale as the dynamic loader and the C
-    /// library do.
+    /// library do. `previous` is the process before the exec, or `None` for the first process.
     pub fn exec(
         &self,
         script: &mut Script,
@@ -176,6 +176,8 @@ impl System {
         let argv = command.split(' ').map(str::to_owned).collect();
         let process =
             script.exec(previous, Program { exe: tool.exe.clone(), cwd: cwd.clone(), argv });
+        // The last argument of `map` is `is_library`. It adds a second mapping, for the data
+        // segment of a shared library.
         script.map(process, &self.loader, false);
         script.pause(700 * MICROSECOND);
         script.map(process, &self.loader_cache, false);
@@ -205,7 +207,8 @@ impl System {
     }
 }
 
-/// Draws `count` times by popularity, and leaves out repeats, as the collector does.
+/// Draws `count` times, favouring the earlier `files`. Duplicates are left out, because a real
+/// recording drops a process's repeated reads of a file.
 pub fn draw_distinct(random: &mut Rng, files: &[ObjectRef], count: usize) -> Vec<ObjectRef> {
     let mut drawn: Vec<ObjectRef> = Vec::with_capacity(count);
     for _ in 0..count {

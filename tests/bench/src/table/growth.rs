@@ -1,9 +1,12 @@
-//! Renders the `growth` benchmark's report as text.
+//! Renders the `growth` benchmark's report as text. The benchmark measures each command's time and
+//! peak memory on one amount of data, and then on `FACTOR` times as much.
 
 use super::columns::format_table;
 use crate::growth::{FACTOR, Growth, Report};
 
 pub fn render(report: &Report) -> String {
+    // `work` is the factor by which the command's task grows with the data. `ms` and `MiB` are the
+    // costs of the small run, `then` is the cost of the large run, and `grows` is their ratio.
     let header = ["command", "work", "ms", "then", "grows", "MiB", "then", "grows"];
     let row = |Growth { command, work_grows, costs: [small, large] }: &Growth| {
         let cells = |before: f64, after: f64| {

@@ -1,7 +1,8 @@
 //! The processes that may still be running, by pid.
 //!
-//! Where exits are not logged, that is every process in the log. So those that have been idle
-//! longest are retired, after which only their key and their parent are remembered.
+//! If another sensor's log does not record exits, any process in it may still be running. To bound
+//! memory use, the processes that have been idle longest are *retired*: the table keeps only their
+//! parent's pid and their *key*, the 64-bit hash by which records refer to a process.
 
 use std::collections::VecDeque;
 
@@ -17,7 +18,8 @@ const MAX_EXITED: usize = MAX_LIVE / 4;
 const EVICTION_BATCH: usize = MAX_LIVE / 8;
 /// The size of each of the two generations of retired processes.
 const MAX_RETIRED: usize = 100_000;
-/// A process stays this long after its exit, since its other threads can still end calls.
+/// A process stays in the table this long after its exit, because its other threads can still
+/// return from system calls.
 const LINGER_NS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -40,7 +42,8 @@ pub struct ProcessTable {
     retired: HashMap<u32, RetiredProcess>,
     /// The previous generation of `retired`, which is dropped when that is full again.
     retired_earlier: HashMap<u32, RetiredProcess>,
-    /// The pids that [`drain_next`](Self::drain_next) has yet to return, last first.
+    /// The pids that [`drain_next`](Self::drain_next) has yet to return. It pops them from the end,
+    /// so the most recently seen process comes first.
     drain_order: Vec<u32>,
 }
 
@@ -74,7 +77,7 @@ impl ProcessTable {
     }
 
     /// Drops the processes that exited a while ago. If the table is still full, also removes those
-    /// that have been idle longest, and returns them for the caller to retire.
+    /// that have been idle longest, and returns them so that the caller can end their open flows.
     pub fn evict(&mut self, now: BootNs) -> Vec<Process> {
         while let Some(&Exit { time, pid }) = self.exits.front()
             && (time.0.saturating_add(LINGER_NS) < now.0 || self.exits.len() > MAX_EXITED)
