@@ -1,5 +1,5 @@
-/* Opens an event: claims a per-CPU buffer, and writes the records that say which process and unit
- * are acting. An event is the group of records that is written, and sealed, in one piece.
+/* Opens an event: claims a per-CPU buffer, and writes the records that say which process, thread
+ * and unit are acting. An event is the group of records that is written, and sealed, in one piece.
  *
  * A unit is one piece of a thread's work, such as one request. Its reads may wait unrecorded until
  * it has an output; see `unit.h`. */
@@ -23,6 +23,26 @@ SUBPROGRAM int put_producer(struct cpu_buffer *buffer, u64 process, u64 unit, u6
         put_record_head(buffer, TAG_UNIT, time_ns);
         put_varint(buffer, unit);
     }
+    return 0;
+}
+
+/* Returns the id of the calling thread, or 0 if it is its process's main thread. */
+static __always_inline u32 side_thread_id(void)
+{
+    u64 ids = bpf_get_current_pid_tgid();
+    return (u32)ids == ids >> 32 ? 0 : ids;
+}
+
+/* Names the thread of the producer's records at this time. The main thread, 0, needs no record. */
+SUBPROGRAM int put_thread(struct cpu_buffer *buffer, u32 id, u64 time_ns)
+{
+    if (!buffer || !id)
+        return 0;
+    put_record_head(buffer, TAG_EXTENSION, time_ns);
+    put_varint_inline(buffer, EXTENSION_THREAD);
+    put_varint_inline(buffer, sizeof(id));
+    *(u32 *)cursor(buffer) = id;
+    buffer->head.len += sizeof(id);
     return 0;
 }
 
@@ -62,6 +82,7 @@ SUBPROGRAM int put_event_preamble(struct cpu_buffer *buffer, struct thread *thre
     if (!buffer || !thread || !process)
         return 0;
     put_producer(buffer, process->key, thread->unit.id, time_ns);
+    put_thread(buffer, side_thread_id(), time_ns);
     kptr task = bpf_get_current_task();
     u64 fingerprint = context_fingerprint(task);
     if (process->context_fingerprint != fingerprint) {

@@ -33,6 +33,8 @@ struct held_file {
     u64 inode_number;
     /* The fact to cache once the file's description is in the log. */
     struct fact described;
+    /* The thread that created the file. All the held events count as its own. */
+    u32 thread_id;
     u16 events;
     u16 path_len;
     bool is_unlinked;
@@ -106,9 +108,11 @@ SUBPROGRAM int release_slot(u32 slot)
         put_varint(buffer, file->inode_number);
         bpf_probe_read_kernel(cursor(buffer), MAX_HELD_PATH, file->path);
         buffer->head.len += file->path_len;
-        for (u32 index = 0; index < MAX_HELD_EVENTS && index < file->events; index++)
-            put_held_event(buffer, key, file->event[index],
-                           created_ns + (file->event[index] >> 16));
+        for (u32 index = 0; index < MAX_HELD_EVENTS && index < file->events; index++) {
+            u64 time_ns = created_ns + (file->event[index] >> 16);
+            put_thread(buffer, file->thread_id, time_ns);
+            put_held_event(buffer, key, file->event[index], time_ns);
+        }
         end_event(buffer);
         cache_fact(file->described);
     } else if (state) {
@@ -284,6 +288,7 @@ SUBPROGRAM int hold_creation(struct thread *thread, struct process *process, u32
     record_waiting_reads(thread, process, created_ns);
     file->owner = process->key;
     file->unit = thread->unit.id;
+    file->thread_id = side_thread_id();
     file->created_ns = created_ns;
     file->inode = object->inode;
     file->inode_number = PEEK(inode, PEEK(file, object->file, f_inode), i_ino);

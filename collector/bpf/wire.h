@@ -61,6 +61,9 @@ enum tag {
     TAG_EXTENSION = 63,
 };
 
+/* The type of the extension that names the thread of an event. */
+#define EXTENSION_THREAD 1
+
 /* What a key stands for. This is the key's low four bits. */
 enum kind {
     KIND_FILE = 1,

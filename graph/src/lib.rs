@@ -6,11 +6,13 @@
 //!
 //! [`Graph`] opens a store, [`SourceWriter`] adds to it, and [`query`] reads it.
 
+mod baseline;
 mod caveats;
 mod error;
 pub mod export;
 mod fact;
 mod hold;
+mod linux;
 pub mod maintenance;
 mod model;
 pub mod narrative;
@@ -24,6 +26,7 @@ mod time;
 mod upgrade;
 mod writer;
 
+pub use baseline::Learner;
 pub use caveats::{BlindSpot, BlindSpotCode, Gap, GapCode};
 pub use error::{Error, Result};
 pub use fact::{

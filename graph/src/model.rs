@@ -59,6 +59,9 @@ pub enum Kind {
     Kernel = 12,
     /// The login that began a session.
     Login = 13,
+    /// A part of a host's baseline. It has no edges, and is never a node.
+    #[serde(skip)]
+    Baseline = 14,
 }
 
 /// The id of an object, such as a process image, an inode, a connection's addresses or a user.
@@ -253,6 +256,10 @@ pub struct Edge {
     /// recordings.
     #[serde(skip)]
     pub is_imported: bool,
+    /// The id of the thread that made the edge. It is 0 for a process's main thread, and where the log
+    /// does not say. Checkpoints leave it out.
+    #[serde(skip)]
+    pub thread: u32,
 }
 
 impl Edge {
@@ -269,6 +276,7 @@ impl Edge {
             layer: Layer::Both,
             closes: false,
             is_imported: false,
+            thread: 0,
         }
     }
 

@@ -1,10 +1,13 @@
-//! Groups alerts into incidents by the nodes that their stories share.
+//! Groups alerts into incidents.
 //!
-//! Two alerts belong together if their stories share a root cause, or if each story has the other's
+//! Alerts whose stories have an attribution belong together if that has the same key, and only then.
+//!
+//! A story has none if no activity can be blamed for its subject. Two such alerts belong together if their stories share a root cause, or if each story has the other's
 //! subject. A subject that was written or sent to also links the alerts whose later stories have it,
 //! because unlike a daemon or a settings file it is not part of every story. An unchanged file links
 //! only the alerts that are about it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use backtrail_alerts::{Alert, EnrichedAlert};
@@ -43,7 +46,8 @@ enum Weight {
 }
 
 struct StoryNode<'a> {
-    id: &'a str,
+    /// The id of a node, or the key of an attribution with a prefix.
+    id: Cow<'a, str>,
     weight: Weight,
     /// Whether the node is not a process, and the story shows it being written or sent to.
     is_written: bool,
@@ -82,6 +86,10 @@ fn incident_from_row(row: IncidentRow) -> Result<Incident> {
 }
 
 fn story_nodes(story: &Answer) -> Vec<StoryNode<'_>> {
+    if let Some(attribution) = &story.attribution {
+        let id = Cow::Owned(format!("cause:{}", attribution.key));
+        return vec![StoryNode { id, weight: Weight::RootCause, is_written: false }];
+    }
     let mut nodes = Vec::new();
     for node in &story.nodes {
         let node_id = NodeId::parse(&node.id);
@@ -95,7 +103,7 @@ fn story_nodes(story: &Answer) -> Vec<StoryNode<'_>> {
             Weight::Other
         };
         let is_written = has_inflow && node.kind != Kind::Process;
-        nodes.push(StoryNode { id: &node.id, weight, is_written });
+        nodes.push(StoryNode { id: Cow::Borrowed(&node.id), weight, is_written });
     }
     nodes
 }
@@ -140,11 +148,11 @@ impl Catalog {
         statements.push(sql!("DELETE FROM story_nodes WHERE alert = $1", alert_id));
         let nodes = alert.finding.story.as_ref().map(story_nodes).unwrap_or_default();
         let subject_id =
-            nodes.iter().find(|node| node.weight == Weight::Subject).map(|node| node.id);
+            nodes.iter().find(|node| node.weight == Weight::Subject).map(|node| &*node.id);
         for node in &nodes {
             linked.extend(self.incidents_linked_by(node, alert_id, subject_id).await?);
             let insert = "INSERT INTO story_nodes VALUES ($1, $2, $3)";
-            statements.push(sql!(insert, node.id, node.weight as usize, alert_id));
+            statements.push(sql!(insert, &*node.id, node.weight as usize, alert_id));
         }
 
         let incident_id = linked.pop_first().map_or_else(random_hex::<6>, |(_, oldest)| oldest);
@@ -179,7 +187,7 @@ impl Catalog {
             JOIN incidents i ON i.id = a.incident WHERE n.node = $1 AND n.weight > 0 AND a.id <> $2
             AND ($3 > 0 OR (n.weight = 2 AND $4 IS NOT NULL
                 AND ($5 = 1 OR EXISTS (SELECT 1 FROM story_nodes WHERE alert = a.id AND node = $4))))",
-            node.id,
+            &*node.id,
             alert_id,
             node.weight as usize,
             subject_id,

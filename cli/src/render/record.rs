@@ -187,6 +187,7 @@ fn kind_and_fields(event: &Event, time: impl Fn(BootNs) -> String) -> (&'static 
             "unknown",
             json!({"tag": record.tag, "type": record.extension, "fields": text::hex(&record.fields)}),
         ),
+        EventKind::Thread { id } => ("thread", json!({"id": id})),
         EventKind::Hint(_) => ("hint", json!({})),
         EventKind::BlindSpot(text) => ("blind-spot", json!({"text": escape(text)})),
         EventKind::User { uid, name } => ("user", json!({"uid": uid, "name": escape(name)})),

@@ -11,7 +11,7 @@ use crate::seal::{Attestation, AttestationRequest};
 use crate::wire::{
     ANOMALY_DISCARDS, ANOMALY_ON_ARM, ANOMALY_RELAPSES, ANOMALY_SHARED, BY_NAME_DIRECTORY,
     BY_NAME_EMPTIED, BY_NAME_FOLLOWS, BY_NAME_SUBMITTED, CHANGED_FILE_WITH_PATH,
-    EXTENSION_BY_PRODUCER, STARTS_EVENT, TAG_MASK, Tag,
+    EXTENSION_BY_PRODUCER, EXTENSION_THREAD, STARTS_EVENT, TAG_MASK, Tag,
 };
 use crate::{
     Action, ActionKind, ActionTarget, Anomaly, BootNs, ByName, Change, ChangedFile, Context,
@@ -84,7 +84,13 @@ impl Decoder<'_> {
             }
             Tag::Extension => {
                 let extension = cursor.int()?;
-                let kind = unknown_record(tag, Some(extension), cursor.length_prefixed()?);
+                let fields = cursor.length_prefixed()?;
+                let kind = match (extension, fields.first_chunk()) {
+                    (EXTENSION_THREAD, Some(&id)) => {
+                        EventKind::Thread { id: u32::from_le_bytes(id) }
+                    }
+                    _ => unknown_record(tag, Some(extension), fields),
+                };
                 events.push(self.event(kind, extension & EXTENSION_BY_PRODUCER != 0)?);
             }
             _ => {

@@ -233,4 +233,9 @@ pub enum EventKind {
     },
     /// A later release wrote this record. This release can skip it but cannot interpret it.
     Unknown(Box<UnknownRecord>),
+    /// Names the thread that made the producer's other events of the same time. The main thread has no
+    /// such records.
+    Thread {
+        id: u32,
+    },
 }

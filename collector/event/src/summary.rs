@@ -81,6 +81,7 @@ impl Summary {
                 EventKind::User { .. }
                 | EventKind::BlindSpot(_)
                 | EventKind::Arguments { .. }
+                | EventKind::Thread { .. }
                 | EventKind::Digest { .. } => {}
                 EventKind::Unknown(_) if event.producer == Key(0) => {}
                 EventKind::Anomaly(_) => {

@@ -283,6 +283,8 @@ pub const STARTS_EVENT: u8 = 128;
 
 /// This bit is set in the type of an extension record that belongs to the frame's current producer.
 pub const EXTENSION_BY_PRODUCER: u64 = 1;
+/// The type of the extension that names a thread. Its one field is the thread's id, in four bytes.
+pub const EXTENSION_THREAD: u64 = 1;
 
 // The flags of a path. A detached path is that of an object in no directory, such as a pipe.
 pub const PATH_CUT: u8 = 1;

@@ -11,10 +11,11 @@ use std::io;
 
 use super::caveat::Caveat;
 use crate::narrative::{Narrative, Sentence, node_name};
-use crate::query::{Answer, Fold, FoldReason};
+use crate::query::{Answer, Fold, FoldReason, Impact};
 use crate::text::escape_for_terminal;
 
 const MAX_LISTED_FOLDS: usize = 8;
+const MAX_LISTED_FILES: usize = 40;
 const MAX_ROOTS_IN_TITLE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,8 +62,16 @@ impl ReportStyle {
     /// the timeline are left out, for output that already shows them as a tree.
     pub fn summary(self, answer: &Answer, includes_steps: bool) -> Vec<String> {
         let quote = self.quote();
-        let Narrative { entry_points, ran, changed, left_host, timeline, indicators } =
-            Narrative::from_answer(answer, quote);
+        let Narrative {
+            summary,
+            reasons,
+            entry_points,
+            ran,
+            changed,
+            left_host,
+            timeline,
+            indicators,
+        } = Narrative::from_answer(answer, quote);
         let texts = |sentences: Vec<Sentence>| sentences.into_iter().map(|sentence| sentence.text);
         let labelled = |kind: &'static str, items: BTreeSet<String>| {
             items.into_iter().map(move |item| format!("{kind} {}", quote(&item)))
@@ -71,7 +80,12 @@ impl ReportStyle {
             .chain(labelled("sha256", indicators.hashes))
             .chain(labelled("path", indicators.paths));
 
-        let mut lines = self.section("Entry points", texts(entry_points));
+        let mut lines = self.section("Summary", texts(summary));
+        lines.extend(self.section("Why", texts(reasons)));
+        if let Some(impact) = &answer.impact {
+            lines.extend(self.impact(impact));
+        }
+        lines.extend(self.section("Entry points", texts(entry_points)));
         if includes_steps {
             lines.extend(self.section("What was run", texts(ran)));
         }
@@ -81,6 +95,22 @@ impl ReportStyle {
             lines.extend(self.section("Timeline (UTC)", timeline.into_iter().map(with_time)));
         }
         lines.extend(self.section("Indicators", indicators));
+        lines
+    }
+
+    /// Returns the sections that say what an incident has left behind and which secrets it has seen.
+    fn impact(self, impact: &Impact) -> Vec<String> {
+        let quote = self.quote();
+        let left = impact.changed.iter().filter(|file| file.exists).map(|file| {
+            let persistence = file.persistence.map(|kind| <&str>::from(kind).replace('_', " "));
+            let note =
+                persistence.map(|kind| format!(" (persistence: {kind})")).unwrap_or_default();
+            format!("{} on {}{note}", quote(&file.path), quote(&file.host))
+        });
+        let secrets = impact.read.iter().filter(|file| file.secret);
+        let secrets = secrets.map(|file| format!("{} on {}", quote(&file.path), quote(&file.host)));
+        let mut lines = self.section("Changed files that still exist", left.take(MAX_LISTED_FILES));
+        lines.extend(self.section("Secrets that were read", secrets.take(MAX_LISTED_FILES)));
         lines
     }
 

@@ -8,6 +8,7 @@
 mod names;
 mod narrator;
 mod sections;
+mod summary;
 mod timeline;
 
 pub use self::names::{command_line, node_name};

@@ -28,6 +28,7 @@ pub(super) struct Narrator<'a> {
     pub quote: Quote,
     /// Whether the story has several hosts, so that names must say which is meant.
     has_several_hosts: bool,
+    pub is_attributed: bool,
 }
 
 /// Creates a sentence that mentions `nodes`.
@@ -39,6 +40,13 @@ pub(super) fn sentence<'a>(
     let mut ids: Vec<_> = nodes.into_iter().map(|node| node.id.clone()).collect();
     ids.dedup();
     Sentence { time, text, nodes: ids }
+}
+
+/// Keeps the first of the sentences that have the same text.
+pub(super) fn without_repeats(mut sentences: Vec<Sentence>) -> Vec<Sentence> {
+    let mut seen = foldhash::HashSet::default();
+    sentences.retain(|sentence| seen.insert(sentence.text.clone()));
+    sentences
 }
 
 /// Reads back a time that an answer holds as text.
@@ -63,7 +71,13 @@ impl<'a> Narrator<'a> {
             }
         }
         let has_several_hosts = answer.nodes.iter().any(|node| node.host != answer.nodes[0].host);
-        Self { steps, step_indexes_by_node, quote, has_several_hosts }
+        Self {
+            steps,
+            step_indexes_by_node,
+            quote,
+            has_several_hosts,
+            is_attributed: answer.attribution.is_some(),
+        }
     }
 
     /// Returns the steps that have the node at either end, in time order.

@@ -7,9 +7,11 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::names::{Quote, join_list};
-use super::narrator::{Narrator, Step, parse_time, sentence};
+use super::narrator::{Narrator, Step, parse_time, sentence, without_repeats};
 use super::timeline::change_participle;
-use crate::query::{Answer, EntryPoint, Fold, Indicators, Narrative, Node, Sentence};
+use crate::query::{
+    Answer, EntryPoint, Fold, Indicator, IndicatorType, Indicators, Narrative, Node, Sentence,
+};
 use crate::{Kind, Op};
 
 impl Narrative {
@@ -19,15 +21,28 @@ impl Narrative {
         let section = |describe: &dyn Fn(&Node) -> Option<Sentence>| {
             let mut sentences: Vec<_> = answer.nodes.iter().filter_map(describe).collect();
             sentences.sort_by_key(|sentence| sentence.time);
-            sentences
+            without_repeats(sentences)
         };
         let mut left_host = section(&|node| narrator.describe_exit(node));
         left_host.extend(section(&|node| narrator.describe_folded_exits(node, &answer.folds)));
         let mut indicators = Indicators::default();
-        for node in &answer.nodes {
-            narrator.add_indicators(node, &mut indicators);
+        match &answer.impact {
+            Some(impact) => {
+                for Indicator { indicator_type, value } in impact.indicators.iter().cloned() {
+                    match indicator_type {
+                        IndicatorType::Address => indicators.addresses.insert(value),
+                        IndicatorType::Sha256 => indicators.hashes.insert(value),
+                        IndicatorType::Path => indicators.paths.insert(value),
+                    };
+                }
+            }
+            None => {
+                answer.nodes.iter().for_each(|node| narrator.add_indicators(node, &mut indicators))
+            }
         }
         Self {
+            summary: narrator.summary(answer),
+            reasons: narrator.reasons(answer),
             entry_points: section(&|node| narrator.describe_entry_point(node)),
             ran: section(&|node| narrator.describe_run(node)),
             changed: section(&|node| narrator.describe_changes(node)),

@@ -9,7 +9,7 @@
 use foldhash::HashSet;
 
 use super::names::join_list;
-use super::narrator::{Narrator, Step, parse_time, sentence};
+use super::narrator::{Narrator, Step, parse_time, sentence, without_repeats};
 use crate::query::{Node, NodeType, Sentence, TimelineEntry};
 use crate::{Kind, Op, Time};
 
@@ -106,7 +106,7 @@ impl<'a> Narrator<'a> {
         let mut sentences: Vec<_> = clauses.map(|clause| self.describe_clause(clause)).collect();
         sentences.extend(self.describe_actions(nodes));
         sentences.sort_by_key(|sentence| sentence.time);
-        sentences
+        without_repeats(sentences)
     }
 
     /// Turns the steps into clauses. A step that says the same as an earlier one is skipped.
@@ -157,6 +157,10 @@ impl<'a> Narrator<'a> {
             .flat_map(|node| node.attributes.timeline.iter().map(move |entry| (node, entry)))
             // This event only lists a descriptor in a snapshot, and is nothing that the process did.
             .filter(|(_, entry)| entry.event != "had-open")
+            // A login service or sudo changes its credentials many times, and the commands say as whom they ran.
+            .filter(|(_, entry)| {
+                !self.is_attributed || !matches!(&*entry.event, "user" | "capabilities")
+            })
             .collect();
         entries.sort_by_key(|(_, entry)| &entry.time);
         let (refused, allowed): (Vec<_>, Vec<_>) =

@@ -167,9 +167,10 @@ impl Object {
     }
 
     /// Returns all versions in time order. The version that starts at `Time::MIN` is left out if no
-    /// fact falls in it.
+    /// fact falls in it. A part of the baseline has no versions.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
-        self.first_seen.into_iter().flat_map(|time| self.nodes_in(Span::new(time, Time::MAX)))
+        let first_seen = self.first_seen.filter(|_| self.id.kind() != Kind::Baseline);
+        first_seen.into_iter().flat_map(|time| self.nodes_in(Span::new(time, Time::MAX)))
     }
 
     /// Returns the span in which the node can have had flows. This is the version's span, except

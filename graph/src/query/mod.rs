@@ -4,10 +4,12 @@
 //!
 //! 1. `lookup` resolves a [`Target`] to the nodes that the trace starts at, its *roots*.
 //! 2. `traversal` follows edges from the roots in time order, and `cross_host` takes it to other hosts.
-//! 3. `story` picks the few nodes that explain the result, unless the full view was asked for.
+//! 3. `attribution` picks the few nodes that explain the result, unless the full view was asked for.
+//!    For the recording of one command, and for a query that steers its traversal, `story` ranks them instead.
 //! 4. `render` converts nodes and edges to the types of `answer`, and `coverage` adds what is not known.
 
 mod answer;
+mod attribution;
 mod budget;
 mod coverage;
 mod cross_host;
@@ -33,6 +35,11 @@ pub use self::answer::{
     HostStatus, ImportSeal, Indicators, Narrative, Node, NodeDetails, NodeType, Relation,
     SearchResults, Sentence, Session, Sessions, Status, TimelineEntry, Truncated,
 };
+pub use self::answer::{
+    Assessment, Attribution, CausalLink, CauseKind, ChangedFile, Confidence, Impact, Indicator,
+    IndicatorType, LinkRule, Persistence, ReadFile, RootCause, SentData,
+};
+pub use self::attribution::MAX_INCIDENT_NODES;
 pub use self::budget::{Budget, CancelToken, Limit};
 pub(crate) use self::lookup::holders;
 pub use self::paging::{DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE};

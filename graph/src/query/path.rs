@@ -11,7 +11,7 @@ use super::budget::{Budget, BudgetMeter, Limit};
 use super::paging::time_range;
 use super::params::TraceQuery;
 use super::target::Target;
-use super::tracer::Tracer;
+use super::tracer::{Scope, Tracer};
 use crate::{Direction, Graph, Result, Time};
 
 /// Finds the paths that start at `query.target` from `query.time` on, and end at `to` by `until`.
@@ -53,7 +53,7 @@ pub fn path(graph: &Graph, query: &TraceQuery, to: &Target, until: Option<Time>)
         let qualifier = if earlier_limit.is_some() { " was found within the limits" } else { "" };
         tracer.notes.push(format!("no causal path from {} to {to}{qualifier}", query.target));
     }
-    let mut answer = tracer.into_answer(vec![paths], &origin.roots.nodes, None)?;
+    let mut answer = tracer.into_answer(vec![paths], &origin.roots.nodes, Scope::Path)?;
     if earlier_limit >= forward_limit {
         answer.truncated =
             earlier_limit.map(|limit| Truncated::new(limit, Direction::Back, &causes.frontier));

@@ -1,13 +1,13 @@
 //! The `story` query: the causes and the effects of one subject, as a single story.
 //!
-//! This module runs the two traversals. The `story` module then picks the nodes to show.
+//! This module runs the two traversals. The `attribution` or the `story` module then picks the nodes to show.
 
 use std::collections::BTreeSet;
 
 use super::answer::Answer;
 use super::budget::BudgetMeter;
 use super::params::{TraceQuery, View};
-use super::tracer::Tracer;
+use super::tracer::{Scope, Tracer};
 use crate::store::{EdgeIter, EdgeSides, Reader};
 use crate::{Direction, Graph, Kind, NodeId, Result, Span, Time};
 
@@ -44,6 +44,7 @@ pub fn story_with_extra_roots(
         }
     }
     tracer.add_targets(extra_roots);
+    tracer.has_several_subjects = subjects.len() > 1;
 
     let Span { start: since, end: until } = match query.time {
         Some(time) => span_of_interest(&reader, &subjects, time)?,
@@ -62,7 +63,8 @@ pub fn story_with_extra_roots(
         subgraphs.push(tracer.traverse_for_answer(&start, &meter.with_memory_reset())?);
     }
     tracer.add_targets(preferred);
-    tracer.into_answer(subgraphs, &start.roots.nodes, query.time)
+    let scope = Scope::Story { focus: query.time, effects_since: since };
+    tracer.into_answer(subgraphs, &start.roots.nodes, scope)
 }
 
 /// Returns the span from whose start effects are followed, and up to whose end causes are.

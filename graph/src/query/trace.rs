@@ -1,9 +1,10 @@
 //! The `back` and `forward` queries: every node that has a causal path to or from a target.
 
 use super::answer::Answer;
+use super::attribution::Heading;
 use super::budget::BudgetMeter;
 use super::params::TraceQuery;
-use super::tracer::Tracer;
+use super::tracer::{Scope, Tracer};
 use crate::{Graph, Result};
 
 /// Traces the causes or the effects of `query.target`.
@@ -13,5 +14,7 @@ pub fn trace(graph: &Graph, query: &TraceQuery) -> Result<Answer> {
     let mut tracer = Tracer::new(&reader, query, &meter)?;
     let start = tracer.resolve_start(query.direction, &query.target, query.time)?;
     let subgraph = tracer.traverse_for_answer(&start, &meter)?;
-    tracer.into_answer(vec![subgraph], &start.roots.nodes, None)
+    tracer.has_several_subjects = start.roots.subjects().len() > 1;
+    let heading = Heading { direction: start.direction, bound: start.bound };
+    tracer.into_answer(vec![subgraph], &start.roots.nodes, Scope::Trace(heading))
 }

@@ -10,6 +10,7 @@
 use std::collections::BTreeSet;
 
 use super::answer::{Answer, BlindSpot, Narrative, Truncated};
+use super::attribution::{self, Heading, IncidentQuery, IncidentStory};
 use super::budget::{BudgetMeter, Limit};
 use super::coverage::{self, Exposure};
 use super::cross_host::{self, MAX_LOOSE_PEERS};
@@ -35,6 +36,19 @@ pub(super) struct Start {
     pub roots: Roots,
 }
 
+/// The query that an answer is for.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    /// `back` or `forward`.
+    Trace(Heading),
+    Path,
+    /// `story`, with the time that matters most to it.
+    Story {
+        focus: Option<Time>,
+        effects_since: Time,
+    },
+}
+
 pub(super) struct Tracer<'a> {
     reader: &'a Reader<'a>,
     query: &'a TraceQuery,
@@ -51,6 +65,8 @@ pub(super) struct Tracer<'a> {
     exposure: Exposure,
     cross_host_blind_spot: Option<BlindSpot>,
     has_omitted_peers: bool,
+    /// Whether a story's target means different nodes to different kinds of source, all of which it must tell.
+    pub has_several_subjects: bool,
     pub notes: Vec<String>,
 }
 
@@ -76,6 +92,7 @@ impl<'a> Tracer<'a> {
             exposure: Exposure::default(),
             cross_host_blind_spot: None,
             has_omitted_peers: false,
+            has_several_subjects: false,
             notes: Vec::new(),
         })
     }
@@ -248,18 +265,55 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Builds the answer from one subgraph, or for a story from a backward and a forward one. `focus`
-    /// is the time that matters most to a story.
+    /// Whether attribution may tell the story. It goes by processes, and follows what it must, so a query
+    /// that steers its traversals gets the ranking of those.
+    fn may_attribute(&self) -> bool {
+        self.query.view == View::Story
+            && !self.has_several_subjects
+            && self.exclusions.is_empty()
+            && self.query.depth.is_none()
+            && self.granularity == Granularity::Process
+            && self.query.open.len() <= story::MAX_OPENED_FOLDS
+    }
+
+    /// Builds the answer from one subgraph, or for a story from a backward and a forward one.
     pub fn into_answer(
         mut self,
         subgraphs: Vec<Subgraph>,
         roots: &[NodeId],
-        focus: Option<Time>,
+        scope: Scope,
     ) -> Result<Answer> {
+        let (heading, focus, effects_since) = match scope {
+            Scope::Trace(heading) => (Some(heading), None, Time::MIN),
+            Scope::Path => (None, None, Time::MIN),
+            Scope::Story { focus, effects_since } => (None, focus, effects_since),
+        };
         let first = &subgraphs[0];
         let is_story = self.query.view == View::Story;
         let manifest = &self.reader.manifest;
         let host = self.fallback_host(first);
+
+        let mut incident = None;
+        if self.may_attribute() && !matches!(scope, Scope::Path) {
+            let preferred: Vec<_> =
+                self.targets.iter().filter(|node| !roots.contains(node)).copied().collect();
+            let query = IncidentQuery {
+                subjects: roots,
+                preferred: &preferred,
+                heading,
+                focus,
+                effects_since,
+                folds_to_open: &self.query.open,
+                subgraphs: &subgraphs,
+                fallback_host: &host,
+            };
+            incident = attribution::tell_incident(self.reader, &query, self.meter)?;
+        }
+        for (host, span) in incident.iter().flat_map(|incident| &incident.exposure) {
+            self.exposure.entry(host.clone()).or_default().push(*span);
+        }
+
+        let mut attribution_limit = incident.as_ref().and_then(|incident| incident.limit);
 
         let gaps = coverage::exposed_gaps(manifest, &self.exposure);
         let mut blind_spots = coverage::blind_spots(manifest, self.exposure.keys());
@@ -273,7 +327,12 @@ impl<'a> Tracer<'a> {
             ));
         }
 
-        let mut rendered = if is_story {
+        let mut conclusions = (None, None);
+        let mut rendered = if let Some(IncidentStory { graph, attribution, impact, .. }) = incident
+        {
+            conclusions = (attribution, impact);
+            graph
+        } else if is_story {
             let options = StoryOptions {
                 targets: &self.targets,
                 focus,
@@ -304,9 +363,12 @@ impl<'a> Tracer<'a> {
         }
         self.notes.append(&mut rendered.notes);
 
+        // A budget that ran out during attribution counts against the first traversal.
         let mut truncations = subgraphs.iter().filter_map(|subgraph| {
-            Some(Truncated::new(subgraph.limit?, subgraph.direction, &subgraph.frontier))
+            let limit = subgraph.limit.max(attribution_limit.take())?;
+            Some(Truncated::new(limit, subgraph.direction, &subgraph.frontier))
         });
+        let (attribution, impact) = conclusions;
         let mut answer = Answer {
             direction: first.direction,
             roots: shown_roots(roots, first, is_story.then_some(&rendered)),
@@ -324,6 +386,8 @@ impl<'a> Tracer<'a> {
             also_truncated: truncations.next(),
             folds: rendered.folds,
             root_causes: rendered.root_causes,
+            attribution,
+            impact,
             narrative: None,
         };
         if is_story {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::baseline::Sample;
 use crate::object::Object;
 use crate::store::{Batch, EdgeIter, EdgeSides, Level, LocatedObject, Reader, Slice, SliceId};
 use crate::text::is_removal_logged;
@@ -115,7 +116,7 @@ impl<'a> CarryOver<'a> {
     }
 
     /// Whether an object of an outgoing slice is in a slice that stays, or may appear in a later one: a process
-    /// that is running, a file that has a name, or a user.
+    /// that is running, a file that has a name, a user, or a part of the baseline.
     fn still_exists(&self, located: &LocatedObject, slice: &Slice) -> bool {
         let is_source_live = !self.reader.manifest.sources[&slice.source].state.is_finished();
         if self.remaining_spans(located).next().is_some() {
@@ -128,7 +129,7 @@ impl<'a> CarryOver<'a> {
                 let mut names = object.views().flat_map(Object::all_names);
                 names.any(|name| name.held.end == Time::MAX && is_removal_logged(&name.path))
             }
-            kind => kind == Kind::User,
+            kind => matches!(kind, Kind::User | Kind::Baseline),
         }
     }
 
@@ -167,6 +168,12 @@ impl<'a> CarryOver<'a> {
 
 /// Whether the object would look different without this fact, at some time of which the store retains data.
 fn is_identifying(object: &Object, fact: &Fact, is_retained: impl Fn(Span) -> bool) -> bool {
+    if object.id.kind() == Kind::Baseline {
+        // An action's first sample says since when it is usual, and its last says how usual.
+        let facts = object.facts_in(Span::ALWAYS);
+        let is_sample = fact.detail.as_extension::<Sample>().is_some();
+        return is_sample && (facts.first() == Some(fact) || facts.last() == Some(fact));
+    }
     let node = object.node_at(fact.time);
     let describes = |node| object.described(node).is_some_and(|first| first.time == fact.time);
     match &fact.detail {

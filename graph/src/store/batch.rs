@@ -25,6 +25,10 @@ impl Batch {
         self.edges.push(edge);
     }
 
+    pub fn edges_mut(&mut self) -> &mut [Edge] {
+        &mut self.edges
+    }
+
     pub fn add_fact(&mut self, object: ObjectId, time: Time, detail: Detail) {
         match &detail {
             Detail::Described { description: Description::Process(program), .. } => {

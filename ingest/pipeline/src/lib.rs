@@ -11,6 +11,7 @@
 //! A *slice* is a stored batch of edges and facts, a *checkpoint* is the saved state from which
 //! reading resumes, and a *tap* is an observer of events. `docs/glossary.md` has the other terms.
 
+mod baseline;
 mod cgroup;
 mod checkpoint;
 mod error;
@@ -35,4 +36,4 @@ pub use policy::{Policy, RedactionSettings, SealPolicy};
 pub use progress::{Observer, Progress};
 pub use redact::Redactor;
 pub use resolve::format_call_sequence;
-pub use tap::{Tap, TapFactory};
+pub use tap::{KnownNames, Tap, TapFactory};

@@ -139,9 +139,9 @@ impl Pipeline {
     fn take_batch(&mut self) -> Result<Batch> {
         self.resolver.trim()?;
         self.batch_start = None;
-        let mut batch = std::mem::take(self.resolver.batch());
+        let mut batch = self.resolver.take_batch();
         for (_, tap) in &mut self.taps {
-            tap.on_batch(&mut batch);
+            tap.on_batch(&mut batch, self.resolver.known_names());
         }
         Ok(batch)
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use backtrail_event::seal::SecretKey;
 use serde::{Deserialize, Serialize};
 
+use crate::baseline::BaselineTapFactory;
 use crate::{Redactor, TapFactory};
 
 const DEFAULT_MEMORY_BYTES: usize = 144 << 20;
@@ -54,7 +55,12 @@ impl Default for Policy {
 
 impl Policy {
     pub fn new(redaction: RedactionSettings) -> Self {
-        Self { redaction, memory_bytes: DEFAULT_MEMORY_BYTES, sealing: None, taps: Vec::new() }
+        Self {
+            redaction,
+            memory_bytes: DEFAULT_MEMORY_BYTES,
+            sealing: None,
+            taps: vec![Arc::new(BaselineTapFactory)],
+        }
     }
 
     /// Returns the base policy for a store that is used without a server. It redacts nothing by

@@ -4,7 +4,10 @@
 //! A *source* is one log, and its *checkpoint* is the saved state from which reading it resumes.
 
 use backtrail_event::Event;
-use backtrail_graph::{Batch, SourceId, Time};
+use backtrail_graph::{Batch, ObjectId, SourceId, Time};
+
+/// The latest stored name of each file that the source has used lately. A batch does not repeat these.
+pub type KnownNames<'a> = &'a foldhash::HashMap<ObjectId, Vec<u8>>;
 
 /// Creates a tap for each run of a source. Factories are registered in [`Policy::taps`](crate::Policy::taps).
 pub trait TapFactory: Send + Sync {
@@ -32,7 +35,7 @@ pub trait Tap: Send {
     fn on_event(&mut self, _event: &Event, _time: Time) {}
 
     /// Receives each batch before it is written, and may add to it.
-    fn on_batch(&mut self, _batch: &mut Batch) {}
+    fn on_batch(&mut self, _batch: &mut Batch, _names: KnownNames<'_>) {}
 
     /// Returns the state to store in a checkpoint.
     fn save(&self) -> Vec<u8> {

@@ -70,7 +70,7 @@ fn shape(kind: Kind) -> &'static str {
         Kind::Ipc => "ellipse",
         Kind::Login => "invhouse",
         Kind::Kernel => "doubleoctagon",
-        Kind::User => "octagon",
+        Kind::User | Kind::Baseline => "octagon",
     }
 }
 

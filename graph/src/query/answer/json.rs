@@ -29,6 +29,8 @@ impl Answer {
             also_truncated: self.also_truncated.clone(),
             folds: self.folds.clone(),
             root_causes: self.root_causes.clone(),
+            attribution: self.attribution.clone(),
+            impact: self.impact.clone(),
             narrative: None,
             ..*self
         })?;

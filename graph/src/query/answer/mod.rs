@@ -4,6 +4,7 @@
 //! Their doc comments are the descriptions in the OpenAPI document. The catalog stores answers as
 //! JSON with alerts, so a new field needs a default.
 
+mod attribution;
 mod caveats;
 mod edge;
 mod json;
@@ -15,6 +16,10 @@ mod seals;
 mod status;
 mod trace;
 
+pub use self::attribution::{
+    Assessment, Attribution, CausalLink, CauseKind, ChangedFile, Confidence, Impact, Indicator,
+    IndicatorType, LinkRule, Persistence, ReadFile, RootCause, SentData,
+};
 pub use self::caveats::{BlindSpot, Gap, Truncated};
 pub use self::edge::{Edge, Relation};
 pub use self::narrative::{Indicators, Narrative, Sentence};

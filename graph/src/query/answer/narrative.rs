@@ -11,6 +11,12 @@ use crate::Time;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Words)]
 pub struct Narrative {
+    /// At most five sentences that sum up a story with `attribution`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub summary: Vec<Sentence>,
+    /// A sentence for each of the attribution's `links`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<Sentence>,
     /// The ways into the host: remote connections, logins and new executables.
     pub entry_points: Vec<Sentence>,
     /// The commands that were run.

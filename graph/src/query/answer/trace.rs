@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
+use super::attribution::{Attribution, Impact};
 use super::caveats::{BlindSpot, Gap, Truncated};
 use super::edge::Edge;
 use super::narrative::Narrative;
@@ -56,6 +57,12 @@ pub struct Answer {
     /// The ids of the nodes at which the incident began. Only a story has this field.
     #[serde(default, skip_serializing_if = "is_default")]
     pub root_causes: Vec<String>,
+    /// What the story blames, and why. Only `story` has this field, and only if it can blame an activity.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attribution: Option<Attribution>,
+    /// What the incident has affected. An answer has this field if it has `attribution`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub impact: Option<Impact>,
     /// The story in plain sentences. Only a story has this field.
     #[serde(rename = "words", default, skip_serializing_if = "is_default")]
     pub narrative: Option<Narrative>,

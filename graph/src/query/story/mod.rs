@@ -28,7 +28,7 @@ use super::traversal::Subgraph;
 use crate::store::Reader;
 use crate::{Error, NodeId, Result, Time};
 
-const MAX_OPENED_FOLDS: usize = 100;
+pub(super) const MAX_OPENED_FOLDS: usize = 100;
 
 pub(super) struct StoryOptions<'a> {
     /// The nodes to show before any others: the roots, both ends of a `path`, and the caller's choices.

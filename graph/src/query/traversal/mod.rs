@@ -51,4 +51,4 @@ mod subgraph;
 pub(super) use self::options::{TraversalOptions, reachable_times};
 pub(super) use self::parallel::MAX_PARALLEL_LINKS;
 pub(super) use self::rounds::traverse;
-pub(super) use self::subgraph::Subgraph;
+pub(super) use self::subgraph::{Link, Subgraph};

@@ -5,7 +5,7 @@
 //! from one process to the next, and so compresses well. The second has the times, as deltas.
 //!
 //! A header's first byte has the low five bits of the op's number. If the number is 32 or more, a flag
-//! says that a further byte has the high bits.
+//! says that a further byte has the high bits. Another flag says that the id of a thread follows the header.
 //!
 //! An edge's *peer* is its other end, given by its *ordinal*: its number within the *slice*, or
 //! immutable batch. A flow that has not ended is stored with the end `Time::MAX`, and a later edge
@@ -37,6 +37,7 @@ const BUSY: u8 = 1 << 3;
 const CLOSES: u8 = 1 << 4;
 const INFERRED: u8 = 1 << 5;
 const WIDE_OP: u8 = 1 << 6;
+const HAS_THREAD: u8 = 1 << 7;
 
 /// An edge as it is stored with one of its two ends. An edge that closes another sorts just before that one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,7 @@ pub struct HalfEdge {
     layer: Layer,
     end: Time,
     flags: u8,
+    thread: u32,
 }
 
 impl HalfEdge {
@@ -56,8 +58,8 @@ impl HalfEdge {
             | (u8::from(edge.is_inferred) * INFERRED)
             | (u8::from(edge.is_busy) * BUSY)
             | (u8::from(edge.closes) * CLOSES);
-        let Edge { span: Span { start, end }, op, layer, .. } = *edge;
-        Self { start, peer, op, layer, end, flags }
+        let Edge { span: Span { start, end }, op, layer, thread, .. } = *edge;
+        Self { start, peer, op, layer, end, flags, thread }
     }
 
     /// Returns the whole edge. `near` is the object that stores this half, and `far` is its peer.
@@ -74,6 +76,7 @@ impl HalfEdge {
             layer: self.layer,
             closes: self.closes(),
             is_imported: false,
+            thread: self.thread,
         }
     }
 
@@ -153,8 +156,12 @@ pub(super) fn encode(edges: &[HalfEdge], ordinal: u32, base: Time, bytes: &mut V
             put(&mut times, length.min(end_delta));
             last_end = edge.end.0;
         }
-        EdgeHeader { op: edge.op as u8, end_form, flags: edge.flags | edge.layer as u8 }
-            .put(&mut headers);
+        let has_thread = edge.thread != 0;
+        let flags = edge.flags | edge.layer as u8 | (u8::from(has_thread) * HAS_THREAD);
+        EdgeHeader { op: edge.op as u8, end_form, flags }.put(&mut headers);
+        if has_thread {
+            put(&mut headers, edge.thread.into());
+        }
         // Hubs come early in a slice, and other peers are close to one another. So a peer is stored as its
         // ordinal or as a delta, whichever is smaller, and the lowest bit says which.
         let peer = u64::from(edge.peer);
@@ -184,6 +191,7 @@ pub fn decode(
     let mut last_peer = u64::from(ordinal);
     while !headers.is_empty() {
         let EdgeHeader { op, end_form, flags } = EdgeHeader::take(&mut headers)?;
+        let thread = if flags & HAS_THREAD == 0 { 0 } else { take(&mut headers)? };
         let peer = match take(&mut headers)? {
             number if number & 1 == 1 => number >> 1,
             number => {
@@ -211,7 +219,8 @@ pub fn decode(
             op: *Op::VARIANTS.get(usize::from(op))?,
             layer: *layers.get(usize::from(flags & LAYER_MASK))?,
             end: Time(end),
-            flags: flags & !LAYER_MASK,
+            flags: flags & !(LAYER_MASK | HAS_THREAD),
+            thread: thread.try_into().ok()?,
         });
     }
     Some(())
@@ -247,6 +256,7 @@ mod tests {
                 is_unverified: index % 2 == 0,
                 is_inferred: index % 5 == 0,
                 is_busy: index % 4 == 0,
+                thread: [0, 1, u32::MAX][index % 3],
                 closes: index % 7 == 0,
                 layer: [Layer::Both, Layer::Processes, Layer::Units][index % 3],
                 ..Edge::new(ObjectId(0), ObjectId(0), op, Span::new(Time(start), Time(end)))

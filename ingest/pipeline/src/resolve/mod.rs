@@ -29,6 +29,7 @@ mod processes;
 mod state;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod timeline;
 mod udp;
 mod units;
@@ -51,6 +52,7 @@ use self::names::Names;
 pub use self::notices::format_call_sequence;
 use self::pending::{NewExe, PendingFlows, PreexistingFile};
 use self::processes::Processes;
+use self::threads::ThreadMarks;
 use self::units::Actor;
 use crate::Redactor;
 
@@ -82,6 +84,7 @@ pub(crate) struct Resolver {
     /// cancels one if it fails.
     submitted_calls: Vec<(Actor, Box<ByName>)>,
     pending: PendingFlows,
+    threads: ThreadMarks,
     /// The latest floods and anomalies, which the server turns into alerts.
     pub notices: Arc<Vec<Notice>>,
     /// The blind spots that the recorder has reported since the header.
@@ -107,6 +110,7 @@ impl Resolver {
             new_exes: Vec::new(),
             submitted_calls: Vec::new(),
             pending: PendingFlows::default(),
+            threads: ThreadMarks::default(),
             notices: Arc::default(),
             reported_blind_spots: BTreeSet::new(),
             has_unknown_records: false,
@@ -135,6 +139,16 @@ impl Resolver {
     /// Returns the batch that is being filled.
     pub fn batch(&mut self) -> &mut Batch {
         &mut self.names.batch
+    }
+
+    /// Takes the batch that is being filled, and starts another.
+    pub fn take_batch(&mut self) -> Batch {
+        self.threads.finish_batch(&mut self.names.batch, self.instant);
+        std::mem::take(&mut self.names.batch)
+    }
+
+    pub fn known_names(&self) -> crate::KnownNames<'_> {
+        &self.names.paths
     }
 
     pub fn boot(&self) -> &Boot {
@@ -212,6 +226,7 @@ impl Resolver {
             EventKind::Flood { is_paused } => self.on_flood(process, is_paused),
             EventKind::Anomaly(anomaly) => self.on_anomaly(process, &anomaly),
             EventKind::BlindSpot(text) => self.add_blind_spot(&text),
+            EventKind::Thread { id } => self.threads.add(process, time, id, batch),
             EventKind::Unknown(_) => self.has_unknown_records = true,
             EventKind::Hint(hint) => self.on_hint(process, *hint),
             EventKind::Mark { mark, value } => {

@@ -1,0 +1,211 @@
+//! General knowledge of Linux, as data: what well-known paths and programs are for.
+//!
+//! Stories get all such knowledge from here. Nothing in it describes a particular host or application.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
+
+use globset::{Glob, GlobSet};
+
+use crate::Program;
+use crate::query::Persistence;
+use crate::text::{basename, join_path};
+
+/// The files that run something later, or that let someone in. `*` also matches a slash.
+const PERSISTENCE: &[(Persistence, &[&str])] = &[
+    (Persistence::Cron, &["/etc/{crontab,anacrontab}", "/etc/cron.*/*", "/var/spool/{cron,at}/*"]),
+    (
+        Persistence::SystemdUnit,
+        &["*/systemd/{system,user}/*", "*/systemd/*-generators/*", "/etc/{init.d/*,rc.local}"],
+    ),
+    (Persistence::AuthorizedKey, &["*/authorized_keys*"]),
+    (
+        Persistence::ShellProfile,
+        &[
+            "/etc/{profile,bashrc,bash.bashrc,environment}",
+            "/etc/{profile.d,zsh,update-motd.d,bash_completion.d}/*",
+            "*/.{profile,bashrc,bash_profile,bash_login,bash_logout,bash_aliases}",
+            "*/.{zshrc,zshenv,zprofile,zlogin,ssh/rc,config/fish/config.fish}",
+        ],
+    ),
+    (
+        Persistence::Preload,
+        &["/etc/ld.so.{preload,conf}", "/etc/ld.so.conf.d/*", "*.pth", "*/{site,user}customize.py"],
+    ),
+    (Persistence::Account, &["/etc/{passwd,shadow,group,gshadow}", "/etc/pam.d/*"]),
+    (Persistence::Sudoers, &["/etc/{sudoers,doas.conf}", "/etc/sudoers.d/*"]),
+];
+/// A crontab here schedules jobs only for the user whom it is named after.
+const USER_CRONTABS: &[&str] = &["/var/spool/cron/*"];
+const INSTALLED: &[&str] = &[
+    "/{usr,lib,lib32,lib64,bin,sbin,nix/store}/*",
+    "*/{site-packages,dist-packages,node_modules}/*",
+    "*/lib/*.so*",
+];
+const SYSTEM_SETTINGS: &[&str] = &["/{etc,proc,sys}/*"];
+/// The kernel's interfaces, and what programs note about their own running.
+const BOOKKEEPING: &[&str] = &[
+    "/{proc,sys}/*",
+    "/dev/{null,zero,tty*,pts/*,*random}",
+    "/{run,var/lib}/{sudo,faillock}/*",
+    "/run/{utmp,motd*}",
+    "/etc/ld.so.cache*",
+    "*.{pid,lock,pyc,swp,swx}",
+    "*/__pycache__*",
+    "*/.{*_history,viminfo*,lesshst,wget-hsts,sudo_as_admin_successful}",
+];
+const LOGS: &[&str] = &["/var/log/*", "*.log", "*.log.[0-9]*"];
+const SECRETS: &[&str] = &[
+    "*{shadow,key,private,secret,credential,password,token,sudoers,environ}*",
+    "*/.{env,pgpass,netrc,my.cnf,npmrc,pypirc,ssh/id_*,aws/*,kube/config,docker/config.json}",
+    "*.{pem,p12,kdbx}",
+];
+/// A network client reads these in order to connect, and not in order to send them.
+const CLIENT_SETTINGS: &[&str] = &["*/.ssh/*", "*/.{curlrc,wgetrc,netrc}"];
+const CODE: &[&str] = &[
+    "*.{sh,bash,py,pyc,pth,pl,pm,php,phar,phtml,rb,js,mjs,cjs,lua,tcl,jsp,jar,war,class,cgi,mk,so,so.*}",
+    "*/{Makefile,makefile,GNUmakefile,CMakeLists.txt,configure}",
+];
+const CONFIGURATION: &[&str] = &[
+    "/etc/*",
+    "*.{conf,cfg,cnf,ini,toml,yml,yaml,env,properties,service}",
+    "*/{.*rc,.htaccess,.gitconfig,config,config.*,settings.*,package.json}",
+];
+
+// Programs are listed by their names without a version.
+const SHELLS: &[&str] = &["sh", "ash", "dash", "bash", "ksh", "zsh", "fish", "csh", "tcsh"];
+const OTHER_INTERPRETERS: &[&str] = &["python", "perl", "php", "ruby", "node", "lua", "java"];
+/// These read password files and keys in the course of letting someone in.
+const AUTHENTICATORS: &[&str] = &[
+    "sshd",
+    "sshd-session",
+    "sshd-auth",
+    "dropbear",
+    "sudo",
+    "su",
+    "doas",
+    "login",
+    "unix_chkpwd",
+];
+/// These go through whole directories, and no file's content changes what they do.
+const BULK_READERS: &[&str] =
+    &["tar", "cpio", "zip", "rsync", "rclone", "restic", "borg", "grep", "rg", "clamscan", "aide"];
+
+/// Linux gives clients ports from this one on.
+pub(crate) const FIRST_EPHEMERAL_PORT: u16 = 32768;
+/// The ports of DNS, NTP, syslog and multicast DNS, whose servers belong to a site's infrastructure.
+pub(crate) const INFRASTRUCTURE_PORTS: [u16; 5] = [53, 123, 514, 853, 5353];
+
+fn compile(patterns: &[&str]) -> GlobSet {
+    let globs = patterns.iter().map(|pattern| Glob::new(pattern).expect("the patterns are valid"));
+    GlobSet::new(globs).expect("the patterns are valid")
+}
+
+macro_rules! path_test {
+    ($name:ident, $patterns:ident) => {
+        pub(crate) fn $name(path: &[u8]) -> bool {
+            static GLOBS: LazyLock<GlobSet> = LazyLock::new(|| compile($patterns));
+            GLOBS.is_match(OsStr::from_bytes(path))
+        }
+    };
+}
+
+path_test!(is_user_crontab, USER_CRONTABS);
+path_test!(is_installed, INSTALLED);
+path_test!(is_system_setting, SYSTEM_SETTINGS);
+path_test!(is_bookkeeping, BOOKKEEPING);
+path_test!(is_log, LOGS);
+path_test!(looks_secret, SECRETS);
+path_test!(is_client_setting, CLIENT_SETTINGS);
+path_test!(is_code, CODE);
+path_test!(is_configuration, CONFIGURATION);
+
+/// Returns the way in which a file at this path would let an intruder stay.
+pub(crate) fn persistence(path: &[u8]) -> Option<Persistence> {
+    static GLOBS: LazyLock<Vec<(Persistence, GlobSet)>> = LazyLock::new(|| {
+        PERSISTENCE.iter().map(|&(kind, patterns)| (kind, compile(patterns))).collect()
+    });
+    let path = OsStr::from_bytes(path);
+    GLOBS.iter().find(|(_, globs)| globs.is_match(path)).map(|&(kind, _)| kind)
+}
+
+fn is_one_of(program: &Program, names: &[&str]) -> bool {
+    let name = basename(&program.exe);
+    let name = &name[..name.iter().position(u8::is_ascii_digit).unwrap_or(name.len())];
+    names.iter().any(|known| known.as_bytes() == name)
+}
+
+pub(crate) fn is_shell(program: &Program) -> bool {
+    is_one_of(program, SHELLS)
+}
+
+pub(crate) fn is_interpreter(program: &Program) -> bool {
+    is_shell(program) || is_one_of(program, OTHER_INTERPRETERS)
+}
+
+pub(crate) fn is_authenticator(program: &Program) -> bool {
+    is_one_of(program, AUTHENTICATORS)
+}
+
+pub(crate) fn is_bulk_reader(program: &Program) -> bool {
+    is_one_of(program, BULK_READERS)
+}
+
+/// Returns the first argument that is not an option. For an interpreter, that is its script or its code.
+pub(crate) fn first_operand(program: &Program) -> Option<&[u8]> {
+    program.argv.iter().skip(1).map(Vec::as_slice).find(|word| !word.starts_with(b"-"))
+}
+
+/// Whether the program is an interpreter that takes its code from standard input.
+pub(crate) fn runs_standard_input(program: &Program) -> bool {
+    is_interpreter(program) && program.script.is_none() && first_operand(program).is_none()
+}
+
+fn as_path(program: &Program, word: &[u8]) -> Vec<u8> {
+    join_path(if word.starts_with(b"/") { b"" } else { &program.cwd }, word)
+}
+
+/// Whether the program is an interpreter that was told to run the file at `path`.
+pub(crate) fn interprets(program: &Program, path: &[u8]) -> bool {
+    is_interpreter(program)
+        && first_operand(program).is_some_and(|script| as_path(program, script) == path)
+}
+
+/// Whether one of the program's arguments is exactly the file at `path`.
+pub(crate) fn names_exactly(program: &Program, path: &[u8]) -> bool {
+    program.argv.iter().skip(1).any(|word| as_path(program, word) == path)
+}
+
+/// Whether one of the program's arguments contains `path`, or names it or a directory above it.
+pub(crate) fn names(program: &Program, path: &[u8]) -> bool {
+    program.argv.iter().skip(1).filter(|word| !word.is_empty()).any(|word| {
+        let below = path.strip_prefix(&as_path(program, word)[..]);
+        below.is_some_and(|below| below.first().is_none_or(|&next| next == b'/'))
+            || memchr::memmem::find(word, path).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_persistence_is_recognised() {
+        let cases = [
+            ("/var/spool/cron/crontabs/www", Some(Persistence::Cron)),
+            ("/etc/cron.daily/x", Some(Persistence::Cron)),
+            ("/home/a/.config/systemd/user/x.service", Some(Persistence::SystemdUnit)),
+            ("/root/.ssh/authorized_keys2", Some(Persistence::AuthorizedKey)),
+            ("/home/a/.bashrc", Some(Persistence::ShellProfile)),
+            ("/etc/ld.so.preload", Some(Persistence::Preload)),
+            ("/etc/shadow", Some(Persistence::Account)),
+            ("/etc/sudoers.d/x", Some(Persistence::Sudoers)),
+            ("/etc/hosts", None),
+            ("/home/a/bashrc", None),
+        ];
+        for (path, expected) in cases {
+            assert_eq!(persistence(path.as_bytes()), expected, "{path}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The candidate that blames a harmful file on the download from which ordinary work made it.
+
+use super::{Blame, Case};
+use crate::query::answer::CauseKind;
+use crate::query::attribution::explanation::{Action, Explanation, Root};
+use crate::query::attribution::habits::Novelty;
+use crate::query::attribution::onset::Moment;
+use crate::{Kind, Result};
+
+impl Blame<'_> {
+    /// Blames a culprit's content on the last remote reply that its lineage received.
+    pub(super) fn by_download(
+        &self,
+        case: &Case,
+        own: &Explanation,
+        by_inputs: &[Explanation],
+    ) -> Result<Option<Explanation>> {
+        for (index, segment) in case.lineage.segments.iter().enumerate() {
+            let Moment { process, time, .. } = segment.end;
+            let history = self.toolkit.evidence.history(process, time)?;
+            let replies =
+                history.iter().rev().take_while(|edge| edge.span.start >= segment.onset.time());
+            for reply in
+                replies.filter(|edge| edge.effect == process && edge.cause.kind() == Kind::Socket)
+            {
+                let connection = self.toolkit.connections.at(reply.cause, reply.span.start)?;
+                if connection.is_udp || connection.destination().is_none() {
+                    continue;
+                }
+                let path = [*reply].into_iter().chain(case.lineage.path_from(index));
+                // If the server is recorded too, the content came from whatever it was serving.
+                if let Some(served) = self.path_from_service(*reply)?
+                    && let Some((upstream, share)) =
+                        self.upstream(Action::of_output(&served[0]), true)?.first()
+                    && upstream.is_unusual()
+                {
+                    let path = served.iter().copied().chain(path.skip(1));
+                    return Ok(Some(
+                        upstream.continued(path, 0.85, *share).with_claims(own.claims.clone()),
+                    ));
+                }
+                let connect = connection
+                    .connect
+                    .map(|connect| self.toolkit.habits.of(&connect))
+                    .transpose()?
+                    .flatten();
+                let novelty = connect.map(|habit| habit.novelty_since(case.lineage.start));
+                let root = Root {
+                    is_new_source: novelty == Some(Novelty::New),
+                    kind: CauseKind::Download,
+                    node: connection.node,
+                    time: own.root.time,
+                    suspicion: 0.5,
+                    reason: "The work that made this download was ordinary, but the downloaded file caused the later steps.",
+                    ..own.root
+                };
+                let path = own.path.iter().copied().chain(path).collect();
+                // A job that its input has sent to a new server is no longer ordinary work.
+                let was_sent = novelty.is_some_and(|novelty| !novelty.is_ordinary())
+                    && by_inputs.iter().any(Explanation::is_unusual);
+                let weight = if was_sent { 0.5 } else { 0.85 };
+                let download = Explanation::new(root, path, own.claims.clone(), weight);
+                return Ok(Some(Explanation { confidence: own.confidence, ..download }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,223 @@
+//! Works out what a responder must clean up and rotate, and what has left. It goes by the whole incident,
+//! and not only by the nodes for which the story has room.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::incident::Incident;
+use super::indicators::indicators;
+use super::onset::Moment;
+use super::outline::Outline;
+use super::toolkit::Toolkit;
+use crate::baseline::is_file_change;
+use crate::query::answer::{CauseKind, ChangedFile, Impact, ReadFile, SentData};
+use crate::text::escape;
+use crate::{Edge, Kind, NodeId, Op, Result, Time, linux};
+
+/// The most entries in each list.
+const MAX_LISTED: usize = 500;
+/// Sent data is followed back through this many processes, and through this many pipes into each.
+const MAX_SOURCE_DEPTH: usize = 4;
+const MAX_CHANNELS: usize = 2;
+
+/// For each address, the paths of the files that went into what it was sent.
+type Sent = BTreeMap<IpAddr, BTreeSet<String>>;
+
+pub(super) fn of_incident(
+    toolkit: Toolkit<'_>,
+    outline: &Outline,
+    incident: &Incident,
+) -> Result<Impact> {
+    let edges = outline.own_edges();
+    let download = Some(incident.root.node).filter(|_| incident.root.kind == CauseKind::Download);
+    let mut impact = assess(toolkit, &edges, download)?;
+    if incident.is_unusual {
+        impact.indicators = indicators(toolkit, incident, &edges)?;
+    }
+    Ok(impact)
+}
+
+/// Returns the impact of what followed from the `subjects` where no activity is blamed.
+pub(super) fn of_flows(
+    toolkit: Toolkit<'_>,
+    outline: &Outline,
+    subjects: &[NodeId],
+) -> Result<Impact> {
+    let mut edges = outline.own_edges();
+    edges.retain(|edge| subjects.iter().all(|subject| subject.object != edge.effect));
+    assess(toolkit, &edges, None)
+}
+
+/// The request for a `download` does not count as data that was sent.
+fn assess(toolkit: Toolkit<'_>, edges: &[Edge], download: Option<NodeId>) -> Result<Impact> {
+    let mut changed = changed_files(toolkit, edges)?;
+    let mut read = read_files(toolkit, edges)?;
+    read.retain(|file| {
+        changed.iter().all(|other| (&other.host, &other.path) != (&file.host, &file.path))
+    });
+    let omitted = changed.len().saturating_sub(MAX_LISTED) + read.len().saturating_sub(MAX_LISTED);
+    changed.truncate(MAX_LISTED);
+    read.truncate(MAX_LISTED);
+
+    let mut sent = uploads(toolkit, edges, download)?;
+    add_answers(toolkit, edges, &mut sent)?;
+    let sent = sent.into_iter().map(|(address, files)| SentData {
+        address: address.to_string(),
+        files: files.into_iter().collect(),
+    });
+    Ok(Impact { changed, read, sent: sent.collect(), indicators: Vec::new(), omitted })
+}
+
+/// Lists the changed files: those with persistence first, and then those that still exist.
+fn changed_files(toolkit: Toolkit<'_>, edges: &[Edge]) -> Result<Vec<ChangedFile>> {
+    let evidence = toolkit.evidence;
+    let mut seen = BTreeSet::new();
+    let mut files = Vec::new();
+    for change in edges.iter().filter(|edge| is_file_change(edge)) {
+        let node = evidence.node(change.effect, change.span.start)?;
+        let lifetime = evidence.object(node.object)?.version_span(node);
+        let path = evidence.path_at(node.object, lifetime.end)?;
+        if !path.is_empty() && seen.insert(node) {
+            files.push(ChangedFile {
+                id: node.to_string(),
+                host: evidence.host(node.object)?,
+                path: escape(&path),
+                persistence: linux::persistence(&path),
+                exists: toolkit.exists(node)?,
+            });
+        }
+    }
+    // Of the files that have had one path, the last one stands for all, unless an earlier one is still there.
+    files.reverse();
+    files.sort_by_key(|file| (file.persistence.is_none(), !file.exists));
+    let mut paths = BTreeSet::new();
+    files.retain(|file| paths.insert((file.host.clone(), file.path.clone())));
+    Ok(files)
+}
+
+/// Lists the files that were read, secrets first.
+fn read_files(toolkit: Toolkit<'_>, edges: &[Edge]) -> Result<Vec<ReadFile>> {
+    let evidence = toolkit.evidence;
+    let mut seen = BTreeSet::new();
+    let mut files = Vec::new();
+    for read in edges.iter().filter(|edge| is_data_read(edge)) {
+        let node = evidence.node(read.cause, read.span.start)?;
+        let path = evidence.path_at(node.object, read.span.start)?;
+        let host = evidence.host(node.object)?;
+        if !path.is_empty() && seen.insert((host.clone(), path.clone())) {
+            files.push(ReadFile {
+                id: node.to_string(),
+                host,
+                path: escape(&path),
+                secret: linux::looks_secret(&path),
+            });
+        }
+    }
+    files.sort_by_key(|file| !file.secret);
+    Ok(files)
+}
+
+fn is_data_read(edge: &Edge) -> bool {
+    edge.cause.kind() == Kind::File && edge.effect.kind() == Kind::Process && edge.op != Op::Exec
+}
+
+/// Returns what was sent over connections that the host opened.
+fn uploads(toolkit: Toolkit<'_>, edges: &[Edge], download: Option<NodeId>) -> Result<Sent> {
+    let source = download.map(|node| toolkit.connections.get(node)).transpose()?;
+    let source = source.and_then(|connection| connection.remote());
+    let is_send = |edge: &&Edge| {
+        edge.cause.kind() == Kind::Process
+            && edge.effect.kind() == Kind::Socket
+            && edge.op != Op::Connect
+    };
+    let mut sent = Sent::new();
+    for output in edges.iter().filter(is_send) {
+        let connection = toolkit.connections.at(output.effect, output.span.start)?;
+        if let Some(remote) = connection.destination().filter(|_| connection.leaves_host())
+            && Some(remote) != source
+        {
+            collect_sources(toolkit, edges, output, sent.entry(remote.ip()).or_default(), 0)?;
+        }
+    }
+    Ok(sent)
+}
+
+/// Adds the files that a command was told to read, or that look secret, if its output then went to the
+/// remote client for whom it ran.
+fn add_answers(toolkit: Toolkit<'_>, edges: &[Edge], sent: &mut Sent) -> Result<()> {
+    let evidence = toolkit.evidence;
+    for read in edges.iter().filter(|edge| is_data_read(edge)).take(MAX_LISTED) {
+        let path = evidence.path_at(read.cause, read.span.start)?;
+        let is_wanted = evidence.runs(read.effect, |program| {
+            !linux::is_authenticator(program)
+                && !linux::is_code(&path)
+                && (linux::looks_secret(&path) || linux::names_exactly(program, &path))
+        })?;
+        if is_wanted && let Some(answer) = toolkit.way_to_client(Moment::of_input(read))?.last() {
+            let connection = toolkit.connections.at(answer.effect, answer.span.start)?;
+            if let Some(client) = connection.remote().filter(|_| connection.leaves_host()) {
+                sent.entry(client.ip()).or_default().insert(escape(&path));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Adds the paths of the files that a process had read when it made `output`, and of those that the
+/// incident had put into them.
+fn collect_sources(
+    toolkit: Toolkit<'_>,
+    edges: &[Edge],
+    output: &Edge,
+    paths: &mut BTreeSet<String>,
+    depth: usize,
+) -> Result<()> {
+    let evidence = toolkit.evidence;
+    let channel = evidence.node(output.effect, output.span.start)?;
+    let last = evidence
+        .last_causes(channel, Time::MAX, 1)?
+        .first()
+        .map_or(output.span.end, |last| last.span.end);
+    let is_input =
+        |read: &&Edge| is_data_read(read) && read.effect == output.cause && read.span.start <= last;
+    for read in edges.iter().filter(is_input) {
+        let path = evidence.path_at(read.cause, read.span.start)?;
+        let is_own_setting = depth == 0
+            && linux::is_client_setting(&path)
+            && !evidence.runs(read.effect, |program| linux::names(program, &path))?;
+        if is_own_setting
+            || paths.len() >= MAX_LISTED
+            || !paths.insert(escape(&path))
+            || depth >= MAX_SOURCE_DEPTH
+        {
+            continue;
+        }
+        for write in
+            edges.iter().filter(|write| write.effect == read.cause && is_file_change(write))
+        {
+            collect_sources(toolkit, edges, write, paths, depth + 1)?;
+        }
+    }
+    // An archiver passes its data to a compressor through a pipe, and `scp` to `ssh` through a socket pair.
+    let mut channels = BTreeSet::new();
+    for input in
+        evidence.history(output.cause, last)?.iter().filter(|edge| edge.effect == output.cause)
+    {
+        let channel = evidence.node(input.cause, input.span.start)?;
+        let is_channel = match input.cause.kind() {
+            Kind::Pipe => true,
+            Kind::Socket => toolkit.connections.get(channel)?.is_unnamed,
+            _ => false,
+        };
+        if is_channel
+            && depth < MAX_SOURCE_DEPTH
+            && channels.len() < MAX_CHANNELS
+            && channels.insert(channel)
+            && let Some(write) =
+                toolkit.connections.last_write(channel, (output.cause, input.thread), last)?
+        {
+            collect_sources(toolkit, edges, &write, paths, depth + 1)?;
+        }
+    }
+    Ok(())
+}

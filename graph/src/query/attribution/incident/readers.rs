@@ -1,0 +1,120 @@
+//! Follows each file that an incident changed to its readers, and takes in what it made them do.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{AFTER_RELOAD_NS, Gatherer, MAX_FOLLOWED_FILES};
+use crate::baseline::is_file_change;
+use crate::query::attribution::explanation::Action;
+use crate::query::attribution::habits::Novelty;
+use crate::query::attribution::onset::{Moment, Onset};
+use crate::query::attribution::toolkit::Toolkit;
+use crate::query::attribution::work::Seed;
+use crate::{Direction, Edge, Kind, Op, Result, Time, linux};
+
+/// Of a file's reads, this many of the first are looked at, and this many for one command and client.
+const MAX_READS: usize = 256;
+const MAX_ALIKE_READS: usize = 2;
+/// Of what a reader went on to do, this many actions are explained.
+const MAX_TRIED_ACTIONS: usize = 8;
+/// A change is followed through this many readers in a row that show no effect of it.
+const MAX_CARRIER_STEPS: usize = 2;
+
+impl Gatherer<'_, '_> {
+    /// Tries what the readers of a changed file went on to do.
+    pub(super) fn follow_file(&mut self, write: &Edge, distance: usize) -> Result<()> {
+        let Toolkit { evidence, lineages, habits, .. } = self.toolkit;
+        let file = evidence.node(write.effect, write.span.start)?;
+        if matches!(write.op, Op::Unlink | Op::Attribute) || self.followed_files.contains(&file) {
+            return Ok(());
+        }
+        if self.followed_files.len() >= MAX_FOLLOWED_FILES {
+            self.incident.is_partial = true;
+            return Ok(());
+        }
+        self.followed_files.insert(file);
+        let mut counts = HashMap::<_, usize>::default();
+        let mut first_read = None;
+        let mut first_skipped = None;
+        let mut activities = HashSet::default();
+        for read in evidence.first_edges(file, Direction::Forward, write.span.start, MAX_READS)? {
+            if read.effect.kind() != Kind::Process
+                || self.owned.contains(&read.effect)
+                || evidence.is_exhausted()?
+            {
+                continue;
+            }
+            first_read.get_or_insert(read);
+            let lineage = lineages.of(Moment::of_input(&read))?;
+            let uid = evidence.object(read.effect)?.program().map(|program| program.uid);
+            let command = habits.signature(read.effect)?.map(|signature| signature.command);
+            let count = counts.entry((command, uid, lineage.address())).or_default();
+            if *count >= MAX_ALIKE_READS {
+                first_skipped.get_or_insert(read);
+            } else if activities.insert((lineage.activity(), read.effect)) {
+                *count += 1;
+                self.follow_reader(&read, write.span.start, distance)?;
+            }
+        }
+        // Changed code can act through a long chain of builds, and any file through a reader that was skipped.
+        let is_code = linux::is_code(&evidence.path_at(file.object, write.span.end)?);
+        let unfollowed =
+            first_skipped.filter(|_| self.incident.is_unusual).or(first_read.filter(|_| is_code));
+        if let Some(read) = unfollowed {
+            self.try_departures(&read, AFTER_RELOAD_NS, |_| true)?;
+        }
+        Ok(())
+    }
+
+    fn follow_reader(&mut self, read: &Edge, changed: Time, distance: usize) -> Result<()> {
+        let Toolkit { evidence, habits, onsets, work, .. } = self.toolkit;
+        let moment = Moment::of_input(read);
+        if evidence.runs(read.effect, linux::is_authenticator)? {
+            self.try_action(Action::at(moment))?;
+            return Ok(());
+        }
+        let mut new_actions = Vec::new();
+        let mut outputs = Vec::new();
+        for step in work.of(Seed::From(moment))?.iter().filter(|step| step.edge.cause == step.actor)
+        {
+            let Some(habit) = habits.of(&step.edge)? else { continue };
+            let novelty = habit.novelty_since(changed);
+            let is_new = novelty != Novelty::Usual
+                && (novelty != Novelty::Varied || step.edge.op == Op::Exec);
+            let list = if is_new { &mut new_actions } else { &mut outputs };
+            let is_wanted = list.len() < MAX_TRIED_ACTIONS && (is_new || step.actor == read.effect);
+            if step.is_commanded {
+                break;
+            }
+            if is_wanted && !self.toolkit.is_incidental(&step.edge)? {
+                list.push(Action::of_output(&step.edge));
+            }
+        }
+        let own_outputs = new_actions.iter().chain(&outputs).filter_map(|action| action.edge);
+        let own_writes: Vec<_> = own_outputs
+            .filter(|edge| edge.cause == read.effect && is_file_change(edge))
+            .take(2)
+            .collect();
+        let mut has_joined = false;
+        for action in new_actions {
+            has_joined |= self.try_action(action)?;
+        }
+        if !has_joined {
+            for action in outputs.into_iter().take(2) {
+                has_joined |= self.try_action(action)?;
+            }
+        }
+        if !has_joined
+            && self.incident.is_unusual
+            && distance < MAX_CARRIER_STEPS
+            && !evidence.runs(read.effect, linux::is_bulk_reader)?
+        {
+            self.carriers.extend(own_writes.into_iter().map(|write| (write, distance + 1)));
+        }
+        if !has_joined && matches!(onsets.at(moment)?, Onset::Wake { .. }) {
+            self.try_departures(read, AFTER_RELOAD_NS, |lineage| {
+                lineage.top().end.process == read.effect
+            })?;
+        }
+        Ok(())
+    }
+}

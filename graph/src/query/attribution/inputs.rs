@@ -1,0 +1,241 @@
+//! Finds the changed files and the pipes that a process took in before it acted, and what each was to it.
+
+use foldhash::HashSet;
+
+use super::evidence::{SECOND_NS, elapsed_ns};
+use super::lineage::Segment;
+use super::onset::Onset;
+use super::toolkit::Toolkit;
+use crate::query::answer::Persistence;
+use crate::text::{basename, dirname};
+use crate::{Direction, Edge, Kind, NodeId, ObjectId, Op, Program, Result, Time, linux};
+
+/// Of one segment's changed inputs, this many of the most recently changed are weighed.
+const MAX_INPUTS: usize = 16;
+/// Of one file's writers, this many of the last are weighed.
+const MAX_WRITERS: usize = 6;
+/// A file that has been written on this many occasions is shared, as a log or a database is.
+const SHARED_OCCASIONS: usize = 8;
+/// A process that reads data from this many trees is copying or scanning them.
+const SWEPT_TREES: usize = 4;
+
+/// What a file is to the process that reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum InputRole {
+    Code,
+    Configuration,
+    Data,
+}
+
+/// A file that had been changed when a process read it, or a pipe.
+pub(super) struct ChangedInput {
+    pub node: NodeId,
+    pub path: Vec<u8>,
+    pub read: Edge,
+    pub role: InputRole,
+    /// The last write of each of the last writers, latest first.
+    pub writes: Vec<Edge>,
+    pub is_shared: bool,
+    /// Whether the process read it before this activity, and may still hold it in memory.
+    pub is_earlier: bool,
+    /// Whether a daemon has since read another file of the same directory, as a worker takes its next job.
+    pub is_superseded: bool,
+}
+
+fn changes_content(edge: &Edge) -> bool {
+    matches!(edge.op, Op::Write | Op::Copy | Op::Map | Op::Rename | Op::Link | Op::Symlink)
+}
+
+fn role(program: &Program, read: &Edge, path: &[u8]) -> InputRole {
+    if read.cause.kind() == Kind::Pipe {
+        return if linux::runs_standard_input(program) { InputRole::Code } else { InputRole::Data };
+    }
+    let is_loaded = linux::is_code(path)
+        && (read.op == Op::Map || linux::is_interpreter(program) || !linux::names(program, path));
+    if read.op == Op::Exec || is_loaded || linux::interprets(program, path) {
+        InputRole::Code
+    } else if linux::names_exactly(program, path) && !linux::is_configuration(path) {
+        InputRole::Data
+    } else if linux::is_configuration(path)
+        || linux::persistence(path).is_some()
+        || linux::is_shell(program)
+    {
+        InputRole::Configuration
+    } else {
+        InputRole::Data
+    }
+}
+
+/// Returns the first two components of a path's directory.
+fn tree(path: &[u8]) -> Vec<&[u8]> {
+    dirname(path).split(|&byte| byte == b'/').take(3).collect()
+}
+
+impl Toolkit<'_> {
+    /// Returns the last write of each of a file's last writers by `time`, and whether the file is shared.
+    /// Creating or truncating counts only if nothing was written.
+    pub fn writes_of(&self, file: NodeId, time: Time) -> Result<(Vec<Edge>, bool)> {
+        let mut changes = self.evidence.last_causes(file, time, 256)?;
+        // A name that was only guessed to mean this file has its own edges.
+        for same in changes.clone().iter().filter(|edge| edge.op == Op::Same).take(2) {
+            changes.extend(self.evidence.last_causes(
+                self.evidence.node(same.cause, time)?,
+                time,
+                16,
+            )?);
+        }
+        changes.retain(|edge| edge.cause.kind() == Kind::Process);
+        if changes.iter().any(changes_content) {
+            changes.retain(changes_content);
+        } else {
+            changes.retain(|edge| matches!(edge.op, Op::Create | Op::Truncate));
+        }
+        let is_same_occasion = |later: &Edge, earlier: &Edge| {
+            later.cause == earlier.cause
+                && elapsed_ns(earlier.span.start, later.span.start) < SECOND_NS
+        };
+        let mut writes: Vec<_> =
+            changes.chunk_by(is_same_occasion).map(|occasion| occasion[0]).collect();
+        let is_shared = writes.len() >= SHARED_OCCASIONS;
+        writes.truncate(MAX_WRITERS);
+        Ok((writes, is_shared))
+    }
+
+    /// Returns a segment's changed inputs: code first, and then the most recently changed first.
+    pub fn changed_inputs(&self, segment: &Segment) -> Result<Vec<ChangedInput>> {
+        let process = segment.end.process;
+        let object = self.evidence.object(process)?;
+        let Some(program) = object.program() else { return Ok(Vec::new()) };
+        let since = segment.onset.time();
+        let history = self.evidence.history(process, segment.end.time)?;
+        let startup = self.evidence.future(process, Time::MIN)?;
+        let is_input = |edge: &&Edge| {
+            edge.effect == process
+                && edge.span.start <= segment.end.time
+                && matches!(edge.cause.kind(), Kind::File | Kind::Pipe)
+        };
+        let reads: Vec<_> =
+            history.iter().rev().chain(startup.iter().rev()).filter(is_input).collect();
+        self.evidence.preload(reads.iter().map(|read| read.cause), Direction::Back)?;
+
+        let mut seen = HashSet::default();
+        let mut trees = HashSet::default();
+        let mut inputs: Vec<ChangedInput> = Vec::new();
+        for read in reads {
+            let is_own_thread = segment.onset == Onset::Start || read.thread == segment.end.thread;
+            let is_earlier = read.span.start < since || !is_own_thread;
+            // A shell's next command owes nothing to what the shell read before.
+            if (is_earlier && matches!(segment.onset, Onset::Command(_)))
+                || !seen.insert(read.cause)
+            {
+                continue;
+            }
+            let node = self.evidence.node(read.cause, read.span.start)?;
+            let (mut writes, is_shared) =
+                self.writes_of(node, read.span.end.min(segment.end.time))?;
+            writes.retain(|write| write.cause != process || write.span.start < since);
+            if writes.is_empty() {
+                continue;
+            }
+            let path = self.evidence.path_at(read.cause, read.span.start)?;
+            let role = role(program, read, &path);
+            let is_ignored = linux::is_log(&path)
+                || (linux::is_bookkeeping(&path) && role != InputRole::Code)
+                || matches!(
+                    linux::persistence(&path),
+                    Some(Persistence::Account | Persistence::AuthorizedKey)
+                )
+                || (is_earlier && (role == InputRole::Data || read.cause.kind() == Kind::Pipe));
+            if !is_ignored {
+                trees.insert(tree(&path).concat());
+                let is_superseded = role == InputRole::Data
+                    && segment.onset != Onset::Start
+                    && inputs
+                        .iter()
+                        .any(|later| later.role == role && dirname(&later.path) == dirname(&path));
+                inputs.push(ChangedInput {
+                    node,
+                    path,
+                    read: *read,
+                    role,
+                    writes,
+                    is_shared,
+                    is_earlier,
+                    is_superseded,
+                });
+            }
+        }
+        if linux::is_bulk_reader(program)
+            || (trees.len() >= SWEPT_TREES && segment.onset == Onset::Start)
+        {
+            let is_bulk_reader = linux::is_bulk_reader(program);
+            inputs.retain(|input| {
+                matches!(input.read.op, Op::Exec | Op::Map)
+                    || input.path.is_empty()
+                    || linux::names_exactly(program, &input.path)
+                    || (!is_bulk_reader
+                        && input.role == InputRole::Code
+                        && !linux::names(program, &input.path))
+            });
+        }
+        inputs.sort_by_key(|input| (input.role, std::cmp::Reverse(input.writes[0].span.start)));
+        inputs.truncate(MAX_INPUTS);
+        Ok(inputs)
+    }
+
+    /// Whether an input can have a say in what `process` does. A user's crontab has none in others' jobs.
+    pub fn can_control(&self, input: &ChangedInput, process: ObjectId) -> Result<bool> {
+        if !linux::is_user_crontab(&input.path) {
+            return Ok(true);
+        }
+        let object = self.evidence.object(process)?;
+        let user = object.contexts().next_back().and_then(|context| context.user.as_ref());
+        let user = user.or(object.program().and_then(|program| program.user.as_ref()));
+        // Names are looked up on the recorder's host, which may not know those of a container.
+        if user.is_some_and(|user| user == basename(&input.path)) {
+            return Ok(true);
+        }
+        let uid = |process| Ok(self.evidence.object(process)?.program().map(|program| program.uid));
+        let own_uid: Option<u32> = uid(process)?;
+        let writer = self.evidence.object(input.writes[0].cause)?;
+        let writer_uid = writer.program().map(|program| program.uid);
+        Ok(match writer_uid {
+            Some(0) => (own_uid == Some(0)) == (basename(&input.path) == b"root"),
+            _ => own_uid == writer_uid,
+        })
+    }
+
+    /// Counts, up to a few, the loads of a changed file by others between a write and `until`.
+    pub fn loads_between(&self, input: &ChangedInput, write: &Edge, until: Time) -> Result<usize> {
+        let reader = self.habits.signature(input.read.effect)?.map(|signature| signature.command);
+        let mut loads = HashSet::default();
+        for read in
+            self.evidence.first_edges(input.node, Direction::Forward, write.span.start, 32)?
+        {
+            if read.span.start < until
+                && read != input.read
+                && read.effect.kind() == Kind::Process
+                && let Some(run) = self.habits.run(read.effect)?
+                && Some(run.signature.command) == reader
+            {
+                loads.insert((run.image, read.span.start.0 / SECOND_NS));
+            }
+        }
+        Ok(loads.len())
+    }
+
+    /// Whether a command had read a file before `since`, so that reading it is nothing new.
+    pub fn is_usual_read(&self, read: &Edge, since: Time) -> Result<bool> {
+        let shape = self.habits.signature(read.effect)?.map(|signature| signature.shape);
+        let node = self.evidence.node(read.cause, read.span.start)?;
+        for other in self.evidence.first_edges(node, Direction::Forward, Time::MIN, 16)? {
+            if other.span.start < since
+                && other.effect.kind() == Kind::Process
+                && self.habits.signature(other.effect)?.map(|signature| signature.shape) == shape
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,133 @@
+//! Tells apart the jobs of a process that works on several at once, with threads or with children.
+
+use super::{IDLE_NS, MAX_GENERATIONS, Moment, Onsets, PROMPT_NS};
+use crate::query::attribution::evidence::{elapsed_ns, process_node};
+use crate::{Direction, Edge, ObjectId, Op, Result, Span, Time};
+
+/// How many of a thread's earlier edges are searched for a waiting request or for a job's child.
+const MAX_SEARCHED_EDGES: usize = 256;
+
+impl Onsets<'_> {
+    /// Returns the index of the request for which a server works at `time`. That is the last of `edges`,
+    /// unless the server has answered it and forks among the `later` edges while another client waits.
+    /// This finds the right client in a log that has no thread ids.
+    pub(super) fn served_request(
+        &self,
+        edges: &[&Edge],
+        later: &[&Edge],
+        time: Time,
+    ) -> Result<usize> {
+        let last = edges.len() - 1;
+        let request = edges[last];
+        let is_answered = later.iter().any(|edge| edge.effect == request.cause);
+        let is_forking = later.last().is_some_and(|edge| edge.op == Op::Fork);
+        if is_answered && is_forking && !self.is_unanswered(request, time)? {
+            for (index, &earlier) in edges.iter().enumerate().rev().take(MAX_SEARCHED_EDGES) {
+                let is_open = edges[index..].iter().all(|edge| edge.effect != earlier.cause);
+                if is_open
+                    && self.is_request(earlier, request.effect)?
+                    && self.is_unanswered(earlier, time)?
+                {
+                    return Ok(index);
+                }
+            }
+        }
+        Ok(last)
+    }
+
+    /// Whether the last of a pool thread's `edges` deletes a file right after the thread's child has ended.
+    /// If the thread then creates a file, it has cleared up after one job and taken the next from a backlog.
+    pub(super) fn ends_pool_job(&self, edges: &[&Edge]) -> Result<bool> {
+        let last = edges[edges.len() - 1];
+        if last.thread == 0 || last.op != Op::Unlink {
+            return Ok(false);
+        }
+        let mut earlier = edges.iter().rev().take(MAX_SEARCHED_EDGES);
+        let Some(fork) = earlier.find(|edge| edge.op == Op::Fork) else { return Ok(false) };
+        let has_just_ended =
+            |end| end <= last.span.start && elapsed_ns(end, last.span.start) < IDLE_NS;
+        Ok(self.end_of_run(fork.effect)?.is_some_and(|(_, end)| has_just_ended(end)))
+    }
+
+    /// Whether a pool's thread paused for `gap`, and went on right after another thread had read a request.
+    pub(super) fn ends_with_request(
+        &self,
+        gap: Span,
+        moment: Moment,
+        history: &[Edge],
+    ) -> Result<bool> {
+        if moment.thread == 0 || gap.length_ns() < PROMPT_NS {
+            return Ok(false);
+        }
+        let before_end = &history[..history.partition_point(|edge| edge.span.start < gap.end)];
+        for edge in before_end
+            .iter()
+            .rev()
+            .take_while(|edge| elapsed_ns(edge.span.start, gap.end) < PROMPT_NS)
+        {
+            if edge.thread != moment.thread && self.is_request(edge, moment.process)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns the request that another thread read just before this one woke, unless this thread may
+    /// have gone on to a later request since.
+    pub(super) fn waking_request(
+        &self,
+        moment: Moment,
+        wake: Time,
+        history: &[Edge],
+    ) -> Result<Option<Edge>> {
+        let mut has_later_request = false;
+        let mut has_finished_child = false;
+        for edge in history.iter().rev() {
+            if elapsed_ns(edge.span.start, wake) > PROMPT_NS {
+                break;
+            }
+            if edge.thread == moment.thread {
+                has_finished_child |= edge.op == Op::Fork
+                    && edge.cause == moment.process
+                    && self.end_of_run(edge.effect)?.is_some_and(|(_, end)| end < moment.time);
+            } else if edge.op != Op::Accept && self.is_request(edge, moment.process)? {
+                if edge.span.start < wake {
+                    return Ok(Some(*edge).filter(|_| !(has_later_request && has_finished_child)));
+                }
+                has_later_request = true;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a child that one of the last `edges` forked ended just before `time`, having done
+    /// something. To wait for one that only slept is to be idle.
+    pub(super) fn waited_for_child(&self, edges: &[&Edge], time: Time) -> Result<bool> {
+        for fork in edges.iter().rev().take(32).filter(|edge| edge.op == Op::Fork).take(4) {
+            if let Some((image, end)) = self.end_of_run(fork.effect)?
+                && end <= time
+                && elapsed_ns(end, time) <= 4 * PROMPT_NS
+            {
+                return Ok(!self
+                    .evidence
+                    .first_edges(process_node(image), Direction::Forward, Time::MIN, 1)?
+                    .is_empty());
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns a process's last image, after any execs, and when that exited.
+    fn end_of_run(&self, mut image: ObjectId) -> Result<Option<(ObjectId, Time)>> {
+        for _ in 0..MAX_GENERATIONS {
+            let Some(end) = self.evidence.object(image)?.ended() else { break };
+            let last =
+                self.evidence.first_edges(process_node(image), Direction::Forward, end.time, 4)?;
+            match last.iter().find(|edge| edge.op == Op::Exec) {
+                Some(exec) => image = exec.effect,
+                None => return Ok(Some((image, end.time))),
+            }
+        }
+        Ok(None)
+    }
+}
