@@ -153,13 +153,10 @@ impl Catalog {
         let _lock = self.lock(LockName::IncidentGrouping).await?;
         let mut alert = self.alert(id).await?;
         let mut statements = Vec::new();
-        if let Some(subject) = finding.matches.first() {
-            let has_new_subject =
-                alert.finding.matches.first().is_none_or(|old| old.id != subject.id);
+        if !finding.matches.is_empty() {
             alert.status = Status::Matched;
             alert.finding = finding;
-            alert.incident =
-                Some(self.assign_incident(&alert, has_new_subject, &mut statements).await?);
+            alert.incident = Some(self.assign_incident(&alert, &mut statements).await?);
         } else if alert.status != Status::Matched {
             alert.status = if next_try.is_some() { Status::Waiting } else { Status::Unmatched };
             alert.finding = finding;

@@ -14,8 +14,10 @@ use crate::statement::{Argument, Statement, sql};
 use crate::{Error, Result};
 
 /// The name and the SQL of each migration, in the order of their versions, from 1.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("catalog", include_str!("../../../migrations/0001_catalog.sql"))];
+pub(crate) const MIGRATIONS: [(&str, &str); 2] = [
+    ("catalog", include_str!("../../../migrations/0001_catalog.sql")),
+    ("incidents", include_str!("../../../migrations/0002_incidents.sql")),
+];
 
 #[derive(Clone)]
 pub(crate) enum Pool {

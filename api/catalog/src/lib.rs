@@ -27,7 +27,7 @@ pub use alerts::{AlertFilter, MatchAttempt};
 pub use database::{Catalog, Page};
 pub use error::{Error, Result};
 pub use hosts::HostNotes;
-pub use incidents::Incident;
+pub use incidents::{Incident, IncidentCause};
 pub use investigations::{Investigation, InvestigationDraft, NewNote, Note};
 pub use leases::LEASE_DURATION;
 pub use locks::{LockGuard, LockName};

@@ -40,14 +40,14 @@ impl Catalog {
             Some(url) => connect_postgres(url).await.map_err(Error::Database),
             None => connect_sqlite(store_dir).await,
         };
-        let pool = pool.map_err(|error| match error {
+        let explain = |error: Error| match error {
             error if url.is_none() && error.is_corruption() => {
                 failure(format!("{error}; {}", Self::CORRUPTION_REMEDY))
             }
             Error::Database(error) => failure(error.to_string()),
             error => failure(error.to_string()),
-        })?;
-        let catalog = Self { pool, local_locks: Arc::default() };
+        };
+        let catalog = Self { pool: pool.map_err(explain)?, local_locks: Arc::default() };
         // Two commands that create a SQLite file at once both start to migrate it, and one of them
         // fails. So a migration gets a second attempt.
         if catalog.migrate().await.is_err() {
@@ -58,6 +58,7 @@ impl Catalog {
                 error => failure(error.to_string()),
             })?;
         }
+        catalog.backfill_incidents().await.map_err(explain)?;
         Ok(catalog)
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn database_path(store_dir: &Path) -> PathBuf {
     store_dir.join(CATALOG_DIR).join("catalog.sqlite")
 }
 
-fn io_error(error: io::Error) -> Error {
+pub(crate) fn io_error(error: io::Error) -> Error {
     Error::Database(error.into())
 }
 

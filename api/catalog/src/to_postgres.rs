@@ -6,14 +6,13 @@ use crate::database::Pool;
 use crate::{Catalog, Error, Result};
 
 /// The tables to copy. Each comes after those that it refers to.
-const TABLES: [&str; 11] = [
+const TABLES: [&str; 10] = [
     "hosts",
     "tokens",
     "agents",
     "profiles",
     "incidents",
     "alerts",
-    "story_nodes",
     "outbox",
     "investigations",
     "notes",
@@ -24,8 +23,8 @@ const ROWS_PER_TRANSACTION: i64 = 1000;
 impl Catalog {
     /// Copies this SQLite catalog into `destination`, and returns the number of rows that it has.
     ///
-    /// The copy only adds the rows that the destination lacks, and revokes there the tokens that are
-    /// revoked here, so it can be run again.
+    /// The copy can be run again. It adds the rows that the destination lacks, revokes there the tokens
+    /// that are revoked here, and replaces the incidents and alerts that were regrouped here later.
     pub async fn copy_to_postgres(&self, destination: &Self) -> Result<u64> {
         let (Pool::Sqlite(from), Pool::Postgres(to)) = (&self.pool, &destination.pool) else {
             return Err(Error::Invalid("a catalog moves only from SQLite to PostgreSQL".into()));
@@ -39,16 +38,28 @@ impl Catalog {
 }
 
 /// Builds the statement that inserts one row into `table`, unless the row is there already.
-fn insert_statement(table: &str, column_count: usize) -> String {
-    let placeholders: Vec<_> = (1..=column_count).map(|number| format!("${number}")).collect();
+fn insert_statement(table: &str, columns: &[(String, String)]) -> String {
+    let placeholders: Vec<_> = (1..=columns.len()).map(|number| format!("${number}")).collect();
     let condition = match table {
         // This is the only table without a primary key to conflict on.
         "requests" => "NOT EXISTS (SELECT 1 FROM requests WHERE asked = $1)",
         _ => "TRUE",
     };
+    let replace_if_later = |time_column: &str| {
+        let assignments: Vec<_> =
+            columns.iter().map(|(name, _)| format!("{name} = EXCLUDED.{name}")).collect();
+        format!(
+            "(id) DO UPDATE SET {} WHERE EXCLUDED.{time_column} > {table}.{time_column}",
+            assignments.join(", ")
+        )
+    };
     let on_conflict = match table {
-        "tokens" => "(id) DO UPDATE SET revoked = COALESCE(tokens.revoked, EXCLUDED.revoked)",
-        _ => "DO NOTHING",
+        "tokens" => {
+            "(id) DO UPDATE SET revoked = COALESCE(tokens.revoked, EXCLUDED.revoked)".to_owned()
+        }
+        "incidents" => replace_if_later("updated"),
+        "alerts" => replace_if_later("grouped"),
+        _ => "DO NOTHING".to_owned(),
     };
     format!(
         "INSERT INTO {table} SELECT {} WHERE {condition} ON CONFLICT {on_conflict}",
@@ -63,7 +74,7 @@ async fn copy_table(table: &str, from: &SqlitePool, to: &PgPool) -> sqlx::Result
             .bind(table)
             .fetch_all(from)
             .await?;
-    let insert = insert_statement(table, columns.len());
+    let insert = insert_statement(table, &columns);
     let select = format!("SELECT *, rowid FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT $2");
     let mut last_rowid = 0_i64;
     let mut row_count = 0;
@@ -96,10 +107,12 @@ async fn copy_table(table: &str, from: &SqlitePool, to: &PgPool) -> sqlx::Result
 mod tests {
     #[test]
     fn every_table_moves_but_those_of_running_servers() {
-        let schema = include_str!("../../../migrations/0001_catalog.sql");
-        let uncopied: Vec<_> = schema
-            .lines()
-            .filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next())
+        let tables_after = |prefix: &'static str| {
+            let lines = crate::database::MIGRATIONS.into_iter().flat_map(|(_, sql)| sql.lines());
+            lines.filter_map(move |line| line.strip_prefix(prefix)?.split([' ', ';']).next())
+        };
+        let uncopied: Vec<_> = tables_after("CREATE TABLE ")
+            .filter(|table| !tables_after("DROP TABLE ").any(|dropped| dropped == *table))
             .filter(|table| !super::TABLES.contains(table))
             .collect();
         assert_eq!(uncopied, ["servers", "leases"]);
