@@ -2,7 +2,7 @@
 //! and early alerts, the grouping into incidents, and the story's narrative.
 //!
 //! An alert's *subject* is the node that matches it best, and an *incident* is a group of alerts
-//! whose stories are connected. In `DEMO_LOG`, a downloaded `update.sh` packs `customers.csv` into
+//! that share a root cause. In `DEMO_LOG`, a downloaded `update.sh` packs `customers.csv` into
 //! `.cache`, which `curl` uploads to 127.0.0.3. A `Fixture` starts with the source files `a` to
 //! `d`, each of which holds its own name.
 
@@ -255,14 +255,11 @@ fn alerts_with_one_root_cause_become_one_incident(fixture: &Fixture) {
     let one = incident_of_file("one");
     let two = incident_of_file("two");
     assert!(one != two && one != theft);
-    // An alert whose story has the causes of two incidents merges them.
+    // An alert whose story has the causes of two incidents joins the first, and does not merge them.
     assert_eq!(incident_of_file("both"), one);
-    let merged = server.get(&format!("incidents/{two}"), &[]).body;
-    assert_eq!(
-        json!([merged["id"], merged["title"], merged["alert_count"]]),
-        json!([one, "one", 3])
-    );
-    assert_eq!(server.get("incidents", &[]).body["incidents"].as_array().unwrap().len(), 2);
+    let alert_count = |id| server.get(&format!("incidents/{id}"), &[]).body["alert_count"].take();
+    assert_eq!([&theft, &one, &two].map(alert_count), [2, 2, 1]);
+    assert_eq!(server.get("incidents", &[]).body["incidents"].as_array().unwrap().len(), 3);
 }
 
 /// Two unrelated commands read `a`. Neither that, nor an alert that matches `a` only weakly, may

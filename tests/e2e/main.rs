@@ -19,6 +19,7 @@ mod fleet;
 mod flow_cases;
 mod full_disk;
 mod imports;
+mod incident_grouping;
 mod incidents;
 mod ingest_paths;
 mod later_releases;

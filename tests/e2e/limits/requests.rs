@@ -95,6 +95,37 @@ fn what_the_catalog_keeps_is_bounded() {
 }
 
 #[test]
+fn changes_to_incidents_are_bounded() {
+    let fixture = Fixture::default();
+    fixture.record_shell(&[], &format!("cat a > one # {}", filler(200)));
+    let server = Server::start(&fixture);
+    let send = |title: &str| {
+        server.request_ok("POST", "alerts", &json!({"title": title, "path": fixture.path("one")}))
+    };
+    let route = format!("incidents/{}", send("first")["incident"].as_str().unwrap());
+    let second = send("second")["id"].take();
+    let label = get(&server, &route).body["root_cause"]["label"].take();
+    let label = label.as_str().unwrap();
+    assert!(label.len() == 103 && label.ends_with("x..."), "{label}");
+
+    assert_limit(500, "`title` must have 1 to 500", |size| {
+        let body = json!({"title": filler(size)});
+        server.request(&server.token, "PATCH", &format!("/api/v1/{route}"), Some(&body))
+    });
+    let change =
+        |action: &str, body| post(&server, &server.token, &format!("{route}/{action}"), body);
+    assert_limit(1000, "1 to 1000 ids", |size| {
+        change("split", json!({"alerts": vec![&second; size]}))
+    });
+    let split_off = send("second")["incident"].take();
+    assert_limit(100, "1 to 100 ids", |size| {
+        change("merge", json!({"incidents": vec![&split_off; size]}))
+    });
+    let problem = change("merge", json!({"incidents": [filler(101)]})).body;
+    assert_eq!(problem["detail"], "`incidents[0]` must have 1 to 100 bytes");
+}
+
+#[test]
 fn alerts_are_bounded_and_their_text_is_cut() {
     let fixture = Fixture::default();
     let server = Server::start(&fixture);
