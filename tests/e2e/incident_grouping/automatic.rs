@@ -52,20 +52,21 @@ fn alerts_are_one_incident_only_if_one_request_caused_them(fixture: &Fixture) {
 
 fn alerts_without_an_attribution_join_no_bystander(fixture: &Fixture) {
     record_requests(fixture, "web1", &["one", "two", "three"]);
+    fixture.record_shell(&[], "cat b > copy");
     let server = Server::start(fixture);
     let incident_of = |file: &str, severity: &str| {
         let alert = send(&server, &sure_alert(fixture, file, severity));
         assert_eq!(alert["story"]["attribution"].is_null(), !file.ends_with(".1"), "{file}");
         alert["incident"].clone()
     };
-    let files = ["one.1", "two.1", "access.log", "debug.log", "a", "three.1"];
+    let files = ["one.1", "two.1", "access.log", "debug.log", "b", "copy", "three.1"];
     let ids = files.map(|file| incident_of(file, "low"));
     assert_eq!(incidents(&server).len(), files.len());
-    let [_, _, log, _, unchanged, _] = &ids;
+    let [_, _, log, _, unchanged, ..] = &ids;
     assert_ne!(&incident_of("access.log", "high"), log);
-    assert_eq!(&incident_of("a", "high"), unchanged);
+    assert_eq!(&incident_of("b", "high"), unchanged);
 
-    for (id, file) in [(log, "access.log"), (unchanged, "a")] {
+    for (id, file) in [(log, "access.log"), (unchanged, "b")] {
         let cause = &incident(&server, id)["root_cause"];
         assert_eq!(
             json!([cause["label"], cause["kind"], cause["assessment"], cause["confidence"]]),

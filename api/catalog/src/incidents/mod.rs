@@ -37,7 +37,7 @@ pub struct Incident {
     pub severity: Severity,
     #[schema(value_type = String, format = DateTime)]
     pub created: Time,
-    /// The time at which an alert last joined or left, or the title, root cause or hosts changed.
+    /// The time at which an alert last joined, left or got another root cause, or the title was set.
     #[schema(value_type = String, format = DateTime)]
     pub updated: Time,
     pub alert_count: i64,
