@@ -14,8 +14,10 @@ C_FILES := $(wildcard collector/bpf/* tests/bench/bpf/* collector/markers/*.[ch]
 
 .PHONY: run build test test-api test-cluster test-kernels package test-packages arm64 check-format lint licenses format fuzz bench deps
 
-# Builds only the `backtrail` binary and the demo's two remote hosts, without optimisation.
+# Builds only the `backtrail` binary and the demo's two remote hosts, without optimisation. If the
+# tools for network namespaces cannot be installed, the demo uses its bundled recording.
 run: deps
+	@packaging/scripts/deps demo || true
 	$(CARGO) build --profile demo --locked --package backtrail --bin backtrail --example demo-remote
 	@packaging/scripts/demo "$(LISTEN)"
 

@@ -1,10 +1,13 @@
-//! Plays the two remote hosts of the demo's staged incident, on loopback.
+//! Plays the two remote hosts of the demo's staged incident: `demo-remote MIRROR_IP DROP_SITE_IP`.
 //!
-//! One is a mirror that serves a script once, and the other a drop site that takes the script's one
-//! upload. The script's URL is printed on standard output.
+//! The mirror serves a script once, and the drop site takes the script's one upload. The script's URL
+//! is printed on standard output. `packaging/scripts/demo-record` runs this in a network namespace.
 
+use std::env;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+
+const HTTP_PORT: u16 = 80;
 
 /// Accepts one HTTP request, discards its body, and responds with `response_body`.
 fn respond_once(listener: &TcpListener, response_body: &str) -> io::Result<()> {
@@ -26,14 +29,17 @@ fn respond_once(listener: &TcpListener, response_body: &str) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    let mirror = TcpListener::bind("127.0.0.2:0")?;
-    let drop_site = TcpListener::bind("127.0.0.3:0")?;
+    let addresses: Vec<_> = env::args().skip(1).collect();
+    let [mirror_ip, drop_site_ip] = &addresses[..] else {
+        return Err(io::Error::other("usage: demo-remote MIRROR_IP DROP_SITE_IP"));
+    };
+    let mirror = TcpListener::bind((mirror_ip.as_str(), HTTP_PORT))?;
+    let drop_site = TcpListener::bind((drop_site_ip.as_str(), HTTP_PORT))?;
     let script = format!(
         "#!/bin/sh\ntar cf stage.tar customers.csv\nmv stage.tar .cache\n\
-         curl -sST .cache {}\nrm .cache update.sh\n",
-        drop_site.local_addr()?
+         curl -sST .cache {drop_site_ip}\nrm .cache update.sh\n"
     );
-    println!("{}/update.sh", mirror.local_addr()?);
+    println!("{mirror_ip}/update.sh");
     respond_once(&mirror, &script)?;
     respond_once(&drop_site, "")
 }

@@ -91,6 +91,44 @@ const AUTHENTICATORS: &[&str] = &[
 /// These go through whole directories, and no file's content changes what they do.
 const BULK_READERS: &[&str] =
     &["tar", "cpio", "zip", "rsync", "rclone", "restic", "borg", "grep", "rg", "clamscan", "aide"];
+/// The names under which distributions install links to a program, or which it puts in its title.
+const ALIASES: &[(&str, &[&str])] = &[
+    ("bash", &["sh", "rbash"]),
+    ("dash", &["sh"]),
+    ("gawk", &["awk", "nawk"]),
+    ("mawk", &["awk", "nawk"]),
+    ("gcc", &["cc"]),
+    ("g++", &["c++"]),
+    ("clang", &["cc", "c++", "clang++"]),
+    ("ld.bfd", &["ld"]),
+    ("vim", &["vi", "view", "ex"]),
+    ("vim.basic", &["vim", "vi", "view", "ex", "editor"]),
+    ("vim.tiny", &["vim", "vi", "view", "ex", "editor"]),
+    ("nano", &["editor"]),
+    ("less", &["pager"]),
+    ("nc.openbsd", &["nc", "netcat"]),
+    ("nc.traditional", &["nc", "netcat"]),
+    ("ncat", &["nc"]),
+    ("xz", &["unxz", "xzcat", "lzma", "unlzma"]),
+    ("pgrep", &["pkill"]),
+    ("killall", &["pidof"]),
+    ("kmod", &["modprobe", "insmod", "rmmod", "lsmod", "depmod", "modinfo"]),
+    ("xtables-nft-multi", &["iptables", "ip6tables", "iptables-save", "iptables-restore"]),
+    ("systemd", &["init"]),
+    ("systemctl", &["halt", "poweroff", "reboot", "shutdown"]),
+    ("udevadm", &["systemd-udevd"]),
+    ("sudo", &["sudoedit"]),
+    ("cron", &["CRON"]),
+    ("sshd-session", &["sshd"]),
+    ("exim", &["sendmail"]),
+    ("mariadb", &["mysql"]),
+    ("mariadbd", &["mysqld"]),
+    ("postgres", &["postmaster"]),
+    ("redis-check-rdb", &["redis-server", "redis-sentinel"]),
+    ("valkey-check-rdb", &["valkey-server", "valkey-sentinel", "redis-server"]),
+];
+/// These run whichever of their many commands `argv[0]` names.
+const MULTI_CALL_PROGRAMS: &[&str] = &["busybox", "toybox", "coreutils"];
 
 /// Linux gives clients ports from this one on.
 pub(crate) const FIRST_EPHEMERAL_PORT: u16 = 32768;
@@ -134,6 +172,25 @@ fn is_one_of(program: &Program, names: &[&str]) -> bool {
     let name = basename(&program.exe);
     let name = &name[..name.iter().position(u8::is_ascii_digit).unwrap_or(name.len())];
     names.iter().any(|known| known.as_bytes() == name)
+}
+
+/// Whether `name` is a usual name for the executable at `exe`: its own name without a version or a target
+/// triple, or for an installed program, one of its aliases or multi-call commands.
+pub(crate) fn is_known_alias(name: &[u8], exe: &[u8]) -> bool {
+    const TRIPLE_END: &[u8] = b"-linux-gnu-";
+    let own_name = basename(exe);
+    let triple_len = memchr::memmem::find(own_name, TRIPLE_END).map(|at| at + TRIPLE_END.len());
+    let own_name = &own_name[triple_len.unwrap_or(0)..];
+    let is_version_of = |stem: &[u8]| {
+        let version = own_name.strip_prefix(stem);
+        version.is_some_and(|version| version.iter().all(|byte| b"0123456789.-".contains(byte)))
+    };
+    let is_alias = ALIASES.iter().any(|(program, aliases)| {
+        is_version_of(program.as_bytes()) && aliases.iter().any(|alias| alias.as_bytes() == name)
+    });
+    let is_command = name.first().is_some_and(u8::is_ascii_alphanumeric)
+        && MULTI_CALL_PROGRAMS.iter().any(|program| program.as_bytes() == own_name);
+    is_version_of(name) || ((is_alias || is_command) && is_installed(exe))
 }
 
 pub(crate) fn is_shell(program: &Program) -> bool {

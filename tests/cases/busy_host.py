@@ -10,6 +10,7 @@ import os
 import subprocess
 import time
 
+ADDRESS = '192.0.2.10'
 SOURCE_FILE_COUNT = 40
 MAKEFILE = """app: $(patsubst %.c,%.o,$(wildcard *.c))
 \tcc -o app.new $^ && mv app.new app
@@ -92,7 +93,7 @@ class SiteHandler(http.server.BaseHTTPRequestHandler):
 
 def web():
     """Serves `www`, and publishes its port as the name of a directory."""
-    server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), SiteHandler)
+    server = http.server.ThreadingHTTPServer((ADDRESS, 0), SiteHandler)
     server.timeout = 0.1
     os.mkdir(f'port={server.server_port}')
     while is_running():

@@ -1,7 +1,8 @@
 """Stages seven harmless incidents in one recording of a busy host.
 
 `stage` is the entry point. It plays the outside world, and records `host`. It must run in a mount
-namespace of its own.
+namespace and a network namespace of its own. The host gets a second network namespace, and nothing
+joins either to a real network.
 
 `$B` is the path of the `backtrail` binary. `sys.orig_argv[:3]` is the command that started run.py,
 which runs the function that its next argument names.
@@ -22,6 +23,9 @@ import time
 import busy_host
 from busy_host import write_file
 
+SERVER_ADDRESSES = '198.51.100.7', '203.0.113.9', '203.0.113.77'
+CLIENT_ADDRESS = '198.51.100.50'
+GATEWAY_ADDRESS = '192.0.2.1'
 LIBRARY = '#include <stdio.h>\nvoid greet(void) { %s }'
 FILELESS = """import os, sys, urllib.request
 program = os.memfd_create('worker')
@@ -58,6 +62,34 @@ def serve(address):
                                     functools.partial(ExternalHandler, directory='outside'))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f'{address}:{server.server_port}'
+
+
+def configure_network(commands, prefix=()):
+    subprocess.run([*prefix, 'ip', '-batch', '-'], input='\n'.join(commands).encode(), check=True)
+
+
+def build_network():
+    """Gives this network namespace the outside addresses, and joins a new one to it for the host.
+
+    Returns the command prefix that runs a program in the host's namespace.
+    """
+    assert not subprocess.check_output(['ip', '-o', 'link', 'show', 'up']), 'the network is in use'
+    # The mount that keeps the namespace alive goes away with this mount namespace.
+    write_file('host.net', '')
+    subprocess.run(['unshare', '--net=host.net', 'true'], check=True)
+    on_host = 'nsenter', '--net=host.net'
+    outside = *SERVER_ADDRESSES, CLIENT_ADDRESS
+    configure_network([
+        'link set lo up',
+        *(f'address add {address} dev lo' for address in outside),
+        'link add uplink up type veth peer name eth0 netns ./host.net',
+        f'address add {GATEWAY_ADDRESS}/24 dev uplink'])
+    configure_network([
+        'link set lo up',
+        'link set eth0 up',
+        f'address add {busy_host.ADDRESS}/24 dev eth0',
+        *(f'route add {address} via {GATEWAY_ADDRESS}' for address in outside)], on_host)
+    return on_host
 
 
 def compile_c(source, *flags):
@@ -111,7 +143,8 @@ def host():
 
 def request(port, method, path, body=None):
     """Sends one HTTP request to the host's web server, and returns the client's address."""
-    connection = http.client.HTTPConnection('127.0.0.1', port, timeout=60)
+    connection = http.client.HTTPConnection(busy_host.ADDRESS, port, timeout=60,
+                                            source_address=(CLIENT_ADDRESS, 0))
     connection.request(method, path, body)
     client_address = '%s:%d' % connection.sock.getsockname()
     connection.getresponse().read()
@@ -136,11 +169,12 @@ def stage():
     For each incident, that is the target of its last step, the command that an alert would name,
     and the steps that its story must have.
     """
-    download_server, upload_server, beacon = map(serve, ('127.0.0.2', '127.0.0.3', '127.0.0.4'))
+    on_host = build_network()
+    download_server, upload_server, beacon = map(serve, SERVER_ADDRESSES)
     prepare(beacon)
     environment = {'PATH': '/usr/bin:/bin', 'BACKTRAIL_DATA': os.environ['BACKTRAIL_DATA'],
                    'DROP': f'http://{download_server}', 'SINK': f'http://{upload_server}'}
-    command = [os.environ['B'], 'record', '--', *sys.orig_argv[:3], 'incidents.host']
+    command = [*on_host, os.environ['B'], 'record', '--', *sys.orig_argv[:3], 'incidents.host']
     recorder = subprocess.Popen(command, env=environment)
     # The web server announces its port in the name of a directory.
     port = int(wait_for('port=*').split('=')[1])

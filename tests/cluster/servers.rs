@@ -3,7 +3,7 @@
 //!
 //! A *lease* is one server's right to take a host's uploads, without which it answers 429. A
 //! *clone* is a copied machine that has another agent's credential, and gets 409. `DEMO_LOG` has an
-//! upload to 127.0.0.3. In scripts, `$B` is the `backtrail` binary.
+//! upload to 203.0.113.9. In scripts, `$B` is the `backtrail` binary.
 
 use std::net::TcpListener;
 use std::thread;
@@ -29,7 +29,7 @@ fn an_alert_that_both_servers_take_is_announced_once_and_another_goes_on_when_on
     let [first, second] =
         ["first", "second"].map(|name| start_server(&fixture, name, &["--config", "config.toml"]));
     let alert =
-        |number: usize| json!({"title": format!("Upload {number}"), "destination": "127.0.0.3"});
+        |number: usize| json!({"title": format!("Upload {number}"), "destination": "203.0.113.9"});
     thread::scope(|threads| {
         for server in [&first, &second] {
             threads.spawn(move || {

@@ -3,11 +3,11 @@
 //!
 //! An alert's *subject* is the node that matches it best, and an *incident* is a group of alerts
 //! that share a root cause. In `DEMO_LOG`, a downloaded `update.sh` packs `customers.csv` into
-//! `.cache`, which `curl` uploads to 127.0.0.3. A `Fixture` starts with the source files `a` to
+//! `.cache`, which `curl` uploads to 203.0.113.9. A `Fixture` starts with the source files `a` to
 //! `d`, each of which holds its own name.
 
 use backtrail_graph::Time;
-use backtrail_tests::{DEMO_LOG, Fixture, Response, Server, on_both_catalogs, wait_until};
+use backtrail_tests::{DEMO_LOG, Fixture, Network, Response, Server, on_both_catalogs, wait_until};
 use serde_json::{Value, json};
 
 on_both_catalogs!(
@@ -32,7 +32,7 @@ fn import_demo(fixture: &Fixture) -> Demo {
     Demo {
         curl,
         archive: fixture.search("file:.cach*").remove(0),
-        upload: fixture.search("net:127.0.0.3").remove(0),
+        upload: fixture.search("net:203.0.113.9").remove(0),
     }
 }
 
@@ -68,7 +68,7 @@ fn an_alert_of_each_format_finds_its_subject_despite_skew_and_a_short_name() {
     let path = &archive["path"];
     let (from, from_port) = parse_endpoint(&upload["local"]);
     let (to, to_port) = parse_endpoint(&upload["remote"]);
-    let command = format!("curl -sST .cache {to}:{to_port}");
+    let command = format!("curl -sST .cache {to}");
     let seconds = time.0 as f64 / 1e9;
     let alerts = [
         (
@@ -100,7 +100,7 @@ fn an_alert_of_each_format_finds_its_subject_despite_skew_and_a_short_name() {
             "ecs",
             curl,
             json!({"_source": {"@timestamp": time, "host": {"name": HOST}, "process.pid": [pid],
-            "process": {"args": ["/usr/bin/curl", "-sST", ".cache", format!("{to}:{to_port}")]}}}),
+            "process": {"args": ["/usr/bin/curl", "-sST", ".cache", to]}}}),
         ),
         (
             "ocsf",
@@ -133,9 +133,12 @@ fn an_alert_of_each_format_finds_its_subject_despite_skew_and_a_short_name() {
         );
         assert!(best["confidence"].as_f64().unwrap() > 0.5 && best["reason"].is_string(), "{best}");
         let narrative = story["words"].to_string();
-        for expected in
-            ["received data from 127.0.0.2", "sent data to 127.0.0.3", "customers.csv", "update.sh"]
-        {
+        for expected in [
+            "received data from 198.51.100.7",
+            "sent data to 203.0.113.9",
+            "customers.csv",
+            "update.sh",
+        ] {
             assert!(narrative.contains(expected), "{format} lacks {expected}: {narrative}");
         }
     }
@@ -162,7 +165,7 @@ fn an_alert_that_matches_nothing_is_told_why() {
         (json!({"time": shifted(time, 3600), "pid": pid}), "runs from"),
         (json!({"time": time, "pid": pid, "command": "sshd -D"}), "its command line differs"),
         (
-            json!({"time": time, "source": "127.0.0.1:9", "destination": upload["remote"]}),
+            json!({"time": time, "source": "192.0.2.10:9", "destination": upload["remote"]}),
             "its source differs",
         ),
         (json!({"time": time, "path": "/nowhere"}), "the path /nowhere"),
@@ -210,7 +213,7 @@ fn a_malformed_alert_names_its_field_and_spoils_no_other() {
 fn an_early_alert_survives_a_crash_and_is_matched_once_its_events_come(fixture: &Fixture) {
     let server = Server::start(fixture);
     let sensor = fixture.create_token("falco", "sensor");
-    let alert = json!({"title": "Upload", "host": "agent-7", "destination": "127.0.0.3"});
+    let alert = json!({"title": "Upload", "host": "agent-7", "destination": "203.0.113.9"});
     let Response { status, body: receipt, .. } =
         server.request(&sensor, "POST", "/api/v1/alerts", Some(&alert));
     assert_eq!(status, 200);
@@ -291,16 +294,21 @@ fn a_file_that_all_read_ties_no_incidents_and_a_resent_alert_keeps_its_story() {
 #[test]
 fn the_narrative_says_what_it_leaves_out() {
     let fixture = Fixture::default();
+    let mut network = Network::new(&fixture);
+    network.add_host(9);
     // The script makes more sends and refused connections than a narrative lists.
     let script = "import os, socket
-for _ in range(13): socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.9', 9))
+for _ in range(13): socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('192.0.2.9', 9))
 open('old', 'w').close(); os.rename('old', 'new'); os.seteuid(65534)
-for _ in range(26): socket.socket().connect_ex(('127.0.0.9', 9))";
+for port in range(1, 27): socket.socket().connect_ex(('192.0.2.9', port))";
     fixture.run(&["record", "--", "/usr/bin/python3", "-ISc", script]);
     let text = fixture.run(&["story", "arg:seteuid"]);
-    for phrase in
-        ["in the end as nobody", "earlier refusal(s)", "/new (once ", "that led out are folded"]
-    {
+    for phrase in [
+        "in the end as nobody",
+        "earlier refusal(s)",
+        "/new (once ",
+        "more connection(s) that led out",
+    ] {
         assert!(text.contains(phrase), "{phrase}: {text}");
     }
 }

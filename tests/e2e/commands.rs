@@ -129,9 +129,9 @@ fn stats_accounts_for_repeats() {
 fn the_bundled_recording_tells_the_demo() {
     let fixture = Fixture::default();
     fixture.run(&["import", DEMO_LOG]);
-    let tree = fixture.run(&["back", "net:127.0.0.3"]);
+    let tree = fixture.run(&["back", "net:203.0.113.9"]);
     assert!(
-        ["customers.csv", "update.sh", "127.0.0.2"].iter().all(|part| tree.contains(part)),
+        ["customers.csv", "update.sh", "198.51.100.7"].iter().all(|part| tree.contains(part)),
         "{tree}"
     );
     assert!(!tree.contains("GAP"));

@@ -118,7 +118,7 @@ fn one_trace_follows_a_file_over_three_hosts_with_skewed_clocks() {
     let story = fixture.run(&["story", "end"]);
     eprintln!("{tree}\n{story}");
     assert!(tree.contains(&format!("{}\n", fixture.path("a"))) && tree.contains("ON one"));
-    assert!(story.contains("led from one to two") && story.contains("led from two to three"));
+    assert!(story.contains("pass from one to two") && story.contains("pass from two to three"));
 }
 
 /// Returns a script that copies `a` to `copy<first>` up to `copy<last>`, with the command `pause`

@@ -39,7 +39,7 @@ fn missing_steps<'a>(story: &Value, steps: &'a [String]) -> Vec<&'a String> {
 fn every_staged_step_is_in_the_story_of_the_last_and_of_an_alert() {
     let fixture = Fixture::default();
     let output = fixture
-        .shell(&format!("unshare -m {}", scenario_command("incidents.stage", &[]).join(" ")));
+        .shell(&format!("unshare -mn {}", scenario_command("incidents.stage", &[]).join(" ")));
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     // By name, each incident has the target of its last step, the command that an alert would name,
     // and its steps.

@@ -41,6 +41,7 @@ mod scopes;
 mod seal;
 mod seal_recovery;
 mod secrets;
+mod sentences;
 mod serve;
 mod settings;
 mod telemetry;

@@ -2,7 +2,7 @@
 //! their formats, their signature, and retries that outlast a crash.
 //!
 //! The *outbox* holds the messages that have not yet been delivered. `DEMO_LOG` has the upload to
-//! 127.0.0.3 that the alert is about. Dropping a `Server` kills it, as in a crash.
+//! 203.0.113.9 that the alert is about. Dropping a `Server` kills it, as in a crash.
 
 use std::net::TcpListener;
 
@@ -37,7 +37,7 @@ fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(fixture:
         || Server::from_command(fixture, fixture.backtrail(&["serve", "--config", "config.toml"]));
     let server = start_server();
     let alert =
-        json!({"title": "<!channel> Upload", "severity": "high", "destination": "127.0.0.3"});
+        json!({"title": "<!channel> Upload", "severity": "high", "destination": "203.0.113.9"});
     let link = server.request_ok("POST", "alerts", &alert)["link"].as_str().unwrap().to_owned();
     assert!(link.starts_with("https://trail.example.org/?target=id:"));
 
@@ -74,7 +74,7 @@ fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(fixture:
     // In OCSF, the class 2004 is a detection finding, and the severity 4 is high.
     let [body, finding] = [&body, &ocsf].map(|text| text.parse::<Value>().unwrap());
     assert_eq!(json!([body["type"], body["data"]["link"]]), json!(["alert.matched", link]));
-    assert!(body["data"]["story"]["words"]["left_host"].to_string().contains("127.0.0.3"));
+    assert!(body["data"]["story"]["words"]["left_host"].to_string().contains("203.0.113.9"));
     assert_eq!(
         json!([
             finding["class_uid"],
@@ -82,7 +82,7 @@ fn messages_are_signed_and_sent_until_they_are_taken_also_after_a_crash(fixture:
             finding["finding_info"]["src_url"],
             finding["evidences"][0]["dst_endpoint"]["ip"]
         ]),
-        json!([2004, 4, link, "127.0.0.3"])
+        json!([2004, 4, link, "203.0.113.9"])
     );
     assert!(
         slack.contains("&lt;!channel&gt;")

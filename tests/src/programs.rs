@@ -3,7 +3,7 @@
 use std::env;
 
 /// The bundled recording of the demo's incident: a downloaded `update.sh` packs `customers.csv`
-/// into `.cache`, which `curl` uploads to 127.0.0.3.
+/// into `.cache`, which `curl` uploads to 203.0.113.9.
 pub const DEMO_LOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/scripts/demo.btl");
 
 /// Returns the path of a program of this workspace, built with the same profile as the test.

@@ -61,7 +61,13 @@ pub fn assert_preserved(old: &BTreeSet<String>, new: &BTreeSet<String>) {
 /// same gaps. `flags` select the store. `host` is `logged`, which has the release's recording, or
 /// `audited`, which has the same recording imported as an audit log.
 pub fn assert_answer_preserved(fixture: &Fixture, host: &str, flags: &[&str]) {
-    let old: Value = fixture.read(&format!("{host}.json")).parse().unwrap();
+    let mut old: Value = fixture.read(&format!("{host}.json")).parse().unwrap();
+    // Release 0.1.0 labelled a process by its executable, and not by the name that it was invoked by.
+    for node in old["nodes"].as_array_mut().unwrap() {
+        if node["label"] == "dash" && node["argv"][0] == "sh" {
+            node["label"] = "sh".into();
+        }
+    }
     let new =
         fixture.json(&[&["back", &format!("{RECORDED_DIR}/out"), "--host", host], flags].concat());
     for part in ["roots", "nodes", "edges"] {

@@ -24,21 +24,21 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   expect(page.url()).not.toContain("token");
   await checkAccessibility(page);
   await page.getByRole("region", { name: "Alerts" }).getByRole("link").click();
-  await expect(nodes(page, /^Connection, 127.0.0.3.*target/)).toBeInViewport();
+  await expect(nodes(page, /^Connection, 203.0.113.9.*target/)).toBeInViewport();
   await checkAccessibility(page);
 
   await page
     .getByRole("region", { name: "Root causes" })
-    .getByRole("button", { name: "127.0.0.2" })
+    .getByRole("button", { name: "198.51.100.7" })
     .click();
-  await expect(nodes(page, /127.0.0.2.*root cause/)).toHaveAttribute("aria-selected", "true");
-  await expect(nodes(page, /127.0.0.2.*root cause/)).toBeInViewport();
+  await expect(nodes(page, /198.51.100.7.*root cause/)).toHaveAttribute("aria-selected", "true");
+  await expect(nodes(page, /198.51.100.7.*root cause/)).toBeInViewport();
   await expect(page.getByRole("complementary")).toContainText("All its events");
   await checkAccessibility(page);
 
   const before = await nodePositions(page);
   await button(page, "Fit").click();
-  await nodes(page, /^Process, dash, update.sh/).click();
+  await nodes(page, /^Process, sh, update.sh/).click();
   await expect(nodes(page, /^Process, rm/)).toHaveCount(0);
   await button(page, "Expand effects").click();
   await expect(nodes(page, /^Process, rm/)).toBeInViewport();
@@ -51,11 +51,11 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   await pickRadio(page, "Case");
   await page.getByLabel("Title").fill("The upload");
   await button(page, "Save investigation").click();
-  await page.getByLabel("A note on dash").fill("It came\nfrom 127.0.0.2");
+  await page.getByLabel("A note on sh").fill("It came\nfrom 198.51.100.7");
   await pickRadio(page, "Details");
   await pickRadio(page, "Case");
   await button(page, "Add note").click();
-  await expect(page.getByRole("list", { name: "Notes" })).toContainText("It came from 127.0.0.2");
+  await expect(page.getByRole("list", { name: "Notes" })).toContainText("It came from 198.51.100.7");
   await checkAccessibility(page);
 
   const colleague = await (await browser.newContext()).newPage();
@@ -93,7 +93,7 @@ test("an alert leads to its root cause, and the case is saved, shared and export
     "It came",
     "Blind spot",
     "unsealed",
-    "sent data to 127.0.0.3",
+    "sent data to 203.0.113.9",
   ]) {
     await expect(page.locator("main")).toContainText(text);
   }

@@ -15,7 +15,7 @@ import {
 
 test.beforeEach(async ({ page, server }) => {
   importDemo(server);
-  await page.goto(server.signInLink("?target=net:127.0.0.3&view=story"));
+  await page.goto(server.signInLink("?target=net:203.0.113.9&view=story"));
   await button(page, "Fit").click();
 });
 
@@ -32,7 +32,7 @@ test("nodes are hidden, pinned and joined by a path, and each step is undone", a
 
   await nodes(page, /^File, customers.csv/).click();
   await button(page, "Path to").click();
-  await nodes(page, /^Connection, 127.0.0.2/).click();
+  await nodes(page, /^Connection, 198.51.100.7/).click();
   await expect(page.getByText("No causal path was found")).toBeVisible();
   await button(page, "Path to").click();
   await nodes(page, /^File, update.sh/).click();
@@ -56,7 +56,7 @@ test("brushing the timeline narrows every view", async ({ page }) => {
   await page.mouse.up();
   await expect(page.getByText("outside the chosen time")).toBeVisible();
   await expect(nodes(page, /^Process, tar/)).toHaveCount(0);
-  await nodes(page, /^Process, dash, -ec/).click();
+  await nodes(page, /^Process, sh, -ec/).click();
   await button(page, "Path to").click();
   await nodes(page, /target/).click();
   await expect(page.getByText("that were found are hidden, or outside")).toBeVisible();
@@ -90,7 +90,7 @@ test("the keyboard is enough, in the dark too", async ({ page, context }) => {
   for (const key of ["ArrowDown", "ArrowDown", "b", "Enter"])
     await page.locator(".graph").press(key);
   await expect(nodes(page, /^Process, tar/)).toHaveAttribute("aria-selected", "true");
-  await expect(nodes(page, /^Process, dash/)).toBeVisible();
+  await expect(nodes(page, /^Process, sh/)).toBeVisible();
 
   await context.grantPermissions(["clipboard-read"]);
   await button(page, "Copy command").press("Enter");
@@ -102,7 +102,7 @@ test("the keyboard is enough, in the dark too", async ({ page, context }) => {
 
 test("the full view has every node, and says when it is cut short", async ({ page, server }) => {
   const ids = (direction) =>
-    JSON.parse(server.run([direction, "net:127.0.0.3", "--format", "json"])).nodes.map(
+    JSON.parse(server.run([direction, "net:203.0.113.9", "--format", "json"])).nodes.map(
       (node) => node.id,
     );
   await pickRadio(page, "Full");
@@ -112,7 +112,7 @@ test("the full view has every node, and says when it is cut short", async ({ pag
   await button(page, "blind spots").click();
   await expect(page.getByText("What the recordings never saw").locator("..")).toContainText("unit");
 
-  await page.goto(`${server.url}/?target=net:127.0.0.3&view=full&direction=back&max-nodes=5`);
+  await page.goto(`${server.url}/?target=net:203.0.113.9&view=full&direction=back&max-nodes=5`);
   await expect(nodes(page, /more$/).first()).toBeVisible();
   await button(page, "Cut short").click();
   await checkAccessibility(page);

@@ -3,6 +3,7 @@
 
 use backtrail_graph::Direction;
 use backtrail_graph::export::ReportStyle;
+use backtrail_graph::narrative::Action;
 use backtrail_graph::query::{Answer, Truncated};
 
 use super::caveats::{caveats, timeline_remarks};
@@ -74,22 +75,23 @@ fn timeline(answer: &Answer) -> Vec<String> {
     let mut entries = Vec::new();
     for node in &answer.nodes {
         for entry in node.attributes.timeline.iter().filter(|entry| entry.event != "had-open") {
-            entries.push((entry, node));
+            entries.push((node, entry));
         }
     }
     if entries.is_empty() {
         return Vec::new();
     }
-    entries.sort_by_key(|(entry, _)| &entry.time);
-    let omitted = entries.len().saturating_sub(MAX_TIMELINE_ENTRIES);
-    let heading = match omitted {
+    entries.sort_by_key(|(_, entry)| &entry.time);
+    let actions = Action::group(entries);
+    let (earlier, latest) = actions.split_at(actions.len().saturating_sub(MAX_TIMELINE_ENTRIES));
+    let heading = match earlier.iter().map(|action| action.count).sum::<usize>() {
         0 => "Timeline:".to_owned(),
-        _ => format!("Timeline, after {omitted} earlier entries that --format json shows:"),
+        omitted => format!("Timeline, after {omitted} earlier entries that --format json shows:"),
     };
     let mut lines = vec![String::new(), heading];
-    for (entry, node) in &entries[omitted..] {
+    for action @ Action { node, entry, .. } in latest {
         let time = date_and_time(&entry.time);
-        let remarks = timeline_remarks(entry);
+        let remarks = timeline_remarks(entry) + &action.count_suffix();
         lines.push(format!("{time}  {}: {} {}{remarks}", brief(node), entry.event, entry.detail));
     }
     lines

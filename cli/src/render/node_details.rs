@@ -80,7 +80,7 @@ fn events(details: &NodeDetails) -> Vec<Event> {
             (Direction::Forward, "->", edge.effect)
         };
         let Some(neighbour) = neighbours.get(&neighbour_id.to_string()) else { continue };
-        let verb = verb(edge.op, direction, neighbour.node_type == NodeType::Process);
+        let verb = verb(edge, direction, neighbour.node_type == NodeType::Process);
         let mark = imported_mark(edge.imported);
         events.push(Event {
             time: edge.start.to_string(),

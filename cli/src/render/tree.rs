@@ -6,8 +6,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use backtrail_graph::NodeId;
 use backtrail_graph::query::{Answer, Edge, Node, NodeType};
-use backtrail_graph::{NodeId, Op};
 
 use super::node::{brief, date_and_time, describe};
 use super::verbs::{join_verbs, verb};
@@ -27,7 +27,8 @@ pub(super) struct Tree {
 struct Branch<'a> {
     /// The neighbour.
     node: &'a Node,
-    ops: Vec<Op>,
+    /// One edge for each operation. It is inferred only if all edges with that operation are.
+    edge_of_each_op: Vec<&'a Edge>,
     /// The edge whose time is shown: the one on the causal path, or else the first.
     edge: &'a Edge,
     /// Whether the neighbour is expanded at this branch.
@@ -60,12 +61,19 @@ fn group_into_branches(answer: &Answer) -> Branches<'_> {
         };
         let siblings = branches.entry(near.id.as_str()).or_default();
         let position = *positions.entry((near_id, far_id)).or_insert_with(|| {
-            siblings.push(Branch { node: far, ops: Vec::new(), edge, is_expanded: false });
+            siblings.push(Branch {
+                node: far,
+                edge_of_each_op: Vec::new(),
+                edge,
+                is_expanded: false,
+            });
             siblings.len() - 1
         });
         let branch = &mut siblings[position];
-        if !branch.ops.contains(&edge.op) {
-            branch.ops.push(edge.op);
+        match branch.edge_of_each_op.iter_mut().find(|known| known.op == edge.op) {
+            Some(known) if known.inferred => *known = edge,
+            Some(_) => {}
+            None => branch.edge_of_each_op.push(edge),
         }
         if far.via == Some(index) {
             branch.edge = edge;
@@ -170,8 +178,11 @@ impl<'a> Painter<'a> {
         let date_mark = if date == first_date { String::new() } else { format!("  (on {date})") };
 
         let is_process = node.node_type == NodeType::Process;
-        let verbs: Vec<_> =
-            branch.ops.iter().map(|&op| verb(op, self.answer.direction, is_process)).collect();
+        let verbs: Vec<_> = branch
+            .edge_of_each_op
+            .iter()
+            .map(|edge| verb(edge, self.answer.direction, is_process))
+            .collect();
         let verbs = join_verbs(&verbs);
 
         // A node without branches is simply described again.

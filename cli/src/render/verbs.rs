@@ -1,13 +1,16 @@
 //! The words for edges, as they are read from a node towards its neighbour.
 
+use backtrail_graph::query::Edge;
 use backtrail_graph::{Direction, Op};
 
 /// Returns the verb that links a node to its neighbour, as in "FILE written by PROCESS". Going back
 /// the neighbour is the edge's cause, and going forward it is the effect.
-pub(super) fn verb(op: Op, direction: Direction, is_neighbour_process: bool) -> &'static str {
-    let (back, forward) = match op {
+pub(super) fn verb(edge: &Edge, direction: Direction, is_neighbour_process: bool) -> &'static str {
+    let (back, forward) = match edge.op {
         Op::Read => ("read", "read by"),
         Op::Write => ("written by", "wrote"),
+        Op::Receive if edge.inferred => ("may have received from", "possibly received by"),
+        Op::Send if edge.inferred => ("possibly sent by", "may have sent to"),
         Op::Receive => ("received from", "received by"),
         Op::Send => ("sent by", "sent to"),
         Op::Copy if is_neighbour_process => ("copied by", "copied by"),

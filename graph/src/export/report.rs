@@ -33,6 +33,12 @@ fn code_span(text: &str) -> String {
     format!("{backticks}{padding}{text}{padding}{backticks}")
 }
 
+/// Keeps the first of equal items.
+fn distinct(items: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
+    let mut seen = foldhash::HashSet::default();
+    items.into_iter().filter(move |item| seen.insert(item.clone()))
+}
+
 /// Prefixes a sentence with its time, to the millisecond.
 fn with_time(Sentence { time, text, .. }: Sentence) -> String {
     // The first 23 characters of a time are `YYYY-MM-DDTHH:MM:SS.mmm`.
@@ -48,13 +54,13 @@ impl ReportStyle {
         }
     }
 
-    /// Returns a list with a heading, or no lines at all if there are no items.
+    /// Returns a list with a heading, or no lines at all if there are no items. Equal items are listed once.
     pub fn section(self, title: &str, items: impl IntoIterator<Item = String>) -> Vec<String> {
         let (heading, bullet) = match self {
             Self::Text => (vec![String::new(), format!("{title}:")], "  "),
             Self::Markdown => (vec![String::new(), format!("## {title}"), String::new()], "- "),
         };
-        let items: Vec<_> = items.into_iter().map(|item| format!("{bullet}{item}")).collect();
+        let items: Vec<_> = distinct(items).map(|item| format!("{bullet}{item}")).collect();
         if items.is_empty() { items } else { [heading, items].concat() }
     }
 
@@ -166,11 +172,10 @@ impl ReportStyle {
             return format!("{heading_mark}Nothing was found");
         }
         let quote = self.quote();
-        let roots: Vec<_> = (answer.nodes.iter())
+        let roots = (answer.nodes.iter())
             .filter(|node| answer.roots.contains(&node.id))
-            .take(MAX_ROOTS_IN_TITLE)
-            .map(|node| format!("{} on {}", quote(&node_name(node)), quote(&node.host)))
-            .collect();
+            .map(|node| format!("{} on {}", quote(&node_name(node)), quote(&node.host)));
+        let roots: Vec<_> = distinct(roots).take(MAX_ROOTS_IN_TITLE).collect();
         format!("{heading_mark}The story of {}", roots.join(", "))
     }
 }

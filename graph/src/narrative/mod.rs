@@ -5,11 +5,13 @@
 //!
 //! A *story* is the few nodes and edges that explain a trace.
 
+mod action;
 mod names;
 mod narrator;
 mod sections;
 mod summary;
 mod timeline;
 
+pub use self::action::Action;
 pub use self::names::{command_line, node_name};
 pub use crate::query::{Indicators, Narrative, Sentence};

@@ -11,10 +11,10 @@ pub(super) type Quote = fn(&str) -> String;
 
 /// Returns a process's command line with shell quoting, cut to `max_chars` characters.
 ///
-/// A process chooses its own first argument, so the node's label, which comes from the kernel, replaces it.
+/// The node's label replaces the first argument, which alone could be false.
 pub fn command_line(node: &Node, max_chars: usize) -> String {
     let mut command = node.label.clone();
-    for argument in node.attributes.argv.iter().flatten().skip(1) {
+    for argument in arguments(&node.attributes) {
         command.push(' ');
         if argument.is_empty() || argument.contains([' ', '\'', '*']) {
             command += &format!("'{}'", argument.replace('\'', "'\\''"));
@@ -26,6 +26,18 @@ pub fn command_line(node: &Node, max_chars: usize) -> String {
         command.replace_range(cut.., "...");
     }
     command
+}
+
+/// Returns the arguments that followed the program's name when it was invoked.
+fn arguments(Attributes { argv, script, .. }: &Attributes) -> &[String] {
+    let argv = argv.as_deref().unwrap_or_default();
+    // The kernel puts a script's interpreter, and at most one option for that, before the script's path.
+    let is_script = |&index: &usize| match (script, argv.get(index)) {
+        (Some(script), Some(word)) => script.rsplit('/').next() == word.rsplit('/').next(),
+        _ => false,
+    };
+    let name_index = (1..=2).find(is_script).unwrap_or(0);
+    argv.get(name_index + 1..).unwrap_or_default()
 }
 
 /// Returns what a sentence calls a node, such as `curl (pid 41)`, a path or a remote address.

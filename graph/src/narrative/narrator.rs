@@ -42,11 +42,28 @@ pub(super) fn sentence<'a>(
     Sentence { time, text, nodes: ids }
 }
 
-/// Keeps the first of the sentences that have the same text.
-pub(super) fn without_repeats(mut sentences: Vec<Sentence>) -> Vec<Sentence> {
-    let mut seen = foldhash::HashSet::default();
-    sentences.retain(|sentence| seen.insert(sentence.text.clone()));
-    sentences
+/// Merges the sentences that have the same text into the first, which then mentions the nodes of all.
+pub(super) fn without_repeats(sentences: Vec<Sentence>) -> Vec<Sentence> {
+    let mut index_by_text = HashMap::default();
+    let mut distinct = Vec::<Sentence>::new();
+    for sentence in sentences {
+        let index = *index_by_text.entry(sentence.text.clone()).or_insert(distinct.len());
+        let Some(first) = distinct.get_mut(index) else {
+            distinct.push(sentence);
+            continue;
+        };
+        for id in sentence.nodes {
+            if !first.nodes.contains(&id) {
+                first.nodes.push(id);
+            }
+        }
+    }
+    distinct
+}
+
+/// Whether a node is a socket or a UDP port. These do nothing, so they are never a sentence's subject.
+pub(super) fn is_network_node(node: &Node) -> bool {
+    matches!(node.kind, Kind::Socket | Kind::Port)
 }
 
 /// Reads back a time that an answer holds as text.

@@ -7,10 +7,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::names::{Quote, join_list};
-use super::narrator::{Narrator, Step, parse_time, sentence, without_repeats};
+use super::narrator::{Narrator, Step, is_network_node, parse_time, sentence, without_repeats};
 use super::timeline::change_participle;
 use crate::query::{
-    Answer, EntryPoint, Fold, Indicator, IndicatorType, Indicators, Narrative, Node, Sentence,
+    Answer, Edge, EntryPoint, Fold, Indicator, IndicatorType, Indicators, Narrative, Node, Sentence,
 };
 use crate::{Kind, Op};
 
@@ -56,15 +56,19 @@ impl Narrative {
 impl<'a> Narrator<'a> {
     fn describe_entry_point(&self, node: &Node) -> Option<Sentence> {
         let entry = node.entry?;
-        let first_use = self.steps_out_of(node).find(|step| step.effect.host == node.host)?;
+        let uses = self.steps_out_of(node).filter(|step| !is_network_node(step.effect));
+        let first_use = uses.min_by_key(|step| step.edge.inferred)?;
         let name = self.name(node);
         let receiver = self.name(first_use.effect);
         let text = match entry {
-            EntryPoint::Remote if first_use.edge.op == Op::Accept => {
-                format!("{receiver} took a connection from {}.", self.remote_name(node))
-            }
             EntryPoint::Remote => {
-                format!("{receiver} received data from {}.", self.remote_name(node))
+                let verb = match first_use.edge {
+                    Edge { op: Op::Accept, unverified: true, .. } => "had a connection with",
+                    Edge { op: Op::Accept, .. } => "took a connection from",
+                    Edge { inferred: true, .. } => "may have received data from",
+                    _ => "received data from",
+                };
+                format!("{receiver} {verb} {}.", self.remote_name(node))
             }
             EntryPoint::Login => format!("{name} led to {receiver}."),
             EntryPoint::Executable => {
@@ -109,26 +113,31 @@ impl<'a> Narrator<'a> {
         Some(sentence(first.edge.start, text, [node].into_iter().chain(writers())))
     }
 
-    /// Describes a connection over which data left the host, with the inputs that its sender had had.
+    /// Describes a connection over which data left the host or may have, with the inputs that its sender
+    /// had had.
     fn describe_exit(&self, node: &Node) -> Option<Sentence> {
         if !node.exit {
             return None;
         }
-        let sends = || {
-            self.steps_into(node)
-                .filter(|step| step.edge.op != Op::Connect && step.cause.host == node.host)
-        };
-        let first_send = sends().next()?;
-        let last_send = sends().last()?;
+        let outputs = || self.steps_into(node).filter(|step| !is_network_node(step.cause));
+        // A connect shows only that data could be sent, and so does a send that was inferred from one.
+        let is_certain = |step: &Step<'_>| step.edge.op != Op::Connect && !step.edge.inferred;
+        let first_send =
+            outputs().min_by_key(|step| (!is_certain(step), step.edge.op == Op::Connect))?;
         let sender = first_send.cause;
+        let own_outputs = outputs().filter(|step| {
+            step.cause.id == sender.id && is_certain(step) == is_certain(&first_send)
+        });
+        let last_send_end = own_outputs.map(|step| step.edge.end).max()?;
         let is_input = |Step { edge, cause, .. }: &Step<'_>| {
-            edge.start <= last_send.edge.end
+            edge.start <= last_send_end
                 && edge.op != Op::Exec
                 && (cause.kind == Kind::File || edge.op == Op::Pipe)
         };
         let inputs: Vec<_> =
             self.steps_into(sender).filter(is_input).map(|step| step.cause).collect();
-        let mut text = format!("{} sent data to {}", self.name(sender), self.remote_name(node));
+        let verb = if is_certain(&first_send) { "sent" } else { "may have sent" };
+        let mut text = format!("{} {verb} data to {}", self.name(sender), self.remote_name(node));
         if !inputs.is_empty() {
             text += &format!(", after input from {}", self.list_names(inputs.iter().copied()));
         }
@@ -145,8 +154,8 @@ impl<'a> Narrator<'a> {
         }
         let start = node.attributes.start.as_deref().and_then(parse_time);
         let time = self.steps_of(node).last().map(|step| step.edge.start).or(start)?;
-        let text =
-            format!("{count} more connection(s) that led out are folded at {}.", self.name(node));
+        let name = self.name(node);
+        let text = format!("The story folds {count} more connection(s) that led out, at {name}.");
         Some(sentence(time, text, [node]))
     }
 
@@ -155,7 +164,7 @@ impl<'a> Narrator<'a> {
             && let Some(remote) = &node.attributes.remote
             && let Some(ip) = parse_ip(remote)
         {
-            indicators.addresses.insert(ip.to_string());
+            indicators.addresses.insert(ip.to_canonical().to_string());
         }
         if node.entry == Some(EntryPoint::Executable) {
             indicators.hashes.extend(node.attributes.sha256.clone());

@@ -8,9 +8,10 @@
 
 use foldhash::HashSet;
 
+use super::action::Action;
 use super::names::join_list;
-use super::narrator::{Narrator, Step, parse_time, sentence, without_repeats};
-use crate::query::{Node, NodeType, Sentence, TimelineEntry};
+use super::narrator::{Narrator, Step, is_network_node, parse_time, sentence, without_repeats};
+use crate::query::{Node, NodeType, Sentence};
 use crate::{Kind, Op, Time};
 
 /// How many of the latest timeline entries get a sentence. Refused and other actions each have this many.
@@ -57,6 +58,10 @@ impl<'a> Clause<'a> {
             Op::Copy if cause.kind != Kind::Process => "was copied to",
             Op::Read => "was read by",
             Op::Write | Op::Copy | Op::Map if effect.kind != Kind::Socket => "wrote",
+            Op::Send if edge.inferred => "may have sent to",
+            Op::Receive if edge.inferred => "may have received from",
+            // The connection was open before the recording, which does not show who opened it.
+            Op::Connect | Op::Accept if edge.unverified => "had a connection with",
             Op::Send | Op::Write | Op::Copy | Op::Map => "sent to",
             Op::Receive => "received from",
             Op::Fork => "started",
@@ -92,10 +97,20 @@ impl<'a> Clause<'a> {
         }
     }
 
+    /// Whether the clause only leads between a socket and a UDP port. The sends and receives on either
+    /// side say all that happened.
+    fn is_port_delivery(&self) -> bool {
+        let object = self.objects[0];
+        is_network_node(self.subject)
+            && is_network_node(object)
+            && (self.subject.kind == Kind::Port || object.kind == Kind::Port)
+    }
+
     /// Whether `next` may merge into this clause, provided that they share their verbs or their objects.
     fn can_continue_with(&self, next: &Self) -> bool {
         self.subject.id == next.subject.id
             && !self.starts_process
+            && !is_network_node(self.subject)
             && self.is_inferred == next.is_inferred
     }
 }
@@ -114,7 +129,9 @@ impl<'a> Narrator<'a> {
         let mut seen = HashSet::default();
         let mut clauses = Vec::<Clause<'a>>::new();
         for next in self.steps.iter().map(|&step| Clause::new(step)) {
-            if !seen.insert((&next.subject.id, &next.objects[0].id, next.verbs[0])) {
+            if next.is_port_delivery()
+                || !seen.insert((&next.subject.id, &next.objects[0].id, next.verbs[0]))
+            {
                 continue;
             }
             match clauses.last_mut().filter(|last| last.can_continue_with(&next)) {
@@ -131,7 +148,15 @@ impl<'a> Narrator<'a> {
         let caveat = if is_inferred { " (inferred)" } else { "" };
         let from_host = (self.quote)(&subject.host);
         let to_host = (self.quote)(&objects[0].host);
-        let text = if from_host == to_host {
+        let text = if from_host != to_host {
+            let remote = self.remote_name(subject);
+            format!(
+                "Data could pass from {from_host} to {to_host} over the connection with {remote}{caveat}."
+            )
+        } else if is_network_node(subject) {
+            let target = self.name(objects[0]);
+            format!("Data could pass from {} to {target}{caveat}.", self.name(subject))
+        } else {
             let gives_name = [Op::Create, Op::Rename, Op::Link]
                 .into_iter()
                 .any(|op| verbs.contains(&change_participle(op)));
@@ -144,9 +169,6 @@ impl<'a> Narrator<'a> {
             };
             let verb_list = join_list(verbs.into_iter().map(str::to_owned));
             format!("{} {verb_list} {object_list}{caveat}.", self.name(subject))
-        } else {
-            let remote = self.remote_name(subject);
-            format!("The connection with {remote} led from {from_host} to {to_host}{caveat}.")
         };
         sentence(time, text, [subject].into_iter().chain(objects))
     }
@@ -164,33 +186,33 @@ impl<'a> Narrator<'a> {
             .collect();
         entries.sort_by_key(|(_, entry)| &entry.time);
         let (refused, allowed): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|(_, entry)| entry.error.is_some());
+            Action::group(entries).into_iter().partition(|action| action.entry.error.is_some());
 
         let mut sentences = Vec::new();
         for (entries, noun) in [(allowed, "act"), (refused, "refusal")] {
             let (earlier, latest) =
                 entries.split_at(entries.len().saturating_sub(MAX_ACTION_SENTENCES));
-            if let Some((node, entry)) = earlier.first()
-                && let Some(mut first) = self.describe_action(node, entry)
+            if let Some(action) = earlier.first()
+                && let Some(mut first) = self.describe_action(action)
             {
-                let count = earlier.len();
+                let count: usize = earlier.iter().map(|action| action.count).sum();
                 first.text += &format!(
                     " That is the first of {count} earlier {noun}(s), which `show` lists."
                 );
                 sentences.push(first);
             }
-            sentences.extend(
-                latest.iter().filter_map(|(node, entry)| self.describe_action(node, entry)),
-            );
+            sentences.extend(latest.iter().filter_map(|action| self.describe_action(action)));
         }
         sentences
     }
 
-    fn describe_action(&self, node: &Node, entry: &TimelineEntry) -> Option<Sentence> {
+    fn describe_action(&self, action: &Action<'_>) -> Option<Sentence> {
+        let Action { node, entry, .. } = *action;
         let name = self.name(node);
         let detail = (self.quote)(&entry.detail);
         let refusal = entry.error.as_ref().map(|error| format!(" (refused: {error})"));
-        let text = format!("{name}: {} {detail}{}.", entry.event, refusal.unwrap_or_default());
+        let remarks = refusal.unwrap_or_default() + &action.count_suffix();
+        let text = format!("{name}: {} {detail}{remarks}.", entry.event);
         Some(sentence(parse_time(&entry.time)?, text, [node]))
     }
 }

@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 
 use super::answer::{BlindSpot, Gap};
+use super::locality::is_external_connection;
 use super::traversal::Subgraph;
 use crate::store::Manifest;
 use crate::text::escape;
@@ -243,12 +244,7 @@ pub(super) fn cross_host_blind_spot(
     subgraph: &Subgraph,
     host: &str,
 ) -> Option<BlindSpot> {
-    let may_leave_host = |&node: &NodeId| match subgraph.object(node).description(node) {
-        Some(Description::Tcp { remote, .. } | Description::Udp { remote, .. }) => {
-            !remote.ip().is_loopback()
-        }
-        _ => false,
-    };
+    let may_leave_host = |&node: &NodeId| is_external_connection(subgraph.object(node), node, &[]);
     let applies = manifest.has_several_hosts() && subgraph.nodes.keys().any(may_leave_host);
     applies.then(|| BlindSpot {
         code: BlindSpotCode::BetweenHosts,

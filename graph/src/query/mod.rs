@@ -13,6 +13,7 @@ mod attribution;
 mod budget;
 mod coverage;
 mod cross_host;
+mod locality;
 mod lookup;
 mod paging;
 mod params;

@@ -12,6 +12,7 @@ mod live_source;
 mod location;
 mod pruning;
 mod search;
+mod sentences;
 #[path = "../support/test_source.rs"]
 mod test_source;
 

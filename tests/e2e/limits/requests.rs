@@ -52,7 +52,7 @@ fn the_parameters_of_a_question_are_bounded() {
     for (route, max, cause) in [
         ("alerts?limit={}", 1000, "from 1 to 1000"),
         ("search?query=exe:tar&limit={}", 100_000, "from 1 to 100000"),
-        ("show?target=net:127.0.0.3&limit={}", 100_000, "from 1 to 100000"),
+        ("show?target=net:203.0.113.9&limit={}", 100_000, "from 1 to 100000"),
         ("trace/back?target=exe:tar&max-memory={}MiB", 512, "at most 512MiB"),
         ("trace/back?target=exe:tar&timeout={}s", 600, "600s"),
     ] {

@@ -53,6 +53,10 @@ fn command_lines(enriched: &EnrichedAlert) -> Vec<String> {
         if let Some(argv) = &node.attributes.argv {
             lines.push(argv.join(" "));
             lines.push(narrative::command_line(node, usize::MAX));
+            // Some sensors put the executable in place of the name that it was invoked by.
+            if let (Some(exe), [_, arguments @ ..]) = (&node.attributes.exe, &argv[..]) {
+                lines.push(format!("{exe} {}", arguments.join(" ")));
+            }
         }
     }
     lines

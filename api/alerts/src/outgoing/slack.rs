@@ -41,7 +41,7 @@ fn sections(enriched: &EnrichedAlert) -> Vec<String> {
     if let Some(subject) = finding.matches.first() {
         let incident = incident.as_ref().map(|id| format!(" Incident {id}.")).unwrap_or_default();
         sections.push(escape(&format!(
-            "{} on {}, with confidence {}.{incident}",
+            "The alert matches {} on {}, with confidence {}.{incident}",
             subject.label, subject.host, subject.confidence
         )));
     }

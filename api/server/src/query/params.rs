@@ -127,7 +127,7 @@ trace_params!(
     BackParams {
         /// The file, process or connection to trace, such as `file:PATH`, `proc:PID`, `net:IP` or
         /// `id:ID`.
-        #[param(example = "net:127.0.0.3")]
+        #[param(example = "net:203.0.113.9")]
         pub target: String,
         /// The time as of which the target is traced: RFC 3339, Unix seconds, or a relative time
         /// such as `2h ago`. The default is the latest that is known.
@@ -140,7 +140,7 @@ trace_params!(
     ForwardParams {
         /// The file, process or connection to trace, such as `file:PATH`, `proc:PID`, `net:IP` or
         /// `id:ID`.
-        #[param(example = "net:127.0.0.2")]
+        #[param(example = "net:198.51.100.7")]
         pub target: String,
         /// The time from which flows are followed: RFC 3339, Unix seconds, or a relative time such
         /// as `2h ago`. The default is the earliest that is known.
@@ -155,10 +155,10 @@ trace_params!(
     /// A search for the causal paths from one target to another.
     PathParams {
         /// The target at which paths start, such as `file:PATH`, `proc:PID`, `net:IP` or `id:ID`.
-        #[param(example = "net:127.0.0.2")]
+        #[param(example = "net:198.51.100.7")]
         pub from: String,
         /// The target at which paths end.
-        #[param(example = "net:127.0.0.3")]
+        #[param(example = "net:203.0.113.9")]
         pub to: String,
         /// The earliest time at which a path may start: RFC 3339, Unix seconds, or a relative time
         /// such as `2h ago`.
@@ -173,7 +173,7 @@ trace_params!(
     StoryParams {
         /// The file, process or connection that the story is about, such as `file:PATH`,
         /// `proc:PID`, `net:IP` or `id:ID`.
-        #[param(example = "net:127.0.0.3")]
+        #[param(example = "net:203.0.113.9")]
         pub target: String,
         /// The time of the activity that the story is about: RFC 3339, Unix seconds, or a relative
         /// time such as `2h ago`.
@@ -209,7 +209,7 @@ node_params!(
     /// A request for the details of the node that a target picks.
     ShowParams {
         /// A target that picks one node, such as `file:PATH`, `proc:PID` or `id:ID`.
-        #[param(example = "net:127.0.0.3")]
+        #[param(example = "net:203.0.113.9")]
         pub target: String,
         /// The time at which the node had that path or pid. The default is its last holder.
         pub at: Option<String>,

@@ -55,7 +55,7 @@ pub(super) struct Triage {
     post, path = "/api/v1/alerts", operation_id = "send_alerts", params(SendParams),
     request_body(
         content = Object, content_type = "application/json",
-        example = json!({"destination": "127.0.0.3"})
+        example = json!({"destination": "203.0.113.9"})
     ),
     responses((status = 200, description = "The stored alerts, and those that were rejected", body = Receipt)),
 )]

@@ -81,7 +81,7 @@ fn label_paragraphs(node: &Node, shows_host: bool) -> Vec<String> {
         (_, Some(path)) => path.clone(),
         _ => node.label.clone(),
     }];
-    // A process chooses its own first argument, so the name above comes from the kernel.
+    // The label above stands for the first argument, which alone could be false.
     if let Some(argv) = &attributes.argv
         && argv.len() > 1
     {

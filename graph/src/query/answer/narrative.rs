@@ -23,7 +23,7 @@ pub struct Narrative {
     pub ran: Vec<Sentence>,
     /// The files, directories, devices and kernel code that were changed.
     pub changed: Vec<Sentence>,
-    /// The connections over which data left the host.
+    /// The connections over which data left the host, or may have.
     pub left_host: Vec<Sentence>,
     /// Each step of the story, in time order.
     pub timeline: Vec<Sentence>,

@@ -45,7 +45,8 @@ pub struct Node {
     pub kind: Kind,
     /// The host that the node is on.
     pub host: String,
-    /// A short name for people, such as the basename of a file or program.
+    /// A short name for people, such as the basename of a file. A process has the name that it was invoked
+    /// by. If that is no known name of its executable, the executable follows, as in `kworker [exe nc]`.
     pub label: String,
     /// The index in `edges` of the last edge on one causal path from a root to this node.
     #[serde(default, skip_serializing_if = "is_default")]

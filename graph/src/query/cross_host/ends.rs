@@ -9,6 +9,7 @@ use strum::VariantArray;
 
 use super::clock::{ClockOffset, SECOND_NS};
 use crate::object::Object;
+use crate::query::locality::has_internal_addresses;
 use crate::store::{LocatedObject, Manifest, Occurrence};
 use crate::{Description, Detail, NodeId, Source, Span, Time};
 
@@ -54,10 +55,7 @@ pub(super) struct ConnectionEnd {
 
 /// Whether a connection with these addresses can have left its host.
 fn may_leave_host(local: SocketAddr, remote: SocketAddr) -> bool {
-    let local_ip = local.ip().to_canonical();
-    let remote_ip = remote.ip().to_canonical();
-    let is_internal = local_ip.is_loopback() || remote_ip.is_loopback() || local_ip == remote_ip;
-    !is_internal && !remote_ip.is_unspecified() && remote.port() != 0
+    !has_internal_addresses(local, remote) && remote.port() != 0
 }
 
 /// Extends `span` to cover `time`.
@@ -192,7 +190,15 @@ pub(super) fn source_of_socket<'a>(
     manifest: &'a Manifest,
     socket: &LocatedObject,
 ) -> Option<&'a Source> {
-    let sources = socket.occurrences.iter().filter_map(|occurrence| {
+    source_of_occurrences(manifest, &socket.occurrences)
+}
+
+/// Works like [`source_of_socket`], for the object that has these occurrences.
+pub(in crate::query) fn source_of_occurrences<'a>(
+    manifest: &'a Manifest,
+    occurrences: &[Occurrence],
+) -> Option<&'a Source> {
+    let sources = occurrences.iter().filter_map(|occurrence| {
         let slice = manifest.slices.get(&occurrence.slice)?;
         manifest.sources.get(&slice.source).map(|source| &**source)
     });

@@ -11,5 +11,6 @@ mod pairing;
 mod peers;
 
 pub(super) use self::clock::ClockOffset;
+pub(super) use self::ends::source_of_occurrences;
 pub(super) use self::exposure::expose_remote_hosts;
 pub(super) use self::peers::{MAX_LOOSE_PEERS, PeerFinder};

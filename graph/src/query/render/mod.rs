@@ -3,6 +3,7 @@
 mod edge;
 mod graph;
 mod node;
+mod process_name;
 mod related;
 
 pub(super) use self::edge::{LatestTimes, edge_span_between, render_edge};

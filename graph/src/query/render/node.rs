@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 
 use foldhash::HashSet;
 
+use super::process_name::process_name;
 use crate::object::{MAX_SHOWN_NAMES, Object};
 use crate::query::answer::{Attributes, Node, NodeType};
 use crate::text::{
@@ -147,12 +148,16 @@ fn add_description(attributes: &mut Attributes, description: &Description) -> Op
             attributes.guessed = *is_guessed;
             attributes.pid = *pid;
             attributes.exe = Some(escape(exe));
-            let suffix = if *is_guessed { " (guessed)" } else { "" };
-            Some(format!("{} unit {number}{suffix}", escape(basename(exe))))
+            Some(unit_label(&escape(basename(exe)), *number, *is_guessed))
         }
         Description::Memory { address: Some(address) } => Some(format!("memory at {address:#x}")),
         Description::Memory { address: None } => Some("memory at many addresses".to_owned()),
     }
+}
+
+pub(super) fn unit_label(process_name: &str, number: u64, is_guessed: bool) -> String {
+    let suffix = if is_guessed { " (guessed)" } else { "" };
+    format!("{process_name} unit {number}{suffix}")
 }
 
 fn or_unknown(address: &Option<String>) -> &str {
@@ -213,8 +218,7 @@ fn add_names(attributes: &mut Attributes, object: &Object, id: NodeId) -> Option
     Some(escape(basename(path)))
 }
 
-/// Adds a process's attributes, and returns the basename of its script, executable or first argument
-/// as a label.
+/// Adds a process's attributes, and returns its label.
 fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     attributes.pid = Some(program.pid);
     attributes.container_pid = program.inner_pid;
@@ -225,9 +229,7 @@ fn add_program(attributes: &mut Attributes, program: &Program) -> String {
     attributes.argv = Some(program.argv.iter().map(|argument| escape(argument)).collect());
     attributes.argv_cut = program.is_argv_truncated;
     attributes.cwd = escape_unless_empty(&program.cwd);
-    let mut paths = program.script_and_exe().chain(program.argv.first());
-    let label = paths.find_map(|path| escape_unless_empty(basename(path)));
-    label.unwrap_or_else(|| "(unknown)".to_owned())
+    process_name(program)
 }
 
 fn add_context(attributes: &mut Attributes, context: &ProcessContext) {

@@ -1,5 +1,6 @@
 //! Renders nodes with the attributes that need further reads from the store: the hash of a process's
-//! executable, the names of the objects in its timeline, and the kinds of source that have each node.
+//! executable, the names of the objects in its timeline, the name of a unit's process, and the kinds of
+//! source that have each node.
 //!
 //! A *timeline* is what a process did other than move data. A *stamp* identifies one content of an
 //! executable. An object has a second *view* if an import has it as well as a recording.
@@ -8,14 +9,15 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::node::{NodeRef, render_node};
+use super::node::{NodeRef, render_node, unit_label};
+use super::process_name::process_name;
 use crate::object::Object;
 use crate::query::answer::{Attributes, Node, TimelineEntry};
 use crate::query::budget::BudgetMeter;
 use crate::query::source_kind::{SourceKind, hosts_with_several_kinds};
 use crate::store::{EdgeSides, Reader};
 use crate::text::{escape, hex};
-use crate::{Action, Detail, Result, Span, Time};
+use crate::{Action, Description, Detail, Result, Span, Time};
 
 /// The most timeline entries of one node that have the same `event`. The earliest are left out.
 const MAX_ENTRIES_PER_EVENT: usize = 100;
@@ -85,6 +87,9 @@ pub(in crate::query) fn render_nodes(
         if let Some((exe, _stamp)) = exe_content(node.object) {
             related_ids.insert(exe);
         }
+        if let Some(Description::Unit { process, .. }) = node.object.description(node.id) {
+            related_ids.insert(*process);
+        }
         for view in node.object.views() {
             let actions = shown_actions(view).actions;
             related_ids.extend(actions.iter().filter_map(|(_, action)| action.object));
@@ -111,6 +116,12 @@ pub(in crate::query) fn render_nodes(
             && let Some(sha256) = hashes_by_content.get(&content)
         {
             node.attributes.sha256 = Some(sha256.clone());
+        }
+        if let Some(Description::Unit { process, number, is_guessed, .. }) =
+            node_ref.object.description(node_ref.id)
+            && let Some(program) = related.get(process).and_then(|process| process.program())
+        {
+            node.label = unit_label(&process_name(program), *number, *is_guessed);
         }
         let Attributes { timeline, timeline_omitted, .. } = &mut node.attributes;
         for (view, imported) in node_ref.object.views().zip([false, true]) {

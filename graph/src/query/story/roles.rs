@@ -10,6 +10,8 @@ use petgraph::visit::EdgeRef;
 
 use super::graph::{FlowRef, Role, StoryGraph, StoryNode};
 use crate::query::answer::EntryPoint;
+use crate::query::cross_host::source_of_occurrences;
+use crate::query::locality::{is_external_connection, is_own_address};
 use crate::query::lookup::contains_bytes;
 use crate::store::{EdgeIter, Reader};
 use crate::text::{basename, join_path};
@@ -42,9 +44,10 @@ pub(super) fn assign_roles(graph: &mut StoryGraph<'_>, reader: &Reader<'_>) -> R
         if graph[node].role == Role::Ordinary && !graph[node].is_target {
             graph.inner[node].role = pass_through_role(graph, node).unwrap_or(Role::Ordinary);
         }
-        graph.inner[node].entry = entry_point(graph, node);
+        let is_external = is_external(&graph[node], reader);
+        graph.inner[node].entry = entry_point(graph, node, is_external);
         graph.inner[node].is_exit =
-            is_remote(graph, node) && graph.inflows(node).any(|flow| !crosses_hosts(&flow));
+            is_external && graph.inflows(node).any(|flow| !is_delivery(&flow));
     }
     Ok(())
 }
@@ -53,8 +56,10 @@ fn op(flow: &FlowRef<'_>) -> Op {
     flow.weight().edge.op
 }
 
-fn crosses_hosts(flow: &FlowRef<'_>) -> bool {
-    flow.weight().edge.crosses_hosts()
+/// Whether a flow only joins a socket to a UDP port or to another socket, and so is nothing that a process
+/// sent or received.
+fn is_delivery(flow: &FlowRef<'_>) -> bool {
+    matches!(op(flow), Op::Deliver | Op::Same)
 }
 
 /// Marks the files into which something has flowed. A `Same` edge is no change in itself, but passes a
@@ -193,19 +198,20 @@ fn pass_through_role(graph: &StoryGraph<'_>, index: NodeIndex) -> Option<Role> {
     is_fork.then_some(Role::Fork)
 }
 
-/// Whether a node is an IP connection, unless both its ends were recorded at one address.
-fn is_remote(graph: &StoryGraph<'_>, node: NodeIndex) -> bool {
-    match graph[node].description() {
-        Some(Description::Tcp { local, remote }) if local.ip() == remote.ip() => {
-            !(graph.inflows(node).any(|flow| op(&flow) == Op::Connect)
-                && graph.outflows(node).any(|flow| op(&flow) == Op::Accept))
-        }
-        Some(Description::Tcp { .. } | Description::Udp { .. }) => true,
-        _ => false,
+/// Whether a node is an IP connection or a login whose other end may be outside the host.
+fn is_external(node: &StoryNode<'_>, reader: &Reader<'_>) -> bool {
+    if !matches!(node.kind(), Kind::Socket | Kind::Login) {
+        return false;
+    }
+    let source = source_of_occurrences(&reader.manifest, node.occurrences);
+    let host_ips = source.map_or(&[][..], |source| &source.addresses);
+    match node.description() {
+        Some(Description::Login { address: Some(ip), .. }) => !is_own_address(*ip, host_ips),
+        _ => node.kind() == Kind::Login || is_external_connection(node.object, node.id, host_ips),
     }
 }
 
-fn entry_point(graph: &StoryGraph<'_>, index: NodeIndex) -> Option<EntryPoint> {
+fn entry_point(graph: &StoryGraph<'_>, index: NodeIndex, is_external: bool) -> Option<EntryPoint> {
     let node = &graph[index];
     let executes_file = |flow: FlowRef<'_>| {
         let program = graph[flow.target()].object.program();
@@ -216,15 +222,15 @@ fn entry_point(graph: &StoryGraph<'_>, index: NodeIndex) -> Option<EntryPoint> {
     // Going forward, what comes from a connection other than the target is only a reply.
     let brings_data_in = |flow: FlowRef<'_>| {
         (node.is_target || flow.weight().direction == Direction::Back)
-            && !crosses_hosts(&flow)
+            && !is_delivery(&flow)
             && !is_reply_without_effect(graph, &flow)
     };
     match node.kind() {
-        Kind::Login => Some(EntryPoint::Login),
+        Kind::Login if is_external => Some(EntryPoint::Login),
         Kind::File if node.is_changed && graph.outflows(index).any(executes_file) => {
             Some(EntryPoint::Executable)
         }
-        Kind::Socket if is_remote(graph, index) && graph.outflows(index).any(brings_data_in) => {
+        Kind::Socket if is_external && graph.outflows(index).any(brings_data_in) => {
             Some(EntryPoint::Remote)
         }
         _ => None,

@@ -13,6 +13,7 @@ mod location;
 mod log;
 mod machines;
 mod reimport;
+mod sentences;
 mod sparse_rules;
 
 use backtrail_graph::query::{self, Answer, Target, TraceQuery};

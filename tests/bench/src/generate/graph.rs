@@ -117,9 +117,11 @@ impl<'a, S: Sink> Model<'a, S> {
     }
 
     pub fn add_process(&mut self, program: &Program, pid: u32, time: u64) -> io::Result<NodeId> {
+        // Every simulated program is invoked by a known name of its executable.
+        let invoked = program.argv[0].rsplit('/').next().unwrap_or_default();
         self.add_node(Node {
             kind: "process",
-            label: program.exe.basename(),
+            label: invoked.trim_matches(['-', ':']),
             path: None,
             pid: Some(pid),
             exe: Some(program.exe.path()),
