@@ -157,6 +157,9 @@ fn every_flag_is_still_taken_and_no_more_are_required() {
 #[test]
 fn every_route_parameter_and_field_is_still_there() {
     let promises = |document: &str| {
+        // The examples are about the demo, which release 0.1.0 staged on loopback addresses.
+        let document =
+            document.replace("127.0.0.2", "198.51.100.7").replace("127.0.0.3", "203.0.113.9");
         let mut lines = flatten_json(&document.parse::<Value>().unwrap());
         let is_prose =
             |text: &str| [" description \"", " summary \""].iter().any(|key| text.contains(key));

@@ -55,7 +55,9 @@ test("an alert leads to its root cause, and the case is saved, shared and export
   await pickRadio(page, "Details");
   await pickRadio(page, "Case");
   await button(page, "Add note").click();
-  await expect(page.getByRole("list", { name: "Notes" })).toContainText("It came from 198.51.100.7");
+  await expect(page.getByRole("list", { name: "Notes" })).toContainText(
+    "It came from 198.51.100.7",
+  );
   await checkAccessibility(page);
 
   const colleague = await (await browser.newContext()).newPage();

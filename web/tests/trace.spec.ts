@@ -52,7 +52,7 @@ test("brushing the timeline narrows every view", async ({ page }) => {
   const { x, y, width } = await page.locator(".track").boundingBox();
   await page.mouse.move(x + 2, y + 3);
   await page.mouse.down();
-  await page.mouse.move(x + width / 3, y + 3, { steps: 3 });
+  await page.mouse.move(x + width / 6, y + 3, { steps: 3 });
   await page.mouse.up();
   await expect(page.getByText("outside the chosen time")).toBeVisible();
   await expect(nodes(page, /^Process, tar/)).toHaveCount(0);

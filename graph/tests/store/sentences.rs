@@ -302,3 +302,21 @@ fn a_false_first_argument_does_not_hide_the_executable() {
         assert_eq!(shown_command(exe, None, &[first_argument]), expected);
     }
 }
+
+#[test]
+fn a_unit_has_the_name_of_its_process() {
+    let mut events = Events::default();
+    let exe = b"/usr/bin/redis-check-rdb".to_vec();
+    let argv = vec!["redis-server".into()];
+    let program = Program { pid: 7, exe: exe.clone(), argv, ..Program::default() };
+    let process = events.described(Kind::Process, Description::Process(program.into()));
+    let description =
+        Description::Unit { process, pid: Some(7), exe, number: 3, is_guessed: false };
+    let unit = events.described(Kind::Unit, description);
+    let (graph, _location) = new_store();
+    TestSource::open(&graph, named_source(Agent, "h", "log")).add_and_commit(events.batch).unwrap();
+    let id = query::Target::Id(NodeId { object: unit, version_start: Time::MIN });
+    let granularity = query::Granularity::Unit;
+    let trace_query = TraceQuery { granularity, ..TraceQuery::new(Direction::Back, id) };
+    assert_eq!(query::trace(&graph, &trace_query).unwrap().nodes[0].label, "redis-server unit 3");
+}
