@@ -7,6 +7,8 @@ type Schemas = components["schemas"];
 
 /** The result of one trace: its nodes and edges, and what it may be missing. */
 export type Answer = Schemas["Answer"];
+/** What a story blames, and the judgements on which that rests. */
+export type Attribution = Schemas["Attribution"];
 /** A kind of activity that a host's recordings could never see. */
 export type BlindSpot = Schemas["BlindSpot"];
 export type Edge = Schemas["Edge"];
@@ -19,6 +21,8 @@ export type Gap = Schemas["Gap"];
 export type Host = Schemas["Host"];
 /** The state of the cryptographic seal on a host's records. */
 export type HostSeal = Schemas["HostSeal"];
+/** What an incident has changed, read and sent. It can name nodes that the story does not show. */
+export type Impact = Schemas["Impact"];
 export type ImportSummary = Schemas["Imported"];
 export type Investigation = Schemas["Investigation"];
 export type Kind = Schemas["Kind"];

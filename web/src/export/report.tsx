@@ -1,10 +1,10 @@
 // Exports a trace as a report: one HTML file that has no scripts and loads nothing.
 
 import type { ReactNode } from "react";
-import type { EnrichedAlert, Investigation, Narrative } from "../api/types";
+import type { EnrichedAlert, Investigation } from "../api/types";
 import { fetchInvestigation } from "../investigations";
 import { fieldsOf } from "../panels/fields";
-import { fetchNarrative, indicatorsOf, SUMMARY_SECTIONS } from "../panels/narrative";
+import { fetchStory, indicatorsOf, SUMMARY_SECTIONS } from "../panels/narrative";
 import { timeZone } from "../preferences";
 import { formatTime } from "../time/format";
 import {
@@ -15,6 +15,7 @@ import {
   describeTruncation,
 } from "../trace/caveatText";
 import { KIND_LABELS, nameOf } from "../trace/labels";
+import type { MergedGraph } from "../trace/merge";
 import type { TraceState } from "../trace/state";
 import type { Field } from "../ui/Fields";
 import { renderToMarkup } from "./files";
@@ -67,13 +68,14 @@ function Section({ title, rows }: { title: string; rows: Field[] }): ReactNode {
 type Props = {
   trace: TraceState;
   title: string;
-  narrative: Narrative | null;
+  story: MergedGraph;
   alert?: EnrichedAlert;
   investigation?: Investigation;
 };
 
-function Report({ trace, title, narrative, alert, investigation }: Props): ReactNode {
+function Report({ trace, title, story, alert, investigation }: Props): ReactNode {
   const { merged, shown } = trace;
+  const { narrative } = story;
   const zone = timeZone.get();
   const time = (text: string): string => formatTime(text, zone, "exact");
   const labelEach = (name: string, texts: string[]): Field[] => texts.map((text) => [name, text]);
@@ -98,6 +100,7 @@ function Report({ trace, title, narrative, alert, investigation }: Props): React
           ...alertRows,
           ...labelEach("Target", [...merged.roots].slice(0, 10).flatMap(namesOf)),
           ...labelEach("Root cause", [...merged.rootCauses].flatMap(namesOf)),
+          ...labelEach("Rival cause", [...merged.rivalCauses].flatMap(namesOf)),
           ["Shown", describeNodeCounts(trace).join(", ")],
           ...labelEach(
             "Seal",
@@ -126,9 +129,7 @@ function Report({ trace, title, narrative, alert, investigation }: Props): React
       ))}
       <Section
         title="Indicators"
-        rows={
-          narrative ? indicatorsOf(narrative).map((text, index) => [`${index + 1}.`, text]) : []
-        }
+        rows={indicatorsOf(story).map((text, index) => [`${index + 1}.`, text])}
       />
       <Section
         title="What this does not show"
@@ -165,7 +166,7 @@ export async function exportReport(trace: TraceState, alert?: EnrichedAlert): Pr
       title={title}
       alert={alert}
       investigation={investigation}
-      narrative={await fetchNarrative(trace)}
+      story={await fetchStory(trace)}
     />
   );
   const heading = Object.assign(document.createElement("title"), { textContent: title });

@@ -193,7 +193,7 @@ export function Drawing({ trace, layout, palette, selected, visible }: Props): R
             node={node}
             palette={palette}
             box={layout.boxes.get(node.id)!}
-            roles={rolesOf(node, merged.roots, merged.rootCauses).join(", ")}
+            roles={rolesOf(node, merged).join(", ")}
             badges={badges.join(", ")}
             isSelected={node.id === selected}
             isDimmed={!!path && !path.nodes.has(node.id)}

@@ -55,7 +55,7 @@ function Folds({ folds }: { folds: Fold[] }): ReactNode {
 export function NodeDetails({ trace, node }: { trace: TraceState; node: Node }): ReactNode {
   const { merged, pinned } = trace;
   const { id } = node;
-  const tags = rolesOf(node, merged.roots, merged.rootCauses);
+  const tags = rolesOf(node, merged);
   if (node.deleted) tags.push("deleted");
   if (node.guessed) tags.push("guessed");
   // The fold of further targets has no node of its own, and is listed with every root.

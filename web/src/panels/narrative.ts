@@ -1,6 +1,6 @@
 // Gets a trace's narrative, for the "In words" panel and for the exported report.
 
-import type { Narrative } from "../api/types";
+import { mergeAnswers, type MergedGraph } from "../trace/merge";
 import { fetchTrace, initialQueries } from "../trace/queries";
 import type { TraceState } from "../trace/state";
 
@@ -11,13 +11,17 @@ export const SUMMARY_SECTIONS = [
   { key: "changed", title: "What was changed" },
 ] as const;
 
-/** Returns the trace's narrative. A full view has none, so the same trace is run as a story. */
-export async function fetchNarrative({ merged, view }: TraceState): Promise<Narrative | null> {
+/** Returns the trace as a story. A full view has no narrative, so the same trace is run again. */
+export async function fetchStory({ merged, view }: TraceState): Promise<MergedGraph> {
+  if (merged.narrative) return merged;
   const [storyQuery] = initialQueries({ ...view, view: "story", "max-nodes": undefined });
-  return merged.narrative ?? (await fetchTrace(storyQuery!)).words ?? null;
+  return mergeAnswers([await fetchTrace(storyQuery!)]);
 }
 
-/** Returns the narrative's indicators of compromise as one list. */
-export function indicatorsOf({ indicators }: Narrative): string[] {
-  return [...indicators.addresses, ...indicators.hashes, ...indicators.paths];
+/** Returns a story's indicators of compromise: those of its impact, or else of its narrative. */
+export function indicatorsOf({ impact, narrative }: MergedGraph): string[] {
+  if (impact) return impact.indicators.map((indicator) => indicator.value);
+  if (!narrative) return [];
+  const { addresses, hashes, paths } = narrative.indicators;
+  return [...addresses, ...hashes, ...paths];
 }

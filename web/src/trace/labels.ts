@@ -1,6 +1,7 @@
 // The words that the explorer uses for nodes and edges.
 
 import type { Edge, Kind, Node, Op } from "../api/types";
+import type { MergedGraph } from "./merge";
 
 export const KIND_LABELS: Record<Kind, string> = {
   process: "Process",
@@ -60,11 +61,12 @@ export function captionOf(node: Node): Caption {
 const ENTRY_LABELS = { remote: "entry point", login: "login", executable: "new code" };
 
 /** Returns the reasons for which a node stands out in the trace, such as "root cause". */
-export function rolesOf(node: Node, roots: Set<string>, rootCauses: Set<string>): string[] {
+export function rolesOf(node: Node, { roots, rootCauses, rivalCauses }: MergedGraph): string[] {
   const roles: string[] = [];
   const isRootCause = rootCauses.has(node.id);
   if (roots.has(node.id)) roles.push("target");
   if (isRootCause) roles.push("root cause");
+  if (rivalCauses.has(node.id)) roles.push("rival cause");
   if (node.entry && (node.entry === "executable" || !isRootCause))
     roles.push(ENTRY_LABELS[node.entry]);
   if (node.exit && !node.entry) roles.push("way out");

@@ -2,11 +2,13 @@
 
 import type {
   Answer,
+  Attribution,
   BlindSpot,
   Edge,
   Fold,
   Gap,
   HostSeal,
+  Impact,
   Narrative,
   Node,
   Truncation,
@@ -19,6 +21,8 @@ export interface MergedGraph extends Graph {
   /** The ids of the nodes that the trace's target matched. */
   roots: Set<string>;
   rootCauses: Set<string>;
+  /** The ids of the candidates that the attribution ranks below its root cause. */
+  rivalCauses: Set<string>;
   folds: Fold[];
   gaps: Gap[];
   blindSpots: BlindSpot[];
@@ -29,6 +33,10 @@ export interface MergedGraph extends Graph {
   foldedCount: number;
   /** The first answer's narrative, which only a story has. */
   narrative?: Narrative;
+  /** The first answer's attribution, which only a story that blames an activity has. */
+  attribution?: Attribution;
+  /** The first answer's impact, which the story of a single recorded command lacks. */
+  impact?: Impact;
 }
 
 /** Removes duplicates. The last item with a key takes the position of the first. */
@@ -61,7 +69,7 @@ function mergeLinks(answers: Answer[]): Map<string, Link> {
   return links;
 }
 
-/** Merges answers. The root causes and the narrative come from the first answer alone. */
+/** Merges answers. The root causes, the narrative and its conclusions come from the first alone. */
 export function mergeAnswers(answers: Answer[]): MergedGraph {
   const primary = answers[0];
   const nodes = new Map<string, Node>();
@@ -91,12 +99,17 @@ export function mergeAnswers(answers: Answer[]): MergedGraph {
   );
   const isRootCause = (id: string): boolean =>
     !backFrontier.has(id) || nodes.get(id)?.entry === "remote";
+  const [likeliest, ...rivals] = primary?.attribution?.causes.map((cause) => cause.id) ?? [];
+  const rivalCauses = new Set(rivals.filter((id) => id !== likeliest));
 
   return {
     nodes,
     links: mergeLinks(answers),
     roots: new Set(collect((answer) => answer.roots)),
-    rootCauses: new Set(primary?.root_causes?.filter(isRootCause)),
+    rootCauses: new Set(
+      primary?.root_causes?.filter((id) => isRootCause(id) && !rivalCauses.has(id)),
+    ),
+    rivalCauses,
     folds,
     gaps: distinct(collect((answer) => answer.gaps)),
     seals: distinct(
@@ -108,5 +121,7 @@ export function mergeAnswers(answers: Answer[]): MergedGraph {
     notes: distinct(collect((answer) => answer.notes)),
     foldedCount,
     narrative: primary?.words ?? undefined,
+    attribution: primary?.attribution ?? undefined,
+    impact: primary?.impact ?? undefined,
   };
 }
