@@ -42,6 +42,8 @@ const OVERVIEW_SCALE = 0.3;
 /** A graph is large if it has more nodes than this. */
 const LARGE_GRAPH_NODES = 300;
 const MARGIN = 40;
+/** The room below a graph that lets its last row open above the minimap. */
+const MINIMAP_CLEARANCE = 120;
 const ZOOM_STEP = 1.4;
 /** A press on a node becomes a drag once the pointer has moved by more pixels than this. */
 const DRAG_THRESHOLD = 4;
@@ -62,7 +64,11 @@ function initialCamera({ view, merged, layout, shown }: TraceState, size: Size):
   const { width, height } = visibleArea({ ...fitted, scale: READABLE_SCALE }, size);
   return {
     x: clampAround(focus.x, bounds.x, bounds.width - width),
-    y: clampAround(focus.y, bounds.y, bounds.height - height),
+    y: clampAround(
+      focus.y,
+      bounds.y + MINIMAP_CLEARANCE / 2,
+      bounds.height + MINIMAP_CLEARANCE - height,
+    ),
     scale: READABLE_SCALE,
   };
 }

@@ -46,7 +46,7 @@ export interface ReplayResult {
 const layoutCache = new WeakMap<Answer, Map<Answer | undefined, Layout>>();
 
 /** Lays out the initial answers. The result is cached, since every step causes another replay. */
-function initialLayout([first, second]: Answer[], graph: Graph): Layout {
+function initialLayout([first, second]: Answer[], graph: MergedGraph): Layout {
   const bySecond = layoutCache.get(first!) ?? new Map<Answer | undefined, Layout>();
   const layout = bySecond.get(second) ?? computeLayout(graph);
   bySecond.set(second, layout);

@@ -2,6 +2,7 @@
 // get a layered layout, and large ones are wrapped into rows.
 
 import type { Graph } from "../../trace/graph";
+import type { MergedGraph } from "../../trace/merge";
 import { toDag } from "./dag";
 import { boundingBox, type Box, type Layout, type Point } from "./geometry";
 import { layeredLayout } from "./layered";
@@ -17,11 +18,14 @@ const MAX_LAYERED = { nodes: 80, links: 250 };
  * make a wider row.
  */
 const MAX_LAYERED_WIDTH = 3200;
+/** An incident may be twice as wide, since rows would hide its chains of causes behind nodes. */
+const MAX_INCIDENT_WIDTH = 2 * MAX_LAYERED_WIDTH;
 
-export function computeLayout(graph: Graph): Layout {
+export function computeLayout(graph: MergedGraph): Layout {
   const isSmall = graph.nodes.size <= MAX_LAYERED.nodes && graph.links.size <= MAX_LAYERED.links;
   const layout = isSmall ? layeredLayout(toDag(graph)) : undefined;
-  const fits = layout && boundingBox(layout.boxes.values()).width <= MAX_LAYERED_WIDTH;
+  const maxWidth = graph.attribution ? MAX_INCIDENT_WIDTH : MAX_LAYERED_WIDTH;
+  const fits = layout && boundingBox(layout.boxes.values()).width <= maxWidth;
   return fits ? layout : rowLayout(toDag(graph));
 }
 
