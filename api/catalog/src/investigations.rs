@@ -19,7 +19,7 @@ const MAX_TEXT_BYTES: usize = 64 << 10;
 pub struct InvestigationDraft {
     pub title: String,
     /// The query string of a trace, or of a page of the explorer.
-    #[schema(example = "target=net:127.0.0.3&view=story")]
+    #[schema(example = "target=net:203.0.113.9&view=story")]
     #[serde(default)]
     pub query: String,
     /// The id of the incident that is being investigated.

@@ -57,16 +57,27 @@ impl Narrator<'_> {
         ];
         if let Some(impact) = &answer.impact {
             texts.extend(self.files_sentence(impact));
-            if !impact.sent.is_empty() {
-                let addresses =
-                    join_list(impact.sent.iter().map(|sent| (self.quote)(&sent.address)));
-                texts.push(format!("Data was sent to {addresses}."));
-            }
+            texts.extend(self.sent_sentence(impact));
         }
         let rivals =
             join_list(causes[1..].iter().map(|(rival, node)| self.cause_phrase(rival, node)));
         texts.push(confidence_sentence(attribution, &rivals));
         texts.into_iter().map(|text| sentence(cause.time, text, [root])).collect()
+    }
+
+    fn sent_sentence(&self, impact: &Impact) -> Option<String> {
+        let addresses = |is_inferred: bool| {
+            let recipients = impact.sent.iter().filter(|sent| sent.inferred == is_inferred);
+            join_list(recipients.map(|sent| (self.quote)(&sent.address)))
+        };
+        match (addresses(false).as_str(), addresses(true).as_str()) {
+            ("", "") => None,
+            (certain, "") => Some(format!("Data was sent to {certain}.")),
+            ("", possible) => Some(format!("Data may have been sent to {possible}.")),
+            (certain, possible) => {
+                Some(format!("Data was sent to {certain}, and may have been sent to {possible}."))
+            }
+        }
     }
 
     fn files_sentence(&self, impact: &Impact) -> Option<String> {

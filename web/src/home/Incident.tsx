@@ -24,7 +24,7 @@ export function Incident({ id }: { id: string }): ReactNode {
               <h1 className="prose">{title}</h1>
               <p className="muted">
                 Incident {id}, since <Time value={created} />. Its alerts share a root cause, or
-                appear in one another's stories.
+                an analyst has put them together.
               </p>
             </header>
             <section className="card">

@@ -148,7 +148,7 @@ pub struct Impact {
     pub changed: Vec<ChangedFile>,
     /// The files whose contents the incident has seen, secrets first.
     pub read: Vec<ReadFile>,
-    /// The addresses outside the host to which the incident opened a connection and sent data.
+    /// The addresses outside the host to which the incident sent data, or answered with a file.
     pub sent: Vec<SentData>,
     /// What to block or to look for elsewhere. Only the story of something unusual has any.
     pub indicators: Vec<Indicator>,
@@ -207,6 +207,9 @@ pub struct SentData {
     pub address: String,
     /// The paths of the files that may have gone into the data.
     pub files: Vec<String>,
+    /// Whether the log shows only connections to the address, so that data may or may not have been sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inferred: bool,
 }
 
 /// An indicator of compromise.

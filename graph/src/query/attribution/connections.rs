@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::evidence::{Evidence, SECOND_NS, elapsed_ns};
 use crate::linux::{FIRST_EPHEMERAL_PORT, INFRASTRUCTURE_PORTS};
 use crate::query::cross_host::PeerFinder;
+use crate::query::locality::is_external_connection;
 use crate::store::terms::{Index, address_term};
 use crate::{Description, Direction, Edge, NodeId, ObjectId, Op, Result, Time};
 
@@ -35,6 +36,8 @@ pub(super) struct Connection {
     pub addresses: Option<(SocketAddr, SocketAddr)>,
     pub is_udp: bool,
     pub is_unnamed: bool,
+    /// Whether nothing shows that the other end is on this host.
+    is_external: bool,
     pub connect: Option<Edge>,
     pub accept: Option<Edge>,
 }
@@ -44,7 +47,7 @@ impl Connection {
     pub fn is_local(&self) -> bool {
         match (self.addresses, self.connect, self.accept) {
             (None, ..) => true,
-            (Some((_, remote)), ..) if self.is_udp => remote.ip().is_loopback(),
+            (Some((_, remote)), ..) if self.is_udp => remote.ip().to_canonical().is_loopback(),
             (_, Some(connect), Some(accept)) => {
                 !connect.is_unverified || connect.cause != accept.effect
             }
@@ -78,10 +81,7 @@ impl Connection {
 
     /// Whether the other end has an address that is not this host's.
     pub fn leaves_host(&self) -> bool {
-        let is_elsewhere = |(local, remote): (SocketAddr, SocketAddr)| {
-            !remote.ip().is_loopback() && remote.ip() != local.ip()
-        };
-        self.remote().is_some() && self.addresses.is_some_and(is_elsewhere)
+        self.is_external && self.remote().is_some()
     }
 }
 
@@ -147,6 +147,11 @@ impl<'a> Connections<'a> {
             },
             is_udp: matches!(description, Some(Description::Udp { .. })),
             is_unnamed: matches!(description, Some(Description::Unix { name }) if name.is_empty()),
+            is_external: is_external_connection(
+                &object,
+                node,
+                self.evidence.host_addresses(node.object)?,
+            ),
             connect: opening(Direction::Back, Op::Connect)?,
             accept: opening(Direction::Forward, Op::Accept)?,
         });

@@ -3,6 +3,7 @@
 //! Attribution looks at short stretches of a few processes. It never reads all of a daemon's edges.
 
 use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use foldhash::HashMap;
 
 use crate::object::Object;
 use crate::query::budget::{BudgetMeter, Limit};
+use crate::query::cross_host::source_of_occurrences;
 use crate::store::{EdgeIter, LocatedObject, Reader};
 use crate::text::stored_path;
 use crate::{Direction, Edge, Kind, Layer, NodeId, ObjectId, Op, Program, Result, Span, Time};
@@ -147,6 +149,13 @@ impl<'a> Evidence<'a> {
 
     pub fn host(&self, id: ObjectId) -> Result<String> {
         Ok(self.object(id)?.host().unwrap_or_default().to_owned())
+    }
+
+    /// Returns the addresses that the agent of an object's host has reported.
+    pub fn host_addresses(&self, id: ObjectId) -> Result<&[IpAddr]> {
+        let located = self.object(id)?;
+        let source = source_of_occurrences(&self.reader.manifest, &located.0.occurrences);
+        Ok(source.map_or(&[], |source| &source.addresses))
     }
 
     /// Returns the version of an object that is current at `time`.

@@ -20,8 +20,16 @@ const MAX_LISTED: usize = 500;
 const MAX_SOURCE_DEPTH: usize = 4;
 const MAX_CHANNELS: usize = 2;
 
-/// For each address, the paths of the files that went into what it was sent.
-type Sent = BTreeMap<IpAddr, BTreeSet<String>>;
+/// What went to one address.
+#[derive(Default)]
+struct Delivery {
+    /// The paths of the files that went into it.
+    files: BTreeSet<String>,
+    /// Whether a send was recorded, and not only inferred from a connect.
+    is_recorded: bool,
+}
+
+type Sent = BTreeMap<IpAddr, Delivery>;
 
 pub(super) fn of_incident(
     toolkit: Toolkit<'_>,
@@ -61,9 +69,10 @@ fn assess(toolkit: Toolkit<'_>, edges: &[Edge], download: Option<NodeId>) -> Res
 
     let mut sent = uploads(toolkit, edges, download)?;
     add_answers(toolkit, edges, &mut sent)?;
-    let sent = sent.into_iter().map(|(address, files)| SentData {
+    let sent = sent.into_iter().map(|(address, delivery)| SentData {
         address: address.to_string(),
-        files: files.into_iter().collect(),
+        files: delivery.files.into_iter().collect(),
+        inferred: !delivery.is_recorded,
     });
     Ok(Impact { changed, read, sent: sent.collect(), indicators: Vec::new(), omitted })
 }
@@ -136,7 +145,9 @@ fn uploads(toolkit: Toolkit<'_>, edges: &[Edge], download: Option<NodeId>) -> Re
         if let Some(remote) = connection.destination().filter(|_| connection.leaves_host())
             && Some(remote) != source
         {
-            collect_sources(toolkit, edges, output, sent.entry(remote.ip()).or_default(), 0)?;
+            let delivery = sent.entry(remote.ip()).or_default();
+            delivery.is_recorded |= !output.is_inferred;
+            collect_sources(toolkit, edges, output, &mut delivery.files, 0)?;
         }
     }
     Ok(sent)
@@ -156,7 +167,9 @@ fn add_answers(toolkit: Toolkit<'_>, edges: &[Edge], sent: &mut Sent) -> Result<
         if is_wanted && let Some(answer) = toolkit.way_to_client(Moment::of_input(read))?.last() {
             let connection = toolkit.connections.at(answer.effect, answer.span.start)?;
             if let Some(client) = connection.remote().filter(|_| connection.leaves_host()) {
-                sent.entry(client.ip()).or_default().insert(escape(&path));
+                let delivery = sent.entry(client.ip()).or_default();
+                delivery.is_recorded |= !answer.is_inferred;
+                delivery.files.insert(escape(&path));
             }
         }
     }

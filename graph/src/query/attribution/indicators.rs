@@ -10,6 +10,7 @@ use super::incident::Incident;
 use super::toolkit::Toolkit;
 use crate::baseline::is_file_change;
 use crate::query::answer::{CauseKind, Indicator, IndicatorType};
+use crate::query::locality::is_own_address;
 use crate::text::{escape, hex};
 use crate::{Direction, Edge, Kind, NodeId, Op, Result, Span, Time, linux};
 
@@ -36,7 +37,8 @@ pub(super) fn indicators(
     {
         addresses.remove(&source.ip());
     }
-    let remote = addresses.iter().filter(|address| !address.is_loopback());
+    let own_addresses = toolkit.evidence.host_addresses(incident.root.node.object)?;
+    let remote = addresses.iter().filter(|&&address| !is_own_address(address, own_addresses));
     let mut found: BTreeSet<_> =
         remote.map(|address| (IndicatorType::Address, address.to_string())).collect();
 

@@ -10,8 +10,9 @@ use super::selection::Selection;
 use super::toolkit::Toolkit;
 use crate::query::answer::{Attribution, Edge, EntryPoint, LinkRule};
 use crate::query::budget::BudgetMeter;
+use crate::query::locality::is_own_address;
 use crate::query::render::{LatestTimes, NodeRef, RenderedGraph, render_edge, render_nodes};
-use crate::{Kind, NodeId, Op, Result};
+use crate::{Description, Kind, NodeId, Op, Result};
 
 /// Opens the folds that the query names, and renders the result.
 pub(super) fn render(
@@ -58,7 +59,14 @@ fn roles(
 ) -> Result<(Option<EntryPoint>, bool)> {
     let id = node.to_string();
     Ok(match node.object.kind() {
-        Kind::Login => (Some(EntryPoint::Login), false),
+        Kind::Login => {
+            let own_addresses = toolkit.evidence.host_addresses(node.object)?;
+            let is_local = matches!(
+                toolkit.evidence.object(node.object)?.description(node),
+                Some(Description::Login { address: Some(ip), .. }) if is_own_address(*ip, own_addresses)
+            );
+            ((!is_local).then_some(EntryPoint::Login), false)
+        }
         Kind::Socket => {
             let connection = toolkit.connections.get(node)?;
             let mut causes = attribution.iter().flat_map(|attribution| &attribution.causes);
@@ -67,11 +75,11 @@ fn roles(
                 connection.leaves_host() && toolkit.connections.far_end(&connection)?.is_none();
             let is_input = selection.edges.iter().any(|shown| shown.cause == node);
             let is_entry = is_remote && (is_cause || (connection.is_inbound() && is_input));
-            let has_sent = selection
+            let has_output = selection
                 .edges
                 .iter()
-                .any(|shown| shown.effect == node && shown.edge.op != Op::Connect);
-            (is_entry.then_some(EntryPoint::Remote), has_sent && connection.leaves_host())
+                .any(|shown| shown.effect == node && shown.edge.op != Op::Deliver);
+            (is_entry.then_some(EntryPoint::Remote), has_output && connection.leaves_host())
         }
         Kind::File => {
             let mut links = attribution.iter().flat_map(|attribution| &attribution.links);

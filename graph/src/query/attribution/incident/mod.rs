@@ -23,7 +23,7 @@ use super::toolkit::Toolkit;
 use super::work::Seed;
 use crate::baseline::is_file_change;
 use crate::query::answer::CauseKind;
-use crate::{Edge, NodeId, ObjectId, Result, Span, Time, linux};
+use crate::{Edge, Kind, NodeId, ObjectId, Result, Span, Time, linux};
 
 /// The most claims and changed files that are followed for one story.
 const MAX_CLAIMS: usize = 256;
@@ -182,8 +182,17 @@ impl Gatherer<'_, '_> {
         if !self.incident.is_unusual || self.blame.requesters.is_regular(host, address, time)? {
             return Ok(());
         }
-        self.incident.actors.insert(address);
         let contacts = connections.contacts(host, address)?;
+        // A client of the host itself, or another recorded host, is not one to block.
+        if let Some(&(_, node)) = contacts.connections.last() {
+            let connection = connections.get(node)?;
+            let is_stranger = connection.leaves_host() || node.object.kind() == Kind::Login;
+            if is_stranger && connections.far_end(&connection)?.is_none() {
+                self.incident.actors.insert(address);
+            }
+        } else {
+            self.incident.actors.insert(address);
+        }
         self.incident.is_partial |= contacts.is_partial;
         for &(seen, connection) in &contacts.connections {
             if let Some(read) = lineages
