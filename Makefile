@@ -11,8 +11,10 @@ NPM := npm --prefix web run --silent
 STORE_SUITES := --test store --test model --test audit
 WITH_NODES := sudo --preserve-env=BACKTRAIL_TEST_CLUSTER,BACKTRAIL_TEST_NODES
 C_FILES := $(wildcard collector/bpf/* tests/bench/bpf/* collector/markers/*.[ch] tests/cases/*.c)
+SCENE_PYTHON = $(shell grep -rlE '^\#!.*python' tests/scenes)
+SCENE_SHELL = $(shell grep -rlE '^\#!.*sh$$' tests/scenes) $(shell find tests/scenes -name '*.sh')
 
-.PHONY: run build test test-api test-cluster test-kernels package test-packages arm64 check-format lint licenses format fuzz bench deps
+.PHONY: run build test test-scenes test-api test-cluster test-kernels package test-packages arm64 check-format lint licenses format fuzz bench deps
 
 # Builds only the `backtrail` binary and the demo's two remote hosts, without optimisation. If the
 # tools for network namespaces cannot be installed, the demo uses its bundled recording.
@@ -31,7 +33,14 @@ deps:
 test: build
 	@packaging/scripts/deps test
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
+	@packaging/scripts/deps scenes
+	tests/scenes/check target/release/backtrail
+	$(SUDO) tests/scenes/check target/release/backtrail --live
 	$(NPM) test
+
+test-scenes: build
+	@packaging/scripts/deps scenes
+	$(SUDO) tests/scenes/check target/release/backtrail --live --strict
 
 test-api: build
 	@packaging/scripts/deps api
@@ -75,8 +84,8 @@ check-format: web/node_modules/.installed
 	@packaging/scripts/deps lint
 	$(CARGO) fmt --all --check
 	clang-format --dry-run --Werror $(C_FILES)
-	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases
-	shellcheck .ci/run $(filter-out %.btl %.json,$(wildcard packaging/scripts/*))
+	/usr/bin/python3 -m flake8 --max-line-length 100 tests/cases tests/scenes $(SCENE_PYTHON)
+	shellcheck -x .ci/run $(filter-out %.btl %.json,$(wildcard packaging/scripts/*)) $(SCENE_SHELL)
 	$(NPM) check-format
 
 lint: check-format build arm64

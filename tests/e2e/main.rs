@@ -4,6 +4,7 @@
 
 mod access;
 mod alerts;
+mod attribution;
 mod audit_dump;
 mod bad_input;
 mod channels;

@@ -23,8 +23,8 @@ export function Incident({ id }: { id: string }): ReactNode {
             <header>
               <h1 className="prose">{title}</h1>
               <p className="muted">
-                Incident {id}, since <Time value={created} />. Its alerts share a root cause, or
-                an analyst has put them together.
+                Incident {id}, since <Time value={created} />. Its alerts share a root cause, or an
+                analyst has put them together.
               </p>
             </header>
             <section className="card">

@@ -1,0 +1,225 @@
+//! Tests stories of servers with real daemons, on the recordings that are kept in `tests/scenes/`.
+//! `tests/scenes/check` scores their root causes and steps. These tests cover the rest of an answer.
+//!
+//! In `mail-queue`, a request queues a job that makes a worker fetch and run `/var/tmp/.mq`. In
+//! `two-hosts`, an intrusion crosses from a web server to a database host. In `build-server`, a job
+//! poisons a shared library.
+
+use std::collections::BTreeSet;
+
+use backtrail_tests::Fixture;
+use serde_json::{Value, json};
+
+const UPLOAD: &str = "net:203.0.113.140";
+
+fn scene_dir(scene: &str) -> String {
+    format!("{}/scenes/{scene}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Returns a fixture whose store has the scene's recording.
+fn import_scene(scene: &str) -> Fixture {
+    let fixture = Fixture::default();
+    let recording = format!("{}/recording", scene_dir(scene));
+    fixture.shell_ok(&format!("zstd -dq --output-dir-flat . {recording}/*.zst; $B import *.btl"));
+    fixture
+}
+
+/// Returns the truth of the scene's one incident, and that of its ordinary work.
+fn truth(scene: &str) -> (Value, Value) {
+    let text = std::fs::read_to_string(format!("{}/truth.json", scene_dir(scene))).unwrap();
+    let truth: Value = serde_json::from_str(&text).unwrap();
+    let incident = truth["incidents"].as_object().unwrap().values().next().unwrap();
+    (incident.clone(), truth["benign"].clone())
+}
+
+fn intruder(scene: &str) -> String {
+    truth(scene).0["root_cause"][0].as_str().unwrap().replace("ip:", "")
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn texts<'a>(items: &'a Value, field: &str) -> Vec<&'a str> {
+    list(items).filter_map(|item| item[field].as_str()).collect()
+}
+
+fn remote_addresses(answer: &Value) -> BTreeSet<&str> {
+    let remotes = texts(&answer["nodes"], "remote").into_iter();
+    remotes.map(|remote| remote.rsplit_once(':').unwrap().0).collect()
+}
+
+fn root_address(story: &Value) -> &str {
+    let root = list(&story["nodes"]).find(|node| node["id"] == story["root_causes"][0]).unwrap();
+    root["remote"].as_str().unwrap().rsplit_once(':').unwrap().0
+}
+
+#[test]
+fn a_story_opens_with_a_short_summary_and_says_nothing_twice() {
+    let fixture = import_scene("two-hosts");
+    let story = fixture.json(&["story", UPLOAD]);
+    let summary = texts(&story["words"]["summary"], "text");
+    let opening = format!("This incident began with a request from {}:", intruder("two-hosts"));
+    assert!(summary.len() <= 5 && summary[0].starts_with(&opening), "{summary:?}");
+    for section in ["summary", "reasons", "entry_points", "changed", "left_host", "timeline"] {
+        let sentences = texts(&story["words"][section], "text");
+        assert!(!sentences.is_empty(), "{section}");
+        assert_eq!(BTreeSet::from_iter(&sentences).len(), sentences.len(), "{sentences:?}");
+    }
+    let text = fixture.run(&["story", UPLOAD]);
+    assert!(text.find("Summary:") < text.find("Timeline"), "{text}");
+    assert!(story["folded"].as_u64().unwrap() > 100);
+}
+
+#[test]
+fn indicators_leave_out_the_hosts_and_a_client_does_not_send_its_own_key() {
+    let story = import_scene("two-hosts").json(&["story", UPLOAD]);
+    let indicators = list(&story["impact"]["indicators"]).filter(|item| item["type"] == "address");
+    let addresses: BTreeSet<_> = indicators.map(|item| item["value"].as_str().unwrap()).collect();
+    let expected = truth("two-hosts").0["indicators"].clone();
+    let expected = list(&expected).filter_map(Value::as_str);
+    assert_eq!(addresses, expected.filter(|value| !value.ends_with(".test")).collect());
+    let sent = story["impact"]["sent"].to_string();
+    assert!(sent.contains(".dbcheck") && !sent.contains("known_hosts"), "{sent}");
+}
+
+#[test]
+fn the_clean_up_list_names_persistence_and_has_each_path_once() {
+    let changed = import_scene("mail-queue").json(&["story", UPLOAD])["impact"]["changed"].clone();
+    let file = |path: &str| list(&changed).find(|file| file["path"] == path).unwrap();
+    let keys = file("/home/mailer/.ssh/authorized_keys");
+    assert_eq!((&keys["persistence"], &keys["exists"]), (&json!("authorized_key"), &json!(true)));
+    assert_eq!(file("/var/tmp/.list")["exists"], false);
+
+    // The library is replaced by a rename inside a bind mount, which gives its name two spellings.
+    let story = import_scene("build-server").json(&["story", "net:203.0.113.77"]);
+    let paths = texts(&story["impact"]["changed"], "path");
+    assert_eq!(paths.iter().filter(|path| path.ends_with("/libtinylog.a")).count(), 1, "{paths:?}");
+}
+
+#[test]
+fn the_story_of_ordinary_work_says_so_and_has_no_indicators() {
+    let story = import_scene("mail-queue").json(&["story", "net:198.19.44.5"]);
+    assert_eq!(story["attribution"]["assessment"], "ordinary");
+    assert!(texts(&story["words"]["summary"], "text")[0].starts_with("This is ordinary work"));
+    assert_eq!(story["impact"]["indicators"], json!([]));
+}
+
+#[test]
+fn a_stolen_secret_is_a_clue_but_a_log_blames_no_one() {
+    let fixture = import_scene("mail-queue");
+    let story = fixture.json(&["story", "file:/etc/news/relay.key"]);
+    assert_eq!(root_address(&story), intruder("mail-queue"));
+    let story = fixture.json(&["story", "file:/var/log/nginx/access.log"]);
+    assert_eq!((list(&story["root_causes"]).count(), &story["attribution"]), (0, &Value::Null));
+}
+
+#[test]
+fn back_and_forward_show_their_own_part_of_the_incident() {
+    let fixture = import_scene("mail-queue");
+    let intruder = intruder("mail-queue");
+    let cases = [
+        ("back", "file:/var/tmp/.mq", [intruder.as_str(), "203.0.113.24"].to_vec()),
+        ("forward", "file:/var/tmp/.mq", ["203.0.113.140"].to_vec()),
+    ];
+    for (direction, target, addresses) in cases {
+        let story = fixture.json(&[direction, target, "--view", "story"]);
+        let full = fixture.json(&[direction, target]);
+        assert_eq!(remote_addresses(&story), addresses.into_iter().collect(), "{direction}");
+        let shown = BTreeSet::from_iter(texts(&story["nodes"], "id"));
+        let all = BTreeSet::from_iter(texts(&full["nodes"], "id"));
+        assert!(shown.is_subset(&all) && shown.len() <= 50, "{direction}");
+        assert_eq!(story["folded"], all.len() - shown.len(), "{direction}");
+    }
+    let back = fixture.json(&["back", "file:/var/tmp/.mq", "--view", "story"]);
+    assert_eq!(root_address(&back), intruder);
+}
+
+#[test]
+fn the_causes_of_ordinary_work_have_only_its_own_client() {
+    let fixture = import_scene("mail-queue");
+    let target = "file:/var/spool/news/new/after";
+    assert!(remote_addresses(&fixture.json(&["back", target])).len() > 20);
+    let story = fixture.json(&["back", target, "--view", "story"]);
+    assert_eq!(remote_addresses(&story), ["198.18.3.99"].into());
+}
+
+/// A server repeats a query with a larger budget only if the answer is marked.
+#[test]
+fn a_story_that_ran_out_of_time_is_marked_as_truncated() {
+    let fixture = import_scene("build-server");
+    let whole = fixture.json(&["story", "net:203.0.113.77"]);
+    for milliseconds in [5, 10, 20, 40, 80, 160] {
+        let timeout = format!("{milliseconds}ms");
+        let output =
+            fixture.shell(&format!("$B story net:203.0.113.77 --timeout {timeout} --format json"));
+        let Ok(story) = serde_json::from_slice::<Value>(&output.stdout) else { continue };
+        let limits = [&story["truncated"]["limit"], &story["also_truncated"]["limit"]];
+        assert!(
+            story["impact"] == whole["impact"] || limits.contains(&&json!("timeout")),
+            "{timeout}"
+        );
+    }
+}
+
+/// The server runs a command for each request, and a file decides which.
+const SERVER: &str = "
+import subprocess
+listener = socket.create_server(('127.0.0.1', 0))
+def serve():
+    while True:
+        client = listener.accept()[0]
+        client.recv(9)
+        subprocess.run(read_file('command').split())
+        client.send(b'ok'); client.close()
+server = spawn(serve)
+for _ in range(int(read_file('requests'))):
+    with socket.create_connection(listener.getsockname()) as client:
+        client.send(b'go'); client.recv(9)
+os.kill(server, 9)
+";
+
+#[test]
+fn the_baseline_survives_retention() {
+    let fixture = Fixture::default();
+    fixture.write("command", "touch usual");
+    fixture.write("requests", "9");
+    fixture.record_python(&[], SERVER);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    fixture.run(&["prune", "--max-age", "1s"]);
+    assert!(fixture.search("exe:touch").is_empty());
+
+    fixture.write("requests", "1");
+    let assessment_of = |command: &str| {
+        fixture.write("command", command);
+        fixture.record_python(&[], SERVER);
+        fixture.json(&["story", &format!("arg:{command}")])["attribution"]["assessment"].clone()
+    };
+    assert_eq!(assessment_of("touch usual"), "ordinary");
+    assert_ne!(assessment_of("cp a b"), "ordinary");
+}
+
+/// A new file's events wait in the kernel, and reach the log apart from the thread's other events.
+#[test]
+fn every_event_of_a_side_thread_names_it() {
+    let fixture = Fixture::default();
+    let script = "
+def work():
+    print(threading.get_native_id())
+    append_file('new', read_file('a'))
+thread = threading.Thread(target=work); thread.start(); thread.join()";
+    let thread = fixture.record_python(&["-o", "log.btl"], script);
+    let dump = fixture.run(&["dump", "log.btl"]);
+    let time_of = |line: &str| line.split(' ').next().unwrap().to_owned();
+    let mark = format!("id={}", thread.trim());
+    let marked: BTreeSet<_> =
+        dump.lines().filter(|line| line.ends_with(&mark)).map(time_of).collect();
+    for name in ["a", "new"] {
+        let described =
+            dump.lines().find(|line| line.contains(&format!("{:?}", fixture.path(name))));
+        let key = described.unwrap().split(' ').find(|word| word.starts_with("key=")).unwrap();
+        let times: BTreeSet<_> =
+            dump.lines().filter(|line| line.contains(key)).map(time_of).collect();
+        assert!(times.is_subset(&marked), "{name}: {dump}");
+    }
+}
