@@ -6,10 +6,12 @@ use super::{AFTER_RELOAD_NS, Gatherer, MAX_FOLLOWED_FILES};
 use crate::baseline::is_file_change;
 use crate::query::attribution::explanation::Action;
 use crate::query::attribution::habits::Novelty;
+use crate::query::attribution::lineage::Segment;
 use crate::query::attribution::onset::{Moment, Onset};
+use crate::query::attribution::outline::Rank;
 use crate::query::attribution::toolkit::Toolkit;
 use crate::query::attribution::work::Seed;
-use crate::{Direction, Edge, Kind, Op, Result, Time, linux};
+use crate::{Direction, Edge, Kind, Op, Result, Span, Time, linux};
 
 /// Of a file's reads, this many of the first are looked at, and this many for one command and client.
 const MAX_READS: usize = 256;
@@ -44,6 +46,9 @@ impl Gatherer<'_, '_> {
                 continue;
             }
             first_read.get_or_insert(read);
+            if distance == 0 && read.op == Op::Copy {
+                self.add_copy(write, &read)?;
+            }
             let lineage = lineages.of(Moment::of_input(&read))?;
             let uid = evidence.object(read.effect)?.program().map(|program| program.uid);
             let command = habits.signature(read.effect)?.map(|signature| signature.command);
@@ -61,6 +66,24 @@ impl Gatherer<'_, '_> {
             first_skipped.filter(|_| self.incident.is_unusual).or(first_read.filter(|_| is_code));
         if let Some(read) = unfollowed {
             self.try_departures(&read, AFTER_RELOAD_NS, |_| true)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a copy of a changed file if the thread that started the file's writer made it, as when a build
+    /// server keeps a job's product. The copy needs cleaning up, although making it was nothing new.
+    fn add_copy(&mut self, write: &Edge, read: &Edge) -> Result<()> {
+        let Toolkit { evidence, lineages, .. } = self.toolkit;
+        let writer = lineages.of(Moment::of_output(write))?;
+        let is_copier = |segment: &Segment| {
+            (segment.end.process, segment.end.thread) == (read.effect, read.thread)
+        };
+        if writer.segments.iter().any(is_copier) {
+            let edges = evidence.edges_during(read.effect, Span::instant(read.span.start), 1)?;
+            let copy = edges.into_iter().find(|edge| edge.op == Op::Copy && is_file_change(edge));
+            self.incident
+                .outline
+                .add_path(copy.into_iter().flat_map(|copy| [*read, copy]), Rank::Change);
         }
         Ok(())
     }
