@@ -88,6 +88,7 @@ const AUTHENTICATORS: &[&str] = &[
     "login",
     "unix_chkpwd",
 ];
+const NETWORK_CLIENTS: &[&str] = &["ssh", "scp", "sftp", "curl", "wget"];
 /// These go through whole directories, and no file's content changes what they do.
 const BULK_READERS: &[&str] =
     &["tar", "cpio", "zip", "rsync", "rclone", "restic", "borg", "grep", "rg", "clamscan", "aide"];
@@ -132,8 +133,10 @@ const MULTI_CALL_PROGRAMS: &[&str] = &["busybox", "toybox", "coreutils"];
 
 /// Linux gives clients ports from this one on.
 pub(crate) const FIRST_EPHEMERAL_PORT: u16 = 32768;
-/// The ports of DNS, NTP, syslog and multicast DNS, whose servers belong to a site's infrastructure.
-pub(crate) const INFRASTRUCTURE_PORTS: [u16; 5] = [53, 123, 514, 853, 5353];
+/// The UDP ports of DNS, NTP, syslog and multicast DNS, whose servers belong to a site's infrastructure.
+pub(crate) const INFRASTRUCTURE_UDP_PORTS: [u16; 4] = [53, 123, 514, 5353];
+/// The TCP ports of syslog and of DNS over TLS.
+pub(crate) const INFRASTRUCTURE_TCP_PORTS: [u16; 3] = [514, 853, 6514];
 
 fn compile(patterns: &[&str]) -> GlobSet {
     let globs = patterns.iter().map(|pattern| Glob::new(pattern).expect("the patterns are valid"));
@@ -203,6 +206,10 @@ pub(crate) fn is_interpreter(program: &Program) -> bool {
 
 pub(crate) fn is_authenticator(program: &Program) -> bool {
     is_one_of(program, AUTHENTICATORS)
+}
+
+pub(crate) fn is_network_client(program: &Program) -> bool {
+    is_one_of(program, NETWORK_CLIENTS)
 }
 
 pub(crate) fn is_bulk_reader(program: &Program) -> bool {

@@ -6,8 +6,11 @@
 //! poisons a shared library.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
 
-use backtrail_tests::Fixture;
+use backtrail_tests::{Fixture, wait_until};
 use serde_json::{Value, json};
 
 const UPLOAD: &str = "net:203.0.113.140";
@@ -115,6 +118,15 @@ fn a_stolen_secret_is_a_clue_but_a_log_blames_no_one() {
 }
 
 #[test]
+fn the_story_of_a_daemon_offers_no_client_for_blocking() {
+    let fixture = import_scene("mail-queue");
+    for daemon in fixture.search("exe:nginx") {
+        let story = fixture.json(&["story", &format!("id:{}", daemon["id"].as_str().unwrap())]);
+        assert_eq!(list(&story["words"]["indicators"]["addresses"]).count(), 0, "{daemon}");
+    }
+}
+
+#[test]
 fn back_and_forward_show_their_own_part_of_the_incident() {
     let fixture = import_scene("mail-queue");
     let intruder = intruder("mail-queue");
@@ -162,41 +174,69 @@ fn a_story_that_ran_out_of_time_is_marked_as_truncated() {
     }
 }
 
-/// The server runs a command for each request, and a file decides which.
+/// The server runs the command that each request has, and stops at an empty request.
 const SERVER: &str = "
-import subprocess
 listener = socket.create_server(('127.0.0.1', 0))
-def serve():
-    while True:
-        client = listener.accept()[0]
-        client.recv(9)
-        subprocess.run(read_file('command').split())
-        client.send(b'ok'); client.close()
-server = spawn(serve)
-for _ in range(int(read_file('requests'))):
-    with socket.create_connection(listener.getsockname()) as client:
-        client.send(b'go'); client.recv(9)
-os.kill(server, 9)
+append_file('port.new', b'%d' % listener.getsockname()[1]); os.rename('port.new', 'port')
+while True:
+    client = listener.accept()[0]
+    command = client.recv(999).split()
+    if not command: break
+    join(spawn(lambda: os.execvp(command[0], command)))
+    client.send(b'ok'); client.close()
+os.unlink('port')
 ";
+
+/// Records the server while a client that is not recorded sends it these commands.
+fn record_requests(fixture: &Fixture, commands: &[&str]) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| fixture.record_python(&[], SERVER));
+        wait_until("the server listens", || fixture.exists("port"));
+        let address = format!("127.0.0.1:{}", fixture.read("port"));
+        for command in commands {
+            let mut client = TcpStream::connect(&address).unwrap();
+            client.write_all(command.as_bytes()).unwrap();
+            client.read_to_end(&mut Vec::new()).unwrap();
+        }
+        TcpStream::connect(&address).unwrap();
+    });
+}
 
 #[test]
 fn the_baseline_survives_retention() {
     let fixture = Fixture::default();
-    fixture.write("command", "touch usual");
-    fixture.write("requests", "9");
-    fixture.record_python(&[], SERVER);
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    record_requests(&fixture, &["touch usual"; 9]);
+    std::thread::sleep(Duration::from_secs(2));
     fixture.run(&["prune", "--max-age", "1s"]);
     assert!(fixture.search("exe:touch").is_empty());
 
-    fixture.write("requests", "1");
-    let assessment_of = |command: &str| {
-        fixture.write("command", command);
-        fixture.record_python(&[], SERVER);
-        fixture.json(&["story", &format!("arg:{command}")])["attribution"]["assessment"].clone()
-    };
-    assert_eq!(assessment_of("touch usual"), "ordinary");
-    assert_ne!(assessment_of("cp a b"), "ordinary");
+    record_requests(&fixture, &["touch usual", "cp a b"]);
+    let attribution = |clue: &str| fixture.json(&["story", clue])["attribution"].clone();
+    assert_eq!(attribution("arg:touch usual")["assessment"], "ordinary");
+    assert_eq!(attribution("arg:cp a b")["assessment"], "unusual");
+}
+
+#[test]
+fn a_scan_of_many_files_does_not_hide_what_follows_it() {
+    let fixture = Fixture::default();
+    fixture.shell_ok("mkdir many; cd many; seq 10000 | while read name; do echo x > $name; done");
+    fixture.write("scan.sh", "for file in many/*; do read line < $file; done; echo x >> .bashrc");
+    record_requests(&fixture, &["sh scan.sh"]);
+    let story = fixture.json(&["story", "arg:sh scan.sh"]);
+    assert_eq!(texts(&story["impact"]["changed"], "persistence"), ["shell_profile"]);
+    assert!(story["notes"].to_string().contains("too large"), "{}", story["notes"]);
+}
+
+#[test]
+fn the_hash_of_a_copied_system_program_is_no_indicator() {
+    let fixture = Fixture::default();
+    let script = "cp /bin/dash .x; ./.x -c :; echo '#!/bin/sh' > own; chmod +x own; ./own; echo x >> .bashrc";
+    fixture.write("plant.sh", format!("{script}; sleep 1"));
+    record_requests(&fixture, &["sh plant.sh"]);
+    let indicators = fixture.json(&["story", "file:own"])["impact"]["indicators"].to_string();
+    let hash =
+        |file: &str| fixture.shell_ok(&format!("sha256sum {file} | cut -c-64 | tr -d '\\n'"));
+    assert!(indicators.contains(&hash("own")) && !indicators.contains(&hash(".x")), "{indicators}");
 }
 
 /// A new file's events wait in the kernel, and reach the log apart from the thread's other events.

@@ -49,11 +49,17 @@ impl Narrator<'_> {
                 Assessment::Ordinary => {
                     format!("This is ordinary work, which began with {origin}.")
                 }
-                Assessment::Undetermined => format!(
-                    "This began with {origin}, and nothing unusual is known to have led to it."
-                ),
+                Assessment::Undetermined => {
+                    format!("This began with {origin}, and shows no clear sign of an intruder.")
+                }
             },
-            cause.reason.clone(),
+            match attribution.related.first() {
+                Some(id) => format!(
+                    "It has touched an incident, which is the story of {}.",
+                    (self.quote)(&format!("id:{id}"))
+                ),
+                None => cause.reason.clone(),
+            },
         ];
         if let Some(impact) = &answer.impact {
             texts.extend(self.files_sentence(impact));

@@ -12,7 +12,7 @@ use crate::Time;
 pub struct Attribution {
     /// Whether the story is of something unusual or of ordinary work.
     pub assessment: Assessment,
-    /// How sure the first cause is. It is that of the least sure judgement on the way to the clue.
+    /// How sure the first cause and the assessment are.
     pub confidence: Confidence,
     /// Whether the baseline had seen only a few runs, or less than an hour, of the work in question.
     pub baseline_is_young: bool,
@@ -22,13 +22,16 @@ pub struct Attribution {
     pub causes: Vec<RootCause>,
     /// The judgements that tie the incident's activities together, in time order.
     pub links: Vec<CausalLink>,
+    /// For a story that is not `unusual`, the ids of nodes whose own stories are, and that this work has touched.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub related: Vec<String>,
 }
 
 /// What a story makes of its clue.
 ///
 /// - `unusual`: A stranger or a changed file made something happen that had not happened before.
 /// - `ordinary`: The same had been done before, and nothing unusual led to it.
-/// - `undetermined`: Nothing unusual is known to have led to it, but the baseline had not seen it before.
+/// - `undetermined`: The baseline had not seen it before, but it shows no clear sign of an intruder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Assessment {

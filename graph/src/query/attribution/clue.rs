@@ -7,7 +7,7 @@ use super::habits::Novelty;
 use super::onset::{Moment, Onset};
 use super::toolkit::Toolkit;
 use super::work::Seed;
-use crate::{Direction, Edge, Kind, NodeId, ObjectId, Op, Result, Span, Time};
+use crate::{Direction, Edge, Kind, NodeId, ObjectId, Op, Result, Span, Time, linux};
 
 /// Of a target's matches, this many of the first and of the last are weighed.
 const MAX_SUBJECTS: usize = 4;
@@ -84,6 +84,16 @@ pub(super) fn unusual_uses(
             (_, Kind::Process) => Action::at(Moment::of_input(&edge)),
             _ => continue,
         };
+        // Every process reads the system's settings, so only one that was told to read them stands out.
+        let path = evidence.path_at(file.object, edge.span.start)?;
+        let is_routine = (linux::is_installed(&path) || linux::is_system_setting(&path))
+            && !linux::looks_secret(&path);
+        if is_routine
+            && action.edge.is_none()
+            && !evidence.runs(edge.effect, |program| linux::names(program, &path))?
+        {
+            continue;
+        }
         let command = habits.signature(action.moment.process)?.map(|signature| signature.command);
         if commands.len() < MAX_USERS && commands.insert((command, edge.op)) {
             let explanations = blame.explain(action)?.to_vec();

@@ -3,12 +3,13 @@
 use super::blame::Blame;
 use super::clue::Clue;
 use super::explanation::Root;
+use super::finding::Finding;
 use super::habits::Novelty;
 use super::incident::Incident;
 use super::selection::Selection;
 use super::toolkit::Toolkit;
-use crate::Result;
-use crate::query::answer::{Assessment, Attribution, CausalLink, Confidence, RootCause};
+use crate::query::answer::{Assessment, Attribution, CausalLink, CauseKind, Confidence, RootCause};
+use crate::{NodeId, Result};
 
 /// Returns the incident's root cause, and then its rivals.
 pub(super) fn roots(clue: &Clue, incident: &Incident) -> impl Iterator<Item = Root> {
@@ -20,10 +21,10 @@ pub(super) fn roots(clue: &Clue, incident: &Incident) -> impl Iterator<Item = Ro
 pub(super) fn conclude(
     toolkit: Toolkit<'_>,
     blame: &Blame<'_>,
-    clue: &Clue,
-    incident: &Incident,
+    finding: &Finding,
     selection: &Selection,
 ) -> Result<Attribution> {
+    let Finding { clue, incident, signs, .. } = finding;
     let best = &clue.explanations[0];
     let start = toolkit.lineages.of(clue.action.moment)?.start;
     let mut habits: Vec<_> =
@@ -34,9 +35,11 @@ pub(super) fn conclude(
         }
     }
     let novelties = || habits.iter().map(|habit| habit.novelty_since(start));
-    let assessment = if incident.is_unusual {
+    // A request that caused no action at all was only served.
+    let is_known = !habits.is_empty() || incident.root.kind == CauseKind::Request;
+    let assessment = if finding.is_incident() {
         Assessment::Unusual
-    } else if !habits.is_empty() && novelties().all(Novelty::is_ordinary) {
+    } else if is_known && !incident.is_unusual && novelties().all(Novelty::is_ordinary) {
         Assessment::Ordinary
     } else {
         Assessment::Undetermined
@@ -51,7 +54,7 @@ pub(super) fn conclude(
         .any(|habit| habit.samples().last().is_none_or(|(_, last)| last.occasions < 8));
     let ceiling = match assessment {
         _ if toolkit.evidence.has_stopped_early() => Confidence::Low,
-        Assessment::Unusual => Confidence::High,
+        Assessment::Unusual => signs.confidence().unwrap_or(Confidence::Low),
         Assessment::Ordinary if !is_rare => Confidence::High,
         Assessment::Ordinary | Assessment::Undetermined => Confidence::Low,
     };
@@ -79,6 +82,7 @@ pub(super) fn conclude(
         confidence: link.confidence,
         reason: link.reason.to_owned(),
     });
+    let related = incident.related.iter().filter(|_| !finding.is_incident());
     Ok(Attribution {
         assessment,
         confidence: best.confidence.min(ceiling),
@@ -86,5 +90,6 @@ pub(super) fn conclude(
         key: incident.root.key.to_string(),
         causes: causes.collect(),
         links: links.collect(),
+        related: related.map(NodeId::to_string).collect(),
     })
 }

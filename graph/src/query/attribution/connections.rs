@@ -8,7 +8,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::evidence::{Evidence, SECOND_NS, elapsed_ns};
-use crate::linux::{FIRST_EPHEMERAL_PORT, INFRASTRUCTURE_PORTS};
+use crate::linux::{FIRST_EPHEMERAL_PORT, INFRASTRUCTURE_TCP_PORTS, INFRASTRUCTURE_UDP_PORTS};
 use crate::query::cross_host::PeerFinder;
 use crate::query::locality::is_external_connection;
 use crate::store::terms::{Index, address_term};
@@ -38,6 +38,8 @@ pub(super) struct Connection {
     pub is_unnamed: bool,
     /// Whether nothing shows that the other end is on this host.
     is_external: bool,
+    /// Whether the other end is taken for the site's server of names, time or logs.
+    is_infrastructure: bool,
     pub connect: Option<Edge>,
     pub accept: Option<Edge>,
 }
@@ -75,8 +77,7 @@ impl Connection {
 
     /// Returns the remote end of a connection that this host opened, unless it is infrastructure.
     pub fn destination(&self) -> Option<SocketAddr> {
-        self.remote()
-            .filter(|remote| !self.is_inbound() && !INFRASTRUCTURE_PORTS.contains(&remote.port()))
+        self.remote().filter(|_| !self.is_inbound() && !self.is_infrastructure)
     }
 
     /// Whether the other end has an address that is not this host's.
@@ -152,11 +153,40 @@ impl<'a> Connections<'a> {
                 node,
                 self.evidence.host_addresses(node.object)?,
             ),
+            is_infrastructure: self.is_infrastructure(node, description)?,
             connect: opening(Direction::Back, Op::Connect)?,
             accept: opening(Direction::Forward, Op::Accept)?,
         });
         self.by_node.borrow_mut().insert(node, connection.clone());
         Ok(connection)
+    }
+
+    /// An infrastructure's port alone proves nothing, since intruders use such ports to pass firewalls.
+    /// A command that was given the address, or a TCP connection to port 53, does not count.
+    fn is_infrastructure(&self, node: NodeId, description: Option<&Description>) -> Result<bool> {
+        let remote = match description {
+            Some(Description::Udp { remote, .. })
+                if INFRASTRUCTURE_UDP_PORTS.contains(&remote.port()) =>
+            {
+                remote
+            }
+            Some(Description::Tcp { remote, .. })
+                if INFRASTRUCTURE_TCP_PORTS.contains(&remote.port()) =>
+            {
+                remote
+            }
+            _ => return Ok(false),
+        };
+        let address = remote.ip().to_canonical().to_string();
+        let outputs = self.evidence.first_edges(node, Direction::Back, Time::MIN, 1)?;
+        let Some(sender) = outputs.first().map(|output| output.cause) else { return Ok(true) };
+        // A daemon is often given its server on the command line, and then uses it for a long time.
+        let is_brief = self.evidence.object(sender)?.ended().is_some();
+        let is_given = self.evidence.runs(sender, |program| {
+            program.argv.iter().any(|word| memchr::memmem::find(word, address.as_bytes()).is_some())
+        })?;
+        let started = self.evidence.object(sender)?.started().unwrap_or(Time::MIN);
+        Ok(!(is_given && is_brief && elapsed_ns(started, outputs[0].span.start) < SECOND_NS))
     }
 
     pub fn side(&self, connection: &Connection, process: ObjectId) -> Result<Side> {

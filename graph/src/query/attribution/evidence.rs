@@ -151,6 +151,12 @@ impl<'a> Evidence<'a> {
         Ok(self.object(id)?.host().unwrap_or_default().to_owned())
     }
 
+    /// Returns the time at which a host's stored data begins.
+    pub fn recorded_since(&self, host: &str) -> Option<Time> {
+        let sources = self.reader.manifest.sources.values();
+        sources.filter(|source| source.host() == host).map(|source| source.span.start).min()
+    }
+
     /// Returns the addresses that the agent of an object's host has reported.
     pub fn host_addresses(&self, id: ObjectId) -> Result<&[IpAddr]> {
         let located = self.object(id)?;

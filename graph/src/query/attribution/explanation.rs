@@ -39,8 +39,9 @@ pub(super) struct Root {
     /// From 0 for routine work to 1 for a stranger who has made a daemon do something new.
     pub suspicion: f32,
     pub reason: &'static str,
-    /// Whether the root is a download from an address that its program had never used.
-    pub is_new_source: bool,
+    /// Whether the root is a download from an address that its program had never used, or a login from
+    /// an address that is new for an account which others had used.
+    pub is_stranger: bool,
 }
 
 /// A step of an explanation that is a judgement, and not a fork or a hand-over.
@@ -98,12 +99,17 @@ impl Explanation {
     }
 
     /// Continues the explanation along `path` to a later action, for which it has this `weight`.
-    /// `share` is its own score relative to the best explanation of the earlier action.
+    /// `share` is its own weight relative to that of the best explanation of the earlier action.
     pub fn continued(&self, path: impl IntoIterator<Item = Edge>, weight: f32, share: f32) -> Self {
         let mut longer = self.clone();
         longer.path.extend(path);
         longer.score = weight * share * root_factor(self.root);
         longer
+    }
+
+    /// Returns the score without the factor for the root.
+    pub fn weight(&self) -> f32 {
+        self.score / root_factor(self.root)
     }
 
     pub fn with_link(mut self, link: Link) -> Self {
@@ -125,7 +131,7 @@ impl Explanation {
         };
         self.root.suspicion >= SUSPICIOUS
             || self.links.iter().any(is_telling)
-            || (self.root.is_new_source
+            || (self.root.is_stranger
                 && self.links.iter().any(|link| link.rule == LinkRule::NewCode))
     }
 

@@ -21,6 +21,9 @@ const MAX_FOLLOWED_FILES: usize = 24;
 /// Of a node's reads, this many of the first are looked at, and those of this many commands are followed.
 const MAX_READS: usize = 256;
 const MAX_READERS: usize = 12;
+/// About this many steps are listed for one reader, and this many for all.
+const MAX_READER_STEPS: usize = 1024;
+const MAX_EFFECT_STEPS: usize = 8192;
 /// Of one process's inputs, this many of the last are shown.
 const MAX_INPUTS: usize = 6;
 /// An answer is looked for among this many of a process's next outputs.
@@ -134,11 +137,16 @@ impl Toolkit<'_> {
 
     /// Adds what the activities that read a node since `since` went on to do, and what their files led to.
     pub fn add_effects(&self, outline: &mut Outline, node: NodeId, since: Time) -> Result<()> {
+        let mut steps_left = MAX_EFFECT_STEPS;
         let mut queue = VecDeque::from([(node, since)]);
         let mut seen = HashSet::from_iter([node]);
         while let Some((node, since)) = queue.pop_front() {
             for seed in self.add_readers(outline, node, since)? {
-                let steps = self.work.of(seed)?;
+                if steps_left == 0 {
+                    return Ok(());
+                }
+                let steps = self.work.first_steps(seed, MAX_READER_STEPS)?;
+                steps_left = steps_left.saturating_sub(steps.len());
                 let mut ranks = vec![None; steps.len()];
                 for (step, rank) in steps.iter().zip(&mut ranks) {
                     if step.edge.cause != step.actor || step.edge.span.end < since {

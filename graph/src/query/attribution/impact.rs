@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::incident::Incident;
-use super::indicators::indicators;
 use super::onset::Moment;
-use super::outline::Outline;
+use super::outline::{Outline, Rank};
 use super::toolkit::Toolkit;
 use crate::baseline::is_file_change;
 use crate::query::answer::{CauseKind, ChangedFile, Impact, ReadFile, SentData};
@@ -31,18 +30,11 @@ struct Delivery {
 
 type Sent = BTreeMap<IpAddr, Delivery>;
 
-pub(super) fn of_incident(
-    toolkit: Toolkit<'_>,
-    outline: &Outline,
-    incident: &Incident,
-) -> Result<Impact> {
-    let edges = outline.own_edges();
+/// Returns an incident's impact, as yet without indicators.
+pub(super) fn of_incident(toolkit: Toolkit<'_>, incident: &Incident) -> Result<Impact> {
+    let edges = incident.outline.own_edges();
     let download = Some(incident.root.node).filter(|_| incident.root.kind == CauseKind::Download);
-    let mut impact = assess(toolkit, &edges, download)?;
-    if incident.is_unusual {
-        impact.indicators = indicators(toolkit, incident, &edges)?;
-    }
-    Ok(impact)
+    assess(toolkit, &edges, download)
 }
 
 /// Returns the impact of what followed from the `subjects` where no activity is blamed.
@@ -86,7 +78,11 @@ fn changed_files(toolkit: Toolkit<'_>, edges: &[Edge]) -> Result<Vec<ChangedFile
         let node = evidence.node(change.effect, change.span.start)?;
         let lifetime = evidence.object(node.object)?.version_span(node);
         let path = evidence.path_at(node.object, lifetime.end)?;
-        if !path.is_empty() && seen.insert(node) {
+        // The clue is in the outline even if it is only a by-product.
+        if !path.is_empty()
+            && toolkit.rank_output(change, true)?.is_some_and(|rank| rank < Rank::Usual)
+            && seen.insert(node)
+        {
             files.push(ChangedFile {
                 id: node.to_string(),
                 host: evidence.host(node.object)?,
@@ -164,7 +160,12 @@ fn add_answers(toolkit: Toolkit<'_>, edges: &[Edge], sent: &mut Sent) -> Result<
                 && !linux::is_code(&path)
                 && (linux::looks_secret(&path) || linux::names_exactly(program, &path))
         })?;
-        if is_wanted && let Some(answer) = toolkit.way_to_client(Moment::of_input(read))?.last() {
+        let is_uploaded = sent.values().any(|delivery| delivery.files.contains(&escape(&path)))
+            && evidence.runs(read.effect, linux::is_network_client)?;
+        if is_wanted
+            && !is_uploaded
+            && let Some(answer) = toolkit.way_to_client(Moment::of_input(read))?.last()
+        {
             let connection = toolkit.connections.at(answer.effect, answer.span.start)?;
             if let Some(client) = connection.remote().filter(|_| connection.leaves_host()) {
                 let delivery = sent.entry(client.ip()).or_default();
@@ -195,9 +196,10 @@ fn collect_sources(
         |read: &&Edge| is_data_read(read) && read.effect == output.cause && read.span.start <= last;
     for read in edges.iter().filter(is_input) {
         let path = evidence.path_at(read.cause, read.span.start)?;
-        let is_own_setting = depth == 0
-            && linux::is_client_setting(&path)
-            && !evidence.runs(read.effect, |program| linux::names(program, &path))?;
+        let is_own_setting = linux::is_client_setting(&path)
+            && evidence.runs(read.effect, |program| {
+                linux::is_network_client(program) && !linux::names(program, &path)
+            })?;
         if is_own_setting
             || paths.len() >= MAX_LISTED
             || !paths.insert(escape(&path))

@@ -69,9 +69,7 @@ impl Toolkit<'_> {
                 let is_wiping = is_owned && matches!(edge.op, Op::Truncate | Op::Unlink);
                 let is_by_product =
                     linux::is_bookkeeping(&path) || (linux::is_log(&path) && !is_wiping);
-                if (is_by_product && !is_meant)
-                    || evidence.runs(edge.cause, linux::is_authenticator)?
-                {
+                if is_by_product && !is_meant {
                     None
                 } else if self.is_private_temporary(edge)? {
                     Some(Rank::Usual)

@@ -4,33 +4,85 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use super::blame::Blame;
 use super::evidence::SECOND_NS;
+use super::explanation::Action;
 use super::habits::Novelty;
 use super::incident::Incident;
 use super::toolkit::Toolkit;
 use crate::baseline::is_file_change;
-use crate::query::answer::{CauseKind, Indicator, IndicatorType};
+use crate::query::answer::{CauseKind, Indicator, IndicatorType, LinkRule};
 use crate::query::locality::is_own_address;
 use crate::text::{escape, hex};
 use crate::{Direction, Edge, Kind, NodeId, Op, Result, Span, Time, linux};
 
-/// Returns the indicators of an incident whose own edges are `edges`.
-pub(super) fn indicators(
+/// Of the connections to an address that are not in an incident's outline, this many are explained.
+const MAX_OTHER_CONNECTIONS: usize = 4;
+
+/// Returns the addresses that the incident contacted, and with which nothing else on the host has to do.
+pub(super) fn strange_destinations(
     toolkit: Toolkit<'_>,
+    blame: &Blame<'_>,
     incident: &Incident,
-    edges: &[Edge],
-) -> Result<Vec<Indicator>> {
-    let mut addresses = incident.actors.clone();
-    for output in edges.iter().filter(|edge| edge.effect.kind() == Kind::Socket) {
+) -> Result<BTreeSet<IpAddr>> {
+    let mut seen = BTreeSet::new();
+    let mut addresses = BTreeSet::new();
+    for output in
+        incident.outline.own_edges().iter().filter(|edge| edge.effect.kind() == Kind::Socket)
+    {
         let connection = toolkit.connections.at(output.effect, output.span.start)?;
         if let Some(remote) = connection.destination().filter(|_| connection.leaves_host())
             && output.cause.kind() == Kind::Process
+            && seen.insert(remote.ip())
             && toolkit.connections.far_end(&connection)?.is_none()
             && is_first_contacted(toolkit, incident, output, remote.ip())?
+            && !has_other_users(toolkit, blame, incident, output, remote.ip())?
         {
             addresses.insert(remote.ip());
         }
     }
+    Ok(addresses)
+}
+
+/// Whether another client's or user's own work has contacted an address since, as it would a registry.
+fn has_other_users(
+    toolkit: Toolkit<'_>,
+    blame: &Blame<'_>,
+    incident: &Incident,
+    output: &Edge,
+    address: IpAddr,
+) -> Result<bool> {
+    let contacts = toolkit.connections.contacts(&toolkit.evidence.host(output.cause)?, address)?;
+    let mut others = Vec::new();
+    for &(_, node) in contacts.connections.iter().rev() {
+        let connect = toolkit.connections.get(node)?.connect;
+        others.extend(connect.filter(|connect| !incident.outline.has_notable(connect)));
+    }
+    for connect in others.iter().take(MAX_OTHER_CONNECTIONS) {
+        let explanations = blame.explain(Action::of_output(connect))?;
+        let is_ours = explanations.iter().any(|found| found.root.key == incident.root.key);
+        let is_own_work = explanations.first().is_some_and(|best| {
+            best.root.kind != CauseKind::Job
+                && best
+                    .links
+                    .iter()
+                    .all(|link| link.is_internal || link.rule == LinkRule::SameAddress)
+        });
+        if !is_ours && is_own_work {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Returns the indicators of an incident that has contacted these strange `destinations`.
+pub(super) fn indicators(
+    toolkit: Toolkit<'_>,
+    incident: &Incident,
+    destinations: &BTreeSet<IpAddr>,
+) -> Result<Vec<Indicator>> {
+    let edges = &incident.outline.own_edges();
+    let mut addresses = &incident.actors | destinations;
     if incident.root.kind == CauseKind::Download
         && !is_new_source(toolkit, incident)?
         && let Some(source) = toolkit.connections.get(incident.root.node)?.remote()
@@ -53,17 +105,39 @@ pub(super) fn indicators(
         if is_planted_code(toolkit, incident, edges, file, &path)? {
             found.insert((IndicatorType::Path, escape(&path)));
         }
-        // A hash from before the incident is that of the genuine file.
-        let hashes = object.content_hashes(Span::new(
-            lifetime.start.max(incident.root.time).min(lifetime.end),
-            lifetime.end,
-        ));
-        found.extend(hashes.map(|(_, hash)| (IndicatorType::Sha256, hex(hash))));
+        if has_foreign_content(toolkit, edges, file)? {
+            // A hash from before the incident is that of the genuine file.
+            let since = lifetime.start.max(incident.root.time).min(lifetime.end);
+            let hashes = object.content_hashes(Span::new(since, lifetime.end));
+            found.extend(hashes.map(|(_, hash)| (IndicatorType::Sha256, hex(hash))));
+        }
     }
     Ok(found
         .into_iter()
         .map(|(indicator_type, value)| Indicator { indicator_type, value })
         .collect())
+}
+
+/// Whether the incident wrote a file's content, other than by copying one of the host's own files. The
+/// hash of a copied shell would match the shell of every host.
+fn has_foreign_content(toolkit: Toolkit<'_>, edges: &[Edge], file: NodeId) -> Result<bool> {
+    let evidence = toolkit.evidence;
+    let is_write = |edge: &&Edge| {
+        edge.effect == file.object && matches!(edge.op, Op::Write | Op::Copy | Op::Map)
+    };
+    let Some(write) = edges.iter().rfind(is_write) else { return Ok(false) };
+    for read in evidence.history(write.cause, write.span.end)?.iter() {
+        if read.cause.kind() == Kind::File && matches!(read.op, Op::Read | Op::Copy) {
+            let path = evidence.path_at(read.cause, read.span.start)?;
+            let is_source = read.op == Op::Copy
+                || evidence.runs(write.cause, |program| linux::names_exactly(program, &path))?;
+            let is_genuine = edges.iter().all(|edge| edge.effect != read.cause);
+            if is_source && is_genuine && (read.op == Op::Copy || linux::is_installed(&path)) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }
 
 /// Whether the incident created a file that is code by its name, or that was run.

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::evidence::{SECOND_NS, elapsed_ns};
 use super::lineage::Segment;
-use super::onset::Onset;
+use super::onset::{Moment, Onset};
 use super::toolkit::Toolkit;
 use crate::query::answer::Persistence;
 use crate::text::{basename, dirname};
@@ -139,7 +139,11 @@ impl Toolkit<'_> {
             }
             let path = self.evidence.path_at(read.cause, read.span.start)?;
             let role = role(program, read, &path);
-            let is_ignored = linux::is_log(&path)
+            let is_shared_memory = role == InputRole::Data
+                && read.op == Op::Map
+                && writes.iter().all(|write| write.op == Op::Map);
+            let is_ignored = is_shared_memory
+                || linux::is_log(&path)
                 || (linux::is_bookkeeping(&path) && role != InputRole::Code)
                 || matches!(
                     linux::persistence(&path),
@@ -181,6 +185,38 @@ impl Toolkit<'_> {
         inputs.sort_by_key(|input| (input.role, std::cmp::Reverse(input.writes[0].span.start)));
         inputs.truncate(MAX_INPUTS);
         Ok(inputs)
+    }
+
+    /// Whether a process had read from a pipe or a socket before an output. That data may be the
+    /// output's source, whichever files it read besides.
+    pub fn has_streamed_input(&self, output: &Edge) -> Result<bool> {
+        let history = self.evidence.history(output.cause, output.span.start)?;
+        let since = self.onsets.at(Moment::of_output(output))?.time();
+        Ok(history.iter().any(|edge| {
+            edge.span.start >= since
+                && edge.thread == output.thread
+                && matches!(edge.op, Op::Read | Op::Receive)
+                && matches!(edge.cause.kind(), Kind::Pipe | Kind::Socket)
+        }))
+    }
+
+    /// Returns the file from which a process made an output file, if it goes through files one by one: it
+    /// has written another before, and has read only this one since.
+    pub fn sole_source(&self, output: &Edge) -> Result<Option<ObjectId>> {
+        let history = self.evidence.history(output.cause, output.span.start)?;
+        let mut sources = HashSet::default();
+        for edge in history.iter().rev().filter(|edge| edge.thread == output.thread).take(32) {
+            if edge.effect == output.cause && edge.cause.kind() == Kind::File {
+                sources.insert(edge.cause);
+            } else if changes_content(edge)
+                && edge.effect.kind() == Kind::File
+                && edge.effect != output.effect
+            {
+                let is_sole = sources.len() == 1 && output.effect.kind() == Kind::File;
+                return Ok(sources.into_iter().next().filter(|_| is_sole));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether an input can have a say in what `process` does. A user's crontab has none in others' jobs.

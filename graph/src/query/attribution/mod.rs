@@ -9,7 +9,7 @@
 //! 1. `evidence`, `connections`, `onset`, `lineage`, `habits` and `work` look things up.
 //! 2. `inputs`, `requesters`, `sessions` and `blame` explain one action, which `clue` picks.
 //! 3. `incident` gathers all that has the same root into an `outline`. For ordinary work, `flows` adds
-//!    where its data came from and went.
+//!    where its data came from and went. `finding` adds the `impact`, and the `signs` of an intrusion.
 //! 4. `direction` and `selection` pick what to show, and the other modules turn that into an answer.
 
 mod blame;
@@ -19,6 +19,7 @@ mod connections;
 mod direction;
 mod evidence;
 mod explanation;
+mod finding;
 mod flows;
 mod folds;
 mod habits;
@@ -35,6 +36,7 @@ mod render;
 mod requesters;
 mod selection;
 mod sessions;
+mod signs;
 mod tell;
 mod toolkit;
 mod work;

@@ -77,9 +77,7 @@ impl<'a> Requesters<'a> {
         let Some(&(first, _)) = contacts.connections.first().filter(|_| contacts.is_partial) else {
             return Ok(false);
         };
-        let sources = self.toolkit.evidence.reader.manifest.sources.values();
-        let recorded_since =
-            sources.filter(|source| source.host() == host).map(|source| source.span.start).min();
+        let recorded_since = self.toolkit.evidence.recorded_since(host);
         let known_ns = elapsed_ns(first, time);
         Ok(known_ns >= REGULAR_AGE_NS
             || known_ns >= 4 * elapsed_ns(recorded_since.unwrap_or(first), first))

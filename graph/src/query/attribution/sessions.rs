@@ -25,6 +25,8 @@ const MAX_COMMANDS: usize = 200;
 pub(super) struct Login {
     pub suspicion: f32,
     pub reason: &'static str,
+    /// Whether the address is new for an account that others had used, and runs other commands than they.
+    pub is_stranger: bool,
     /// The address's first connection to the same service, and its time.
     pub first_connection: NodeId,
     pub first_seen: Time,
@@ -152,6 +154,7 @@ impl<'a> Sessions<'a> {
         Ok(Some(Login {
             suspicion: f32::min(suspicion, 1.0),
             reason,
+            is_stranger: is_new && was_before(account_first) && !is_familiar,
             first_connection,
             first_seen,
             is_familiar,

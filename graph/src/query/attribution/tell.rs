@@ -1,13 +1,15 @@
 //! Runs attribution for a story's subject, from the choice of the clue to the rendered story.
 
+use foldhash::HashSet;
+
 use super::blame::Blame;
 use super::clue::{self, Clue};
 use super::conclusions::{conclude, roots};
 use super::direction::Heading;
 use super::evidence::Evidence;
 use super::explanation::SUSPICIOUS;
+use super::finding::Finding;
 use super::impact;
-use super::incident::{self, Incident};
 use super::lineage::Origin;
 use super::onset::Moment;
 use super::outline::{Outline, Rank};
@@ -18,20 +20,14 @@ use super::toolkit::Toolkit;
 use crate::query::MAX_SHOWN_STORY_NODES;
 use crate::query::budget::BudgetMeter;
 use crate::store::Reader;
-use crate::{Direction, Kind, NodeId, Result, Span, Time};
+use crate::{Direction, Kind, NodeId, Op, Result, Span, Time};
 
 /// This many of a subject's first and last neighbours show whether daemons have had a part in it.
 const SAMPLED_NEIGHBOURS: usize = 8;
 /// The story view of `back` shows this many of the forks and execs above the clue's activity.
 const MAX_ANCESTORS: usize = 4;
-/// Of a file's unusual uses, the incidents of this many are gathered.
-const MAX_TRIED_USES: usize = 3;
-
-/// A clue with the incident, or the ordinary work, of which it is a part.
-struct Finding {
-    clue: Clue,
-    incident: Incident,
-}
+/// A traversal with this many accepted connections has passed through a daemon with other clients.
+const MANY_CLIENTS: usize = 16;
 
 struct Teller<'a, 'q> {
     toolkit: Toolkit<'a>,
@@ -67,17 +63,20 @@ impl Teller<'_, '_> {
             }
             _ => self.has_other_activities()?,
         };
-        if !has_bystanders {
+        if !has_bystanders && !self.has_many_clients() {
             return Ok(None);
         }
-        let mut finding = match clue {
-            Some(clue) => {
-                let incident = incident::gather(toolkit, &self.blame, &clue)?;
-                Some(Finding { clue, incident })
+        let mut finding = clue.map(|clue| Finding::of(toolkit, &self.blame, clue)).transpose()?;
+        if let Some(&file) = query.subjects.iter().find(|node| node.object.kind() == Kind::File)
+            && direction.is_none()
+            && !finding.as_ref().is_some_and(Finding::is_incident)
+            && let Some(by_use) = Finding::by_use(toolkit, &self.blame, file, query.focus)?
+        {
+            match &mut finding {
+                Some(own) => own.incident.related.extend([by_use.incident.root.node]),
+                None => finding = Some(by_use),
             }
-            None if direction.is_none() => self.find_by_use()?,
-            None => None,
-        };
+        }
         if direction == Some(Direction::Forward) {
             finding.take_if(|finding| !finding.incident.is_unusual);
         }
@@ -129,23 +128,10 @@ impl Teller<'_, '_> {
         Ok(false)
     }
 
-    /// Finds an incident that has read an unchanged file or written to a shared one, beyond what is usual.
-    fn find_by_use(&self) -> Result<Option<Finding>> {
-        let Some(&file) = self.query.subjects.iter().find(|node| node.object.kind() == Kind::File)
-        else {
-            return Ok(None);
-        };
-        let uses = clue::unusual_uses(self.toolkit, &self.blame, file, self.query.focus)?;
-        for (edge, mut clue) in uses.into_iter().take(MAX_TRIED_USES) {
-            // The use must come up in the incident by itself, and not because it is the clue.
-            clue.action.edge = None;
-            let mut incident = incident::gather(self.toolkit, &self.blame, &clue)?;
-            if incident.outline.has_notable(&edge) {
-                incident.outline.add_path([edge].into_iter(), Rank::Clue);
-                return Ok(Some(Finding { clue, incident }));
-            }
-        }
-        Ok(None)
+    fn has_many_clients(&self) -> bool {
+        let links = self.query.subgraphs.iter().flat_map(|subgraph| &subgraph.links);
+        let accepts = links.filter(|link| link.edge.op == Op::Accept);
+        accepts.map(|link| link.edge.cause).collect::<HashSet<_>>().len() >= MANY_CLIENTS
     }
 
     /// Adds the flows of ordinary work in the query's direction, or in both.
@@ -163,16 +149,15 @@ impl Teller<'_, '_> {
         Ok(())
     }
 
-    fn story_of(&self, mut finding: Option<Finding>) -> Result<IncidentStory> {
+    fn story_of(&self, finding: Option<Finding>) -> Result<IncidentStory> {
         let Self { toolkit, query, .. } = *self;
-        let mut outline = Outline::default();
-        let mut impact = None;
+        let no_outline = Outline::default();
+        let outline = finding.as_ref().map_or(&no_outline, |finding| &finding.incident.outline);
+        let mut impact = finding.as_ref().map(|finding| finding.impact.clone());
         let mut subjects: Vec<_> = clue::weighed(query.subjects).collect();
         let mut lowest = Rank::Usual;
         let mut is_unusual = false;
-        if let Some(Finding { clue, incident }) = &mut finding {
-            outline = std::mem::take(&mut incident.outline);
-            impact = Some(impact::of_incident(toolkit, &outline, incident)?);
+        if let Some(Finding { clue, incident, .. }) = &finding {
             is_unusual = incident.is_unusual;
             if is_unusual || query.heading.is_none() {
                 subjects = vec![clue.node];
@@ -183,7 +168,7 @@ impl Teller<'_, '_> {
         }
         let mut shown = match query.heading {
             Some(heading) if is_unusual => {
-                heading.narrow(toolkit.evidence, &outline, query.subjects)?
+                heading.narrow(toolkit.evidence, outline, query.subjects)?
             }
             Some(_) => outline.of_clue(),
             None => outline.clone(),
@@ -204,11 +189,9 @@ impl Teller<'_, '_> {
         }
 
         let mut selection = self.select(&shown, subjects, finding.as_ref(), lowest)?;
-        let mut attribution = None;
-        if let Some(Finding { clue, incident }) = &mut finding {
-            incident.outline = outline;
-            attribution = Some(conclude(toolkit, &self.blame, clue, incident, &selection)?);
-        }
+        let conclusion =
+            finding.as_ref().map(|finding| conclude(toolkit, &self.blame, finding, &selection));
+        let attribution = conclusion.transpose()?;
         let mut graph = render(toolkit, query, &mut selection, attribution.as_ref(), self.meter)?;
         graph.notes.extend(self.notes(finding.as_ref(), &selection));
 
@@ -245,7 +228,7 @@ impl Teller<'_, '_> {
         };
         let is_forward =
             matches!(query.heading, Some(Heading { direction: Direction::Forward, .. }));
-        if let Some(Finding { clue, incident }) = finding.filter(|_| !is_forward) {
+        if let Some(Finding { clue, incident, .. }) = finding.filter(|_| !is_forward) {
             required.extend(roots(clue, incident).map(|root| root.node));
         }
         required.extend(query.preferred.iter().copied().filter(is_traversed));

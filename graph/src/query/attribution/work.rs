@@ -8,7 +8,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::connections::{Connections, Side};
-use super::evidence::{Evidence, SECOND_NS, elapsed_ns};
+use super::evidence::{Evidence, SECOND_NS, elapsed_ns, process_node};
 use super::habits::Habits;
 use super::onset::{IDLE_NS, Moment, Onset, Onsets, PROMPT_NS};
 use crate::{Direction, Edge, Kind, ObjectId, Op, Result, Span, Time, linux};
@@ -49,12 +49,21 @@ enum Pending {
     Segment(Moment),
 }
 
+/// The edges that one process has in an activity.
+struct Stretch {
+    edges: Vec<Edge>,
+    /// Whether no bound has left any out.
+    is_whole: bool,
+}
+
 pub(super) struct Work<'a> {
     evidence: &'a Evidence<'a>,
     connections: &'a Connections<'a>,
     onsets: &'a Onsets<'a>,
     habits: &'a Habits<'a>,
     found: RefCell<HashMap<Seed, Rc<[Step]>>>,
+    /// The seeds of which a bound has left out some steps.
+    cut_seeds: RefCell<HashSet<Seed>>,
 }
 
 impl<'a> Work<'a> {
@@ -64,7 +73,14 @@ impl<'a> Work<'a> {
         onsets: &'a Onsets<'a>,
         habits: &'a Habits<'a>,
     ) -> Self {
-        Self { evidence, connections, onsets, habits, found: RefCell::default() }
+        Self {
+            evidence,
+            connections,
+            onsets,
+            habits,
+            found: RefCell::default(),
+            cut_seeds: RefCell::default(),
+        }
     }
 
     /// Returns the steps that follow from a seed. A step comes after its parent.
@@ -72,12 +88,19 @@ impl<'a> Work<'a> {
         if let Some(steps) = self.found.borrow().get(&seed) {
             return Ok(steps.clone());
         }
-        let steps: Rc<[Step]> = self.follow(seed)?.into();
+        let steps: Rc<[Step]> = self.first_steps(seed, MAX_STEPS)?.into();
         self.found.borrow_mut().insert(seed, steps.clone());
         Ok(steps)
     }
 
-    fn follow(&self, seed: Seed) -> Result<Vec<Step>> {
+    /// Whether [`Self::of`] has left out some of a seed's steps.
+    pub fn is_cut(&self, seed: Seed) -> bool {
+        self.cut_seeds.borrow().contains(&seed)
+    }
+
+    /// Returns a seed's steps, process by process, until there are `limit` or more.
+    pub fn first_steps(&self, seed: Seed, limit: usize) -> Result<Vec<Step>> {
+        let mut is_cut = false;
         let mut steps = Vec::new();
         let mut queue = std::collections::VecDeque::new();
         match seed {
@@ -107,13 +130,17 @@ impl<'a> Work<'a> {
         }
         let mut listed = HashSet::default();
         while let Some((pending, parent)) = queue.pop_front() {
-            if steps.len() >= MAX_STEPS || self.evidence.is_exhausted()? {
+            if steps.len() >= limit || self.evidence.is_exhausted()? {
+                is_cut = true;
                 break;
             }
-            let (actor, edges) = match pending {
-                Pending::Whole(process) => (process, self.whole_process(process)?),
-                Pending::Segment(moment) => (moment.process, self.segment(moment)?),
+            let max_edges = limit.min(MAX_PROCESS_EDGES);
+            let (actor, stretch) = match pending {
+                Pending::Whole(process) => (process, self.whole_process(process, max_edges)?),
+                Pending::Segment(moment) => (moment.process, self.segment(moment, max_edges)?),
             };
+            let Stretch { edges, is_whole } = stretch;
+            is_cut |= !is_whole;
             let is_shell = self.evidence.runs(actor, |program| {
                 linux::is_shell(program) && linux::runs_standard_input(program)
             })?;
@@ -145,23 +172,46 @@ impl<'a> Work<'a> {
                 }
             }
         }
+        if is_cut && limit == MAX_STEPS {
+            self.cut_seeds.borrow_mut().insert(seed);
+        }
         Ok(steps)
     }
 
     /// Returns a child's edges. A known server's end where it begins to take requests of its own.
-    fn whole_process(&self, process: ObjectId) -> Result<Vec<Edge>> {
-        let mut edges = self.evidence.edges_during(process, Span::ALWAYS, MAX_PROCESS_EDGES)?;
+    ///
+    /// Past `max_edges`, it returns only the further outputs and the last inputs. So a scan of many
+    /// files does not hide the upload that follows it.
+    fn whole_process(&self, process: ObjectId, max_edges: usize) -> Result<Stretch> {
+        let mut edges = self.evidence.edges_during(process, Span::ALWAYS, max_edges)?;
         if let Some(first_accept) =
             edges.iter().position(|edge| edge.op == Op::Accept && !edge.is_unverified)
             && self.habits.has_run_before(process)?
         {
             edges.truncate(first_accept);
         }
-        Ok(edges)
+        let Some(last) = edges.last().filter(|_| edges.len() >= max_edges) else {
+            return Ok(Stretch { edges, is_whole: true });
+        };
+        let since = last.span.start;
+        edges.extend(self.evidence.first_edges(
+            process_node(process),
+            Direction::Forward,
+            since,
+            max_edges,
+        )?);
+        edges.extend(
+            self.evidence
+                .history(process, Time::MAX)?
+                .iter()
+                .filter(|edge| edge.span.start >= since),
+        );
+        edges.sort_by_key(|edge| edge.span.start);
+        Ok(Stretch { edges, is_whole: false })
     }
 
     /// Returns a process's edges from a moment on that belong to the same activity.
-    fn segment(&self, start: Moment) -> Result<Vec<Edge>> {
+    fn segment(&self, start: Moment, max_edges: usize) -> Result<Stretch> {
         let Moment { process, time, .. } = start;
         let onset = self.onsets.at(start)?;
         let mut busy_until = time;
@@ -190,13 +240,13 @@ impl<'a> Work<'a> {
         let mut threads = vec![start.thread];
         let mut since = time;
         let mut edges_read = 0;
-        while edges_read < MAX_PROCESS_EDGES {
+        while edges_read < max_edges {
             let timeline = self.evidence.future(process, since)?;
             for edge in timeline.iter().filter(|edge| edge.op != Op::Map) {
                 let time = edge.span.start;
                 let is_late = elapsed_ns(busy_until, time) > PROMPT_NS;
                 if (is_late && threads.is_empty()) || elapsed_ns(busy_until, time) > MAX_PAUSE_NS {
-                    return Ok(edges);
+                    return Ok(Stretch { edges, is_whole: true });
                 }
                 if is_late && !threads.contains(&edge.thread) {
                     continue;
@@ -218,12 +268,12 @@ impl<'a> Work<'a> {
                 }
             }
             if timeline.span.end == Time::MAX {
-                break;
+                return Ok(Stretch { edges, is_whole: true });
             }
             edges_read += timeline.len().max(1);
             since = Time(timeline.span.end.0 + 1);
         }
-        Ok(edges)
+        Ok(Stretch { edges, is_whole: false })
     }
 
     /// Returns the edges that lead from an output to the daemon that took it up, and end with its read.

@@ -1,6 +1,7 @@
 //! The candidates that blame an action on a user's command, or on whatever started its process.
 
 use super::{Blame, Case};
+use crate::baseline::DAEMON_AGE_NS;
 use crate::query::answer::{CauseKind, Confidence, LinkRule};
 use crate::query::attribution::evidence::{SECOND_NS, elapsed_ns, process_node};
 use crate::query::attribution::explanation::{Action, Claim, Explanation, Link, Root};
@@ -73,7 +74,7 @@ impl Blame<'_> {
             time,
             suspicion,
             reason,
-            is_new_source: false,
+            is_stranger: false,
         };
         let claims =
             group.times.iter().map(|&time| Claim::Whole(Seed::Command { shell, time })).collect();
@@ -96,9 +97,13 @@ impl Blame<'_> {
             time: lineage.start,
             suspicion: if is_new { 0.2 } else { 0.0 },
             reason: "No request, login or changed file is known to have set it off.",
-            is_new_source: false,
+            is_stranger: false,
         };
-        Ok(Explanation::new(root, lineage.path(), vec![Claim::Whole(Seed::Process(top))], 0.5))
+        // A long-lived top process, such as an init script, has started much that is no part of this work.
+        let ended = self.toolkit.evidence.object(top)?.ended().map_or(Time::MAX, |end| end.time);
+        let is_supervisor = elapsed_ns(lineage.start, ended) > DAEMON_AGE_NS;
+        let claimed = if is_supervisor { case.action.moment.process } else { top };
+        Ok(Explanation::new(root, lineage.path(), vec![Claim::Whole(Seed::Process(claimed))], 0.5))
     }
 
     /// Blames the work of a daemon that had never run before on whatever started it, such as an implant's

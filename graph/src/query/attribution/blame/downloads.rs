@@ -46,7 +46,7 @@ impl Blame<'_> {
                     .flatten();
                 let novelty = connect.map(|habit| habit.novelty_since(case.lineage.start));
                 let root = Root {
-                    is_new_source: novelty == Some(Novelty::New),
+                    is_stranger: novelty == Some(Novelty::New),
                     kind: CauseKind::Download,
                     node: connection.node,
                     time: own.root.time,

@@ -89,7 +89,12 @@ impl Blame<'_> {
         let shape =
             |process| Ok(self.toolkit.habits.signature(process)?.map(|signature| signature.shape));
         let reader_shape: Result<_> = shape(input.read.effect);
-        let is_cache = input.role != InputRole::Code || linux::is_bookkeeping(&input.path);
+        // A program may rewrite its own configuration when a client tells it to.
+        let is_cache = match input.role {
+            InputRole::Code => linux::is_bookkeeping(&input.path),
+            InputRole::Configuration => !linux::is_configuration(&input.path),
+            InputRole::Data => true,
+        };
         let is_own_state = is_cache && shape(write.cause)? == reader_shape?;
         let is_plain = !input.is_shared && !is_own_state;
 
@@ -152,9 +157,12 @@ impl Blame<'_> {
         else {
             return Ok(());
         };
-        let output_path = self.toolkit.evidence.path_at(output.effect, output.span.end)?;
-        if !output_path.is_empty() && output_path == suspect.input.path {
-            return Ok(());
+        // To rewrite a file is not to be influenced by its last writer.
+        for time in [output.span.end, Time::MAX] {
+            let output_path = self.toolkit.evidence.path_at(output.effect, time)?;
+            if !output_path.is_empty() && output_path == suspect.input.path {
+                return Ok(());
+            }
         }
         let writer = self.toolkit.lineages.of(Moment::of_output(&suspect.write))?;
         let is_internal = writer.activity() == case.lineage.activity();
@@ -165,7 +173,25 @@ impl Blame<'_> {
             confidence: if is_internal { Confidence::High } else { Confidence::Medium },
             reason: "It had been changed, and was an input of this output.",
         };
-        let base_weight = charge.weight * 0.9_f32.powi(suspect.staleness);
+        let mut base_weight = charge.weight * 0.9_f32.powi(suspect.staleness);
+        let is_file = suspect.input.node.object.kind() == Kind::File;
+        match self.toolkit.sole_source(&output)?.filter(|_| suspect.segment == 0) {
+            _ if is_culprit
+                && is_file
+                && suspect.segment == 0
+                && self.toolkit.has_streamed_input(&output)? =>
+            {
+                base_weight *= 0.75;
+            }
+            Some(source) if source == suspect.input.node.object => {
+                charge.confidence = Confidence::High;
+                charge.reason =
+                    "It was the one file that was read between the last output and this one.";
+                base_weight = if is_culprit { 0.85 } else { charge.weight };
+            }
+            Some(_) => base_weight *= 0.7,
+            None => {}
+        }
         let has_replaced = !is_internal && self.has_replaced_another(suspect)?;
         for (upstream, share) in self.upstream(Action::of_output(&suspect.write), is_culprit)? {
             let is_poison = has_replaced && upstream.root.suspicion >= SUSPICIOUS;
@@ -227,6 +253,13 @@ impl Blame<'_> {
         let path = [write, input.read].into_iter().chain(lineage.path_from(segment));
         let is_internal =
             self.toolkit.lineages.of(Moment::of_output(&write))?.activity() == lineage.activity();
+        // A copy of what another activity had left, as in a checkout, is not the activity's own work.
+        let is_copy = upstream.links.last().is_some_and(|link| {
+            link.rule == LinkRule::Content
+                && !link.is_internal
+                && link.confidence == Confidence::High
+        });
+        let is_internal = is_internal && !is_copy;
         let mut explanation = upstream.continued(path, weight, share).with_link(Link {
             rule: charge.rule,
             cause: input.node,

@@ -32,7 +32,7 @@ impl Blame<'_> {
                 }
                 false => "A daemon began this job by itself, and earlier runs did the same.",
             },
-            is_new_source: false,
+            is_stranger: false,
         };
         let seed = lineage.job().map_or(whole_burst, Seed::Process);
         let mut candidates =

@@ -149,13 +149,13 @@ impl<'a> Blame<'a> {
         case.habits.iter().any(|(_, habit)| !habit.novelty_since(case.lineage.start).is_ordinary())
     }
 
-    /// Returns the explanations of an earlier action, each with its score relative to the best.
+    /// Returns the explanations of an earlier action, each with the share of its weight with which it
+    /// continues. The shares keep the explanations in their order.
     fn upstream(&self, action: Action, is_culprit: bool) -> Result<Vec<(Explanation, f32)>> {
         let explanations = self.explain_as(action, is_culprit)?;
-        let best = explanations.first().map_or(1.0, |best| best.score);
-        Ok(explanations
-            .iter()
-            .map(|explanation| (explanation.clone(), explanation.score / best))
-            .collect())
+        let Some(best) = explanations.first() else { return Ok(Vec::new()) };
+        let with_share =
+            |explanation: &Explanation| (explanation.clone(), explanation.weight() / best.weight());
+        Ok(explanations.iter().map(with_share).collect())
     }
 }

@@ -128,7 +128,7 @@ impl Blame<'_> {
             time: read.span.start,
             suspicion,
             reason,
-            is_new_source: false,
+            is_stranger: false,
         };
         let mut claims = self.requester_claims(lineage)?;
         claims.truncate(if suspicion >= SUSPICIOUS { 2 } else { 1 });
@@ -157,7 +157,7 @@ impl Blame<'_> {
             time: lineage.start,
             suspicion,
             reason,
-            is_new_source: false,
+            is_stranger: login.is_stranger,
         };
         let own_claims = claims[..if suspicion >= SUSPICIOUS { claims.len() } else { 1 }].to_vec();
         let mut candidates = vec![Explanation::new(root, lineage.path(), own_claims, weight)];

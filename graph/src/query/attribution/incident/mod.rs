@@ -22,7 +22,7 @@ use super::outline::{Outline, Rank};
 use super::toolkit::Toolkit;
 use super::work::Seed;
 use crate::baseline::is_file_change;
-use crate::query::answer::CauseKind;
+use crate::query::answer::{CauseKind, LinkRule};
 use crate::{Edge, Kind, NodeId, ObjectId, Result, Span, Time, linux};
 
 /// The most claims and changed files that are followed for one story.
@@ -32,6 +32,10 @@ const MAX_FOLLOWED_FILES: usize = 128;
 const AFTER_REQUEST_NS: u64 = 600 * SECOND_NS;
 const AFTER_RELOAD_NS: u64 = 86_400 * SECOND_NS;
 const MAX_DEPARTURES: usize = 48;
+/// Of ordinary work, this many steps are checked for belonging to another incident. That must have a root
+/// at least as suspicious as a download, so that an admin's change of a setting does not count.
+const MAX_CHECKED_STEPS: usize = 24;
+const SUSPECT_ROOT: f32 = 0.5;
 
 pub(super) struct Incident {
     pub root: Root,
@@ -41,6 +45,8 @@ pub(super) struct Incident {
     pub actors: BTreeSet<IpAddr>,
     /// Whether any of it is more than ordinary work.
     pub is_unusual: bool,
+    /// The changed files of other incidents that this work, which is not unusual itself, has used or made.
+    pub related: BTreeSet<NodeId>,
     /// Whether a bound kept some of the incident's work from being followed.
     pub is_partial: bool,
 }
@@ -60,6 +66,8 @@ struct Gatherer<'a, 'b> {
     tried: HashSet<Action>,
     /// The processes all of whose work is the incident's.
     owned: HashSet<ObjectId>,
+    /// How many more steps of ordinary work may be checked for belonging to another incident.
+    checks_left: usize,
 }
 
 pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -> Result<Incident> {
@@ -73,6 +81,7 @@ pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -
             links: Vec::new(),
             actors: BTreeSet::new(),
             is_unusual: false,
+            related: BTreeSet::new(),
             is_partial: false,
         },
         claims: VecDeque::new(),
@@ -82,6 +91,7 @@ pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -
         followed_files: HashSet::default(),
         tried: HashSet::default(),
         owned: HashSet::default(),
+        checks_left: MAX_CHECKED_STEPS,
     };
     gatherer.absorb(best, clue.action, Rank::Clue);
     gatherer.run()?;
@@ -151,11 +161,32 @@ impl Gatherer<'_, '_> {
 
     /// Takes in an action if it has the incident's root, and returns whether it has.
     fn try_action(&mut self, action: Action) -> Result<bool> {
-        let Some(explanation) = self.explain_by_root(action)? else { return Ok(false) };
+        let Some(explanation) = self.explain_by_root(action)? else {
+            if let Some(other) = self.blame.explain(action)?.first()
+                && other
+                    .path
+                    .iter()
+                    .any(|edge| is_file_change(edge) && self.incident.outline.has_notable(edge))
+            {
+                self.note_if_related(other);
+            }
+            return Ok(false);
+        };
         if self.tried.insert(action) {
             self.absorb(&explanation, action, Rank::Link);
         }
         Ok(true)
+    }
+
+    /// Notes an explanation if it has another root, and blames a changed file for control. Returns whether it does.
+    fn note_if_related(&mut self, other: &Explanation) -> bool {
+        let is_control = |link: &&Link| link.rule == LinkRule::Control && !link.is_internal;
+        let link = other.links.iter().rfind(is_control);
+        let link = link.filter(|_| {
+            other.root.key != self.incident.root.key && other.root.suspicion >= SUSPECT_ROOT
+        });
+        self.incident.related.extend(link.map(|link| link.cause));
+        link.is_some()
     }
 
     fn take_claim(&mut self, claim: Claim) -> Result<()> {

@@ -3,10 +3,12 @@
 use foldhash::HashSet;
 
 use super::Gatherer;
-use crate::baseline::is_file_change;
+use crate::baseline::{DAEMON_AGE_NS, is_file_change};
 use crate::query::answer::Persistence;
-use crate::query::attribution::explanation::Action;
+use crate::query::attribution::evidence::elapsed_ns;
+use crate::query::attribution::explanation::{Action, SUSPICIOUS};
 use crate::query::attribution::habits::{Habit, Novelty};
+use crate::query::attribution::onset::{Moment, Onset};
 use crate::query::attribution::outline::Rank;
 use crate::query::attribution::toolkit::Toolkit;
 use crate::query::attribution::work::{Seed, Step};
@@ -18,6 +20,7 @@ impl Gatherer<'_, '_> {
     pub(super) fn take_work(&mut self, seed: Seed, deviating_since: Option<Time>) -> Result<()> {
         let Toolkit { evidence, habits, work, .. } = self.toolkit;
         let steps = work.of(seed)?;
+        self.incident.is_partial |= work.is_cut(seed) && self.incident.is_unusual;
         let since = deviating_since.unwrap_or(self.incident.root.time);
         let is_request = matches!(seed, Seed::Request(_));
         if let Seed::Process(process) = seed
@@ -28,12 +31,13 @@ impl Gatherer<'_, '_> {
         }
         evidence.preload(steps.iter().map(|step| step.edge.cause), Direction::Back)?;
 
+        let is_later_work = self.later_activities(seed, &steps)?;
         let mut deviating = HashSet::default();
         let mut connections_made = HashSet::default();
         let mut ranks = vec![None; steps.len()];
         for (index, step) in steps.iter().enumerate() {
             let Step { edge, actor, .. } = *step;
-            if edge.cause != actor {
+            if edge.cause != actor || is_later_work[index] {
                 continue;
             }
             let is_owned =
@@ -75,6 +79,9 @@ impl Gatherer<'_, '_> {
                 && matches!(edge.effect.kind(), Kind::Process)
                 && novelty.is_some_and(Novelty::is_ordinary)
                 && !evidence.runs(actor, linux::is_shell)?;
+            if is_incidents && rank <= Rank::Change && self.is_other_incidents(&edge)? {
+                continue;
+            }
             if is_incidents && edge.op == Op::Connect {
                 connections_made.insert(edge.effect);
             }
@@ -97,6 +104,7 @@ impl Gatherer<'_, '_> {
             let is_file_input =
                 step.edge.effect == step.actor && step.edge.cause.kind() == Kind::File;
             if is_file_input
+                && !is_later_work[index]
                 && (deviating_since.is_none()
                     || deviating.contains(&step.actor)
                     || self.owned.contains(&step.actor))
@@ -104,9 +112,52 @@ impl Gatherer<'_, '_> {
                 ranks[index] = self.rank_read(&step.edge, since)?;
             }
         }
+        for (step, rank) in steps.iter().zip(&mut ranks) {
+            if step.edge.effect == step.actor && connections_made.contains(&step.edge.cause) {
+                *rank = Some(Rank::Command);
+            }
+        }
         raise_exfiltration(&steps, &mut ranks);
         self.incident.outline.add_work(&steps, &ranks);
         Ok(())
+    }
+
+    /// Marks the steps that a daemon took for its later requests and jobs, if ordinary work started it.
+    /// All that an incident's own daemon does is the incident's.
+    fn later_activities(&self, seed: Seed, steps: &[Step]) -> Result<Vec<bool>> {
+        let mut is_later = vec![false; steps.len()];
+        if self.incident.is_unusual || !matches!(seed, Seed::Process(_)) {
+            return Ok(is_later);
+        }
+        let mut daemons = HashSet::default();
+        for (index, Step { edge, parent, actor, .. }) in steps.iter().enumerate() {
+            let started = self.toolkit.evidence.object(*actor)?.started().unwrap_or(Time::MIN);
+            let is_new_job = edge.op == Op::Fork
+                && elapsed_ns(started, edge.span.start) > DAEMON_AGE_NS
+                && !daemons.contains(actor)
+                && matches!(self.toolkit.onsets.at(Moment::of_output(edge))?, Onset::Wake { .. });
+            if is_new_job || (edge.op == Op::Accept && !edge.is_unverified) {
+                daemons.insert(*actor);
+            }
+            is_later[index] =
+                daemons.contains(actor) || parent.is_some_and(|parent| is_later[parent]);
+        }
+        Ok(is_later)
+    }
+
+    /// Whether a step of work that is not unusual was controlled by a file that an incident had changed,
+    /// as when an admin's login runs a planted profile.
+    fn is_other_incidents(&mut self, output: &Edge) -> Result<bool> {
+        if self.incident.root.suspicion >= SUSPICIOUS
+            || self.incident.is_unusual
+            || self.checks_left == 0
+        {
+            return Ok(false);
+        }
+        self.checks_left -= 1;
+        let action = Action::of_output(output);
+        let explanations = self.blame.explain(action)?;
+        Ok(explanations.first().is_some_and(|best| self.note_if_related(best)))
     }
 
     /// Whether a new action in a claimed request is the incident's, although other clients may cause it too.
