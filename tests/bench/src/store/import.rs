@@ -26,7 +26,7 @@ pub struct Import {
     pub log_bytes: u64,
     /// The size of the store according to `backtrail status`.
     pub status_bytes: u64,
-    /// The size of the blocks that the store's directory takes.
+    /// The size of the blocks that the store's `graph` directory takes.
     pub disk_bytes: u64,
     pub bytes_per_edge: f64,
 }
@@ -78,7 +78,8 @@ pub fn measure(binary: &Path, data_dir: &Path, log: &Path, contents: &Contents) 
         contents.edges
     );
     // A store on a cluster has no directory.
-    let disk_bytes = if data_dir.exists() { disk_bytes(data_dir)? } else { bytes };
+    let graph_dir = data_dir.join("graph");
+    let disk_bytes = if graph_dir.exists() { disk_bytes(&graph_dir)? } else { bytes };
     Ok(Import {
         seconds,
         records_per_second: records as f64 / seconds,
