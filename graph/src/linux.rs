@@ -67,6 +67,8 @@ const CODE: &[&str] = &[
     "*.{sh,bash,py,pyc,pth,pl,pm,php,phar,phtml,rb,js,mjs,cjs,lua,tcl,jsp,jar,war,class,cgi,mk,so,so.*}",
     "*/{Makefile,makefile,GNUmakefile,CMakeLists.txt,configure}",
 ];
+/// The dynamic loader's libraries and settings.
+const FOR_LOADER: &[&str] = &["*.{so,so.*}"];
 const CONFIGURATION: &[&str] = &[
     "/etc/*",
     "*.{conf,cfg,cnf,ini,toml,yml,yaml,env,properties,service}",
@@ -159,6 +161,7 @@ path_test!(is_bookkeeping, BOOKKEEPING);
 path_test!(is_log, LOGS);
 path_test!(looks_secret, SECRETS);
 path_test!(is_client_setting, CLIENT_SETTINGS);
+path_test!(is_for_loader, FOR_LOADER);
 path_test!(is_code, CODE);
 path_test!(is_configuration, CONFIGURATION);
 

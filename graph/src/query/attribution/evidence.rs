@@ -371,7 +371,10 @@ impl<'a> Evidence<'a> {
     /// Returns the last stretch of a process's edges up to `until`.
     pub fn history(&self, process: ObjectId, until: Time) -> Result<Timeline> {
         // Most processes are short, and their first window has all their edges.
-        self.future(process, Time::MIN)?;
+        let started = self.object(process)?.started().unwrap_or(Time::MIN);
+        if elapsed_ns(started, until) < 60 * SECOND_NS {
+            self.future(process, Time::MIN)?;
+        }
         let wanted = Span::new(Time::MIN, until);
         let is_enough = |found: &Timeline| {
             found.span.end == until

@@ -25,6 +25,10 @@ pub(super) fn strange_destinations(
     blame: &Blame<'_>,
     incident: &Incident,
 ) -> Result<BTreeSet<IpAddr>> {
+    // The other servers that a package manager asked in the same run are as likely to be honest.
+    let root = Some(incident.root.node).filter(|_| incident.root.kind == CauseKind::Download);
+    let download = root.map(|node| toolkit.connections.get(node)).transpose()?;
+    let download = download.and_then(|connection| connection.connect);
     let mut seen = BTreeSet::new();
     let mut addresses = BTreeSet::new();
     for output in
@@ -33,6 +37,9 @@ pub(super) fn strange_destinations(
         let connection = toolkit.connections.at(output.effect, output.span.start)?;
         if let Some(remote) = connection.destination().filter(|_| connection.leaves_host())
             && output.cause.kind() == Kind::Process
+            && download.is_none_or(|connect| {
+                connect.cause != output.cause || connect.effect == output.effect
+            })
             && seen.insert(remote.ip())
             && toolkit.connections.far_end(&connection)?.is_none()
             && is_first_contacted(toolkit, incident, output, remote.ip())?

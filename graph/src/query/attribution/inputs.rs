@@ -16,6 +16,8 @@ const MAX_INPUTS: usize = 16;
 const MAX_WRITERS: usize = 6;
 /// A file that has been written on this many occasions is shared, as a log or a database is.
 const SHARED_OCCASIONS: usize = 8;
+/// A library that this many programs load is loaded by all.
+const MANY_PROGRAMS: usize = 5;
 /// A process that reads data from this many trees is copying or scanning them.
 const SWEPT_TREES: usize = 4;
 
@@ -185,6 +187,22 @@ impl Toolkit<'_> {
         inputs.sort_by_key(|input| (input.role, std::cmp::Reverse(input.writes[0].span.start)));
         inputs.truncate(MAX_INPUTS);
         Ok(inputs)
+    }
+
+    /// Whether an input is a library, or a setting of the dynamic loader, that many programs have loaded
+    /// since a write.
+    pub fn is_loaded_by_all(&self, input: &ChangedInput, write: &Edge) -> Result<bool> {
+        if input.role != InputRole::Code || !linux::is_for_loader(&input.path) {
+            return Ok(false);
+        }
+        let mut programs = HashSet::default();
+        for read in
+            self.evidence.first_edges(input.node, Direction::Forward, write.span.start, 64)?
+        {
+            let reader = self.evidence.object(read.effect)?;
+            programs.extend(reader.program().map(|program| program.exe.clone()));
+        }
+        Ok(programs.len() >= MANY_PROGRAMS)
     }
 
     /// Whether a process had read from a pipe or a socket before an output. That data may be the

@@ -18,6 +18,9 @@ use crate::{Detail, Edge, Kind, NodeId, ObjectId, Op, Result, Span, Time, linux}
 /// An address stops being new for an account after this time, or after this many connections.
 const NEW_ADDRESS_NS: u64 = 7 * 86_400 * SECOND_NS;
 const NEW_ADDRESS_CONNECTIONS: usize = 16;
+/// This many failed logins in a row are guesses. Of each, this many steps are looked at.
+const MANY_GUESSES: usize = 5;
+const MAX_ATTEMPT_STEPS: usize = 1024;
 /// Of one shell's commands, this many are compared.
 const MAX_COMMANDS: usize = 200;
 
@@ -25,7 +28,7 @@ const MAX_COMMANDS: usize = 200;
 pub(super) struct Login {
     pub suspicion: f32,
     pub reason: &'static str,
-    /// Whether the address is new for an account that others had used, and runs other commands than they.
+    /// Whether the address has guessed a password, or is new for the account and runs unfamiliar commands.
     pub is_stranger: bool,
     /// The address's first connection to the same service, and its time.
     pub first_connection: NodeId,
@@ -69,16 +72,26 @@ pub(super) struct CommandGroup {
 
 pub(super) struct Sessions<'a> {
     toolkit: Toolkit<'a>,
+    logins: RefCell<HashMap<Edge, Option<Rc<Login>>>>,
     commands: RefCell<HashMap<ObjectId, Rc<[CommandSummary]>>>,
 }
 
 impl<'a> Sessions<'a> {
     pub fn new(toolkit: Toolkit<'a>) -> Self {
-        Self { toolkit, commands: RefCell::default() }
+        Self { toolkit, logins: RefCell::default(), commands: RefCell::default() }
     }
 
     /// Returns the login that began with a server's first input from a connection, if it is one.
-    pub fn login(&self, read: Edge, address: IpAddr) -> Result<Option<Login>> {
+    pub fn login(&self, read: Edge, address: IpAddr) -> Result<Option<Rc<Login>>> {
+        if let Some(login) = self.logins.borrow().get(&read) {
+            return Ok(login.clone());
+        }
+        let login = self.judge_login(read, address)?.map(Rc::new);
+        self.logins.borrow_mut().insert(read, login.clone());
+        Ok(login)
+    }
+
+    fn judge_login(&self, read: Edge, address: IpAddr) -> Result<Option<Login>> {
         let Toolkit { evidence, connections, habits, work, .. } = self.toolkit;
         if read.op != Op::Login && !evidence.runs(read.effect, linux::is_authenticator)? {
             return Ok(None);
@@ -127,6 +140,10 @@ impl<'a> Sessions<'a> {
                 earlier.push((seen, node));
             }
         }
+        let has_guessed = self.has_only_failed(&earlier, own)?;
+        if has_guessed {
+            earlier.clear();
+        }
         let (first_seen, first_connection) = earlier.first().copied().unwrap_or((time, own));
         let is_new = elapsed_ns(first_seen, time) < NEW_ADDRESS_NS
             && earlier.len() <= NEW_ADDRESS_CONNECTIONS;
@@ -135,7 +152,9 @@ impl<'a> Sessions<'a> {
         let is_familiar = !conduct.reads_secret
             && !conduct.persists
             && self.runs_familiar_commands(&steps, first_seen)?;
-        let (suspicion, reason) = if is_new && was_before(account_first) && is_familiar {
+        let (suspicion, reason) = if has_guessed {
+            (0.9, "The address had tried to log in many times, and had not succeeded before.")
+        } else if is_new && was_before(account_first) && is_familiar {
             (
                 0.4,
                 "The address is new for the account, but the commands are those that the account had run before.",
@@ -154,13 +173,33 @@ impl<'a> Sessions<'a> {
         Ok(Some(Login {
             suspicion: f32::min(suspicion, 1.0),
             reason,
-            is_stranger: is_new && was_before(account_first) && !is_familiar,
+            is_stranger: has_guessed || (is_new && was_before(account_first) && !is_familiar),
             first_connection,
             first_seen,
             is_familiar,
             access_reads,
             account_first_seen: account_first.unwrap_or(time),
         }))
+    }
+
+    /// Whether an address has made many connections before `own`, of which neither the first nor the last
+    /// few got the login service to run a program.
+    fn has_only_failed(&self, connections: &[(Time, NodeId)], own: NodeId) -> Result<bool> {
+        let Toolkit { evidence, lineages, work, .. } = self.toolkit;
+        let earlier: Vec<_> =
+            connections.iter().map(|&(_, node)| node).filter(|&node| node != own).collect();
+        if earlier.len() < MANY_GUESSES {
+            return Ok(false);
+        }
+        for &attempt in earlier.iter().rev().take(MANY_GUESSES - 1).chain(earlier.first()) {
+            let Some(read) = lineages.first_request(attempt)? else { continue };
+            for step in work.first_steps(Seed::Request(read), MAX_ATTEMPT_STEPS)? {
+                if !evidence.runs(step.actor, linux::is_authenticator)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// Whether at least half of the commands that a session's shell was given had been given before `since`.

@@ -1,11 +1,12 @@
 //! The candidate that blames a harmful file on the download from which ordinary work made it.
 
 use super::{Blame, Case};
-use crate::query::answer::CauseKind;
+use crate::query::answer::{CauseKind, Confidence};
+use crate::query::attribution::connections::Connection;
 use crate::query::attribution::explanation::{Action, Explanation, Root};
 use crate::query::attribution::habits::Novelty;
 use crate::query::attribution::onset::Moment;
-use crate::{Kind, Result};
+use crate::{Edge, Kind, Op, Result, Time};
 
 impl Blame<'_> {
     /// Blames a culprit's content on the last remote reply that its lineage received.
@@ -55,14 +56,36 @@ impl Blame<'_> {
                     ..own.root
                 };
                 let path = own.path.iter().copied().chain(path).collect();
-                // A job that its input has sent to a new server is no longer ordinary work.
-                let was_sent = novelty.is_some_and(|novelty| !novelty.is_ordinary())
-                    && by_inputs.iter().any(Explanation::is_unusual);
-                let weight = if was_sent { 0.5 } else { 0.85 };
-                let download = Explanation::new(root, path, own.claims.clone(), weight);
-                return Ok(Some(Explanation { confidence: own.confidence, ..download }));
+                // Work that an input or an intruder has sent to a new server is no longer ordinary.
+                let is_new_server = novelty.is_some_and(|novelty| !novelty.is_ordinary());
+                let weight = match is_new_server {
+                    true if by_inputs.iter().any(Explanation::is_unusual) => 0.5,
+                    true if own.is_unusual() => 0.7,
+                    _ => 0.85,
+                };
+                let mut download = Explanation::new(root, path, own.claims.clone(), weight);
+                download.confidence = own.confidence;
+                if self.has_other_servers(&history, segment.onset.time(), &connection)? {
+                    download.confidence = Confidence::Low;
+                }
+                return Ok(Some(download));
             }
         }
         Ok(None)
+    }
+
+    /// Whether a process has connected to other servers too since its activity began, as a package
+    /// manager does. The last reply is then only a guess at a file's source.
+    fn has_other_servers(&self, history: &[Edge], since: Time, last: &Connection) -> Result<bool> {
+        for connect in
+            history.iter().filter(|edge| edge.op == Op::Connect && edge.span.start >= since)
+        {
+            let server =
+                self.toolkit.connections.at(connect.effect, connect.span.start)?.destination();
+            if server.is_some_and(|server| Some(server) != last.destination()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

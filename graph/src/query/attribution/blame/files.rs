@@ -82,6 +82,11 @@ impl Blame<'_> {
     ) -> Result<()> {
         let Suspect { input, write, .. } = *suspect;
         let deviation = self.action_with(case, suspect, Novelty::New)?;
+        // Every program loads a preloaded library, so it explains only what a job or a daemon had never done.
+        let is_asked_for = matches!(case.lineage.origin, Origin::Remote { .. } | Origin::Command);
+        if (deviation.is_none() || is_asked_for) && self.toolkit.is_loaded_by_all(input, &write)? {
+            return Ok(());
+        }
         let is_new_code = input.role == InputRole::Code
             && (self.action_with(case, suspect, Novelty::Unprecedented)?.is_some()
                 || (self.is_main_code(input)?

@@ -74,8 +74,11 @@ impl Blame<'_> {
         let mut unusual = Vec::new();
         let mut login = None;
         if let Some(address) = lineage.address() {
-            unusual = self.requesters.unusual_requests(&host, address, lineage.start)?;
             login = self.sessions.login(read, address)?;
+            // A user who has logged in from there before is not tied to the address's other requests.
+            if login.as_ref().is_none_or(|login| login.suspicion >= 0.3) {
+                unusual = self.requesters.unusual_requests(&host, address, lineage.start)?;
+            }
         }
         if unusual.is_empty() && login.is_none() {
             unusual.extend(self.requesters.judge(lineage.activity())?);
@@ -96,9 +99,7 @@ impl Blame<'_> {
             None => 0.6,
         };
 
-        let is_known_login = login.as_ref().is_some_and(|login| login.suspicion < 0.3);
-        if let Some(first) =
-            unusual.first().filter(|first| first.action != case.action && !is_known_login)
+        if let Some(first) = unusual.first().filter(|first| first.action != case.action)
             && (first.read.span.start < read.span.start || !case.is_culprit)
         {
             let candidates = self.by_same_address(case, first.connection, first.action, weight)?;

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{AFTER_RELOAD_NS, Gatherer, MAX_FOLLOWED_FILES};
 use crate::baseline::is_file_change;
+use crate::query::attribution::evidence::SECOND_NS;
 use crate::query::attribution::explanation::Action;
 use crate::query::attribution::habits::Novelty;
 use crate::query::attribution::lineage::Segment;
@@ -18,6 +19,8 @@ const MAX_READS: usize = 256;
 const MAX_ALIKE_READS: usize = 2;
 /// Of what a reader went on to do, this many actions are explained.
 const MAX_TRIED_ACTIONS: usize = 8;
+/// How long after ordinary work has changed code the host's departures are searched.
+const AFTER_BUILD_NS: u64 = 60 * SECOND_NS;
 /// A change is followed through this many readers in a row that show no effect of it.
 const MAX_CARRIER_STEPS: usize = 2;
 
@@ -62,10 +65,12 @@ impl Gatherer<'_, '_> {
         }
         // Changed code can act through a long chain of builds, and any file through a reader that was skipped.
         let is_code = linux::is_code(&evidence.path_at(file.object, write.span.end)?);
-        let unfollowed =
-            first_skipped.filter(|_| self.incident.is_unusual).or(first_read.filter(|_| is_code));
-        if let Some(read) = unfollowed {
-            self.try_departures(&read, AFTER_RELOAD_NS, |_| true)?;
+        if self.incident.is_unusual {
+            if let Some(read) = first_skipped.or(first_read.filter(|_| is_code)) {
+                self.try_departures(&read, AFTER_RELOAD_NS, |_| true)?;
+            }
+        } else if let Some(read) = first_read.filter(|_| is_code) {
+            self.try_departures(&read, AFTER_BUILD_NS, |_| true)?;
         }
         Ok(())
     }
