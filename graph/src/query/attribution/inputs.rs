@@ -1,7 +1,10 @@
 //! Finds the changed files and the pipes that a process took in before it acted, and what each was to it.
 
+use std::rc::Rc;
+
 use foldhash::HashSet;
 
+use super::changed_input::{ChangedInput, InputRole};
 use super::evidence::{SECOND_NS, elapsed_ns};
 use super::lineage::Segment;
 use super::onset::{Moment, Onset};
@@ -20,29 +23,6 @@ const SHARED_OCCASIONS: usize = 8;
 const MANY_PROGRAMS: usize = 5;
 /// A process that reads data from this many trees is copying or scanning them.
 const SWEPT_TREES: usize = 4;
-
-/// What a file is to the process that reads it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum InputRole {
-    Code,
-    Configuration,
-    Data,
-}
-
-/// A file that had been changed when a process read it, or a pipe.
-pub(super) struct ChangedInput {
-    pub node: NodeId,
-    pub path: Vec<u8>,
-    pub read: Edge,
-    pub role: InputRole,
-    /// The last write of each of the last writers, latest first.
-    pub writes: Vec<Edge>,
-    pub is_shared: bool,
-    /// Whether the process read it before this activity, and may still hold it in memory.
-    pub is_earlier: bool,
-    /// Whether a daemon has since read another file of the same directory, as a worker takes its next job.
-    pub is_superseded: bool,
-}
 
 fn changes_content(edge: &Edge) -> bool {
     matches!(edge.op, Op::Write | Op::Copy | Op::Map | Op::Rename | Op::Link | Op::Symlink)
@@ -104,7 +84,16 @@ impl Toolkit<'_> {
     }
 
     /// Returns a segment's changed inputs: code first, and then the most recently changed first.
-    pub fn changed_inputs(&self, segment: &Segment) -> Result<Vec<ChangedInput>> {
+    pub fn changed_inputs(&self, segment: &Segment) -> Result<Rc<[ChangedInput]>> {
+        if let Some(inputs) = self.inputs.borrow().get(&segment.end) {
+            return Ok(inputs.clone());
+        }
+        let inputs: Rc<[_]> = self.find_changed_inputs(segment)?.into();
+        self.inputs.borrow_mut().insert(segment.end, inputs.clone());
+        Ok(inputs)
+    }
+
+    fn find_changed_inputs(&self, segment: &Segment) -> Result<Vec<ChangedInput>> {
         let process = segment.end.process;
         let object = self.evidence.object(process)?;
         let Some(program) = object.program() else { return Ok(Vec::new()) };

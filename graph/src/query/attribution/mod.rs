@@ -13,6 +13,7 @@
 //! 4. `direction` and `selection` pick what to show, and the other modules turn that into an answer.
 
 mod blame;
+mod changed_input;
 mod clue;
 mod conclusions;
 mod connections;

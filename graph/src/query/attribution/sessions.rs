@@ -19,7 +19,7 @@ use crate::{Detail, Edge, Kind, NodeId, ObjectId, Op, Result, Span, Time, linux}
 const NEW_ADDRESS_NS: u64 = 7 * 86_400 * SECOND_NS;
 const NEW_ADDRESS_CONNECTIONS: usize = 16;
 /// This many failed logins in a row are guesses. Of each, this many steps are looked at.
-const MANY_GUESSES: usize = 5;
+const MANY_GUESSES: usize = 4;
 const MAX_ATTEMPT_STEPS: usize = 1024;
 /// Of one shell's commands, this many are compared.
 const MAX_COMMANDS: usize = 200;
@@ -140,10 +140,10 @@ impl<'a> Sessions<'a> {
                 earlier.push((seen, node));
             }
         }
-        let has_guessed = self.has_only_failed(&earlier, own)?;
-        if has_guessed {
-            earlier.clear();
-        }
+        let failures = self.count_first_failures(&earlier, own)?;
+        earlier.drain(..failures);
+        let has_guessed =
+            failures >= MANY_GUESSES && earlier.first().is_none_or(|&(_, first)| first == own);
         let (first_seen, first_connection) = earlier.first().copied().unwrap_or((time, own));
         let is_new = elapsed_ns(first_seen, time) < NEW_ADDRESS_NS
             && earlier.len() <= NEW_ADDRESS_CONNECTIONS;
@@ -182,24 +182,21 @@ impl<'a> Sessions<'a> {
         }))
     }
 
-    /// Whether an address has made many connections before `own`, of which neither the first nor the last
-    /// few got the login service to run a program.
-    fn has_only_failed(&self, connections: &[(Time, NodeId)], own: NodeId) -> Result<bool> {
+    /// Counts an address's first connections, before `own`, in which the login service ran no other program.
+    fn count_first_failures(&self, connections: &[(Time, NodeId)], own: NodeId) -> Result<usize> {
         let Toolkit { evidence, lineages, work, .. } = self.toolkit;
-        let earlier: Vec<_> =
-            connections.iter().map(|&(_, node)| node).filter(|&node| node != own).collect();
-        if earlier.len() < MANY_GUESSES {
-            return Ok(false);
-        }
-        for &attempt in earlier.iter().rev().take(MANY_GUESSES - 1).chain(earlier.first()) {
-            let Some(read) = lineages.first_request(attempt)? else { continue };
+        for (index, &(_, attempt)) in connections.iter().enumerate() {
+            let Some(read) = lineages.first_request(attempt)?.filter(|_| attempt != own) else {
+                return Ok(index);
+            };
             for step in work.first_steps(Seed::Request(read), MAX_ATTEMPT_STEPS)? {
-                if !evidence.runs(step.actor, linux::is_authenticator)? {
-                    return Ok(false);
+                if !evidence.runs(step.actor, linux::is_authenticator)? && step.edge.op == Op::Exec
+                {
+                    return Ok(index);
                 }
             }
         }
-        Ok(true)
+        Ok(connections.len())
     }
 
     /// Whether at least half of the commands that a session's shell was given had been given before `since`.

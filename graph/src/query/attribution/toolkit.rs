@@ -1,10 +1,16 @@
 //! The lookups from which attribution builds its conclusions, bundled so that they can be passed on together.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::changed_input::ChangedInput;
 use super::connections::Connections;
 use super::evidence::Evidence;
 use super::habits::Habits;
 use super::lineage::Lineages;
-use super::onset::Onsets;
+use super::onset::{Moment, Onsets};
 use super::work::Work;
 
 #[derive(Clone, Copy)]
@@ -15,6 +21,8 @@ pub(super) struct Toolkit<'a> {
     pub lineages: &'a Lineages<'a>,
     pub habits: &'a Habits<'a>,
     pub work: &'a Work<'a>,
+    /// The changed inputs of the segments that have been asked about, by their ends.
+    pub inputs: &'a RefCell<HashMap<Moment, Rc<[ChangedInput]>>>,
 }
 
 impl Toolkit<'_> {
@@ -25,6 +33,14 @@ impl Toolkit<'_> {
         let lineages = &Lineages::new(evidence, connections, onsets);
         let habits = &Habits::new(evidence);
         let work = &Work::new(evidence, connections, onsets, habits);
-        consume(Toolkit { evidence, connections, onsets, lineages, habits, work })
+        consume(Toolkit {
+            evidence,
+            connections,
+            onsets,
+            lineages,
+            habits,
+            work,
+            inputs: &RefCell::default(),
+        })
     }
 }

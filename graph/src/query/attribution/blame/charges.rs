@@ -3,10 +3,10 @@
 
 use super::{Blame, Case};
 use crate::query::answer::{CauseKind, Confidence, LinkRule};
+use crate::query::attribution::changed_input::{ChangedInput, InputRole};
 use crate::query::attribution::evidence::{SECOND_NS, elapsed_ns};
 use crate::query::attribution::explanation::{Explanation, SUSPICIOUS};
 use crate::query::attribution::habits::{Habit, Novelty};
-use crate::query::attribution::inputs::{ChangedInput, InputRole};
 use crate::query::attribution::onset::{Moment, Onset};
 use crate::{Direction, Edge, Kind, Op, Result, Time};
 

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use super::charges::{Charge, POISON_FACTOR, Suspect};
 use super::{Blame, Case};
 use crate::query::answer::{CauseKind, Confidence, LinkRule};
+use crate::query::attribution::changed_input::{ChangedInput, InputRole};
 use crate::query::attribution::evidence::{SECOND_NS, process_node};
 use crate::query::attribution::explanation::{Action, Claim, Explanation, Link, SUSPICIOUS};
 use crate::query::attribution::habits::{Habit, Novelty};
-use crate::query::attribution::inputs::{ChangedInput, InputRole};
 use crate::query::attribution::lineage::Origin;
 use crate::query::attribution::onset::Moment;
 use crate::query::attribution::work::Seed;
@@ -24,7 +24,7 @@ impl Blame<'_> {
         let mut seen = HashSet::default();
         for (index, segment) in case.lineage.segments.iter().enumerate() {
             let inputs = self.toolkit.changed_inputs(segment)?;
-            for input in &inputs {
+            for input in inputs.iter() {
                 if !self.can_reach(case, index, input)? || !seen.insert(input.node) {
                     continue;
                 }

@@ -197,7 +197,7 @@ impl Gatherer<'_, '_> {
                     && self.incident.is_unusual
                 {
                     self.try_departures(&read, AFTER_REQUEST_NS, |lineage| {
-                        matches!(lineage.origin, Origin::Wake)
+                        Ok(matches!(lineage.origin, Origin::Wake))
                     })?;
                 }
                 Ok(())
@@ -246,7 +246,7 @@ impl Gatherer<'_, '_> {
         &mut self,
         input: &Edge,
         duration_ns: u64,
-        is_candidate: impl Fn(&Lineage) -> bool,
+        is_candidate: impl Fn(&Lineage) -> Result<bool>,
     ) -> Result<()> {
         let Toolkit { evidence, habits, lineages, .. } = self.toolkit;
         let span =
@@ -254,7 +254,7 @@ impl Gatherer<'_, '_> {
         for edge in habits.departures(&evidence.host(input.effect)?, span, MAX_DEPARTURES)? {
             if !self.owned.contains(&edge.cause)
                 && !self.toolkit.is_incidental(&edge)?
-                && is_candidate(&*lineages.of(Moment::of_output(&edge))?)
+                && is_candidate(&*lineages.of(Moment::of_output(&edge))?)?
             {
                 self.try_action(Action::of_output(&edge))?;
             }

@@ -4,10 +4,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::{AFTER_RELOAD_NS, Gatherer, MAX_FOLLOWED_FILES};
 use crate::baseline::is_file_change;
+use crate::query::attribution::changed_input::{ChangedInput, InputRole};
 use crate::query::attribution::evidence::SECOND_NS;
 use crate::query::attribution::explanation::Action;
 use crate::query::attribution::habits::Novelty;
-use crate::query::attribution::lineage::Segment;
+use crate::query::attribution::lineage::{Lineage, Segment};
 use crate::query::attribution::onset::{Moment, Onset};
 use crate::query::attribution::outline::Rank;
 use crate::query::attribution::toolkit::Toolkit;
@@ -19,7 +20,7 @@ const MAX_READS: usize = 256;
 const MAX_ALIKE_READS: usize = 2;
 /// Of what a reader went on to do, this many actions are explained.
 const MAX_TRIED_ACTIONS: usize = 8;
-/// How long after ordinary work has changed code the host's departures are searched.
+/// How long after changed code is first read the host's departures are searched.
 const AFTER_BUILD_NS: u64 = 60 * SECOND_NS;
 /// A change is followed through this many readers in a row that show no effect of it.
 const MAX_CARRIER_STEPS: usize = 2;
@@ -65,12 +66,28 @@ impl Gatherer<'_, '_> {
         }
         // Changed code can act through a long chain of builds, and any file through a reader that was skipped.
         let is_code = linux::is_code(&evidence.path_at(file.object, write.span.end)?);
-        if self.incident.is_unusual {
-            if let Some(read) = first_skipped.or(first_read.filter(|_| is_code)) {
-                self.try_departures(&read, AFTER_RELOAD_NS, |_| true)?;
+        let toolkit = self.toolkit;
+        let has_input = |lineage: &Lineage, is_wanted: &dyn Fn(&ChangedInput) -> bool| {
+            for segment in &lineage.segments {
+                if toolkit.changed_inputs(segment)?.iter().any(is_wanted) {
+                    return Ok(true);
+                }
             }
-        } else if let Some(read) = first_read.filter(|_| is_code) {
-            self.try_departures(&read, AFTER_BUILD_NS, |_| true)?;
+            Ok(false)
+        };
+        if let Some(read) = first_skipped.filter(|_| self.incident.is_unusual) {
+            let is_this_file = |input: &ChangedInput| input.node == file;
+            self.try_departures(&read, AFTER_RELOAD_NS, |lineage| {
+                has_input(lineage, &is_this_file)
+            })?;
+        }
+        if let Some(read) = first_read.filter(|_| is_code) {
+            let is_later_code = |input: &ChangedInput| {
+                input.role == InputRole::Code && input.writes[0].span.start >= write.span.start
+            };
+            self.try_departures(&read, AFTER_BUILD_NS, |lineage| {
+                has_input(lineage, &is_later_code)
+            })?;
         }
         Ok(())
     }
@@ -140,7 +157,7 @@ impl Gatherer<'_, '_> {
         }
         if !has_joined && matches!(onsets.at(moment)?, Onset::Wake { .. }) {
             self.try_departures(read, AFTER_RELOAD_NS, |lineage| {
-                lineage.top().end.process == read.effect
+                Ok(lineage.top().end.process == read.effect)
             })?;
         }
         Ok(())
