@@ -11,6 +11,8 @@ NPM := npm --prefix web run --silent
 STORE_SUITES := --test store --test model --test audit
 WITH_NODES := sudo --preserve-env=BACKTRAIL_TEST_CLUSTER,BACKTRAIL_TEST_NODES
 C_FILES := $(wildcard collector/bpf/* tests/bench/bpf/* collector/markers/*.[ch] tests/cases/*.c)
+# `make test` scores a kept recording of every scene, and also plays these.
+LIVE_SCENES := build-server busy-shop evasive insider two-hosts
 SCENE_PYTHON = $(shell grep -rlE '^\#!.*python' tests/scenes)
 SCENE_SHELL = $(shell grep -rlE '^\#!.*sh$$' tests/scenes) $(shell find tests/scenes -name '*.sh')
 
@@ -35,7 +37,7 @@ test: build
 	$(if $(SUDO),CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$(SUDO)) $(CARGO) test $(CARGO_FLAGS) --tests
 	@packaging/scripts/deps scenes
 	tests/scenes/check target/release/backtrail
-	$(SUDO) tests/scenes/check target/release/backtrail --live
+	$(SUDO) tests/scenes/check target/release/backtrail --live $(LIVE_SCENES)
 	$(NPM) test
 
 test-scenes: build

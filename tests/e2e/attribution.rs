@@ -207,7 +207,7 @@ fn the_baseline_survives_retention() {
     let fixture = Fixture::default();
     record_requests(&fixture, &["touch usual"; 9]);
     std::thread::sleep(Duration::from_secs(2));
-    fixture.run(&["prune", "--max-age", "1s"]);
+    fixture.run(&["prune", "--max-age", "1s", "--drop-imports"]);
     assert!(fixture.search("exe:touch").is_empty());
 
     record_requests(&fixture, &["touch usual", "cp a b"]);

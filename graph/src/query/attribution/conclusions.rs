@@ -25,7 +25,6 @@ pub(super) fn conclude(
     selection: &Selection,
 ) -> Result<Attribution> {
     let Finding { clue, incident, signs, .. } = finding;
-    let best = &clue.explanations[0];
     let start = toolkit.lineages.of(clue.action.moment)?.start;
     let mut habits: Vec<_> =
         blame.habits_along(clue.action)?.into_iter().map(|(_, habit)| habit).collect();
@@ -85,7 +84,7 @@ pub(super) fn conclude(
     let related = incident.related.iter().filter(|_| !finding.is_incident());
     Ok(Attribution {
         assessment,
-        confidence: best.confidence.min(ceiling),
+        confidence: incident.confidence.min(ceiling),
         baseline_is_young,
         key: incident.root.key.to_string(),
         causes: causes.collect(),

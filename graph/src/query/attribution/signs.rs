@@ -13,7 +13,7 @@ use super::habits::Novelty;
 use super::incident::Incident;
 use super::toolkit::Toolkit;
 use crate::query::answer::{CauseKind, Confidence, Impact, LinkRule, SentData};
-use crate::{Result, linux};
+use crate::{Op, Result, linux};
 
 /// A baseline that has covered its host for less than this takes much honest work for new.
 const MATURE_NS: u64 = 3600 * SECOND_NS;
@@ -56,6 +56,7 @@ impl Signs {
             has_run_planted_code |= link.rule == LinkRule::NewCode
                 || (link.rule == LinkRule::Control && linux::is_code(&path));
         }
+        has_run_planted_code |= has_run_own_file(toolkit, incident)?;
         let root = incident.root;
         let recorded_since =
             toolkit.evidence.recorded_since(&toolkit.evidence.host(root.node.object)?);
@@ -89,6 +90,13 @@ impl Signs {
             0 | 1 => self.has_taken_control.then_some(Confidence::Low),
             2 if self.has_mature_baseline => Some(Confidence::Medium),
             2 => Some(Confidence::Low),
+            // The first run of a deployment also takes control, runs new code and calls a new address.
+            _ if !self.has_mature_baseline
+                && !self.has_left_persistence
+                && !self.has_sent_files =>
+            {
+                Some(Confidence::Low)
+            }
             _ => Some(Confidence::High),
         }
     }
@@ -97,6 +105,22 @@ impl Signs {
     pub fn warrant_indicators(self) -> bool {
         self.confidence() > Some(Confidence::Low)
     }
+}
+
+/// Whether the incident has run a file that it had changed, as a program or as a script.
+fn has_run_own_file(toolkit: Toolkit<'_>, incident: &Incident) -> Result<bool> {
+    let evidence = toolkit.evidence;
+    for read in incident.outline.own_edges() {
+        if incident.outline.has_change_to(read.cause) {
+            let path = evidence.path_at(read.cause, read.span.start)?;
+            if read.op == Op::Exec
+                || evidence.runs(read.effect, |program| linux::interprets(program, &path))?
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Whether the root cause is someone who logged in, in a way that does not suggest a stolen account.

@@ -22,7 +22,7 @@ use super::outline::{Outline, Rank};
 use super::toolkit::Toolkit;
 use super::work::Seed;
 use crate::baseline::is_file_change;
-use crate::query::answer::{CauseKind, LinkRule};
+use crate::query::answer::{CauseKind, Confidence, LinkRule};
 use crate::{Edge, Kind, NodeId, ObjectId, Result, Span, Time, linux};
 
 /// The most claims and changed files that are followed for one story.
@@ -39,6 +39,8 @@ const SUSPECT_ROOT: f32 = 0.5;
 
 pub(super) struct Incident {
     pub root: Root,
+    /// How sure the root is.
+    pub confidence: Confidence,
     pub outline: Outline,
     pub links: Vec<Link>,
     /// The remote addresses that acted in the incident.
@@ -77,6 +79,7 @@ pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -
         blame,
         incident: Incident {
             root: best.root,
+            confidence: best.confidence,
             outline: Outline::default(),
             links: Vec::new(),
             actors: BTreeSet::new(),
@@ -127,6 +130,7 @@ impl Gatherer<'_, '_> {
             && explanation.root.suspicion > incident.root.suspicion
         {
             incident.root = explanation.root;
+            incident.confidence = incident.confidence.min(explanation.confidence);
         }
         for link in &explanation.links {
             if !incident

@@ -3,7 +3,7 @@
 require_private_machine || exit
 
 add_user postgres 21002
-ln -s /usr/lib/postgresql/15/bin/{initdb,pg_dump,postgres,psql} /usr/local/bin/
+ln -s /usr/lib/postgresql/*/bin/{initdb,pg_dump,postgres,psql} /usr/local/bin/
 mkdir -p /var/lib/postgresql /var/backups/{wal,dumps} /srv/exports /run/postgresql
 echo TOKEN-ARCHIVE-9052 | put /etc/postgresql/archive.key
 chown -R postgres: /var/lib/postgresql /var/backups /srv/exports /run/postgresql /etc/postgresql

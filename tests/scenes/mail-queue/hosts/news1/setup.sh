@@ -43,7 +43,7 @@ http {
 }
 END
 
-daemon root php-fpm8.2 -F -y /etc/php-fpm.conf
+daemon root /usr/sbin/php-fpm[0-9]* -F -y /etc/php-fpm.conf
 daemon root nginx
 daemon mailer python3 -B /opt/news/worker.py
 timer 8 root backup-news

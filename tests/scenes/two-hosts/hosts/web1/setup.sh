@@ -53,6 +53,6 @@ mv /var/lib/site/count.new /var/lib/site/count.txt
 END
 chmod +x /usr/local/bin/sync-reports
 
-daemon root php-fpm8.2 -F -y /etc/php-fpm.conf
+daemon root /usr/sbin/php-fpm[0-9]* -F -y /etc/php-fpm.conf
 daemon root nginx
 timer 4 site sync-reports

@@ -49,6 +49,6 @@ END
 
 daemon redis redis-server --protected-mode no --enable-protected-configs yes \
   --dir /var/lib/redis --save '6 1' --rdbcompression no
-daemon root php-fpm8.2 -F -y /etc/php/site.conf
+daemon root /usr/sbin/php-fpm[0-9]* -F -y /etc/php/site.conf
 daemon root nginx
 timer 8 root backup-site
