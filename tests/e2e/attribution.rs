@@ -207,8 +207,9 @@ fn the_baseline_survives_retention() {
     let fixture = Fixture::default();
     record_requests(&fixture, &["touch usual"; 9]);
     std::thread::sleep(Duration::from_secs(2));
-    fixture.run(&["prune", "--max-age", "1s", "--drop-imports"]);
-    assert!(fixture.search("exe:touch").is_empty());
+    assert_eq!(fixture.search("arg:touch usual").len(), 9);
+    fixture.run(&["prune", "--max-age", "1ms", "--drop-imports"]);
+    assert_eq!(fixture.search("arg:touch usual"), [] as [Value; 0]);
 
     record_requests(&fixture, &["touch usual", "cp a b"]);
     let attribution = |clue: &str| fixture.json(&["story", clue])["attribution"].clone();

@@ -6,10 +6,11 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::descriptions::Descriptions;
 use super::facts::{Departure, Sample, departures_object};
 use super::keys::{ActionKeys, Contexts, Key, Signature, is_file_change};
 use crate::text::stored_path;
-use crate::{Batch, Description, Detail, Edge, Fact, Kind, Layer, ObjectId, Op, Program, Time};
+use crate::{Batch, Description, Detail, Edge, Kind, Layer, ObjectId, Op, Time};
 
 /// What one process repeats within this time is one occasion.
 const OCCASION_NS: u64 = 1_000_000_000;
@@ -82,47 +83,6 @@ enum Counted {
     Varied,
     /// It is new at a level that has no room for it.
     Dropped,
-}
-
-/// What one batch says about the objects of its edges.
-#[derive(Default)]
-struct Descriptions<'a> {
-    programs: HashMap<ObjectId, &'a Program>,
-    sockets: HashMap<ObjectId, &'a Description>,
-    /// Each file's stored names, with the times at which they were seen.
-    names: HashMap<ObjectId, Vec<(Time, &'a [u8])>>,
-    ended: Vec<ObjectId>,
-}
-
-impl<'a> Descriptions<'a> {
-    fn of(facts: &'a [(ObjectId, Fact)]) -> Self {
-        let mut found = Self::default();
-        for (object, fact) in facts {
-            match &fact.detail {
-                Detail::Described { description: Description::Process(program), .. } => {
-                    found.programs.entry(*object).or_insert(program);
-                }
-                Detail::Described { description, .. } if object.kind() == Kind::Socket => {
-                    found.sockets.insert(*object, description);
-                }
-                Detail::Named(name) | Detail::PreviouslyNamed(name) | Detail::NameRemoved(name) => {
-                    let is_held = matches!(fact.detail, Detail::Named(_));
-                    let seen = if is_held { fact.time } else { Time::MIN };
-                    found.names.entry(*object).or_default().push((seen, name));
-                }
-                Detail::Ended { .. } => found.ended.push(*object),
-                _ => {}
-            }
-        }
-        found
-    }
-
-    /// Returns the name that a file had got last by `time`, or else its first.
-    fn name_at(&self, file: ObjectId, time: Time) -> Option<&'a [u8]> {
-        let names = self.names.get(&file)?;
-        let by_then = names.iter().rev().take(16).filter(|(seen, _)| *seen <= time);
-        by_then.max_by_key(|(seen, _)| *seen).or(names.first()).map(|&(_, name)| name)
-    }
 }
 
 /// The facts that one batch gains.

@@ -6,6 +6,7 @@
 //! occurrences as facts of objects of the kind `Baseline`. Those objects have no edges, are never
 //! nodes, and outlast retention. They hold hashes and ids, and no recorded text.
 
+mod descriptions;
 mod facts;
 mod keys;
 mod learner;

@@ -7,7 +7,7 @@
 //!
 //! The modules build on each other in this order, and `tell` drives them:
 //! 1. `evidence`, `connections`, `onset`, `lineage`, `habits` and `work` look things up.
-//! 2. `inputs`, `requesters`, `sessions` and `blame` explain one action, which `clue` picks.
+//! 2. `inputs`, `requesters`, `logins`, `command_groups` and `blame` explain one action, which `clue` picks.
 //! 3. `incident` gathers all that has the same root into an `outline`. For ordinary work, `flows` adds
 //!    where its data came from and went. `finding` adds the `impact`, and the `signs` of an intrusion.
 //! 4. `direction` and `selection` pick what to show, and the other modules turn that into an answer.
@@ -15,7 +15,9 @@
 mod blame;
 mod changed_input;
 mod clue;
+mod command_groups;
 mod conclusions;
+mod conduct;
 mod connections;
 mod direction;
 mod evidence;
@@ -30,13 +32,13 @@ mod incident;
 mod indicators;
 mod inputs;
 mod lineage;
+mod logins;
 mod onset;
 mod outline;
 mod query;
 mod render;
 mod requesters;
 mod selection;
-mod sessions;
 mod signs;
 mod tell;
 mod toolkit;

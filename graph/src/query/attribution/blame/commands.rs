@@ -50,7 +50,7 @@ impl Blame<'_> {
         if starts.first().is_some_and(|(start, _)| start.is_unusual()) {
             return Ok(inherited);
         }
-        let group = self.sessions.group(shell, lineage.start)?;
+        let group = self.command_groups.of(shell, lineage.start)?;
         let (suspicion, reason) = match (group.is_hostile, group.times.len()) {
             (true, _) => (
                 0.7,

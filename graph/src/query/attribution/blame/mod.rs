@@ -17,11 +17,12 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::command_groups::CommandGroups;
 use super::explanation::{Action, Explanation, rank};
 use super::habits::Habit;
 use super::lineage::{Lineage, Origin};
+use super::logins::Logins;
 use super::requesters::Requesters;
-use super::sessions::Sessions;
 use super::toolkit::Toolkit;
 use crate::Result;
 use crate::query::answer::{CauseKind, LinkRule};
@@ -46,7 +47,8 @@ struct Case {
 pub(super) struct Blame<'a> {
     toolkit: Toolkit<'a>,
     pub requesters: Requesters<'a>,
-    pub sessions: Sessions<'a>,
+    logins: Logins<'a>,
+    command_groups: CommandGroups<'a>,
     /// The explanations so far. An action that is being explained has none, which ends any cycle.
     explained: RefCell<HashMap<(Action, bool), Explanations>>,
     depth: Cell<usize>,
@@ -57,7 +59,8 @@ impl<'a> Blame<'a> {
         Self {
             toolkit,
             requesters: Requesters::new(toolkit),
-            sessions: Sessions::new(toolkit),
+            logins: Logins::new(toolkit),
+            command_groups: CommandGroups::new(toolkit),
             explained: RefCell::default(),
             depth: Cell::new(0),
         }

@@ -4,8 +4,8 @@ use super::{Blame, Case};
 use crate::query::answer::{CauseKind, Confidence, LinkRule, Persistence};
 use crate::query::attribution::explanation::{Action, Claim, Explanation, Link, Root, SUSPICIOUS};
 use crate::query::attribution::lineage::Lineage;
+use crate::query::attribution::logins::Login;
 use crate::query::attribution::onset::Moment;
-use crate::query::attribution::sessions::Login;
 use crate::query::attribution::work::Seed;
 use crate::{Edge, NodeId, Result, linux};
 
@@ -74,7 +74,7 @@ impl Blame<'_> {
         let mut unusual = Vec::new();
         let mut login = None;
         if let Some(address) = lineage.address() {
-            login = self.sessions.login(read, address)?;
+            login = self.logins.of(read, address)?;
             // A user who has logged in from there before is not tied to the address's other requests.
             if login.as_ref().is_none_or(|login| login.suspicion >= 0.3) {
                 unusual = self.requesters.unusual_requests(&host, address, lineage.start)?;
