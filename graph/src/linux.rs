@@ -59,7 +59,7 @@ const LOGS: &[&str] = &["/var/log/*", "*.log", "*.log.[0-9]*"];
 const SECRETS: &[&str] = &[
     "*{shadow,key,private,secret,credential,password,token,sudoers,environ}*",
     "*/.{env,pgpass,netrc,my.cnf,npmrc,pypirc,ssh/id_*,aws/*,kube/config,docker/config.json}",
-    "*.{pem,p12,kdbx}",
+    "*.{pem,p12,kdbx,env}",
 ];
 /// A network client reads these in order to connect, and not in order to send them.
 const CLIENT_SETTINGS: &[&str] = &["*/.ssh/*", "*/.{curlrc,wgetrc,netrc}"];
@@ -242,6 +242,11 @@ pub(crate) fn interprets(program: &Program, path: &[u8]) -> bool {
 /// Whether one of the program's arguments is exactly the file at `path`.
 pub(crate) fn names_exactly(program: &Program, path: &[u8]) -> bool {
     program.argv.iter().skip(1).any(|word| as_path(program, word) == path)
+}
+
+/// Whether one of the program's arguments contains `text`.
+pub(crate) fn mentions(program: &Program, text: &[u8]) -> bool {
+    program.argv.iter().skip(1).any(|word| memchr::memmem::find(word, text).is_some())
 }
 
 /// Whether one of the program's arguments contains `path`, or names it or a directory above it.

@@ -44,6 +44,14 @@ pub(super) struct Root {
     pub is_stranger: bool,
 }
 
+impl Root {
+    /// Whether this is a download that a user's command made of its own accord, as for a dependency. Its
+    /// incident is apart from the user's other work.
+    pub fn is_unasked_download(&self) -> bool {
+        self.kind == CauseKind::Download && self.key == self.node
+    }
+}
+
 /// A step of an explanation that is a judgement, and not a fork or a hand-over.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Link {

@@ -272,7 +272,7 @@ impl Toolkit<'_> {
         let shape = self.habits.signature(read.effect)?.map(|signature| signature.shape);
         let node = self.evidence.node(read.cause, read.span.start)?;
         for other in self.evidence.first_edges(node, Direction::Forward, Time::MIN, 16)? {
-            if other.span.start < since
+            if other.span.start < since.min(read.span.start)
                 && other.effect.kind() == Kind::Process
                 && self.habits.signature(other.effect)?.map(|signature| signature.shape) == shape
             {

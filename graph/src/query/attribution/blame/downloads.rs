@@ -6,7 +6,19 @@ use crate::query::attribution::connections::Connection;
 use crate::query::attribution::explanation::{Action, Explanation, Root};
 use crate::query::attribution::habits::Novelty;
 use crate::query::attribution::onset::Moment;
-use crate::{Edge, Kind, Op, Result, Time};
+use crate::text::basename;
+use crate::{Edge, Kind, ObjectId, Op, Result, Time, linux};
+
+/// Whether an explanation leads from an unasked download back into the process that received it. A package
+/// manager reads all its packages' files, so none of those accounts for what it does next.
+pub(super) fn returns_to_receiver(explanation: &Explanation) -> bool {
+    let Explanation { root, path, links, .. } = explanation;
+    root.is_unasked_download()
+        && path
+            .iter()
+            .filter(|edge| edge.cause == root.node.object)
+            .any(|reply| links.iter().any(|link| link.effect.object == reply.effect))
+}
 
 impl Blame<'_> {
     /// Blames a culprit's content on the last remote reply that its lineage received.
@@ -46,24 +58,39 @@ impl Blame<'_> {
                     .transpose()?
                     .flatten();
                 let novelty = connect.map(|habit| habit.novelty_since(case.lineage.start));
+                let has_moved_on = index > 0
+                    || history
+                        .iter()
+                        .any(|edge| edge.op == Op::Fork && edge.span.start > reply.span.start);
+                let is_unasked = own.root.kind == CauseKind::Command
+                    && !has_moved_on
+                    && !self.was_asked_for(case, process)?;
                 let root = Root {
+                    key: if is_unasked { connection.node } else { own.root.key },
                     is_stranger: novelty == Some(Novelty::New),
                     kind: CauseKind::Download,
                     node: connection.node,
                     time: own.root.time,
                     suspicion: 0.5,
                     reason: "The work that made this download was ordinary, but the downloaded file caused the later steps.",
-                    ..own.root
                 };
-                let path = own.path.iter().copied().chain(path).collect();
+                let path = own
+                    .path
+                    .iter()
+                    .copied()
+                    .chain(connection.connect.filter(|_| is_unasked))
+                    .chain(path)
+                    .collect();
                 // Work that an input or an intruder has sent to a new server is no longer ordinary.
                 let is_new_server = novelty.is_some_and(|novelty| !novelty.is_ordinary());
                 let weight = match is_new_server {
+                    _ if is_unasked => 0.95,
                     true if by_inputs.iter().any(Explanation::is_unusual) => 0.5,
                     true if own.is_unusual() => 0.7,
                     _ => 0.85,
                 };
-                let mut download = Explanation::new(root, path, own.claims.clone(), weight);
+                let claims = if is_unasked { Vec::new() } else { own.claims.clone() };
+                let mut download = Explanation::new(root, path, claims, weight);
                 download.confidence = own.confidence;
                 if self.has_other_servers(&history, segment.onset.time(), &connection)? {
                     download.confidence = Confidence::Low;
@@ -72,6 +99,18 @@ impl Blame<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a user chose the file that a `receiver` of a download has led to. Someone who installs a
+    /// package does not choose the files of its dependencies, and so does not answer for them.
+    fn was_asked_for(&self, case: &Case, receiver: ObjectId) -> Result<bool> {
+        let Some(write) = case.action.edge else { return Ok(true) };
+        let path = self.toolkit.evidence.path_at(write.effect, write.span.end)?;
+        self.toolkit.evidence.runs(receiver, |program| {
+            linux::is_network_client(program)
+                || linux::is_shell(program)
+                || (!path.is_empty() && linux::mentions(program, basename(&path)))
+        })
     }
 
     /// Whether a process has connected to other servers too since its activity began, as a package

@@ -135,6 +135,24 @@ impl Blame<'_> {
                         .push(self.link(case, suspect, &upstream, share, &charge, deviation)?);
                 }
             }
+        } else if is_plain
+            && !input.is_earlier
+            && let Some(varied) = self.action_with(case, suspect, Novelty::Varied)?
+            && varied.edge.op == Op::Exec
+            && self.toolkit.evidence.runs(input.read.effect, linux::is_shell)?
+            && input.node.object.kind() == Kind::File
+        {
+            let charge = Charge {
+                rule: LinkRule::Content,
+                weight: 0.6,
+                confidence: Confidence::Medium,
+                reason: "A script read it after it had changed, and then ran a command with new arguments.",
+            };
+            for (upstream, share) in self.upstream(Action::of_output(&write), false)? {
+                if !upstream.is_routine() {
+                    candidates.push(self.link(case, suspect, &upstream, share, &charge, None)?);
+                }
+            }
         } else if !input.is_shared
             && !input.is_earlier
             && (suspect.segment == 0 || input.role == InputRole::Code)

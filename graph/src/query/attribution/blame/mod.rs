@@ -3,7 +3,7 @@
 //! The candidates for an action are the changed inputs of its lineage (`files`) and whatever began its
 //! activity (`requests`, `commands`, `jobs` and `downloads`). Each has a weight for how well it accounts
 //! for the action. An explanation's score is that weight times a factor for how suspicious its root is.
-//! `docs/stories.md` has the rules.
+//! `docs/attribution.md` has the rules.
 
 mod charges;
 mod commands;
@@ -102,6 +102,7 @@ impl<'a> Blame<'a> {
             && self.explained.borrow().len() < MAX_EXPLAINED
             && !self.toolkit.evidence.is_exhausted()?;
         let mut candidates = if may_go_deeper { self.by_inputs(&case)? } else { Vec::new() };
+        candidates.retain(|candidate| !downloads::returns_to_receiver(candidate));
         let origins = self.by_origin(&case, &candidates)?;
         // A candidate that only leads back to the activity's own origin adds detail to that, and no weight.
         for candidate in &mut candidates {

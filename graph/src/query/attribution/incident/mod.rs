@@ -32,6 +32,8 @@ const MAX_FOLLOWED_FILES: usize = 128;
 const AFTER_REQUEST_NS: u64 = 600 * SECOND_NS;
 const AFTER_RELOAD_NS: u64 = 86_400 * SECOND_NS;
 const MAX_DEPARTURES: usize = 48;
+/// An intruder's requests from this long before the root cause are searched for what they found out.
+const SCOUTING_NS: u64 = 3600 * SECOND_NS;
 /// Of ordinary work, this many steps are checked for belonging to another incident. That must have a root
 /// at least as suspicious as a download, so that an admin's change of a setting does not count.
 const MAX_CHECKED_STEPS: usize = 24;
@@ -68,8 +70,9 @@ struct Gatherer<'a, 'b> {
     tried: HashSet<Action>,
     /// The processes all of whose work is the incident's.
     owned: HashSet<ObjectId>,
-    /// How many more steps of ordinary work may be checked for belonging to another incident.
-    checks_left: usize,
+    /// How many more steps of ordinary work may be checked for belonging to another incident. The
+    /// second count is for grave steps, so that many small changes cannot use theirs up.
+    checks_left: [usize; 2],
 }
 
 pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -> Result<Incident> {
@@ -94,7 +97,7 @@ pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -
         followed_files: HashSet::default(),
         tried: HashSet::default(),
         owned: HashSet::default(),
-        checks_left: MAX_CHECKED_STEPS,
+        checks_left: [MAX_CHECKED_STEPS; 2],
     };
     gatherer.absorb(best, clue.action, Rank::Clue);
     gatherer.run()?;
@@ -184,7 +187,10 @@ impl Gatherer<'_, '_> {
 
     /// Notes an explanation if it has another root, and blames a changed file for control. Returns whether it does.
     fn note_if_related(&mut self, other: &Explanation) -> bool {
-        let is_control = |link: &&Link| link.rule == LinkRule::Control && !link.is_internal;
+        let is_control = |link: &&Link| {
+            (link.rule == LinkRule::Control && !link.is_internal)
+                || (link.rule.is_control() && other.root.is_unasked_download())
+        };
         let link = other.links.iter().rfind(is_control);
         let link = link.filter(|_| {
             other.root.key != self.incident.root.key && other.root.suspicion >= SUSPECT_ROOT
@@ -232,7 +238,7 @@ impl Gatherer<'_, '_> {
         for &(seen, connection) in &contacts.connections {
             if let Some(read) = lineages
                 .first_request(connection)?
-                .filter(|_| seen >= Time(time.0.saturating_sub(SECOND_NS)))
+                .filter(|_| seen >= Time(time.0.saturating_sub(SCOUTING_NS)))
             {
                 let is_login = evidence.runs(read.effect, linux::is_authenticator)?;
                 if !is_login || self.explain_by_root(Action::at(Moment::of_input(&read)))?.is_some()

@@ -143,7 +143,8 @@ impl Gatherer<'_, '_> {
         for action in new_actions {
             has_joined |= self.try_action(action)?;
         }
-        if !has_joined {
+        // Code accounts only for what is new, but data also goes into the usual outputs.
+        if !has_joined || !linux::is_code(&evidence.path_at(read.cause, read.span.start)?) {
             for action in outputs.into_iter().take(2) {
                 has_joined |= self.try_action(action)?;
             }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Gatherer;
 use crate::baseline::{DAEMON_AGE_NS, is_file_change};
-use crate::query::answer::Persistence;
+use crate::query::answer::{CauseKind, Persistence};
 use crate::query::attribution::evidence::elapsed_ns;
 use crate::query::attribution::explanation::{Action, SUSPICIOUS};
 use crate::query::attribution::habits::{Habit, Novelty};
@@ -79,7 +79,7 @@ impl Gatherer<'_, '_> {
                 && matches!(edge.effect.kind(), Kind::Process)
                 && novelty.is_some_and(Novelty::is_ordinary)
                 && !evidence.runs(actor, linux::is_shell)?;
-            if is_incidents && rank <= Rank::Change && self.is_other_incidents(&edge)? {
+            if is_incidents && rank <= Rank::Change && self.is_other_incidents(&edge, rank)? {
                 continue;
             }
             if is_incidents && edge.op == Op::Connect {
@@ -145,16 +145,17 @@ impl Gatherer<'_, '_> {
         Ok(is_later)
     }
 
-    /// Whether a step of work that is not unusual was controlled by a file that an incident had changed,
+    /// Whether a step of a user's or of ordinary work was controlled by a file that an incident had changed,
     /// as when an admin's login runs a planted profile.
-    fn is_other_incidents(&mut self, output: &Edge) -> Result<bool> {
-        if self.incident.root.suspicion >= SUSPICIOUS
-            || self.incident.is_unusual
-            || self.checks_left == 0
-        {
+    fn is_other_incidents(&mut self, output: &Edge, rank: Rank) -> Result<bool> {
+        let root = self.incident.root;
+        let is_intruders = root.kind != CauseKind::Command
+            && (root.suspicion >= SUSPICIOUS || self.incident.is_unusual);
+        let checks_left = &mut self.checks_left[usize::from(rank == Rank::Grave)];
+        if is_intruders || *checks_left == 0 {
             return Ok(false);
         }
-        self.checks_left -= 1;
+        *checks_left -= 1;
         let action = Action::of_output(output);
         let explanations = self.blame.explain(action)?;
         Ok(explanations.first().is_some_and(|best| self.note_if_related(best)))

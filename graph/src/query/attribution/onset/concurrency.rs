@@ -2,10 +2,12 @@
 
 use super::{IDLE_NS, MAX_GENERATIONS, Moment, Onsets, PROMPT_NS};
 use crate::query::attribution::evidence::{elapsed_ns, process_node};
-use crate::{Direction, Edge, ObjectId, Op, Result, Span, Time};
+use crate::{Direction, Edge, Kind, ObjectId, Op, Result, Span, Time};
 
 /// How many of a thread's earlier edges are searched for a waiting request or for a job's child.
 const MAX_SEARCHED_EDGES: usize = 256;
+/// A thread that waits for work begins a job within this time of its request.
+const HAND_OFF_NS: u64 = 2_000_000;
 
 impl Onsets<'_> {
     /// Returns the index of the request for which a server works at `time`. That is the last of `edges`,
@@ -49,21 +51,25 @@ impl Onsets<'_> {
         Ok(self.end_of_run(fork.effect)?.is_some_and(|(_, end)| has_just_ended(end)))
     }
 
-    /// Whether a pool's thread paused for `gap`, and went on right after another thread had read a request.
+    /// Whether a pool's thread paused for `gap` after its `last` edge, and went on right after another
+    /// thread had read a request. A short pause counts only if the thread had signalled the end of a job.
     pub(super) fn ends_with_request(
         &self,
+        last: &Edge,
         gap: Span,
         moment: Moment,
         history: &[Edge],
     ) -> Result<bool> {
-        if moment.thread == 0 || gap.length_ns() < PROMPT_NS {
+        let is_short = gap.length_ns() < PROMPT_NS;
+        if moment.thread == 0 || (is_short && last.effect.kind() != Kind::Ipc) {
             return Ok(false);
         }
+        let latency_ns = if is_short { gap.length_ns().min(HAND_OFF_NS) } else { PROMPT_NS };
         let before_end = &history[..history.partition_point(|edge| edge.span.start < gap.end)];
         for edge in before_end
             .iter()
             .rev()
-            .take_while(|edge| elapsed_ns(edge.span.start, gap.end) < PROMPT_NS)
+            .take_while(|edge| elapsed_ns(edge.span.start, gap.end) < latency_ns)
         {
             if edge.thread != moment.thread && self.is_request(edge, moment.process)? {
                 return Ok(true);

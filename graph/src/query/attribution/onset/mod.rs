@@ -127,7 +127,8 @@ impl<'a> Onsets<'a> {
             let gap = Span::new(edge.span.start, burst_start);
             let may_be_idle = woken.is_none() && !is_gap_explained && !edge.is_busy;
             if may_be_idle
-                && (gap.length_ns() > IDLE_NS || self.ends_with_request(gap, moment, &history)?)
+                && (gap.length_ns() > IDLE_NS
+                    || self.ends_with_request(edge, gap, moment, &history)?)
                 && !self.waited_for_child(&edges[..=index], burst_start)?
             {
                 woken = Some(burst_start);
