@@ -117,7 +117,10 @@ fn one_trace_follows_a_file_over_three_hosts_with_skewed_clocks() {
     let tree = fixture.run(&["back", "end"]);
     let story = fixture.run(&["story", "end"]);
     eprintln!("{tree}\n{story}");
-    assert!(tree.contains(&format!("{}\n", fixture.path("a"))) && tree.contains("ON one"));
+    // Near midnight, the skew puts a date after the path.
+    assert!(
+        tree.split_whitespace().any(|word| word == fixture.path("a")) && tree.contains("ON one")
+    );
     assert!(story.contains("pass from one to two") && story.contains("pass from two to three"));
 }
 
