@@ -94,6 +94,23 @@ fn prune_and_holds_work_on_a_full_disk() {
     assert_prune_frees_space(&fixture, &disk);
 }
 
+/// Most of the store stays, so the compaction that frees the rest has much to rewrite.
+#[test]
+fn a_small_part_can_be_pruned_on_a_full_disk() {
+    let fixture = Fixture::default();
+    fixture.generate_log("log", 100_000);
+    let disk = Disk::new(&fixture, "96m");
+    for host in 0..6 {
+        fixture.run(&["import", "log", "--host", &format!("h{host}")]);
+    }
+    let status = fixture.json(&["status"]);
+    let max_bytes = status["bytes"].as_u64().unwrap() / 10 * 9;
+    disk.fill();
+    let pruned = fixture.json(&["prune", "--max-size", &format!("{max_bytes}B"), "--drop-imports"]);
+    assert!(pruned["bytes"].as_u64().unwrap() <= max_bytes, "{pruned}");
+    assert!(pruned["edges"].as_u64().unwrap() <= status["edges"].as_u64().unwrap() / 2, "{pruned}");
+}
+
 #[test]
 fn a_server_starts_and_prunes_on_a_full_disk() {
     let fixture = Fixture::default();

@@ -23,6 +23,8 @@ const RESERVE_FILE: &str = "reserve";
 const MIB: u64 = 1 << 20;
 const MIN_RESERVE_BYTES: u64 = 4 * MIB;
 const MAX_RESERVE_BYTES: u64 = 1024 * MIB;
+/// A store up to this size has so few tables that one compaction can rewrite nearly all of them.
+const SMALL_STORE_BYTES: u64 = 256 * MIB;
 /// Ordinary writes leave this much free for compactions in the background, and up to `MAX_SPARE_BYTES` more
 /// in a large store.
 const MIN_SPARE_BYTES: u64 = 4 * MIB;
@@ -73,7 +75,9 @@ impl State {
         if self.reserve.is_none() {
             return 0;
         }
-        let for_compaction = (self.usage.table_bytes / 2 + self.usage.flush_bytes) / MIB * MIB;
+        let Usage { table_bytes, flush_bytes } = self.usage;
+        let rewritten_bytes = table_bytes.min(SMALL_STORE_BYTES).max(table_bytes / 2);
+        let for_compaction = (rewritten_bytes + flush_bytes) / MIB * MIB;
         let share_of_disk = blocks_to_bytes(disk, disk.blocks()) / 4;
         (MIN_RESERVE_BYTES + for_compaction).min(MAX_RESERVE_BYTES).min(share_of_disk)
     }
