@@ -8,7 +8,6 @@
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use backtrail_tests::{Fixture, wait_until};
 use serde_json::{Value, json};
@@ -206,10 +205,12 @@ fn record_requests(fixture: &Fixture, commands: &[&str]) {
 fn the_baseline_survives_retention() {
     let fixture = Fixture::default();
     record_requests(&fixture, &["touch usual"; 9]);
-    std::thread::sleep(Duration::from_secs(2));
     assert_eq!(fixture.search("arg:touch usual").len(), 9);
-    fixture.run(&["prune", "--max-age", "1ms", "--drop-imports"]);
-    assert_eq!(fixture.search("arg:touch usual"), [] as [Value; 0]);
+    // The edges of a connection can end some seconds after the recording does.
+    wait_until("the recording is old enough to be dropped", || {
+        fixture.run(&["prune", "--max-age", "1ms", "--drop-imports"]);
+        fixture.search("arg:touch usual").is_empty()
+    });
 
     record_requests(&fixture, &["touch usual", "cp a b"]);
     let attribution = |clue: &str| fixture.json(&["story", clue])["attribution"].clone();

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::descriptions::Descriptions;
-use super::facts::{Departure, Sample, departures_object};
+use super::facts::{DAY_NS, Departure, Sample, departures_object};
 use super::keys::{ActionKeys, Contexts, Key, Signature, is_file_change};
 use crate::text::stored_path;
 use crate::{Batch, Description, Detail, Edge, Kind, Layer, ObjectId, Op, Time};
@@ -21,6 +21,8 @@ const MAX_COUNTERS: usize = 32_768;
 const MAX_PROCESSES: usize = 32_768;
 /// Each of the first occasions is sampled, and after that each power of two.
 const FIRST_SAMPLES: u32 = 4;
+/// So is the first occasion in each such period, which shows retention that the action is still taken.
+const SAMPLING_PERIOD_NS: u64 = 30 * DAY_NS;
 /// A process that has been running this long has a history of its own.
 pub(crate) const DAEMON_AGE_NS: u64 = 5_000_000_000;
 
@@ -63,6 +65,8 @@ struct Process {
     has_own_context: bool,
     /// Whether an earlier run had the same role.
     has_history: bool,
+    /// Whether the command was new only in a detail, and so is unlikely to be run again.
+    is_variant: bool,
 }
 
 /// One action as it is counted.
@@ -72,6 +76,8 @@ struct Occurrence {
     target: ObjectId,
     run: ObjectId,
     time: Time,
+    /// Whether it is new only in a detail, or is counted for a command that is.
+    is_detail: bool,
 }
 
 /// What counting an action has found.
@@ -94,8 +100,13 @@ struct Output<'a> {
 impl Output<'_> {
     fn sample(&mut self, key: Key, counter: &Counter, occurrence: Occurrence) {
         let Occurrence { actor, target, time, .. } = occurrence;
-        let sample =
-            Sample { actor, target, occasions: counter.occasions, is_varied: counter.is_varied() };
+        let sample = Sample {
+            actor,
+            target,
+            occasions: counter.occasions,
+            is_varied: counter.is_varied(),
+            is_detail: occurrence.is_detail && counter.occasions == 1,
+        };
         self.facts.push((key.object(self.host), time, Detail::extension(&sample)));
     }
 }
@@ -183,9 +194,10 @@ impl Learner {
             run_start: time,
             has_own_context: true,
             has_history: false,
+            is_variant: false,
         };
         self.processes.insert(id, process);
-        let start = Occurrence { actor: id, target: id, run: id, time };
+        let start = Occurrence { actor: id, target: id, run: id, time, is_detail: false };
         self.count(process.contexts.command, &ActionKeys::run(), start, output);
         Some(process)
     }
@@ -213,13 +225,17 @@ impl Learner {
         let signature = Signature::of(program);
         let time = edge.span.start;
         let parent = self.process(edge.cause, time, described, output);
-        let mut has_own_context = true;
+        let mut counted = Counted::New;
         if let Some(parent) = parent {
-            let counted = self.count_action(parent, edge, &ActionKeys::exec(signature), output);
-            has_own_context = counted != Counted::Dropped;
+            counted = self.count_action(parent, edge, &ActionKeys::exec(signature), output);
             if crate::linux::is_shell(program) {
-                let occurrence =
-                    Occurrence { actor: edge.cause, target: edge.effect, run: parent.run, time };
+                let occurrence = Occurrence {
+                    actor: edge.cause,
+                    target: edge.effect,
+                    run: parent.run,
+                    time,
+                    is_detail: parent.is_variant,
+                };
                 self.count(
                     parent.contexts.command,
                     &ActionKeys::exec_as(program.uid),
@@ -229,15 +245,25 @@ impl Learner {
             }
         }
         let contexts = Contexts::new(signature, parent.map(|parent| parent.signature));
+        let has_own_context = counted != Counted::Dropped;
+        let is_variant = counted == Counted::Varied;
         let run = edge.effect;
-        let start = Occurrence { actor: run, target: run, run, time };
+        let start = Occurrence { actor: run, target: run, run, time, is_detail: false };
         let has_history =
             self.count(contexts.role, &ActionKeys::run(), start, output) == Counted::Known;
         if has_own_context {
+            let start = Occurrence { is_detail: is_variant, ..start };
             self.count(contexts.command, &ActionKeys::run(), start, output);
         }
-        let process =
-            Process { signature, contexts, run, run_start: time, has_own_context, has_history };
+        let process = Process {
+            signature,
+            contexts,
+            run,
+            run_start: time,
+            has_own_context,
+            has_history,
+            is_variant,
+        };
         self.processes.insert(run, process);
     }
 
@@ -250,10 +276,16 @@ impl Learner {
         output: &mut Output<'_>,
     ) -> Counted {
         let time = edge.span.start;
-        let occurrence =
-            Occurrence { actor: edge.cause, target: edge.effect, run: process.run, time };
+        let occurrence = Occurrence {
+            actor: edge.cause,
+            target: edge.effect,
+            run: process.run,
+            time,
+            is_detail: false,
+        };
         let counted = self.count(process.contexts.role, action, occurrence, output);
         if process.has_own_context {
+            let occurrence = Occurrence { is_detail: process.is_variant, ..occurrence };
             self.count(process.contexts.command, action, occurrence, output);
         }
         let has_history =
@@ -289,12 +321,15 @@ impl Learner {
             if let Some(counter) = self.counters.get_mut(&key) {
                 if counter.run != run || time.0.abs_diff(counter.since.0) >= OCCASION_NS {
                     let was_varied = counter.is_varied();
+                    let is_new_period =
+                        time.0 / SAMPLING_PERIOD_NS != counter.since.0 / SAMPLING_PERIOD_NS;
                     counter.occasions = counter.occasions.saturating_add(1);
                     counter.run = run;
                     counter.since = time;
                     counter.is_novel = false;
                     if counter.occasions <= FIRST_SAMPLES
                         || counter.occasions.is_power_of_two()
+                        || is_new_period
                         || counter.is_varied() != was_varied
                     {
                         output.sample(key, counter, occurrence);
@@ -333,7 +368,8 @@ impl Learner {
                     since: time,
                     is_novel: false,
                 };
-                output.sample(key, &counter, occurrence);
+                let is_detail = occurrence.is_detail || counted == Counted::Varied;
+                output.sample(key, &counter, Occurrence { is_detail, ..occurrence });
                 self.counters.insert(key, counter);
             }
             parent_key = Some(key);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::baseline::Sample;
+use crate::baseline;
 use crate::object::Object;
 use crate::store::{Batch, EdgeIter, EdgeSides, Level, LocatedObject, Reader, Slice, SliceId};
 use crate::text::is_removal_logged;
@@ -157,7 +157,16 @@ impl<'a> CarryOver<'a> {
                 retained_spans.iter().any(|retained| retained.intersection(span).is_some())
             };
             self.reader.for_each_fact(slice.id, ordinal, |fact| {
-                if is_identifying(object, &fact, is_retained) {
+                let is_kept = if object.id.kind() == Kind::Baseline {
+                    baseline::outlasts_retention(
+                        &fact,
+                        object.facts_in(Span::ALWAYS),
+                        after_cutoff.start,
+                    )
+                } else {
+                    is_identifying(object, &fact, is_retained)
+                };
+                if is_kept {
                     batch.add_fact(object.id, fact.time, fact.detail);
                 }
             })?;
@@ -168,12 +177,6 @@ impl<'a> CarryOver<'a> {
 
 /// Whether the object would look different without this fact, at some time of which the store retains data.
 fn is_identifying(object: &Object, fact: &Fact, is_retained: impl Fn(Span) -> bool) -> bool {
-    if object.id.kind() == Kind::Baseline {
-        // An action's first sample says since when it is usual, and its last says how usual.
-        let facts = object.facts_in(Span::ALWAYS);
-        let is_sample = fact.detail.as_extension::<Sample>().is_some();
-        return is_sample && (facts.first() == Some(fact) || facts.last() == Some(fact));
-    }
     let node = object.node_at(fact.time);
     let describes = |node| object.described(node).is_some_and(|first| first.time == fact.time);
     match &fact.detail {
