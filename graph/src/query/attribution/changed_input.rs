@@ -11,6 +11,7 @@ pub(super) enum InputRole {
 }
 
 /// A file that had been changed when a process read it, or a pipe.
+#[derive(Clone)]
 pub(super) struct ChangedInput {
     pub node: NodeId,
     pub path: Vec<u8>,

@@ -82,6 +82,7 @@ pub(super) struct Evidence<'a> {
     /// The objects, by their ids and by whether they were located for their effects.
     objects: RefCell<HashMap<(ObjectId, bool), Loaded>>,
     windows: RefCell<HashMap<ObjectId, Vec<Window>>>,
+    births: RefCell<HashMap<ObjectId, Option<Edge>>>,
     /// The nodes that each edge between two hosts joins. Its ends go by different clocks.
     crossings: RefCell<HashMap<Edge, (NodeId, NodeId)>>,
     edges_read: Cell<usize>,
@@ -95,6 +96,7 @@ impl<'a> Evidence<'a> {
             meter,
             objects: RefCell::default(),
             windows: RefCell::default(),
+            births: RefCell::default(),
             crossings: RefCell::default(),
             edges_read: Cell::new(0),
             exceeded_limit: Cell::new(None),
@@ -292,6 +294,9 @@ impl<'a> Evidence<'a> {
 
     /// Returns the fork or exec by which another process began this one.
     pub fn birth(&self, process: ObjectId) -> Result<Option<Edge>> {
+        if let Some(&birth) = self.births.borrow().get(&process) {
+            return Ok(birth);
+        }
         let until = self.object(process)?.started().unwrap_or(Time::MAX);
         let mut birth = None;
         self.scan(
@@ -306,6 +311,7 @@ impl<'a> Evidence<'a> {
                 !is_birth
             },
         )?;
+        self.births.borrow_mut().insert(process, birth);
         Ok(birth)
     }
 
@@ -349,7 +355,10 @@ impl<'a> Evidence<'a> {
             })?;
         }
         edges.retain(|edge| complete.contains(edge.span.start));
-        edges.sort_unstable_by_key(|edge| (edge.span.start, edge.cause == process, *edge));
+        // The edges of each direction are nearly in order already, which a merge sort makes use of.
+        let sort_key = |edge: &Edge| (edge.span.start, edge.cause == process);
+        edges
+            .sort_by(|one, other| sort_key(one).cmp(&sort_key(other)).then_with(|| one.cmp(other)));
         let window = Window { span: complete, edges: edges.into() };
         self.windows.borrow_mut().entry(process).or_default().push(window.clone());
         Ok(Timeline { range: 0..window.edges.len(), edges: window.edges, span: complete })

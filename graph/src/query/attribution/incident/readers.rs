@@ -13,7 +13,7 @@ use crate::query::attribution::onset::{Moment, Onset};
 use crate::query::attribution::outline::Rank;
 use crate::query::attribution::toolkit::Toolkit;
 use crate::query::attribution::work::Seed;
-use crate::{Direction, Edge, Kind, Op, Result, Span, Time, linux};
+use crate::{Direction, Edge, Kind, NodeId, Op, Result, Span, Time, linux};
 
 /// Of a file's reads, this many of the first are looked at, and this many for one command and client.
 const MAX_READS: usize = 256;
@@ -67,26 +67,14 @@ impl Gatherer<'_, '_> {
         // Changed code can act through a long chain of builds, and any file through a reader that was skipped.
         let is_code = linux::is_code(&evidence.path_at(file.object, write.span.end)?);
         let toolkit = self.toolkit;
-        let has_input = |lineage: &Lineage, is_wanted: &dyn Fn(&ChangedInput) -> bool| {
-            for segment in &lineage.segments {
-                if toolkit.changed_inputs(segment)?.iter().any(is_wanted) {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        };
         if let Some(read) = first_skipped.filter(|_| self.incident.is_unusual) {
-            let is_this_file = |input: &ChangedInput| input.node == file;
             self.try_departures(&read, AFTER_RELOAD_NS, |lineage| {
-                has_input(lineage, &is_this_file)
+                Ok(toolkit.inputs_along(lineage)?.iter().any(|input| input.node == file))
             })?;
         }
         if let Some(read) = first_read.filter(|_| is_code) {
-            let is_later_code = |input: &ChangedInput| {
-                input.role == InputRole::Code && input.writes[0].span.start >= write.span.start
-            };
             self.try_departures(&read, AFTER_BUILD_NS, |lineage| {
-                has_input(lineage, &is_later_code)
+                toolkit.runs_code_made_from(lineage, file, write.span.start)
             })?;
         }
         Ok(())
@@ -162,5 +150,38 @@ impl Gatherer<'_, '_> {
             })?;
         }
         Ok(())
+    }
+}
+
+impl Toolkit<'_> {
+    fn inputs_along(&self, lineage: &Lineage) -> Result<Vec<ChangedInput>> {
+        let mut inputs = Vec::new();
+        for segment in &lineage.segments {
+            inputs.extend_from_slice(&self.changed_inputs(segment)?);
+        }
+        Ok(inputs)
+    }
+
+    /// Whether a lineage has loaded `file`, or code into which that has gone since it `changed`. This is
+    /// much cheaper than to explain an action, and rules out most of what else happens on a busy host.
+    fn runs_code_made_from(&self, lineage: &Lineage, file: NodeId, changed: Time) -> Result<bool> {
+        let mut pending = self.inputs_along(lineage)?;
+        pending.retain(|input| input.role == InputRole::Code);
+        let mut seen = HashSet::default();
+        while let Some(input) = pending.pop() {
+            if input.node == file {
+                return Ok(true);
+            }
+            for write in input.writes {
+                if write.span.start >= changed
+                    && seen.insert(write)
+                    && !self.evidence.is_exhausted()?
+                {
+                    pending
+                        .extend(self.inputs_along(&*self.lineages.of(Moment::of_output(&write))?)?);
+                }
+            }
+        }
+        Ok(false)
     }
 }
