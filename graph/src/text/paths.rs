@@ -45,7 +45,10 @@ pub fn join_path(dir: &[u8], name: &[u8]) -> Vec<u8> {
         match component {
             b"" | b"." => {}
             b".." => path.truncate(dirname(&path).len()),
-            _ => path.extend([b"/", component].concat()),
+            _ => {
+                path.push(b'/');
+                path.extend_from_slice(component);
+            }
         }
     }
     if path.is_empty() { b"/".to_vec() } else { path }

@@ -69,7 +69,10 @@ impl Gatherer<'_, '_> {
         let toolkit = self.toolkit;
         if let Some(read) = first_skipped.filter(|_| self.incident.is_unusual) {
             self.try_departures(&read, AFTER_RELOAD_NS, |lineage| {
-                Ok(toolkit.inputs_along(lineage)?.iter().any(|input| input.node == file))
+                Ok(toolkit
+                    .inputs_along(lineage, write.span.start)?
+                    .iter()
+                    .any(|input| input.node == file))
             })?;
         }
         if let Some(read) = first_read.filter(|_| is_code) {
@@ -154,18 +157,36 @@ impl Gatherer<'_, '_> {
 }
 
 impl Toolkit<'_> {
-    fn inputs_along(&self, lineage: &Lineage) -> Result<Vec<ChangedInput>> {
+    /// Returns the changed inputs of those of a lineage's segments that may have read a change made `since`.
+    fn inputs_along(&self, lineage: &Lineage, since: Time) -> Result<Vec<ChangedInput>> {
         let mut inputs = Vec::new();
         for segment in &lineage.segments {
-            inputs.extend_from_slice(&self.changed_inputs(segment)?);
+            if self.may_have_read_change(segment.end, since)? {
+                inputs.extend_from_slice(&self.changed_inputs(segment)?);
+            }
         }
         Ok(inputs)
+    }
+
+    /// Answers from a process's latest edges alone, which saves reading a daemon's start-up.
+    fn may_have_read_change(&self, moment: Moment, since: Time) -> Result<bool> {
+        let history = self.evidence.history(moment.process, moment.time)?;
+        for read in history.iter().rev().take_while(|edge| edge.span.start >= since) {
+            if matches!(read.cause.kind(), Kind::File | Kind::Pipe) {
+                let node = self.evidence.node(read.cause, read.span.start)?;
+                let changes = self.evidence.last_causes(node, moment.time, 1)?;
+                if changes.iter().any(|change| change.span.end >= since) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(history.span.start > since)
     }
 
     /// Whether a lineage has loaded `file`, or code into which that has gone since it `changed`. This is
     /// much cheaper than to explain an action, and rules out most of what else happens on a busy host.
     fn runs_code_made_from(&self, lineage: &Lineage, file: NodeId, changed: Time) -> Result<bool> {
-        let mut pending = self.inputs_along(lineage)?;
+        let mut pending = self.inputs_along(lineage, changed)?;
         pending.retain(|input| input.role == InputRole::Code);
         let mut seen = HashSet::default();
         while let Some(input) = pending.pop() {
@@ -177,8 +198,9 @@ impl Toolkit<'_> {
                     && seen.insert(write)
                     && !self.evidence.is_exhausted()?
                 {
-                    pending
-                        .extend(self.inputs_along(&*self.lineages.of(Moment::of_output(&write))?)?);
+                    pending.extend(
+                        self.inputs_along(&*self.lineages.of(Moment::of_output(&write))?, changed)?,
+                    );
                 }
             }
         }
