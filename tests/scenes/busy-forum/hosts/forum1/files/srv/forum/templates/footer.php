@@ -1,0 +1,1 @@
+<footer>Please be kind to each other.</footer>

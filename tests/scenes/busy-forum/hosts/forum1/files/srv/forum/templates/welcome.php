@@ -1,0 +1,1 @@
+<p>Welcome back.</p>
