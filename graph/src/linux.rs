@@ -69,6 +69,8 @@ const CODE: &[&str] = &[
 ];
 /// The dynamic loader's libraries and settings.
 const FOR_LOADER: &[&str] = &["*.{so,so.*}"];
+/// A login service reads these to check a password.
+const PASSWORDS: &[&str] = &["*/shadow"];
 const CONFIGURATION: &[&str] = &[
     "/etc/*",
     "*.{conf,cfg,cnf,ini,toml,yml,yaml,env,properties,service}",
@@ -162,6 +164,7 @@ path_test!(is_log, LOGS);
 path_test!(looks_secret, SECRETS);
 path_test!(is_client_setting, CLIENT_SETTINGS);
 path_test!(is_for_loader, FOR_LOADER);
+path_test!(holds_passwords, PASSWORDS);
 path_test!(is_code, CODE);
 path_test!(is_configuration, CONFIGURATION);
 
@@ -209,6 +212,12 @@ pub(crate) fn is_interpreter(program: &Program) -> bool {
 
 pub(crate) fn is_authenticator(program: &Program) -> bool {
     is_one_of(program, AUTHENTICATORS)
+}
+
+/// Whether `program` is the login service `service` or one of its parts, as `sshd-session` is of `sshd`.
+pub(crate) fn is_same_authenticator(service: &Program, program: &Program) -> bool {
+    is_authenticator(program)
+        && (service.exe.starts_with(&program.exe) || program.exe.starts_with(&service.exe))
 }
 
 pub(crate) fn is_network_client(program: &Program) -> bool {

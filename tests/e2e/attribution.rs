@@ -108,6 +108,65 @@ fn the_story_of_ordinary_work_says_so_and_has_no_indicators() {
 }
 
 #[test]
+fn a_planted_file_tells_its_planters_story_although_a_bystander_checked_it_out() {
+    let story = import_scene("git-deploy").json(&["story", "file:/srv/checkout/tools/minify.js"]);
+    assert_eq!(root_address(&story), intruder("git-deploy"));
+}
+
+#[test]
+fn a_preloaded_library_is_not_among_the_files_that_were_sent() {
+    let story = import_scene("guessed-password").json(&["story", "net:203.0.113.92"]);
+    let loot = list(&story["impact"]["sent"]).find(|sent| sent["address"] == "203.0.113.92");
+    assert_eq!(loot.unwrap()["files"], json!(["/root/.aws/credentials"]));
+}
+
+#[test]
+fn a_secret_in_an_answer_is_said_to_have_left_the_host() {
+    let story = import_scene("poisoned-data").json(&["story", "file:/srv/pay/report.txt"]);
+    let expected = "Data was sent to 198.18.1.143, and may include /srv/portal/settings.env.";
+    assert!(texts(&story["words"]["left_host"], "text").contains(&expected), "{story}");
+}
+
+#[test]
+fn the_honest_packages_of_an_install_are_no_indicators() {
+    let story = import_scene("install-hook").json(&["story", "net:203.0.113.201"]);
+    let planted = "/home/dana/.local/lib/python3.11/site-packages/tint-compat.pth";
+    assert_eq!(story["words"]["indicators"]["paths"], json!([planted]));
+}
+
+/// Prints an audit log as if it had been written ten years earlier, by other processes.
+const BACKDATE: &str = r"
+import re, sys
+def add(amount): return lambda match: match[1] + str(int(match[2]) + amount)
+for line in sys.stdin:
+    line = re.sub(r'(audit\()(\d+)', add(-3650 * 86400), line)
+    line = re.sub(r'\b(p?pid=)([1-9]\d*)', add(100000), line)
+    if re.search('syscall=(56|57|58|435) ', line):
+        line = re.sub(r'( exit=)([1-9]\d*)', add(100000), line)
+    print(line, end='')
+";
+
+/// The same logins happen twice, and retention drops the first time but for the baseline.
+#[test]
+fn retention_makes_no_user_a_stranger_and_no_intruders_command_usual() {
+    let fixture = Fixture::default();
+    fixture.write("backdate.py", BACKDATE);
+    let recording = format!("{}/recording", scene_dir("guessed-password"));
+    fixture.shell_ok(&format!(
+        "zstd -dq {recording}/*.zst -o log; $B dump --format audit log > new
+        python3 backdate.py < new > old; $B import old --host h"
+    ));
+    fixture.run(&["prune", "--max-age", "1d", "--drop-imports"]);
+    assert_eq!(fixture.search("net:198.18.2.44"), [] as [Value; 0]);
+    fixture.run(&["import", "new", "--host", "h"]);
+
+    let honest = fixture.json(&["story", "file:/home/bob/bench"]);
+    assert_eq!(honest["attribution"]["assessment"], "ordinary");
+    let hostile = fixture.json(&["story", "net:203.0.113.92"]);
+    assert!(texts(&hostile["impact"]["changed"], "persistence").contains(&"preload"), "{hostile}");
+}
+
+#[test]
 fn a_stolen_secret_is_a_clue_but_a_log_blames_no_one() {
     let fixture = import_scene("mail-queue");
     let story = fixture.json(&["story", "file:/etc/news/relay.key"]);

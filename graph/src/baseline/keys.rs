@@ -1,6 +1,8 @@
 //! The hashes under which the baseline files commands and their actions. The learner and the queries
 //! both derive them here. They are stored, so a change to them makes every baseline start anew.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -122,6 +124,14 @@ impl ActionKeys {
     /// An exec by its user alone. For a login service, this counts each account's logins.
     pub fn exec_as(uid: u32) -> Self {
         Self::new(b"exec as", &[Key::of(&uid.to_le_bytes())], 0)
+    }
+
+    /// A login from one address. It has one level, so that there is room for any number of addresses.
+    pub fn login_from(address: IpAddr) -> Self {
+        Self {
+            levels: [Key::of(b"login from").and(&address_term(address))].into_iter().collect(),
+            details: 0,
+        }
     }
 
     /// Returns `None` for a socket without a destination, and for a datagram that answers a client.

@@ -3,6 +3,8 @@
 //! The learner never reads the store. What is new to it may be old to the host, which a query sees
 //! from the earlier samples on the same object.
 
+use std::net::IpAddr;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,7 @@ use super::descriptions::Descriptions;
 use super::facts::{DAY_NS, Departure, Sample, departures_object};
 use super::keys::{ActionKeys, Contexts, Key, Signature, is_file_change};
 use crate::text::stored_path;
-use crate::{Batch, Description, Detail, Edge, Kind, Layer, ObjectId, Op, Time};
+use crate::{Batch, Description, Detail, Edge, Kind, Layer, ObjectId, Op, Time, linux};
 
 /// What one process repeats within this time is one occasion.
 const OCCASION_NS: u64 = 1_000_000_000;
@@ -67,6 +69,9 @@ struct Process {
     has_history: bool,
     /// Whether the command was new only in a detail, and so is unlikely to be run again.
     is_variant: bool,
+    is_authenticator: bool,
+    /// For a login service, the address of the last connection that it or its ancestor has accepted.
+    client: Option<IpAddr>,
 }
 
 /// One action as it is counted.
@@ -126,6 +131,8 @@ impl Learner {
             if edge.cause.kind() != Kind::Process {
                 if edge.op == Op::Exec {
                     self.process(edge.effect, edge.span.start, &described, &mut output);
+                } else if edge.op == Op::Accept && !edge.is_unverified {
+                    self.on_accept(edge, &described, &mut output);
                 }
                 continue;
             }
@@ -186,7 +193,8 @@ impl Learner {
         if let Some(process) = self.processes.get(&id) {
             return Some(*process);
         }
-        let signature = Signature::of(described.programs.get(&id)?);
+        let program = described.programs.get(&id)?;
+        let signature = Signature::of(program);
         let process = Process {
             signature,
             contexts: Contexts::new(signature, None),
@@ -195,11 +203,24 @@ impl Learner {
             has_own_context: true,
             has_history: false,
             is_variant: false,
+            is_authenticator: linux::is_authenticator(program),
+            client: None,
         };
         self.processes.insert(id, process);
         let start = Occurrence { actor: id, target: id, run: id, time, is_detail: false };
         self.count(process.contexts.command, &ActionKeys::run(), start, output);
         Some(process)
+    }
+
+    fn on_accept(&mut self, edge: &Edge, described: &Descriptions<'_>, output: &mut Output<'_>) {
+        let server = self.process(edge.effect, edge.span.start, described, output);
+        if let Some(server) = server.filter(|server| server.is_authenticator) {
+            let client = match described.sockets.get(&edge.cause) {
+                Some(Description::Tcp { remote, .. }) => Some(remote.ip()),
+                _ => None,
+            };
+            self.processes.insert(edge.effect, Process { client, ..server });
+        }
     }
 
     fn on_fork(&mut self, edge: &Edge, described: &Descriptions<'_>, output: &mut Output<'_>) {
@@ -228,7 +249,7 @@ impl Learner {
         let mut counted = Counted::New;
         if let Some(parent) = parent {
             counted = self.count_action(parent, edge, &ActionKeys::exec(signature), output);
-            if crate::linux::is_shell(program) {
+            if linux::is_shell(program) {
                 let occurrence = Occurrence {
                     actor: edge.cause,
                     target: edge.effect,
@@ -236,16 +257,16 @@ impl Learner {
                     time,
                     is_detail: parent.is_variant,
                 };
-                self.count(
-                    parent.contexts.command,
-                    &ActionKeys::exec_as(program.uid),
-                    occurrence,
-                    output,
-                );
+                let by_address = parent.client.map(ActionKeys::login_from);
+                for login in [ActionKeys::exec_as(program.uid)].into_iter().chain(by_address) {
+                    self.count(parent.contexts.command, &login, occurrence, output);
+                }
             }
         }
         let contexts = Contexts::new(signature, parent.map(|parent| parent.signature));
         let has_own_context = counted != Counted::Dropped;
+        let is_authenticator = linux::is_authenticator(program);
+        let client = parent.and_then(|parent| parent.client).filter(|_| is_authenticator);
         let is_variant = counted == Counted::Varied;
         let run = edge.effect;
         let start = Occurrence { actor: run, target: run, run, time, is_detail: false };
@@ -263,6 +284,8 @@ impl Learner {
             has_own_context,
             has_history,
             is_variant,
+            is_authenticator,
+            client,
         };
         self.processes.insert(run, process);
     }

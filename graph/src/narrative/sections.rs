@@ -10,7 +10,8 @@ use super::names::{Quote, join_list};
 use super::narrator::{Narrator, Step, is_network_node, parse_time, sentence, without_repeats};
 use super::timeline::change_participle;
 use crate::query::{
-    Answer, Edge, EntryPoint, Fold, Indicator, IndicatorType, Indicators, Narrative, Node, Sentence,
+    Answer, Edge, EntryPoint, Fold, Indicator, IndicatorType, Indicators, Narrative, Node,
+    SentData, Sentence,
 };
 use crate::{Kind, Op};
 
@@ -25,6 +26,9 @@ impl Narrative {
         };
         let mut left_host = section(&|node| narrator.describe_exit(node));
         left_host.extend(section(&|node| narrator.describe_folded_exits(node, &answer.folds)));
+        let sent = answer.impact.iter().flat_map(|impact| &impact.sent);
+        left_host
+            .extend(sent.filter_map(|sent| narrator.describe_other_recipient(sent, &answer.nodes)));
         let mut indicators = Indicators::default();
         match &answer.impact {
             Some(impact) => {
@@ -143,6 +147,28 @@ impl<'a> Narrator<'a> {
         }
         text.push('.');
         Some(sentence(first_send.edge.start, text, [node, sender].into_iter().chain(inputs)))
+    }
+
+    /// Describes data that went to an address to which the story shows no way out, such as in an answer
+    /// to a client.
+    fn describe_other_recipient(&self, sent: &SentData, nodes: &[Node]) -> Option<Sentence> {
+        let is_with_recipient = |node: &&Node| {
+            let ip = node.attributes.remote.as_deref().and_then(parse_ip);
+            ip.is_some_and(|ip| ip.to_canonical().to_string() == sent.address)
+        };
+        let connections = || nodes.iter().filter(is_with_recipient);
+        if connections().any(|node| node.exit) {
+            return None;
+        }
+        let first_step = connections().find_map(|node| self.steps_of(node).next());
+        let time = first_step.or(self.steps.last().copied())?.edge.start;
+        let verb = if sent.inferred { "may have been sent" } else { "was sent" };
+        let mut text = format!("Data {verb} to {}", sent.address);
+        if !sent.files.is_empty() {
+            let files = join_list(sent.files.iter().map(|path| (self.quote)(path)));
+            text += &format!(", and may include {files}");
+        }
+        Some(sentence(time, text + ".", connections()))
     }
 
     /// Says how many connections out of the host the folds of a node hide, if any.

@@ -81,7 +81,7 @@ pub(super) fn conclude(
         confidence: link.confidence,
         reason: link.reason.to_owned(),
     });
-    let related = incident.related.iter().filter(|_| !finding.is_incident());
+    let related = incident.related.keys().filter(|_| !finding.is_incident());
     Ok(Attribution {
         assessment,
         confidence: incident.confidence.min(ceiling),

@@ -24,7 +24,10 @@ impl Conduct {
         let Toolkit { evidence, connections, .. } = toolkit;
         let mut conduct = Self::default();
         let mut readers = HashSet::default();
-        for Step { edge, actor, .. } in steps {
+        let is_unasked = unasked_steps(toolkit, steps)?;
+        for (Step { edge, actor, .. }, _) in
+            steps.iter().zip(is_unasked).filter(|(_, is_unasked)| !is_unasked)
+        {
             let object = evidence.object(*actor)?;
             let Some(program) = object.program() else { continue };
             let is_start = edge.op == Op::Exec && edge.cause.kind() == Kind::File;
@@ -68,4 +71,33 @@ impl Conduct {
         }
         Ok(conduct)
     }
+}
+
+/// Marks the steps of code that a package manager had fetched, and of all that this started. The user
+/// did not choose them.
+fn unasked_steps(toolkit: Toolkit<'_>, steps: &[Step]) -> Result<Vec<bool>> {
+    let Toolkit { evidence, connections, .. } = toolkit;
+    let mut receivers = HashSet::default();
+    let mut fetched = HashSet::default();
+    let mut runners = HashSet::default();
+    let mut is_unasked = vec![false; steps.len()];
+    for (index, &Step { edge, parent, actor, .. }) in steps.iter().enumerate() {
+        if edge.op == Op::Connect
+            && connections.at(edge.effect, edge.span.start)?.destination().is_some()
+            && !evidence.runs(actor, |program| {
+                linux::is_network_client(program) || linux::is_shell(program)
+            })?
+        {
+            receivers.insert(actor);
+        } else if receivers.contains(&actor) {
+            fetched.extend(is_file_change(&edge).then_some(edge.effect));
+        } else if fetched.contains(&edge.cause)
+            && linux::is_code(&evidence.path_at(edge.cause, edge.span.start)?)
+        {
+            runners.insert(actor);
+        }
+        is_unasked[index] =
+            runners.contains(&actor) || parent.is_some_and(|parent| is_unasked[parent]);
+    }
+    Ok(is_unasked)
 }

@@ -389,10 +389,20 @@ impl<'a> Evidence<'a> {
             found.span.end == until
                 && (found.span.start == Time::MIN || found.len() >= MIN_REUSED_EDGES)
         };
-        match self.cached(process, wanted, is_enough) {
-            Some(timeline) => Ok(timeline),
-            None => self.load(process, Direction::Back, wanted),
+        if let Some(timeline) = self.cached(process, wanted, is_enough) {
+            return Ok(timeline);
         }
+        let later =
+            self.cached(process, Span::new(until, Time::MAX), |found| found.span.start == until);
+        let earlier = self.load(process, Direction::Back, wanted)?;
+        // Whoever walks forward through a window asks next for the history of a slightly later time.
+        if let Some(later) = later {
+            let rest = later.iter().filter(|edge| edge.span.start > until);
+            let edges = earlier.iter().chain(rest).copied().collect();
+            let window = Window { span: earlier.span.hull(later.span), edges };
+            self.windows.borrow_mut().entry(process).or_default().push(window);
+        }
+        Ok(earlier)
     }
 
     /// Returns a process's edges that start within `span`, or the first `limit` or so.

@@ -42,6 +42,8 @@ pub(super) struct Root {
     /// Whether the root is a download from an address that its program had never used, or a login from
     /// an address that is new for an account which others had used.
     pub is_stranger: bool,
+    /// Whether it is a login that came after many failed ones.
+    pub has_guessed: bool,
 }
 
 impl Root {

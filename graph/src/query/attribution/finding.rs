@@ -11,7 +11,7 @@ use super::toolkit::Toolkit;
 use crate::query::answer::Impact;
 use crate::{NodeId, Result, Time};
 
-/// Of a file's unusual uses, the incidents of this many are gathered.
+/// Of a file's unusual uses, and of the files that relate to other work, the incidents of this many are gathered.
 const MAX_TRIED_USES: usize = 3;
 
 pub(super) struct Finding {
@@ -55,6 +55,27 @@ impl Finding {
             }
         }
         Ok(None)
+    }
+
+    /// Keeps only those of the related files that lead to an incident. If the clue is itself such a file,
+    /// returns that incident instead.
+    pub fn with_related_checked<'a>(
+        mut self,
+        toolkit: Toolkit<'a>,
+        blame: &Blame<'a>,
+    ) -> Result<Self> {
+        let mut related: Vec<_> = std::mem::take(&mut self.incident.related).into_iter().collect();
+        related.sort_by_key(|&(file, _)| file != self.clue.node);
+        for (file, action) in related.into_iter().take(MAX_TRIED_USES) {
+            let explanations = blame.explain(action)?.to_vec();
+            let other = Self::of(toolkit, blame, Clue { node: file, action, explanations })?;
+            if other.is_incident() && file == self.clue.node {
+                return Ok(other);
+            } else if other.is_incident() {
+                self.incident.related.insert(file, action);
+            }
+        }
+        Ok(self)
     }
 
     /// Whether the work has enough signs of an intrusion to be called an incident.

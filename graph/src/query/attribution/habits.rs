@@ -1,6 +1,7 @@
 //! Asks the baseline whether an action is usual for the command or daemon that took it.
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -231,6 +232,15 @@ impl<'a> Habits<'a> {
         let levels =
             self.samples(keys.within(service.contexts.command), &self.evidence.host(exec.cause)?)?;
         Ok([0, 1].map(|level| levels[level].first().map(|&(time, _)| time)))
+    }
+
+    /// Returns when the service that started a shell first started one for a client at `address`.
+    pub fn first_login_from(&self, exec: &Edge, address: IpAddr) -> Result<Option<Time>> {
+        let Some(service) = self.run(exec.cause)? else { return Ok(None) };
+        let keys = ActionKeys::login_from(address);
+        let samples =
+            self.samples(keys.within(service.contexts.command), &self.evidence.host(exec.cause)?)?;
+        Ok(samples[0].first().map(|&(time, _)| time))
     }
 
     fn action_keys(&self, edge: &Edge) -> Result<Option<ActionKeys>> {

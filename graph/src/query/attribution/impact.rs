@@ -196,11 +196,13 @@ fn collect_sources(
         |read: &&Edge| is_data_read(read) && read.effect == output.cause && read.span.start <= last;
     for read in edges.iter().filter(is_input) {
         let path = evidence.path_at(read.cause, read.span.start)?;
-        let is_own_setting = linux::is_client_setting(&path)
-            && evidence.runs(read.effect, |program| {
-                linux::is_network_client(program) && !linux::names(program, &path)
-            })?;
-        if is_own_setting
+        // A program runs the libraries that it loads and follows its settings, and sends neither.
+        let is_only_loaded = evidence.runs(read.effect, |program| {
+            let is_setting = linux::is_client_setting(&path) && linux::is_network_client(program);
+            let is_code = linux::is_for_loader(&path) && !linux::is_bulk_reader(program);
+            (is_setting || is_code) && !linux::names(program, &path)
+        })?;
+        if is_only_loaded
             || paths.len() >= MAX_LISTED
             || !paths.insert(escape(&path))
             || depth >= MAX_SOURCE_DEPTH

@@ -160,7 +160,11 @@ fn is_planted_code(
         .first()
         .is_some_and(|first| first.op == Op::Create && first.span.start >= incident.root.time);
     let is_run = edges.iter().any(|edge| edge.op == Op::Exec && edge.cause == file.object);
+    // A package manager unpacks and builds honest packages in the same run.
+    let is_telling = !incident.root.is_unasked_download()
+        || incident.links.iter().any(|link| link.cause == file && link.rule == LinkRule::Control);
     Ok(is_created
+        && is_telling
         && !path.is_empty()
         && (linux::is_code(path) || is_run)
         && !linux::is_bookkeeping(path))

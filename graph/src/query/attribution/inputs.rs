@@ -267,6 +267,19 @@ impl Toolkit<'_> {
         Ok(loads.len())
     }
 
+    /// Whether a command reads a file that it had made itself, such as a page in its cache.
+    pub fn is_own_product(&self, read: &Edge) -> Result<bool> {
+        let node = self.evidence.node(read.cause, read.span.start)?;
+        let first = self.evidence.first_edges(node, Direction::Back, Time::MIN, 1)?;
+        let Some(creation) = first.first().filter(|change| change.op == Op::Create) else {
+            return Ok(false);
+        };
+        let command = |process| -> Result<_> {
+            Ok(self.habits.signature(process)?.map(|signature| signature.command))
+        };
+        Ok(command(creation.cause)? == command(read.effect)?)
+    }
+
     /// Whether a command had read a file before `since`, so that reading it is nothing new.
     pub fn is_usual_read(&self, read: &Edge, since: Time) -> Result<bool> {
         let shape = self.habits.signature(read.effect)?.map(|signature| signature.shape);

@@ -17,9 +17,23 @@ use crate::{Edge, Kind, NodeId, Op, Result, Time, linux};
 /// An address stops being new for an account after this time, or after this many connections.
 const NEW_ADDRESS_NS: u64 = 7 * 86_400 * SECOND_NS;
 const NEW_ADDRESS_CONNECTIONS: usize = 16;
-/// This many failed logins in a row are guesses. Of each, this many steps are looked at.
+/// This many failed logins within this time are guesses. Of each, this many steps are looked at.
 const MANY_GUESSES: usize = 4;
+const GUESSING_NS: u64 = 30 * 86_400 * SECOND_NS;
 const MAX_ATTEMPT_STEPS: usize = 1024;
+/// A login service does not keep a connection for longer than this unless it has admitted the client.
+const LOGIN_GRACE_NS: u64 = 180 * SECOND_NS;
+
+/// How a connection to a login service ended.
+enum Outcome {
+    Admitted,
+    /// A password was checked, and was wrong.
+    Refused,
+    /// The client spoke and left. It may have guessed a user's name, or only have asked for a host key.
+    Abandoned,
+    /// The client sent nothing, as in a check of the port.
+    Silent,
+}
 
 /// A login that got as far as a shell.
 pub(super) struct Login {
@@ -27,6 +41,7 @@ pub(super) struct Login {
     pub reason: &'static str,
     /// Whether the address has guessed a password, or is new for the account and runs unfamiliar commands.
     pub is_stranger: bool,
+    pub has_guessed: bool,
     /// The address's first connection to the same service, and its time.
     pub first_connection: NodeId,
     pub first_seen: Time,
@@ -69,10 +84,7 @@ impl<'a> Logins<'a> {
         let service = evidence.object(read.effect)?;
         for step in steps.iter() {
             let is_service = evidence.runs(step.actor, |program| {
-                linux::is_authenticator(program)
-                    && service.program().is_some_and(|own| {
-                        own.exe.starts_with(&program.exe) || program.exe.starts_with(&own.exe)
-                    })
+                service.program().is_some_and(|own| linux::is_same_authenticator(own, program))
             })?;
             if is_service
                 && step.edge.op == Op::Exec
@@ -107,11 +119,27 @@ impl<'a> Logins<'a> {
                 earlier.push((seen, node));
             }
         }
-        let failures = self.count_first_failures(&earlier, own)?;
-        earlier.drain(..failures);
-        let has_guessed =
-            failures >= MANY_GUESSES && earlier.first().is_none_or(|&(_, first)| first == own);
+        let mut guesses = Vec::new();
+        while let Some(&(seen, attempt)) = earlier.first().filter(|&&(_, attempt)| attempt != own) {
+            match self.outcome(attempt)? {
+                Outcome::Admitted => break,
+                _ if elapsed_ns(seen, time) > GUESSING_NS => {}
+                // A scan of host keys opens several connections at once.
+                Outcome::Abandoned
+                    if guesses.last().is_some_and(|&last| elapsed_ns(last, seen) < SECOND_NS) => {}
+                Outcome::Refused | Outcome::Abandoned => guesses.push(seen),
+                Outcome::Silent => {}
+            }
+            earlier.remove(0);
+        }
         let (first_seen, first_connection) = earlier.first().copied().unwrap_or((time, own));
+        // The baseline remembers logins whose connections retention has dropped.
+        let remembered =
+            shell_start.map(|exec| habits.first_login_from(&exec, address)).transpose()?;
+        let first_seen = remembered.flatten().map_or(first_seen, |first| first.min(first_seen));
+        let has_logged_in_before =
+            first_connection != own || earlier.first().is_some_and(|&(seen, _)| first_seen < seen);
+        let has_guessed = guesses.len() >= MANY_GUESSES && first_connection == own;
         let is_new = elapsed_ns(first_seen, time) < NEW_ADDRESS_NS
             && earlier.len() <= NEW_ADDRESS_CONNECTIONS;
         let was_before = |first: Option<Time>| first.is_some_and(|first| first < first_seen);
@@ -128,7 +156,7 @@ impl<'a> Logins<'a> {
             )
         } else if is_new && was_before(account_first) {
             (0.9, "The account had only logged in from other addresses.")
-        } else if first_connection != own {
+        } else if has_logged_in_before {
             (0.1, "The address had logged in before.")
         } else if was_before(any_first) {
             (0.5, "Neither the account nor the address had logged in before.")
@@ -141,6 +169,7 @@ impl<'a> Logins<'a> {
             suspicion: f32::min(suspicion, 1.0),
             reason,
             is_stranger: has_guessed || (is_new && was_before(account_first) && !is_familiar),
+            has_guessed,
             first_connection,
             first_seen,
             is_familiar,
@@ -149,21 +178,29 @@ impl<'a> Logins<'a> {
         }))
     }
 
-    /// Counts an address's first connections, before `own`, in which the login service ran no other program.
-    fn count_first_failures(&self, connections: &[(Time, NodeId)], own: NodeId) -> Result<usize> {
+    fn outcome(&self, connection: NodeId) -> Result<Outcome> {
         let Toolkit { evidence, lineages, work, .. } = self.toolkit;
-        for (index, &(_, attempt)) in connections.iter().enumerate() {
-            let Some(read) = lineages.first_request(attempt)?.filter(|_| attempt != own) else {
-                return Ok(index);
-            };
-            for step in work.first_steps(Seed::Request(read), MAX_ATTEMPT_STEPS)? {
-                if !evidence.runs(step.actor, linux::is_authenticator)? && step.edge.op == Op::Exec
-                {
-                    return Ok(index);
-                }
+        let Some(read) = lineages.first_request(connection)? else { return Ok(Outcome::Admitted) };
+        let mut outcome = Outcome::Silent;
+        for Step { edge, actor, .. } in work.first_steps(Seed::Request(read), MAX_ATTEMPT_STEPS)? {
+            let is_session =
+                edge.op == Op::Exec && !evidence.runs(actor, linux::is_authenticator)?;
+            // A tunnel runs no program.
+            if is_session || elapsed_ns(read.span.start, edge.span.start) > LOGIN_GRACE_NS {
+                return Ok(Outcome::Admitted);
+            }
+            if edge.cause.kind() == Kind::File
+                && linux::holds_passwords(&evidence.path_at(edge.cause, edge.span.start)?)
+            {
+                outcome = Outcome::Refused;
+            } else if edge.cause == connection.object
+                && edge.op != Op::Accept
+                && matches!(outcome, Outcome::Silent)
+            {
+                outcome = Outcome::Abandoned;
             }
         }
-        Ok(connections.len())
+        Ok(outcome)
     }
 
     /// Whether at least half of the commands that a session's shell was given had been given before `since`.

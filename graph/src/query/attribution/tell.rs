@@ -67,13 +67,18 @@ impl Teller<'_, '_> {
             return Ok(None);
         }
         let mut finding = clue.map(|clue| Finding::of(toolkit, &self.blame, clue)).transpose()?;
+        if let Some(own) = finding.take_if(|finding| !finding.is_incident()) {
+            finding = Some(own.with_related_checked(toolkit, &self.blame)?);
+        }
         if let Some(&file) = query.subjects.iter().find(|node| node.object.kind() == Kind::File)
             && direction.is_none()
             && !finding.as_ref().is_some_and(Finding::is_incident)
             && let Some(by_use) = Finding::by_use(toolkit, &self.blame, file, query.focus)?
         {
             match &mut finding {
-                Some(own) => own.incident.related.extend([by_use.incident.root.node]),
+                Some(own) => {
+                    own.incident.related.extend([(by_use.incident.root.node, by_use.clue.action)])
+                }
                 None => finding = Some(by_use),
             }
         }

@@ -75,6 +75,7 @@ impl Blame<'_> {
             suspicion,
             reason,
             is_stranger: false,
+            has_guessed: false,
         };
         let claims =
             group.times.iter().map(|&time| Claim::Whole(Seed::Command { shell, time })).collect();
@@ -98,6 +99,7 @@ impl Blame<'_> {
             suspicion: if is_new { 0.2 } else { 0.0 },
             reason: "No request, login or changed file is known to have set it off.",
             is_stranger: false,
+            has_guessed: false,
         };
         // A long-lived top process, such as an init script, has started much that is no part of this work.
         let ended = self.toolkit.evidence.object(top)?.ended().map_or(Time::MAX, |end| end.time);

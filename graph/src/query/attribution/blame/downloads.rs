@@ -68,6 +68,7 @@ impl Blame<'_> {
                 let root = Root {
                     key: if is_unasked { connection.node } else { own.root.key },
                     is_stranger: novelty == Some(Novelty::New),
+                    has_guessed: false,
                     kind: CauseKind::Download,
                     node: connection.node,
                     time: own.root.time,

@@ -10,8 +10,9 @@ use crate::query::attribution::changed_input::{ChangedInput, InputRole};
 use crate::query::attribution::evidence::{SECOND_NS, process_node};
 use crate::query::attribution::explanation::{Action, Claim, Explanation, Link, SUSPICIOUS};
 use crate::query::attribution::habits::{Habit, Novelty};
-use crate::query::attribution::lineage::Origin;
+use crate::query::attribution::lineage::{Origin, Segment};
 use crate::query::attribution::onset::Moment;
+use crate::query::attribution::toolkit::Toolkit;
 use crate::query::attribution::work::Seed;
 use crate::{Direction, Kind, Op, Result, Time, linux};
 
@@ -87,6 +88,9 @@ impl Blame<'_> {
         if (deviation.is_none() || is_asked_for) && self.toolkit.is_loaded_by_all(input, &write)? {
             return Ok(());
         }
+        if self.is_other_clients_code(case, suspect)? {
+            return Ok(());
+        }
         let is_new_code = input.role == InputRole::Code
             && (self.action_with(case, suspect, Novelty::Unprecedented)?.is_some()
                 || (self.is_main_code(input)?
@@ -160,6 +164,31 @@ impl Blame<'_> {
             self.weigh_content(case, suspect, is_own_state, candidates)?;
         }
         Ok(())
+    }
+
+    /// Whether a worker had loaded an input for an earlier client, and has loaded other code for this one.
+    fn is_other_clients_code(&self, case: &Case, suspect: &Suspect<'_>) -> Result<bool> {
+        let Toolkit { evidence, lineages, .. } = self.toolkit;
+        let input = suspect.input;
+        if !input.is_earlier || input.role != InputRole::Code || case.lineage.address().is_none() {
+            return Ok(false);
+        }
+        let loaded_for = lineages.of(Moment::of_input(&input.read))?.address();
+        if loaded_for.is_none() || loaded_for == case.lineage.address() {
+            return Ok(false);
+        }
+        let Segment { end, onset, .. } = case.lineage.segments[suspect.segment];
+        let history = evidence.history(end.process, end.time)?;
+        for read in history.iter().rev().take_while(|edge| edge.span.start >= onset.time()) {
+            if read.thread == end.thread
+                && read.op == Op::Read
+                && read.cause.kind() == Kind::File
+                && linux::is_code(&evidence.path_at(read.cause, read.span.start)?)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether an input is the executable or the script that its reader was started to run.

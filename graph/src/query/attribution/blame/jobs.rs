@@ -33,6 +33,7 @@ impl Blame<'_> {
                 false => "A daemon began this job by itself, and earlier runs did the same.",
             },
             is_stranger: false,
+            has_guessed: false,
         };
         let seed = lineage.job().map_or(whole_burst, Seed::Process);
         let mut candidates =

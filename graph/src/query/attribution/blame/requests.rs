@@ -130,6 +130,7 @@ impl Blame<'_> {
             suspicion,
             reason,
             is_stranger: false,
+            has_guessed: false,
         };
         let mut claims = self.requester_claims(lineage)?;
         claims.truncate(if suspicion >= SUSPICIOUS { 2 } else { 1 });
@@ -159,6 +160,7 @@ impl Blame<'_> {
             suspicion,
             reason,
             is_stranger: login.is_stranger,
+            has_guessed: login.has_guessed,
         };
         let own_claims = claims[..if suspicion >= SUSPICIOUS { claims.len() } else { 1 }].to_vec();
         let mut candidates = vec![Explanation::new(root, lineage.path(), own_claims, weight)];

@@ -7,7 +7,7 @@
 mod readers;
 mod steps;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 
 use foldhash::HashSet;
@@ -50,7 +50,8 @@ pub(super) struct Incident {
     /// Whether any of it is more than ordinary work.
     pub is_unusual: bool,
     /// The changed files of other incidents that this work, which is not unusual itself, has used or made.
-    pub related: BTreeSet<NodeId>,
+    /// Each has an action that it controlled.
+    pub related: BTreeMap<NodeId, Action>,
     /// Whether a bound kept some of the incident's work from being followed.
     pub is_partial: bool,
 }
@@ -87,7 +88,7 @@ pub(super) fn gather<'a>(toolkit: Toolkit<'a>, blame: &Blame<'a>, clue: &Clue) -
             links: Vec::new(),
             actors: BTreeSet::new(),
             is_unusual: false,
-            related: BTreeSet::new(),
+            related: BTreeMap::new(),
             is_partial: false,
         },
         claims: VecDeque::new(),
@@ -175,7 +176,7 @@ impl Gatherer<'_, '_> {
                     .iter()
                     .any(|edge| is_file_change(edge) && self.incident.outline.has_notable(edge))
             {
-                self.note_if_related(other);
+                self.note_if_related(action, other);
             }
             return Ok(false);
         };
@@ -186,7 +187,7 @@ impl Gatherer<'_, '_> {
     }
 
     /// Notes an explanation if it has another root, and blames a changed file for control. Returns whether it does.
-    fn note_if_related(&mut self, other: &Explanation) -> bool {
+    fn note_if_related(&mut self, action: Action, other: &Explanation) -> bool {
         let is_control = |link: &&Link| {
             (link.rule == LinkRule::Control && !link.is_internal)
                 || (link.rule.is_control() && other.root.is_unasked_download())
@@ -195,7 +196,9 @@ impl Gatherer<'_, '_> {
         let link = link.filter(|_| {
             other.root.key != self.incident.root.key && other.root.suspicion >= SUSPECT_ROOT
         });
-        self.incident.related.extend(link.map(|link| link.cause));
+        if let Some(link) = link {
+            self.incident.related.entry(link.cause).or_insert(action);
+        }
         link.is_some()
     }
 

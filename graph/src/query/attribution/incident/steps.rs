@@ -32,6 +32,7 @@ impl Gatherer<'_, '_> {
         evidence.preload(steps.iter().map(|step| step.edge.cause), Direction::Back)?;
 
         let is_later_work = self.later_activities(seed, &steps)?;
+        let guessers_command = self.guessers_command(seed, &steps)?;
         let mut deviating = HashSet::default();
         let mut connections_made = HashSet::default();
         let mut ranks = vec![None; steps.len()];
@@ -45,6 +46,7 @@ impl Gatherer<'_, '_> {
             let habit = habits.of(&edge)?;
             let novelty = habit.as_ref().map(|habit| habit.novelty_since(since));
             let is_incidents = is_owned
+                || Some(edge) == guessers_command
                 || match habit {
                     None => connections_made.contains(&edge.effect),
                     Some(_) if novelty == Some(Novelty::Usual) || step.is_commanded => false,
@@ -122,6 +124,30 @@ impl Gatherer<'_, '_> {
         Ok(())
     }
 
+    /// Returns the exec of the shell that ran the command of a login with a guessed password. All that this did is the
+    /// incident's, even if an earlier visit has made it usual.
+    fn guessers_command(&self, seed: Seed, steps: &[Step]) -> Result<Option<Edge>> {
+        let evidence = self.toolkit.evidence;
+        let Seed::Request(read) = seed else { return Ok(None) };
+        if !self.incident.root.has_guessed {
+            return Ok(None);
+        }
+        let service = evidence.object(read.effect)?;
+        // The service runs its own scripts, such as for the message of the day, before the user's shell.
+        for Step { edge, actor, .. } in steps.iter().rev() {
+            if edge.op == Op::Exec
+                && edge.cause == *actor
+                && evidence.runs(*actor, |program| {
+                    service.program().is_some_and(|own| linux::is_same_authenticator(own, program))
+                })?
+                && evidence.runs(edge.effect, linux::is_shell)?
+            {
+                return Ok(Some(*edge));
+            }
+        }
+        Ok(None)
+    }
+
     /// Marks the steps that a daemon took for its later requests and jobs, if ordinary work started it.
     /// All that an incident's own daemon does is the incident's.
     fn later_activities(&self, seed: Seed, steps: &[Step]) -> Result<Vec<bool>> {
@@ -158,7 +184,7 @@ impl Gatherer<'_, '_> {
         *checks_left -= 1;
         let action = Action::of_output(output);
         let explanations = self.blame.explain(action)?;
-        Ok(explanations.first().is_some_and(|best| self.note_if_related(best)))
+        Ok(explanations.first().is_some_and(|best| self.note_if_related(action, best)))
     }
 
     /// Whether a new action in a claimed request is the incident's, although other clients may cause it too.
@@ -209,6 +235,8 @@ impl Gatherer<'_, '_> {
             Rank::Grave
         } else if is_named {
             Rank::Read
+        } else if !is_owned && self.toolkit.is_own_product(read)? {
+            Rank::Usual
         } else {
             Rank::Minor
         }))
