@@ -10,7 +10,7 @@ use globset::{Glob, GlobSet};
 
 use crate::Program;
 use crate::query::Persistence;
-use crate::text::{basename, join_path};
+use crate::text::{basename, dirname, join_path};
 
 /// The files that run something later, or that let someone in. `*` also matches a slash.
 const PERSISTENCE: &[(Persistence, &[&str])] = &[
@@ -256,6 +256,21 @@ pub(crate) fn names_exactly(program: &Program, path: &[u8]) -> bool {
 /// Whether one of the program's arguments contains `text`.
 pub(crate) fn mentions(program: &Program, text: &[u8]) -> bool {
     program.argv.iter().skip(1).any(|word| memchr::memmem::find(word, text).is_some())
+}
+
+/// Whether one of the program's arguments is the name of the package to which a file belongs: the
+/// start of the file's name, or of its directory's.
+pub(crate) fn names_package_of(program: &Program, path: &[u8]) -> bool {
+    fn stem(text: &[u8]) -> &[u8] {
+        text.split(|byte| b".-=<>@[".contains(byte)).next().unwrap_or_default()
+    }
+    let names = [stem(basename(path)), stem(basename(dirname(path)))];
+    program
+        .argv
+        .iter()
+        .skip(1)
+        .map(|word| stem(word))
+        .any(|word| !word.is_empty() && names.contains(&word))
 }
 
 /// Whether one of the program's arguments contains `path`, or names it or a directory above it.

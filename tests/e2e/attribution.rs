@@ -134,6 +134,16 @@ fn the_honest_packages_of_an_install_are_no_indicators() {
     assert_eq!(story["words"]["indicators"]["paths"], json!([planted]));
 }
 
+#[test]
+fn the_command_that_installed_a_mistyped_package_is_part_of_its_incident() {
+    let fixture = import_scene("mistyped-package");
+    let [by_upload, by_command] =
+        ["net:203.0.113.77", "arg:pip install reqeusts"].map(|clue| fixture.json(&["story", clue]));
+    assert_eq!(by_upload["attribution"]["key"], by_command["attribution"]["key"]);
+    let changed = texts(&by_upload["impact"]["changed"], "path");
+    assert!(changed.iter().any(|path| path.ends_with("/reqeusts.pth")), "{changed:?}");
+}
+
 /// Prints an audit log as if it had been written ten years earlier, by other processes.
 const BACKDATE: &str = r"
 import re, sys
@@ -271,9 +281,10 @@ fn the_baseline_survives_retention() {
         fixture.search("arg:touch usual").is_empty()
     });
 
-    record_requests(&fixture, &["touch usual", "cp a b"]);
     let attribution = |clue: &str| fixture.json(&["story", clue])["attribution"].clone();
+    record_requests(&fixture, &["touch usual"]);
     assert_eq!(attribution("arg:touch usual")["assessment"], "ordinary");
+    record_requests(&fixture, &["cp a b"]);
     assert_eq!(attribution("arg:cp a b")["assessment"], "unusual");
 }
 

@@ -62,7 +62,11 @@ impl Blame<'_> {
                     || history
                         .iter()
                         .any(|edge| edge.op == Op::Fork && edge.span.start > reply.span.start);
+                let has_other_servers =
+                    self.has_other_servers(&history, segment.onset.time(), &connection)?;
+                // What came from a command's only server cannot be told from what the user asked for.
                 let is_unasked = own.root.kind == CauseKind::Command
+                    && has_other_servers
                     && !has_moved_on
                     && !self.was_asked_for(case, process)?;
                 let root = Root {
@@ -93,7 +97,7 @@ impl Blame<'_> {
                 let claims = if is_unasked { Vec::new() } else { own.claims.clone() };
                 let mut download = Explanation::new(root, path, claims, weight);
                 download.confidence = own.confidence;
-                if self.has_other_servers(&history, segment.onset.time(), &connection)? {
+                if has_other_servers {
                     download.confidence = Confidence::Low;
                 }
                 return Ok(Some(download));
@@ -111,6 +115,7 @@ impl Blame<'_> {
             linux::is_network_client(program)
                 || linux::is_shell(program)
                 || (!path.is_empty() && linux::mentions(program, basename(&path)))
+                || linux::names_package_of(program, &path)
         })
     }
 
