@@ -144,6 +144,19 @@ fn the_command_that_installed_a_mistyped_package_is_part_of_its_incident() {
     assert!(changed.iter().any(|path| path.ends_with("/reqeusts.pth")), "{changed:?}");
 }
 
+/// One nginx worker read the first parts of an honest and of the hostile upload before it passed on either.
+#[test]
+fn two_requests_that_were_read_together_are_rivals() {
+    let fixture = import_scene("overlapping-uploads");
+    let story = fixture.json(&["story", "net:203.0.113.171"]);
+    assert_eq!(story["attribution"]["confidence"], "low");
+    let is_root = |node: &&Value| list(&story["root_causes"]).any(|id| *id == node["id"]);
+    let roots: Vec<_> = list(&story["nodes"]).filter(is_root).collect();
+    let roots = json!({"nodes": roots});
+    assert!(remote_addresses(&roots).contains(&*intruder("busy-forum")), "{roots}");
+    assert!(!texts(&story["impact"]["indicators"], "value").contains(&"198.18.1.41"));
+}
+
 /// Prints an audit log as if it had been written ten years earlier, by other processes.
 const BACKDATE: &str = r"
 import re, sys

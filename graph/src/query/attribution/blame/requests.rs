@@ -134,7 +134,20 @@ impl Blame<'_> {
         };
         let mut claims = self.requester_claims(lineage)?;
         claims.truncate(if suspicion >= SUSPICIOUS { 2 } else { 1 });
-        Ok(vec![Explanation::new(root, lineage.path(), claims, weight)])
+        let top = lineage.top();
+        let Some(other) = self.toolkit.onsets.set_aside_request(&top.entry[0], top.end)? else {
+            return Ok(vec![Explanation::new(root, lineage.path(), claims, weight)]);
+        };
+        // Either client may have asked for this, so neither address is taken for an intruder's.
+        claims.truncate(1);
+        let node = self.toolkit.evidence.node(other.cause, other.span.start)?;
+        let reason = "The server was reading this request too when it took the step.";
+        let rival = Root { node, key: node, time: other.span.start, reason, ..root };
+        let rival_path = [other].into_iter().chain(lineage.path().into_iter().skip(1)).collect();
+        Ok(vec![
+            Explanation::new(root, lineage.path(), claims.clone(), weight),
+            Explanation::new(rival, rival_path, claims, 0.97 * weight),
+        ])
     }
 
     fn by_login(&self, case: &Case, login: &Login, weight: f32) -> Result<Vec<Explanation>> {

@@ -37,6 +37,23 @@ impl Onsets<'_> {
         Ok(last)
     }
 
+    /// Returns another client's request that a thread had read just before `request`, had set aside
+    /// without any output, and has not answered at `moment`. The kernel drops the reads of a request's
+    /// further parts as repeats, so the thread may have gone back to that one unseen.
+    pub fn set_aside_request(&self, request: &Edge, moment: Moment) -> Result<Option<Edge>> {
+        let history = self.evidence.history(moment.process, request.span.start)?;
+        let mut earlier = history.iter().rev().filter(|edge| edge.thread == request.thread);
+        let Some(&other) = earlier.find(|edge| edge.cause != request.cause) else {
+            return Ok(None);
+        };
+        let is_set_aside = other.op != Op::Accept
+            && elapsed_ns(other.span.start, request.span.start) < PROMPT_NS
+            && self.is_request(&other, moment.process)?
+            && !self.connections.at(other.cause, other.span.start)?.is_local()
+            && self.is_unanswered(&other, moment.time)?;
+        Ok(is_set_aside.then_some(other))
+    }
+
     /// Whether the last of a pool thread's `edges` deletes a file right after the thread's child has ended.
     /// If the thread then creates a file, it has cleared up after one job and taken the next from a backlog.
     pub(super) fn ends_pool_job(&self, edges: &[&Edge]) -> Result<bool> {
