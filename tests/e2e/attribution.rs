@@ -157,6 +157,15 @@ fn two_requests_that_were_read_together_are_rivals() {
     assert!(!texts(&story["impact"]["indicators"], "value").contains(&"198.18.1.41"));
 }
 
+/// An honest client's request came just before a pool's thread took the hostile job from its backlog.
+#[test]
+fn a_job_from_a_backlog_is_not_blamed_on_the_latest_request() {
+    let story = import_scene("job-backlog").json(&["story", "net:203.0.113.77"]);
+    let is_unsure = story["attribution"]["confidence"] == "low";
+    assert!(is_unsure || root_address(&story) == intruder("build-server"), "{story}");
+    assert!(!texts(&story["impact"]["indicators"], "value").contains(&"198.18.0.68"));
+}
+
 /// Prints an audit log as if it had been written ten years earlier, by other processes.
 const BACKDATE: &str = r"
 import re, sys

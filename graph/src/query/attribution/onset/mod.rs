@@ -121,6 +121,7 @@ impl<'a> Onsets<'a> {
         let mut last_reply = None;
         let mut is_gap_explained = false;
         let mut has_created = false;
+        let mut busy_until = Time::MIN;
         let mut index = edges.len();
         while let Some(&edge) = index.checked_sub(1).map(|previous| &edges[previous]) {
             index -= 1;
@@ -135,6 +136,7 @@ impl<'a> Onsets<'a> {
             }
             if woken.is_none() && has_created && self.ends_pool_job(&edges[..=index])? {
                 woken = Some(burst_start);
+                busy_until = edge.span.start;
             }
             has_created = edge.op == Op::Create || (has_created && edge.op != Op::Unlink);
             burst_start = edge.span.start;
@@ -195,7 +197,10 @@ impl<'a> Onsets<'a> {
         else {
             return Ok(Onset::Start);
         };
-        if let Some(request) = self.waking_request(moment, wake, &history)? {
+        // A request that came while the thread was at its last job may have joined a backlog.
+        if let Some(request) = self.waking_request(moment, wake, &history)?
+            && request.span.start > busy_until
+        {
             return self.at(Moment::of_input(&request));
         }
         let time = last_reply.filter(|_| woken.is_none()).map_or(wake, |reply| reply.span.start);
