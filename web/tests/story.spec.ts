@@ -99,7 +99,8 @@ test("a story without a root cause claims no confidence in one", async ({ page, 
   await expect(section(page, "Summary")).not.toContainText("confidence");
   await expect(section(page, "Root causes")).toHaveCount(0);
 
+  // A trace of ordinary work that is this small gets a ranked story, which has no impact.
   await page.goto(`${server.url}/?target=file:/srv/customers.csv&direction=forward`);
-  await expect(section(page, "Data sent")).toContainText(DROP_SERVER);
+  await expect(section(page, "What left the host")).toContainText(DROP_SERVER);
   await expect(section(page, "Summary")).toHaveCount(0);
 });
